@@ -1,0 +1,1 @@
+"""Builds libtessera. `python -m buildlib --help` describes the standalone builds."""

@@ -1,0 +1,24 @@
+"""Builds in place, or a standalone libtessera for another compiler, machine or sanitizer."""
+
+import argparse
+
+from buildlib import native, package
+from buildlib.abi import ROOT
+
+
+def main() -> None:
+    tools = native.Toolchain()
+    parser = argparse.ArgumentParser(prog="python -m buildlib", description=__doc__)
+    parser.add_argument("--out", help="build libtessera.a alone, in this folder of the source tree")
+    parser.add_argument("--shared", action="store_true", help="with --out: libtessera.so too")
+    parser.add_argument("--cc", default=tools.cc, help="with --out: the C compiler")
+    parser.add_argument("--cflags", default=tools.cflags, help="with --out: as --cflags='-O1 -g'")
+    args = parser.parse_args()
+    if args.out is None:
+        package.build_into(ROOT)
+    else:
+        targets = ("static", "shared") if args.shared else ("static",)
+        native.build(args.out, native.Toolchain(args.cc, args.cflags), targets)
+
+
+main()

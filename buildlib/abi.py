@@ -1,0 +1,45 @@
+"""What the build derives from the public header, so that nothing is declared twice."""
+
+import re
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+
+
+def declarations() -> str:
+    """The header without comments, includes and guards: the C that cffi can parse."""
+    text = "\n".join(path.read_text() for path in sorted((ROOT / "include").glob("tessera*.h")))
+    text = re.sub(r"/\*.*?\*/", "", text, flags=re.DOTALL)
+    text = re.sub(r"#ifdef __cplusplus.*?#endif", "", text, flags=re.DOTALL)
+    return re.sub(r"^#(?!define \w+ +\d).*$", "", text, flags=re.MULTILINE)
+
+
+def exports() -> list[str]:
+    return sorted(set(re.findall(r"\b(tsr_\w+)\((?!\*)", declarations())))
+
+
+def status_names() -> str:
+    """The cases of tsr_status_name."""
+    bodies = re.findall(r"enum tsr_\w*status \{(.*?)\}", declarations(), flags=re.DOTALL)
+    codes = re.findall(r"TSR_(\w+) = (\d+)", "".join(bodies))
+    return "".join(f'case {number}: return "{name.lower()}";\n' for name, number in codes)
+
+
+def version() -> str:
+    return re.findall(r'^version = "(.+)"', (ROOT / "pyproject.toml").read_text(), re.MULTILINE)[0]
+
+
+def cffi_module() -> str:
+    """The source of tessera/_ffi.py, which holds the parsed header so that importing is quick."""
+    import contextlib
+    import io
+
+    import cffi
+
+    ffi = cffi.FFI()
+    ffi.cdef(declarations())
+    ffi.set_source("tessera._ffi", None)
+    source = io.StringIO()
+    with contextlib.redirect_stdout(io.StringIO()):
+        ffi.emit_python_code(source)  # type: ignore[arg-type]
+    return source.getvalue()

@@ -1,0 +1,144 @@
+"""Translates the Cython engine, compiles it with csrc/, and links libtessera without Python."""
+
+import os
+import shlex
+import subprocess
+import sys
+import sysconfig
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import ninja
+
+from buildlib import abi
+from buildlib.abi import ROOT
+
+# csrc/kernels/<isa>/ is compiled with these flags, and only for its machine.
+ISA_FLAGS = {
+    "avx2": ("x86_64", "-mavx2 -mfma -mf16c -mbmi2"),
+    "avxvnni": ("x86_64", "-mavx2 -mfma -mf16c -mbmi2 -mavxvnni"),
+    "avx512vnni": ("x86_64", "-mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vnni -mbmi2"),
+    "neon": ("aarch64", ""),
+    "neondot": ("aarch64", "-march=armv8.2-a+dotprod"),
+}
+COMMON_FLAGS = "-fPIC -pthread -ffunction-sections -fdata-sections -ffp-contract=off -Wall"
+C_FLAGS = "-std=gnu11 -O3 -Wextra"
+# Unused helpers and the `const` that Cython drops from its temporaries are its own doing.
+CYTHON_C_FLAGS = "-O2 -DNDEBUG -Wno-unused-function -Wno-unused-variable"
+DIRECTIVES = "cdivision=True,boundscheck=False,wraparound=False,emit_code_comments=False"
+
+
+@dataclass
+class Toolchain:
+    """A compiler and its flags. The defaults come from CC and CFLAGS."""
+
+    cc: str = field(default_factory=lambda: os.environ.get("CC", "cc"))
+    cflags: str = field(default_factory=lambda: os.environ.get("CFLAGS", ""))
+
+    def ask(self, flag: str) -> str:
+        return subprocess.check_output([*shlex.split(self.cc), flag], text=True).strip()
+
+    def program(self, name: str) -> str:
+        return self.ask(f"-print-prog-name={name}")
+
+
+def write_if_changed(path: Path, text: str) -> None:
+    if not path.exists() or path.read_text() != text:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text)
+
+
+def _sources(pattern: str) -> list[str]:
+    return sorted(str(path.relative_to(ROOT)) for path in ROOT.glob(pattern))
+
+
+def _run_ninja(file: Path) -> None:
+    command = [str(Path(ninja.BIN_DIR, "ninja")), "--quiet", "-f", str(file)]
+    if subprocess.call([*command, "-j", str(len(os.sched_getaffinity(0)))], cwd=ROOT):
+        raise SystemExit("building libtessera failed; the compiler's message is above")
+
+
+def _translated(source: str) -> str:
+    return f"build/cython/{source.removesuffix('.pyx')}.c"
+
+
+def translate() -> None:
+    """Cython to C, once for every toolchain."""
+    file = ROOT / "build/cython/build.ninja"
+    cython = f"{shlex.quote(sys.executable)} -m cython -3 -M -Werror -I . -X {DIRECTIVES}"
+    lines = [
+        "builddir = build/cython",
+        "rule cython",
+        f"  command = {os.environ.get('CYTHON_LAUNCHER', '')} {cython} $in -o $out",
+        "  depfile = $out.dep",
+        "  deps = gcc",
+        *(f"build {_translated(name)}: cython {name}" for name in _sources("tessera/**/*.pyx")),
+    ]
+    write_if_changed(file, "\n".join(lines) + "\n")
+    _run_ninja(file)
+
+
+def _units(machine: str) -> list[tuple[str, str]]:
+    """Each C file of the library, with its own flags."""
+    engine = _sources("tessera/_engine/**/*.pyx")
+    units = [(_translated(name), "$cython_flags") for name in engine]
+    for name in _sources("csrc/**/*.c"):
+        needs, flags = ISA_FLAGS.get(Path(name).parent.name, (machine, ""))
+        if needs == machine:
+            units.append((name, f"{C_FLAGS} {flags}"))
+    return units
+
+
+def _rules(out: str, tools: Toolchain) -> str:
+    python = shlex.quote(sysconfig.get_paths()["include"])
+    keep = " ".join(f"-u {name}" for name in abi.exports())
+    return f"""builddir = {out}
+cython_flags = {CYTHON_C_FLAGS} -isystem {python}
+rule cc
+  command = {tools.cc} {COMMON_FLAGS} $flags {tools.cflags} -Iinclude -Icsrc -I{out} $
+    -MMD -MF $out.d -c $in -o $out
+  depfile = $out.d
+  deps = gcc
+rule shared
+  command = {tools.cc} {tools.cflags} -shared -pthread -Wl,--gc-sections,--no-undefined $
+    -Wl,-z,nodelete,-soname,libtessera.so,--version-script={out}/exports.map $in -lm -o $out
+rule static
+  command = {tools.program("ld")} -r --gc-sections {keep} $in -o $out.o && $
+    {tools.program("objcopy")} --strip-unneeded --keep-global-symbols={out}/exports.txt $out.o && $
+    rm -f $out && {tools.program("ar")} rcsD $out $out.o
+rule extension
+  command = {tools.cc} {tools.cflags} -shared -pthread $in -o $out
+"""
+
+
+def extension_name(source: str) -> str:
+    return source.removesuffix(".pyx") + str(sysconfig.get_config_var("EXT_SUFFIX"))
+
+
+def extensions() -> list[str]:
+    """The ordinary Cython extensions: thin callers of the ABI, outside the engine."""
+    return [name for name in _sources("tessera/**/*.pyx") if "/_engine/" not in name]
+
+
+def build(out: str, tools: Toolchain, targets: tuple[str, ...] = ("shared", "static")) -> None:
+    """Builds `targets`, of shared, static and extensions, in `out`, relative to the source tree."""
+    translate()
+    folder, names = ROOT / out, abi.exports()
+    write_if_changed(folder / "exports.txt", "\n".join(names) + "\n")
+    write_if_changed(folder / "exports.map", f"{{ global: {'; '.join(names)}; local: *; }};\n")
+    write_if_changed(folder / "status_names.inc", abi.status_names())
+    write_if_changed(folder / "version.inc", f'"{abi.version()}"\n')
+    lines, objects = [_rules(out, tools)], []
+    for source, flags in _units(tools.ask("-dumpmachine").split("-")[0]):
+        objects.append(f"{out}/{source.removeprefix('build/')}.o")
+        lines += [f"build {objects[-1]}: cc {source}", f"  flags = {flags}"]
+    linked = f"{' '.join(objects)} | {out}/exports.txt"
+    if "shared" in targets:
+        lines.append(f"build {out}/libtessera.so: shared {linked}")
+    if "static" in targets:
+        lines.append(f"build {out}/libtessera.a: static {linked}")
+    for source in extensions() if "extensions" in targets else []:
+        lines += [f"build {out}/{source}.o: cc {_translated(source)}", "  flags = $cython_flags"]
+        lines.append(f"build {out}/{extension_name(source)}: extension {out}/{source}.o")
+    write_if_changed(folder / "build.ninja", "\n".join(lines) + "\n")
+    _run_ninja(folder / "build.ninja")

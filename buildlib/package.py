@@ -1,0 +1,36 @@
+"""Lays the native files into the Python package."""
+
+import filecmp
+import shutil
+import sys
+from pathlib import Path
+
+from buildlib import abi, native
+from buildlib.abi import ROOT
+
+BUILD = "build/native"
+
+
+def _place(source: Path, target: Path) -> None:
+    """Replaces by renaming, so that a process which has the old file mapped keeps running."""
+    if target.exists() and filecmp.cmp(source, target, shallow=False):
+        return
+    target.parent.mkdir(parents=True, exist_ok=True)
+    staged = target.with_name(target.name + ".new")
+    shutil.copy(source, staged)
+    staged.replace(target)
+
+
+def build_into(root: Path) -> None:
+    """Builds everything native, and puts it in the `tessera` package under `root`."""
+    if sys.platform != "linux" or sys.maxsize < 2**32:
+        raise SystemExit("Tessera builds on 64-bit Linux only, with gcc or clang and GNU binutils")
+    native.build(BUILD, native.Toolchain(), ("shared", "static", "extensions"))
+    prefix = root / "tessera/_lib"
+    for name in ("libtessera.so", "libtessera.a"):
+        _place(ROOT / BUILD / name, prefix / "lib" / name)
+    for header in (ROOT / "include").glob("*.h"):
+        _place(header, prefix / "include" / header.name)
+    for name in map(native.extension_name, native.extensions()):
+        _place(ROOT / BUILD / name, root / name)
+    native.write_if_changed(root / "tessera/_ffi.py", abi.cffi_module())

@@ -1,0 +1,142 @@
+#define _GNU_SOURCE
+#include "pool.h"
+
+#include <limits.h>
+#include <linux/futex.h>
+#include <pthread.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "cpu.h"
+#include "tessera.h"
+
+/* Layers follow each other within microseconds, so a worker polls before it sleeps. It yields as it
+ * polls, and the caller never waits for one that has not joined, so sharing the cores with another
+ * process costs no more than their share. */
+enum { POLL_NANOSECONDS = 200000, PAUSES_PER_YIELD = 128, CLOSED = 1 << 30 };
+
+typedef struct {
+    _Alignas(64) atomic_int_fast64_t next;
+    int64_t end;
+} Share;
+
+static struct {
+    _Alignas(64) atomic_int busy;
+    int started;
+    _Alignas(64) atomic_uint job; /* 256 * (jobs so far) + the threads of the last one */
+    atomic_int sleepers;
+    _Alignas(64) atomic_int gate; /* workers inside the job, plus CLOSED once none may join */
+    int threads;
+    PoolTask task;
+    void *context;
+    Share shares[TSR_MAX_THREADS];
+} pool = {.gate = CLOSED};
+
+/* Pauses, and now and then yields the core. True after a yield. */
+static int relax(unsigned *pauses) {
+#if defined(__x86_64__)
+    __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    __asm__ volatile("yield");
+#endif
+    if (++*pauses % PAUSES_PER_YIELD) return 0;
+    sched_yield();
+    return 1;
+}
+
+static void take_parts(int worker) {
+    for (int i = 0; i < pool.threads; i++) {
+        Share *share = &pool.shares[(worker + i) % pool.threads];
+        int64_t part;
+        while (atomic_load_explicit(&share->next, memory_order_relaxed) < share->end &&
+               (part = atomic_fetch_add(&share->next, 1)) < share->end)
+            pool.task(pool.context, part, worker);
+    }
+}
+
+static unsigned await_job(unsigned seen, int worker) {
+    uint64_t deadline = worker < (int)(seen % 256) ? monotonic_nanoseconds() + POLL_NANOSECONDS : 0;
+    unsigned pauses = 0, job;
+    while ((job = atomic_load(&pool.job)) == seen) {
+        if (!relax(&pauses) || monotonic_nanoseconds() < deadline) continue;
+        atomic_fetch_add(&pool.sleepers, 1);
+        syscall(SYS_futex, &pool.job, FUTEX_WAIT_PRIVATE, seen, NULL, NULL, 0);
+        atomic_fetch_sub(&pool.sleepers, 1);
+    }
+    return job;
+}
+
+static void *serve(void *argument) {
+    int worker = (int)(intptr_t)argument;
+    for (unsigned job = 0;;) {
+        job = await_job(job, worker);
+        int gate = atomic_load(&pool.gate);
+        while (gate < CLOSED && !atomic_compare_exchange_weak(&pool.gate, &gate, gate + 1)) {}
+        if (gate >= CLOSED) continue;
+        if (worker < pool.threads) take_parts(worker);
+        atomic_fetch_sub(&pool.gate, 1);
+    }
+    return NULL;
+}
+
+static void forget_workers(void) {
+    memset(&pool, 0, sizeof pool);
+    atomic_store(&pool.gate, CLOSED);
+}
+
+static void watch_forks(void) { pthread_atfork(NULL, NULL, forget_workers); }
+
+static int acquire_pool(void) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, watch_forks);
+    return !atomic_exchange(&pool.busy, 1);
+}
+
+static void start_workers(int threads) {
+    if (pool.started + 1 >= threads) return;
+    sigset_t all, before; /* signals belong to the application's threads */
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    pthread_t thread;
+    while (pool.started + 1 < threads && pool.started + 1 < TSR_MAX_THREADS &&
+           !pthread_create(&thread, NULL, serve, (void *)(intptr_t)(pool.started + 1))) {
+        pthread_detach(thread);
+        pool.started++;
+    }
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+}
+
+void pool_reserve(int threads) {
+    if (threads < 2 || !acquire_pool()) return;
+    start_workers(threads);
+    atomic_store(&pool.busy, 0);
+}
+
+void pool_run(int threads, int64_t parts, PoolTask task, void *context) {
+    if (threads > parts) threads = (int)parts;
+    if (threads < 2 || !acquire_pool()) {
+        for (int64_t part = 0; part < parts; part++) task(context, part, 0);
+        return;
+    }
+    start_workers(threads);
+    if (threads > pool.started + 1) threads = pool.started + 1;
+    pool.threads = threads;
+    pool.task = task;
+    pool.context = context;
+    for (int64_t w = 0, first = 0; w < threads; w++) {
+        atomic_store_explicit(&pool.shares[w].next, first, memory_order_relaxed);
+        pool.shares[w].end = first += parts / threads + (w < parts % threads);
+    }
+    atomic_store(&pool.gate, 0);
+    atomic_store(&pool.job, (atomic_load(&pool.job) | 255) + 1 + (unsigned)threads);
+    if (atomic_load(&pool.sleepers))
+        syscall(SYS_futex, &pool.job, FUTEX_WAKE_PRIVATE, INT_MAX, NULL, NULL, 0);
+    take_parts(0);
+    atomic_fetch_add(&pool.gate, CLOSED);
+    for (unsigned pauses = 0; atomic_load(&pool.gate) != CLOSED;) relax(&pauses);
+    atomic_store(&pool.busy, 0);
+}

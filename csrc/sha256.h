@@ -1,0 +1,10 @@
+#ifndef TESSERA_SHA256_H
+#define TESSERA_SHA256_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+/* FIPS 180-4. `digest` takes 32 bytes. */
+void sha256(const void *data, size_t size, uint8_t *digest);
+
+#endif

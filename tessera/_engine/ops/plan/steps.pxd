@@ -1,0 +1,88 @@
+# A plan: the steps that run a graph, and where each tensor lives. And how a rule adds a step.
+#
+# Every tensor between steps is dense and row-major in its own type, so any step may follow any
+# other, and the interpreter can take any node that the rules leave.
+from libc.stdint cimport int32_t, int64_t
+
+from tessera._engine.base.abi cimport tsr_error
+from tessera._engine.base.arena cimport Arena
+from tessera._engine.ops.graph cimport Graph, Node
+
+
+cdef enum:
+    # A computed tensor, an input or a state starts on a cache line, and the SLACK bytes before
+    # and after it may be read but not written. Constants promise neither: a rule packs them.
+    SLACK = 64
+
+cdef struct Frame:  # what a session lends to a step
+    const Graph *graph
+    void **data  # each tensor's elements, by node
+    int threads  # the most that the step may pass to pool_run
+    char *shared  # Step.shared_bytes at a cache line; holds whatever an earlier step left
+    char *scratch  # the same for each worker, through worker_scratch
+    size_t scratch_pitch
+
+ctypedef void (*Run)(const void *context, const Frame *frame) noexcept nogil
+
+cdef struct Step:
+    Run run  # allocates nothing and cannot fail; its result overlaps nothing that it reads
+    const void *context  # in the planner's arena, and never written by a run
+    const char *kernel  # for explain(); lives as long as the arena
+    size_t shared_bytes, scratch_bytes
+
+cdef struct Slot:  # a node's part in a plan
+    Step step  # run is NULL unless a step ends at this node
+    int owner  # the node whose step computes this one, or -1
+    int home  # the node whose memory holds this tensor: itself, unless it is a view
+    bint needed  # an output or a state depends on it
+    int reader  # its last needed reader, or -1
+    int readers  # how often needed nodes, outputs and states read it
+    const char *declined  # why a rule left it to the interpreter, or NULL
+    int64_t offset  # in a session's memory; -1 for a constant and for a tensor that is never stored
+
+cdef struct Plan:
+    Slot *slots  # by node
+    int step_count
+    int32_t *order  # the nodes at which steps end, ascending
+    size_t tensor_bytes, shared_bytes, scratch_bytes
+
+cdef struct Planner:
+    const Graph *graph
+    Slot *slots
+    int isa  # never ISA_REFERENCE in a rule
+    Arena *arena  # lives as long as the model
+    Arena *temporary  # released when planning ends
+    tsr_error *error
+
+# A rule is offered, in turn, each needed node that is not empty and that no step has yet. It adds a
+# step, declines or does nothing, and returns TSR_OK. Only want of memory is an error.
+ctypedef int (*Rule)(Planner *planner, int node) noexcept nogil
+
+
+# Gives `step` these nodes, in ascending order. It runs at the last one, and stores that tensor
+# alone, so nothing outside `nodes` may read the others. All their other operands are alive then.
+cdef extern void add_step(Planner *planner, Step step, const int *nodes, int count) noexcept nogil
+
+# Lets `node` share the memory of its first operand, which holds the same bytes.
+cdef extern void add_view(Planner *planner, int node) noexcept nogil
+
+# Records why `node` gets no fast kernel here. Returns TSR_OK.
+cdef extern int decline(Planner *planner, int node, const char *reason) noexcept nogil
+
+# The one node that reads `node`, if it does so once, and no step has it yet; otherwise -1.
+cdef extern int sole_reader(const Planner *planner, int node) noexcept nogil
+
+
+cdef inline Step new_step(Run run, const void *context, const char *kernel) noexcept nogil:
+    cdef Step step
+    step.run, step.context, step.kernel = run, context, kernel
+    step.shared_bytes = step.scratch_bytes = 0
+    return step
+
+
+cdef inline const Node *node_at(const Planner *planner, int node) noexcept nogil:
+    return &planner.graph.nodes[node]
+
+
+cdef inline void *worker_scratch(const Frame *frame, int worker) noexcept nogil:
+    return frame.scratch + worker * frame.scratch_pitch

@@ -1,0 +1,18 @@
+"""Late imports of optional packages."""
+
+import importlib
+from typing import Any
+
+from tessera._native import Refusal
+
+
+def require(module: str, extra: str) -> Any:
+    """Imports `module`, or refuses with the command that installs it."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise Refusal(
+            "missing_dependency",
+            f"this needs the package {module.partition('.')[0]} ({error}); "
+            f'install it with: pip install "tessera-runtime[{extra}]"',
+        ) from error

@@ -1,0 +1,189 @@
+"""A graph under construction: its nodes, names, ports and state, and how it is sealed."""
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from tessera._native import Refusal, lib
+from tessera.ops import _opset, _shapes
+from tessera.ops._model import Model
+from tessera.ops._nodes import Binding, Encoding, Tensor
+from tessera.ops._opset import Array
+
+Operand: TypeAlias = Tensor | Array | int | Sequence[Any]
+
+
+def _integers(value: Any, dtype: str | None) -> Array:
+    """A private copy of `value`: in `dtype`, else its own type, else the narrowest signed one."""
+    try:
+        array = np.asarray(value)
+    except ValueError as error:
+        raise Refusal("shape_mismatch", f"a constant is no array: {error}") from None
+    if array.size and array.dtype.kind not in "biu":
+        raise Refusal("dtype_mismatch", f"a constant holds {array.dtype}, not 64-bit integers")
+    if dtype is None and hasattr(value, "dtype") and array.dtype.name in _opset.DTYPES:
+        dtype = array.dtype.name
+    low, high = (int(array.min()), int(array.max())) if array.size else (0, 0)
+    for name in [dtype] if dtype else ["int8", "int16", "int32", "int64"]:
+        least, most = _opset.dtype_range(name)
+        if least <= low and high <= most:
+            return np.array(array, dtype=name, order="C")
+    raise Refusal("dtype_overflow", f"a constant spans [{low:,}, {high:,}], past {name}")
+
+
+class Draft:
+    """The part of `Graph` that is not an operator."""
+
+    def __init__(self) -> None:
+        self._nodes: list[Tensor] = []
+        self._inputs: list[Binding] = []
+        self._outputs: list[Binding] = []
+        self._names: set[str] = set()
+        self._shared: dict[tuple[str, tuple[int, ...], bytes], Tensor] = {}
+        self._scope = ""
+
+    @contextlib.contextmanager
+    def scope(self, name: str) -> Iterator[None]:
+        """Starts the generated names of the block's nodes with `name`."""
+        outer, self._scope = self._scope, f"{self._scope}{name}/"
+        try:
+            yield
+        finally:
+            self._scope = outer
+
+    def name(self, tensor: Tensor, name: str) -> Tensor:
+        """Gives `tensor` this name. One that has a name already is copied under the new one."""
+        if self._operand(tensor).named:
+            return self._node("reshape", [tensor], tensor.shape, (), name, tensor.dtype)
+        self._reserve(name)
+        self._names.discard(tensor.name)
+        tensor.name, tensor.named = name, True
+        return tensor
+
+    def input(
+        self,
+        name: str,
+        shape: Sequence[int],
+        dtype: Any,
+        range: tuple[int, int] | None = None,
+        *,
+        scale: float | None = None,
+        zero_point: int = 0,
+        quantize: str | None = None,
+    ) -> Tensor:
+        """An input whose values lie in `range`, by default all that `dtype` holds.
+
+        With `quantize`, "half_away" or "half_even", the caller passes float32 (EDGE-1).
+        """
+        _opset.code_of(quantize, _opset.EDGES[:3], "quantize")
+        bounds = range or _opset.dtype_range(_opset.dtype_name(dtype))
+        tensor = self._node("input", [], shape, bounds, name, dtype)
+        self._inputs.append(Binding(name, tensor, quantize, 0, scale or 0.0, zero_point))
+        return tensor
+
+    def constant(self, value: Any, dtype: Any = None, *, name: str | None = None) -> Tensor:
+        """A constant. Equal ones without a name are stored once."""
+        array = _integers(value, _opset.dtype_name(dtype))
+        key = (array.dtype.name, array.shape, array.tobytes() if name is None else b"")
+        if name is None and key in self._shared:
+            return self._shared[key]
+        tensor = self._node("constant", [], array.shape, (), name, array.dtype)
+        tensor.value = array
+        if name is None:
+            self._shared[key] = tensor
+            tensor.value = np.frombuffer(key[2], array.dtype).reshape(array.shape)
+        return tensor
+
+    def state(
+        self,
+        name: str,
+        shape: Sequence[int],
+        dtype: Any,
+        range: tuple[int, int] | None = None,
+        initial: Any = 0,
+    ) -> Tensor:
+        """A tensor that a session keeps between runs. `update` gives its next value."""
+        start = _integers(initial, _opset.dtype_name(dtype))
+        start = np.broadcast_to(start, _shapes.broadcast(start.shape, tuple(shape)))
+        first = self.constant(start)
+        bounds = range or _opset.dtype_range(first.dtype)
+        return self._node("state", [first], shape, (*bounds, len(self._nodes)), name, dtype)
+
+    def update(self, state: Tensor, value: Operand) -> None:
+        """Makes `value` the state's value at the next run (STATE-1)."""
+        if self._operand(state).op != "state":
+            raise Refusal("graph_malformed", f'"{state.name}" is no state, so has no next value')
+        state.attributes = (*state.attributes[:2], self._operand(value).index)
+
+    def output(
+        self,
+        name: str,
+        tensor: Operand,
+        *,
+        scale: float | None = None,
+        zero_point: int = 0,
+        dequantize: bool = False,
+        normalize: int | None = None,
+    ) -> None:
+        """Adds an output. It is float32 with `dequantize` (EDGE-2) or an axis to `normalize`."""
+        source = self._operand(tensor)
+        self._check_name(name, {port.name for port in self._outputs})
+        edge = "normalize" if normalize is not None else "dequantize" if dequantize else None
+        axis = 0 if normalize is None else _shapes.axis_of(normalize, source.shape)
+        if edge is None and not source.named and name not in self._names:
+            self.name(source, name)
+        self._outputs.append(Binding(name, source, edge, axis, scale or 0.0, zero_point))
+
+    def seal(self, profile: str | None = None, *, lowering: str = "graph/1") -> bytes:
+        """The certified graph as a .tsr file. With a `profile`, it is refused if it needs more."""
+        _opset.code_of(profile, (None, *_opset.PROFILES), "profile")
+        encoding = Encoding(self._nodes, self._inputs, self._outputs)
+        trial = encoding.seal(profile or "acc64", lib.TSR_DEFAULT_WORKSPACE, lowering)
+        certificate = Model(trial, kernels="reference").certificate
+        profile, workspace = profile or certificate.profile, certificate.workspace
+        del trial, certificate
+        return encoding.seal(profile, workspace, lowering)
+
+    def build(
+        self, profile: str | None = None, *, threads: int | None = None, kernels: str = "auto"
+    ) -> Model:
+        """Seals the graph and loads it."""
+        return Model(self.seal(profile), threads=threads, kernels=kernels)
+
+    @staticmethod
+    def _check_name(name: str, taken: set[str]) -> None:
+        if not isinstance(name, str) or not name or "\0" in name:
+            raise Refusal("graph_malformed", f"a name must be text without NUL, not {name!r}")
+        if name in taken:
+            raise Refusal("graph_malformed", f'the name "{name}" is used twice')
+
+    def _reserve(self, name: str) -> None:
+        self._check_name(name, self._names)
+        self._names.add(name)
+
+    def _operand(self, value: Operand) -> Tensor:
+        if not isinstance(value, Tensor):
+            return self.constant(value)
+        if value.index >= len(self._nodes) or self._nodes[value.index] is not value:
+            raise Refusal("graph_malformed", f'"{value.name}" belongs to another graph')
+        return value
+
+    def _node(
+        self,
+        op: str,
+        operands: Sequence[Tensor],
+        shape: Sequence[int],
+        attributes: Sequence[int],
+        name: str | None,
+        dtype: Any,
+    ) -> Tensor:
+        index, stored = len(self._nodes), _opset.dtype_name(dtype)
+        label = f"{self._scope}{op}#{index}" if name is None else name
+        self._reserve(label)
+        named = name is not None
+        self._nodes.append(
+            Tensor(index, op, tuple(shape), stored, label, named, (*operands,), (*attributes,))
+        )
+        return self._nodes[-1]

@@ -1,0 +1,88 @@
+"""The records that a graph is made of, and their stored form."""
+
+import struct
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from tessera import _container
+from tessera._native import Refusal
+from tessera.ops._opset import DTYPES, EDGES, OPERATORS, OPSET, Array
+
+_CONSTANT_ALIGNMENT = 8
+
+
+@dataclass(eq=False)
+class Tensor:
+    """A node of a graph under construction, and the tensor that it defines."""
+
+    index: int
+    op: str
+    shape: tuple[int, ...]
+    dtype: str | None  # None: open, for the certificate to choose
+    name: str
+    named: bool = field(repr=False)
+    operands: tuple["Tensor", ...] = field(repr=False)
+    attributes: tuple[int, ...] = field(repr=False)
+    value: Array | None = field(default=None, repr=False)  # of a constant
+
+
+@dataclass(frozen=True)
+class Binding:
+    """What makes a tensor an input or an output."""
+
+    name: str
+    tensor: Tensor
+    edge: str | None
+    axis: int
+    scale: float
+    zero_point: int
+
+    def words(self) -> list[int]:
+        with np.errstate(over="ignore"):
+            bits = int(np.float32(self.scale).view(np.uint32))
+        return [self.tensor.index, EDGES.index(self.edge), self.axis, bits, self.zero_point]
+
+
+def _pack(words: list[int], name: str) -> bytes:
+    try:
+        return struct.pack(f"<{len(words)}q", *words)
+    except struct.error:
+        raise Refusal(
+            "graph_malformed", f'"{name}" has an extent or attribute that is no 64-bit integer'
+        ) from None
+
+
+class Encoding:
+    """A graph's sections, ready to be sealed under any claim of profile and workspace."""
+
+    def __init__(self, nodes: list[Tensor], inputs: list[Binding], outputs: list[Binding]) -> None:
+        self._counts = [len(nodes), len(inputs), len(outputs)]
+        records, constants, size = [], [], 0
+        for node in nodes:
+            attributes = node.attributes
+            if node.value is not None:
+                data = node.value.astype(node.value.dtype.newbyteorder("<"), copy=False).tobytes()
+                attributes = (size,)
+                constants += [data, bytes(-len(data) % _CONSTANT_ALIGNMENT)]
+                size += len(data) + len(constants[-1])
+            head = [OPERATORS.index(node.op), DTYPES.index(node.dtype), int(node.named)]
+            counts = [len(node.shape), len(node.operands), len(attributes)]
+            operands = [operand.index for operand in node.operands]
+            records.append(_pack([*head, *counts, *node.shape, *operands, *attributes], node.name))
+        ports = [*inputs, *outputs]
+        self._records = b"".join(records + [_pack(port.words(), port.name) for port in ports])
+        self._constants = b"".join(constants)
+        names = [node.name for node in nodes] + [port.name for port in ports]
+        self._names = b"".join(name.encode("utf-8", "replace") + b"\0" for name in names)
+
+    def seal(self, profile: str, workspace: int, lowering: str) -> bytes:
+        head = _pack([1, int(profile.removeprefix("acc")), workspace, *self._counts], "graph")
+        return _container.seal(
+            "graph",
+            {"graph": head + self._records, "names": self._names, "constants": self._constants},
+            opset=OPSET,
+            profile=profile,
+            lowering=lowering,
+            workspace=workspace,
+        )

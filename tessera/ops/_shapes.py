@@ -1,0 +1,97 @@
+"""The builder's shape arithmetic. The engine checks every shape again when it loads a graph."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from tessera._native import Refusal
+
+Shape: TypeAlias = tuple[int, ...]
+Pair: TypeAlias = int | Sequence[int]
+# One count for every side; (y, x); ((top, bottom), (left, right)); or "same" or "valid".
+Padding: TypeAlias = int | str | Sequence[int] | Sequence[Sequence[int]]
+
+
+def mismatch(message: str) -> Refusal:
+    return Refusal("shape_mismatch", message)
+
+
+def pair(value: Any, what: str) -> tuple[Any, Any]:
+    if not hasattr(value, "__len__"):
+        return value, value
+    if len(value) != 2:
+        raise Refusal("graph_malformed", f"{what} must be one integer or two, not {value!r}")
+    return value[0], value[1]
+
+
+def positive_pair(value: Pair, what: str) -> tuple[int, int]:
+    both = pair(value, what)
+    if min(both) < 1:
+        raise Refusal("graph_malformed", f"{what} must be at least 1, not {value!r}")
+    return both
+
+
+def image(shape: Shape, what: str) -> Shape:
+    if len(shape) != 4:
+        raise mismatch(f"{what} must have rank 4, not shape {list(shape)}")
+    return shape
+
+
+def axis_of(axis: int, shape: Shape) -> int:
+    if not -len(shape) <= axis < len(shape):
+        raise mismatch(f"shape {list(shape)} has no axis {axis}")
+    return axis % len(shape)
+
+
+def broadcast(*shapes: Shape) -> Shape:
+    try:
+        return np.broadcast_shapes(*shapes)
+    except ValueError:
+        raise mismatch(f"shapes {[list(shape) for shape in shapes]} do not broadcast") from None
+
+
+def reshaped(old: Shape, new: Sequence[int]) -> Shape:
+    """`new` with its -1, if any, filled in."""
+    rest = math.prod(extent for extent in new if extent != -1)
+    shape = tuple(math.prod(old) // rest if extent == -1 and rest else extent for extent in new)
+    if math.prod(shape) != math.prod(old) or min(shape, default=0) < 0:
+        raise mismatch(f"shape {list(old)} cannot become {list(new)}")
+    return shape
+
+
+def window(
+    sides: Shape,
+    kernel: Sequence[int],
+    stride: Pair,
+    dilation: Pair,
+    padding: Padding,
+    output_padding: Pair | None = None,
+) -> tuple[Shape, tuple[int, ...]]:
+    """The output sides and the window attributes; with `output_padding`, of a transposed window."""
+    strides, dilations = positive_pair(stride, "stride"), positive_pair(dilation, "dilation")
+    outputs, pads = [], []
+    for axis, (side, step) in enumerate(zip(sides, strides, strict=True)):
+        reach = (kernel[axis] - 1) * dilations[axis] + 1
+        if not isinstance(padding, str):
+            before, after = pair(pair(padding, "padding")[axis], "padding")
+        elif padding == "valid":
+            before = after = 0
+        elif padding == "same":
+            last = side % step or step if output_padding is None else step
+            before = max(reach - last, 0) // 2
+            after = (max(reach - last, 0) if output_padding is None else reach - last) - before
+        else:
+            raise Refusal("graph_malformed", f'padding {padding!r} is not "same" or "valid"')
+        if output_padding is None:
+            span = side + before + after - reach
+            outputs.append(span // step + 1)
+        else:
+            after -= pair(output_padding, "output_padding")[axis]
+            span = (side - 1) * step + reach - before - after
+            outputs.append(span)
+        if span < 0:
+            raise mismatch(f"a window of {reach} leaves no output from a side of {side}")
+        pads += [before, after]
+    return tuple(outputs), (*strides, *dilations, *pads)
