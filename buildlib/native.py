@@ -24,7 +24,10 @@ ISA_FLAGS = {
 COMMON_FLAGS = "-fPIC -pthread -ffunction-sections -fdata-sections -ffp-contract=off -Wall"
 C_FLAGS = "-std=gnu11 -O3 -Wextra"
 # Unused helpers and the `const` that Cython drops from its temporaries are its own doing.
-CYTHON_C_FLAGS = "-O2 -DNDEBUG -Wno-unused-function -Wno-unused-variable"
+CYTHON_C_FLAGS = (
+    "-O2 -DNDEBUG -Wno-unused-function -Wno-unused-variable -Wno-unknown-warning-option"
+    " -Wno-discarded-qualifiers -Wno-incompatible-pointer-types-discards-qualifiers"
+)
 DIRECTIVES = "cdivision=True,boundscheck=False,wraparound=False,emit_code_comments=False"
 
 
@@ -53,7 +56,7 @@ def _sources(pattern: str) -> list[str]:
 
 
 def _run_ninja(file: Path) -> None:
-    command = [str(Path(ninja.BIN_DIR, "ninja")), "--quiet", "-f", str(file)]
+    command = [str(Path(ninja.BIN_DIR, "ninja")), "--quiet", "-k", "0", "-f", str(file)]
     if subprocess.call([*command, "-j", str(len(os.sched_getaffinity(0)))], cwd=ROOT):
         raise SystemExit("building libtessera failed; the compiler's message is above")
 

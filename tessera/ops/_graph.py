@@ -1,6 +1,5 @@
 """The graph builder: one method for each operator of docs/operators.md."""
 
-import builtins
 from collections.abc import Sequence
 from typing import Any, TypedDict, Unpack
 
@@ -305,8 +304,8 @@ class Graph(Draft):
         result: Result,
     ) -> Tensor:
         if unknown := result.keys() - {"name", "dtype"}:
-            raise TypeError(f"{op}() got an unexpected keyword argument {builtins.min(unknown)!r}")
-        if builtins.min(shape, default=0) < 0:
+            raise TypeError(f"{op}() got an unexpected keyword argument {min(unknown)!r}")
+        if min(shape, default=0) < 0:
             raise Refusal("shape_mismatch", f"{op} would have the shape {list(shape)}")
         return self._node(op, operands, shape, attributes, result.get("name"), result.get("dtype"))
 

@@ -1,0 +1,23 @@
+"""Tessera: a tensor runtime with one answer."""
+
+import importlib
+from typing import Any
+
+from tessera import ops
+from tessera._load import load
+from tessera._native import Refusal, get_include, get_library
+from tessera._native import lib as _lib
+from tessera._native import text as _text
+from tessera.ops import Model, kernel_sets
+
+__version__ = _text(_lib.tsr_version())
+__all__ = ["Model", "Refusal", "get_include", "get_library", "kernel_sets", "load", "ops"]
+
+_LATE = ("choreo", "pipeline", "registry", "schedule", "strided")
+
+
+def __getattr__(name: str) -> Any:
+    """Imports a subpackage when it is first used, which keeps `import tessera` quick."""
+    if name not in _LATE:
+        raise AttributeError(f"module 'tessera' has no attribute {name!r}")
+    return importlib.import_module(f"tessera.{name}")

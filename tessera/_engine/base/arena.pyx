@@ -1,0 +1,77 @@
+from libc.stdint cimport INT64_MAX
+from libc.stdlib cimport free
+from libc.string cimport memset
+from posix.stdlib cimport posix_memalign
+
+from tessera._engine.base.abi cimport (
+    TSR_INVALID_ARGUMENT, TSR_OK, TSR_OUT_OF_MEMORY, tsr_allocator, tsr_error,
+)
+from tessera._engine.base.status cimport fail
+
+
+cdef extern from "sanitizers.h" nogil:
+    bint CHECKS_ADDRESSES
+
+cdef enum:
+    SHARED_BLOCK = 16384
+
+
+cdef void *system_allocate(void *context, size_t size, size_t alignment) noexcept nogil:
+    cdef void *block = NULL
+    return NULL if posix_memalign(&block, alignment, size) else block
+
+
+cdef void system_release(void *context, void *block) noexcept nogil:
+    free(block)
+
+
+cdef int arena_open(Arena *arena, const tsr_allocator *allocator, tsr_error *error) noexcept nogil:
+    memset(arena, 0, sizeof(Arena))
+    arena.allocator.allocate, arena.allocator.release = system_allocate, system_release
+    if allocator:
+        if not allocator.allocate or not allocator.release:
+            return fail(error, TSR_INVALID_ARGUMENT, "an allocator needs both of its functions")
+        arena.allocator = allocator[0]
+    return TSR_OK
+
+
+cdef char *new_block(Arena *arena, size_t size) noexcept nogil:
+    """A block's first cache line links it to the one before."""
+    cdef void *block = arena.allocator.allocate(
+        arena.allocator.context, ALIGNMENT + size, ALIGNMENT
+    )
+    if not block:
+        return NULL
+    (<void **>block)[0] = arena.blocks
+    arena.blocks = block
+    return <char *>memset(<char *>block + ALIGNMENT, 0, size)
+
+
+cdef void *arena_take(Arena *arena, size_t count, size_t size) noexcept nogil:
+    if size and count > <size_t>INT64_MAX // size:
+        return NULL
+    if CHECKS_ADDRESSES or count * size > SHARED_BLOCK // 4:
+        return new_block(arena, count * size)
+    cdef size_t taken = (count * size // ALIGNMENT + 1) * ALIGNMENT
+    if taken > arena.spare_bytes:
+        arena.spare = new_block(arena, SHARED_BLOCK)
+        arena.spare_bytes = SHARED_BLOCK if arena.spare else 0
+        if not arena.spare:
+            return NULL
+    arena.spare += taken
+    arena.spare_bytes -= taken
+    return arena.spare - taken
+
+
+cdef void arena_release(Arena *arena) noexcept nogil:
+    cdef Arena held = arena[0]  # the arena may live in one of its own blocks
+    cdef void *block
+    arena.blocks, arena.spare_bytes = NULL, 0
+    while held.blocks:
+        block = held.blocks
+        held.blocks = (<void **>block)[0]
+        held.allocator.release(held.allocator.context, block)
+
+
+cdef int out_of_memory(tsr_error *error) noexcept nogil:
+    return fail(error, TSR_OUT_OF_MEMORY, "the allocator has no more memory")

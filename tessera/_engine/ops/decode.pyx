@@ -1,0 +1,289 @@
+from libc.stdint cimport INT32_MAX, INT32_MIN, int32_t, int64_t, uint8_t, uint32_t, uintptr_t
+from libc.string cimport memchr, memcpy, strcmp
+
+from tessera._engine.base.abi cimport (
+    TSR_BOOL, TSR_EDGE_DEQUANTIZE, TSR_EDGE_NORMALIZE, TSR_EDGE_QUANTIZE_HALF_EVEN,
+    TSR_GRAPH_MALFORMED, TSR_INT64, TSR_LIMIT_EXCEEDED, TSR_MAX_ELEMENTS, TSR_MAX_NAME_BYTES,
+    TSR_MAX_NODES, TSR_MAX_OPERANDS, TSR_MAX_RANK, TSR_OK, TSR_POLICY_MISMATCH, tsr_dtype_size,
+    tsr_error, tsr_port_info,
+)
+from tessera._engine.base.arena cimport Arena, arena_take, out_of_memory
+from tessera._engine.base.checked cimport round_up
+from tessera._engine.base.container cimport (
+    Container, Section, Words, expect_kind, find_section, next_word, words_of,
+)
+from tessera._engine.base.host cimport HOST_IS_BIG_ENDIAN
+from tessera._engine.base.status cimport fail, fail_within, with_commas
+from tessera._engine.ops.graph cimport (
+    DTYPE_OPEN, OP_CONSTANT, OP_COUNT, OP_INPUT, OP_STATE, Graph, Node, StateAttrs, is_source,
+    node_bytes,
+)
+from tessera._engine.ops.operators.operator cimport Operator, expect_between, operator_of
+
+
+cdef enum:
+    NODE_WORDS = 6
+    PORT_WORDS = 5
+    CONSTANT_ALIGNMENT = 8
+    FLOAT32_INFINITY = 0x7F800000
+
+cdef struct Reader:
+    Words words
+    const char *names
+    size_t names_left
+    uint8_t *constants
+    size_t constants_size, constants_used
+    int64_t *attrs  # room for what is left to read
+    int32_t *operands
+
+
+cdef int blame(const Node *node, int status, tsr_error *error) noexcept nogil:
+    if status:
+        fail_within(error, status, '%s "%.200s" ', operator_of(node.op).name, node.name)
+    return status
+
+
+cdef int within_limit(
+    int64_t value, int64_t limit, const char *what, const char *name, tsr_error *error
+) noexcept nogil:
+    if value > limit:
+        return fail(error, TSR_LIMIT_EXCEEDED, "has %s %s, past %s (%s)", with_commas(value).text,
+                    what, name, with_commas(limit).text)
+    return expect_between(value, 0, limit, what, error)
+
+
+cdef int read_name(Reader *reader, const char **name, tsr_error *error) noexcept nogil:
+    cdef const char *end = <const char *>memchr(reader.names, 0, reader.names_left)
+    if not end:
+        return fail(error, TSR_GRAPH_MALFORMED, "has no name in the names section")
+    name[0] = reader.names
+    reader.names_left -= end + 1 - reader.names
+    reader.names = end + 1
+    return within_limit(end - name[0], TSR_MAX_NAME_BYTES, "bytes of name", "TSR_MAX_NAME_BYTES",
+                        error)
+
+
+cdef int read_shape(Reader *reader, Node *node, tsr_error *error) noexcept nogil:
+    cdef int64_t filled = 1
+    cdef int axis, status
+    node.count = 1
+    for axis in range(node.rank):
+        node.shape[axis] = next_word(&reader.words)
+        status = within_limit(node.shape[axis], TSR_MAX_ELEMENTS, "elements on one axis",
+                              "TSR_MAX_ELEMENTS", error)
+        if not status:
+            filled *= max(node.shape[axis], 1)
+            node.count *= node.shape[axis]
+            status = within_limit(filled, TSR_MAX_ELEMENTS, "elements or more", "TSR_MAX_ELEMENTS",
+                                  error)
+        if status:
+            return status
+    return TSR_OK
+
+
+cdef int place_constant(Reader *reader, Node *node, tsr_error *error) noexcept nogil:
+    """Constants follow each other in node order, so no two share a byte."""
+    cdef size_t start = reader.constants_used, size = tsr_dtype_size(node.dtype), i
+    reader.constants_used += round_up(node_bytes(node), CONSTANT_ALIGNMENT)
+    if <size_t>node.attrs[0] != start or reader.constants_used > reader.constants_size:
+        return fail(error, TSR_GRAPH_MALFORMED, "is not next in the constants section, or not whole")
+    cdef uint8_t *element = reader.constants + start
+    node.data = element
+    while HOST_IS_BIG_ENDIAN and element < reader.constants + start + node_bytes(node):
+        for i in range(size // 2):
+            element[i], element[size - 1 - i] = element[size - 1 - i], element[i]
+        element += size
+    return TSR_OK
+
+
+cdef int read_node(Reader *reader, Graph *graph, int index, tsr_error *error) noexcept nogil:
+    """Reads what follows the operator's code."""
+    cdef Node *node = &graph.nodes[index]
+    cdef Operator rules = operator_of(node.op)
+    cdef int64_t dtype = next_word(&reader.words), named = next_word(&reader.words)
+    cdef int64_t rank = next_word(&reader.words), operands = next_word(&reader.words)
+    cdef int64_t attributes = next_word(&reader.words), source
+    cdef int i, status = (
+        expect_between(dtype, TSR_BOOL if is_source(node) else <int>DTYPE_OPEN, TSR_INT64, "type",
+                       error)
+        or expect_between(named, 0, 1, "the named flag", error)
+        or within_limit(rank, TSR_MAX_RANK, "axes", "TSR_MAX_RANK", error)
+        or within_limit(operands, TSR_MAX_OPERANDS, "operands", "TSR_MAX_OPERANDS", error)
+        or expect_between(operands, rules.least_operands, rules.most_operands,
+                          "an operand count of", error)
+    )
+    if status:
+        return status
+    node.dtype, node.named, node.rank, node.operand_count = dtype, named, rank, operands
+    node.attr_count = rules.attributes + rank * rules.attributes_per_axis
+    if attributes != node.attr_count:
+        return fail(error, TSR_GRAPH_MALFORMED, "has %ld attributes, not %d", attributes,
+                    node.attr_count)
+    if reader.words.overrun or <size_t>(rank + operands + attributes) > reader.words.left:
+        return fail(error, TSR_GRAPH_MALFORMED, "runs past the graph section")
+    status = read_shape(reader, node, error)
+    node.operands, node.attrs = reader.operands, reader.attrs
+    for i in range(node.operand_count):
+        source = next_word(&reader.words)
+        status = status or expect_between(source, 0, index - 1, "an operand at node", error)
+        reader.operands[i] = <int32_t>source
+    for i in range(node.attr_count):
+        reader.attrs[i] = next_word(&reader.words)
+    reader.operands += node.operand_count
+    reader.attrs += node.attr_count
+    return status or (place_constant(reader, node, error) if node.op == OP_CONSTANT else TSR_OK)
+
+
+cdef int read_nodes(Reader *reader, Graph *graph, tsr_error *error) noexcept nogil:
+    cdef int64_t op
+    cdef int index, status
+    for index in range(graph.node_count):
+        op = next_word(&reader.words)
+        status = (expect_between(op, 0, OP_COUNT - 1, "the operator code", error)
+                  or read_name(reader, &graph.nodes[index].name, error))
+        if status:
+            return fail_within(error, status, "node %d ", index)
+        graph.nodes[index].op = <int>op
+        status = blame(&graph.nodes[index], read_node(reader, graph, index, error), error)
+        if status:
+            return status
+    return TSR_OK
+
+
+cdef int read_port(
+    Reader *reader, const Graph *graph, tsr_port_info *port, bint is_input, tsr_error *error
+) noexcept nogil:
+    cdef int64_t node = next_word(&reader.words), edge = next_word(&reader.words)
+    cdef int64_t axis = next_word(&reader.words), bits = next_word(&reader.words)
+    cdef int64_t zero_point = next_word(&reader.words)
+    cdef int status = (read_name(reader, &port.name, error)
+                       or expect_between(node, 0, graph.node_count - 1, "its tensor at node", error))
+    if status:
+        return status
+    if edge and not (0 < edge <= TSR_EDGE_QUANTIZE_HALF_EVEN if is_input
+                     else TSR_EDGE_DEQUANTIZE <= edge <= TSR_EDGE_NORMALIZE):
+        return fail(error, TSR_GRAPH_MALFORMED, "cannot have edge %ld", edge)
+    if not (0 < edge <= TSR_EDGE_DEQUANTIZE) <= bits < FLOAT32_INFINITY:
+        return fail(error, TSR_GRAPH_MALFORMED, "needs a scale that is a finite positive float32")
+    cdef uint32_t scale = <uint32_t>bits
+    memcpy(&port.scale, &scale, sizeof(scale))
+    port.node, port.edge, port.axis, port.zero_point = node, edge, axis, zero_point
+    return (
+        expect_between(zero_point, INT32_MIN, INT32_MAX, "zero point", error)
+        or expect_between(axis, 0, graph.nodes[node].rank - 1 if edge == TSR_EDGE_NORMALIZE else 0,
+                          "axis", error)
+    )
+
+
+cdef int read_ports(Reader *reader, Graph *graph, tsr_error *error) noexcept nogil:
+    cdef int i, status, bound = 0
+    for i in range(graph.input_count):
+        status = read_port(reader, graph, &graph.inputs[i], True, error)
+        if status:
+            return fail_within(error, status, "input %d ", i)
+    for i in range(graph.output_count):
+        status = read_port(reader, graph, &graph.outputs[i], False, error)
+        if status:
+            return fail_within(error, status, "output %d ", i)
+    for i in range(graph.node_count):
+        if graph.nodes[i].op == OP_INPUT:
+            status = bound >= graph.input_count or graph.inputs[bound].node != <size_t>i
+            bound += graph.input_count + 1 if status else 1
+    if bound != graph.input_count:
+        return fail(error, TSR_GRAPH_MALFORMED, "the inputs are not the input nodes, in order")
+    if (reader.words.overrun or reader.words.left or reader.names_left
+            or reader.constants_used != reader.constants_size):
+        return fail(error, TSR_GRAPH_MALFORMED, "a section does not end where the graph does")
+    return TSR_OK
+
+
+cdef int read_head(
+    Reader *reader, Graph *graph, const Container *container, tsr_error *error
+) noexcept nogil:
+    cdef int64_t version = next_word(&reader.words), profile = next_word(&reader.words)
+    cdef int64_t workspace = next_word(&reader.words), nodes = next_word(&reader.words)
+    cdef int64_t inputs = next_word(&reader.words), outputs = next_word(&reader.words)
+    cdef const char *declared = container.policy.profile
+    if reader.words.overrun:
+        return fail(error, TSR_GRAPH_MALFORMED, "the graph section ends inside its head")
+    if (version != 1 or <size_t>workspace != container.workspace or profile not in (32, 64)
+            or strcmp(declared, <const char *>"acc32" if profile == 32 else <const char *>"acc64")):
+        return fail(error, TSR_POLICY_MISMATCH, "the graph has operator set %ld, acc%ld and "
+                    "workspace %ld, but the policy declares %s, %s and %s", version, profile,
+                    workspace, container.policy.opset, declared, container.policy.workspace)
+    cdef int status = (
+        within_limit(nodes, TSR_MAX_NODES, "nodes", "TSR_MAX_NODES", error)
+        or expect_between(inputs, 0, nodes, "an input count of", error)
+        or expect_between(outputs, 1, TSR_MAX_NODES, "an output count of", error)
+    )
+    if status:
+        return fail_within(error, status, "the graph ")
+    if <size_t>(nodes * NODE_WORDS + (inputs + outputs) * PORT_WORDS) > reader.words.left:
+        return fail(error, TSR_GRAPH_MALFORMED, "the graph section is too short for its counts")
+    graph.profile, graph.workspace = profile, workspace
+    graph.node_count, graph.input_count, graph.output_count = nodes, inputs, outputs
+    return TSR_OK
+
+
+cdef void *hold(const Section *section, bint borrow, Arena *arena) noexcept nogil:
+    if borrow and not HOST_IS_BIG_ENDIAN and <uintptr_t>section.data % CONSTANT_ALIGNMENT == 0:
+        return <void *>section.data
+    cdef void *copy = arena_take(arena, section.size, 1)
+    return memcpy(copy, section.data, section.size) if copy else NULL
+
+
+cdef void note_reader(Graph *graph, int64_t node, int reader) noexcept nogil:
+    graph.nodes[node].readers += graph.nodes[node].readers < INT32_MAX
+    graph.nodes[node].last_reader = max(graph.nodes[node].last_reader, reader)
+
+
+cdef int validate(Graph *graph, tsr_error *error) noexcept nogil:
+    """Holds each node to its operator's rules, and notes who reads it."""
+    cdef Node *node
+    cdef int index, source, status
+    for index in range(graph.node_count):
+        node = &graph.nodes[index]
+        status = TSR_OK if node.op == OP_CONSTANT else operator_of(node.op).check(graph, node, error)
+        if status:
+            return blame(node, status, error)
+        node.last_reader = max(node.last_reader, index)
+        for source in node.operands[:node.operand_count]:
+            note_reader(graph, source, index)
+        if node.op == OP_STATE:
+            graph.state_count += 1
+            note_reader(graph, (<const StateAttrs *>node.attrs).next, graph.node_count)
+    for index in range(graph.output_count):
+        note_reader(graph, graph.outputs[index].node, graph.node_count)
+    return TSR_OK
+
+
+cdef int decode_graph(
+    Graph *graph, const Container *container, bint borrow, Arena *arena, tsr_error *error
+) noexcept nogil:
+    cdef const Section *records = find_section(container, "graph")
+    cdef const Section *names = find_section(container, "names")
+    cdef const Section *constants = find_section(container, "constants")
+    cdef int status = expect_kind(container, "graph", "tessera-ops/1", error)
+    if status:
+        return status
+    if not (records and names and constants) or container.section_count != 3 or records.size % 8:
+        return fail(error, TSR_GRAPH_MALFORMED,
+                    "a graph has the sections graph, of whole words, names and constants")
+    cdef Reader reader
+    reader.words = words_of(records)
+    status = read_head(&reader, graph, container, error)
+    if status:
+        return status
+    reader.names, reader.names_left = <const char *>hold(names, borrow, arena), names.size
+    reader.constants = <uint8_t *>hold(constants, borrow, arena)
+    reader.constants_size, reader.constants_used = constants.size, 0
+    reader.attrs = <int64_t *>arena_take(arena, reader.words.left, sizeof(int64_t))
+    reader.operands = <int32_t *>arena_take(arena, reader.words.left, sizeof(int32_t))
+    graph.nodes = <Node *>arena_take(arena, graph.node_count, sizeof(Node))
+    graph.inputs = <tsr_port_info *>arena_take(arena, graph.input_count, sizeof(tsr_port_info))
+    graph.outputs = <tsr_port_info *>arena_take(arena, graph.output_count, sizeof(tsr_port_info))
+    if not (reader.names and reader.constants and reader.attrs and reader.operands and graph.nodes
+            and graph.inputs and graph.outputs):
+        return out_of_memory(error)
+    return (read_nodes(&reader, graph, error) or read_ports(&reader, graph, error)
+            or validate(graph, error))

@@ -1,0 +1,93 @@
+from libc.stdint cimport int64_t
+from libc.string cimport memcpy
+
+from tessera._engine.base.abi cimport (
+    TSR_BOOL, TSR_EDGE_DEQUANTIZE, TSR_EDGE_NORMALIZE, TSR_EDGE_QUANTIZE_HALF_AWAY, TSR_FIELD_RANGE,
+    TSR_OK, tsr_error, tsr_port_info,
+)
+from tessera._engine.base.checked cimport add_overflows, clamp, only, within
+from tessera._engine.base.elements cimport dtype_range, load, scan_range, store
+from tessera._engine.base.status cimport fail, with_commas
+from tessera._engine.ops.graph cimport Node
+
+
+cdef inline int64_t quantize(const tsr_port_info *port, float real) noexcept nogil:
+    cdef float ratio = real / port.scale
+    if not -9223372036854775808.0 <= ratio < 9223372036854775808.0:
+        return port.high if ratio > 0 else port.low
+    cdef int64_t whole = <int64_t>ratio
+    cdef float rest = ratio - <float>whole
+    cdef bint ties_leave = (port.edge == TSR_EDGE_QUANTIZE_HALF_AWAY) | (whole & 1)
+    whole += ((rest > 0.5) | ((rest == 0.5) & ties_leave)) - (
+        (rest < -0.5) | ((rest == -0.5) & ties_leave)
+    )
+    if add_overflows(whole, port.zero_point, &whole):
+        return port.low
+    return clamp(whole, port.low, port.high)
+
+
+cdef int take_floats(
+    const tsr_port_info *port, const Node *node, const char *given, void *tensor, tsr_error *error
+) noexcept nogil:
+    cdef tsr_port_info edge = port[0]
+    cdef float real = 0
+    cdef int64_t i
+    for i in range(node.count):
+        memcpy(&real, given + i * sizeof(float), sizeof(float))
+        if real != real:
+            return fail(error, TSR_FIELD_RANGE, 'input "%s" is NaN at element %ld', port.name, i)
+        store(tensor, node.dtype, i, quantize(&edge, real))
+    return TSR_OK
+
+
+cdef int take_input(
+    const tsr_port_info *port, const Node *node, const void *given, void *tensor, tsr_error *error
+) noexcept nogil:
+    if node.count == 0:
+        return TSR_OK
+    if port.edge:
+        return take_floats(port, node, <const char *>given, tensor, error)
+    memcpy(tensor, given, port.bytes)
+    if node.dtype != TSR_BOOL and within(dtype_range(node.dtype), node.range):
+        return TSR_OK
+    if within(scan_range(tensor, node.dtype, 0, node.count, 1), node.range):
+        return TSR_OK
+    cdef int64_t i = 0
+    while within(only(load(tensor, node.dtype, i)), node.range):
+        i += 1
+    return fail(error, TSR_FIELD_RANGE, 'input "%s" is %s at element %ld, outside its declared '
+                "range [%s, %s]", port.name, with_commas(load(tensor, node.dtype, i)).text, i,
+                with_commas(port.low).text, with_commas(port.high).text)
+
+
+cdef inline void put(void *wanted, int64_t index, float real) noexcept nogil:
+    memcpy(<char *>wanted + index * sizeof(float), &real, sizeof(float))
+
+
+cdef void normalize(const Node *node, int axis, const void *tensor, void *wanted) noexcept nogil:
+    cdef int64_t extent = node.shape[axis], inner = 1, line, first, total, i, at
+    cdef int later
+    for later in range(axis + 1, node.rank):
+        inner *= node.shape[later]
+    for line in range(node.count // extent):
+        first, total = line // inner * extent * inner + line % inner, 0
+        for i in range(extent):
+            total += load(tensor, node.dtype, first + i * inner)
+        for i in range(extent):
+            at = first + i * inner
+            put(wanted, at, <float>(<double>load(tensor, node.dtype, at) / <double>(total or 1)))
+
+
+cdef void give_output(
+    const tsr_port_info *port, const Node *node, const void *tensor, void *wanted
+) noexcept nogil:
+    cdef int64_t i
+    if node.count == 0:
+        return
+    if port.edge == TSR_EDGE_NORMALIZE:
+        normalize(node, port.axis, tensor, wanted)
+    elif port.edge == TSR_EDGE_DEQUANTIZE:
+        for i in range(node.count):
+            put(wanted, i, <float>(load(tensor, node.dtype, i) - port.zero_point) * port.scale)
+    else:
+        memcpy(wanted, tensor, port.bytes)

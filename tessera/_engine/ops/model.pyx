@@ -1,0 +1,134 @@
+from libc.stdint cimport INT64_MAX, int64_t, uint64_t
+
+from tessera._engine.base.abi cimport (
+    TSR_DEFAULT_LOAD_BUDGET, TSR_DEFAULT_WORKSPACE, TSR_INVALID_ARGUMENT, TSR_KERNELS_UNAVAILABLE,
+    TSR_OK, tsr_error, tsr_model, tsr_model_info, tsr_model_options, tsr_node_info, tsr_port_info,
+)
+from tessera._engine.base.arena cimport Arena, arena_open, arena_release, arena_take, out_of_memory
+from tessera._engine.base.calls cimport Budget, read_options
+from tessera._engine.base.container cimport Container, open_container
+from tessera._engine.base.host cimport find_isa, isa_name
+from tessera._engine.base.status cimport fail
+from tessera._engine.ops.certify cimport certify
+from tessera._engine.ops.decode cimport decode_graph
+from tessera._engine.ops.graph cimport OP_STATE, Graph, Node, is_source, node_bytes
+from tessera._engine.ops.operators.contraction cimport multiply_adds
+from tessera._engine.ops.operators.operator cimport operator_of
+from tessera._engine.ops.plan.planner cimport make_plan
+from tessera._engine.ops.plan.steps cimport Slot
+
+
+cdef void describe_node(Model *model, int index) noexcept nogil:
+    cdef const Node *node = &model.graph.nodes[index]
+    cdef const Slot *slot = &model.plan.slots[index]
+    cdef tsr_node_info *info = &model.nodes[index]
+    info.name, info.op, info.named = node.name, operator_of(node.op).name, node.named
+    info.shape, info.rank, info.dtype = node.shape, node.rank, node.dtype
+    info.operands, info.operand_count = node.operands, node.operand_count
+    info.attributes, info.attribute_count = node.attrs, node.attr_count
+    info.data, info.bytes = node.data, node_bytes(node)
+    info.ranges, info.channels = <const int64_t *>node.ranges, node.channels
+    info.low, info.high = node.range.low, node.range.high
+    info.partial_low, info.partial_high = node.partial.low, node.partial.high
+    info.multiply_adds = multiply_adds(&model.graph, node)
+    info.computed_with = index if slot.owner < 0 else slot.owner
+    info.kernel = info.declined = ""
+    if slot.declined:
+        info.declined = slot.declined
+    if slot.owner >= 0:
+        info.kernel = model.plan.slots[slot.owner].step.kernel
+    elif not is_source(node):
+        info.kernel = "unused"
+
+
+cdef int describe(Model *model, tsr_error *error) noexcept nogil:
+    cdef const Graph *graph = &model.graph
+    cdef tsr_model_info *info = &model.info
+    cdef int index
+    model.nodes = <tsr_node_info *>arena_take(&model.arena, graph.node_count, sizeof(tsr_node_info))
+    if not model.nodes:
+        return out_of_memory(error)
+    info.digest, info.lowering, info.kernels = model.digest, model.lowering, isa_name(model.isa)
+    info.input_count, info.output_count = graph.input_count, graph.output_count
+    info.node_count, info.state_count = graph.node_count, graph.state_count
+    info.workspace, info.profile = graph.workspace, graph.profile
+    info.session_bytes = (model.plan.tensor_bytes + model.plan.shared_bytes
+                          + model.plan.scratch_bytes + graph.node_count * sizeof(void *))
+    for index in range(graph.node_count):
+        describe_node(model, index)
+        if graph.nodes[index].op == OP_STATE:
+            info.session_bytes += model.nodes[index].bytes
+        if not is_source(&graph.nodes[index]):
+            model.work += model.nodes[index].multiply_adds + graph.nodes[index].count
+            model.work = min(model.work, <uint64_t>INT64_MAX)
+    return TSR_OK
+
+
+cdef int build_model(
+    Model *model, const void *file, size_t size, const tsr_model_options *options, tsr_error *error
+) noexcept nogil:
+    cdef Budget budget = Budget(options.budget or TSR_DEFAULT_LOAD_BUDGET, 0, options.cancel)
+    cdef Container container
+    model.isa = find_isa(options.kernels)
+    if model.isa < 0:
+        return fail(error, TSR_KERNELS_UNAVAILABLE, 'this CPU has no kernel set "%.60s"; the '
+                    'fastest is "%s", which "auto" picks', options.kernels, isa_name(find_isa(NULL)))
+    cdef int status = open_container(&container, file, size, options.digest, error)
+    model.digest, model.lowering = container.digest, container.policy.lowering
+    return (
+        status
+        or decode_graph(&model.graph, &container, options.borrow, &model.arena, error)
+        or certify(&model.graph, options.max_workspace or TSR_DEFAULT_WORKSPACE, &budget,
+                   &model.arena, error)
+        or make_plan(&model.plan, &model.graph, model.isa, &model.arena, error)
+        or describe(model, error)
+    )
+
+
+cdef public int tsr_model_load(
+    const void *file, size_t size, const tsr_model_options *given, tsr_model **result,
+    tsr_error *error,
+) noexcept nogil:
+    cdef tsr_model_options options
+    cdef Arena arena
+    if not result:
+        return fail(error, TSR_INVALID_ARGUMENT, "the place for the model is NULL")
+    result[0] = NULL
+    cdef int status = (read_options(&options, sizeof(options), given, error)
+                       or arena_open(&arena, options.allocator, error))
+    if status:
+        return status
+    cdef Model *model = <Model *>arena_take(&arena, 1, sizeof(Model))
+    if not model:
+        return out_of_memory(error)
+    model.arena = arena
+    status = build_model(model, file, size, &options, error)
+    if status:
+        arena_release(&model.arena)
+    else:
+        result[0] = <tsr_model *>model
+    return status
+
+
+cdef public void tsr_model_free(tsr_model *model) noexcept nogil:
+    if model:
+        arena_release(&(<Model *>model).arena)
+
+
+cdef public const tsr_model_info *tsr_model_describe(const tsr_model *model) noexcept nogil:
+    return &(<Model *>model).info
+
+
+cdef public const tsr_port_info *tsr_model_input(const tsr_model *handle, size_t i) noexcept nogil:
+    cdef Model *model = <Model *>handle
+    return &model.graph.inputs[i] if i < model.info.input_count else NULL
+
+
+cdef public const tsr_port_info *tsr_model_output(const tsr_model *handle, size_t i) noexcept nogil:
+    cdef Model *model = <Model *>handle
+    return &model.graph.outputs[i] if i < model.info.output_count else NULL
+
+
+cdef public const tsr_node_info *tsr_model_node(const tsr_model *handle, size_t i) noexcept nogil:
+    cdef Model *model = <Model *>handle
+    return &model.nodes[i] if i < model.info.node_count else NULL

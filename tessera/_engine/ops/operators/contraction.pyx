@@ -1,0 +1,277 @@
+from libc.stdint cimport INT32_MAX, int64_t
+from libc.string cimport memset
+
+from tessera._engine.base.abi cimport TSR_MAX_RANK, TSR_OK, TSR_SHAPE_MISMATCH, tsr_error
+from tessera._engine.base.checked cimport (
+    Range, gcd, hull, only, range_add, range_mul, range_scale, range_sub, span,
+)
+from tessera._engine.base.elements cimport load, store
+from tessera._engine.base.status cimport fail, shape_text
+from tessera._engine.ops.graph cimport (
+    OP_CONSTANT, OP_CONV, OP_CONV_TRANSPOSE, OP_MATMUL, ConvAttrs, Graph, MatmulAttrs, Node,
+    broadcast_strides, channel_range, last_extent, next_index, offset_of, operand,
+)
+from tessera._engine.ops.operators.operator cimport (
+    Bound, Proof, broadcast_into, expect_between, expect_rank, expect_shape, operand_range,
+)
+from tessera._engine.ops.operators.window cimport is_padded, slide_window, tap_position
+
+# ---- Validation ----
+
+
+cdef int check_bias(const Graph *g, const Node *node, tsr_error *error) noexcept nogil:
+    if node.operand_count < 3:
+        return TSR_OK
+    cdef const Node *bias = operand(g, node, 2)
+    if bias.rank != 1 or bias.count != last_extent(node):
+        return fail(error, TSR_SHAPE_MISMATCH, "needs a bias of shape [%ld], not %s",
+                    last_extent(node), shape_text(bias.shape, bias.rank).text)
+    return TSR_OK
+
+
+cdef int check_conv(const Graph *g, const Node *node, tsr_error *error) noexcept nogil:
+    cdef const ConvAttrs *attrs = <const ConvAttrs *>node.attrs
+    cdef const Node *x = operand(g, node, 0)
+    cdef const Node *w = operand(g, node, 1)
+    cdef int64_t[4] shape = [x.shape[0], x.shape[1], x.shape[2], w.shape[0]]
+    cdef int status = (
+        expect_rank(x, 4, "an input", error)
+        or expect_rank(w, 4, "weights", error)
+        or expect_between(attrs.groups, 1, INT32_MAX, "groups", error)
+    )
+    if status:
+        return status
+    if w.shape[3] * attrs.groups != x.shape[3] or w.shape[0] % attrs.groups:
+        return fail(error, TSR_SHAPE_MISMATCH, "cannot apply weights %s to %ld channels with "
+                    "groups = %ld", shape_text(w.shape, 4).text, x.shape[3], attrs.groups)
+    return (
+        slide_window(&attrs.window, &w.shape[1], node.op == OP_CONV_TRANSPOSE, &shape[1], error)
+        or expect_shape(node, shape, 4, error)
+        or check_bias(g, node, error)
+    )
+
+
+cdef int check_matmul(const Graph *g, const Node *node, tsr_error *error) noexcept nogil:
+    cdef const Node *a = operand(g, node, 0)
+    cdef const Node *b = operand(g, node, 1)
+    if a.rank < 2 or b.rank < 2 or last_extent(a) != b.shape[b.rank - 2]:
+        return fail(error, TSR_SHAPE_MISMATCH, "cannot multiply %s by %s",
+                    shape_text(a.shape, a.rank).text, shape_text(b.shape, b.rank).text)
+    cdef int64_t shape[TSR_MAX_RANK]
+    cdef int rank = max(a.rank, b.rank), axis
+    for axis in range(rank - 2):
+        shape[axis] = 1
+    shape[rank - 2], shape[rank - 1] = a.shape[a.rank - 2], last_extent(b)
+    return (
+        broadcast_into(shape, rank - 2, a, a.rank - 2, error)
+        or broadcast_into(shape, rank - 2, b, b.rank - 2, error)
+        or expect_shape(node, shape, rank, error)
+        or check_bias(g, node, error)
+    )
+
+
+cdef int64_t multiply_adds(const Graph *g, const Node *node) noexcept nogil:
+    cdef const Node *w
+    if node.op == OP_MATMUL:
+        return node.count * last_extent(operand(g, node, 0))
+    if (node.op != OP_CONV and node.op != OP_CONV_TRANSPOSE) or node.count == 0:
+        return 0
+    w = operand(g, node, 1)
+    cdef const Node *x = operand(g, node, 0)
+    if node.op == OP_CONV_TRANSPOSE:
+        return x.shape[0] * x.shape[1] * x.shape[2] * w.count
+    return node.count // w.shape[0] * w.count
+
+# ---- The certificate ----
+
+cdef struct Sum:
+    Range total
+    Range partial  # of any subset of the terms
+
+cdef struct Factors:  # the two sides of a contraction
+    const Node *x
+    const Node *w
+    int64_t x_zero, w_zero
+    Range computed_w  # stands for every weight that is not a constant
+    bint optional  # a term may be left out
+
+
+cdef inline void add_term(Sum *sum, Range term, bint *overflow) noexcept nogil:
+    sum.total = range_add(sum.total, term, overflow)
+    sum.partial = range_add(sum.partial, span(min(term.low, 0), max(term.high, 0)), overflow)
+
+
+cdef Sum start_sum(Proof *proof, const Node *node, int64_t channel) noexcept nogil:
+    cdef Sum sum
+    sum.total = sum.partial = only(0)
+    if node.operand_count == 3:
+        add_term(&sum, operand_range(proof, node, 2, channel), &proof.overflow)
+    return sum
+
+
+cdef Sum add_products(
+    Proof *proof, Sum sum, const Factors *factors, int64_t first_channel, int64_t count,
+    int64_t first_weight, int64_t weight_step,
+) noexcept nogil:
+    """Adds `count` channels of x, each times its weight."""
+    cdef Factors f = factors[0]
+    cdef const Range *channels = f.x.ranges + first_channel if f.x.channels > 1 else &f.x.range
+    cdef int64_t channel_step = f.x.channels > 1, i, weight
+    cdef bint overflow = False
+    cdef Range x, w = range_sub(f.w.range, only(f.w_zero), &overflow)
+    range_sub(f.x.range, only(f.x_zero), &overflow)
+    if not overflow:  # so each x and w less its zero fits
+        w = span(f.computed_w.low - f.w_zero, f.computed_w.high - f.w_zero)
+        for i in range(count):
+            x = channels[i * channel_step]
+            x = span(x.low - f.x_zero, x.high - f.x_zero)
+            if f.optional:
+                x = hull(x, only(0))
+            if f.w.op == OP_CONSTANT:
+                weight = load(f.w.data, f.w.dtype, first_weight + i * weight_step) - f.w_zero
+                add_term(&sum, range_scale(x, weight, &overflow), &overflow)
+            else:
+                add_term(&sum, range_mul(x, w, &overflow), &overflow)
+    proof.overflow |= overflow
+    proof.work += count + 1
+    return sum
+
+
+cdef Range finish_sum(Proof *proof, Sum sum) noexcept nogil:
+    proof.partial = hull(proof.partial, sum.partial)
+    return sum.total
+
+
+cdef Range bound_each(Proof *proof, const Node *node, Bound bound) noexcept nogil:
+    cdef Range result = bound(proof, node, 0)
+    cdef int64_t channel
+    for channel in range(1, last_extent(node)):
+        result = hull(result, bound(proof, node, channel))
+    return result
+
+
+cdef Range bound_conv(Proof *proof, const Node *node, int64_t channel) noexcept nogil:
+    """Taps `period` apart meet in one output: all of them, unless the convolution is transposed."""
+    if channel < 0:
+        return bound_each(proof, node, bound_conv)
+    cdef const ConvAttrs *attrs = <const ConvAttrs *>node.attrs
+    cdef Factors f
+    f.x, f.w = operand(proof.graph, node, 0), operand(proof.graph, node, 1)
+    f.x_zero, f.w_zero, f.computed_w = attrs.x_zero, attrs.w_zero, f.w.range
+    f.optional = node.op == OP_CONV_TRANSPOSE or is_padded(&attrs.window)
+    cdef int64_t rows = f.w.shape[1], columns = f.w.shape[2], depth = f.w.shape[3]
+    cdef int64_t first = channel // (f.w.shape[0] // attrs.groups) * depth
+    cdef int64_t[2] period = [1, 1]
+    cdef int axis
+    for axis in range(2 if node.op == OP_CONV_TRANSPOSE else 0):
+        period[axis] = attrs.window.stride[axis]
+        period[axis] //= gcd(period[axis], attrs.window.dilation[axis])
+    cdef Sum start = start_sum(proof, node, channel), sum
+    cdef Range result = finish_sum(proof, start), total
+    cdef int64_t u0, v0, u, v
+    for u0 in range(min(period[0], rows) if depth else 0):
+        for v0 in range(min(period[1], columns)):
+            sum, u = start, u0
+            while u < rows:
+                v = v0
+                while v < columns:
+                    sum = add_products(proof, sum, &f, first, depth,
+                                       ((channel * rows + u) * columns + v) * depth, 1)
+                    v += period[1]
+                u += period[0]
+            total = finish_sum(proof, sum)
+            result = hull(result, total) if u0 or v0 else total
+    return result
+
+
+cdef Range bound_matmul(Proof *proof, const Node *node, int64_t channel) noexcept nogil:
+    if channel < 0:
+        return bound_each(proof, node, bound_matmul)
+    cdef const MatmulAttrs *attrs = <const MatmulAttrs *>node.attrs
+    cdef Factors f
+    f.x, f.w = operand(proof.graph, node, 0), operand(proof.graph, node, 1)
+    f.x_zero, f.w_zero, f.optional = attrs.a_zero, attrs.b_zero, False
+    f.computed_w = channel_range(f.w, -1 if f.w.op == OP_CONSTANT else channel)
+    cdef int64_t depth = last_extent(f.x), width = last_extent(f.w), batch
+    cdef Sum start = start_sum(proof, node, channel)
+    cdef Range result = finish_sum(proof, add_products(proof, start, &f, 0, depth, channel, width))
+    for batch in range(1, f.w.count // (depth * width) if depth and f.w.op == OP_CONSTANT else 0):
+        result = hull(result, finish_sum(proof, add_products(
+            proof, start, &f, 0, depth, batch * depth * width + channel, width
+        )))
+    return result
+
+# ---- The interpreter ----
+
+
+cdef int64_t bias_of(const Graph *g, const Node *node, void **data, int64_t channel) noexcept nogil:
+    if node.operand_count < 3:
+        return 0
+    return load(data[node.operands[2]], operand(g, node, 2).dtype, channel)
+
+
+cdef inline int64_t source_of(
+    const Node *node, int axis, int64_t place, int64_t tap, int64_t extent
+) noexcept nogil:
+    """The row or column of x that `tap` brings to output `place`, or -1 (CONV-2, CONVT-1)."""
+    cdef const ConvAttrs *attrs = <const ConvAttrs *>node.attrs
+    cdef int64_t position
+    if node.op == OP_CONV:
+        position = tap_position(&attrs.window, axis, place, tap)
+    else:
+        position = place - tap_position(&attrs.window, axis, 0, tap)
+        if position % attrs.window.stride[axis]:
+            return -1
+        position //= attrs.window.stride[axis]
+    return position if 0 <= position < extent else -1
+
+
+cdef void evaluate_conv(const Graph *g, const Node *node, void **data, void *y) noexcept nogil:
+    """CONV-1 and CONVT-1."""
+    cdef const ConvAttrs *attrs = <const ConvAttrs *>node.attrs
+    cdef const Node *x = operand(g, node, 0)
+    cdef const Node *w = operand(g, node, 1)
+    cdef const void *xs = data[node.operands[0]]
+    cdef const void *ws = data[node.operands[1]]
+    cdef int64_t[4] at = [0, 0, 0, 0]  # n, i, j, o
+    cdef int64_t depth = w.shape[3], element, total, first, u, v, c, row, column, pixel, tap
+    for element in range(node.count):
+        total = bias_of(g, node, data, at[3])
+        first = at[3] // (w.shape[0] // attrs.groups) * depth
+        for u in range(w.shape[1] if depth else 0):
+            row = source_of(node, 0, at[1], u, x.shape[1])
+            for v in range(w.shape[2] if row >= 0 else 0):
+                column = source_of(node, 1, at[2], v, x.shape[2])
+                if column < 0:
+                    continue
+                pixel = ((at[0] * x.shape[1] + row) * x.shape[2] + column) * x.shape[3] + first
+                tap = ((at[3] * w.shape[1] + u) * w.shape[2] + v) * depth
+                for c in range(depth):
+                    total += ((load(xs, x.dtype, pixel + c) - attrs.x_zero)
+                              * (load(ws, w.dtype, tap + c) - attrs.w_zero))
+        store(y, node.dtype, element, total)
+        next_index(at, node.shape, 4)
+
+
+cdef void evaluate_matmul(const Graph *g, const Node *node, void **data, void *y) noexcept nogil:
+    """MATMUL-1 and MATMUL-2."""
+    cdef const MatmulAttrs *attrs = <const MatmulAttrs *>node.attrs
+    cdef const Node *a = operand(g, node, 0)
+    cdef const Node *b = operand(g, node, 1)
+    cdef int64_t at[TSR_MAX_RANK]
+    cdef int64_t a_strides[TSR_MAX_RANK]
+    cdef int64_t b_strides[TSR_MAX_RANK]
+    cdef int batches = node.rank - 2
+    cdef int64_t depth = last_extent(a), width = last_extent(b), element, row, column, k, total
+    memset(at, 0, sizeof(at))
+    broadcast_strides(a, node.rank, a_strides)
+    broadcast_strides(b, node.rank, b_strides)
+    for element in range(node.count):
+        row = offset_of(at, a_strides, batches) + at[batches] * depth
+        column = offset_of(at, b_strides, batches) + at[batches + 1]
+        total = bias_of(g, node, data, at[batches + 1])
+        for k in range(depth):
+            total += ((load(data[node.operands[0]], a.dtype, row + k) - attrs.a_zero)
+                      * (load(data[node.operands[1]], b.dtype, column + k * width) - attrs.b_zero))
+        store(y, node.dtype, element, total)
+        next_index(at, node.shape, node.rank)

@@ -1,0 +1,186 @@
+from libc.stdint cimport int64_t
+from libc.string cimport memset
+
+from tessera._engine.base.abi cimport (
+    TSR_GRAPH_MALFORMED, TSR_MAX_RANK, TSR_SHAPE_MISMATCH, tsr_error,
+)
+from tessera._engine.base.checked cimport (
+    Range, gcd, hull, only, range_add, range_scale, range_sub, span,
+)
+from tessera._engine.base.elements cimport load, store
+from tessera._engine.base.status cimport fail
+from tessera._engine.ops.graph cimport (
+    FOLD_ARGMAX, FOLD_ARGMIN, FOLD_MAX, FOLD_MIN, FOLD_SUM, Graph, Node, PoolAttrs, ReduceAttrs,
+    broadcast_strides, last_extent, next_index, offset_of, operand,
+)
+from tessera._engine.ops.operators.operator cimport (
+    Proof, expect_between, expect_rank, expect_shape, operand_range,
+)
+from tessera._engine.ops.operators.window cimport is_padded, slide_window, tap_position, taps_inside
+
+
+cdef struct Fold:
+    int64_t value, index, count
+
+
+cdef inline void fold_in(Fold *fold, int64_t kind, int64_t value) noexcept nogil:
+    if kind == FOLD_SUM:
+        fold.value += value
+    elif fold.count == 0 or (
+        value > fold.value if kind == FOLD_MAX or kind == FOLD_ARGMAX else value < fold.value
+    ):
+        fold.value, fold.index = value, fold.count
+    fold.count += 1
+
+# ---- Pooling ----
+
+
+cdef bint window_is_empty(
+    const PoolAttrs *attrs, int axis, int64_t place, int64_t extent
+) noexcept nogil:
+    cdef Range taps = taps_inside(&attrs.window, axis, place, attrs.size[axis], extent)
+    return taps.low > taps.high
+
+
+cdef bint has_empty_window(
+    const PoolAttrs *attrs, int axis, int64_t places, int64_t extent
+) noexcept nogil:
+    """Between the first and last, a window misses only by stepping over x, and that repeats."""
+    cdef int64_t dilation = attrs.window.dilation[axis], place
+    cdef int64_t period = dilation // gcd(dilation, attrs.window.stride[axis])
+    for place in range(min(places, period) if dilation > extent else 1):
+        if window_is_empty(attrs, axis, place, extent):
+            return True
+    return window_is_empty(attrs, axis, places - 1, extent)
+
+
+cdef int check_pool(const Graph *g, const Node *node, tsr_error *error) noexcept nogil:
+    cdef const PoolAttrs *attrs = <const PoolAttrs *>node.attrs
+    cdef const Node *x = operand(g, node, 0)
+    cdef int64_t[4] shape = [x.shape[0], x.shape[1], x.shape[2], x.shape[3]]
+    cdef int axis, status = (
+        expect_rank(x, 4, "an input", error)
+        or expect_between(attrs.kind, FOLD_SUM, FOLD_MAX, "kind", error)
+        or slide_window(&attrs.window, attrs.size, False, &shape[1], error)
+        or expect_shape(node, shape, 4, error)
+    )
+    if status or attrs.kind == FOLD_SUM:
+        return status
+    for axis in range(2):
+        if has_empty_window(attrs, axis, shape[1 + axis], x.shape[1 + axis]):
+            return fail(error, TSR_GRAPH_MALFORMED, "has a window of padding alone, so no maximum")
+    return expect_between(attrs.x_zero, 0, 0, "x_zero", error)
+
+
+cdef Range bound_pool(Proof *proof, const Node *node, int64_t channel) noexcept nogil:
+    cdef const PoolAttrs *attrs = <const PoolAttrs *>node.attrs
+    cdef const Node *x = operand(proof.graph, node, 0)
+    cdef Range term = operand_range(proof, node, 0, channel)
+    if attrs.kind == FOLD_MAX:
+        return term
+    term = range_sub(term, only(attrs.x_zero), &proof.overflow)
+    if is_padded(&attrs.window):
+        term = hull(term, only(0))
+    cdef int64_t terms = min(attrs.size[0], x.shape[1]) * min(attrs.size[1], x.shape[2])
+    return range_scale(term, terms, &proof.overflow)
+
+
+cdef void evaluate_pool(const Graph *g, const Node *node, void **data, void *y) noexcept nogil:
+    """POOL-1 and POOL-2."""
+    cdef const PoolAttrs *attrs = <const PoolAttrs *>node.attrs
+    cdef const Node *x = operand(g, node, 0)
+    cdef int64_t[4] at = [0, 0, 0, 0]
+    cdef int64_t element, u, v, row, pixel
+    cdef Range rows, columns
+    cdef Fold fold
+    for element in range(node.count):
+        fold = Fold(0, 0, 0)
+        rows = taps_inside(&attrs.window, 0, at[1], attrs.size[0], x.shape[1])
+        columns = taps_inside(&attrs.window, 1, at[2], attrs.size[1], x.shape[2])
+        for u in range(rows.low, rows.high + 1):
+            row = at[0] * x.shape[1] + tap_position(&attrs.window, 0, at[1], u)
+            for v in range(columns.low, columns.high + 1):
+                pixel = row * x.shape[2] + tap_position(&attrs.window, 1, at[2], v)
+                fold_in(&fold, attrs.kind, load(
+                    data[node.operands[0]], x.dtype, pixel * x.shape[3] + at[3]
+                ) - attrs.x_zero)
+        store(y, node.dtype, element, fold.value)
+        next_index(at, node.shape, 4)
+
+# ---- Reductions ----
+
+
+cdef int64_t folded_shape(const Node *x, int64_t axes, int64_t *shape) noexcept nogil:
+    """The shape of what one output folds, and its count."""
+    cdef int64_t count = 1
+    cdef int axis
+    for axis in range(x.rank):
+        shape[axis] = x.shape[axis] if axes >> axis & 1 else 1
+        count *= shape[axis]
+    return count
+
+
+cdef int check_reduce(const Graph *g, const Node *node, tsr_error *error) noexcept nogil:
+    cdef const ReduceAttrs *attrs = <const ReduceAttrs *>node.attrs
+    cdef const Node *x = operand(g, node, 0)
+    cdef int64_t shape[TSR_MAX_RANK]
+    cdef int axis, status = (
+        expect_between(attrs.kind, FOLD_SUM, FOLD_ARGMIN, "kind", error)
+        or expect_between(attrs.axes, 0, (1 << x.rank) - 1, "the axes mask", error)
+    )
+    if status:
+        return status
+    if attrs.kind >= FOLD_ARGMAX and (attrs.axes == 0 or attrs.axes & (attrs.axes - 1)):
+        return fail(error, TSR_GRAPH_MALFORMED, "must fold exactly one axis to find an index")
+    if folded_shape(x, attrs.axes, shape) == 0 and attrs.kind != FOLD_SUM:
+        return fail(error, TSR_SHAPE_MISMATCH, "folds an empty axis, which has no extreme")
+    for axis in range(x.rank):
+        shape[axis] = 1 if attrs.axes >> axis & 1 else x.shape[axis]
+    return expect_shape(node, shape, x.rank, error)
+
+
+cdef Range bound_reduce(Proof *proof, const Node *node, int64_t channel) noexcept nogil:
+    cdef const ReduceAttrs *attrs = <const ReduceAttrs *>node.attrs
+    cdef const Node *x = operand(proof.graph, node, 0)
+    cdef int64_t shape[TSR_MAX_RANK]
+    cdef int64_t terms = folded_shape(x, attrs.axes, shape), c
+    cdef bint across = x.rank and shape[x.rank - 1] > 1
+    cdef Range term = operand_range(proof, node, 0, -1 if across else channel)
+    if attrs.kind >= FOLD_ARGMAX:
+        return span(0, terms - 1)
+    if attrs.kind == FOLD_MAX or attrs.kind == FOLD_MIN:
+        return term
+    if not across or x.channels <= 1:
+        proof.partial = hull(proof.partial, range_scale(term, terms, &proof.overflow))
+        return range_scale(term, terms, &proof.overflow)
+    cdef Range total = only(0)
+    for c in range(x.channels):
+        term = range_scale(operand_range(proof, node, 0, c), terms // last_extent(x),
+                           &proof.overflow)
+        total = range_add(total, term, &proof.overflow)
+        proof.partial = range_add(proof.partial, hull(term, only(0)), &proof.overflow)
+    return total
+
+
+cdef void evaluate_reduce(const Graph *g, const Node *node, void **data, void *y) noexcept nogil:
+    """REDUCE-1 and REDUCE-2."""
+    cdef const ReduceAttrs *attrs = <const ReduceAttrs *>node.attrs
+    cdef const Node *x = operand(g, node, 0)
+    cdef int64_t at[TSR_MAX_RANK]
+    cdef int64_t inner[TSR_MAX_RANK]
+    cdef int64_t shape[TSR_MAX_RANK]
+    cdef int64_t strides[TSR_MAX_RANK]
+    cdef int64_t terms = folded_shape(x, attrs.axes, shape), element, first
+    cdef Fold fold
+    memset(at, 0, sizeof(at))
+    memset(inner, 0, sizeof(inner))
+    broadcast_strides(x, x.rank, strides)
+    for element in range(node.count):
+        fold, first = Fold(0, 0, 0), offset_of(at, strides, x.rank)
+        while fold.count < terms:
+            fold_in(&fold, attrs.kind, load(
+                data[node.operands[0]], x.dtype, first + offset_of(inner, strides, x.rank)
+            ))
+            next_index(inner, shape, x.rank)
+        store(y, node.dtype, element, fold.index if attrs.kind >= FOLD_ARGMAX else fold.value)
+        next_index(at, node.shape, node.rank)

@@ -1,0 +1,236 @@
+from libc.stdint cimport INT32_MAX, int64_t
+from libc.string cimport memcpy, memset
+
+from tessera._engine.base.abi cimport (
+    TSR_GRAPH_MALFORMED, TSR_MAX_CHANNELS, TSR_MAX_RANK, TSR_OK, TSR_SHAPE_MISMATCH, tsr_error,
+)
+from tessera._engine.base.checked cimport Range, gcd, hull, only, span, within
+from tessera._engine.base.elements cimport convert_elements, load, store
+from tessera._engine.base.status cimport fail, shape_text
+from tessera._engine.ops.graph cimport (
+    OP_CONCAT, OP_PAD, OP_SLICE, OP_TRANSPOSE, Graph, Node, broadcast_strides, last_extent,
+    next_index, offset_of, operand,
+)
+from tessera._engine.ops.operators.operator cimport (
+    Proof, admit, expect_between, expect_rank, expect_shape, operand_range,
+)
+
+# ---- Validation ----
+
+
+cdef int check_reshape(const Graph *g, const Node *node, tsr_error *error) noexcept nogil:
+    cdef const Node *x = operand(g, node, 0)
+    if x.count != node.count:
+        return fail(error, TSR_SHAPE_MISMATCH, "cannot make %s of %s",
+                    shape_text(node.shape, node.rank).text, shape_text(x.shape, x.rank).text)
+    return TSR_OK
+
+
+cdef int check_transpose(const Graph *g, const Node *node, tsr_error *error) noexcept nogil:
+    cdef const Node *x = operand(g, node, 0)
+    cdef int64_t shape[TSR_MAX_RANK]
+    cdef int axis, seen = 0
+    for axis in range(node.rank):
+        if not 0 <= node.attrs[axis] < node.rank or seen >> node.attrs[axis] & 1:
+            return fail(error, TSR_GRAPH_MALFORMED, "has axes %s, which are no permutation",
+                        shape_text(node.attrs, node.rank).text)
+        seen |= 1 << node.attrs[axis]
+        shape[axis] = x.shape[node.attrs[axis]]
+    return expect_rank(x, node.rank, "an input", error) or expect_shape(
+        node, shape, node.rank, error
+    )
+
+
+cdef int check_slice(const Graph *g, const Node *node, tsr_error *error) noexcept nogil:
+    cdef const Node *x = operand(g, node, 0)
+    cdef int64_t start, step, last
+    cdef int axis, status = expect_rank(x, node.rank, "an input", error)
+    for axis in range(node.rank):
+        start, step = node.attrs[2 * axis], node.attrs[2 * axis + 1]
+        status = (status or expect_between(start, -INT32_MAX, INT32_MAX, "start", error)
+                  or expect_between(step, -INT32_MAX, INT32_MAX, "step", error))
+        if status:
+            break
+        last = start + (node.shape[axis] - 1) * step
+        if node.count and not within(hull(only(start), only(last)), span(0, x.shape[axis] - 1)):
+            return fail(error, TSR_SHAPE_MISMATCH, "reads from %ld to %ld on axis %d, whose extent "
+                        "is %ld", start, last, axis, x.shape[axis])
+    return status
+
+
+cdef int check_pad(const Graph *g, const Node *node, tsr_error *error) noexcept nogil:
+    cdef const Node *x = operand(g, node, 0)
+    cdef int axis, status = expect_rank(x, node.rank, "an input", error)
+    for axis in range(node.rank):
+        status = status or expect_between(
+            node.attrs[1 + axis], 0, node.shape[axis] - x.shape[axis], "padding", error
+        )
+    return status
+
+
+cdef int check_concat(const Graph *g, const Node *node, tsr_error *error) noexcept nogil:
+    cdef int64_t shape[TSR_MAX_RANK]
+    cdef int64_t axis = node.attrs[0], joined = 0
+    cdef int i, status = expect_between(axis, 0, node.rank - 1, "axis", error)
+    if status:
+        return status
+    for i in range(node.operand_count):
+        joined += operand(g, node, i).shape[axis]
+    for i in range(node.operand_count):
+        memcpy(shape, operand(g, node, i).shape, sizeof(shape))
+        shape[axis] = joined
+        status = status or expect_shape(node, shape, operand(g, node, i).rank, error)
+    return status
+
+
+cdef int check_gather(const Graph *g, const Node *node, tsr_error *error) noexcept nogil:
+    cdef const Node *x = operand(g, node, 0)
+    cdef const Node *indices = operand(g, node, 1)
+    cdef int64_t shape[2 * TSR_MAX_RANK]
+    cdef int64_t axis = node.attrs[0]
+    cdef int status = expect_between(axis, 0, x.rank - 1, "axis", error)
+    if status:
+        return status
+    memcpy(shape, x.shape, axis * sizeof(int64_t))
+    memcpy(&shape[axis], indices.shape, indices.rank * sizeof(int64_t))
+    memcpy(&shape[axis + indices.rank], &x.shape[axis + 1], (x.rank - axis - 1) * sizeof(int64_t))
+    return expect_shape(node, shape, x.rank - 1 + indices.rank, error)
+
+# ---- The certificate ----
+
+
+cdef Range bound_reshape(Proof *proof, const Node *node, int64_t channel) noexcept nogil:
+    """An element keeps its channel modulo the common divisor of the two last extents."""
+    cdef int64_t before = last_extent(operand(proof.graph, node, 0)), k
+    cdef int64_t period = gcd(before, last_extent(node))
+    if channel < 0 or before > TSR_MAX_CHANNELS:
+        return operand_range(proof, node, 0, -1)
+    if channel >= period:
+        return node.ranges[channel - period]
+    cdef Range result = operand_range(proof, node, 0, channel)
+    for k in range(1, before // period):
+        result = hull(result, operand_range(proof, node, 0, channel + k * period))
+    return result
+
+
+cdef Range bound_transpose(Proof *proof, const Node *node, int64_t channel) noexcept nogil:
+    cdef bint stays = node.rank and node.attrs[node.rank - 1] == node.rank - 1
+    return operand_range(proof, node, 0, channel if stays else -1)
+
+
+cdef Range bound_slice(Proof *proof, const Node *node, int64_t channel) noexcept nogil:
+    if channel >= 0 and node.rank:
+        channel = node.attrs[2 * node.rank - 2] + channel * node.attrs[2 * node.rank - 1]
+    return operand_range(proof, node, 0, channel)
+
+
+cdef Range bound_pad(Proof *proof, const Node *node, int64_t channel) noexcept nogil:
+    cdef const Node *x = operand(proof.graph, node, 0)
+    cdef Range value = only(node.attrs[0])
+    if x.count == 0:
+        return value
+    if channel < 0 or node.rank == 0:
+        return x.range if x.count == node.count else hull(x.range, value)
+    channel -= node.attrs[node.rank]
+    if not 0 <= channel < last_extent(x):
+        return value
+    cdef Range kept = operand_range(proof, node, 0, channel)
+    cdef bint same_rows = x.count // last_extent(x) == node.count // last_extent(node)
+    return kept if same_rows else hull(kept, value)
+
+
+cdef Range bound_concat(Proof *proof, const Node *node, int64_t channel) noexcept nogil:
+    cdef bint by_channel = channel >= 0 and node.attrs[0] == node.rank - 1, found = False
+    cdef Range result = only(0), part
+    cdef const Node *x
+    cdef int i
+    for i in range(node.operand_count):
+        x = operand(proof.graph, node, i)
+        proof.work += 1
+        if by_channel and channel >= last_extent(x):
+            channel -= last_extent(x)
+        elif x.count:
+            part = operand_range(proof, node, i, channel)
+            result, found = hull(result, part) if found else part, True
+            if by_channel:
+                break
+    return result
+
+
+cdef Range bound_gather(Proof *proof, const Node *node, int64_t channel) noexcept nogil:
+    cdef const Node *x = operand(proof.graph, node, 0)
+    admit(proof, node, 1, span(0, x.shape[node.attrs[0]] - 1), "indices")
+    return operand_range(proof, node, 0, channel if node.attrs[0] < x.rank - 1 else -1)
+
+# ---- The interpreter ----
+
+
+cdef Move move_of(const Graph *g, const Node *node, int index, int64_t *placed) noexcept nogil:
+    cdef const Node *x = operand(g, node, index)
+    cdef int64_t strides[TSR_MAX_RANK]
+    cdef Move move
+    cdef int axis
+    move.rank, move.source, move.target = node.rank, 0, 0
+    broadcast_strides(x, x.rank, strides)
+    broadcast_strides(node, node.rank, move.target_strides)
+    for axis in range(node.rank):
+        move.shape[axis], move.source_strides[axis] = x.shape[axis], strides[axis]
+        if node.op == OP_TRANSPOSE:  # MOVE-2
+            move.shape[axis] = node.shape[axis]
+            move.source_strides[axis] = strides[node.attrs[axis]]
+        elif node.op == OP_SLICE:  # MOVE-3
+            move.shape[axis] = node.shape[axis]
+            move.source += node.attrs[2 * axis] * strides[axis]
+            move.source_strides[axis] *= node.attrs[2 * axis + 1]
+        elif node.op == OP_PAD:  # MOVE-4
+            move.target += node.attrs[1 + axis] * move.target_strides[axis]
+        elif node.op == OP_CONCAT and axis == node.attrs[0]:  # MOVE-5
+            move.target = placed[0] * move.target_strides[axis]
+            placed[0] += x.shape[axis]
+    return move
+
+
+cdef void carry(
+    const Move *move, void *y, int y_dtype, const void *x, int x_dtype
+) noexcept nogil:
+    cdef int64_t at[TSR_MAX_RANK]
+    memset(at, 0, sizeof(at))
+    while True:
+        store(y, y_dtype, move.target + offset_of(at, move.target_strides, move.rank),
+              load(x, x_dtype, move.source + offset_of(at, move.source_strides, move.rank)))
+        if not next_index(at, move.shape, move.rank):
+            return
+
+
+cdef void evaluate_moves(const Graph *g, const Node *node, void **data, void *y) noexcept nogil:
+    cdef int64_t placed = 0, element
+    cdef Move move
+    cdef int i
+    for element in range(node.count if node.op == OP_PAD else 0):
+        store(y, node.dtype, element, node.attrs[0])
+    for i in range(node.operand_count):
+        move = move_of(g, node, i, &placed)
+        if operand(g, node, i).count:
+            carry(&move, y, node.dtype, data[node.operands[i]], operand(g, node, i).dtype)
+
+
+cdef void evaluate_reshape(const Graph *g, const Node *node, void **data, void *y) noexcept nogil:
+    """MOVE-1."""
+    convert_elements(y, node.dtype, data[node.operands[0]], operand(g, node, 0).dtype, node.count)
+
+
+cdef void evaluate_gather(const Graph *g, const Node *node, void **data, void *y) noexcept nogil:
+    """MOVE-6."""
+    cdef const Node *x = operand(g, node, 0)
+    cdef const Node *indices = operand(g, node, 1)
+    cdef int64_t inner = 1, element, outer, row
+    cdef int axis
+    for axis in range(node.attrs[0] + 1, x.rank):
+        inner *= x.shape[axis]
+    for element in range(node.count):
+        outer = element // inner // indices.count
+        row = load(data[node.operands[1]], indices.dtype, element // inner % indices.count)
+        store(y, node.dtype, element, load(
+            data[node.operands[0]], x.dtype,
+            (outer * x.shape[node.attrs[0]] + row) * inner + element % inner,
+        ))

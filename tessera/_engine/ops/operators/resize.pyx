@@ -1,0 +1,73 @@
+from libc.stdint cimport INT32_MAX, int64_t
+
+from tessera._engine.base.abi cimport tsr_error
+from tessera._engine.base.checked cimport Range, clamp, floor_div, only, range_scale, range_sub
+from tessera._engine.base.elements cimport load, store
+from tessera._engine.ops.graph cimport (
+    RESIZE_BILINEAR, RESIZE_NEAREST, Graph, Node, ResizeAttrs, ResizeAxis, next_index, operand,
+)
+from tessera._engine.ops.operators.operator cimport (
+    Proof, expect_between, expect_rank, expect_shape, operand_range,
+)
+
+
+cdef int check_resize(const Graph *g, const Node *node, tsr_error *error) noexcept nogil:
+    cdef const ResizeAttrs *attrs = <const ResizeAttrs *>node.attrs
+    cdef const Node *x = operand(g, node, 0)
+    cdef int64_t[4] shape = [x.shape[0], node.shape[1], node.shape[2], x.shape[3]]
+    cdef int axis, status = (
+        expect_rank(x, 4, "an input", error)
+        or expect_between(attrs.mode, RESIZE_NEAREST, RESIZE_BILINEAR, "mode", error)
+    )
+    for axis in range(2):
+        status = (
+            status
+            or expect_between(x.shape[1 + axis], 1, INT32_MAX, "an input side of", error)
+            or expect_between(attrs.axis[axis].unit, 1, INT32_MAX, "unit", error)
+            or expect_between(attrs.axis[axis].step, 0, INT32_MAX, "step", error)
+            or expect_between(attrs.axis[axis].offset, -INT32_MAX, INT32_MAX, "offset", error)
+        )
+    return status or expect_shape(node, shape, 4, error)
+
+
+cdef Range bound_resize(Proof *proof, const Node *node, int64_t channel) noexcept nogil:
+    cdef const ResizeAttrs *attrs = <const ResizeAttrs *>node.attrs
+    cdef Range x = operand_range(proof, node, 0, channel)
+    cdef int64_t gain = attrs.axis[0].unit * attrs.axis[1].unit
+    return range_scale(range_sub(x, only(attrs.x_zero), &proof.overflow),
+                       gain if attrs.mode == RESIZE_BILINEAR else 1, &proof.overflow)
+
+
+cdef Sample resize_sample(
+    const ResizeAttrs *attrs, int axis, int64_t position, int64_t extent
+) noexcept nogil:
+    """RESIZE-1, with the weights of RESIZE-2 or RESIZE-3."""
+    cdef ResizeAxis grid = attrs.axis[axis]
+    cdef int64_t place = position * grid.step + grid.offset
+    cdef int64_t index = floor_div(place, grid.unit), fraction = place - index * grid.unit
+    cdef Sample sample
+    sample.index[0], sample.index[1] = clamp(index, 0, extent - 1), clamp(index + 1, 0, extent - 1)
+    sample.weight[0], sample.weight[1] = 1, 0
+    if attrs.mode == RESIZE_BILINEAR:
+        sample.weight[0], sample.weight[1] = grid.unit - fraction, fraction
+    return sample
+
+
+cdef void evaluate_resize(const Graph *g, const Node *node, void **data, void *y) noexcept nogil:
+    cdef const ResizeAttrs *attrs = <const ResizeAttrs *>node.attrs
+    cdef const Node *x = operand(g, node, 0)
+    cdef int64_t[4] at = [0, 0, 0, 0]
+    cdef int64_t element, total, pixel, value
+    cdef Sample row, column
+    cdef int u, v
+    for element in range(node.count):
+        row = resize_sample(attrs, 0, at[1], x.shape[1])
+        column = resize_sample(attrs, 1, at[2], x.shape[2])
+        total = 0
+        for u in range(2):
+            for v in range(2):
+                pixel = (at[0] * x.shape[1] + row.index[u]) * x.shape[2] + column.index[v]
+                value = load(data[node.operands[0]], x.dtype, pixel * x.shape[3] + at[3])
+                total += row.weight[u] * column.weight[v] * (value - attrs.x_zero)
+        store(y, node.dtype, element, total)
+        next_index(at, node.shape, 4)

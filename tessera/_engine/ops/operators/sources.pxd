@@ -1,0 +1,13 @@
+# Inputs and state.
+from libc.stdint cimport int64_t
+
+from tessera._engine.base.abi cimport tsr_error
+from tessera._engine.base.checked cimport Range
+from tessera._engine.ops.graph cimport Graph, Node
+from tessera._engine.ops.operators.operator cimport Proof
+
+
+cdef extern int check_declared(const Graph *g, const Node *node, tsr_error *error) noexcept nogil
+cdef extern int check_state(const Graph *g, const Node *node, tsr_error *error) noexcept nogil
+
+cdef extern Range bound_declared(Proof *proof, const Node *node, int64_t channel) noexcept nogil

@@ -1,0 +1,10 @@
+from tessera._engine.base.abi cimport tsr_error
+from tessera._engine.base.arena cimport Arena
+from tessera._engine.ops.graph cimport Graph
+from tessera._engine.ops.plan.steps cimport Plan
+
+
+# Plans a certified graph. Under ISA_REFERENCE the interpreter computes and stores every node.
+cdef extern int make_plan(
+    Plan *plan, const Graph *graph, int isa, Arena *arena, tsr_error *error
+) noexcept nogil

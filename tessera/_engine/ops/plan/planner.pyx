@@ -1,0 +1,109 @@
+from libc.stdint cimport INT32_MAX, int32_t, int64_t
+
+from tessera._engine.base.abi cimport TSR_OK, tsr_error
+from tessera._engine.base.arena cimport Arena, arena_open, arena_release, arena_take, out_of_memory
+from tessera._engine.base.host cimport ISA_REFERENCE
+from tessera._engine.ops.dense.rules cimport plan_dense
+from tessera._engine.ops.graph cimport OP_RESHAPE, OP_STATE, Graph, Node, StateAttrs, is_source
+from tessera._engine.ops.operators.operator cimport operator_of
+from tessera._engine.ops.plan.memory cimport place_tensors
+from tessera._engine.ops.plan.steps cimport (
+    Frame, Plan, Planner, Rule, Slot, add_step, add_view, new_step, node_at,
+)
+
+
+cdef void interpret(const void *context, const Frame *frame) noexcept nogil:
+    cdef const Node *node = <const Node *>context
+    if node.count:
+        operator_of(node.op).evaluate(
+            frame.graph, node, frame.data, frame.data[node - frame.graph.nodes]
+        )
+
+
+cdef int plan_reshape(Planner *planner, int index) noexcept nogil:
+    cdef const Node *node = node_at(planner, index)
+    if node.op == OP_RESHAPE and node_at(planner, node.operands[0]).dtype == node.dtype:
+        add_view(planner, index)
+    return TSR_OK
+
+
+cdef int apply(Planner *planner, Rule rule) noexcept nogil:
+    cdef int index, status = TSR_OK
+    for index in range(planner.graph.node_count):
+        if is_open(planner, index) and node_at(planner, index).count:
+            status = status or rule(planner, index)
+    return status
+
+
+cdef int apply_rules(Planner *planner) noexcept nogil:
+    """The table of rules. Each takes what the earlier ones leave."""
+    return apply(planner, plan_dense) or apply(planner, plan_reshape)
+
+
+cdef bint is_open(const Planner *planner, int index) noexcept nogil:
+    cdef const Slot *slot = &planner.slots[index]
+    return slot.needed and slot.owner < 0 and not is_source(node_at(planner, index))
+
+
+cdef void need(Planner *planner, int64_t index, int reader) noexcept nogil:
+    cdef Slot *slot = &planner.slots[index]
+    slot.needed = True
+    slot.readers += slot.readers < INT32_MAX
+    slot.reader = max(slot.reader, reader)
+
+
+cdef void find_needed(Planner *planner) noexcept nogil:
+    cdef const Graph *graph = planner.graph
+    cdef const Node *node
+    cdef Slot *slot
+    cdef int index, source
+    for index in range(graph.node_count):
+        slot = &planner.slots[index]
+        slot.owner, slot.home, slot.reader, slot.offset = -1, index, -1, -1
+        slot.needed = planner.isa == ISA_REFERENCE
+    for index in range(graph.output_count):
+        need(planner, graph.outputs[index].node, -1)
+    for index in range(graph.node_count):
+        if graph.nodes[index].op == OP_STATE:
+            need(planner, (<const StateAttrs *>graph.nodes[index].attrs).next, -1)
+    for index in range(graph.node_count - 1, -1, -1):
+        node = &graph.nodes[index]
+        for source in node.operands[:node.operand_count if planner.slots[index].needed else 0]:
+            need(planner, source, index)
+
+
+cdef void list_steps(Planner *planner, Plan *plan) noexcept nogil:
+    """Gives the interpreter what is left, and follows each view to the tensor that holds it."""
+    cdef Slot *slot
+    cdef int index
+    for index in range(planner.graph.node_count):
+        slot = &planner.slots[index]
+        slot.home = planner.slots[slot.home].home
+        if is_open(planner, index):
+            add_step(planner, new_step(interpret, node_at(planner, index), "reference"), &index, 1)
+        else:
+            slot.declined = NULL
+        if slot.step.run:
+            plan.order[plan.step_count] = index
+            plan.step_count += 1
+            plan.shared_bytes = max(plan.shared_bytes, slot.step.shared_bytes)
+            plan.scratch_bytes = max(plan.scratch_bytes, slot.step.scratch_bytes)
+
+
+cdef int make_plan(
+    Plan *plan, const Graph *graph, int isa, Arena *arena, tsr_error *error
+) noexcept nogil:
+    cdef Arena temporary
+    plan.slots = <Slot *>arena_take(arena, graph.node_count, sizeof(Slot))
+    plan.order = <int32_t *>arena_take(arena, graph.node_count, sizeof(int32_t))
+    if not (plan.slots and plan.order):
+        return out_of_memory(error)
+    arena_open(&temporary, &arena.allocator, NULL)
+    cdef Planner planner = Planner(graph, plan.slots, isa, arena, &temporary, error)
+    find_needed(&planner)
+    cdef int status = TSR_OK if isa == ISA_REFERENCE else apply_rules(&planner)
+    if not status:
+        list_steps(&planner, plan)
+        status = place_tensors(&planner, plan)
+    arena_release(&temporary)
+    return status

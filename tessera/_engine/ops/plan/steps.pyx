@@ -1,0 +1,26 @@
+from tessera._engine.base.abi cimport TSR_OK
+
+
+cdef void add_step(Planner *planner, Step step, const int *nodes, int count) noexcept nogil:
+    cdef int node, result = nodes[count - 1]
+    for node in nodes[:count]:
+        planner.slots[node].owner = result
+    planner.slots[result].step = step
+
+
+cdef void add_view(Planner *planner, int node) noexcept nogil:
+    cdef Slot *slot = &planner.slots[node]
+    slot.owner, slot.step = node, new_step(NULL, NULL, "view")
+    slot.home = node_at(planner, node).operands[0]
+
+
+cdef int decline(Planner *planner, int node, const char *reason) noexcept nogil:
+    planner.slots[node].declined = reason
+    return TSR_OK
+
+
+cdef int sole_reader(const Planner *planner, int node) noexcept nogil:
+    cdef const Slot *slot = &planner.slots[node]
+    if slot.readers != 1 or slot.reader < 0 or planner.slots[slot.reader].owner >= 0:
+        return -1
+    return slot.reader

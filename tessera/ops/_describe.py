@@ -1,0 +1,147 @@
+"""What a loaded model says of itself: its ports, its nodes and its certificate."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from tessera._native import ffi, lib, text
+from tessera.ops._opset import EDGES, Array
+
+
+def _dtype(code: int) -> np.dtype[Any]:
+    return np.dtype(text(lib.tsr_dtype_name(code)))
+
+
+@dataclass(frozen=True)
+class Port:
+    """An input or an output.
+
+    A real value is `scale * (q - zero_point)`; `scale` is None for plain integers. With an `edge`,
+    `dtype` is float32, and `range` describes the integers behind it.
+    """
+
+    name: str
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    range: tuple[int, int]
+    scale: float | None
+    zero_point: int
+    edge: str | None
+    node: int = field(repr=False)  # its index in Model.nodes
+
+
+def port_of(info: Any) -> Port:
+    shape, bounds = tuple(info.shape[0 : info.rank]), (info.low, info.high)
+    quantisation = info.scale or None, info.zero_point, EDGES[info.edge]
+    return Port(text(info.name), shape, _dtype(info.dtype), bounds, *quantisation, info.node)
+
+
+@dataclass(frozen=True)
+class Node:
+    """A node of a loaded graph: what it computes, what is proved of it, and what runs it."""
+
+    index: int
+    name: str
+    named: bool  # the name is the author's or the source model's
+    op: str
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    operands: tuple[int, ...]
+    attributes: tuple[int, ...]  # in the order of docs/operators.md
+    range: tuple[int, int]
+    partial_range: tuple[int, int]  # with partial sums in any order
+    multiply_adds: int
+    kernel: str  # "" for inputs, constants and state
+    declined: str  # why a fast kernel left it to the interpreter
+    computed_with: int  # the node at which its kernel runs: itself, unless it is fused
+    _model: Any = field(repr=False, compare=False)
+
+    @property
+    def bits(self) -> int:
+        """The width of the signed integer that holds its values and partial sums."""
+        low, high = self.partial_range
+        return max(high, ~low).bit_length() + 1
+
+    @property
+    def value(self) -> Array | None:
+        """A copy of a constant's elements."""
+        info = lib.tsr_model_node(self._model, self.index)
+        return self._array(info.data, info.bytes) if self.op == "constant" else None
+
+    @property
+    def channel_ranges(self) -> Array:
+        """[channels, 2]: the range of each channel of the last axis, or one row for them all."""
+        info = lib.tsr_model_node(self._model, self.index)
+        pairs = info.ranges[0 : 2 * info.channels] if info.channels else self.range
+        return np.array(list(pairs), np.int64).reshape(-1, 2)
+
+    def _array(self, data: Any, size: int) -> Array:
+        return np.frombuffer(ffi.buffer(data, size), self.dtype).reshape(self.shape).copy()
+
+
+def node_of(model: Any, index: int) -> Node:
+    info = lib.tsr_model_node(model, index)
+    return Node(
+        index=index,
+        name=text(info.name),
+        named=bool(info.named),
+        op=text(info.op),
+        shape=tuple(info.shape[0 : info.rank]),
+        dtype=_dtype(info.dtype),
+        operands=tuple(info.operands[0 : info.operand_count]),
+        attributes=tuple(info.attributes[0 : info.attribute_count]),
+        range=(info.low, info.high),
+        partial_range=(info.partial_low, info.partial_high),
+        multiply_adds=info.multiply_adds,
+        kernel=text(info.kernel),
+        declined=text(info.declined),
+        computed_with=info.computed_with,
+        _model=model,
+    )
+
+
+class Certificate:
+    """What loading proved: no value leaves its range, for any input in the declared ranges."""
+
+    def __init__(self, model: Any) -> None:
+        self._model = model
+        info = lib.tsr_model_describe(model)
+        self.profile: str = f"acc{info.profile}"
+        self.workspace: int = info.workspace  # peak bytes of live tensors
+
+    @cached_property
+    def _nodes(self) -> tuple[Node, ...]:
+        count = lib.tsr_model_describe(self._model).node_count
+        return tuple(node_of(self._model, index) for index in range(count))
+
+    @cached_property
+    def ranges(self) -> Mapping[str, tuple[int, int]]:
+        """The least and greatest value of each tensor, by name."""
+        return {node.name: node.range for node in self._nodes}
+
+    @cached_property
+    def widest(self) -> Node:
+        """The node that comes closest to the profile's limit."""
+        return max(self._nodes, key=lambda node: (node.op != "constant", node.bits))
+
+    @property
+    def headroom(self) -> int:
+        """The bits that the widest node leaves unused."""
+        return max(int(self.profile.removeprefix("acc")) - self.widest.bits, 0)
+
+    def __repr__(self) -> str:
+        return f"Certificate({self.profile}, {self.headroom} bits of headroom)"
+
+
+class Explanation(tuple[Node, ...]):
+    """The computed nodes, each with its `kernel`. It prints as one line a node."""
+
+    def __str__(self) -> str:
+        return "\n".join(
+            f"{node.name}: {node.op} -> {node.kernel}"
+            + (f" ({node.declined})" if node.declined else "")
+            for node in self
+        )

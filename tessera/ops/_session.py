@@ -1,0 +1,70 @@
+"""A session: the scratch memory and state of one stream of runs."""
+
+from _thread import allocate_lock
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from tessera._native import address, call, ffi, lib, options
+from tessera.ops._inputs import arrange
+from tessera.ops._opset import Array
+from tessera.ops._runner import Runner
+
+if TYPE_CHECKING:
+    from tessera.ops._model import Model
+
+
+def _buffers(arrays: Sequence[Array], infos: Sequence[Any]) -> Any:
+    described = zip(arrays, infos, strict=True)
+    fields = [(ffi.cast("void *", a.ctypes.data), a.nbytes, info.dtype) for a, info in described]
+    return ffi.new("tsr_buffer[]", fields)
+
+
+class Session:
+    """Runs a model with state of its own. Calls from several threads take turns."""
+
+    def __init__(self, model: "Model", observer: Any = ffi.NULL) -> None:
+        native, created = model._handle, ffi.new("tsr_session **")
+        settings = options("tsr_session_options", threads=model._threads, observer=observer)
+        call(lib.tsr_session_create, native, settings, created)
+        self._handle = ffi.gc(created[0], lib.tsr_session_free)
+        self._inputs, self._outputs, self._model = model.inputs, model.outputs, native
+        self._infos = [lib.tsr_model_input(native, i) for i in range(len(model.inputs))]
+        self._infos += [lib.tsr_model_output(native, i) for i in range(len(model.outputs))]
+        self._lock = allocate_lock()
+        self._runner = Runner(
+            address(lib.tsr_session_run),
+            address(self._handle),
+            (self._handle, native, observer),
+            len(model.inputs),
+            (*model.inputs, *model.outputs),
+            [address(info) for info in self._infos],
+        )
+
+    def run(self, /, *inputs: Any, **named: Any) -> list[Array]:
+        """One step, as `Model.run`. After a refusal the state is as it was."""
+        with self._lock:
+            return self._step(inputs, named)
+
+    def reset(self) -> None:
+        """Returns the state to its initial value."""
+        with self._lock:
+            lib.tsr_session_reset(self._handle)
+
+    def _step(self, inputs: tuple[Any, ...], named: dict[str, Any]) -> list[Array]:
+        outputs = None if named else self._runner.run(inputs)
+        outputs = outputs or self._runner.run(arrange(self._inputs, inputs, named))
+        assert outputs is not None
+        return outputs
+
+    def _profile(self, inputs: Sequence[Array]) -> list[int]:
+        """Runs one step, and gives the nanoseconds of the kernel at each node."""
+        arrays = arrange(self._inputs, inputs, {})
+        outputs = [np.empty(port.shape, port.dtype) for port in self._outputs]
+        buffers, split = _buffers([*arrays, *outputs], self._infos), len(arrays)
+        times = ffi.new("uint64_t[]", lib.tsr_model_describe(self._model).node_count)
+        with self._lock:
+            ports = buffers, split, buffers + split, len(outputs)
+            call(lib.tsr_session_profile, self._handle, *ports, times, len(times))
+        return list(times)
