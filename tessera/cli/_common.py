@@ -1,0 +1,100 @@
+"""What the commands share. A Refusal that escapes a command is printed, with exit status 2."""
+
+import json
+import sys
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+import tessera
+from tessera._report import Report
+
+EXIT_FINDING = 1
+EXIT_REFUSED = 2
+
+Json = Annotated[bool, typer.Option("--json", help="Report as JSON.")]
+ModelFile = Annotated[
+    Path, typer.Argument(metavar="MODEL", help="A .tsr, .tflite, .onnx or .tosa file.")
+]
+Threads = Annotated[int | None, typer.Option(help="Default: the CPUs that this process may use.")]
+Kernels = Annotated[str, typer.Option(help=f"auto, {', '.join(tessera.kernel_sets())}.")]
+Digest = Annotated[str | None, typer.Option(help="Refuse a model whose digest is not this one.")]
+Outputs = Annotated[
+    list[str] | None, typer.Option("--outputs", help="Cut the model at this tensor. Repeatable.")
+]
+Shapes = Annotated[
+    list[str] | None,
+    typer.Option("--shape", metavar="NAME=1,3,8,8", help="Fix an input's symbolic shape."),
+]
+Rounding = Annotated[
+    str | None, typer.Option(help="For TFLite: single, to match a single-rounding build.")
+]
+
+
+def new_app(**settings: Any) -> typer.Typer:
+    return typer.Typer(add_completion=False, pretty_exceptions_enable=False, **settings)
+
+
+def load_model(
+    path: Path,
+    outputs: list[str] | None = None,
+    shapes: list[str] | None = None,
+    rounding: str | None = None,
+    **settings: Any,
+) -> tessera.Model:
+    """`tessera.load`, from the options above."""
+    fixed = {}
+    for given in shapes or ():
+        name, _, extents = given.rpartition("=")
+        try:
+            fixed[name] = [int(extent) for extent in extents.replace("x", ",").split(",")]
+        except ValueError:
+            name = ""
+        if not name:
+            raise tessera.Refusal("invalid_argument", f"--shape {given} is not like x=1,3,224,224")
+    return tessera.load(path, outputs=outputs or None, shapes=fixed, rounding=rounding, **settings)
+
+
+def printable(value: object) -> str:
+    """Text whose control characters, which a file's names may hold, cannot drive the terminal."""
+    return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in str(value))
+
+
+def say(line: object = "") -> None:
+    print(printable(line))
+
+
+def print_json(value: Any) -> None:
+    print(json.dumps(value, indent=2))
+
+
+def print_table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """A column whose title starts with ">" is aligned right. Cells are never read as markup."""
+    table = Table(box=None, pad_edge=False)
+    for title in columns:
+        right = title.startswith(">")
+        table.add_column(title.lstrip(">"), justify="right" if right else "left", overflow="fold")
+    for row in rows:
+        table.add_row(*(Text(printable(cell)) for cell in row))
+    Console(highlight=False, width=None if sys.stdout.isatty() else 1000).print(table)
+
+
+def complain(refusal: tessera.Refusal, as_json: bool = False) -> None:
+    print(f"tessera: {printable(refusal)}", file=sys.stderr)
+    if as_json:
+        print_json({"refusal": {"code": refusal.code, "message": refusal.message}})
+
+
+def conclude(report: Report, as_json: bool) -> None:
+    """Prints a checker's report. Anything short of a proof exits with status 1."""
+    if as_json:
+        print_json(report.to_dict())
+    else:
+        say(report)
+    if report.verdict != "proved":
+        raise typer.Exit(EXIT_FINDING)
