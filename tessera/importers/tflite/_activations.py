@@ -1,0 +1,192 @@
+"""Functions of one quantised tensor. With 8 bits, each is one table."""
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from tessera.importers.tflite import _fixed, _floats, _sigmoid
+from tessera.importers.tflite._floats import f32
+from tessera.importers.tflite._step import (
+    BYTES,
+    NUMBERS,
+    QUANTIZED,
+    Step,
+    dequantized_levels,
+    levels,
+    quantize,
+    rule,
+    saturate,
+)
+from tessera.ops._graph import Graph
+from tessera.ops._nodes import Tensor
+from tessera.ops._opset import Array, dtype_range
+
+RELU_BOUNDS = {
+    "RELU": (0.0, None),
+    "RELU6": (0.0, 6.0),
+    "RELU_N1_TO_1": (-1.0, 1.0),
+    "RELU_0_TO_1": (0.0, 1.0),
+}
+
+
+def _ratio(op: Step, precision: Any, factor: float = 1.0) -> Any:
+    return precision(op.slot().scale) * precision(factor) / precision(op.out.scale)
+
+
+@rule(*RELU_BOUNDS, types=NUMBERS)
+def relu(op: Step) -> Tensor:
+    bounds = op.bounds_of(*RELU_BOUNDS[op.kind])
+    if not op.out.quantized:
+        return op.g.clamp(op.x(), *bounds, dtype=op.out.dtype)
+    real, zero = _ratio(op, f32), op.slot().zero
+    return op.each(lambda op, x: op.scale(x, real, x_zero=zero, **op.onto_output(bounds)))
+
+
+@rule("ABS", types=NUMBERS)
+def absolute(op: Step) -> Tensor:
+    if not op.out.quantized:
+        return op.g.abs(op.x())
+    real, zero = _ratio(op, f32), op.slot().zero
+    return op.each(lambda op, x: op.scale(op.g.abs(op.g.sub(x, zero)), real, **op.onto_output()))
+
+
+@rule("LEAKY_RELU", types=QUANTIZED)
+def leaky_relu(op: Step) -> Tensor:
+    precision, zero = np.float64 if op.out.dtype == "int8" else f32, op.slot().zero
+
+    def function(op: Step, x: Tensor) -> Tensor:
+        below, above = (
+            op.scale(x, _ratio(op, precision, slope), x_zero=zero, **op.onto_output())
+            for slope in (op.option("Alpha"), 1.0)
+        )
+        return op.g.select(op.g.less(x, zero), below, above, dtype=op.out.dtype)
+
+    return op.each(function)
+
+
+@rule("PRELU", types=QUANTIZED)
+def prelu(op: Step) -> Tensor:
+    g, x, zero, alpha = op.g, op.x(), op.slot().zero, op.slot(1)
+    precision = f32 if op.out.dtype == "uint8" else np.float64
+    multiplier, exponent = _fixed.split(_ratio(op, precision, alpha.scale))
+    if isinstance(slopes := op.value(1), Tensor):
+        product = g.mul(g.sub(x, zero), g.sub(slopes, alpha.zero))
+        below = op.multiply(product, multiplier, exponent, **op.onto_output())
+    else:
+        multiplier = multiplier * (slopes.astype(np.int64) - alpha.zero)
+        below = op.multiply(x, multiplier, exponent, x_zero=zero, **op.onto_output())
+    above = op.scale(x, _ratio(op, precision), x_zero=zero, **op.onto_output())
+    return g.select(g.less(x, zero), below, above, dtype=op.out.dtype)
+
+
+def _short(real: Any) -> tuple[int, int]:
+    multiplier, exponent = map(int, _fixed.split(real))
+    return min((multiplier + (1 << 15)) >> 16, 0x7FFF), exponent
+
+
+@rule("HARD_SWISH", types=BYTES)
+def hard_swish(op: Step) -> Tensor:
+    fine = f32(op.slot().scale) / f32(128)
+    to_output, output_exponent = _short(fine / f32(op.out.scale))
+    to_gate, gate_exponent = _short(fine / f32(3 / 32768))
+
+    def function(op: Step, x: Tensor) -> Tensor:
+        """x times a gate that rises from 0 to 1 over [-3, 3], both in 16 bits."""
+        g = op.g
+        x = g.rescale(x, 128, 0, x_zero=op.slot().zero)
+        gate = g.rescale(x, 1 << min(max(gate_exponent - 1, 0), 16), 0, clamp=_fixed.INT16)
+        gate = g.mul(g.rescale(gate, to_gate, 15), 2 if gate_exponent > 0 else 1)
+        gate = _fixed.halve(g, gate, max(-gate_exponent, 0), clamp=_fixed.INT16)
+        gate = g.rescale(gate, 1, 1, rounding="floor", x_zero=-32768)
+        product = g.rescale(gate, g.rescale(x, to_output, 15), 15, rounding="trunc")
+        product = g.shift_left(product, min(max(output_exponent, 0), 16))
+        return _fixed.halve(g, product, max(-output_exponent, 0), **op.onto_output())
+
+    return op.each(function)
+
+
+@rule("RSQRT", types=("int8", "int16"), note="a negative operand counts as 0")
+def rsqrt(op: Step) -> Tensor:
+    headroom = 20
+    real = 1 / float(np.sqrt(f32(op.slot().scale)) * f32(op.out.scale))
+    multiplier, exponent = _fixed.split(real)
+    exponent = np.maximum(exponent - headroom, -31)
+
+    def function(op: Step, x: Tensor) -> Tensor:
+        x = op.g.sub(x, op.slot().zero)
+        root = op.g.rescale(1 << headroom, *_fixed.inverse_root(op.g, x), rounding=op.rounding)
+        result = op.multiply(root, multiplier, exponent, **op.onto_output())
+        largest = dtype_range(op.out.dtype)[1]
+        return op.g.select(op.g.less(0, x), result, largest, dtype=op.out.dtype)
+
+    return op.each(function)
+
+
+def look_up_16(g: Graph, x: Tensor, knots: Array, dtype: str | None = None) -> Tensor:
+    """An int16 function from the samples of `_floats.knots`."""
+    bounds = int(knots.min()), int(knots.max())
+    return g.rescale(_fixed.interpolate(g, x, knots, 7), 1, 7, clamp=bounds, dtype=dtype)
+
+
+def _sampled(op: Step, function: _floats.Function) -> Tensor:
+    source, out = op.slot(), op.out
+    if source.dtype in BYTES:
+        gain = f32(1) / f32(out.scale)
+        return op.lookup(saturate(function(dequantized_levels(source)) * gain, out))
+    knots = _floats.knots(function, (source.scale, source.zero), (out.scale, out.zero))
+    return look_up_16(op.g, op.x(), knots, out.dtype)
+
+
+@rule("ELU", types=("int8",))
+def elu(op: Step) -> Tensor:
+    return _sampled(op, _floats.elu)
+
+
+@rule("EXP", types=QUANTIZED)
+def exp(op: Step) -> Tensor:
+    return _sampled(op, _floats.exp)
+
+
+@rule("LOG", types=QUANTIZED, note="an operand of 0 or less gives the least result")
+def log(op: Step) -> Tensor:
+    least = f32(dtype_range(op.out.dtype)[0] - op.out.zero) * f32(op.out.scale)
+    return _sampled(op, lambda x: np.where(x > 0, _floats.log(x), least))
+
+
+@rule("GELU", types=QUANTIZED, note="exact and approximate")
+def gelu(op: Step) -> Tensor:
+    return _sampled(op, functools.partial(_floats.gelu, approximate=op.option("Approximate")))
+
+
+@rule("SQRT", types=("int8", "int16"), note="a negative operand counts as 0")
+def sqrt(op: Step) -> Tensor:
+    return op.lookup(quantize(np.sqrt(np.maximum(dequantized_levels(op.slot()), 0)), op.out))
+
+
+def _sigmoid_8(op: Step) -> Tensor:
+    """gemmlowp's functions of Q4. The output's scale is fixed by the format."""
+    is_tanh = op.kind == "TANH"
+    multiplier, exponent = map(int, _fixed.split(op.slot().scale * 2**27))
+    radius = (15 << 27) >> max(exponent, 0)
+    centered = levels("int8") - op.slot().zero
+
+    def function(op: Step, _: Tensor) -> Tensor:
+        x = op.multiply(np.clip(centered, -radius, radius), multiplier, exponent)
+        y = (_fixed.tanh if is_tanh else _fixed.logistic)(op.g, x)
+        zero = 0 if is_tanh else -128
+        return _fixed.halve(op.g, y, 23 + is_tanh, y_zero=zero, clamp=(-128, 127))
+
+    entries = op.tabulate(function)
+    return op.lookup(np.select([centered <= -radius, centered >= radius], [-128, 127], entries))
+
+
+@rule("LOGISTIC", "TANH", types=QUANTIZED)
+def sigmoid(op: Step) -> Tensor:
+    is_tanh = op.kind == "TANH"
+    if op.slot().dtype == "uint8":
+        return _sampled(op, _floats.tanh if is_tanh else _floats.logistic)
+    if op.slot().dtype == "int8":
+        return _sigmoid_8(op)
+    function = _sigmoid.tanh if is_tanh else _sigmoid.logistic
+    return function(op.g, op.x(), *_sigmoid.gain(op.slot().scale, is_tanh))

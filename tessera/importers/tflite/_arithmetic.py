@@ -1,0 +1,188 @@
+"""Elementwise arithmetic, comparison and change of type."""
+
+import functools
+
+import numpy as np
+
+from tessera.importers.tflite import _fixed
+from tessera.importers.tflite._reader import INTEGERS, Unsupported
+from tessera.importers.tflite._step import BYTES, NUMBERS, PLAIN, QUANTIZED, Step, rule
+from tessera.ops._nodes import Tensor
+from tessera.ops._opset import dtype_range
+
+
+def _aligned(op: Step, left: int, unit: float) -> list[Tensor]:
+    """The operands less their zero points, in steps of `unit / 2^left`."""
+    slots = [op.slot(index) for index in range(len(op.values))]
+    return [
+        op.scale(op.x(index), slot.scale / unit, left=left, x_zero=slot.zero)
+        for index, slot in enumerate(slots)
+    ]
+
+
+def _unit(op: Step) -> float:
+    return 2 * max(op.slot(index).scale for index in range(len(op.values)))
+
+
+def _centered(op: Step, index: int) -> Tensor:
+    zero = op.slot(index).zero
+    return op.g.sub(op.x(index), zero) if zero else op.x(index)
+
+
+def _plain(op: Step, result: Tensor) -> Tensor:
+    return op.g.clamp(result, *op.bounds(), dtype=op.out.dtype)
+
+
+@rule("ADD", "SUB", "ADD_N", types=NUMBERS)
+def add(op: Step) -> Tensor:
+    combine = op.g.sub if op.kind == "SUB" else op.g.add
+    if not op.out.quantized:
+        return _plain(op, functools.reduce(combine, map(op.x, range(len(op.values)))))
+    left, unit = 15 if op.out.dtype == "int16" else 20, _unit(op)
+    total = functools.reduce(combine, _aligned(op, left, unit))
+    return op.scale(total, unit / (2**left * op.out.scale), **op.onto_output())
+
+
+@rule("MUL", types=NUMBERS)
+def mul(op: Step) -> Tensor:
+    if not op.out.quantized:
+        return _plain(op, op.g.mul(op.x(0), op.x(1)))
+    precision = np.float32 if op.slot().dtype == "uint8" else np.float64
+    real = precision(op.slot(0).scale) * precision(op.slot(1).scale) / precision(op.out.scale)
+    return op.scale(op.g.mul(_centered(op, 0), _centered(op, 1)), real, **op.onto_output())
+
+
+@rule("SQUARED_DIFFERENCE", types=NUMBERS)
+def squared_difference(op: Step) -> Tensor:
+    if not op.out.quantized:
+        gap = op.g.abs(op.g.sub(op.x(0), op.x(1)))
+        return _square(op, gap)
+    left, unit = 0 if op.out.dtype == "int16" else 7, _unit(op)
+    gap = op.g.sub(*_aligned(op, left, unit))
+    real = unit * unit / (4**left * op.out.scale)
+    return op.scale(op.g.mul(gap, gap), real, **op.onto_output())
+
+
+def _square(op: Step, x: Tensor) -> Tensor:
+    root = 1 << 31  # its square saturates an int32 and fits an int64
+    bounded = op.g.clamp(x, -root, root)
+    return _plain(op, op.g.mul(bounded, bounded))
+
+
+@rule("SQUARE", types=PLAIN)
+def square(op: Step) -> Tensor:
+    return _square(op, op.x())
+
+
+@rule("NEG", types=PLAIN)
+def negate(op: Step) -> Tensor:
+    return _plain(op, op.g.sub(0, op.x()))
+
+
+@rule("SIGN", types=PLAIN)
+def sign(op: Step) -> Tensor:
+    return op.g.clamp(op.x(), -1, 1, dtype=op.out.dtype)
+
+
+def _quotient(op: Step, rounding: str) -> Tensor:
+    """A computed divisor is made positive, since its range must exclude 0."""
+    g, a, b = op.g, op.x(0), op.value(1)
+    if not isinstance(b, Tensor) and np.all(b > 0):
+        return g.div(a, b, rounding=rounding)
+    return g.div(g.mul(a, g.clamp(b, -1, 1)), g.max(g.abs(b), 1), rounding=rounding)
+
+
+@rule("FLOOR_DIV", types=NUMBERS, note="a divisor of 0 gives 0")
+def floor_div(op: Step) -> Tensor:
+    return _plain(op, _quotient(op, "floor"))
+
+
+@rule("FLOOR_MOD", types=NUMBERS, note="a divisor of 0 gives the dividend")
+def floor_mod(op: Step) -> Tensor:
+    return _plain(op, op.g.sub(op.x(0), op.g.mul(_quotient(op, "floor"), op.x(1))))
+
+
+@rule("DIV", types=(*QUANTIZED, "int32"), note="a divisor of 0 gives 0")
+def div(op: Step) -> Tensor:
+    if not op.out.quantized:
+        return _plain(op, _quotient(op, "trunc"))
+    g, divisor = op.g, _centered(op, 1)
+    dividend = g.mul(_centered(op, 0), g.clamp(divisor, -1, 1))
+    inverse, divisor_bits = _fixed.reciprocal(g, g.max(g.abs(divisor), 1))
+    # The dividend is shifted up until only its sign bit is spare.
+    bits = g.bit_length(g.add(dividend, g.less(dividend, 0)))
+    raised = g.rescale(dividend, 1 << 31, bits, clamp=_fixed.INT32)  # a bound
+    quotient = _fixed.times(g, raised, inverse)
+    real = np.float32(op.slot(0).scale) / (np.float32(op.slot(1).scale) * np.float32(op.out.scale))
+    multiplier, exponent = _fixed.split(real)
+    right = g.clamp(g.sub(g.add(divisor_bits, 30 - int(exponent)), bits), 0, 62)
+    return _fixed.halve(g, _fixed.times(g, quotient, multiplier), right, **op.onto_output())
+
+
+@rule("MAXIMUM", "MINIMUM", types=NUMBERS)
+def extreme(op: Step) -> Tensor:
+    choose = op.g.max if op.kind == "MAXIMUM" else op.g.min
+    return choose(op.x(0), op.x(1), dtype=op.out.dtype)
+
+
+@rule("EQUAL", "NOT_EQUAL", "LESS", "LESS_EQUAL", "GREATER", "GREATER_EQUAL")
+def compare(op: Step) -> Tensor:
+    a, b = _aligned(op, 8, 1.0) if op.slot().quantized else (op.x(0), op.x(1))
+    if op.kind in ("GREATER", "LESS_EQUAL"):
+        a, b = b, a
+    result = op.g.equal(a, b) if op.kind in ("EQUAL", "NOT_EQUAL") else op.g.less(a, b)
+    return op.g.equal(result, 0) if op.kind.endswith("_EQUAL") else result
+
+
+@rule("LOGICAL_AND", "LOGICAL_OR", types=("bool",))
+def logical(op: Step) -> Tensor:
+    return (op.g.min if op.kind == "LOGICAL_AND" else op.g.max)(op.x(0), op.x(1), dtype="bool")
+
+
+@rule("LOGICAL_NOT", types=("bool",))
+def logical_not(op: Step) -> Tensor:
+    return op.g.equal(op.x(), 0)
+
+
+@rule("BITWISE_XOR", types=INTEGERS[1:])
+def bitwise_xor(op: Step) -> Tensor:
+    return op.g.bit_xor(op.x(0), op.x(1))
+
+
+@rule("RIGHT_SHIFT", types=INTEGERS[1:-1])
+def right_shift(op: Step) -> Tensor:
+    count = op.g.clamp(op.x(1), 0, 8 * np.dtype(op.out.dtype).itemsize - 1)
+    return op.g.rescale(op.x(0), 1, count, rounding="floor", dtype=op.out.dtype)
+
+
+@rule("SELECT", "SELECT_V2", data=1)
+def select(op: Step) -> Tensor:
+    condition, rank = op.x(0), len(op.x(1).shape)
+    if op.kind == "SELECT" and len(condition.shape) == 1 < rank:  # it chooses whole rows
+        condition = op.g.reshape(condition, condition.shape + (1,) * (rank - 1))
+    return op.g.select(condition, op.x(1), op.x(2), dtype=op.out.dtype)
+
+
+@rule("CAST", note="a narrowing cast keeps the low bits")
+def cast(op: Step) -> Tensor:
+    g, x = op.g, op.x()
+    low, high = dtype_range(op.out.dtype)
+    least, most = dtype_range(op.slot().dtype)
+    if low <= least and most <= high:
+        return g.clamp(x, dtype=op.out.dtype)
+    if op.out.dtype == "bool":
+        return g.equal(g.equal(x, 0), 0)
+    # `high` masks the bits below the sign, and the sign bit weighs `low`.
+    return g.sub(g.bit_and(x, high), g.bit_and(x, -low), dtype=op.out.dtype)
+
+
+@rule("QUANTIZE", types=(*QUANTIZED, "int32"), note="also from a float32 input or island")
+def requantize(op: Step) -> Tensor:
+    source, real = op.slot(), op.slot().scale / op.out.scale
+    if op.out.dtype not in (*QUANTIZED, "int32"):
+        raise Unsupported(f"its result is {op.out.dtype}")
+    if source.dtype in BYTES and real == 1:
+        low, high = dtype_range(source.dtype)
+        shifted = np.arange(low, high + 1) - source.zero + op.out.zero
+        return op.lookup(np.clip(shifted, *dtype_range(op.out.dtype)))
+    return op.each(lambda op, x: op.scale(x, real, x_zero=source.zero, **op.onto_output()))

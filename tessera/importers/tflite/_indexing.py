@@ -1,0 +1,125 @@
+"""Operators whose positions may be computed.
+
+The certificate needs every index in range. An input that serves as an index declares that range
+(see `_ports`), and a computed index is clamped to it.
+"""
+
+import math
+
+import numpy as np
+
+from tessera.importers.tflite._reader import Unsupported, malformed
+from tessera.importers.tflite._step import NUMBERS, PLAIN, Integers, Step, rule
+from tessera.ops._nodes import Tensor
+from tessera.ops._opset import Array
+from tessera.ops._shapes import axis_of
+
+_MAX_POSITIONS = 1 << 24  # in a constant that numbers an axis
+_MAX_TOP = 256  # of TOPK_V2, which takes a few nodes for each
+
+
+def _inside(op: Step, indices: Integers, extent: int) -> Integers:
+    if isinstance(indices, Tensor):
+        return op.g.clamp(indices, 0, max(extent - 1, 0))
+    if indices.size and not 0 <= indices.min() <= indices.max() < extent:
+        raise malformed(f'"{op.out.name}" has an index outside [0, {extent})')
+    return indices
+
+
+def _positions(extent: int, trailing: int = 0) -> Array:
+    """The numbers below `extent`, along an axis that has `trailing` more behind it."""
+    if extent > _MAX_POSITIONS:
+        raise Unsupported(f"it numbers an axis of {extent:,} elements")
+    return np.arange(extent, dtype=np.int32).reshape(-1, *[1] * trailing)
+
+
+def _gather_batches(op: Step, x: Tensor, indices: Integers, axis: int, batches: int) -> Tensor:
+    """The leading axes and `axis` become one, and each index moves to its own row of that."""
+    g, shape = op.g, x.shape
+    batch, between = math.prod(shape[:batches]), math.prod(shape[batches:axis])
+    starts = _positions(batch * between).reshape(batch, between, 1) * shape[axis]
+    rows = g.add(g.reshape(indices, (batch, 1, -1)), starts)
+    taken = g.gather(g.reshape(x, (-1, *shape[axis + 1 :])), rows)
+    return g.reshape(taken, (*shape[:axis], *indices.shape[batches:], *shape[axis + 1 :]))
+
+
+@rule("GATHER", moves=True, note="with batch_dims")
+def gather(op: Step) -> Tensor:
+    x = op.x()
+    axis, batches = axis_of(op.option("Axis"), x.shape), op.option("BatchDims")
+    indices = _inside(op, op.value(1), x.shape[axis])
+    if batches:
+        return _gather_batches(op, x, indices, axis, batches + len(indices.shape) * (batches < 0))
+    return op.g.gather(x, indices, axis)
+
+
+@rule("EMBEDDING_LOOKUP", data=1, moves=True)
+def embedding_lookup(op: Step) -> Tensor:
+    return op.g.gather(op.x(1), _inside(op, op.value(0), op.x(1).shape[0]))
+
+
+@rule("GATHER_ND", moves=True)
+def gather_nd(op: Step) -> Tensor:
+    g, x, indices = op.g, op.x(), op.x(1)
+    extents = x.shape[: indices.shape[-1]]
+    strides = [math.prod(extents[axis + 1 :]) for axis in range(len(extents))]
+    inside = g.min(g.max(indices, 0), [extent - 1 for extent in extents])
+    rows = g.reduce(g.mul(inside, strides), "sum", -1, keepdims=False)
+    return g.gather(g.reshape(x, (math.prod(extents), *x.shape[len(extents) :])), rows)
+
+
+@rule("ONE_HOT", data=2)
+def one_hot(op: Step) -> Tensor:
+    shape = op.x().shape
+    axis = axis_of(op.option("Axis"), (*shape, 1))
+    indices = op.g.reshape(op.x(), (*shape[:axis], 1, *shape[axis:]))
+    hot = op.g.equal(indices, _positions(op.ints(1, "depth")[0], len(shape) - axis))
+    return op.g.select(hot, op.x(2), op.x(3), dtype=op.out.dtype)
+
+
+@rule("DYNAMIC_UPDATE_SLICE")
+def dynamic_update_slice(op: Step) -> Tensor:
+    g, x, update = op.g, op.x(), op.x(1)
+    covered = g.constant(True)
+    for axis, (extent, size) in enumerate(zip(x.shape, update.shape, strict=True)):
+        if size != extent:
+            start = g.clamp(g.gather(op.x(2), [axis]), 0, extent - size)
+            offsets = g.sub(_positions(extent), start)
+            inside = g.clamp(offsets, 0, size - 1)
+            update = g.gather(update, inside, axis)
+            along = (extent, *[1] * (len(x.shape) - axis - 1))
+            covered = g.min(covered, g.reshape(g.equal(offsets, inside), along))
+    return g.select(covered, update, x, dtype=op.out.dtype)
+
+
+@rule("TOPK_V2", types=NUMBERS[:-1], note=f"a constant k of at most {_MAX_TOP}")
+def top_k(op: Step) -> list[Tensor]:
+    g, x, count = op.g, op.x(), op.ints(1, "k")[0]
+    if not 0 < count <= min(_MAX_TOP, x.shape[-1]):
+        raise Unsupported(f"its k of {count} is not in [1, {min(_MAX_TOP, x.shape[-1])}]")
+    left, taken = x, int(np.iinfo(op.slot().dtype).min) - 1
+    values, indices = [], []
+    for _ in range(count):
+        if indices:
+            left = g.select(g.equal(indices[-1], _positions(x.shape[-1])), taken, left)
+        values.append(g.reduce(left, "max", -1))
+        indices.append(g.reduce(left, "argmax", -1))
+    return [g.concat(values, -1), g.concat(indices, -1)]
+
+
+@rule("SCATTER_ND", types=NUMBERS, data=1, note="a constant shape; indices outside it add nothing")
+def scatter_nd(op: Step) -> Tensor:
+    g, indices, shape = op.g, op.x(0), op.ints(2, "shape")
+    extents = shape[: indices.shape[-1]]
+    cells = np.stack(np.unravel_index(_positions(math.prod(extents), 1), extents), axis=-1)
+    matches = g.equal(g.reshape(indices, (-1, len(extents))), cells.astype(np.int32))
+    hits = g.reduce(matches, "min", -1, keepdims=False, dtype="bool")
+    return g.reshape(g.matmul(hits, g.reshape(op.x(1), (hits.shape[1], -1))), shape)
+
+
+@rule("BUCKETIZE", types=PLAIN)
+def bucketize(op: Step) -> Tensor:
+    edges = np.asarray(op.option("BoundariesAsNumpy"), np.float64).ravel()
+    below = np.ceil(np.clip(edges, -(2.0**62), 2.0**62)).astype(np.int64) - 1
+    passed = op.g.less(below, op.g.reshape(op.x(), (*op.x().shape, 1)))
+    return op.g.reduce(passed, "sum", -1, keepdims=False, dtype=op.out.dtype)

@@ -1,0 +1,199 @@
+"""Float operators between a DEQUANTIZE and a QUANTIZE.
+
+A dequantised tensor takes few values. An island lists them, and keeps the integer tensor that
+picks among them; a float operator maps the list, and the QUANTIZE at the end makes it a table.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tessera.importers.tflite import _fixed, _floats
+from tessera.importers.tflite._activations import RELU_BOUNDS
+from tessera.importers.tflite._reader import FLOATS, Slot, Unsupported
+from tessera.importers.tflite._softmax import gaps
+from tessera.importers.tflite._step import (
+    ACTIVATIONS,
+    QUANTIZED,
+    Step,
+    dequantized_levels,
+    levels,
+    quantize,
+)
+from tessera.ops._nodes import Tensor
+from tessera.ops._opset import Array, dtype_range
+
+_MAX_ENTRIES = 1 << 20
+_MAX_TRANSCENDENTALS = 1 << 16  # each takes mpmath some 20 microseconds
+_SOFTMAX_ONE = 2**31 - 1
+
+
+class InFloats(Unsupported):
+    def __init__(self, dtype: str = "float32") -> None:
+        super().__init__(f"it computes in {dtype}")
+
+
+@dataclass(frozen=True)
+class Island:
+    """The float32 tensor `values[index - first]`."""
+
+    index: Tensor
+    first: int
+    values: Array
+    grid: Slot | None = None  # if the values are just `index` dequantised, its scale and zero point
+
+
+@dataclass(frozen=True)
+class Shares:
+    """The float32 tensor of `weights`, each over the sum of its row (EDGE-3)."""
+
+    weights: Tensor
+
+
+def dequantized(index: Tensor, grid: Slot) -> Island:
+    return Island(index, dtype_range(grid.dtype)[0], dequantized_levels(grid), grid)
+
+
+def _clip(x: Array, low: float | None, high: float | None) -> Array:
+    return x if low is None else np.clip(x, low, high)
+
+
+_EXACT: dict[str, Callable[..., Any]] = {
+    "ABS": np.abs, "NEG": np.negative, "SIGN": np.sign, "SQUARE": np.square, "SQRT": np.sqrt,
+    "FLOOR": np.floor, "CEIL": np.ceil, "ROUND": np.rint, "RSQRT": _floats.rsqrt,
+    "ADD": np.add, "SUB": np.subtract, "MUL": np.multiply, "DIV": np.divide,
+    "MAXIMUM": np.maximum, "MINIMUM": np.minimum, "FLOOR_MOD": np.mod,
+    "EQUAL": np.equal, "LESS": np.less, "LESS_EQUAL": np.less_equal,
+    "NOT_EQUAL": np.not_equal, "GREATER": np.greater, "GREATER_EQUAL": np.greater_equal,
+    **{kind: lambda x, ends=ends: _clip(x, *ends) for kind, ends in RELU_BOUNDS.items()},
+    "FLOOR_DIV": lambda a, b: np.floor(a / b),
+    "SQUARED_DIFFERENCE": lambda a, b: np.square(a - b),
+    "HARD_SWISH": _floats.hard_swish,
+    "PRELU": lambda x, alpha: np.where(x >= 0, x, x * alpha),
+    "LEAKY_RELU": lambda x, alpha: np.where(x > 0, x, x * np.float32(alpha)),
+}
+_TRANSCENDENTAL: dict[str, Callable[..., Any]] = {
+    **{kind: _floats.exact(kind.lower()) for kind in ("EXP", "LOG", "SIN", "COS", "TANH", "ATAN2")},
+    "LOGISTIC": _floats.logistic, "ELU": _floats.elu, "GELU": _floats.gelu,
+    "POW": _floats.exact("power"),
+}
+_OPTION_OF = {"LEAKY_RELU": "Alpha", "GELU": "Approximate"}
+FUNCTIONS = _EXACT | _TRANSCENDENTAL
+
+
+def _is_float(value: Any) -> bool:
+    return isinstance(value, Island) or (isinstance(value, np.ndarray) and value.dtype.kind == "f")
+
+
+def _listed(op: Step, value: Island | Array) -> Island:
+    """A constant, as an island over its distinct values."""
+    if isinstance(value, Island):
+        return value
+    bits, index = np.unique(value.astype(np.float32).view(np.uint32), return_inverse=True)
+    return Island(op.g.constant(index.reshape(value.shape), "int32"), 0, bits.view(np.float32))
+
+
+def _joined(op: Step, a: Island, b: Island) -> tuple[Tensor, int, list[Array]]:
+    """One index, its first value, and the two operands' values under it."""
+    if a.index is b.index:
+        return a.index, a.first, [a.values, b.values]
+    shape = np.broadcast_shapes(a.index.shape, b.index.shape)
+    for wide, single in ((a, b), (b, a)):
+        if single.values.size == 1 and wide.index.shape == shape:
+            return wide.index, wide.first, [a.values, b.values]
+    if (size := a.values.size * b.values.size) > _MAX_ENTRIES:
+        raise Unsupported(f"it computes in float32, on {size:,} pairs of values: too many to list")
+    index = op.g.add(op.g.mul(a.index, b.values.size), b.index)
+    pairs = [np.repeat(a.values, b.values.size), np.tile(b.values, a.values.size)]
+    return index, a.first * b.values.size + b.first, pairs
+
+
+def _apply(op: Step, operands: list[Array]) -> Array:
+    size = math.prod(np.broadcast_shapes(*(operand.shape for operand in operands)))
+    if size > (_MAX_TRANSCENDENTALS if op.kind in _TRANSCENDENTAL else 1 << 26):
+        raise Unsupported(f"it computes in float32, on {size:,} values: too many to list")
+    if (activation := op.option("FusedActivationFunction")) not in ACTIVATIONS:
+        raise InFloats
+    extra = [op.option(_OPTION_OF[op.kind])] if op.kind in _OPTION_OF else []
+    return np.asarray(_clip(FUNCTIONS[op.kind](*operands, *extra), *ACTIVATIONS[activation]))
+
+
+def _elementwise(op: Step) -> Any:
+    if not any(isinstance(value, Island) for value in op.values):
+        return _apply(op, [value.astype(np.float32) for value in op.values])
+    a, *others = (_listed(op, value) for value in op.values)
+    index, first, operands = _joined(op, a, *others) if others else (a.index, a.first, [a.values])
+    values = _apply(op, operands)
+    if values.dtype == bool:
+        return op.g.table(index, values, first)
+    return Island(index, first, values)
+
+
+def on_grid(op: Step, value: Island | Array, grid: Slot) -> Tensor | Array:
+    """`value`, quantised."""
+    if not isinstance(value, Island):
+        return quantize(value, grid)
+    entries = quantize(value.values, grid)
+    if value.index.dtype == grid.dtype and np.array_equal(entries, levels(grid.dtype)):
+        return value.index
+    return op.g.table(value.index, entries, value.first)
+
+
+def _from_integers(op: Step) -> Island | Array:
+    source, value = op.slot(), op.value()
+    if op.kind == "DEQUANTIZE" and source.dtype in QUANTIZED:
+        if isinstance(value, Tensor):
+            return dequantized(value, source)
+        if source.scales.size == 1:
+            return (value.astype(np.int32) - source.zero).astype(np.float32) * source.scales[0]
+    elif not isinstance(value, Tensor):
+        return value.astype(np.float32)
+    elif source.dtype in ("bool", *QUANTIZED):
+        plain = Slot("", source.dtype, (), (), np.ones(1, np.float32), np.zeros(1), None, False)
+        return dequantized(value, plain)
+    raise Unsupported(f"it makes floats from {source.dtype}, which has too many values to list")
+
+
+def _convert(op: Step) -> Any:
+    value, dtype = op.values[0], op.out.dtype
+    if not _is_float(value):
+        return _from_integers(op)
+    if dtype == "float32":
+        return value if isinstance(value, Island) else value.astype(np.float32)
+    if op.kind == "QUANTIZE" and dtype in QUANTIZED:
+        return on_grid(op, value, op.out)
+    if op.kind != "CAST" or dtype in FLOATS:
+        raise InFloats(dtype)
+    reals = value.values if isinstance(value, Island) else value
+    low, high = dtype_range("int32" if dtype == "int64" else dtype)
+    whole = np.clip(np.trunc(np.nan_to_num(reals.astype(np.float64))), low, high)
+    entries = np.asarray(reals != 0 if dtype == "bool" else whole, dtype)
+    return op.g.table(value.index, entries, value.first) if isinstance(value, Island) else entries
+
+
+def _softmax(op: Step) -> Shares:
+    island = op.values[0]
+    if not isinstance(island, Island) or island.grid is None or not op.option("Beta") > 0:
+        raise InFloats
+    step = island.grid.scale * op.option("Beta")
+    # Past 23 the weight rounds to 0, which spares most of an int16 table.
+    count = min(island.values.size, int(23 / step) + 2)
+    weights = _floats.exp(-np.arange(count) * step).astype(np.float64) * _SOFTMAX_ONE
+    entries = _fixed.nearest(weights).astype(np.int32)
+    return Shares(op.g.table(gaps(op.g, island.index, count - 1), entries))
+
+
+def lower(op: Step) -> Any:
+    """An operator that has a float operand or result, and does not merely move it."""
+    if any(isinstance(value, Shares) for value in op.values):
+        raise InFloats
+    if op.kind in ("QUANTIZE", "DEQUANTIZE", "CAST") and op.out.dtype not in FLOATS[::2]:
+        return _convert(op)
+    if op.kind == "SOFTMAX":
+        return _softmax(op)
+    if op.kind in FUNCTIONS and all(map(_is_float, op.values)) and op.out.dtype != "float64":
+        return _elementwise(op)
+    raise InFloats

@@ -1,0 +1,282 @@
+"""Operators that rearrange elements at positions known at import."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from tessera.importers.tflite._reader import Unsupported, malformed
+from tessera.importers.tflite._step import Integers, Step, levels, rule, saturate
+from tessera.ops._nodes import Tensor
+from tessera.ops._opset import Array
+from tessera.ops._shapes import axis_of, mismatch
+
+
+@rule("RESHAPE", moves=True)
+def reshape(op: Step) -> Tensor:
+    if op.has(1) and len(op.value(1).shape) == 1:
+        shape = op.ints(1, "shape")
+    else:
+        shape = op.option_list("NewShape")
+    if not shape or (shape == [0] and math.prod(op.x().shape)):  # old files name it only there
+        shape = list(op.out.shape)
+    return op.g.reshape(op.x(), shape)
+
+
+@rule("SQUEEZE", moves=True)
+def squeeze(op: Step) -> Tensor:
+    shape = op.x().shape
+    axes = [axis_of(axis, shape) for axis in op.option_list("SqueezeDims")]
+    axes = axes or [axis for axis, extent in enumerate(shape) if extent == 1]
+    return op.g.reshape(op.x(), [extent for axis, extent in enumerate(shape) if axis not in axes])
+
+
+def _expanded(op: Step, x: Tensor, axis: int) -> Tensor:
+    axis = axis_of(axis, (*x.shape, 1))
+    return op.g.reshape(x, (*x.shape[:axis], 1, *x.shape[axis:]))
+
+
+@rule("EXPAND_DIMS", moves=True)
+def expand_dims(op: Step) -> Tensor:
+    return _expanded(op, op.x(), op.ints(1, "axis")[0])
+
+
+@rule("TRANSPOSE", moves=True)
+def transpose(op: Step) -> Tensor:
+    return op.g.transpose(op.x(), op.ints(1, "permutation"))
+
+
+def _take(op: Step, x: Tensor, ranges: Sequence[range]) -> Tensor:
+    starts, steps = [span.start for span in ranges], [span.step for span in ranges]
+    return op.g.slice(x, starts, [len(span) for span in ranges], steps)
+
+
+def _along(op: Step, x: Tensor, axis: int, span: range) -> Tensor:
+    return _take(op, x, [span if at == axis else range(n) for at, n in enumerate(x.shape)])
+
+
+@rule("SLICE", moves=True, note="the start may be computed, and is kept inside the tensor")
+def slice_(op: Step) -> Tensor:
+    g, x, sizes = op.g, op.x(), op.ints(2, "size")
+    if isinstance(op.value(1), Tensor) and min(sizes, default=0) >= 0:
+        for axis, size in enumerate(sizes):
+            if size != x.shape[axis]:
+                start = g.clamp(g.gather(op.x(1), [axis]), 0, x.shape[axis] - size)
+                x = g.gather(x, g.add(start, np.arange(size, dtype=np.int32)), axis)
+        return x
+    limits = zip(op.ints(1, "start"), sizes, x.shape, strict=True)
+    return _take(op, x, [range(at, end if size < 0 else at + size) for at, size, end in limits])
+
+
+@rule("STRIDED_SLICE", moves=True, note="all five masks")
+def strided_slice(op: Step) -> Tensor:
+    x = op.x()
+    begins, ends, steps = (op.ints(index, "range") for index in (1, 2, 3))
+    fresh, dots = op.option("NewAxisMask"), op.option("EllipsisMask")
+    named = sum(not (fresh | dots) >> entry & 1 for entry in range(len(begins)))
+    ranges: list[range] = []
+    shape: list[int] = []
+    for entry, (begin, end, step) in enumerate(zip(begins, ends, steps, strict=True)):
+        if dots >> entry & 1:
+            whole = x.shape[len(ranges) : len(ranges) + len(x.shape) - named]
+            ranges, shape = [*ranges, *map(range, whole)], [*shape, *whole]
+        elif fresh >> entry & 1:
+            shape.append(1)
+        else:
+            axis = range(x.shape[len(ranges)])
+            start = None if op.option("BeginMask") >> entry & 1 else begin
+            if op.option("ShrinkAxisMask") >> entry & 1:
+                ranges.append(axis[start or 0 :][:1])
+                continue
+            stop = end + begin if op.option("Offset") else end
+            ranges.append(axis[start : None if op.option("EndMask") >> entry & 1 else stop : step])
+            shape.append(len(ranges[-1]))
+    rest = x.shape[len(ranges) :]
+    taken = _take(op, x, [*ranges, *map(range, rest)])
+    return taken if taken.shape == (*shape, *rest) else op.g.reshape(taken, (*shape, *rest))
+
+
+@rule("REVERSE_V2", moves=True)
+def reverse(op: Step) -> Tensor:
+    shape = op.x().shape
+    axes = {axis_of(axis, shape) for axis in op.ints(1, "axis")}
+    return _take(op, op.x(), [range(n)[:: -1 if at in axes else 1] for at, n in enumerate(shape)])
+
+
+def _pieces(op: Step, x: Tensor, axis: int, sizes: Sequence[int]) -> list[Tensor]:
+    if sum(sizes) != x.shape[axis] or min(sizes) < 0:
+        raise mismatch(f"an axis of {x.shape[axis]} does not split into {list(sizes)}")
+    ends = np.cumsum(sizes).tolist()
+    return [_along(op, x, axis, range(end - n, end)) for end, n in zip(ends, sizes, strict=True)]
+
+
+@rule("SPLIT", data=1, moves=True)
+def split(op: Step) -> list[Tensor]:
+    x, count = op.x(1), len(op.operator.outputs)
+    axis = axis_of(op.ints(0, "axis")[0], x.shape)
+    return _pieces(op, x, axis, [x.shape[axis] // count] * count)
+
+
+@rule("SPLIT_V", moves=True)
+def split_v(op: Step) -> list[Tensor]:
+    x, sizes = op.x(), op.ints(1, "list of sizes")
+    axis = axis_of(op.ints(2, "axis")[0], x.shape)
+    return _pieces(op, x, axis, [x.shape[axis] - sum(sizes) - 1 if n < 0 else n for n in sizes])
+
+
+@rule("UNPACK", moves=True)
+def unpack(op: Step) -> list[Tensor]:
+    x = op.x()
+    axis = axis_of(op.option("Axis"), x.shape)
+    pieces = _pieces(op, x, axis, [1] * len(op.operator.outputs))
+    return [op.g.reshape(piece, x.shape[:axis] + x.shape[axis + 1 :]) for piece in pieces]
+
+
+def _on_output_scale(op: Step, index: int) -> Tensor:
+    """Only uint8 operands may differ from the output, and are brought to it in float32."""
+    source, out = op.slot(index), op.out
+    if out.dtype != "uint8" or not (source.quantized and out.quantized):
+        return op.x(index)
+    if (source.scale, source.zero) == (out.scale, out.zero):
+        return op.x(index)
+    ratio = np.float32(source.scale) * (np.float32(1) / np.float32(out.scale))
+    steps = levels("uint8").astype(np.float32) * ratio + np.float32(-source.zero) * ratio
+    return op.g.table(op.x(index), saturate(steps, out))
+
+
+@rule("CONCATENATION")
+def concatenation(op: Step) -> Tensor:
+    parts = [_on_output_scale(op, index) for index in range(len(op.values))]
+    joined = op.g.concat(parts, op.option("Axis"))
+    if not op.option("FusedActivationFunction"):
+        return joined
+    return op.g.clamp(joined, *op.bounds(), dtype=op.out.dtype)
+
+
+@rule("PACK")
+def pack(op: Step) -> Tensor:
+    axis = op.option("Axis")
+    return op.g.concat([_expanded(op, op.x(at), axis) for at in range(len(op.values))], axis)
+
+
+def _pairs(op: Step, index: int, what: str) -> list[list[int]]:
+    pairs: list[list[int]] = op.static(index, what).reshape(-1, 2).tolist()
+    if any(min(both) < 0 for both in pairs):
+        raise malformed(f'"{op.out.name}" has the {what} {pairs}')
+    return pairs
+
+
+@rule("PAD", "PADV2")
+def pad(op: Step) -> Tensor:
+    value = op.ints(2, "fill value")[0] if op.has(2) else op.out.zero
+    return op.g.pad(op.x(), _pairs(op, 1, "padding"), value)
+
+
+@rule("MIRROR_PAD", moves=True, note="reflect and symmetric")
+def mirror_pad(op: Step) -> Tensor:
+    x, skip = op.x(), 0 if op.option("Mode") else 1
+    for axis, (before, after) in enumerate(_pairs(op, 1, "padding")):
+        whole = range(x.shape[axis])
+        if max(before, after) > max(len(whole) - skip, 0):
+            raise mismatch(f"an axis of {len(whole)} cannot mirror {max(before, after)} elements")
+        if before or after:
+            head, tail = whole[skip : skip + before][::-1], whole[::-1][skip : skip + after]
+            x = op.g.concat([_along(op, x, axis, head), x, _along(op, x, axis, tail)], axis)
+    return x
+
+
+@rule("TILE", moves=True)
+def tile(op: Step) -> Tensor:
+    x = op.x()
+    for axis, count in reversed(list(enumerate(op.ints(1, "list of multiples")))):
+        if count != 1:
+            outer, inner = math.prod(x.shape[:axis]), math.prod(x.shape[axis:])
+            copies = op.g.broadcast_to(op.g.reshape(x, (outer, 1, inner)), (outer, count, inner))
+            shape = (*x.shape[:axis], count * x.shape[axis], *x.shape[axis + 1 :])
+            x = op.g.reshape(copies, shape)
+    return x
+
+
+@rule("BROADCAST_TO", moves=True)
+def broadcast_to(op: Step) -> Tensor:
+    return op.g.broadcast_to(op.x(), op.ints(1, "shape"))
+
+
+@rule("FILL", data=1)
+def fill(op: Step) -> Tensor:
+    return op.g.broadcast_to(op.x(1), op.ints(0, "shape"))
+
+
+@rule("ZEROS_LIKE", note="every stored value is 0, whatever the zero point")
+def zeros_like(op: Step) -> Tensor:
+    return op.g.broadcast_to(np.zeros((), op.out.dtype), op.x().shape)
+
+
+def _shuffled(
+    op: Step, x: Tensor, parts: Sequence[int], order: Sequence[int], shape: Sequence[int]
+) -> Tensor:
+    return op.g.reshape(op.g.transpose(op.g.reshape(x, parts), order), shape)
+
+
+@rule("DEPTH_TO_SPACE", moves=True)
+def depth_to_space(op: Step) -> Tensor:
+    (n, h, w, _), block = op.x().shape, op.option("BlockSize")
+    parts, shape = (n, h, w, block, block, -1), (n, h * block, w * block, -1)
+    return _shuffled(op, op.x(), parts, (0, 1, 3, 2, 4, 5), shape)
+
+
+@rule("SPACE_TO_DEPTH", moves=True)
+def space_to_depth(op: Step) -> Tensor:
+    (n, h, w, c), block = op.x().shape, op.option("BlockSize")
+    parts, shape = (n, h // block, block, w // block, block, c), (n, h // block, w // block, -1)
+    return _shuffled(op, op.x(), parts, (0, 1, 3, 2, 4, 5), shape)
+
+
+def _blocks(op: Step) -> list[int]:
+    blocks = op.ints(1, "block shape")
+    if len(op.x().shape) != len(blocks) + 2 or len(blocks) > 3:
+        raise Unsupported("its blocks must span the one to three axes between batch and channel")
+    return blocks
+
+
+@rule("SPACE_TO_BATCH_ND")
+def space_to_batch(op: Step) -> Tensor:
+    blocks, pads = _blocks(op), _pairs(op, 2, "padding")
+    x = op.g.pad(op.x(), [(0, 0), *pads, (0, 0)], op.out.zero)
+    n, *sides, c = x.shape
+    coarse = [side // block for side, block in zip(sides, blocks, strict=True)]
+    parts = [n, *(extent for both in zip(coarse, blocks, strict=True) for extent in both), c]
+    last = len(parts) - 1
+    order = (*range(2, last, 2), 0, *range(1, last, 2), last)
+    return _shuffled(op, x, parts, order, (n * math.prod(blocks), *coarse, c))
+
+
+@rule("BATCH_TO_SPACE_ND", moves=True)
+def batch_to_space(op: Step) -> Tensor:
+    blocks, crops = _blocks(op), _pairs(op, 2, "crop")
+    (_, *coarse, c), rank = op.x().shape, len(blocks)
+    sides = [side * block for side, block in zip(coarse, blocks, strict=True)]
+    order = (rank, *(axis for at in range(rank) for axis in (rank + 1 + at, at)), 2 * rank + 1)
+    x = _shuffled(op, op.x(), (*blocks, -1, *coarse, c), order, (-1, *sides, c))
+    kept = [range(before, side - after) for side, (before, after) in zip(sides, crops, strict=True)]
+    return _take(op, x, [range(x.shape[0]), *kept, range(c)])
+
+
+@rule("SHAPE", "RANK", note="a constant")
+def shape_of(op: Step) -> Array:
+    shape = op.value().shape
+    return np.array(shape if op.kind == "SHAPE" else len(shape), op.out.dtype)
+
+
+@rule("BROADCAST_ARGS", note="constant operands")
+def broadcast_args(op: Step) -> Array:
+    shapes = [tuple(op.ints(index, "shape")) for index in (0, 1)]
+    return np.array(np.broadcast_shapes(*shapes), op.out.dtype)
+
+
+@rule("RANGE", types=("int32", "int64"), note="constant operands")
+def range_(op: Step) -> Integers:
+    span = range(*(op.ints(index, "limit")[0] for index in range(3)))
+    if len(span) > 1 << 24:
+        raise Unsupported(f"it counts {len(span):,} elements")
+    return np.arange(span.start, span.stop, span.step, op.out.dtype)

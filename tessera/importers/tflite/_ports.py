@@ -1,0 +1,152 @@
+"""A model's boundary: which operators its outputs need, and how its ports are declared."""
+
+import difflib
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from tessera._native import Refusal
+from tessera.importers.tflite._islands import Island, Shares, dequantized
+from tessera.importers.tflite._reader import INTEGERS, Operator, Slot, Subgraph
+from tessera.importers.tflite._step import QUANTIZED, RULES
+from tessera.ops._graph import Graph
+
+
+def _unknown(name: str, what: str, known: Sequence[str]) -> str:
+    close = difflib.get_close_matches(name, known, 3, 0.3) or known[:3]
+    return f'the model has no {what} "{name}"; it has ' + ", ".join(f'"{n}"' for n in close)
+
+
+def chosen_outputs(model: Subgraph, names: Sequence[str] | None) -> list[Slot]:
+    if not names:
+        return model.outputs
+    by_name = {slot.name: slot for slot in model.slots}
+    for name in names:
+        if name not in by_name:
+            raise Refusal("invalid_argument", _unknown(name, "tensor", list(by_name)))
+    return [by_name[name] for name in names]
+
+
+def chosen_shapes(
+    model: Subgraph, shapes: Mapping[str, Sequence[int]]
+) -> dict[Slot, tuple[int, ...]]:
+    """Each input's shape: the caller's, or else the one that the file was converted with."""
+    by_name = {slot.name: slot for slot in model.inputs}
+    for name, shape in shapes.items():
+        if name not in by_name:
+            raise Refusal("invalid_argument", _unknown(name, "input", list(by_name)))
+        if len(shape) != len(by_name[name].shape):
+            declared = list(by_name[name].signature)
+            raise Refusal("shape_mismatch", f'input "{name}" is {declared}, not {list(shape)}')
+    return {slot: tuple(shapes.get(slot.name, slot.shape)) for slot in model.inputs}
+
+
+def needed(model: Subgraph, outputs: Sequence[Slot]) -> list[Operator]:
+    """The operators that the outputs depend on, in this step or through a variable."""
+    producer: dict[Slot | None, Operator] = {
+        slot: operator for operator in model.operators for slot in operator.outputs
+    }
+    writers: dict[Any, list[Operator]] = {}
+    for operator in model.operators:
+        if not operator.outputs:
+            handle = producer.get(operator.inputs[0]) if operator.inputs else None
+            writers.setdefault(variable_of(handle), []).append(operator)
+    kept: set[Operator] = set()
+    pending = [producer[slot] for slot in outputs if slot in producer] + writers.get(None, [])
+    while pending:
+        if (operator := pending.pop()) not in kept:
+            kept.add(operator)
+            pending += [producer[slot] for slot in operator.inputs if slot in producer]
+            if operator.kind == "VAR_HANDLE":
+                pending += writers.get(variable_of(operator), [])
+    return [operator for operator in model.operators if operator in kept]
+
+
+def variable_of(handle: Operator | None) -> tuple[bytes, bytes] | None:
+    """The variable that a VAR_HANDLE names."""
+    if handle is None or handle.kind != "VAR_HANDLE":
+        return None
+    return handle.options.Container() or b"", handle.options.SharedName() or b""
+
+
+class Uses:
+    """Where tensors end up, looking through operators that only move them."""
+
+    def __init__(self, operators: Sequence[Operator], outputs: Sequence[Slot]) -> None:
+        self._outputs = set(outputs)
+        self._readers: dict[Slot | None, list[tuple[Operator, int]]] = {}
+        for operator in operators:
+            for index, slot in enumerate(operator.inputs):
+                self._readers.setdefault(slot, []).append((operator, index))
+
+    def _ends(
+        self, start: Slot, through: Sequence[str] = ()
+    ) -> Iterator[tuple[Operator | None, int]]:
+        """Each reader with its operand's position. None stands for the model's caller."""
+        pending, seen = [start], {start}
+        while pending:
+            slot = pending.pop()
+            if slot in self._outputs:
+                yield None, 0
+            for operator, index in self._readers.get(slot, ()):
+                rule = RULES.get(operator.kind)
+                moves = rule is not None and rule.moves and rule.data == index
+                if operator.kind in through if through else moves:
+                    pending += set(operator.outputs) - seen
+                    seen.update(operator.outputs)
+                elif operator.kind not in ("SHAPE", "RANK"):
+                    yield operator, index
+
+    def grid(self, *floats: Slot) -> Slot | None:
+        """The one quantisation through which these float tensors are read, if there is one."""
+        grids = {}
+        for operator in (operator for slot in floats for operator, _ in self._ends(slot)):
+            if operator is None or operator.kind != "QUANTIZE" or not operator.outputs:
+                return None
+            out = operator.outputs[0]
+            grids[out.dtype, out.scales.tobytes(), out.zero] = out
+        if len(grids) != 1 or out.dtype not in QUANTIZED or out.scales.size != 1:
+            return None
+        return out
+
+    def index_range(self, slot: Slot) -> tuple[int, int] | None:
+        """The values that an input may take if each indexes a constant, as a token does."""
+        extents = []
+        for operator, index in self._ends(slot, ("RESHAPE", "SQUEEZE", "EXPAND_DIMS", "CAST")):
+            if operator and (operator.kind, index) in (("GATHER", 1), ("EMBEDDING_LOOKUP", 0)):
+                source = operator.inputs[1 - index]
+                axis = operator.options.Axis() if index and operator.options else 0
+                if source and source.data is not None and source.data.size:
+                    extents.append(source.shape[axis])
+        return (0, min(extents) - 1) if extents and slot.dtype in ("int32", "int64") else None
+
+
+def _quantization(slot: Slot) -> dict[str, Any]:
+    if slot.scales.size == 1 and slot.scales[0] > 0:
+        return {"scale": slot.scale, "zero_point": slot.zero}
+    return {}
+
+
+def declare_input(g: Graph, slot: Slot, shape: Sequence[int], uses: Uses) -> Any:
+    """The input's value, or None if it is no integer and has no single quantisation."""
+    if slot.dtype in INTEGERS:
+        return g.input(slot.name, shape, slot.dtype, uses.index_range(slot), **_quantization(slot))
+    if slot.dtype != "float32" or (grid := uses.grid(slot)) is None:
+        return None
+    index = g.input(slot.name, shape, grid.dtype, quantize="half_away", **_quantization(grid))
+    return dequantized(index, grid)
+
+
+def declare_outputs(g: Graph, slots: Sequence[Slot], values: Sequence[Any]) -> list[Slot]:
+    """Returns those that cannot be outputs, being neither integers nor floats of an edge."""
+    left_out = []
+    for position, (slot, value) in enumerate(zip(slots, values, strict=True)):
+        name = f"{slot.name}#{position}" if slot in slots[:position] else slot.name
+        if isinstance(value, Shares):
+            g.output(name, value.weights, normalize=-1)
+        elif isinstance(value, Island) and value.grid:
+            g.output(name, value.index, dequantize=True, **_quantization(value.grid))
+        elif slot.dtype in INTEGERS:
+            g.output(name, value, **_quantization(slot))
+        else:
+            left_out.append(slot)
+    return left_out

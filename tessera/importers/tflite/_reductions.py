@@ -1,0 +1,99 @@
+"""Means, sums and extremes along axes."""
+
+import math
+
+import numpy as np
+
+from tessera.importers.tflite import _fixed
+from tessera.importers.tflite._reader import Unsupported
+from tessera.importers.tflite._step import NUMBERS, PLAIN, Step, rule
+from tessera.ops._nodes import Tensor
+from tessera.ops._opset import dtype_range
+from tessera.ops._shapes import axis_of
+
+_MAX_FACTORS = 64  # of a product, which takes a node for each
+
+
+def _axes(op: Step) -> list[int]:
+    shape = op.x().shape
+    return sorted({axis_of(axis, shape) for axis in op.ints(1, "axis")}) if shape else []
+
+
+def _fold(op: Step, kind: str, dtype: str | None = None) -> Tensor:
+    return op.g.reduce(op.x(), kind, _axes(op), dtype=dtype)
+
+
+def _shaped(op: Step, folded: Tensor) -> Tensor:
+    if op.option("KeepDims"):
+        return folded
+    axes = _axes(op)
+    return op.g.reshape(folded, [n for axis, n in enumerate(folded.shape) if axis not in axes])
+
+
+@rule("MEAN", "SUM", types=NUMBERS)
+def mean(op: Step) -> Tensor:
+    count = math.prod(op.x().shape[axis] for axis in _axes(op))
+    divisor = max(count, 1) if op.kind == "MEAN" else 1
+    sums = _fold(op, "sum")
+    if not op.out.quantized:
+        return _shaped(op, op.g.div(sums, divisor, rounding="trunc") if divisor > 1 else sums)
+    multiplier, exponent = map(int, _fixed.split(op.slot().scale / op.out.scale))
+    room = min(divisor.bit_length() - 1, 32, 31 + exponent)
+    multiplier, exponent = (multiplier << room) // divisor, exponent - room
+    zero = op.slot().zero * count
+    return _shaped(op, op.multiply(sums, multiplier, exponent, x_zero=zero, **op.onto_output()))
+
+
+@rule("REDUCE_MAX", "REDUCE_MIN", types=NUMBERS)
+def extreme(op: Step) -> Tensor:
+    return _shaped(op, _fold(op, op.kind[-3:].lower(), op.out.dtype))
+
+
+@rule("REDUCE_ANY", "REDUCE_ALL", types=("bool",))
+def any_or_all(op: Step) -> Tensor:
+    return _shaped(op, _fold(op, "max" if op.kind == "REDUCE_ANY" else "min", "bool"))
+
+
+@rule("REDUCE_PROD", types=PLAIN, note=f"at most {_MAX_FACTORS} factors along an axis")
+def product(op: Step) -> Tensor:
+    g, x = op.g, op.x()
+    for axis in _axes(op):
+        if x.shape[axis] > _MAX_FACTORS:
+            raise Unsupported(f"it has more than {_MAX_FACTORS} factors along an axis")
+        shape = (*x.shape[:axis], 1, *x.shape[axis + 1 :])
+        result = g.broadcast_to(1, shape)
+        for index in range(x.shape[axis]):
+            result = g.mul(result, g.gather(x, [index], axis))
+            result = g.clamp(result, dtype=op.out.dtype)
+        x = result
+    return _shaped(op, x)
+
+
+@rule("ARG_MAX", "ARG_MIN", types=("bool", *NUMBERS))
+def arg_extreme(op: Step) -> Tensor:
+    return _shaped(op, _fold(op, op.kind.replace("_", "").lower(), op.out.dtype))
+
+
+def _running_sum(op: Step, x: Tensor, axis: int) -> Tensor:
+    """Each element takes in its neighbour at distance 1, 2, 4 and so on."""
+    extent, reverse = x.shape[axis], op.option("Reverse")
+
+    def moved(tensor: Tensor, distance: int) -> Tensor:
+        along = np.arange(len(x.shape)) == axis
+        pads = [((0, distance) if reverse else (distance, 0)) if on else (0, 0) for on in along]
+        return op.g.slice(op.g.pad(tensor, pads), (along * distance * reverse).tolist(), x.shape)
+
+    total = moved(x, 1) if op.option("Exclusive") else x
+    for power in range((extent - 1).bit_length()):
+        total = op.g.add(total, moved(total, 1 << power))
+    return total
+
+
+@rule("CUMSUM", types=("int8", *PLAIN))
+def cumsum(op: Step) -> Tensor:
+    (axis,), source = _axes(op), op.slot()
+    if not op.out.quantized:
+        return _running_sum(op, op.x(), axis)
+    total = _running_sum(op, op.scale(op.x(), 0.5, left=20, x_zero=source.zero), axis)
+    real = 2 * source.scale / (2**20 * op.out.scale)
+    return op.scale(total, real, **op.onto_output(dtype_range(op.out.dtype)))

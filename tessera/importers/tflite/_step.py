@@ -1,0 +1,205 @@
+"""The table of rules, and what a rule sees of its operator."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
+
+from tessera.importers.tflite import _fixed
+from tessera.importers.tflite._reader import INTEGERS, Operator, Slot, Unsupported, malformed
+from tessera.ops._draft import Operand
+from tessera.ops._graph import Graph
+from tessera.ops._nodes import Tensor
+from tessera.ops._opset import Array, dtype_range
+
+BYTES = ("int8", "uint8")
+QUANTIZED = (*BYTES, "int16")
+PLAIN = ("int32", "int64")
+NUMBERS = (*QUANTIZED, *PLAIN)
+
+# The schema's fused activations, by code, as bounds on the real result.
+ACTIVATIONS = {0: (None, None), 1: (0.0, None), 2: (-1.0, 1.0), 3: (0.0, 6.0)}
+
+Integers: TypeAlias = Tensor | Array  # computed, or known at import
+Lower: TypeAlias = Callable[["Step"], Integers | Sequence[Integers]]
+_LowerT = TypeVar("_LowerT", bound=Lower)
+
+
+@dataclass(frozen=True)
+class Rule:
+    lower: Lower
+    types: tuple[str, ...]  # of operand `data`
+    note: str
+    data: int
+    moves: bool  # it only rearranges operand `data`, so it commutes with any elementwise function
+
+
+RULES: dict[str, Rule] = {}
+
+
+def rule(
+    *kinds: str,
+    types: tuple[str, ...] = INTEGERS,
+    note: str = "",
+    data: int = 0,
+    moves: bool = False,
+) -> Callable[[_LowerT], _LowerT]:
+    """Enters a function in the table as the lowering of these builtins."""
+
+    def enter(lower: _LowerT) -> _LowerT:
+        RULES.update(dict.fromkeys(kinds, Rule(lower, types, note, data, moves)))
+        return lower
+
+    return enter
+
+
+def narrow(values: Any) -> Array:
+    """`values` as int32 where they fit, and as one number where they are all the same."""
+    array = np.asarray(values, np.int64)
+    if array.size and array.min() == array.max():
+        array = np.asarray(array.flat[0])
+    return array.astype(np.int32) if np.all(np.abs(array) < 2**31) else array
+
+
+def quantize(values: Any, slot: Slot) -> Array:
+    """float32 `values` on the grid of `slot`, as QUANTIZE puts them there."""
+    return saturate(np.asarray(values, np.float32) / np.float32(slot.scale), slot)
+
+
+def saturate(steps: Array, slot: Slot) -> Array:
+    """`steps` from the zero point, rounded and saturated. NaN becomes the zero point."""
+    whole = _fixed.nearest(np.clip(np.nan_to_num(steps), -(2.0**40), 2.0**40)).astype(np.int64)
+    return np.asarray(np.clip(whole + slot.zero, *dtype_range(slot.dtype)), slot.dtype)
+
+
+def levels(dtype: str) -> Array:
+    """Every value of a type of at most 16 bits, rising."""
+    low, high = dtype_range(dtype)
+    return np.arange(low, high + 1, dtype=np.int32)
+
+
+def dequantized_levels(slot: Slot) -> Array:
+    return (levels(slot.dtype) - slot.zero).astype(np.float32) * np.float32(slot.scale)
+
+
+@dataclass
+class Step:
+    """One operator, with the values of its operands and the graph that it is lowered into."""
+
+    g: Graph
+    operator: Operator
+    values: list[Any]
+    rounding: str  # of a multiplier: "double", or the rule of a single rounding
+
+    @property
+    def kind(self) -> str:
+        return self.operator.kind
+
+    @property
+    def out(self) -> Slot:
+        return self.operator.outputs[0]
+
+    def has(self, index: int) -> bool:
+        return index < len(self.values) and self.values[index] is not None
+
+    def slot(self, index: int = 0) -> Slot:
+        slot = self.operator.inputs[index] if index < len(self.values) else None
+        if slot is None:
+            raise malformed(f'{self.kind} "{self.out.name}" lacks operand {index}')
+        return slot
+
+    def value(self, index: int = 0) -> Integers:
+        self.slot(index)
+        value: Integers = self.values[index]
+        return value
+
+    def x(self, index: int = 0) -> Tensor:
+        value = self.value(index)
+        return value if isinstance(value, Tensor) else self.g.constant(value)
+
+    def static(self, index: int, what: str) -> Array:
+        value = self.value(index)
+        if isinstance(value, Tensor):
+            raise Unsupported(f"its {what} must be constant, and is computed from an input")
+        return value
+
+    def ints(self, index: int, what: str) -> list[int]:
+        return [int(value) for value in self.static(index, what).flat]
+
+    def option(self, name: str, default: Any = 0) -> Any:
+        """A field of the operator's options, by its name in the schema's readers."""
+        field = getattr(self.operator.options, name, None)
+        return default if field is None else field()
+
+    def option_list(self, name: str) -> list[int]:
+        found = self.option(f"{name}AsNumpy")
+        return [] if isinstance(found, int) else [int(value) for value in found]
+
+    def pair(self, name: str, default: int = 0) -> tuple[int, int]:
+        """The options that `name` spells with H and with W in place of `{}`."""
+        return self.option(name.format("H"), default), self.option(name.format("W"), default)
+
+    @property
+    def padding(self) -> str:
+        return "valid" if self.option("Padding") else "same"
+
+    def bounds(self, activation: int | None = None) -> tuple[int, int]:
+        """The output's range under an activation, by default the fused one."""
+        code = self.option("FusedActivationFunction") if activation is None else activation
+        if code not in ACTIVATIONS:
+            raise Unsupported("its fused activation is not RELU, RELU6 or RELU_N1_TO_1")
+        return self.bounds_of(*ACTIVATIONS[code])
+
+    def bounds_of(self, *reals: float | None) -> tuple[int, int]:
+        low, high = (
+            limit if real is None else int(quantize(real, self.out) if self.out.quantized else real)
+            for real, limit in zip(reals, dtype_range(self.out.dtype), strict=True)
+        )
+        return low, high
+
+    def multiply(
+        self, x: Operand, multiplier: Any, exponent: Any, *, left: int = 0, **rest: Any
+    ) -> Tensor:
+        """`x * 2^left` by a multiplier and exponent of `_fixed.split`, in the model's rounding."""
+        shift = 31 - np.asarray(exponent)
+        multiplier = np.asarray(multiplier, np.int64) << (left + np.maximum(-shift, 0))
+        shift = np.maximum(shift, 0)
+        return self.g.rescale(x, narrow(multiplier), narrow(shift), rounding=self.rounding, **rest)
+
+    def scale(self, x: Operand, real: Any, **rest: Any) -> Tensor:
+        return self.multiply(x, *_fixed.split(real), **rest)
+
+    def scale_wide(self, x: Operand, real: Any, **rest: Any) -> Tensor:
+        """A 64-bit sum by `real`: one rounding, and a multiplier cut to 16 bits."""
+        multiplier, exponent = _fixed.split(real)
+        short = np.minimum((multiplier + (1 << 15)) >> 16, 0x7FFF) << np.maximum(exponent - 15, 0)
+        rounding = "half_up" if self.rounding == "double" else self.rounding
+        shift = np.maximum(15 - exponent, 0)
+        return self.g.rescale(x, narrow(short), narrow(shift), rounding=rounding, **rest)
+
+    def onto_output(self, bounds: tuple[int, int] | None = None) -> dict[str, Any]:
+        """The arguments with which a rescale gives the output."""
+        return {"y_zero": self.out.zero, "clamp": bounds or self.bounds(), "dtype": self.out.dtype}
+
+    def lookup(self, entries: Array) -> Tensor:
+        """The output, from one entry for each value of the first operand's type."""
+        dtype = self.slot().dtype
+        if self.out.dtype == dtype and np.array_equal(entries, levels(dtype)):
+            return self.x()
+        return self.g.table(self.x(), entries.astype(self.out.dtype), dtype_range(dtype)[0])
+
+    def tabulate(self, function: Callable[["Step", Tensor], Tensor]) -> Array:
+        """`function` of every value of the first operand's type."""
+
+        def build(g: Graph) -> Tensor:
+            scratch = Step(g, self.operator, self.values, self.rounding)
+            return function(scratch, g.constant(levels(self.slot().dtype)))
+
+        return _fixed.evaluate(build)
+
+    def each(self, function: Callable[["Step", Tensor], Tensor]) -> Tensor:
+        """An elementwise function of the first operand: a table if that has 8 bits."""
+        if self.slot().dtype in BYTES:
+            return self.lookup(self.tabulate(function))
+        return function(self, self.x())

@@ -1,0 +1,105 @@
+"""Pooling and resizing."""
+
+import math
+
+import numpy as np
+
+from tessera._native import lib
+from tessera.importers.tflite import _fixed
+from tessera.importers.tflite._reader import malformed
+from tessera.importers.tflite._step import NUMBERS, QUANTIZED, Step, narrow, rule
+from tessera.ops._nodes import Tensor
+from tessera.ops._opset import Array, dtype_range
+
+_BILINEAR_BITS = 10  # of a signed type's source positions
+
+
+def _pool(op: Step, kind: str) -> Tensor:
+    window, stride = (op.option("FilterHeight"), op.option("FilterWidth")), op.pair("Stride{}")
+    return op.g.pool(op.x(), kind, window, stride=stride, padding=op.padding)
+
+
+@rule("MAX_POOL_2D", types=QUANTIZED)
+def max_pool(op: Step) -> Tensor:
+    result, bounds = _pool(op, "max"), op.bounds()
+    if bounds == dtype_range(op.out.dtype):
+        return result
+    return op.g.clamp(result, *bounds, dtype=op.out.dtype)
+
+
+def _counts(side: int, outputs: int, window: int, stride: int) -> Array:
+    """How many positions of each window lie inside the input."""
+    starts = np.arange(outputs) * stride - max((outputs - 1) * stride + window - side, 0) // 2
+    counts: Array = np.minimum(starts + window, side) - np.maximum(starts, 0)
+    return counts
+
+
+@rule("AVERAGE_POOL_2D", types=QUANTIZED)
+def average_pool(op: Step) -> Tensor:
+    sums, (stride_y, stride_x) = _pool(op, "sum"), op.pair("Stride{}")
+    rows = _counts(op.x().shape[1], sums.shape[1], op.option("FilterHeight"), stride_y)
+    columns = _counts(op.x().shape[2], sums.shape[2], op.option("FilterWidth"), stride_x)
+    counts = narrow(narrow(rows).reshape(-1, 1, 1) * narrow(columns).reshape(-1, 1))
+    mean = op.g.div(sums, counts, rounding="half_away")
+    return op.g.clamp(mean, *op.bounds(), dtype=op.out.dtype)
+
+
+def _sides(op: Step) -> list[tuple[int, int]]:
+    """The old and new extent of the rows, and of the columns."""
+    shape, size = op.x().shape, op.ints(1, "size")
+    fits = len(size) == 2 and math.prod(size) <= lib.TSR_MAX_ELEMENTS
+    if len(shape) != 4 or not fits or min(*shape[1:3], *size) < 1:
+        raise malformed(f'"{op.out.name}" resizes {list(shape)} to {size[:8]}')
+    return list(zip(shape[1:3], size, strict=True))
+
+
+def _spans(op: Step, old: int, new: int) -> tuple[int, int]:
+    """The source and result lengths whose ratio is the step."""
+    return (old - 1, new - 1) if op.option("AlignCorners") and new > 1 else (old, new)
+
+
+def _bilinear_axis(op: Step, old: int, new: int) -> tuple[int, int, int]:
+    """RESIZE-1's unit, step and offset, in lowest terms."""
+    source, result = _spans(op, old, new)
+    if op.out.dtype == "uint8":
+        unit, step = 2 * result, 2 * source
+    else:
+        unit = 1 << _BILINEAR_BITS
+        step = (unit * source + result // 2) // result
+    offset = step // 2 - unit // 2 if op.option("HalfPixelCenters") else 0
+    common = math.gcd(unit, step, offset)
+    return unit // common, step // common, offset // common
+
+
+@rule("RESIZE_BILINEAR", types=QUANTIZED, note="uint8 is the exact value, rounded half up")
+def resize_bilinear(op: Step) -> Tensor:
+    sides = _sides(op)
+    unit, step, offset = zip(*(_bilinear_axis(op, *side) for side in sides), strict=True)
+    size = [new for _, new in sides]
+    sums = op.g.resize(op.x(), size, "bilinear", unit=unit, step=step, offset=offset)
+    divisor, dtype = math.prod(unit), op.out.dtype
+    if divisor.bit_count() == 1:
+        return _fixed.halve(op.g, sums, divisor.bit_length() - 1, dtype=dtype)
+    return op.g.div(sums, divisor, rounding="half_away", dtype=dtype)
+
+
+def _nearest_axis(op: Step, old: int, new: int) -> tuple[Array, tuple[int, int, int] | None]:
+    """The source indices as float32 gives them, and a RESIZE-1 that gives the same, if any."""
+    source, result = _spans(op, old, new)
+    centered, rounds = op.option("HalfPixelCenters"), op.option("AlignCorners")
+    positions = np.arange(new, dtype=np.float32) + np.float32(0.5 * centered)
+    positions *= np.float32(source) / np.float32(result)
+    indices = np.minimum(_fixed.nearest(positions) if rounds else positions, old - 1)
+    indices = indices.astype(np.int32)
+    unit, step, offset = 2 * result, 2 * source, source * centered + result * rounds
+    exact = np.minimum((np.arange(new) * step + offset) // unit, old - 1)
+    return indices, (unit, step, offset) if np.array_equal(exact, indices) else None
+
+
+@rule("RESIZE_NEAREST_NEIGHBOR", types=NUMBERS, moves=True)
+def resize_nearest(op: Step) -> Tensor:
+    (rows, by_row), (columns, by_column) = (_nearest_axis(op, *side) for side in _sides(op))
+    if by_row is None or by_column is None:
+        return op.g.gather(op.g.gather(op.x(), columns, 2), rows, 1)
+    unit, step, offset = zip(by_row, by_column, strict=True)
+    return op.g.resize(op.x(), (rows.size, columns.size), unit=unit, step=step, offset=offset)
