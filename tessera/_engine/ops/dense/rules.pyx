@@ -1,6 +1,165 @@
+from libc.stdint cimport int64_t
+from libc.stdio cimport snprintf
+from libc.string cimport memcpy, memset
+
 from tessera._engine.base.abi cimport TSR_OK
-from tessera._engine.ops.plan.steps cimport Planner
+from tessera._engine.base.arena cimport arena_open, arena_release, arena_take, out_of_memory
+from tessera._engine.base.checked cimport round_up
+from tessera._engine.base.elements cimport store
+from tessera._engine.base.host cimport isa_name
+from tessera._engine.ops.dense.bands cimport dense_run
+from tessera._engine.ops.dense.finish cimport dense_can_fuse, dense_plan_finish
+from tessera._engine.ops.dense.forms cimport dense_choose_form
+from tessera._engine.ops.dense.kernels cimport (
+    DEPTHWISE, FORM_BYTES, FORM_PAIRS, FORM_THIN, OVERRUN, dense_kernels, tiles_of,
+)
+from tessera._engine.ops.dense.layer cimport Layer, Operand, Problem, column_count, inputs_for
+from tessera._engine.ops.dense.layout cimport dense_can_lay_out, dense_lay_out
+from tessera._engine.ops.dense.packing cimport dense_pack
+from tessera._engine.ops.dense.shapes cimport (
+    dense_can_absorb, dense_describe_conv, dense_describe_matmul, dense_orient,
+)
+from tessera._engine.ops.graph cimport (
+    OP_CONSTANT, OP_CONV, OP_CONV_TRANSPOSE, OP_MATMUL, OP_PAD, OP_RESHAPE, Graph, Node,
+    node_bytes, operand,
+)
+from tessera._engine.ops.plan.steps cimport (
+    SLACK, Planner, Step, add_step, decline, new_step, node_at, sole_reader,
+)
+
+
+cdef enum:
+    NAME_BYTES = 48
+
+
+cdef const char *why_not_operands(const Graph *graph, const Problem *problem) noexcept nogil:
+    if problem.weights.count == 0 or operand(graph, problem.sums, 0).count == 0:
+        return "an operand is empty"
+    if problem.bias and problem.bias.op != OP_CONSTANT:
+        return "the bias is computed"
+    if problem.sums.op != OP_MATMUL and problem.weights.op != OP_CONSTANT:
+        return "the weights are computed"
+    return NULL
+
+
+cdef bint bind(Planner *planner, Operand *side, const Node *node) noexcept nogil:
+    """A constant, or a view of one, has no slack to read, so it is copied."""
+    cdef const Node *origin = node
+    side.node = node - planner.graph.nodes
+    while origin.op == OP_RESHAPE and operand(planner.graph, origin, 0).dtype == node.dtype:
+        origin = operand(planner.graph, origin, 0)
+    if origin.op != OP_CONSTANT:
+        return True
+    side.copy = <char *>arena_take(planner.arena, node_bytes(node) + SLACK, 1)
+    if side.copy:
+        memcpy(<char *>side.copy, origin.data, node_bytes(node))
+    return side.copy != NULL
+
+
+cdef bint make_blank_row(Problem *problem) noexcept nogil:
+    cdef Layer *layer = problem.layer
+    cdef int64_t index, count = inputs_for(&layer.x, layer.band_cells) * layer.channels
+    cdef char *row = <char *>arena_take(problem.arena, count + SLACK, layer.source.size)
+    for index in range(count if row and problem.padded else 0):
+        store(row, problem.source.dtype, index, problem.blank)
+    layer.blank_row = row
+    return row != NULL
+
+
+cdef const char *kernel_name(Planner *planner, const Layer *layer) noexcept nogil:
+    """As its tile is named in csrc/kernels/."""
+    cdef int form = layer.source.staging.form, lanes = layer.kernels.lanes
+    cdef int width = min(layer.width, round_up(column_count(layer), lanes) // lanes)
+    cdef char *name = <char *>arena_take(planner.arena, NAME_BYTES, 1)
+    cdef const char *family = "gemm"
+    cdef const char *elements = "i32"
+    if layer.family == DEPTHWISE:
+        family = "depthwise"
+    if form == FORM_BYTES:
+        elements = "i8"
+    elif form == FORM_PAIRS:
+        elements = "i16"
+    elif form == FORM_THIN:
+        elements = "i16w8"
+    if name:
+        snprintf(name, NAME_BYTES, "%s_%s_%dx%d_%s", family, elements,
+                 tiles_of(layer.kernels, layer.family, form)[width - 1].rows, width * lanes,
+                 isa_name(planner.isa))
+    return name
+
+
+cdef bint build(Planner *planner, Problem *problem, Step *step) noexcept nogil:
+    """False for want of memory."""
+    cdef Layer *layer = problem.layer
+    if not (bind(planner, &layer.source, problem.source)
+            and dense_plan_finish(planner.graph, problem)
+            and dense_lay_out(problem, &step.scratch_bytes) and dense_pack(problem)):
+        return False
+    if layer.family == DEPTHWISE and not make_blank_row(problem):
+        return False
+    if problem.computed:
+        layer.right_bytes = OVERRUN + (
+            4 * layer.strips.panel.words * round_up(layer.outputs, layer.kernels.lanes)
+        )
+        step.shared_bytes = layer.right_count * layer.right_bytes
+        if not bind(planner, &layer.right, problem.weights):
+            return False
+    step.kernel = kernel_name(planner, layer)
+    return step.kernel != NULL
+
+
+cdef int plan_problem(Planner *planner, Problem *problem, int pad, int node) noexcept nogil:
+    cdef const Graph *graph = planner.graph
+    cdef const char *reason = why_not_operands(graph, problem)
+    if reason:
+        return decline(planner, node, reason)
+    if problem.sums.op != OP_MATMUL:
+        dense_describe_conv(graph, problem, node_at(planner, pad) if pad >= 0 else NULL)
+    elif not dense_describe_matmul(graph, problem):
+        return out_of_memory(planner.error)
+    reason = dense_choose_form(problem)
+    if reason:
+        return decline(planner, node, reason)
+    dense_orient(problem)
+    if not dense_can_lay_out(problem):
+        return decline(planner, node, "its window or stride is too large to stage")
+    cdef int rescale = sole_reader(planner, node)
+    if rescale >= 0 and dense_can_fuse(graph, problem.sums, node_at(planner, rescale)):
+        problem.rescale = node_at(planner, rescale)
+    problem.layer.result = rescale if problem.rescale else node
+    cdef Step step = new_step(dense_run, problem.layer, NULL)
+    if not build(planner, problem, &step):
+        return out_of_memory(planner.error)
+    cdef int nodes[3]
+    nodes[0], nodes[1], nodes[2] = pad, node, rescale
+    add_step(planner, step, &nodes[pad < 0], 1 + (pad >= 0) + (problem.rescale != NULL))
+    return TSR_OK
+
+
+cdef int plan_contraction(Planner *planner, int pad, int node) noexcept nogil:
+    cdef Problem problem
+    memset(&problem, 0, sizeof(problem))
+    problem.arena, problem.sums = planner.arena, node_at(planner, node)
+    problem.weights = operand(planner.graph, problem.sums, 1)
+    if problem.sums.operand_count > 2:
+        problem.bias = operand(planner.graph, problem.sums, 2)
+    problem.layer = <Layer *>arena_take(planner.arena, 1, sizeof(Layer))
+    if problem.layer == NULL:
+        return out_of_memory(planner.error)
+    problem.layer.kernels = dense_kernels(planner.isa)
+    arena_open(&problem.temporary, &planner.arena.allocator, NULL)
+    cdef int status = plan_problem(planner, &problem, pad, node)
+    arena_release(&problem.temporary)
+    return status
 
 
 cdef int plan_dense(Planner *planner, int node) noexcept nogil:
+    cdef const Node *first = node_at(planner, node)
+    if first.op in (OP_CONV, OP_CONV_TRANSPOSE, OP_MATMUL):
+        return plan_contraction(planner, -1, node)
+    cdef int reader = sole_reader(planner, node) if first.op == OP_PAD else -1
+    if reader >= 0 and node_at(planner, reader).count and dense_can_absorb(
+        planner.graph, first, node_at(planner, reader)
+    ):
+        return plan_contraction(planner, node, reader)
     return TSR_OK

@@ -1,0 +1,107 @@
+/* The kernels behind conv, conv_transpose and matmul. docs/kernels.md explains the scheme.
+ *
+ * Operands meet as 32-bit words. A kernel adds dot products of words into one sum for each output
+ * column. Sums wrap, so only the finished sum has to fit, and the planner proves that it does. */
+#ifndef TESSERA_DENSE_H
+#define TESSERA_DENSE_H
+
+#include <stdint.h>
+
+/* GEMM gives every column the same word of the source, and DEPTHWISE gives column c the c-th word
+ * from there on. */
+enum { GEMM, DEPTHWISE };
+
+/* What a word holds. */
+enum {
+    FORM_BYTES, /* four 8-bit elements, into 32-bit sums */
+    FORM_PAIRS, /* two int16, into 32-bit sums */
+    FORM_THIN,  /* the same, but each weight is stored as int8 */
+    FORM_WIDE,  /* one int32, into 64-bit sums */
+    FORM_COUNT
+};
+
+/* How a sum becomes a result. `high(n)` is n >> 32, of a 64-bit n.
+ *   (1) PLAIN    y = high(sum * MULTIPLIER + ROUND) >> SHIFT
+ *   (2) SIGNED   y = ((high((sum << LIFT) * MULTIPLIER + ROUND) + (sum < 0 ? AWAY : 0)) >> SHIFT)
+ *                    + zero
+ *       Both store the byte low + clamp(y, 0, high - low).
+ *   (3) GENERAL  n = (sum + OFFSET) * FACTOR
+ *                y = (n + HALF + (n < 0 ? NEGATIVE : 0) + (n >> PLACES & EVEN)) >> PLACES
+ *       It stores clamp(y + zero, low, high) in `size` bytes. */
+enum { FINISH_PLAIN, FINISH_SIGNED, FINISH_GENERAL };
+
+/* A panel's constants are rows of one int32 for each column. A 64-bit field takes two rows. Every
+ * 32-bit sum begins at START. */
+enum { ROW_START, ROW_MULTIPLIER, ROW_ROUND, ROW_SHIFT = 4, ROW_LIFT, ROW_AWAY, BYTE_ROWS };
+enum {
+    ROW_OFFSET = 1,
+    ROW_FACTOR = 3,
+    ROW_HALF = 5,
+    ROW_NEGATIVE = 7,
+    ROW_PLACES = 9,
+    ROW_EVEN = 11,
+    GENERAL_ROWS = 13
+};
+
+enum { MAX_WIDTH = 4 }; /* vectors in a panel */
+enum { OVERRUN = 256 }; /* bytes that staging may write past what it is asked for */
+
+typedef struct {
+    int kind, size;
+    int64_t zero, low, high;
+} Finish;
+
+typedef struct { /* where one cell reads and writes, in bytes */
+    int32_t source, target;
+} Spot;
+
+/* Neighbouring output columns, with the words that they read. */
+typedef struct {
+    int64_t words;          /* at least 1 */
+    const int32_t *offsets; /* of each word, in bytes from a cell's source */
+    const char *weights;    /* for each word, a word for each lane of the panel's vectors */
+    const char *constants;
+    const Finish *finish;
+    int columns; /* how many are stored: at least 1 */
+} Panel;
+
+typedef void (*TileKernel)(const Panel *panel, const char *source, char *target, const Spot *spots,
+                           int64_t count);
+
+typedef struct {
+    TileKernel run; /* NULL past the widest */
+    int rows;       /* cells that it computes at once */
+} Tile;
+
+/* Staging writes each element of type `dtype`, less `center`, in the size that `form` gives it. */
+typedef struct {
+    int form, dtype;
+    int64_t center;
+} Staging;
+
+/* `runs` stretches of `count` elements each, these many bytes apart. */
+typedef struct {
+    int64_t runs, count, source_step, target_step;
+} Stretch;
+
+/* Staging may read up to 63 bytes past its source. */
+typedef struct {
+    int lanes;       /* 32-bit sums in a vector */
+    int byte_low;    /* the least element that FORM_BYTES takes: 0 or -128. Weights are int8 */
+    int by_parity;   /* ROW_ROUND holds a vector's even columns and then its odd ones */
+    int word_cost;   /* of one FORM_PAIRS dot product, where finishing a vector costs 10 */
+    Tile gemm[FORM_COUNT][MAX_WIDTH], depthwise[FORM_COUNT][MAX_WIDTH]; /* by width - 1 */
+    void (*fill)(char *target, int64_t bytes, uint32_t word);
+    void (*convert)(const Staging *staging, char *target, const char *source, int64_t count);
+    /* Word i takes element i of each of 4, 2 or 1 rows, whose type is no wider than the form's. */
+    void (*weave)(const Staging *staging, char *target, const char *const *rows,
+                  const Stretch *stretch);
+} DenseKernels;
+
+/* The kernels of a set other than ISA_REFERENCE. */
+const DenseKernels *dense_kernels(int isa);
+
+extern const DenseKernels DENSE_PORTABLE, DENSE_AVX2, DENSE_AVXVNNI, DENSE_AVX512VNNI, DENSE_NEON,
+    DENSE_NEONDOT;
+
+#endif

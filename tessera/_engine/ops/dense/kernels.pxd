@@ -1,0 +1,68 @@
+# csrc/kernels/dense.h holds the contracts.
+from libc.stdint cimport int32_t, int64_t, uint32_t
+
+
+cdef extern from "kernels/dense.h" nogil:
+    enum:
+        GEMM, DEPTHWISE
+        FORM_BYTES, FORM_PAIRS, FORM_THIN, FORM_WIDE, FORM_COUNT
+        FINISH_PLAIN, FINISH_SIGNED, FINISH_GENERAL
+        ROW_START, ROW_MULTIPLIER, ROW_ROUND, ROW_SHIFT, ROW_LIFT, ROW_AWAY, BYTE_ROWS
+        ROW_OFFSET, ROW_FACTOR, ROW_HALF, ROW_NEGATIVE, ROW_PLACES, ROW_EVEN, GENERAL_ROWS
+        MAX_WIDTH, OVERRUN
+
+    ctypedef struct Finish:
+        int kind, size
+        int64_t zero, low, high
+
+    ctypedef struct Spot:
+        int32_t source, target
+
+    ctypedef struct Panel:
+        int64_t words
+        const int32_t *offsets
+        const char *weights
+        const char *constants
+        const Finish *finish
+        int columns
+
+    ctypedef void (*TileKernel)(
+        const Panel *panel, const char *source, char *target, const Spot *spots, int64_t count
+    ) noexcept nogil
+
+    ctypedef struct Tile:
+        TileKernel run
+        int rows
+
+    ctypedef struct Staging:
+        int form, dtype
+        int64_t center
+
+    ctypedef struct Stretch:
+        int64_t runs, count, source_step, target_step
+
+    ctypedef struct DenseKernels:
+        int lanes, byte_low, by_parity, word_cost
+        Tile gemm[FORM_COUNT][MAX_WIDTH]
+        Tile depthwise[FORM_COUNT][MAX_WIDTH]
+        void (*fill)(char *target, int64_t size, uint32_t word) noexcept nogil
+        void (*convert)(
+            const Staging *staging, char *target, const char *source, int64_t count
+        ) noexcept nogil
+        void (*weave)(
+            const Staging *staging, char *target, const char **rows, const Stretch *stretch
+        ) noexcept nogil
+
+    const DenseKernels *dense_kernels(int isa)
+
+
+cdef inline int staged_size(int form) noexcept nogil:
+    return 1 if form == FORM_BYTES else 4 if form == FORM_WIDE else 2
+
+
+cdef inline int per_word(int form) noexcept nogil:
+    return 4 // staged_size(form)
+
+
+cdef inline const Tile *tiles_of(const DenseKernels *kernels, int family, int form) noexcept nogil:
+    return &kernels.depthwise[form][0] if family == DEPTHWISE else &kernels.gemm[form][0]

@@ -1,0 +1,104 @@
+# Every contraction is planned as one kind of convolution. docs/kernels.md explains the words:
+# cell, phase, column, panel, band and slice.
+from libc.stdint cimport int64_t, uint32_t
+
+from tessera._engine.base.arena cimport Arena
+from tessera._engine.ops.dense.kernels cimport (
+    DEPTHWISE, GENERAL_ROWS, DenseKernels, Finish, Panel, Spot, Staging, TileKernel, staged_size,
+)
+from tessera._engine.ops.graph cimport Node
+
+
+cdef struct Axis:
+    int64_t size, out, taps, stride, dilation, before
+    bint transposed
+    int64_t weight_stride  # in elements, from one tap to the next
+    # Cell i holds the `fold` outputs from i * fold on, and reads within the `extent` inputs from
+    # i * step + first on.
+    int64_t fold, cells, step, first, extent
+
+cdef struct Strip:  # a panel and where it belongs
+    Panel panel
+    TileKernel run
+    int64_t first  # column
+
+cdef struct Operand:
+    int node
+    const char *copy  # of a constant, with the slack that staging needs; otherwise NULL
+    Staging staging
+    int size  # of an element, before staging
+    const int64_t *matrices  # which one each image takes, where batches broadcast; or NULL
+
+cdef struct Layer:  # all that a run needs
+    const DenseKernels *kernels
+    int family
+    Operand source
+    int result
+    Finish finish
+    int64_t images, channels, outputs
+    Axis y, x
+    # Panels
+    int width  # in vectors, of all but the last
+    int64_t strip_count
+    Strip *strips  # [strip_count][y.fold]
+    # Bands
+    int64_t band_rows, band_cells  # at most
+    int64_t slice  # channels staged at once
+    int64_t planes, gap  # DEPTHWISE weaves rows `gap` apart into `planes` rows of words
+    int64_t pitch, row_pitch  # bytes to the next staged row, and to the next row of cells
+    bint in_place  # the source needs no staging
+    uint32_t blank_word  # staged padding
+    const char *blank_row  # padding before it is staged
+    const Spot *spots  # a band's whole cells, by rows; only one row unless bands span the width
+    const Spot *edge_spots  # one cell of each row
+    # Threads
+    int64_t cost  # in quarters of a cycle, roughly
+    bint weights_dominate
+    # A right operand that each run packs. Its panels then hold no weights.
+    Operand right
+    int64_t right_count, right_bytes  # matrices, and the size of each when packed
+
+cdef struct Scaling:  # one output channel's constants, by their row
+    int64_t field[GENERAL_ROWS]
+
+cdef struct Problem:  # what only planning needs
+    Layer *layer
+    const Node *source
+    const Node *weights
+    const Node *bias  # or NULL
+    const Node *sums
+    const Node *rescale  # or NULL
+    int64_t groups, x_zero, w_zero
+    int64_t output_stride, channel_stride  # of the weights, in elements
+    bint padded  # some window has a term outside the source, which holds `blank` there
+    int64_t blank
+    bint computed  # each run packs the weights
+    Scaling *scalings
+    Arena *arena  # the model's
+    Arena temporary  # released after each layer
+
+
+cdef inline bint reach(
+    const Axis *axis, int64_t phase, int64_t tap, int64_t *position
+) noexcept nogil:
+    """Where `tap` of output `phase` reads, from the start of cell 0. False if it has no term."""
+    if not axis.transposed:  # CONV-1
+        position[0] = phase * axis.stride + tap * axis.dilation - axis.before
+        return True
+    cdef int64_t scaled = phase + axis.before - tap * axis.dilation  # CONVT-1
+    position[0] = scaled // axis.stride
+    return scaled % axis.stride == 0
+
+
+cdef inline int64_t inputs_for(const Axis *axis, int64_t cells) noexcept nogil:
+    return (cells - 1) * axis.step + axis.extent
+
+
+cdef inline int64_t column_count(const Layer *layer) noexcept nogil:
+    return layer.x.fold * layer.outputs
+
+
+cdef inline int64_t pixel_bytes(const Layer *layer) noexcept nogil:
+    """Of a staged pixel."""
+    cdef int size = 4 if layer.family == DEPTHWISE else staged_size(layer.source.staging.form)
+    return layer.slice * size

@@ -1,0 +1,258 @@
+from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t, uint64_t
+from libc.string cimport memcpy, memset
+
+from tessera._engine.base.abi cimport TSR_INT8, TSR_UINT8
+from tessera._engine.base.arena cimport arena_take
+from tessera._engine.base.checked cimport ceil_div, round_up
+from tessera._engine.base.elements cimport load
+from tessera._engine.ops.dense.finish cimport dense_pack_constants
+from tessera._engine.ops.dense.kernels cimport (
+    DEPTHWISE, FORM_BYTES, FORM_PAIRS, FORM_THIN, MAX_WIDTH, Panel, per_word, tiles_of,
+)
+from tessera._engine.ops.dense.layer cimport Layer, Problem, Strip, column_count, reach
+from tessera._engine.ops.dense.layout cimport dense_number_words, dense_window_words
+
+
+cdef enum:
+    MAX_LISTINGS = 3  # of one word: 255 is 127 + 127 + 1
+    MAX_COLUMNS = 16 * MAX_WIDTH
+
+cdef struct Draft:  # one panel before it is packed
+    int64_t first, phase, words
+    int columns
+    int32_t *slots
+    int32_t *offsets  # [words]
+    int32_t *values  # [columns][words][elements of a word], less the zero point
+    uint64_t totals[MAX_COLUMNS]
+    int32_t *packed_offsets
+    char *packed
+
+
+cdef uint64_t read_weights(
+    const Problem *problem, int64_t index, int64_t count, int32_t *values
+) noexcept nogil:
+    """Reads `count` input channels of one tap, and returns their sum."""
+    cdef const void *data = problem.weights.data
+    cdef int dtype = problem.weights.dtype
+    cdef int64_t i, stride = problem.channel_stride, zero = problem.w_zero
+    cdef uint64_t total = 0
+    for i in range(count):
+        if dtype == TSR_INT8:
+            values[i] = (<const int8_t *>data)[index + i * stride] - zero
+        elif dtype == TSR_UINT8:
+            values[i] = (<const uint8_t *>data)[index + i * stride] - zero
+        else:
+            values[i] = load(data, dtype, index + i * stride) - zero
+        total += values[i]
+    return total
+
+
+cdef void clear_values(const Problem *problem, Draft *draft) noexcept nogil:
+    cdef int size = per_word(problem.layer.source.staging.form)
+    memset(draft.values, 0, draft.columns * draft.words * size * sizeof(int32_t))
+    memset(draft.totals, 0, sizeof(draft.totals))
+
+
+cdef void draft_gemm_row(
+    const Problem *problem, Draft *draft, int64_t row_tap, int64_t first_word
+) noexcept nogil:
+    cdef const Layer *layer = problem.layer
+    cdef int size = per_word(layer.source.staging.form), column
+    cdef int64_t depth = layer.channels // problem.groups, shared = layer.outputs // problem.groups
+    cdef int64_t tap, output, start, index, position = 0
+    for column in range(draft.columns):
+        output = (draft.first + column) % layer.outputs
+        for tap in range(layer.x.taps):
+            if not reach(&layer.x, (draft.first + column) // layer.outputs, tap, &position):
+                continue
+            start = (position - layer.x.first) * layer.channels + output // shared * depth
+            start = (column * draft.words + first_word + draft.slots[start // size]) * size + (
+                start % size
+            )
+            index = row_tap * layer.y.weight_stride + tap * layer.x.weight_stride
+            draft.totals[column] += read_weights(
+                problem, output * problem.output_stride + index, depth, draft.values + start
+            )
+
+
+cdef void draft_gemm(const Problem *problem, Draft *draft) noexcept nogil:
+    cdef const Layer *layer = problem.layer
+    cdef int64_t count = dense_number_words(problem, draft.first, draft.columns, draft.slots)
+    cdef int64_t tap, word, position = 0, done = 0
+    draft.words = 0
+    for tap in range(layer.y.taps):
+        draft.words += count * reach(&layer.y, draft.phase, tap, &position)
+    clear_values(problem, draft)
+    for tap in range(layer.y.taps):
+        if not reach(&layer.y, draft.phase, tap, &position):
+            continue
+        for word in range(dense_window_words(problem)):
+            if draft.slots[word] >= 0:
+                draft.offsets[done + draft.slots[word]] = (
+                    (position - layer.y.first) * layer.pitch + 4 * word
+                )
+        draft_gemm_row(problem, draft, tap, done)
+        done += count
+
+
+cdef void draft_depthwise(const Problem *problem, Draft *draft) noexcept nogil:
+    cdef const Layer *layer = problem.layer
+    cdef int size = per_word(layer.source.staging.form), column
+    cdef int64_t word, tap, row, index, start = draft.first
+    if layer.slice < layer.channels:
+        start %= layer.slice
+    draft.words = layer.planes * layer.x.taps
+    clear_values(problem, draft)
+    for word in range(draft.words):
+        index = start + word % layer.x.taps * layer.x.dilation * layer.slice
+        draft.offsets[word] = word // layer.x.taps * layer.pitch + 4 * index
+    for row in range(draft.phase, draft.phase + layer.y.taps):
+        for tap in range(layer.x.taps):
+            word = row // size * layer.x.taps + tap
+            index = (row - draft.phase) * layer.y.weight_stride + tap * layer.x.weight_stride
+            for column in range(draft.columns):
+                draft.totals[column] += read_weights(
+                    problem, (draft.first + column) % layer.outputs * problem.output_stride + index,
+                    1, draft.values + (column * draft.words + word) * size + row % size,
+                )
+
+
+cdef inline bint take_bytes(Draft *draft, int64_t word, int8_t *target, bint *more) noexcept nogil:
+    """Moves as much of each weight as int8 holds. False if all were 0."""
+    cdef int32_t *values = draft.values + 4 * word
+    cdef int32_t part, taken = 0, left = 0
+    cdef int64_t pitch = 4 * draft.words
+    cdef int _column, i
+    for _column in range(draft.columns):
+        for i in range(4):
+            part = min(max(values[i], -128), 127)
+            values[i] -= part
+            target[i] = part
+            taken, left = taken | part, left | values[i]
+        values, target = values + pitch, target + 4
+    more[0] = left != 0
+    return taken != 0
+
+
+cdef inline bint take_word(const Draft *draft, int form, int64_t word, char *target) noexcept nogil:
+    cdef int size = per_word(form), column, i
+    cdef int32_t value, taken = 0
+    for column in range(draft.columns):
+        for i in range(size):
+            value = draft.values[(column * draft.words + word) * size + i]
+            taken |= value
+            if form == FORM_THIN:
+                (<int8_t *>target)[2 * column + i] = value
+            elif form == FORM_PAIRS:
+                (<int16_t *>target)[2 * column + i] = value
+            else:
+                (<int32_t *>target)[column] = value
+    return taken != 0
+
+
+cdef void *keep(const Problem *problem, const void *data, size_t size) noexcept nogil:
+    cdef void *kept = arena_take(problem.arena, size, 1)
+    return memcpy(kept, data, size) if kept else NULL
+
+
+cdef bint pack_draft(const Problem *problem, Draft *draft, Panel *panel) noexcept nogil:
+    """Leaves out the words whose weights are all 0."""
+    cdef int form = problem.layer.source.staging.form
+    cdef size_t size = round_up(draft.columns, problem.layer.kernels.lanes)
+    cdef int64_t word, count = 0
+    cdef char *target
+    cdef bint more
+    size *= 2 if form == FORM_THIN else 4
+    memset(draft.packed, 0, size)
+    draft.packed_offsets[0] = 0
+    for word in range(draft.words):
+        more = True
+        while more:
+            target, more = <char *>memset(draft.packed + count * size, 0, size), False
+            draft.packed_offsets[count] = draft.offsets[word]
+            if form == FORM_BYTES:
+                count += take_bytes(draft, word, <int8_t *>target, &more)
+            else:
+                count += take_word(draft, form, word, target)
+    panel.words = max(count, 1)
+    panel.offsets = <int32_t *>keep(problem, draft.packed_offsets, panel.words * sizeof(int32_t))
+    panel.weights = <char *>keep(problem, draft.packed, panel.words * size)
+    return panel.offsets != NULL and panel.weights != NULL
+
+
+cdef bint open_draft(Problem *problem, Draft *draft) noexcept nogil:
+    cdef const Layer *layer = problem.layer
+    cdef int form = layer.source.staging.form
+    cdef int64_t columns = layer.width * layer.kernels.lanes, window = dense_window_words(problem)
+    cdef int64_t words = layer.planes * layer.x.taps
+    if layer.family != DEPTHWISE:
+        words = ceil_div(layer.channels, per_word(form)) + 1
+        words = layer.y.taps * min(window, layer.x.fold * layer.x.taps * words)
+    cdef int64_t listed = words * (MAX_LISTINGS if form == FORM_BYTES else 1)
+    draft.slots = <int32_t *>arena_take(&problem.temporary, window, 4)
+    draft.offsets = <int32_t *>arena_take(&problem.temporary, words, 4)
+    draft.values = <int32_t *>arena_take(&problem.temporary, words * columns * per_word(form), 4)
+    draft.packed_offsets = <int32_t *>arena_take(&problem.temporary, listed, 4)
+    draft.packed = <char *>arena_take(&problem.temporary, listed * columns, 4)
+    return (draft.slots != NULL and draft.offsets != NULL and draft.values != NULL
+            and draft.packed_offsets != NULL and draft.packed != NULL)
+
+
+cdef bint fill_constant_panels(Problem *problem) noexcept nogil:
+    cdef const Layer *layer = problem.layer
+    cdef Draft draft
+    cdef Strip *strip
+    if not open_draft(problem, &draft):
+        return False
+    for strip in layer.strips[:layer.strip_count * layer.y.fold]:
+        draft.first, draft.columns = strip.first, strip.panel.columns
+        draft.phase = (strip - layer.strips) % layer.y.fold
+        if layer.family == DEPTHWISE:
+            draft_depthwise(problem, &draft)
+        else:
+            draft_gemm(problem, &draft)
+        if layer.family == DEPTHWISE and draft.phase:  # every phase has the same taps
+            strip.panel.constants = (strip - 1).panel.constants
+        else:
+            strip.panel.constants = dense_pack_constants(
+                problem, draft.first, draft.columns, draft.totals
+            )
+        if strip.panel.constants == NULL or not pack_draft(problem, &draft, &strip.panel):
+            return False
+    return True
+
+
+cdef bint fill_computed_panels(Problem *problem) noexcept nogil:
+    cdef Layer *layer = problem.layer
+    cdef int64_t word, words = dense_window_words(problem)
+    cdef int32_t *offsets = <int32_t *>arena_take(problem.arena, words, sizeof(int32_t))
+    cdef Strip *strip
+    if offsets == NULL:
+        return False
+    for word in range(words):
+        offsets[word] = 4 * word
+    for strip in layer.strips[:layer.strip_count]:
+        strip.panel.words, strip.panel.offsets = words, offsets
+        strip.panel.constants = dense_pack_constants(
+            problem, strip.first, strip.panel.columns, NULL
+        )
+        if strip.panel.constants == NULL:
+            return False
+    return True
+
+
+cdef bint dense_pack(Problem *problem) noexcept nogil:
+    cdef Layer *layer = problem.layer
+    cdef int64_t count = layer.strip_count * layer.y.fold, full = layer.width * layer.kernels.lanes
+    cdef Strip *strip
+    cdef int width
+    layer.strips = <Strip *>arena_take(problem.arena, count, sizeof(Strip))
+    if layer.strips == NULL:
+        return False
+    for strip in layer.strips[:count]:
+        strip.first = (strip - layer.strips) // layer.y.fold * full
+        strip.panel.columns = min(full, column_count(layer) - strip.first)
+        strip.panel.finish = &layer.finish
+        width = ceil_div(strip.panel.columns, layer.kernels.lanes)
+        strip.run = tiles_of(layer.kernels, layer.family, layer.source.staging.form)[width - 1].run
+    return fill_computed_panels(problem) if problem.computed else fill_constant_panels(problem)

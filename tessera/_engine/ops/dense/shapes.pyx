@@ -1,0 +1,113 @@
+from libc.stdint cimport int64_t
+from libc.string cimport memset
+
+from tessera._engine.base.abi cimport TSR_MAX_RANK
+from tessera._engine.base.arena cimport arena_take
+from tessera._engine.ops.dense.kernels cimport DEPTHWISE
+from tessera._engine.ops.dense.layer cimport Axis, Layer, Problem
+from tessera._engine.ops.graph cimport (
+    OP_CONSTANT, OP_CONV, OP_CONV_TRANSPOSE, ConvAttrs, Graph, MatmulAttrs, Node,
+    broadcast_strides, next_index, offset_of, operand,
+)
+
+
+cdef Axis line(int64_t size) noexcept nogil:
+    cdef Axis axis
+    memset(&axis, 0, sizeof(axis))
+    axis.size = axis.out = size
+    axis.taps = axis.stride = axis.dilation = 1
+    return axis
+
+
+cdef bint is_line(const Axis *axis) noexcept nogil:
+    """Each output reads the input at its own place, and nothing else."""
+    return axis.taps == 1 and axis.stride == 1 and axis.before == 0 and axis.out == axis.size
+
+
+cdef bint has_padding(const ConvAttrs *attrs) noexcept nogil:
+    cdef int axis
+    for axis in range(2):
+        if attrs.window.pad[axis][0] or attrs.window.pad[axis][1]:
+            return True
+    return False
+
+
+cdef bint dense_can_absorb(const Graph *graph, const Node *pad, const Node *conv) noexcept nogil:
+    if conv.op != OP_CONV or operand(graph, conv, 0) != pad:
+        return False
+    cdef const Node *inner = operand(graph, pad, 0)
+    cdef const ConvAttrs *attrs = <const ConvAttrs *>conv.attrs
+    return (inner.count != 0 and inner.shape[0] == pad.shape[0] and inner.shape[3] == pad.shape[3]
+            and (pad.attrs[0] == attrs.x_zero or not has_padding(attrs)))
+
+
+cdef void dense_describe_conv(const Graph *graph, Problem *problem, const Node *pad) noexcept nogil:
+    cdef const Node *conv = problem.sums
+    cdef const ConvAttrs *attrs = <const ConvAttrs *>conv.attrs
+    cdef Layer *layer = problem.layer
+    cdef Axis *axis
+    cdef int i
+    problem.source = operand(graph, pad if pad else conv, 0)
+    problem.groups, problem.x_zero, problem.w_zero = attrs.groups, attrs.x_zero, attrs.w_zero
+    problem.padded = pad != NULL or conv.op == OP_CONV_TRANSPOSE or has_padding(attrs)
+    problem.blank = pad.attrs[0] if pad else attrs.x_zero
+    layer.images, layer.outputs = conv.shape[0], conv.shape[3]
+    layer.channels = problem.source.shape[3]
+    problem.channel_stride, problem.output_stride = 1, problem.weights.count // layer.outputs
+    for i in range(2):
+        axis = &layer.x if i else &layer.y
+        axis.size, axis.out = problem.source.shape[1 + i], conv.shape[1 + i]
+        axis.taps, axis.transposed = problem.weights.shape[1 + i], conv.op == OP_CONV_TRANSPOSE
+        axis.stride = attrs.window.stride[i] if axis.transposed or axis.out > 1 else 1
+        axis.dilation = attrs.window.dilation[i] if axis.taps > 1 else 1
+        axis.before = attrs.window.pad[i][0] + (pad.attrs[2 + i] if pad else 0)
+        axis.weight_stride = problem.weights.shape[3] * (1 if i else problem.weights.shape[2])
+    if is_line(&layer.y) and is_line(&layer.x):
+        layer.images, layer.y, layer.x = 1, line(1), line(conv.count // layer.outputs)
+
+
+cdef const int64_t *list_matrices(const Problem *problem, const Node *side) noexcept nogil:
+    """MATMUL-2: the matrix of `side` that each matrix of the result takes."""
+    cdef const Node *result = problem.sums
+    cdef int64_t index[TSR_MAX_RANK]
+    cdef int64_t strides[TSR_MAX_RANK]
+    cdef int64_t image, size = side.shape[side.rank - 2] * side.shape[side.rank - 1]
+    cdef int64_t *matrices = <int64_t *>arena_take(
+        problem.arena, problem.layer.images, sizeof(int64_t)
+    )
+    memset(index, 0, sizeof(index))
+    broadcast_strides(side, result.rank, strides)
+    for image in range(problem.layer.images if matrices else 0):
+        matrices[image] = offset_of(index, strides, result.rank - 2) // size
+        next_index(index, result.shape, result.rank - 2)
+    return matrices
+
+
+cdef bint dense_describe_matmul(const Graph *graph, Problem *problem) noexcept nogil:
+    cdef const Node *result = problem.sums
+    cdef const MatmulAttrs *attrs = <const MatmulAttrs *>result.attrs
+    cdef Layer *layer = problem.layer
+    problem.source = operand(graph, result, 0)
+    problem.groups, problem.x_zero, problem.w_zero = 1, attrs.a_zero, attrs.b_zero
+    layer.channels = problem.source.shape[problem.source.rank - 1]
+    layer.outputs = result.shape[result.rank - 1]
+    problem.channel_stride, problem.output_stride = layer.outputs, 1
+    cdef int64_t matrices = problem.weights.count // (layer.channels * layer.outputs)
+    cdef int64_t rows = result.count // layer.outputs
+    problem.computed = matrices > 1 or problem.weights.op != OP_CONSTANT
+    layer.right_count = matrices if problem.computed else 0
+    layer.images = 1 if matrices == 1 else rows // result.shape[result.rank - 2]
+    layer.y, layer.x = line(1), line(rows // layer.images)
+    if matrices == 1:
+        return True
+    layer.source.matrices = list_matrices(problem, problem.source)
+    layer.right.matrices = list_matrices(problem, problem.weights)
+    return layer.source.matrices != NULL and layer.right.matrices != NULL
+
+
+cdef void dense_orient(Problem *problem) noexcept nogil:
+    cdef Layer *layer = problem.layer
+    cdef bint woven = layer.family == DEPTHWISE
+    cdef const Axis *across = &layer.y if woven else &layer.x
+    if is_line(across) and across.size == 1 and (not woven or layer.x.taps > 1):
+        layer.y, layer.x = layer.x, layer.y
