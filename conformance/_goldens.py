@@ -1,0 +1,86 @@
+"""Checks the golden vectors: their files, the rules that they cite, and Tessera's answers."""
+
+import re
+import time
+from collections.abc import Iterable
+from pathlib import Path
+from types import ModuleType
+
+from conformance import _store, _subjects
+from conformance._case import Vector
+from conformance._outcome import Suite
+
+_RULE = re.compile(r"\*\*([A-Z]+-\d+)\*\*")
+
+
+def path_of(name: str) -> Path:
+    return _subjects.PACKAGE / "vectors" / f"{name}.jsonl"
+
+
+def rules_of(pages: Iterable[Path]) -> set[str]:
+    return {rule for page in pages for rule in _RULE.findall(page.read_text("utf-8"))}
+
+
+def check_citations(suite: Suite, subject: ModuleType, vectors: list[Vector]) -> None:
+    cited = {rule for vector in vectors for rule in vector.rules}
+    pages = [_subjects.ROOT / page for page in getattr(subject, "PAGES", ())]
+    for rule in sorted(rules_of(pages) - cited):
+        suite.fail(rule, "no vector holds this rule")
+    if pages:
+        for rule in sorted(cited - rules_of(_subjects.ROOT.glob("docs/**/*.md"))):
+            suite.fail(rule, "a vector cites this rule, but the docs have none by that name")
+    seen = set()
+    for vector in vectors:
+        if not vector.rules or vector.name in seen:
+            suite.fail(vector.name, "a vector needs a name of its own and a rule")
+        seen.add(vector.name)
+
+
+def run(suite: Suite, subject: ModuleType, vector: Vector, replay: str = "") -> None:
+    suite.cases += 1
+    try:
+        _subjects.checked(subject, vector.case)
+    except Exception as error:
+        suite.fail(vector.name, _subjects.describe(error), replay)
+
+
+def check(name: str, write: bool = False) -> Suite:
+    """Regenerates a subject's vectors, compares them with the stored ones, and runs those."""
+    suite = Suite(f"vectors/{name}", skipped=_subjects.skip_reason("vectors", name))
+    if suite.skipped:
+        return suite
+    subject, path, start = _subjects.module("vectors", name), path_of(name), time.monotonic()
+    fresh = _store.render(suite.name, subject.build())
+    if write:
+        _store.write(path, fresh)
+    if not _store.sealed(path):
+        suite.fail(path.name, "the file is absent, or does not match its SHA-256 sidecar")
+        return suite
+    if path.read_bytes() != fresh:
+        suite.fail(path.name, "the oracle no longer gives the stored bytes")
+    vectors = [vector for _, vector in _store.read(path)]
+    check_citations(suite, subject, vectors)
+    for vector in vectors:
+        replay = (
+            f"python -m conformance replay conformance/vectors/{path.name} --name {vector.name}"
+        )
+        run(suite, subject, vector, replay)
+    suite.seconds = time.monotonic() - start
+    return suite
+
+
+def replay(path: Path, only: str | None = None) -> Suite:
+    """Runs a file of vectors: stored goldens, or a saved failure."""
+    suite, start = Suite(path.name), time.monotonic()
+    rows = [row for row in _store.read(path) if only in (None, row[1].name)]
+    if not rows:
+        raise _store.BadInput(f'{path} has no vector named "{only}"')
+    for subject, vector in rows:
+        folder, _, name = subject.partition("/")
+        if folder not in ("lanes", "vectors"):
+            raise _store.BadInput(f'{path}: the subject "{subject}" is no lane or set of vectors')
+        if reason := _subjects.skip_reason(folder, name):
+            raise _store.BadInput(f"{subject} cannot run here: {reason}")
+        run(suite, _subjects.module(folder, name), vector)
+    suite.seconds = time.monotonic() - start
+    return suite

@@ -1,0 +1,89 @@
+"""What a command found, as text, JSON and JUnit."""
+
+import json
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+from xml.etree import ElementTree
+
+from conformance import _store
+
+
+@dataclass
+class Failure:
+    name: str
+    message: str
+    replay: str = ""
+    saved: str = ""
+
+    def __str__(self) -> str:
+        replay = f" (replay: {self.replay})" if self.replay else ""
+        saved = f"\n  shrunk: python -m conformance replay {self.saved}" if self.saved else ""
+        return printable(f"FAILED {self.name}: {self.message}{replay}{saved}")
+
+
+@dataclass
+class Suite:
+    """One subject, or one lane in one profile."""
+
+    name: str
+    cases: int = 0
+    seconds: float = 0.0
+    skipped: str | None = None
+    gaps: list[str] = field(default_factory=list)
+    failures: list[Failure] = field(default_factory=list)
+    covered: dict[str, int] = field(default_factory=dict)
+    unreached: list[str] = field(default_factory=list)
+
+    def fail(self, name: str, message: str, replay: str = "", saved: str = "") -> None:
+        self.failures.append(Failure(f"{self.name} {name}", message, replay, saved))
+        print(self.failures[-1], flush=True)
+
+    def __str__(self) -> str:
+        if self.skipped:
+            return f"{self.name}: skipped, {self.skipped}"
+        line = f"{self.name}: {self.cases:,} cases, {len(self.failures):,} failed"
+        line += f", {len(self.covered):,} keys covered" if self.covered else ""
+        notes = [f"skipped: {gap}" for gap in self.gaps]
+        notes += [f"not reached: {', '.join(self.unreached)}"] if self.unreached else []
+        return "\n  ".join([f"{line}, {self.seconds:,.1f} s", *notes])
+
+
+def printable(text: str) -> str:
+    """Text whose control characters neither drive a terminal nor spoil XML."""
+    return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in text)
+
+
+def _junit(suites: list[Suite]) -> bytes:
+    root = ElementTree.Element("testsuites")
+    for suite in suites:
+        counts = {"tests": 1 + len(suite.failures), "failures": len(suite.failures)}
+        counts["skipped"] = int(bool(suite.skipped))
+        element = ElementTree.SubElement(root, "testsuite", {k: str(v) for k, v in counts.items()})
+        element.attrib |= {"name": suite.name, "time": f"{suite.seconds:.3f}"}
+        title = f"{suite.cases} cases ran"
+        whole = ElementTree.SubElement(element, "testcase", classname=suite.name, name=title)
+        if suite.skipped:
+            ElementTree.SubElement(whole, "skipped", message=printable(suite.skipped))
+        for failure in suite.failures:
+            name, message = printable(failure.name), printable(failure.message)
+            case = ElementTree.SubElement(element, "testcase", classname=suite.name, name=name)
+            ElementTree.SubElement(case, "failure", message=message).text = str(failure)
+    ElementTree.indent(root)
+    return bytes(ElementTree.tostring(root, "utf-8", xml_declaration=True))
+
+
+@dataclass
+class Reports:
+    """Where the machine-readable reports go."""
+
+    json: Path | None = None
+    junit: Path | None = None
+
+    def write(self, suites: list[Suite], **facts: Any) -> None:
+        if self.json:
+            passed = not any(suite.failures for suite in suites)
+            report = {**facts, "passed": passed, "suites": [asdict(suite) for suite in suites]}
+            _store.replace(self.json, json.dumps(report, indent=1).encode() + b"\n")
+        if self.junit:
+            _store.replace(self.junit, _junit(suites))

@@ -1,0 +1,49 @@
+"""Writes the tape that the C replayer reads. docs/conformance.md gives its grammar."""
+
+import re
+from collections.abc import Sequence
+from typing import Any, TextIO
+
+import numpy as np
+
+# A name's position is its tsr_dtype.
+DTYPES = (
+    *(None, "bool", "int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64"),
+    *("float16", "bfloat16", "float32", "float64", "complex64", "complex128"),
+)
+
+
+class Tape:
+    """Calls of the C ABI, each with the status and the bytes that it must give."""
+
+    def __init__(self, file: TextIO) -> None:
+        self._file = file
+
+    def command(self, *words: Any) -> None:
+        """One line. Bytes are a size and hexadecimal; an array is its type, then its bytes."""
+        print(*map(_word, words), file=self._file)
+
+    def case(self, name: str) -> None:
+        self.command("case", re.sub(r"[^!-~]", "_", name)[:255])
+
+    def load(self, sealed: bytes, refusal: str | None = None, **options: int | str) -> None:
+        """Loads a .tsr graph under each kernel set. An option is a field of tsr_model_options."""
+        for name, value in options.items():
+            self.command("option", name, value)
+        self.command("load", refusal or "ok", sealed)
+
+    def run(
+        self, inputs: Sequence[Any], outputs: Sequence[Any], refusal: str | None = None
+    ) -> None:
+        """One step of the last model, in each session. With a refusal, `outputs` give only room."""
+        self.command("run", refusal or "ok", len(inputs), *inputs, len(outputs), *outputs)
+
+
+def _word(value: Any) -> str:
+    if isinstance(value, np.ndarray | np.generic):
+        array = np.asarray(value)
+        little = array.astype(array.dtype.newbyteorder("<"))
+        return f"{DTYPES.index(array.dtype.name)} {_word(little.tobytes())}"
+    if isinstance(value, bytes):
+        return f"{len(value)} {value.hex()}".strip()
+    return str(value)

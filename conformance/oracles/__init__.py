@@ -1,0 +1,1 @@
+"""What the docs say, slowly and plainly. Nothing here imports from `tessera`."""
