@@ -41,14 +41,15 @@ def main() -> int:
     parser.add_argument("--kernels", default="auto")
     kernels = parser.parse_args().kernels
     torch.set_num_threads(1)
-    layers = json.loads((sets.FOLDER / "photo.json").read_bytes())["layers"]
+    photo = json.loads((sets.FOLDER / "photo.json").read_bytes())
+    layers = photo["layers"]
     payload = (sets.FOLDER / "astronaut.bin").read_bytes()
     original = _pictures.from_own_png((sets.FOLDER / "astronaut.png").read_bytes())
     latent = torch.from_numpy(_synth.read_payload(payload, layers[0]["in_ch"]).copy())
     geometry = [{name: it[name] for name in ("type", "stride", "padding", "relu")} for it in layers]
     narrow = quantize(float_network(layers).state_dict(), latent, geometry, output_range=(0, 255))
     sides: dict[str, Any] = {}
-    for name, source in zip(TARGETS, (narrow.parameter_set, "photo"), strict=True):
+    for name, source in zip(TARGETS, (narrow.parameter_set, photo), strict=True):
         decoder = Decoder(source, threads=1, kernels=kernels)
         assert decoder.model(latent.shape[-1]).certificate.profile == name.split()[1]
         sides[name] = partial(decoder.decode, payload)

@@ -74,6 +74,7 @@ def read_layers(weights: Any, layers: Sequence[Mapping[str, Any]]) -> list[Layer
     """Layers whose weights and biases are floats."""
     if not isinstance(layers, Sequence) or not all(isinstance(it, Mapping) for it in layers):
         raise invalid('layers is a list of mappings such as {"type": "conv", "padding": 1}')
+    pairs: Sequence[Sequence[Any]]
     if isinstance(weights, Mapping):
         pairs = _from_state_dict(weights, layers)
     elif isinstance(weights, Sequence):

@@ -29,7 +29,7 @@ _ROUNDERS: dict[str, Callable[[Fraction], int]] = {
 }
 _PRECISIONS = (64, 128, 256, 512, 1024, 2048, 4096)  # bits
 _MAX_ENTRIES = 2**24
-_FAR = 2**80  # past every type, whatever the zero point
+_FAR = Fraction(2**80)  # past every type, whatever the zero point
 # A caller's function computes in mpmath's one global context.
 _GLOBAL_CONTEXT = threading.RLock()
 
@@ -57,7 +57,7 @@ def _fraction(mp: Any, rest: Any, known: Fraction) -> Fraction:
     if not rest:
         return Fraction(0)
     sign, tiny = 1 if rest > 0 else -1, known.denominator.bit_length() + 2
-    if mp.mag(rest) > known.numerator.bit_length() + _FAR.bit_length() + 2:
+    if mp.mag(rest) > known.numerator.bit_length() + _FAR.numerator.bit_length() + 2:
         return sign * (_FAR + abs(known))
     if mp.mag(rest) < -tiny - mp.prec:
         return Fraction(sign, 2**tiny)
@@ -137,7 +137,7 @@ def tabulate(
         raise Refusal("invalid_argument", f"rounding is {', '.join(_ROUNDERS)}, not {rounding!r}")
     if clamp is not None and (len(clamp) != 2 or clamp[0] > clamp[1]):
         raise Refusal("invalid_argument", f"clamp is (low, high), not {clamp!r}")
-    low, high = (_whole(end, "clamp") for end in clamp) if clamp else (-2 * _FAR, 2 * _FAR)
+    low, high = (_whole(end, "clamp") for end in clamp) if clamp else (-int(_FAR), int(_FAR))
     stored = _opset.dtype_name(dtype) or "int64"
     least, most = _opset.dtype_range(stored)
     entries = np.empty(last - first + 1, stored)
