@@ -14,7 +14,6 @@ from tessera.importers.tflite._step import (
     Step,
     dequantized_levels,
     levels,
-    quantize,
     rule,
     saturate,
 )
@@ -30,7 +29,8 @@ RELU_BOUNDS = {
 }
 
 
-def _ratio(op: Step, precision: Any, factor: float = 1.0) -> Any:
+def _ratio(op: Step, factor: float = 1.0, precision: Any = None) -> Any:
+    precision = precision or op.precision
     return precision(op.slot().scale) * precision(factor) / precision(op.out.scale)
 
 
@@ -39,7 +39,10 @@ def relu(op: Step) -> Tensor:
     bounds = op.bounds_of(*RELU_BOUNDS[op.kind])
     if not op.out.quantized:
         return op.g.clamp(op.x(), *bounds, dtype=op.out.dtype)
-    real, zero = _ratio(op, f32), op.slot().zero
+    real, zero = _ratio(op), op.slot().zero
+    if op.kind == "RELU6" and op.out.dtype != "uint8":  # TFLite Micro stays on the input's grid
+        six = zero + int(_fixed.nearest(f32(6) / f32(op.slot().scale)).clip(0, 1 << 16))
+        return op.g.clamp(op.x(), zero, min(six, dtype_range(op.out.dtype)[1]), dtype=op.out.dtype)
     return op.each(lambda op, x: op.scale(x, real, x_zero=zero, **op.onto_output(bounds)))
 
 
@@ -47,17 +50,18 @@ def relu(op: Step) -> Tensor:
 def absolute(op: Step) -> Tensor:
     if not op.out.quantized:
         return op.g.abs(op.x())
-    real, zero = _ratio(op, f32), op.slot().zero
+    real, zero = _ratio(op), op.slot().zero
     return op.each(lambda op, x: op.scale(op.g.abs(op.g.sub(x, zero)), real, **op.onto_output()))
 
 
 @rule("LEAKY_RELU", types=QUANTIZED)
 def leaky_relu(op: Step) -> Tensor:
-    precision, zero = np.float64 if op.out.dtype == "int8" else f32, op.slot().zero
+    # TFLite Micro's published int16 goldens come from float32 ratios.
+    zero, precision = op.slot().zero, f32 if op.out.dtype == "int16" else None
 
     def function(op: Step, x: Tensor) -> Tensor:
         below, above = (
-            op.scale(x, _ratio(op, precision, slope), x_zero=zero, **op.onto_output())
+            op.scale(x, _ratio(op, slope, precision), x_zero=zero, **op.onto_output())
             for slope in (op.option("Alpha"), 1.0)
         )
         return op.g.select(op.g.less(x, zero), below, above, dtype=op.out.dtype)
@@ -68,15 +72,14 @@ def leaky_relu(op: Step) -> Tensor:
 @rule("PRELU", types=QUANTIZED)
 def prelu(op: Step) -> Tensor:
     g, x, zero, alpha = op.g, op.x(), op.slot().zero, op.slot(1)
-    precision = f32 if op.out.dtype == "uint8" else np.float64
-    multiplier, exponent = _fixed.split(_ratio(op, precision, alpha.scale))
+    multiplier, exponent = _fixed.split(_ratio(op, alpha.scale))
     if isinstance(slopes := op.value(1), Tensor):
         product = g.mul(g.sub(x, zero), g.sub(slopes, alpha.zero))
         below = op.multiply(product, multiplier, exponent, **op.onto_output())
     else:
         multiplier = multiplier * (slopes.astype(np.int64) - alpha.zero)
         below = op.multiply(x, multiplier, exponent, x_zero=zero, **op.onto_output())
-    above = op.scale(x, _ratio(op, precision), x_zero=zero, **op.onto_output())
+    above = op.scale(x, _ratio(op), x_zero=zero, **op.onto_output())
     return g.select(g.less(x, zero), below, above, dtype=op.out.dtype)
 
 
@@ -109,13 +112,14 @@ def hard_swish(op: Step) -> Tensor:
 @rule("RSQRT", types=("int8", "int16"), note="a negative operand counts as 0")
 def rsqrt(op: Step) -> Tensor:
     headroom = 20
-    real = 1 / float(np.sqrt(f32(op.slot().scale)) * f32(op.out.scale))
+    real = 1 / (np.sqrt(op.slot().scale) * op.out.scale)
     multiplier, exponent = _fixed.split(real)
     exponent = np.maximum(exponent - headroom, -31)
 
     def function(op: Step, x: Tensor) -> Tensor:
         x = op.g.sub(x, op.slot().zero)
-        root = op.g.rescale(1 << headroom, *_fixed.inverse_root(op.g, x), rounding=op.rounding)
+        root, shift = _fixed.inverse_root(op.g, x)
+        root = op.g.rescale(1, root, op.g.sub(shift, headroom), rounding=op.rounding)
         result = op.multiply(root, multiplier, exponent, **op.onto_output())
         largest = dtype_range(op.out.dtype)[1]
         return op.g.select(op.g.less(0, x), result, largest, dtype=op.out.dtype)
@@ -161,7 +165,8 @@ def gelu(op: Step) -> Tensor:
 
 @rule("SQRT", types=("int8", "int16"), note="a negative operand counts as 0")
 def sqrt(op: Step) -> Tensor:
-    return op.lookup(quantize(np.sqrt(np.maximum(dequantized_levels(op.slot()), 0)), op.out))
+    roots = np.sqrt(np.maximum(dequantized_levels(op.slot()), 0))
+    return op.lookup(saturate(np.trunc(roots / f32(op.out.scale)), op.out))
 
 
 def _sigmoid_8(op: Step) -> Tensor:

@@ -37,45 +37,40 @@ def _plain(op: Step, result: Tensor) -> Tensor:
 def add(op: Step) -> Tensor:
     combine = op.g.sub if op.kind == "SUB" else op.g.add
     if not op.out.quantized:
-        return _plain(op, functools.reduce(combine, map(op.x, range(len(op.values)))))
+        total = functools.reduce(combine, map(op.x, range(len(op.values))))
+        # TFLite Micro's int32 ADD has no activation.
+        return total if (op.kind, op.out.dtype) == ("ADD", "int32") else _plain(op, total)
     left, unit = 15 if op.out.dtype == "int16" else 20, _unit(op)
     total = functools.reduce(combine, _aligned(op, left, unit))
-    return op.scale(total, unit / (2**left * op.out.scale), **op.onto_output())
+    # TFLite Micro's ADD_N subtracts the zero point once more than it has operands.
+    extra = op.slot().zero << left - 1 if op.kind == "ADD_N" else 0
+    return op.scale(total, unit / (2**left * op.out.scale), x_zero=extra, **op.onto_output())
 
 
 @rule("MUL", types=NUMBERS)
 def mul(op: Step) -> Tensor:
     if not op.out.quantized:
         return _plain(op, op.g.mul(op.x(0), op.x(1)))
-    precision = np.float32 if op.slot().dtype == "uint8" else np.float64
-    real = precision(op.slot(0).scale) * precision(op.slot(1).scale) / precision(op.out.scale)
-    return op.scale(op.g.mul(_centered(op, 0), _centered(op, 1)), real, **op.onto_output())
+    a, b, out = (op.precision(slot.scale) for slot in (op.slot(0), op.slot(1), op.out))
+    return op.scale(op.g.mul(_centered(op, 0), _centered(op, 1)), a * b / out, **op.onto_output())
 
 
-@rule("SQUARED_DIFFERENCE", types=NUMBERS)
+@rule("SQUARED_DIFFERENCE", types=(*QUANTIZED, "int32"))
 def squared_difference(op: Step) -> Tensor:
     if not op.out.quantized:
-        gap = op.g.abs(op.g.sub(op.x(0), op.x(1)))
-        return _square(op, gap)
+        reach = 1 << 16  # its square saturates an int32
+        gap = op.g.clamp(op.g.sub(op.x(0), op.x(1)), -reach, reach)
+        return _plain(op, op.g.mul(gap, gap))
     left, unit = 0 if op.out.dtype == "int16" else 7, _unit(op)
     gap = op.g.sub(*_aligned(op, left, unit))
     real = unit * unit / (4**left * op.out.scale)
     return op.scale(op.g.mul(gap, gap), real, **op.onto_output())
 
 
-def _square(op: Step, x: Tensor) -> Tensor:
-    root = 1 << 31  # its square saturates an int32 and fits an int64
-    bounded = op.g.clamp(x, -root, root)
-    return _plain(op, op.g.mul(bounded, bounded))
-
-
-@rule("SQUARE", types=PLAIN)
-def square(op: Step) -> Tensor:
-    return _square(op, op.x())
-
-
-@rule("NEG", types=PLAIN)
+@rule("NEG", types=("int8", "int16", *PLAIN))
 def negate(op: Step) -> Tensor:
+    if op.slot().zero or op.out.zero:
+        raise Unsupported("it has a zero point, which TFLite's kernel ignores")
     return _plain(op, op.g.sub(0, op.x()))
 
 
@@ -113,8 +108,8 @@ def div(op: Step) -> Tensor:
     bits = g.bit_length(g.add(dividend, g.less(dividend, 0)))
     raised = g.rescale(dividend, 1 << 31, bits, clamp=_fixed.INT32)  # a bound
     quotient = _fixed.times(g, raised, inverse)
-    real = np.float32(op.slot(0).scale) / (np.float32(op.slot(1).scale) * np.float32(op.out.scale))
-    multiplier, exponent = _fixed.split(real)
+    a, b, out = (op.precision(slot.scale) for slot in (op.slot(0), op.slot(1), op.out))
+    multiplier, exponent = _fixed.split(a / (b * out))
     right = g.clamp(g.sub(g.add(divisor_bits, 30 - int(exponent)), bits), 0, 62)
     return _fixed.halve(g, _fixed.times(g, quotient, multiplier), right, **op.onto_output())
 

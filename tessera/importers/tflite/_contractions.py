@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from tessera.importers.tflite._reader import Slot, Unsupported, malformed
-from tessera.importers.tflite._step import QUANTIZED, Integers, Step, rule
+from tessera.importers.tflite._step import QUANTIZED, RULES, Integers, Step, rule
 from tessera.ops._nodes import Tensor
 from tessera.ops._opset import Array
 
@@ -43,11 +43,11 @@ def _bias(op: Step, index: int) -> Integers | None:
     return bias.ravel()
 
 
-def ratio(x: Slot, weights: Slot, out_scale: float, *, float32_product: bool) -> Array:
+def ratio(x: Slot, weights: Slot, out_scale: float) -> Array:
     """What takes a sum of products to the output's scale, for each channel."""
     if not weights.scales.size:
         raise Unsupported("its weights have no scale")
-    if float32_product and weights.scales.size == 1:
+    if x.dtype == "uint8" and weights.scales.size == 1:
         return (np.float32(x.scale) * weights.scales).astype(np.float64) / out_scale
     return x.scale * weights.scales.astype(np.float64) / out_scale
 
@@ -62,9 +62,7 @@ def _finish(op: Step, sums: Tensor, real: Array, wide: bool) -> Tensor:
 
 def _is_wide(op: Step, bias: int, without_bias: bool) -> bool:
     """Whether TFLite sums in 64 bits. The bias's type decides."""
-    if op.slot().dtype != "int16" and op.kind != "TRANSPOSE_CONV":
-        return False
-    if op.out.dtype != "int16":
+    if op.slot(RULES[op.kind].data).dtype != "int16":
         return False
     return op.slot(bias).dtype != "int32" if op.has(bias) else without_bias
 
@@ -84,7 +82,7 @@ def _convolve(op: Step, weights: Integers, wide: bool) -> Tensor:
         x_zero=source.zero,
         w_zero=_zero(op.slot(1)),
     )
-    real = ratio(source, op.slot(1), op.out.scale, float32_product=source.dtype == "uint8")
+    real = ratio(source, op.slot(1), op.out.scale)
     return _finish(op, sums, real, wide)
 
 
@@ -99,11 +97,11 @@ def depthwise_conv(op: Step) -> Tensor:
     return _convolve(op, weights, _is_wide(op, 2, without_bias=True))
 
 
-@rule("TRANSPOSE_CONV", types=QUANTIZED, data=2, note=f"{_WEIGHTS}; constant output shape")
+@rule("TRANSPOSE_CONV", types=QUANTIZED, data=2, note=_WEIGHTS)
 def transpose_conv(op: Step) -> Tensor:
     x, source, weights = op.x(2), op.slot(2), _weights(op, 4)
     strides, pads = op.pair("Stride{}"), []
-    sides = op.ints(0, "output shape")[1:3]
+    sides = op.result_shape(0)[1:3]
     for side, old, kernel, stride in zip(
         sides, x.shape[1:3], weights.shape[1:3], strides, strict=True
     ):
@@ -120,7 +118,7 @@ def transpose_conv(op: Step) -> Tensor:
         x_zero=source.zero,
         w_zero=_zero(op.slot(1)),
     )
-    real = ratio(source, op.slot(1), op.out.scale, float32_product=source.dtype == "uint8")
+    real = ratio(source, op.slot(1), op.out.scale)
     return _finish(op, sums, real, _is_wide(op, 3, without_bias=True))
 
 
@@ -140,8 +138,8 @@ def fully_connected(op: Step) -> Tensor:
         a_zero=op.slot().zero,
         b_zero=_zero(op.slot(1)),
     )
-    real = ratio(op.slot(), op.slot(1), op.out.scale, float32_product=True)
-    result = _finish(op, sums, real, _is_wide(op, 2, without_bias=False))
+    real = ratio(op.slot(), op.slot(1), op.out.scale)
+    result = _finish(op, sums, real, _is_wide(op, 2, without_bias=True))
     return result if len(rows) > 1 else op.g.reshape(result, (-1,))
 
 
@@ -154,5 +152,5 @@ def batch_matmul(op: Step) -> Tensor:
     sums = op.g.matmul(a, b, a_zero=op.slot().zero, b_zero=_zero(op.slot(1)))
     if op.out.dtype == "int32":
         return sums
-    real = ratio(op.slot(), op.slot(1), op.out.scale, float32_product=True)
+    real = ratio(op.slot(), op.slot(1), op.out.scale)
     return _finish(op, sums, real, op.slot().dtype == "int16")

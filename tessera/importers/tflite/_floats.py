@@ -50,7 +50,7 @@ def exact(name: str) -> Callable[..., Array]:
     return apply
 
 
-exp, log, tanh = exact("exp"), exact("log"), exact("tanh")
+exp, log, tanh, erfc = exact("exp"), exact("log"), exact("tanh"), exact("erfc")
 f32 = np.float32
 
 
@@ -70,8 +70,8 @@ def elu(x: Array) -> Array:
 def gelu(x: Array, approximate: bool) -> Array:
     if approximate:
         inner = f32(0.7978845608028654) * (x + f32(0.044715) * x * x * x)
-        return f32(0.5) * x * (f32(1) + tanh(inner))
-    return f32(0.5) * x * exact("erfc")(x * f32(-0.7071067811865476))
+        return np.asarray(f32(0.5) * x * (f32(1) + tanh(inner)))
+    return np.asarray(f32(0.5) * x * erfc(x * f32(-0.7071067811865476)))
 
 
 def hard_swish(x: Array) -> Array:

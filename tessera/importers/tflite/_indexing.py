@@ -98,7 +98,8 @@ def top_k(op: Step) -> list[Tensor]:
     if not 0 < count <= min(_MAX_TOP, x.shape[-1]):
         raise Unsupported(f"its k of {count} is not in [1, {min(_MAX_TOP, x.shape[-1])}]")
     left, taken = x, int(np.iinfo(op.slot().dtype).min) - 1
-    values, indices = [], []
+    values: list[Tensor] = []
+    indices: list[Tensor] = []
     for _ in range(count):
         if indices:
             left = g.select(g.equal(indices[-1], _positions(x.shape[-1])), taken, left)

@@ -6,7 +6,7 @@ picks among them; a float operator maps the list, and the QUANTIZE at the end ma
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,7 @@ from tessera.importers.tflite._softmax import gaps
 from tessera.importers.tflite._step import (
     ACTIVATIONS,
     QUANTIZED,
+    RULES,
     Step,
     dequantized_levels,
     levels,
@@ -62,12 +63,28 @@ def _clip(x: Array, low: float | None, high: float | None) -> Array:
 
 
 _EXACT: dict[str, Callable[..., Any]] = {
-    "ABS": np.abs, "NEG": np.negative, "SIGN": np.sign, "SQUARE": np.square, "SQRT": np.sqrt,
-    "FLOOR": np.floor, "CEIL": np.ceil, "ROUND": np.rint, "RSQRT": _floats.rsqrt,
-    "ADD": np.add, "SUB": np.subtract, "MUL": np.multiply, "DIV": np.divide,
-    "MAXIMUM": np.maximum, "MINIMUM": np.minimum, "FLOOR_MOD": np.mod,
-    "EQUAL": np.equal, "LESS": np.less, "LESS_EQUAL": np.less_equal,
-    "NOT_EQUAL": np.not_equal, "GREATER": np.greater, "GREATER_EQUAL": np.greater_equal,
+    "ABS": np.abs,
+    "NEG": np.negative,
+    "SIGN": np.sign,
+    "SQUARE": np.square,
+    "SQRT": np.sqrt,
+    "FLOOR": np.floor,
+    "CEIL": np.ceil,
+    "ROUND": np.rint,
+    "RSQRT": _floats.rsqrt,
+    "ADD": np.add,
+    "SUB": np.subtract,
+    "MUL": np.multiply,
+    "DIV": np.divide,
+    "MAXIMUM": np.maximum,
+    "MINIMUM": np.minimum,
+    "FLOOR_MOD": np.mod,
+    "EQUAL": np.equal,
+    "LESS": np.less,
+    "LESS_EQUAL": np.less_equal,
+    "NOT_EQUAL": np.not_equal,
+    "GREATER": np.greater,
+    "GREATER_EQUAL": np.greater_equal,
     **{kind: lambda x, ends=ends: _clip(x, *ends) for kind, ends in RELU_BOUNDS.items()},
     "FLOOR_DIV": lambda a, b: np.floor(a / b),
     "SQUARED_DIFFERENCE": lambda a, b: np.square(a - b),
@@ -77,11 +94,14 @@ _EXACT: dict[str, Callable[..., Any]] = {
 }
 _TRANSCENDENTAL: dict[str, Callable[..., Any]] = {
     **{kind: _floats.exact(kind.lower()) for kind in ("EXP", "LOG", "SIN", "COS", "TANH", "ATAN2")},
-    "LOGISTIC": _floats.logistic, "ELU": _floats.elu, "GELU": _floats.gelu,
+    "LOGISTIC": _floats.logistic,
+    "ELU": _floats.elu,
+    "GELU": _floats.gelu,
     "POW": _floats.exact("power"),
 }
 _OPTION_OF = {"LEAKY_RELU": "Alpha", "GELU": "Approximate"}
 FUNCTIONS = _EXACT | _TRANSCENDENTAL
+MIXING = {"CONCATENATION": 0, "PACK": 0, "SELECT": 1, "SELECT_V2": 1}  # the first float operand
 
 
 def _is_float(value: Any) -> bool:
@@ -98,7 +118,7 @@ def _listed(op: Step, value: Island | Array) -> Island:
 
 def _joined(op: Step, a: Island, b: Island) -> tuple[Tensor, int, list[Array]]:
     """One index, its first value, and the two operands' values under it."""
-    if a.index is b.index:
+    if a.index is b.index and (a.first, a.values.size) == (b.first, b.values.size):
         return a.index, a.first, [a.values, b.values]
     shape = np.broadcast_shapes(a.index.shape, b.index.shape)
     for wide, single in ((a, b), (b, a)):
@@ -142,19 +162,28 @@ def on_grid(op: Step, value: Island | Array, grid: Slot) -> Tensor | Array:
     return op.g.table(value.index, entries, value.first)
 
 
+def _declared_range(x: Tensor, dtype: str) -> tuple[int, int]:
+    """That of the input that `x` rearranges, or else that of its type."""
+    while x.op in ("reshape", "transpose", "slice", "gather"):
+        x = x.operands[0]
+    return (x.attributes[0], x.attributes[1]) if x.op == "input" else dtype_range(dtype)
+
+
 def _from_integers(op: Step) -> Island | Array:
     source, value = op.slot(), op.value()
-    if op.kind == "DEQUANTIZE" and source.dtype in QUANTIZED:
+    if op.kind == "DEQUANTIZE":
+        if source.dtype not in QUANTIZED or source.scales.size != 1:
+            raise InFloats
         if isinstance(value, Tensor):
             return dequantized(value, source)
-        if source.scales.size == 1:
-            return (value.astype(np.int32) - source.zero).astype(np.float32) * source.scales[0]
-    elif not isinstance(value, Tensor):
+        return np.asarray((value.astype(np.float32) - np.float32(source.zero)) * source.scales[0])
+    if not isinstance(value, Tensor):
         return value.astype(np.float32)
-    elif source.dtype in ("bool", *QUANTIZED):
-        plain = Slot("", source.dtype, (), (), np.ones(1, np.float32), np.zeros(1), None, False)
-        return dequantized(value, plain)
-    raise Unsupported(f"it makes floats from {source.dtype}, which has too many values to list")
+    low, high = _declared_range(value, source.dtype)
+    if high - low >= _MAX_ENTRIES:
+        raise Unsupported(f"it makes floats from {source.dtype}, which has too many values to list")
+    unit = Slot("", source.dtype, (), (), np.ones(1, np.float32), np.zeros(1), None, False)
+    return Island(value, low, np.arange(low, high + 1).astype(np.float32), unit)
 
 
 def _convert(op: Step) -> Any:
@@ -186,6 +215,31 @@ def _softmax(op: Step) -> Shares:
     return Shares(op.g.table(gaps(op.g, island.index, count - 1), entries))
 
 
+def _mix(op: Step, first: int) -> Island:
+    """An operator that picks each element from one of its operands, from `first` on."""
+    islands = [_listed(op, value) for value in op.values[first:]]
+    merged = islands[0]
+    indices = [island.index for island in islands]
+    if any(
+        one.first != merged.first or one.values.tobytes() != merged.values.tobytes()
+        for one in islands
+    ):
+        merged = Island(merged.index, 0, np.concatenate([island.values for island in islands]))
+        ends = np.cumsum([island.values.size for island in islands]).tolist()
+        indices = [
+            op.g.add(island.index, end - island.values.size - island.first)
+            for island, end in zip(islands, ends, strict=True)
+        ]
+    index: Any = RULES[op.kind].lower(on_indices(op, [*op.values[:first], *indices]))
+    return replace(merged, index=index)
+
+
+def on_indices(op: Step, values: list[Any]) -> Step:
+    """The operator as one on integers that stand for its floats."""
+    outputs = [replace(slot, dtype="int32") for slot in op.operator.outputs]
+    return replace(op, operator=replace(op.operator, outputs=outputs), values=values)
+
+
 def lower(op: Step) -> Any:
     """An operator that has a float operand or result, and does not merely move it."""
     if any(isinstance(value, Shares) for value in op.values):
@@ -194,6 +248,12 @@ def lower(op: Step) -> Any:
         return _convert(op)
     if op.kind == "SOFTMAX":
         return _softmax(op)
+    if op.kind == "ZEROS_LIKE" and isinstance(op.values[0], np.ndarray | Island):
+        return Island(
+            op.g.broadcast_to(0, _listed(op, op.values[0]).index.shape), 0, np.zeros(1, np.float32)
+        )
+    if op.kind in MIXING and not op.option("FusedActivationFunction"):
+        return _mix(op, MIXING[op.kind])
     if op.kind in FUNCTIONS and all(map(_is_float, op.values)) and op.out.dtype != "float64":
         return _elementwise(op)
     raise InFloats

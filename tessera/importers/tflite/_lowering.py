@@ -205,9 +205,7 @@ def _float_results(op: Step, rule: Rule | None) -> Sequence[Any]:
     # What moves in place of a float is its index: an island's, or a constant's own position.
     is_island = isinstance(moved, Island)
     index = moved.index if is_island else np.arange(moved.size, dtype=np.int32).reshape(moved.shape)
-    as_integers = [replace(slot, dtype="int32") for slot in op.operator.outputs]
-    inner = replace(op, operator=replace(op.operator, outputs=as_integers), values=[*op.values])
-    inner.values[rule.data] = index
+    inner = _islands.on_indices(op, [*op.values[: rule.data], index, *op.values[rule.data + 1 :]])
     results = _folded(inner, rule) or _listed(rule.lower(inner))
     if shape_only:
         return [results[0].astype(op.out.dtype)]

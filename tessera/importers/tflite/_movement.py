@@ -15,12 +15,17 @@ from tessera.ops._shapes import axis_of, mismatch
 @rule("RESHAPE", moves=True)
 def reshape(op: Step) -> Tensor:
     if op.has(1) and len(op.value(1).shape) == 1:
-        shape = op.ints(1, "shape")
+        shape = op.result_shape(1)
     else:
         shape = op.option_list("NewShape")
-    if not shape or (shape == [0] and math.prod(op.x().shape)):  # old files name it only there
+    if not shape or (shape == [0] and 0 not in op.x().shape):  # old files name it only there
         shape = list(op.out.shape)
     return op.g.reshape(op.x(), shape)
+
+
+@rule("DENSIFY", moves=True, note="sparse constants are made dense as they are read")
+def densify(op: Step) -> Integers:
+    return op.value()
 
 
 @rule("SQUEEZE", moves=True)
@@ -202,7 +207,7 @@ def broadcast_to(op: Step) -> Tensor:
     return op.g.broadcast_to(op.x(), op.ints(1, "shape"))
 
 
-@rule("FILL", data=1)
+@rule("FILL", data=1, moves=True)
 def fill(op: Step) -> Tensor:
     return op.g.broadcast_to(op.x(1), op.ints(0, "shape"))
 

@@ -5,10 +5,16 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from tessera._native import Refusal
+from tessera.importers.tflite._fixed import INT16, INT32
 from tessera.importers.tflite._islands import Island, Shares, dequantized
 from tessera.importers.tflite._reader import INTEGERS, Operator, Slot, Subgraph
-from tessera.importers.tflite._step import QUANTIZED, RULES
+from tessera.importers.tflite._step import PLAIN, QUANTIZED, RULES
 from tessera.ops._graph import Graph
+
+_WIDENING = (
+    *("ADD", "ADD_N", "SUB", "MUL", "NEG", "ABS", "FLOOR_DIV", "FLOOR_MOD"),
+    *("SUM", "MEAN", "CUMSUM", "REDUCE_PROD", "SCATTER_ND"),
+)
 
 
 def _unknown(name: str, what: str, known: Sequence[str]) -> str:
@@ -34,7 +40,7 @@ def chosen_shapes(
     for name, shape in shapes.items():
         if name not in by_name:
             raise Refusal("invalid_argument", _unknown(name, "input", list(by_name)))
-        if len(shape) != len(by_name[name].shape):
+        if len(shape) != len(by_name[name].shape) or min(shape, default=0) < 0:
             declared = list(by_name[name].signature)
             raise Refusal("shape_mismatch", f'input "{name}" is {declared}, not {list(shape)}')
     return {slot: tuple(shapes.get(slot.name, slot.shape)) for slot in model.inputs}
@@ -73,6 +79,11 @@ class Uses:
 
     def __init__(self, operators: Sequence[Operator], outputs: Sequence[Slot]) -> None:
         self._outputs = set(outputs)
+        self._computes_in_int64 = any(
+            operator.kind in _WIDENING and slot.dtype == "int64"
+            for operator in operators
+            for slot in operator.outputs
+        )
         self._readers: dict[Slot | None, list[tuple[Operator, int]]] = {}
         for operator in operators:
             for index, slot in enumerate(operator.inputs):
@@ -108,8 +119,13 @@ class Uses:
             return None
         return out
 
-    def index_range(self, slot: Slot) -> tuple[int, int] | None:
-        """The values that an input may take if each indexes a constant, as a token does."""
+    def input_range(self, slot: Slot) -> tuple[int, int] | None:
+        """The values that an input may take, if those are fewer than its type holds.
+
+        One that indexes a constant, as a token does, stays inside it. One that is cast to
+        float, as an attention mask is, keeps to int16, so that an island can list its values.
+        Arithmetic on all of int64 has no bound that fits 64 bits, so there it keeps to int32.
+        """
         extents = []
         for operator, index in self._ends(slot, ("RESHAPE", "SQUEEZE", "EXPAND_DIMS", "CAST")):
             if operator and (operator.kind, index) in (("GATHER", 1), ("EMBEDDING_LOOKUP", 0)):
@@ -117,7 +133,14 @@ class Uses:
                 axis = operator.options.Axis() if index and operator.options else 0
                 if source and source.data is not None and source.data.size:
                     extents.append(source.shape[axis])
-        return (0, min(extents) - 1) if extents and slot.dtype in ("int32", "int64") else None
+        if extents and slot.dtype in PLAIN:
+            return 0, min(extents) - 1
+        casts = (
+            operator for operator, _ in self._ends(slot) if operator and operator.kind == "CAST"
+        )
+        if slot.dtype in PLAIN and any(cast.outputs[0].dtype == "float32" for cast in casts):
+            return INT16
+        return INT32 if slot.dtype == "int64" and self._computes_in_int64 else None
 
 
 def _quantization(slot: Slot) -> dict[str, Any]:
@@ -129,7 +152,7 @@ def _quantization(slot: Slot) -> dict[str, Any]:
 def declare_input(g: Graph, slot: Slot, shape: Sequence[int], uses: Uses) -> Any:
     """The input's value, or None if it is no integer and has no single quantisation."""
     if slot.dtype in INTEGERS:
-        return g.input(slot.name, shape, slot.dtype, uses.index_range(slot), **_quantization(slot))
+        return g.input(slot.name, shape, slot.dtype, uses.input_range(slot), **_quantization(slot))
     if slot.dtype != "float32" or (grid := uses.grid(slot)) is None:
         return None
     index = g.input(slot.name, shape, grid.dtype, quantize="half_away", **_quantization(grid))

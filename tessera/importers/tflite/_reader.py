@@ -14,6 +14,7 @@ from tessera.ops._opset import Array
 INTEGERS = ("bool", "int8", "uint8", "int16", "uint16", "int32", "uint32", "int64")
 FLOATS = ("float16", "float32", "float64")
 _SCHEMA_VERSION = 3
+_MAX_EXPANSION = 1000  # elements of a sparse tensor for each byte of the file
 _NAME_BYTES = 3500  # leaves room in the engine's limit for the suffixes of inner nodes
 
 
@@ -104,7 +105,7 @@ class _Reader:
         self._taken: set[str] = set()
         if (version := self._model.Version()) != _SCHEMA_VERSION:
             raise malformed(f"it has schema version {version}, not {_SCHEMA_VERSION}")
-        self._buffers = self._model.BuffersLength()
+        self._buffers = [self._buffer(table) for table in self._tables(self._model, "Buffers")]
         self._kinds = [self._kind(code) for code in self._tables(self._model, "OperatorCodes")]
 
     def subgraphs(self) -> list[Subgraph]:
@@ -178,22 +179,62 @@ class _Reader:
         scales = _vector(quantization, "Scale", "float32")
         zeros = _vector(quantization, "ZeroPoint")
         data = None
-        if table.Sparsity():
-            dtype = f"sparse {dtype}"
-        elif raw := self._buffer(table.Buffer(), name):
-            data = _elements(raw, dtype, shape, name)
+        if (buffer := table.Buffer()) >= max(len(self._buffers), 1):
+            raise malformed(f'tensor "{name}" is in buffer {buffer}, of {len(self._buffers)}')
+        if buffer and (raw := self._buffers[buffer]):
+            sparsity = table.Sparsity()
+            data = (
+                self._dense(sparsity, raw, dtype, shape, name)
+                if sparsity
+                else _elements(raw, dtype, shape, name)
+            )
             dtype = "int8" if dtype == "int4" else dtype
         return Slot(name, dtype, shape, signature, scales, zeros, data, table.IsVariable())
 
-    def _buffer(self, index: int, name: str) -> memoryview:
-        if index >= max(self._buffers, 1):
-            raise malformed(f'tensor "{name}" is in buffer {index}, of {self._buffers}')
-        table = self._model.Buffers(index) if index else None
-        if table and (start := table.Offset()) > 1:  # stored after the flatbuffer
-            if start + table.Size() > len(self._data):
-                raise malformed(f'the file ends before the data of tensor "{name}"')
-            return memoryview(self._data)[start : start + table.Size()]
-        return _vector(table, "Data", "uint8").data
+    def _indices(self, level: Any, field: str) -> Array:
+        table = getattr(
+            self._schema, _names("SparseIndexVector")[getattr(level, f"{field}Type")()]
+        )()
+        stored = getattr(level, field)()
+        table.Init(stored.Bytes, stored.Pos)
+        return _vector(table, "Values")
+
+    def _dense(
+        self, sparsity: Any, raw: memoryview, dtype: str, shape: tuple[int, ...], name: str
+    ) -> Array | None:
+        """A pruned tensor is a tree with a level for each axis, then one for each blocked axis."""
+        if math.prod(shape) > _MAX_EXPANSION * len(self._data):
+            raise malformed(f'the sparse tensor "{name}" has the shape {list(shape)}')
+        levels = self._tables(sparsity, "DimMetadata")
+        order = _vector(sparsity, "TraversalOrder").tolist()
+        strides = [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
+        for axis in _vector(sparsity, "BlockMap").tolist():
+            strides.append(strides[axis])
+            strides[axis] *= levels[order.index(len(strides) - 1)].DenseSize()
+        offsets = np.zeros(1, np.int64)
+        for axis, level in zip(order, levels, strict=True):
+            counts = np.full(offsets.size, level.DenseSize())
+            if level.Format():
+                counts = np.diff(self._indices(level, "ArraySegments"))
+            if counts.sum() > math.prod(shape):
+                raise malformed(f'the sparse tensor "{name}" has more elements than its shape')
+            if level.Format():
+                children = self._indices(level, "ArrayIndices")
+            else:
+                children = np.tile(np.arange(level.DenseSize()), offsets.size)
+            offsets = np.repeat(offsets, counts) + children * strides[axis]
+        if (kept := _elements(raw, dtype, offsets.shape, name)) is None:
+            return None
+        dense = np.zeros(shape, kept.dtype)
+        dense.flat[offsets] = kept
+        return dense
+
+    def _buffer(self, table: Any) -> memoryview:
+        if (start := table.Offset()) <= 1:
+            return _vector(table, "Data", "uint8").data
+        if start + table.Size() > len(self._data):  # it is stored after the flatbuffer
+            raise malformed(f"it ends at byte {len(self._data):,}, before the end of a buffer")
+        return memoryview(self._data)[start : start + table.Size()]
 
 
 def _elements(raw: memoryview, dtype: str, shape: tuple[int, ...], name: str) -> Array | None:
@@ -205,7 +246,8 @@ def _elements(raw: memoryview, dtype: str, shape: tuple[int, ...], name: str) ->
         raise malformed(f'tensor "{name}" needs {size:,} bytes, and has {len(raw):,}')
     if dtype == "int4":
         pairs = np.frombuffer(raw, np.int8, size)
-        return np.stack([pairs << 4 >> 4, pairs >> 4], axis=1).ravel()[:count].reshape(shape)
+        nibbles: Array = np.stack([pairs << 4 >> 4, pairs >> 4], axis=1)
+        return nibbles.ravel()[:count].reshape(shape)
     stored = np.dtype("uint8" if dtype == "bool" else dtype).newbyteorder("<")
     return np.frombuffer(raw, stored, count).astype(dtype, copy=False).reshape(shape)
 

@@ -5,7 +5,6 @@ import numpy as np
 from tessera.importers.tflite import _sigmoid
 from tessera.importers.tflite._contractions import ratio
 from tessera.importers.tflite._fixed import INT16
-from tessera.importers.tflite._floats import f32
 from tessera.importers.tflite._reader import Slot, Unsupported
 from tessera.importers.tflite._step import Step, rule
 from tessera.ops._nodes import Tensor
@@ -26,7 +25,7 @@ def _project(op: Step, x: Tensor, source: Slot, weights: range, biased: bool) ->
     matrices = [op.static(index, "weight matrix") for index in weights]
     biases = [op.static(index, "bias") for index in _BIASES]
     reals = [
-        np.broadcast_to(ratio(source, op.slot(index), _GATE_SCALE, float32_product=True), len(rows))
+        np.broadcast_to(ratio(source, op.slot(index), _GATE_SCALE), len(rows))
         for index, rows in zip(weights, matrices, strict=True)
     ]
     bias = np.concatenate(biases) if biased else None
@@ -88,14 +87,12 @@ def lstm(op: Step) -> Tensor:
     return g.reshape(g.concat(results, time), (*x.shape[:2], -1))
 
 
-@rule(
-    "SVDF", types=("int8",), note="int8 or int16 state; the activation is left to the output range"
-)
+@rule("SVDF", types=("int8",), note="int8 or int16 state; as in TFLite, no activation")
 def svdf(op: Step) -> Tensor:
     g, state, rank = op.g, op.slot(4), op.option("Rank")
     features, times = op.static(1, "feature matrix"), op.static(2, "time matrix")
     batch, (filters, memory) = op.x().shape[0], times.shape
-    real = f32(op.slot().scale) * f32(op.slot(1).scale) / f32(state.scale)
+    real = op.slot().scale * op.slot(1).scale / state.scale
     sums = g.matmul(op.x(), features.T, a_zero=op.slot().zero)
     newest = op.scale(sums, real, clamp=dtype_range(state.dtype))
     newest = g.clamp(g.add(newest, state.zero), dtype=state.dtype)
@@ -110,6 +107,6 @@ def svdf(op: Step) -> Tensor:
         groups=filters // rank,
         x_zero=state.zero,
     )
-    real = f32(state.scale) * f32(op.slot(2).scale) / f32(op.out.scale)
+    real = state.scale * op.slot(2).scale / op.out.scale
     result = op.scale(sums, real, **op.onto_output(dtype_range(op.out.dtype)))
     return g.reshape(result, (batch, -1))

@@ -8,7 +8,6 @@ from tessera.importers.tflite import _fixed
 from tessera.importers.tflite._reader import Unsupported
 from tessera.importers.tflite._step import NUMBERS, PLAIN, Step, rule
 from tessera.ops._nodes import Tensor
-from tessera.ops._opset import dtype_range
 from tessera.ops._shapes import axis_of
 
 _MAX_FACTORS = 64  # of a product, which takes a node for each
@@ -96,4 +95,5 @@ def cumsum(op: Step) -> Tensor:
         return _running_sum(op, op.x(), axis)
     total = _running_sum(op, op.scale(op.x(), 0.5, left=20, x_zero=source.zero), axis)
     real = 2 * source.scale / (2**20 * op.out.scale)
-    return op.scale(total, real, **op.onto_output(dtype_range(op.out.dtype)))
+    # TFLite Micro starts the sum at minus the zero point.
+    return op.scale(total, real, x_zero=source.zero << 19, **op.onto_output())

@@ -127,6 +127,12 @@ class Step:
     def ints(self, index: int, what: str) -> list[int]:
         return [int(value) for value in self.static(index, what).flat]
 
+    def result_shape(self, index: int) -> list[int]:
+        """The shape that an operand spells. If that is computed, the one that the file fixes."""
+        if isinstance(self.value(index), Tensor) and self.out.shape == self.out.signature != ():
+            return list(self.out.shape)
+        return self.ints(index, "output shape")
+
     def option(self, name: str, default: Any = 0) -> Any:
         """A field of the operator's options, by its name in the schema's readers."""
         field = getattr(self.operator.options, name, None)
@@ -144,10 +150,14 @@ class Step:
     def padding(self) -> str:
         return "valid" if self.option("Padding") else "same"
 
-    def bounds(self, activation: int | None = None) -> tuple[int, int]:
-        """The output's range under an activation, by default the fused one."""
-        code = self.option("FusedActivationFunction") if activation is None else activation
-        if code not in ACTIVATIONS:
+    @property
+    def precision(self) -> Any:
+        """The type in which scales combine: LiteRT's float32 for uint8, else TFLite Micro's."""
+        return np.float32 if self.out.dtype == "uint8" else np.float64
+
+    def bounds(self) -> tuple[int, int]:
+        """The output's range under the fused activation."""
+        if (code := self.option("FusedActivationFunction")) not in ACTIVATIONS:
             raise Unsupported("its fused activation is not RELU, RELU6 or RELU_N1_TO_1")
         return self.bounds_of(*ACTIVATIONS[code])
 

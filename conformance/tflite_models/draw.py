@@ -1,0 +1,127 @@
+"""Seeded choices for generated models, and the table of their families."""
+
+import zlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from conformance.tflite_models.writer import Array, Operator, Subgraph, Tensor, chain, write
+
+_STEPS = 3  # runs of each model, so that state shows
+
+
+class Draw:
+    """The choices for one model of the builtin `kind` on `dtype`."""
+
+    def __init__(self, kind: str, dtype: str, seed: int) -> None:
+        self.kind, self.dtype = kind, dtype
+        self.rng = np.random.default_rng([zlib.crc32(f"{kind} {dtype}".encode()), seed])
+        self.ranges: dict[Tensor, tuple[int, int]] = {}  # of inputs that cannot take every value
+        self.nonzero: set[Tensor] = set()
+
+    def between(self, low: int, high: int) -> int:
+        return int(self.rng.integers(low, high + 1))
+
+    def pick(self, *choices: Any) -> Any:
+        return choices[self.between(0, len(choices) - 1)]
+
+    def flag(self) -> bool:
+        return bool(self.pick(False, True))
+
+    def spread(self, low: float, high: float) -> float:
+        return float(np.exp(self.rng.uniform(np.log(low), np.log(high))))
+
+    def shape(self, low: int = 1, high: int = 4, extent: int = 6) -> tuple[int, ...]:
+        return tuple(self.between(1, extent) for _ in range(self.between(low, high)))
+
+    def thinned(self, shape: Sequence[int]) -> tuple[int, ...]:
+        """A shape that broadcasts to `shape`."""
+        return tuple(self.pick(1, n, n) for n in shape[self.between(0, len(shape) - 1) :])
+
+    def tensor(self, shape: Sequence[int], span: float | None = None, dtype: str = "") -> Tensor:
+        """A tensor whose values cover about `span` of the real line."""
+        dtype = dtype or self.dtype
+        if dtype not in ("int8", "uint8", "int16"):
+            return Tensor(tuple(shape), dtype)
+        limits = np.iinfo(dtype)
+        scale = (span or self.spread(1, 30)) * self.spread(0.7, 1.4) / 2**limits.bits
+        zero = 0 if dtype == "int16" else self.between(limits.min, limits.max)
+        return Tensor(tuple(shape), dtype, float(np.float32(scale)), zero)
+
+    @staticmethod
+    def like(tensor: Tensor, shape: Sequence[int] | None = None) -> Tensor:
+        shape = tensor.shape if shape is None else tuple(shape)
+        return Tensor(shape, tensor.dtype, tensor.scale, tensor.zero)
+
+    def values(self, tensor: Tensor) -> Array:
+        if tensor.dtype == "float32":
+            return self.rng.normal(0, 4, tensor.shape).astype(np.float32)
+        low, high = {"bool": (0, 1), "int32": (-999, 999), "int64": (-999, 999)}.get(
+            tensor.dtype
+        ) or (int(np.iinfo(tensor.dtype).min), int(np.iinfo(tensor.dtype).max))
+        low, high = self.ranges.get(tensor, (low, high))
+        values = self.rng.integers(low, high + 1, tensor.shape)
+        if tensor in self.nonzero:
+            values = np.where(values == tensor.zero, low if tensor.zero != low else high, values)
+        return np.asarray(values, tensor.dtype)
+
+    def filled(self, tensor: Tensor) -> Tensor:
+        tensor.data = self.values(tensor)
+        return tensor
+
+    def activation(self) -> dict[str, int]:
+        return {"FusedActivationFunction": self.pick(0, 0, 1, 2, 3)}
+
+    def operator(
+        self, inputs: Sequence[Tensor | None], output: Tensor, table: str = "", **options: Any
+    ) -> Operator:
+        return Operator(self.kind, inputs, [output], table or None, options)
+
+
+Build = Callable[[Draw], Operator | list[Subgraph]]
+
+
+@dataclass(frozen=True)
+class Case:
+    model: bytes
+    steps: list[list[Array]]  # the inputs of each run, from a fresh state
+
+
+@dataclass(frozen=True)
+class Family:
+    kind: str
+    dtype: str
+    oracle: str  # "micro", or "litert" where TFLite Micro has no kernel
+    build: Build
+
+    @property
+    def needs_pinned_litert(self) -> bool:
+        """Later LiteRTs round these differently."""
+        return str(self) in ("FULLY_CONNECTED-uint8", "LEAKY_RELU-int16")
+
+    def __str__(self) -> str:
+        return f"{self.kind}-{self.dtype}"
+
+    def case(self, seed: int) -> Case:
+        draw = Draw(self.kind, self.dtype, seed)
+        built = self.build(draw)
+        subgraphs = [chain(built)] if isinstance(built, Operator) else built
+        steps = [[draw.values(tensor) for tensor in subgraphs[0].inputs] for _ in range(_STEPS)]
+        return Case(write(*subgraphs), steps)
+
+
+FAMILIES: list[Family] = []
+
+
+def family(kinds: str, micro: str = "", litert: str = "") -> Callable[[Build], Build]:
+    """Enters a builder for each of `kinds`, on the types that each oracle judges."""
+
+    def enter(build: Build) -> Build:
+        for oracle, dtypes in (("micro", micro), ("litert", litert)):
+            for kind in kinds.split():
+                FAMILIES.extend(Family(kind, dtype, oracle, build) for dtype in dtypes.split())
+        return build
+
+    return enter
