@@ -83,8 +83,11 @@ def translate() -> None:
 
 def _units(machine: str) -> list[tuple[str, str]]:
     """Each C file of the library, with its own flags."""
-    engine = _sources("tessera/_engine/**/*.pyx")
-    units = [(_translated(name), "$cython_flags") for name in engine]
+    units = []
+    for name in _sources("tessera/_engine/**/*.pyx"):
+        # Two modules may share a file name, and so the initialiser that the link then drops.
+        unique = name.removesuffix(".pyx").replace("/", "_")
+        units.append((_translated(name), f"$cython_flags -DPyInit_{Path(name).stem}={unique}"))
     for name in _sources("csrc/**/*.c"):
         needs, flags = ISA_FLAGS.get(Path(name).parent.name, (machine, ""))
         if needs == machine:

@@ -4,12 +4,17 @@ from tessera._engine.base.abi cimport TSR_OK, tsr_error
 from tessera._engine.base.arena cimport Arena, arena_open, arena_release, arena_take, out_of_memory
 from tessera._engine.base.host cimport ISA_REFERENCE
 from tessera._engine.ops.dense.rules cimport plan_dense
-from tessera._engine.ops.graph cimport OP_RESHAPE, OP_STATE, Graph, Node, StateAttrs, is_source
+from tessera._engine.ops.graph cimport (
+    OP_CONSTANT, OP_RESHAPE, OP_STATE, Graph, Node, StateAttrs, is_source,
+)
 from tessera._engine.ops.operators.operator cimport operator_of
 from tessera._engine.ops.plan.memory cimport place_tensors
 from tessera._engine.ops.plan.steps cimport (
     Frame, Plan, Planner, Rule, Slot, add_step, add_view, new_step, node_at,
 )
+from tessera._engine.ops.stream.chain cimport plan_chain
+from tessera._engine.ops.stream.folds cimport plan_fold
+from tessera._engine.ops.stream.resize cimport plan_resize
 
 
 cdef void interpret(const void *context, const Frame *frame) noexcept nogil:
@@ -22,14 +27,16 @@ cdef void interpret(const void *context, const Frame *frame) noexcept nogil:
 
 cdef int plan_reshape(Planner *planner, int index) noexcept nogil:
     cdef const Node *node = node_at(planner, index)
-    if node.op == OP_RESHAPE and node_at(planner, node.operands[0]).dtype == node.dtype:
+    cdef const Node *source = node_at(planner, node.operands[0])
+    if node.op == OP_RESHAPE and source.dtype == node.dtype and source.op != OP_CONSTANT:
         add_view(planner, index)
     return TSR_OK
 
 
-cdef int apply(Planner *planner, Rule rule) noexcept nogil:
-    cdef int index, status = TSR_OK
-    for index in range(planner.graph.node_count):
+cdef int apply(Planner *planner, Rule rule, bint backward) noexcept nogil:
+    cdef int count = planner.graph.node_count, turn, index, status = TSR_OK
+    for turn in range(count):
+        index = count - 1 - turn if backward else turn
         if is_open(planner, index) and node_at(planner, index).count:
             status = status or rule(planner, index)
     return status
@@ -37,7 +44,13 @@ cdef int apply(Planner *planner, Rule rule) noexcept nogil:
 
 cdef int apply_rules(Planner *planner) noexcept nogil:
     """The table of rules. Each takes what the earlier ones leave."""
-    return apply(planner, plan_dense) or apply(planner, plan_reshape)
+    return (
+        apply(planner, plan_dense, False)
+        or apply(planner, plan_chain, True)
+        or apply(planner, plan_resize, False)
+        or apply(planner, plan_fold, False)
+        or apply(planner, plan_reshape, False)
+    )
 
 
 cdef bint is_open(const Planner *planner, int index) noexcept nogil:

@@ -1,0 +1,105 @@
+/* Kernels that stream through tensors: elementwise chains, tables, folds, resizing and edges.
+ * Each may read up to 64 bytes past its source (the planner's SLACK), and writes only its result. */
+#ifndef TESSERA_STREAM_H
+#define TESSERA_STREAM_H
+
+#include <stdint.h>
+
+/* A chain is a program for an accumulator machine. The accumulator `x` is a few vector registers of
+ * lanes, so a whole chain costs one load and one store for each element. Lanes wrap; the compiler
+ * of the program proves from the certificate that no value that matters does. */
+enum {
+    DO_LOAD,        /* x = source a, of type `detail` */
+    DO_STORE,       /* source a = x, in elements of `detail` bytes; ends the program */
+    DO_FETCH,       /* x = a */
+    DO_SAVE,        /* a = x */
+    DO_ADD,         /* x += a, and so on */
+    DO_SUB,
+    DO_MUL,
+    DO_MIN,
+    DO_MAX,
+    DO_AND,
+    DO_OR,
+    DO_XOR,
+    DO_SHIFT_LEFT,
+    DO_EQUAL,
+    DO_LESS,
+    DO_SELECT,      /* x = x ? a : b */
+    DO_ABS,
+    DO_BIT_LENGTH,
+    DO_SHIFT_RIGHT, /* x = (x + a + (x < 0 ? b : 0)) >> detail, where a and b are immediate */
+    DO_ROUND,       /* x = x / 2^(a - b) in rounding `detail`, where b is immediate */
+    DO_DIVIDE,      /* x = x / a in rounding `detail` */
+    DO_MULTIPLY_SHIFT, /* 32-bit lanes: x = (x * a + b) >> detail in 64 bits; 1 <= detail <= 32 */
+    DO_MULTIPLY_STICKY, /* the same without b, and the low bit is set if a set bit was lost */
+    DO_TABLE        /* x = table[x] */
+};
+
+typedef struct {
+    int32_t source; /* an array of lanes, by its index among the sources; -1 for `value` */
+    int32_t moving; /* -1 if the array has a lane for each element; 0 if it holds one accumulator */
+    int64_t value;
+} Argument;
+
+typedef struct {
+    int32_t code, detail;
+    Argument a, b;
+    const void *table; /* of lanes */
+} Instruction;
+
+enum { ACCUMULATOR_BYTES = 512 }; /* at most, in any kernel set */
+
+typedef struct {
+    const char *name;
+    int lane_bytes;
+    void (*run)(const Instruction *program, void *const *sources, int64_t count);
+    /* Writes `runs` runs of `length` lanes, and up to 64 bytes more. Run i takes elements of `dtype`
+     * from index i * pitch on, and moves on by `step`, which is 0 or 1. */
+    void (*stage)(void *lanes, const void *source, int dtype, int64_t runs, int64_t length,
+                  int64_t pitch, int64_t step);
+} ChainKernel;
+
+/* Folds in 32-bit lanes. An extreme is the greatest key, ((x ^ flip) << index_bits) + ~index. */
+typedef struct {
+    int is_sum, flip, index_bits;
+    int dtype, target_size;
+    int32_t start;                 /* of a sum */
+    int64_t lines, line_pitch;     /* each line gives `channels` results; pitches are in bytes */
+    int64_t channels;
+    int64_t rows, row_pitch;       /* what one result folds */
+    int64_t columns, column_pitch;
+} FoldJob;
+
+typedef struct {
+    float scale, low, high; /* the input's range less its zero point, within 2^22 */
+    int32_t zero_point;
+    int half_even, target_size;
+} Quantizer;
+
+typedef struct {
+    ChainKernel narrow, wide;
+    const char *table_name, *fold_name, *resize_name;
+    void (*look_up)(uint8_t *y, const uint8_t *x, int64_t count, const uint8_t table[256]);
+    /* Vectors lie across the channels. */
+    void (*fold_channels)(const FoldJob *job, const char *x, char *y);
+    /* For one channel and one row: vectors lie along the columns, which are adjacent. */
+    void (*fold_lines)(const FoldJob *job, const char *x, char *y);
+    /* y = a * a_weight + b * b_weight + offset, for whole vectors that cover `count`. */
+    void (*blend)(int32_t *y, const int32_t *a, const int32_t *b, int32_t a_weight,
+                  int32_t b_weight, int32_t offset, int64_t count);
+    /* EDGE-1, reading no more than `count` floats. False if one is NaN. */
+    int (*quantize)(const Quantizer *edge, const char *x, char *y, int64_t count);
+} StreamKernels;
+
+/* Each set fills the table over the one before it. */
+void tsr_stream_portable(StreamKernels *kernels);
+void tsr_stream_avx2(StreamKernels *kernels);
+void tsr_stream_avx512vnni(StreamKernels *kernels);
+void tsr_stream_neon(StreamKernels *kernels);
+ChainKernel tsr_chain_i64_portable(void);
+ChainKernel tsr_chain_i64_avx2(void);
+ChainKernel tsr_chain_i64_avx512vnni(void);
+
+StreamKernels stream_kernels(int isa);
+
+#endif

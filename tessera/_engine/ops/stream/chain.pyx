@@ -1,0 +1,188 @@
+from libc.stdint cimport int64_t, uint8_t
+
+from tessera._engine.base.abi cimport TSR_OK, tsr_dtype_size
+from tessera._engine.base.arena cimport arena_take, out_of_memory
+from tessera._engine.base.checked cimport ceil_div, only, within
+from tessera._engine.base.elements cimport load
+from tessera._engine.ops.graph cimport OP_CONSTANT, OP_TABLE, Node
+from tessera._engine.ops.operators.elementwise cimport apply_elementwise
+from tessera._engine.ops.plan.steps cimport (
+    SLACK, Frame, Planner, Step, add_step, new_step, node_at,
+)
+from tessera._engine.ops.stream.group cimport (
+    MAX_MEMBERS, MAX_VALUES, Group, gather_group, is_chained, lane_operands, position_of,
+)
+from tessera._engine.ops.stream.kernels cimport (
+    ACCUMULATOR_BYTES, StreamKernels, share_out, stream_kernels,
+)
+from tessera._engine.ops.stream.program cimport (
+    CHUNK, FEED_RING, FEED_STAGED, FEED_WHOLE, Chain, Feed, compile_chain,
+)
+from tessera._engine.ops.stream.resize cimport add_resize, takes_resize
+
+
+cdef enum:
+    STAGE_BYTES = CHUNK * 8 + SLACK
+
+cdef struct Lookup:
+    uint8_t table[256]
+    void (*look_up)(uint8_t *, const uint8_t *, int64_t, const uint8_t *) noexcept nogil
+    int source, result
+    int64_t count
+
+# ---- A chain of one byte to one byte is a table ----
+
+
+cdef void look_up_stretch(
+    const void *context, const Frame *frame, int64_t first, int64_t end, void *scratch
+) noexcept nogil:
+    cdef const Lookup *it = <const Lookup *>context
+    first, end = first * CHUNK, min(end * CHUNK, it.count)
+    it.look_up(<uint8_t *>frame.data[it.result] + first, <uint8_t *>frame.data[it.source] + first,
+               end - first, it.table)
+
+
+cdef void run_lookup(const void *context, const Frame *frame) noexcept nogil:
+    cdef int64_t count = (<const Lookup *>context).count
+    share_out(look_up_stretch, context, frame, ceil_div(count, CHUNK), count)
+
+
+cdef int64_t interpret_group(const Planner *planner, const Group *group, int64_t x) noexcept nogil:
+    """The result for one value of the group's one input."""
+    cdef int64_t values[MAX_MEMBERS]
+    cdef int64_t[3] operands = [0, 0, 0]
+    cdef const Node *node
+    cdef const Node *source
+    cdef int member, i, at
+    for member in range(group.count):
+        node = node_at(planner, group.members[member])
+        for i in range(lane_operands(node)):
+            at = position_of(group.members, member, node.operands[i])
+            operands[i] = values[at] if at >= 0 else node_at(planner, node.operands[i]).range.low
+            if node.operands[i] == group.inputs[0]:
+                operands[i] = x
+        if node.op == OP_TABLE:
+            source = node_at(planner, node.operands[1])
+            values[member] = load(source.data, source.dtype, operands[0] - node.attrs[0])
+        else:
+            values[member] = apply_elementwise(node, operands[0], operands[1], operands[2])
+    return values[group.count - 1]
+
+
+cdef bint is_lookup(const Planner *planner, const Group *group, const Node *result) noexcept nogil:
+    if group.input_count != 1:
+        return False
+    cdef const Node *source = node_at(planner, group.inputs[0])
+    return (source.op != OP_CONSTANT and source.count == result.count
+            and tsr_dtype_size(source.dtype) == 1 == tsr_dtype_size(result.dtype))
+
+
+cdef int add_lookup(Planner *planner, const Group *group, int result) noexcept nogil:
+    """Only values that some channel can take are cleared by the certificate, so only those run."""
+    cdef const Node *source = node_at(planner, group.inputs[0])
+    cdef StreamKernels kernels = stream_kernels(planner.isa)
+    cdef Lookup *it = <Lookup *>arena_take(planner.arena, 1, sizeof(Lookup))
+    cdef int64_t x, channel
+    if not it:
+        return out_of_memory(planner.error)
+    it.look_up, it.count = kernels.look_up, source.count
+    it.source, it.result = group.inputs[0], result
+    for x in range(source.range.low, source.range.high + 1):
+        for channel in range(source.channels):
+            if within(only(x), source.ranges[channel]):
+                it.table[<uint8_t>x] = <uint8_t>interpret_group(planner, group, x)
+                break
+    add_step(planner, new_step(run_lookup, it, kernels.table_name), group.members, group.count)
+    return TSR_OK
+
+# ---- Any other chain runs its program ----
+
+
+cdef void stage(
+    const Chain *chain, const Feed *feed, const char *data, int64_t first, int64_t end, char *lanes
+) noexcept nogil:
+    """Writes the feed's value for each element in [first, end), as many whole runs at a time as the
+    axis before the last allows."""
+    cdef int last = feed.rank - 1, axis
+    cdef int64_t length = feed.shape[last], rest, offset, inside, runs, taken
+    while first < end:
+        rest, inside = first // length, first % length
+        runs = min(feed.shape[last - 1] - rest % feed.shape[last - 1], (end - first) // length)
+        offset = inside * feed.strides[last]
+        for axis in range(last - 1, -1, -1):
+            offset += rest % feed.shape[axis] * feed.strides[axis]
+            rest //= feed.shape[axis]
+        taken = min(length - inside, end - first)
+        if taken < length:
+            runs = 1
+        chain.kernel.stage(lanes, data + offset * feed.size, feed.dtype, runs, taken,
+                           feed.strides[last - 1], feed.strides[last])
+        first += runs * taken
+        lanes += runs * taken * chain.kernel.lane_bytes
+
+
+cdef char *place_saves(const Chain *chain, void **sources, char *scratch) noexcept nogil:
+    cdef int slot
+    for slot in range(chain.save_count):
+        sources[chain.feed_count + 1 + slot] = scratch + slot * ACCUMULATOR_BYTES
+    return scratch + chain.save_count * ACCUMULATOR_BYTES
+
+
+cdef size_t chain_scratch(const Chain *chain) noexcept nogil:
+    cdef size_t size = chain.save_count * ACCUMULATOR_BYTES
+    cdef int i
+    for i in range(chain.feed_count):
+        size += STAGE_BYTES if chain.feeds[i].kind == FEED_STAGED else 0
+    return size
+
+
+cdef void chain_stretch(
+    const void *context, const Frame *frame, int64_t first_chunk, int64_t end_chunk, void *scratch
+) noexcept nogil:
+    cdef const Chain *chain = <const Chain *>context
+    cdef void *sources[2 * MAX_VALUES]
+    cdef char *stages = place_saves(chain, sources, <char *>scratch)
+    cdef char *lanes
+    cdef const char *data
+    cdef const Feed *feed
+    cdef int64_t chunk, first, end
+    cdef int i
+    for chunk in range(first_chunk, end_chunk):
+        first, end, lanes = chunk * CHUNK, min((chunk + 1) * CHUNK, chain.count), stages
+        for i in range(chain.feed_count):
+            feed = &chain.feeds[i]
+            data = feed.data if feed.data else <const char *>frame.data[feed.node]
+            if feed.kind == FEED_WHOLE:
+                sources[i] = <void *>(data + first * feed.size)
+            elif feed.kind == FEED_RING:
+                sources[i] = <void *>(data + first % feed.period * chain.kernel.lane_bytes)
+            else:
+                stage(chain, feed, data, first, end, lanes)
+                sources[i] = lanes
+                lanes += STAGE_BYTES
+        sources[chain.feed_count] = <char *>frame.data[chain.result] + first * chain.result_size
+        chain.kernel.run(chain.program, sources, end - first)
+
+
+cdef void run_chain(const void *context, const Frame *frame) noexcept nogil:
+    cdef const Chain *chain = <const Chain *>context
+    share_out(chain_stretch, context, frame, ceil_div(chain.count, CHUNK),
+              chain.count * chain.length)
+
+
+cdef int plan_chain(Planner *planner, int result) noexcept nogil:
+    cdef Group group
+    if not is_chained(planner, result):
+        return TSR_OK
+    gather_group(planner, result, &group)
+    if is_lookup(planner, &group, node_at(planner, result)):
+        return add_lookup(planner, &group, result)
+    if takes_resize(planner, &group):
+        return add_resize(planner, &group)
+    cdef Chain *chain = compile_chain(planner, &group, result)
+    if not chain:
+        return out_of_memory(planner.error)
+    cdef Step step = new_step(run_chain, chain, chain.kernel.name)
+    step.scratch_bytes = chain_scratch(chain)
+    add_step(planner, step, group.members, group.count)
+    return TSR_OK

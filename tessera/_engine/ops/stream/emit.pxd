@@ -1,0 +1,27 @@
+# From one node to the chain instructions that compute it in the accumulator.
+from libc.stdint cimport int64_t
+
+from tessera._engine.ops.graph cimport Graph, Node
+from tessera._engine.ops.stream.kernels cimport Argument, Instruction
+
+
+cdef enum:
+    MAX_INSTRUCTIONS_A_NODE = 14  # with the loads and saves of its operands
+
+cdef struct Emitter:
+    Instruction *program
+    int length
+    int lane_bits
+    bint too_narrow  # some value does not fit the lanes, so the program is void
+
+
+cdef inline Argument immediate(int64_t value) noexcept nogil:
+    return Argument(-1, 0, value)
+
+
+cdef extern Instruction *emit(Emitter *out, int code, int detail, Argument a) noexcept nogil
+
+# The accumulator holds the first operand, and `b` and `c` the others. Not for a table.
+cdef extern void emit_node(
+    Emitter *out, const Graph *graph, const Node *node, Argument b, Argument c
+) noexcept nogil

@@ -1,0 +1,138 @@
+from libc.stdint cimport int32_t, int64_t, uint64_t
+
+from tessera._engine.base.abi cimport TSR_INT64, TSR_OK, tsr_dtype_size
+from tessera._engine.base.arena cimport arena_take, out_of_memory
+from tessera._engine.base.checked cimport (
+    Range, bit_length, ceil_div, fits_int32, floor_div, range_magnitude,
+)
+from tessera._engine.ops.graph cimport (
+    FOLD_ARGMAX, FOLD_ARGMIN, FOLD_MIN, FOLD_SUM, OP_CONSTANT, OP_POOL, OP_REDUCE, Node, PoolAttrs,
+    ReduceAttrs,
+)
+from tessera._engine.ops.operators.window cimport tap_position, taps_inside
+from tessera._engine.ops.plan.steps cimport Frame, Planner, add_step, decline, new_step, node_at
+from tessera._engine.ops.stream.kernels cimport FoldJob, StreamKernels, share_out, stream_kernels
+
+
+cdef struct Folder:
+    void (*fold)(const FoldJob *, const char *, char *) noexcept nogil
+    FoldJob job
+    const Node *x
+    const Node *node
+    int index
+    int64_t inner_first, inner_end  # a pool's columns whose windows lie wholly inside x
+
+
+cdef void reduce_stretch(
+    const void *context, const Frame *frame, int64_t first, int64_t end, void *scratch
+) noexcept nogil:
+    cdef const Folder *it = <const Folder *>context
+    cdef FoldJob job = it.job
+    job.lines = end - first
+    it.fold(&job, <const char *>frame.data[it.node.operands[0]] + first * job.line_pitch,
+            <char *>frame.data[it.index] + first * job.channels * job.target_size)
+
+
+cdef void run_reduce(const void *context, const Frame *frame) noexcept nogil:
+    cdef const Folder *it = <const Folder *>context
+    share_out(reduce_stretch, it, frame, it.job.lines, 2 * it.x.count + 32 * it.job.lines)
+
+
+cdef void pool_stretch(
+    const void *context, const Frame *frame, int64_t first, int64_t end, void *scratch
+) noexcept nogil:
+    cdef const Folder *it = <const Folder *>context
+    cdef const PoolAttrs *attrs = <const PoolAttrs *>it.node.attrs
+    cdef const int64_t *shape = it.x.shape
+    cdef FoldJob job = it.job
+    cdef int64_t pixel = shape[3] * tsr_dtype_size(job.dtype), width = it.node.shape[2]
+    cdef int64_t row, place, column, top, left
+    cdef Range rows, columns
+    for row in range(first, end):
+        place, column = row % it.node.shape[1], 0
+        rows = taps_inside(&attrs.window, 0, place, attrs.size[0], shape[1])
+        top = row // it.node.shape[1] * shape[1] + tap_position(&attrs.window, 0, place, rows.low)
+        while column < width:
+            columns = taps_inside(&attrs.window, 1, column, attrs.size[1], shape[2])
+            left = tap_position(&attrs.window, 1, column, columns.low)
+            job.rows = max(rows.high - rows.low + 1, 0)
+            job.columns = max(columns.high - columns.low + 1, 0)
+            job.start = <int32_t>-(<uint64_t>attrs.x_zero * job.rows * job.columns)
+            job.lines = it.inner_end - column if it.inner_first <= column < it.inner_end else 1
+            left = top * shape[2] + left if job.rows and job.columns else 0
+            it.fold(&job, <const char *>frame.data[it.node.operands[0]] + left * pixel,
+                    <char *>frame.data[it.index] + (row * width + column) * shape[3] * job.target_size)
+            column += job.lines
+
+
+cdef void run_pool(const void *context, const Frame *frame) noexcept nogil:
+    cdef const Folder *it = <const Folder *>context
+    cdef const PoolAttrs *attrs = <const PoolAttrs *>it.node.attrs
+    cdef int64_t taps = min(attrs.size[0] * attrs.size[1], <int64_t>1 << 20)
+    share_out(pool_stretch, it, frame, it.node.shape[0] * it.node.shape[1], it.node.count * taps)
+
+
+cdef void shape_pool(Folder *it) noexcept nogil:
+    cdef const PoolAttrs *attrs = <const PoolAttrs *>it.node.attrs
+    cdef const int64_t *shape = it.x.shape
+    cdef int64_t pixel = shape[3] * tsr_dtype_size(it.x.dtype), stride = attrs.window.stride[1]
+    it.job.channels, it.job.line_pitch = shape[3], min(stride, shape[2]) * pixel
+    it.job.row_pitch = min(attrs.window.dilation[0], shape[1]) * shape[2] * pixel
+    it.job.column_pitch = min(attrs.window.dilation[1], shape[2]) * pixel
+    it.inner_first = ceil_div(attrs.window.pad[1][0], stride)
+    it.inner_end = 1 + floor_div(
+        shape[2] - 1 - tap_position(&attrs.window, 1, 0, attrs.size[1] - 1), stride
+    )
+
+
+cdef bint shape_reduce(Folder *it) noexcept nogil:
+    """Sees x as [lines, columns, channels]. False unless the folded axes are neighbours."""
+    cdef int64_t axes = (<const ReduceAttrs *>it.node.attrs).axes, extent
+    cdef FoldJob *job = &it.job
+    cdef int axis
+    job.lines = job.rows = job.columns = job.channels = 1
+    for axis in range(it.x.rank):
+        extent = it.x.shape[axis]
+        if axes >> axis & 1 and extent > 1:
+            if job.channels > 1:
+                return False
+            job.columns *= extent
+        elif job.columns > 1:
+            job.channels *= extent
+        else:
+            job.lines *= extent
+    job.column_pitch = job.channels * tsr_dtype_size(it.x.dtype)
+    job.line_pitch = job.columns * job.column_pitch
+    return True
+
+
+cdef int plan_fold(Planner *planner, int index) noexcept nogil:
+    cdef const Node *node = node_at(planner, index)
+    if node.op != OP_POOL and node.op != OP_REDUCE:
+        return TSR_OK
+    cdef const Node *x = node_at(planner, node.operands[0])
+    cdef int64_t kind = node.attrs[0]
+    if x.op == OP_CONSTANT or x.count == 0:
+        return decline(planner, index, "it folds a constant or an empty tensor")
+    if x.dtype == TSR_INT64 or not fits_int32(x.range) or not fits_int32(node.range):
+        return decline(planner, index, "its values are wider than 32 bits")
+    cdef StreamKernels kernels = stream_kernels(planner.isa)
+    cdef Folder *it = <Folder *>arena_take(planner.arena, 1, sizeof(Folder))
+    if not it:
+        return out_of_memory(planner.error)
+    it.x, it.node, it.index, it.fold = x, node, index, kernels.fold_channels
+    it.job.dtype, it.job.target_size = x.dtype, tsr_dtype_size(node.dtype)
+    it.job.is_sum, it.job.flip = kind == FOLD_SUM, -(kind == FOLD_MIN or kind == FOLD_ARGMIN)
+    if node.op == OP_POOL:
+        shape_pool(it)
+    elif not shape_reduce(it):
+        return decline(planner, index, "the axes that it folds are not neighbours")
+    elif it.job.channels == 1:
+        it.fold = kernels.fold_lines
+    if kind >= FOLD_ARGMAX:
+        it.job.index_bits = bit_length(it.job.columns)
+        if bit_length(range_magnitude(x.range)) + it.job.index_bits > 31:
+            return decline(planner, index, "a value and its index are wider than 32 bits together")
+    add_step(planner, new_step(run_pool if node.op == OP_POOL else run_reduce, it,
+                               kernels.fold_name), &index, 1)
+    return TSR_OK

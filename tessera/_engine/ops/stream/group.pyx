@@ -1,0 +1,49 @@
+from libc.string cimport memmove
+
+from tessera._engine.ops.graph cimport OP_CONSTANT, OP_RESCALE, OP_TABLE, Node
+from tessera._engine.ops.plan.steps cimport Planner, node_at
+
+
+cdef bint is_chained(const Planner *planner, int index) noexcept nogil:
+    cdef const Node *node = node_at(planner, index)
+    if node.op == OP_TABLE and node_at(planner, node.operands[1]).op != OP_CONSTANT:
+        return False
+    return OP_RESCALE <= node.op <= OP_TABLE and planner.slots[index].owner < 0
+
+
+cdef int reads_of(const Planner *planner, const Group *group, int index) noexcept nogil:
+    cdef const Node *node
+    cdef int member, source, reads = 0
+    for member in group.members[:group.count]:
+        node = node_at(planner, member)
+        for source in node.operands[:node.operand_count]:
+            reads += source == index
+    return reads
+
+
+cdef int latest_operand(const Planner *planner, const Group *group, int before) noexcept nogil:
+    cdef const Node *node
+    cdef int member, source, latest = -1
+    for member in group.members[:group.count]:
+        node = node_at(planner, member)
+        for source in node.operands[:lane_operands(node)]:
+            if latest < source < before:
+                latest = source
+    return latest
+
+
+cdef void gather_group(const Planner *planner, int result, Group *group) noexcept nogil:
+    """Operands are met from the latest down, so all readers of one are settled before it is."""
+    group.count, group.input_count, group.members[0] = 1, 0, result
+    cdef int index = latest_operand(planner, group, result)
+    while index >= 0:
+        if (group.count < MAX_MEMBERS and is_chained(planner, index)
+                and node_at(planner, index).count == node_at(planner, result).count
+                and reads_of(planner, group, index) == planner.slots[index].readers):
+            memmove(&group.members[1], &group.members[0], group.count * sizeof(int))
+            group.members[0] = index
+            group.count += 1
+        elif not is_known(node_at(planner, index)):
+            group.inputs[group.input_count] = index
+            group.input_count += 1
+        index = latest_operand(planner, group, index)

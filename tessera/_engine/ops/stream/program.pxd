@@ -1,0 +1,39 @@
+# A group of elementwise nodes, compiled for the chain kernel.
+from libc.stdint cimport int64_t
+
+from tessera._engine.base.abi cimport TSR_MAX_RANK
+from tessera._engine.ops.plan.steps cimport Planner
+from tessera._engine.ops.stream.group cimport Group
+from tessera._engine.ops.stream.kernels cimport ChainKernel, Instruction
+
+
+cdef enum:
+    CHUNK = 1024  # elements that run at a time when an input has to be staged
+
+cdef enum:
+    FEED_WHOLE  # a tensor of the result's shape, read where it lies
+    FEED_RING  # a constant that repeats every `period` elements, already as lanes
+    FEED_STAGED  # any other broadcast, written out as lanes for each chunk
+
+cdef struct Feed:
+    int kind, node, dtype
+    int64_t size  # of an element, in bytes
+    const char *data  # a constant's elements, with SLACK; else NULL
+    int64_t period
+    int rank  # a staged feed's axes: at least two, fused where they can be
+    int64_t shape[TSR_MAX_RANK]
+    int64_t strides[TSR_MAX_RANK]
+
+# The program's sources are its feeds, then the result, then its saved accumulators.
+cdef struct Chain:
+    ChainKernel kernel
+    Instruction *program
+    int length
+    Feed *feeds
+    int feed_count, save_count
+    int result
+    int64_t count, result_size
+
+
+# NULL for want of memory. A group without members copies its one input to `result`'s type.
+cdef extern Chain *compile_chain(Planner *planner, const Group *group, int result) noexcept nogil

@@ -1,0 +1,208 @@
+from libc.stdint cimport int32_t, int64_t, uint64_t
+from libc.string cimport memcpy
+
+from tessera._engine.base.abi cimport TSR_INT32, TSR_INT64, TSR_OK, tsr_dtype_size
+from tessera._engine.base.arena cimport ALIGNMENT, arena_take, out_of_memory
+from tessera._engine.base.checked cimport round_up
+from tessera._engine.ops.graph cimport OP_CONSTANT, OP_RESIZE, RESIZE_BILINEAR, Node, ResizeAttrs
+from tessera._engine.ops.operators.resize cimport Sample, resize_sample
+from tessera._engine.ops.plan.steps cimport (
+    SLACK, Frame, Planner, Step, add_step, decline, new_step, node_at,
+)
+from tessera._engine.ops.stream.chain cimport chain_scratch, place_saves
+from tessera._engine.ops.stream.group cimport MAX_MEMBERS, MAX_VALUES, Group, reads_of
+from tessera._engine.ops.stream.kernels cimport StreamKernels, share_out, stream_kernels
+from tessera._engine.ops.stream.program cimport CHUNK, Chain, compile_chain
+
+
+cdef enum:
+    WIDEST = 1 << 20  # columns; their samples are kept in a table
+
+cdef struct Resizer:
+    StreamKernels kernels
+    const Node *x
+    const Node *node
+    const Chain *chain  # from the resize's sums to the result; NULL for a plain nearest
+    Sample *columns
+    int64_t source_bytes, row_bytes  # of a source row and a resized row, as lanes with slack
+
+# ---- Nearest: pixels are copied, and a repeated row is copied whole ----
+
+
+cdef inline void copy_pixels(
+    const Resizer *it, char *y, const char *x, int64_t size
+) noexcept nogil:
+    cdef int64_t column
+    for column in range(it.node.shape[2]):
+        memcpy(y + column * size, x + it.columns[column].index[0] * size, size)
+
+
+cdef void nearest_stretch(
+    const void *context, const Frame *frame, int64_t first, int64_t end, void *scratch
+) noexcept nogil:
+    cdef const Resizer *it = <const Resizer *>context
+    cdef int64_t size = it.x.shape[3] * tsr_dtype_size(it.x.dtype), row, source, before = -1
+    cdef int64_t pitch = it.node.shape[2] * size
+    cdef const char *x
+    cdef char *y
+    for row in range(first, end):
+        source = source_rows(it, row).index[0]
+        x = <const char *>frame.data[it.node.operands[0]] + source * it.x.shape[2] * size
+        y = <char *>frame.data[it.node - frame.graph.nodes] + row * pitch
+        if source == before:
+            memcpy(y, y - pitch, pitch)
+        elif size == 1:
+            copy_pixels(it, y, x, 1)
+        elif size == 8:
+            copy_pixels(it, y, x, 8)
+        elif size == 16:
+            copy_pixels(it, y, x, 16)
+        else:
+            copy_pixels(it, y, x, size)
+        before = source
+
+
+cdef Sample source_rows(const Resizer *it, int64_t row) noexcept nogil:
+    """For a row counted through the whole batch, likewise counted."""
+    cdef int64_t height = it.node.shape[1], first = row // height * it.x.shape[1]
+    cdef Sample rows = resize_sample(<ResizeAttrs *>it.node.attrs, 0, row % height, it.x.shape[1])
+    rows.index[0] += first
+    rows.index[1] += first
+    return rows
+
+# ---- Weighted: each source row is resized once, and each output row blends two of those ----
+
+
+cdef void widen_row(
+    const Resizer *it, const Frame *frame, int64_t row, int32_t *source, int32_t *target
+) noexcept nogil:
+    cdef int64_t channels = it.x.shape[3], length = it.x.shape[2] * channels, column
+    cdef const Sample *sample
+    it.kernels.narrow.stage(
+        source, <char *>frame.data[it.node.operands[0]] + row * length * tsr_dtype_size(it.x.dtype),
+        it.x.dtype, 1, length, 0, 1,
+    )
+    for column in range(it.node.shape[2]):
+        sample = &it.columns[column]
+        it.kernels.blend(
+            target + column * channels, source + sample.index[0] * channels,
+            source + sample.index[1] * channels, sample.weight[0], sample.weight[1], 0, channels,
+        )
+
+
+cdef void weighted_stretch(
+    const void *context, const Frame *frame, int64_t first, int64_t end, void *scratch
+) noexcept nogil:
+    cdef const Resizer *it = <const Resizer *>context
+    cdef const Chain *chain = it.chain
+    cdef void *sources[MAX_VALUES]
+    cdef char *source = place_saves(chain, sources, <char *>scratch)
+    cdef char *kept = source + it.source_bytes  # two resized rows, by their parity
+    cdef int32_t *sums = <int32_t *>(kept + 2 * it.row_bytes)
+    cdef int32_t *pair[2]
+    cdef int64_t[2] held = [-1, -1]
+    cdef int64_t length = it.node.shape[2] * it.node.shape[3], row, at, side, index
+    cdef uint64_t gain = it.columns[0].weight[0] + it.columns[0].weight[1]
+    cdef uint64_t zero = (<const ResizeAttrs *>it.node.attrs).x_zero
+    cdef Sample rows
+    sources[0] = sums
+    for row in range(first, end):
+        rows = source_rows(it, row)
+        for side in range(2):
+            index = rows.index[side]
+            pair[side] = <int32_t *>(kept + index % 2 * it.row_bytes)
+            if held[index % 2] != index:
+                widen_row(it, frame, index, <int32_t *>source, pair[side])
+                held[index % 2] = index
+        at = 0
+        while at < length:
+            it.kernels.blend(sums, pair[0] + at, pair[1] + at, rows.weight[0], rows.weight[1],
+                             <int32_t>-(zero * gain * (rows.weight[0] + rows.weight[1])),
+                             min(<int64_t>CHUNK, length - at))
+            sources[1] = <char *>frame.data[chain.result] + (row * length + at) * chain.result_size
+            chain.kernel.run(chain.program, sources, min(<int64_t>CHUNK, length - at))
+            at += CHUNK
+
+
+cdef void run_resize(const void *context, const Frame *frame) noexcept nogil:
+    cdef const Resizer *it = <const Resizer *>context
+    cdef int64_t rows = it.node.shape[0] * it.node.shape[1]
+    if it.chain:
+        share_out(weighted_stretch, it, frame, rows, it.node.count * (it.chain.length + 2))
+    else:
+        share_out(nearest_stretch, it, frame, rows, it.node.count)
+
+# ---- Planning ----
+
+
+cdef const char *obstacle(const Planner *planner, const Node *node) noexcept nogil:
+    """Why the weighted kernel cannot take a resize, or NULL."""
+    cdef const Node *x = node_at(planner, node.operands[0])
+    if x.op == OP_CONSTANT or node.shape[2] > WIDEST:
+        return "it resizes a constant, or to more than 2^20 columns"
+    if x.dtype == TSR_INT64 or node.dtype != TSR_INT32 or node.range.low == node.range.high:
+        return "the vector kernel sums into int32, from at most 32 bits that vary"
+    return NULL
+
+
+cdef bint takes_resize(const Planner *planner, const Group *group) noexcept nogil:
+    if group.input_count != 1 or group.count == MAX_MEMBERS:
+        return False
+    cdef int index = group.inputs[0]
+    cdef const Node *node = node_at(planner, index)
+    return (node.op == OP_RESIZE and not obstacle(planner, node)
+            and node.count == node_at(planner, group.members[group.count - 1]).count
+            and reads_of(planner, group, index) == planner.slots[index].readers)
+
+
+cdef Resizer *new_resizer(Planner *planner, const Node *node) noexcept nogil:
+    cdef Resizer *it = <Resizer *>arena_take(planner.arena, 1, sizeof(Resizer))
+    cdef Sample *columns = <Sample *>arena_take(planner.arena, node.shape[2], sizeof(Sample))
+    cdef int64_t column
+    if not it or not columns:
+        return NULL
+    it.kernels, it.columns = stream_kernels(planner.isa), columns
+    it.node, it.x = node, node_at(planner, node.operands[0])
+    for column in range(node.shape[2]):
+        columns[column] = resize_sample(<const ResizeAttrs *>node.attrs, 1, column, it.x.shape[2])
+    it.source_bytes = round_up(4 * it.x.shape[2] * node.shape[3] + SLACK, ALIGNMENT)
+    it.row_bytes = round_up(4 * node.shape[2] * node.shape[3] + SLACK, ALIGNMENT)
+    return it
+
+
+cdef int add_resize(Planner *planner, const Group *group) noexcept nogil:
+    cdef Group whole = group[0]
+    cdef int index = group.inputs[0], i
+    whole.members[0], whole.count = index, group.count + 1
+    for i in range(group.count):
+        whole.members[i + 1] = group.members[i]
+    cdef Resizer *it = new_resizer(planner, node_at(planner, index))
+    if it:
+        it.chain = compile_chain(planner, group, whole.members[group.count])
+    if not it or not it.chain:
+        return out_of_memory(planner.error)
+    cdef Step step = new_step(run_resize, it, it.kernels.resize_name)
+    step.scratch_bytes = (chain_scratch(it.chain) + it.source_bytes + 2 * it.row_bytes + 4 * CHUNK
+                          + SLACK)
+    add_step(planner, step, whole.members, whole.count)
+    return TSR_OK
+
+
+cdef int plan_resize(Planner *planner, int index) noexcept nogil:
+    cdef const Node *node = node_at(planner, index)
+    cdef const ResizeAttrs *attrs = <const ResizeAttrs *>node.attrs
+    cdef Resizer *it
+    cdef Group alone
+    if node.op != OP_RESIZE:
+        return TSR_OK
+    if (attrs.mode != RESIZE_BILINEAR and attrs.x_zero == 0 and node.shape[2] <= WIDEST
+            and node.dtype == node_at(planner, node.operands[0]).dtype):
+        it = new_resizer(planner, node)
+        if not it:
+            return out_of_memory(planner.error)
+        add_step(planner, new_step(run_resize, it, "resize_nearest"), &index, 1)
+        return TSR_OK
+    if obstacle(planner, node):
+        return decline(planner, index, obstacle(planner, node))
+    alone.count, alone.input_count, alone.inputs[0] = 0, 1, index
+    return add_resize(planner, &alone)
