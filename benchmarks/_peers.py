@@ -10,6 +10,10 @@ Arrays = Sequence[npt.NDArray[Any]]
 Runner = Callable[[Arrays], Arrays]
 
 
+class PeerRefusal(Exception):
+    """The peer cannot load a file."""
+
+
 def _litert(path: Path, threads: int) -> Runner:
     """XNNPACK is its default delegate."""
     from ai_edge_litert.interpreter import Interpreter
@@ -42,4 +46,7 @@ PEERS = {".tflite": _litert, ".onnx": _onnxruntime}
 
 
 def load_peer(path: Path, threads: int) -> Runner:
-    return PEERS[path.suffix](path, threads)
+    try:
+        return PEERS[path.suffix](path, threads)
+    except (ValueError, RuntimeError) as error:
+        raise PeerRefusal(str(error).partition(".")[0]) from error

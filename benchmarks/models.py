@@ -20,7 +20,7 @@ import typer
 
 import tessera
 from benchmarks._peak import measure_peak
-from benchmarks._peers import PEERS, Arrays, Runner, load_peer
+from benchmarks._peers import PEERS, Arrays, PeerRefusal, Runner, load_peer
 from benchmarks._timing import hardware, interleaved
 
 LARGE = 1_000_000  # multiply-adds from which a model counts in the means
@@ -164,11 +164,15 @@ def main(
     peak, title = measure_peak(kernels), f"{hardware()}; {kernels}"
     print(f"{title}; peak {f'{peak / 1e9:.0f} G' if peak else 'unknown'} multiply-adds/s a core\n")
     print(heading(thread_counts))
-    rows = []
+    rows, notes = [], []
     for file in files:
-        rows.append(measure(file, kernels, thread_counts, rounds))
-        print(table_line(rows[-1], peak), flush=True)
-    print()
+        try:
+            rows.append(measure(file, kernels, thread_counts, rounds))
+        except PeerRefusal as refusal:
+            notes.append(f"The peer cannot load {file.name}: {refusal}")
+        else:
+            print(table_line(rows[-1], peak), flush=True)
+    print("", *notes, sep="\n")
     for n, mean in means(rows, thread_counts).items():
         least = min(row.ratio(n) for row in rows if row.multiply_adds >= LARGE)
         print(f"From 1 M multiply-adds, threads={n}: geometric mean {mean:.2f}, least {least:.2f}")

@@ -24,15 +24,20 @@ enum {
  *   (1) PLAIN    y = high(sum * MULTIPLIER + ROUND) >> SHIFT
  *   (2) SIGNED   y = ((high((sum << LIFT) * MULTIPLIER + ROUND) + (sum < 0 ? AWAY : 0)) >> SHIFT)
  *                    + zero
- *       Both store the byte low + clamp(y, 0, high - low).
- *   (3) GENERAL  n = (sum + OFFSET) * FACTOR
+ *   (3) FLOAT    y = floor(sum * COARSE + (sum * FINE + BASE)), in two float32 multiply-adds that
+ *                round down. docs/kernels.md shows when that is exact.
+ *   (4) FLOAT_SIGNED is (3) with BELOW for BASE where sum < 0, plus zero.
+ *       These store the byte low + clamp(y, 0, high - low). SIGNED alone can also store
+ *       clamp(y, low, high) in a `size` of 2 or 4 bytes.
+ *   (5) GENERAL  n = (sum + OFFSET) * FACTOR
  *                y = (n + HALF + (n < 0 ? NEGATIVE : 0) + (n >> PLACES & EVEN)) >> PLACES
  *       It stores clamp(y + zero, low, high) in `size` bytes. */
-enum { FINISH_PLAIN, FINISH_SIGNED, FINISH_GENERAL };
+enum { FINISH_PLAIN, FINISH_SIGNED, FINISH_FLOAT, FINISH_FLOAT_SIGNED, FINISH_GENERAL };
 
 /* A panel's constants are rows of one int32 for each column. A 64-bit field takes two rows. Every
  * 32-bit sum begins at START. */
-enum { ROW_START, ROW_MULTIPLIER, ROW_ROUND, ROW_SHIFT = 4, ROW_LIFT, ROW_AWAY, BYTE_ROWS };
+enum { ROW_START, ROW_MULTIPLIER, ROW_ROUND, ROW_SHIFT = 4, ROW_LIFT, ROW_AWAY, INTEGER_ROWS };
+enum { ROW_FINE = 1, ROW_COARSE, ROW_BASE, ROW_BELOW, FLOAT_ROWS };
 enum {
     ROW_OFFSET = 1,
     ROW_FACTOR = 3,
@@ -48,6 +53,7 @@ enum { OVERRUN = 256 }; /* bytes that staging may write past what it is asked fo
 
 typedef struct {
     int kind, size;
+    int multiplies, looks_at_ties; /* GENERAL: some FACTOR is not 1; some NEGATIVE or EVEN not 0 */
     int64_t zero, low, high;
 } Finish;
 
@@ -62,7 +68,9 @@ typedef struct {
     const char *weights;    /* for each word, a word for each lane of the panel's vectors */
     const char *constants;
     const Finish *finish;
-    int columns; /* how many are stored: at least 1 */
+    int columns;       /* how many are stored: at least 1 */
+    const char *ahead; /* memory that will be read next, to fetch while this panel runs */
+    int64_t ahead_bytes;
 } Panel;
 
 typedef void (*TileKernel)(const Panel *panel, const char *source, char *target, const Spot *spots,
@@ -89,6 +97,7 @@ typedef struct {
     int lanes;       /* 32-bit sums in a vector */
     int byte_low;    /* the least element that FORM_BYTES takes: 0 or -128. Weights are int8 */
     int by_parity;   /* ROW_ROUND holds a vector's even columns and then its odd ones */
+    int has_floats;  /* it has the FLOAT finishes */
     int word_cost;   /* of one FORM_PAIRS dot product, where finishing a vector costs 10 */
     Tile gemm[FORM_COUNT][MAX_WIDTH], depthwise[FORM_COUNT][MAX_WIDTH]; /* by width - 1 */
     void (*fill)(char *target, int64_t bytes, uint32_t word);

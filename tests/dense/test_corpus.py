@@ -6,7 +6,7 @@ import tessera
 CONTRACTIONS = ("conv", "conv_transpose", "matmul")
 
 
-@pytest.mark.parametrize("folder", ["core"])
+@pytest.mark.parametrize("folder", ["core", "wide"])
 def test_every_contraction_of_a_real_model_gets_a_dense_kernel_and_the_bytes_hold(corpus, folder):
     paths = sorted((corpus / folder).glob("*.tflite"))
     assert paths

@@ -58,6 +58,24 @@ INLINE Words multiply_high(Words a, Words b, const char *round) {
     return (Words)_mm256_blend_epi32(odd, odd_words(even), 0x55);
 }
 
+INLINE Words truncate_longs(Longs first, Longs second) {
+    __m256 evens = _mm256_shuffle_ps((__m256)first, (__m256)second, 0x88);
+    return (Words)_mm256_permute4x64_epi64((__m256i)evens, 0xd8);
+}
+
+INLINE void store_elements(char *target, Words words, int size, int count) {
+    if (size == 4) {
+        copy_part(target, &words, VECTOR, 4 * count);
+        return;
+    }
+    __m256i low = (__m256i)(words & (size == 2 ? 0xffff : 0xff));
+    __m128i upper = _mm256_extracti128_si256(low, 1);
+    __m128i halves = _mm_packus_epi32(_mm256_castsi256_si128(low), upper);
+    __m128i bytes = _mm_packus_epi16(halves, halves);
+    if (size == 2) copy_part(target, &halves, 2 * LANES, 2 * count);
+    if (size == 1) copy_part(target, &bytes, LANES, count);
+}
+
 /* Packing and unpacking work within 128 bits. A permutation makes up for it. */
 INLINE __m256i permute_words(__m256i words, Words order) {
     return _mm256_permutevar8x32_epi32(words, (__m256i)order);

@@ -2,6 +2,7 @@
 #include <immintrin.h>
 
 #define LANES 16
+#define HAS_FLOATS 1
 #include "kernels/dense/vectors.h"
 
 INLINE __m512i odd_words(__m512i words) { return _mm512_shuffle_epi32(words, 0xf5); }
@@ -10,14 +11,19 @@ INLINE Sums begin_sums(int form, Words start) {
     return (Sums){form == FORM_WIDE ? (Words){0} : start, {0}};
 }
 
+/* Through the intrinsic, gcc copies every sum to change its type, and runs out of registers. */
+INLINE Words add_longs(Words sums, __m512i products) {
+    __asm__("vpaddq %1, %0, %0" : "+v"(sums) : "v"(products));
+    return sums;
+}
+
 /* FORM_WIDE keeps the even columns in `first` and the odd ones in `second`. */
 INLINE Sums add_products(int family, int form, Sums sums, Words elements, Words weights) {
     __m512i first = (__m512i)sums.first, a = (__m512i)elements, b = (__m512i)weights;
     if (form == FORM_BYTES) return (Sums){(Words)_mm512_dpbusd_epi32(first, a, b), {0}};
     if (form != FORM_WIDE) return (Sums){(Words)_mm512_dpwssd_epi32(first, a, b), {0}};
     __m512i odd = _mm512_mul_epi32(family == GEMM ? a : odd_words(a), odd_words(b));
-    return (Sums){(Words)_mm512_add_epi64(first, _mm512_mul_epi32(a, b)),
-                  (Words)_mm512_add_epi64((__m512i)sums.second, odd)};
+    return (Sums){add_longs(sums.first, _mm512_mul_epi32(a, b)), add_longs(sums.second, odd)};
 }
 
 INLINE Words end_sums(int form, Sums sums) { return (void)form, sums.first; }
@@ -44,6 +50,26 @@ INLINE Words multiply_high(Words a, Words b, const char *round) {
     even = _mm512_add_epi64(even, (__m512i)load_words(round));
     odd = _mm512_add_epi64(odd, (__m512i)load_words(round + VECTOR));
     return (Words)_mm512_mask_shuffle_epi32(odd, 0x5555, even, 0xf5);
+}
+
+INLINE Words scale_in_floats(Words sums, Words fine, Words coarse, Words base) {
+    enum { DOWN = _MM_FROUND_TO_NEG_INF | _MM_FROUND_NO_EXC };
+    __m512 x = _mm512_cvt_roundepi32_ps((__m512i)sums, DOWN);
+    __m512 rest = _mm512_fmadd_round_ps(x, (__m512)fine, (__m512)base, DOWN);
+    __m512 y = _mm512_fmadd_round_ps(x, (__m512)coarse, rest, DOWN);
+    return (Words)_mm512_cvt_roundps_epi32(y, DOWN);
+}
+
+INLINE Words truncate_longs(Longs first, Longs second) {
+    Words evens = {0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30};
+    return (Words)_mm512_permutex2var_epi32((__m512i)first, (__m512i)evens, (__m512i)second);
+}
+
+INLINE void store_elements(char *target, Words words, int size, int count) {
+    __mmask16 mask = (__mmask16)_bzhi_u32(0xffff, (unsigned)count);
+    if (size == 4) _mm512_mask_storeu_epi32(target, mask, (__m512i)words);
+    if (size == 2) _mm256_mask_storeu_epi16(target, mask, _mm512_cvtepi32_epi16((__m512i)words));
+    if (size == 1) _mm_mask_storeu_epi8(target, mask, _mm512_cvtepi32_epi8((__m512i)words));
 }
 
 /* Packing and unpacking work within 128 bits. Transposing the 4 x 4 words makes up for it. */
@@ -116,7 +142,7 @@ TILE_KERNEL(depthwise_i16_6x32_avx512vnni, DEPTHWISE, FORM_PAIRS, 6, 2)
 TILE_KERNEL(depthwise_i32_4x16_avx512vnni, DEPTHWISE, FORM_WIDE, 4, 1)
 
 const DenseKernels DENSE_AVX512VNNI = {
-    .lanes = LANES, .byte_low = 0, .by_parity = 1, .word_cost = 2,
+    .lanes = LANES, .byte_low = 0, .by_parity = 1, .has_floats = 1, .word_cost = 2,
     .fill = fill, .convert = convert, .weave = weave,
     .gemm[FORM_BYTES] = {{gemm_i8_8x16_avx512vnni, 8}, {gemm_i8_8x32_avx512vnni, 8},
                          {gemm_i8_8x48_avx512vnni, 8}, {gemm_i8_6x64_avx512vnni, 6}},

@@ -1,70 +1,92 @@
 /* The one loop nest of every dense kernel. Its Shape is a constant wherever it is inlined, so the
  * loops over rows and vectors unroll and the sums stay in registers. */
 
-enum { MAX_ROWS = 12 };
+enum { MAX_ROWS = 8 };
 
 typedef struct {
     int family, form, rows, width;
 } Shape;
 
-INLINE const char *constant_row(const char *constants, int width, int row) {
-    return constants + row * width * VECTOR;
+INLINE Words constant_at(const char *column, int width, int row) {
+    return load_words(column + row * width * VECTOR);
 }
 
-INLINE Longs choose(Longs mask, Longs a, Longs b) { return (a & mask) | (b & ~mask); }
-
-INLINE void store_longs(char *target, Longs values, int size, int count) {
-    typedef int8_t Int8s __attribute__((vector_size(LANES / 2)));
-    typedef int16_t Int16s __attribute__((vector_size(LANES)));
-    typedef int32_t Int32s __attribute__((vector_size(2 * LANES)));
-    if (size == 1) {
-        Int8s narrowed = __builtin_convertvector(values, Int8s);
-        copy_part(target, &narrowed, sizeof narrowed, count);
-    } else if (size == 2) {
-        Int16s narrowed = __builtin_convertvector(values, Int16s);
-        copy_part(target, &narrowed, sizeof narrowed, 2 * count);
-    } else if (size == 4) {
-        Int32s narrowed = __builtin_convertvector(values, Int32s);
-        copy_part(target, &narrowed, sizeof narrowed, 4 * count);
-    } else {
-        copy_part(target, &values, sizeof values, 8 * count);
-    }
+/* Loops, since C has no vector minimum, and compilers find the instruction in one. */
+INLINE Words clamp_words(Words values, int32_t low, int32_t high) {
+    for (int i = 0; i < LANES; i++) values[i] = values[i] < low ? low : values[i];
+    for (int i = 0; i < LANES; i++) values[i] = values[i] > high ? high : values[i];
+    return values;
 }
 
-/* Equation (3) of dense.h, on `rows` rows of 2 * width vectors. */
+/* Equation (5) of dense.h, on half a vector of columns. */
+INLINE Longs scale_longs(Longs sums, const UnsignedLongs *constants, int width, Finish finish) {
+    const UnsignedLongs places = constants[ROW_PLACES * width];
+    UnsignedLongs n = (UnsignedLongs)sums + constants[ROW_OFFSET * width];
+    if (finish.multiplies) n *= constants[ROW_FACTOR * width];
+    if (finish.looks_at_ties)
+        n += ((UnsignedLongs)((Longs)n < 0) & constants[ROW_NEGATIVE * width]) +
+             (n >> places & constants[ROW_EVEN * width]);
+    n += constants[ROW_HALF * width];
+    Longs y = (Longs)((UnsignedLongs)((Longs)n >> (Longs)places) + (uint64_t)finish.zero);
+    Longs below = y < finish.low, above = y > finish.high;
+    return (y & ~(below | above)) | (finish.low & below) | (finish.high & above);
+}
+
+/* `sums` holds `rows` rows of 2 * width vectors. */
 static __attribute__((noinline)) void finish_general(
     const Panel *panel, const Longs *sums, int rows, int width, char *target, const Spot *spots) {
     const Finish finish = *panel->finish;
-    const Longs low = finish.low + (Longs){0}, high = finish.high + (Longs){0};
-    for (int part = 0, left = panel->columns; left > 0; part++, left -= LANES / 2) {
-        const UnsignedLongs *constants = (const UnsignedLongs *)panel->constants + part;
-        const UnsignedLongs offset = constants[ROW_OFFSET * width];
-        const UnsignedLongs factor = constants[ROW_FACTOR * width];
-        const UnsignedLongs half = constants[ROW_HALF * width], even = constants[ROW_EVEN * width];
-        const UnsignedLongs negative = constants[ROW_NEGATIVE * width];
-        const UnsignedLongs places = constants[ROW_PLACES * width];
+    const UnsignedLongs *constants = (const UnsignedLongs *)panel->constants;
+    for (int left = panel->columns; left > 0; left -= LANES, constants += 2, sums += 2) {
         for (int row = 0; row < rows; row++) {
-            UnsignedLongs n = ((UnsignedLongs)sums[row * 2 * width + part] + offset) * factor;
-            n += half + ((UnsignedLongs)((Longs)n < 0) & negative) + (n >> places & even);
-            Longs y = (Longs)((UnsignedLongs)((Longs)n >> (Longs)places) + (uint64_t)finish.zero);
-            y = choose(y < low, low, choose(y > high, high, y));
-            store_longs(target + spots[row].target + part * (LANES / 2) * finish.size, y,
-                        finish.size, left);
+            Longs first = scale_longs(sums[2 * row * width], constants, width, finish);
+            Longs second = scale_longs(sums[2 * row * width + 1], constants + 1, width, finish);
+            char *to = target + spots[row].target;
+            if (finish.size == 8)
+                copy_part(to, (Longs[]){first, second}, 2 * VECTOR, 8 * left);
+            else
+                store_elements(to, truncate_longs(first, second), finish.size, left);
         }
+        target += LANES * finish.size;
     }
 }
 
-/* Equations (1) and (2) of dense.h, before the clamp. */
+/* Equations (1) to (4) of dense.h, before the clamp. */
 INLINE Words scale_sums(int kind, Words sums, const char *constants, int width, int v, Words zero) {
     const char *column = constants + v * VECTOR;
-    const char *round = constant_row(column + v * VECTOR, width, ROW_ROUND);
-    Words multiplier = load_words(constant_row(column, width, ROW_MULTIPLIER));
-    Words shift = load_words(constant_row(column, width, ROW_SHIFT));
+#if HAS_FLOATS
+    if (kind == FINISH_FLOAT || kind == FINISH_FLOAT_SIGNED) {
+        Words base = constant_at(column, width, ROW_BASE);
+        if (kind == FINISH_FLOAT_SIGNED)
+            base ^= (base ^ constant_at(column, width, ROW_BELOW)) & (sums >> 31);
+        Words y = scale_in_floats(sums, constant_at(column, width, ROW_FINE),
+                                  constant_at(column, width, ROW_COARSE), base);
+        return kind == FINISH_FLOAT ? y : wrapping_add(y, zero);
+    }
+#endif
+    const char *round = column + (ROW_ROUND * width + v) * VECTOR;
+    Words multiplier = constant_at(column, width, ROW_MULTIPLIER);
+    Words shift = constant_at(column, width, ROW_SHIFT);
     if (kind == FINISH_PLAIN) return multiply_high(sums, multiplier, round) >> shift;
-    UnsignedWords lift = (UnsignedWords)load_words(constant_row(column, width, ROW_LIFT));
-    Words away = (sums >> 31) & load_words(constant_row(column, width, ROW_AWAY));
+    UnsignedWords lift = (UnsignedWords)constant_at(column, width, ROW_LIFT);
+    Words away = (sums >> 31) & constant_at(column, width, ROW_AWAY);
     Words high = multiply_high((Words)((UnsignedWords)sums << lift), multiplier, round);
     return wrapping_add(wrapping_add(high, away) >> shift, zero);
+}
+
+/* Equation (2) of dense.h for results of 2 or 4 bytes. `sums` holds `rows` rows of `width`. */
+static __attribute__((noinline)) void finish_words(
+    const Panel *panel, const Words *sums, int rows, int width, char *target, const Spot *spots) {
+    const Finish finish = *panel->finish;
+    const Words zero = (int32_t)finish.zero + (Words){0};
+    const char *constants = panel->constants;
+    for (int v = 0, left = panel->columns; left > 0; v++, left -= LANES)
+        for (int row = 0; row < rows; row++) {
+            Words y = scale_sums(FINISH_SIGNED, sums[row * width + v], constants, width, v, zero);
+            store_elements(target + spots[row].target + v * LANES * finish.size,
+                           clamp_words(y, (int32_t)finish.low, (int32_t)finish.high), finish.size,
+                           left);
+        }
 }
 
 /* Four vectors narrow into one, so a narrow panel narrows several rows together. */
@@ -94,8 +116,13 @@ INLINE void finish_bytes(Shape shape, int kind, const Panel *panel, Sums sums[][
     }
 }
 
+/* A GEMM tile fetches this many bytes ahead for each word: a quarter of a word's weights. */
+INLINE int fetch_step(Shape shape) {
+    return shape.family == GEMM && shape.rows > 1 ? shape.width * VECTOR / 4 : 0;
+}
+
 INLINE void accumulate(Shape shape, const Panel *panel, const char *source, const Spot *spots,
-                       Sums sums[][MAX_WIDTH]) {
+                       const char *ahead, Sums sums[][MAX_WIDTH]) {
     const int weight_size = shape.form == FORM_THIN ? VECTOR / 2 : VECTOR;
     const int32_t *offset = panel->offsets, *end = offset + panel->words;
     const char *packed = panel->weights, *cells[MAX_ROWS];
@@ -107,6 +134,10 @@ INLINE void accumulate(Shape shape, const Panel *panel, const char *source, cons
     }
     do {
         Words weights[MAX_WIDTH];
+        if (fetch_step(shape) >= 32) {
+            __builtin_prefetch(ahead, 0, 2);
+            ahead = (const char *)((uintptr_t)ahead + (uintptr_t)fetch_step(shape));
+        }
         UNROLLED for (int v = 0; v < shape.width; v++, packed += weight_size)
             weights[v] = shape.form == FORM_THIN ? load_widened(packed) : load_words(packed);
         UNROLLED for (int row = 0; row < shape.rows; row++) {
@@ -121,16 +152,17 @@ INLINE void accumulate(Shape shape, const Panel *panel, const char *source, cons
     } while (++offset < end);
 }
 
-INLINE void run_tile(Shape shape, const Panel *panel, const char *source, char *target,
-                     const Spot *spots) {
-    Sums sums[MAX_ROWS][MAX_WIDTH];
-    accumulate(shape, panel, source, spots, sums);
-    if (shape.form != FORM_WIDE && panel->finish->kind == FINISH_PLAIN) {
-        finish_bytes(shape, FINISH_PLAIN, panel, sums, target, spots);
-    } else if (shape.form != FORM_WIDE && panel->finish->kind == FINISH_SIGNED) {
-        finish_bytes(shape, FINISH_SIGNED, panel, sums, target, spots);
+/* The rarer finishes are shared by all tiles, and take the sums from memory. */
+INLINE void finish_apart(Shape shape, const Panel *panel, Sums sums[][MAX_WIDTH], char *target,
+                         const Spot *spots) {
+    if (shape.form != FORM_WIDE && panel->finish->kind == FINISH_SIGNED) {
+        Words spilled[MAX_ROWS * MAX_WIDTH];
+        UNROLLED for (int row = 0; row < shape.rows; row++)
+            UNROLLED for (int v = 0; v < shape.width; v++)
+                spilled[row * shape.width + v] = end_sums(shape.form, sums[row][v]);
+        finish_words(panel, spilled, shape.rows, shape.width, target, spots);
     } else {
-        Longs spilled[2 * shape.rows * shape.width];
+        Longs spilled[2 * MAX_ROWS * MAX_WIDTH];
         UNROLLED for (int row = 0; row < shape.rows; row++)
             UNROLLED for (int v = 0; v < shape.width; v++)
                 spill_sums(shape.form, sums[row][v], spilled + 2 * (row * shape.width + v));
@@ -138,17 +170,36 @@ INLINE void run_tile(Shape shape, const Panel *panel, const char *source, char *
     }
 }
 
+INLINE void run_tile(Shape shape, const Panel *panel, const char *source, char *target,
+                     const Spot *spots, const char *ahead) {
+    Sums sums[MAX_ROWS][MAX_WIDTH];
+    accumulate(shape, panel, source, spots, ahead, sums);
+    int kind = shape.form == FORM_WIDE ? FINISH_GENERAL : panel->finish->kind;
+    if (HAS_FLOATS && kind == FINISH_FLOAT)
+        finish_bytes(shape, FINISH_FLOAT, panel, sums, target, spots);
+    else if (HAS_FLOATS && kind == FINISH_FLOAT_SIGNED)
+        finish_bytes(shape, FINISH_FLOAT_SIGNED, panel, sums, target, spots);
+    else if (kind == FINISH_PLAIN)
+        finish_bytes(shape, FINISH_PLAIN, panel, sums, target, spots);
+    else if (kind == FINISH_SIGNED && panel->finish->size == 1)
+        finish_bytes(shape, FINISH_SIGNED, panel, sums, target, spots);
+    else
+        finish_apart(shape, panel, sums, target, spots);
+}
+
 /* A last tile that is at least half full steps back to overlap the one before it. */
 INLINE void run_tiles(Shape shape, const Panel *panel, const char *source, char *target,
                       const Spot *spots, int64_t count) {
-    int64_t done = 0;
+    int64_t done = 0, fetched = 0;
     if (shape.rows > 1 && count >= shape.rows)
         for (; 2 * (count - done) >= shape.rows; done += shape.rows) {
             if (done > count - shape.rows) done = count - shape.rows;
-            run_tile(shape, panel, source, target, spots + done);
+            const char *ahead = fetched < panel->ahead_bytes ? panel->ahead + fetched : source;
+            run_tile(shape, panel, source, target, spots + done, ahead);
+            fetched += panel->words * fetch_step(shape);
         }
     shape.rows = 1;
-    for (; done < count; done++) run_tile(shape, panel, source, target, spots + done);
+    for (; done < count; done++) run_tile(shape, panel, source, target, spots + done, NULL);
 }
 
 #define TILE_KERNEL(name, family, form, rows, width)                                             \

@@ -4,6 +4,10 @@
 
 #include "kernels/dense.h"
 
+#ifndef HAS_FLOATS /* a set with the FLOAT finishes defines it as 1 */
+#define HAS_FLOATS 0
+#endif
+
 #define INLINE static inline __attribute__((always_inline))
 #define UNROLLED _Pragma("GCC unroll 16")
 
@@ -30,6 +34,14 @@ INLINE void spill_sums(int form, Sums sums, Longs *target);
 INLINE Words load_widened(const char *source);
 /* (a * b + round) >> 32, where `round` is LANES int64 in the order that `by_parity` names. */
 INLINE Words multiply_high(Words a, Words b, const char *round);
+#if HAS_FLOATS
+/* Equation (3) of dense.h. The constants are the bits of floats. */
+INLINE Words scale_in_floats(Words sums, Words fine, Words coarse, Words base);
+#endif
+/* The low half of each, in order. */
+INLINE Words truncate_longs(Longs first, Longs second);
+/* Stores the low `size` bytes, 1, 2 or 4, of each of the first `count` words, or of all. */
+INLINE void store_elements(char *target, Words words, int size, int count);
 /* Each word saturated to [0, 255] and then to `most`, in order. */
 INLINE Bytes narrow(const Words words[4], Bytes most);
 /* Stores the first `count` bytes of `quarters` quarters of a vector, from quarter `first` on. */
@@ -61,7 +73,7 @@ INLINE void copy_part(char *target, const void *bytes, int most, int count) {
         memcpy(target, source, (size_t)most);
         return;
     }
-    UNROLLED for (int bit = 5; bit >= 0; bit--) {
+    UNROLLED for (int bit = 6; bit >= 0; bit--) {
         int size = 1 << bit;
         if (size >= most || count < size) continue;
         memcpy(target, source, (size_t)size);

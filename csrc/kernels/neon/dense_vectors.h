@@ -52,6 +52,18 @@ INLINE Words multiply_high(Words a, Words b, const char *round) {
     return (Words)vuzp2q_s32((int32x4_t)low, (int32x4_t)high);
 }
 
+INLINE Words truncate_longs(Longs first, Longs second) {
+    return (Words)vuzp1q_s32((int32x4_t)first, (int32x4_t)second);
+}
+
+INLINE void store_elements(char *target, Words words, int size, int count) {
+    int16x4_t halves = vmovn_s32((int32x4_t)words);
+    int8x8_t bytes = vmovn_s16(vcombine_s16(halves, halves));
+    if (size == 4) copy_part(target, &words, VECTOR, 4 * count);
+    if (size == 2) copy_part(target, &halves, 2 * LANES, 2 * count);
+    if (size == 1) copy_part(target, &bytes, LANES, count);
+}
+
 INLINE Bytes narrow(const Words words[4], Bytes most) {
     int16x8_t low = vqmovn_high_s32(vqmovn_s32((int32x4_t)words[0]), (int32x4_t)words[1]);
     int16x8_t high = vqmovn_high_s32(vqmovn_s32((int32x4_t)words[2]), (int32x4_t)words[3]);

@@ -13,11 +13,10 @@ INLINE Sums begin_sums(int form, Words start) {
 INLINE Sums add_products(int family, int form, Sums sums, Words elements, Words weights) {
     (void)family;
     if (form == FORM_WIDE) {
-        UnsignedLongs products[2];
-        UNROLLED for (int i = 0; i < LANES; i++)
-            products[i / 2][i % 2] = (uint64_t)((int64_t)elements[i] * weights[i]);
-        return (Sums){(Words)((UnsignedLongs)sums.first + products[0]),
-                      (Words)((UnsignedLongs)sums.second + products[1])};
+        Longs low = {(int64_t)elements[0] * weights[0], (int64_t)elements[1] * weights[1]};
+        Longs high = {(int64_t)elements[2] * weights[2], (int64_t)elements[3] * weights[3]};
+        return (Sums){(Words)((UnsignedLongs)sums.first + (UnsignedLongs)low),
+                      (Words)((UnsignedLongs)sums.second + (UnsignedLongs)high)};
     }
     int16_t a[2 * LANES], b[2 * LANES];
     int32_t products[2 * LANES];
@@ -51,6 +50,18 @@ INLINE Words multiply_high(Words a, Words b, const char *round) {
     UNROLLED for (int i = 0; i < LANES; i++)
         high[i] = (int32_t)(((int64_t)a[i] * b[i] + ((const int64_t *)round)[i]) >> 32);
     return high;
+}
+
+INLINE Words truncate_longs(Longs first, Longs second) {
+    return (Words){(int32_t)first[0], (int32_t)first[1], (int32_t)second[0], (int32_t)second[1]};
+}
+
+INLINE void store_elements(char *target, Words words, int size, int count) {
+    for (int i = 0; i < LANES && i < count; i++) {
+        if (size == 4) ((int32_t *)target)[i] = words[i];
+        if (size == 2) ((int16_t *)target)[i] = (int16_t)words[i];
+        if (size == 1) target[i] = (char)words[i];
+    }
 }
 
 INLINE Bytes narrow(const Words words[4], Bytes most) {

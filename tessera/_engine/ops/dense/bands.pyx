@@ -9,7 +9,11 @@ from tessera._engine.ops.dense.layer cimport (
 from tessera._engine.ops.plan.steps cimport Frame, worker_scratch
 
 
+cdef extern from * nogil:
+    void prefetch "__builtin_prefetch"(const void *address)
+
 cdef enum:
+    FETCHED_AT_ONCE = 1024  # bytes
     THREAD_COST = 40000  # the least work, in Layer.cost, that repays another thread
 
 cdef struct Job:
@@ -128,6 +132,19 @@ cdef const char *stage_band(
     return scratch
 
 
+cdef void fetch_next(const Layer *layer, const Strip *strip, Panel *panel) noexcept nogil:
+    """Starts on the block that is read next, and leaves the rest of it to the tiles."""
+    cdef const Strip *later = strip + 1
+    if later == layer.strips + layer.strip_count * layer.y.fold:
+        later = layer.following
+    if later == NULL or later.block == NULL:
+        return
+    cdef int64_t done, head = min(later.block_bytes, FETCHED_AT_ONCE)
+    for done in range(0, head, 64):
+        prefetch(later.block + done)
+    panel.ahead, panel.ahead_bytes = later.block + head, later.block_bytes - head
+
+
 cdef void run_part(void *context, int64_t part, int worker) noexcept nogil:
     cdef const Job *job = <const Job *>context
     cdef const Layer *layer = job.layer
@@ -152,6 +169,8 @@ cdef void run_part(void *context, int64_t part, int worker) noexcept nogil:
         for phase in range(layer.y.fold):
             strip = &layer.strips[index * layer.y.fold + phase]
             panel = strip.panel
+            if job.row_bands * job.segments <= 2 and band.rows * band.cells > 1:
+                fetch_next(layer, strip, &panel)
             if layer.right_count:
                 panel.weights = job.frame.shared + 4 * strip.first * panel.words + (
                     layer.right_bytes * (layer.right.matrices[image] if layer.right.matrices else 0)

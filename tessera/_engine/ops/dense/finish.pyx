@@ -1,19 +1,21 @@
 from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint64_t
+from libc.string cimport memcpy, memset
 
 from tessera._engine.base.abi cimport tsr_dtype_size
 from tessera._engine.base.arena cimport arena_take
 from tessera._engine.base.checked cimport (
-    Range, ceil_div, checked_mul, clamp, fits_int32, magnitude, only, range_add, range_magnitude,
-    range_scale, range_sub, span, within,
+    Range, checked_mul, clamp, fits_int32, magnitude, only, range_add, range_magnitude,
+    range_scale, range_sub, round_up, span,
 )
 from tessera._engine.base.elements cimport dtype_range, load
 from tessera._engine.base.rounding cimport (
     ROUND_DOUBLE, ROUND_FLOOR, ROUND_HALF_AWAY, ROUND_HALF_EVEN, ROUND_TRUNC,
 )
 from tessera._engine.ops.dense.kernels cimport (
-    BYTE_ROWS, FINISH_GENERAL, FINISH_PLAIN, FINISH_SIGNED, FORM_WIDE, Finish, GENERAL_ROWS,
-    ROW_AWAY, ROW_EVEN, ROW_FACTOR, ROW_HALF, ROW_LIFT, ROW_MULTIPLIER, ROW_NEGATIVE, ROW_OFFSET,
-    ROW_PLACES, ROW_ROUND, ROW_SHIFT, ROW_START,
+    FINISH_FLOAT, FINISH_FLOAT_SIGNED, FINISH_GENERAL, FINISH_PLAIN, FINISH_SIGNED, FLOAT_ROWS,
+    FORM_WIDE, GENERAL_ROWS, INTEGER_ROWS, ROW_AWAY, ROW_BASE, ROW_BELOW, ROW_COARSE, ROW_EVEN,
+    ROW_FACTOR, ROW_FINE, ROW_HALF, ROW_LIFT, ROW_MULTIPLIER, ROW_NEGATIVE, ROW_OFFSET, ROW_PLACES,
+    ROW_ROUND, ROW_SHIFT, ROW_START, Finish,
 )
 from tessera._engine.ops.dense.layer cimport Layer, Problem, Scaling
 from tessera._engine.ops.graph cimport (
@@ -23,6 +25,9 @@ from tessera._engine.ops.graph cimport (
 
 cdef extern from * nogil:
     int trailing_zeros "__builtin_ctzll"(uint64_t value)
+
+cdef enum:
+    MAX_ZERO = 65536  # of the result, where it is added in 32 bits
 
 cdef struct Channel:
     # n = sum * multiplier and y = (n + half + (n < 0) * negative + (n >> shift & even)) >> shift
@@ -119,7 +124,7 @@ cdef bint dense_can_fuse(const Graph *graph, const Node *sums, const Node *resca
     return True
 
 
-cdef int scale_to_bytes(Channel *channel, Scaling *scaling) noexcept nogil:
+cdef int scale_in_integers(Channel *channel, Scaling *scaling) noexcept nogil:
     """Scales the quotient until its shift is 32 or more. Returns the simplest kind that serves."""
     if channel.even or not fits_int32(channel.sums) or magnitude(channel.multiplier) > INT32_MAX:
         return FINISH_GENERAL
@@ -142,29 +147,76 @@ cdef int scale_to_bytes(Channel *channel, Scaling *scaling) noexcept nogil:
     return FINISH_SIGNED if lift or channel.negative else FINISH_PLAIN
 
 
-cdef int plan_bytes(const Graph *graph, Problem *problem) noexcept nogil:
-    """Fills the scalings for equation (1) or (2), unless it returns FINISH_GENERAL."""
+cdef int64_t float_bits(int64_t numerator, int shift, bint *inexact) noexcept nogil:
+    """numerator / 2**shift as a float32."""
+    cdef float value = <float>numerator / <float>(<int64_t>1 << shift)
+    cdef int32_t bits = 0
+    memcpy(&bits, &value, sizeof(bits))
+    inexact[0] |= numerator != 0 and magnitude(numerator) >> trailing_zeros(numerator) >> 24 != 0
+    return bits
+
+
+cdef int scale_in_floats(const Channel *channel, int64_t zero, Scaling *scaling) noexcept nogil:
+    """Equations (3) and (4), where they are exact up to the sums at which results saturate."""
+    if channel.even or channel.multiplier <= 0 or channel.shift > 48:
+        return FINISH_GENERAL
+    cdef int64_t fine = channel.multiplier & 0xffffff
+    cdef double unit = <int64_t>1 << channel.shift, largest = range_magnitude(channel.sums)
+    cdef double reach = min(largest, (258 + magnitude(zero)) * unit / channel.multiplier + 1)
+    cdef bint inexact = not fits_int32(channel.sums) or largest * channel.multiplier > 2**30 * unit
+    scaling.field[ROW_FINE] = float_bits(fine, channel.shift, &inexact)
+    scaling.field[ROW_COARSE] = float_bits(channel.multiplier - fine, channel.shift, &inexact)
+    scaling.field[ROW_BASE] = float_bits(channel.half, channel.shift, &inexact)
+    scaling.field[ROW_BELOW] = float_bits(channel.half + channel.negative, channel.shift, &inexact)
+    cdef double rest = reach * fine + channel.half + max(channel.negative, 0) + 1
+    if inexact or reach >= 2**24 or rest >= min(unit, 2**24) * 2**24:
+        return FINISH_GENERAL
+    return FINISH_FLOAT_SIGNED if channel.negative or zero else FINISH_FLOAT
+
+
+cdef int plan_floats(const Graph *graph, Problem *problem) noexcept nogil:
+    """Fills the scalings for equation (3) or (4), unless it returns FINISH_GENERAL."""
     cdef Finish *finish = &problem.layer.finish
     cdef int64_t index, zero = finish.zero - finish.low
-    cdef int kind = FINISH_PLAIN
+    cdef int kind = FINISH_FLOAT_SIGNED if zero else FINISH_FLOAT
+    cdef bint inexact = False
     cdef Channel channel
     cdef Scaling *scaling
     cdef Range results
     for index in range(problem.layer.outputs):
         scaling, results = &problem.scalings[index], channel_range(problem.rescale, index)
         if results.low == results.high:  # its sums may be anything
+            scaling.field[ROW_BASE] = float_bits(results.low - finish.zero, 0, &inexact)
+            scaling.field[ROW_BELOW] = scaling.field[ROW_BASE]
+            continue
+        channel = read_channel(graph, problem.sums, problem.rescale, index)
+        scaling.field[ROW_START] = -<uint64_t>channel.zero
+        kind = max(kind, scale_in_floats(&channel, zero, scaling))
+    return kind
+
+
+cdef int plan_integers(const Graph *graph, Problem *problem) noexcept nogil:
+    """Fills the scalings for equation (1) or (2), unless it returns FINISH_GENERAL."""
+    cdef Finish *finish = &problem.layer.finish
+    cdef int64_t index, zero = finish.zero - finish.low
+    cdef int kind = FINISH_PLAIN if finish.size == 1 else FINISH_SIGNED
+    cdef Channel channel
+    cdef Scaling *scaling
+    cdef Range results
+    memset(problem.scalings, 0, problem.layer.outputs * sizeof(Scaling))
+    for index in range(problem.layer.outputs):
+        scaling, results = &problem.scalings[index], channel_range(problem.rescale, index)
+        if results.low == results.high and finish.size < 4:
             scaling.field[ROW_ROUND] = (results.low - finish.zero) * (<int64_t>1 << 32)
             continue
         channel = read_channel(graph, problem.sums, problem.rescale, index)
         scaling.field[ROW_START] = -<uint64_t>channel.zero
-        kind = max(kind, scale_to_bytes(&channel, scaling))
-        if magnitude(zero) >> max(28 - scaling.field[ROW_SHIFT], 0):  # too large to join ROUND
-            kind = max(kind, FINISH_SIGNED)
-    if kind == FINISH_PLAIN and zero:
+        kind = max(kind, scale_in_integers(&channel, scaling))
+        if kind == FINISH_PLAIN and magnitude(zero) >> max(28 - scaling.field[ROW_SHIFT], 0):
+            kind = FINISH_SIGNED  # too large to join ROUND
+    if kind == FINISH_PLAIN:
         for scaling in problem.scalings[:problem.layer.outputs]:
             scaling.field[ROW_ROUND] += zero * (<int64_t>1 << (32 + scaling.field[ROW_SHIFT]))
-    if kind != FINISH_GENERAL:
-        finish.zero = zero
     return kind
 
 
@@ -181,6 +233,8 @@ cdef void plan_general(const Graph *graph, Problem *problem) noexcept nogil:
         field[ROW_FACTOR], field[ROW_PLACES] = channel.multiplier, channel.shift
         field[ROW_HALF], field[ROW_NEGATIVE] = channel.half, channel.negative
         field[ROW_EVEN] = channel.even
+        problem.layer.finish.multiplies |= channel.multiplier != 1
+        problem.layer.finish.looks_at_ties |= channel.negative != 0 or channel.even != 0
 
 
 cdef bint dense_plan_finish(const Graph *graph, Problem *problem) noexcept nogil:
@@ -195,41 +249,57 @@ cdef bint dense_plan_finish(const Graph *graph, Problem *problem) noexcept nogil
     finish.kind, finish.size = FINISH_GENERAL, tsr_dtype_size(result.dtype)
     finish.low, finish.high = stored.low, stored.high
     finish.zero = (<const RescaleAttrs *>result.attrs).y_zero if problem.rescale else 0
-    if (problem.rescale and finish.size == 1 and problem.layer.source.staging.form != FORM_WIDE
-            and within(only(finish.zero), span(-65536, 65536))):
-        finish.kind = plan_bytes(graph, problem)
+    if (problem.rescale and problem.layer.source.staging.form != FORM_WIDE and finish.size <= 4
+            and fits_int32(stored) and magnitude(finish.zero) <= MAX_ZERO):
+        if finish.size == 1 and problem.layer.kernels.has_floats:
+            finish.kind = plan_floats(graph, problem)
+        if finish.kind == FINISH_GENERAL:
+            finish.kind = plan_integers(graph, problem)
     if finish.kind == FINISH_GENERAL:
         plan_general(graph, problem)
+    elif finish.size == 1:
+        finish.zero -= finish.low
     return True
+
+
+cdef int row_count(int kind) noexcept nogil:
+    if kind == FINISH_GENERAL:
+        return GENERAL_ROWS
+    if kind <= FINISH_SIGNED:
+        return ROW_LIFT if kind == FINISH_PLAIN else INTEGER_ROWS
+    return ROW_BELOW if kind == FINISH_FLOAT else FLOAT_ROWS
 
 
 cdef void place_constants(
     const Layer *layer, int32_t *rows, int pitch, int column, const int64_t *field
 ) noexcept nogil:
-    cdef int row, lanes = layer.kernels.lanes, lane = column % lanes
-    if layer.finish.kind == FINISH_GENERAL:
+    cdef int row, kind = layer.finish.kind, lanes = layer.kernels.lanes, lane = column % lanes
+    if kind == FINISH_GENERAL:
         for row in range(ROW_OFFSET, GENERAL_ROWS, 2):
             (<int64_t *>&rows[row * pitch])[column] = field[row]
         return
-    rows[ROW_MULTIPLIER * pitch + column] = <int32_t>field[ROW_MULTIPLIER]
-    for row in range(ROW_SHIFT, BYTE_ROWS):
-        rows[row * pitch + column] = <int32_t>field[row]
-    if layer.kernels.by_parity:
-        column += lane // 2 + lane % 2 * (lanes // 2) - lane
-    (<int64_t *>&rows[ROW_ROUND * pitch])[column] = field[ROW_ROUND]
+    for row in range(1, row_count(kind)):
+        if kind > FINISH_SIGNED or row == ROW_MULTIPLIER or row >= ROW_SHIFT:
+            rows[row * pitch + column] = <int32_t>field[row]
+    if kind <= FINISH_SIGNED:
+        if layer.kernels.by_parity:
+            column += lane // 2 + lane % 2 * (lanes // 2) - lane
+        (<int64_t *>&rows[ROW_ROUND * pitch])[column] = field[ROW_ROUND]
 
 
-cdef const char *dense_pack_constants(
-    const Problem *problem, int64_t first, int columns, const uint64_t *totals
+cdef size_t dense_constant_bytes(const Layer *layer, int columns) noexcept nogil:
+    return 4 * row_count(layer.finish.kind) * round_up(columns, layer.kernels.lanes)
+
+
+cdef void dense_pack_constants(
+    const Problem *problem, int64_t first, int columns, const uint64_t *totals, char *target
 ) noexcept nogil:
     cdef const Layer *layer = problem.layer
-    cdef int column, pitch = ceil_div(columns, layer.kernels.lanes) * layer.kernels.lanes
-    cdef int count = GENERAL_ROWS if layer.finish.kind == FINISH_GENERAL else BYTE_ROWS
-    cdef int32_t *rows = <int32_t *>arena_take(problem.arena, count * pitch, sizeof(int32_t))
+    cdef int column, pitch = round_up(columns, layer.kernels.lanes)
     cdef Scaling scaling
     cdef int64_t index
     cdef uint64_t start
-    for column in range(columns if rows else 0):
+    for column in range(columns):
         index = (first + column) % layer.outputs
         scaling = problem.scalings[index]
         start = scaling.field[ROW_START]
@@ -239,6 +309,5 @@ cdef const char *dense_pack_constants(
             start += totals[column] * (<uint64_t>layer.source.staging.center - problem.x_zero)
         if layer.source.staging.form == FORM_WIDE:
             scaling.field[ROW_OFFSET] = start + scaling.field[ROW_OFFSET]
-        rows[ROW_START * pitch + column] = <int32_t>start
-        place_constants(layer, rows, pitch, column, scaling.field)
-    return <const char *>rows
+        (<int32_t *>target)[ROW_START * pitch + column] = <int32_t>start
+        place_constants(layer, <int32_t *>target, pitch, column, scaling.field)

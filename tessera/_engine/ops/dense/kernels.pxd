@@ -6,13 +6,15 @@ cdef extern from "kernels/dense.h" nogil:
     enum:
         GEMM, DEPTHWISE
         FORM_BYTES, FORM_PAIRS, FORM_THIN, FORM_WIDE, FORM_COUNT
-        FINISH_PLAIN, FINISH_SIGNED, FINISH_GENERAL
-        ROW_START, ROW_MULTIPLIER, ROW_ROUND, ROW_SHIFT, ROW_LIFT, ROW_AWAY, BYTE_ROWS
+        FINISH_PLAIN, FINISH_SIGNED, FINISH_FLOAT, FINISH_FLOAT_SIGNED, FINISH_GENERAL
+        ROW_START, ROW_MULTIPLIER, ROW_ROUND, ROW_SHIFT, ROW_LIFT, ROW_AWAY, INTEGER_ROWS
+        ROW_FINE, ROW_COARSE, ROW_BASE, ROW_BELOW, FLOAT_ROWS
         ROW_OFFSET, ROW_FACTOR, ROW_HALF, ROW_NEGATIVE, ROW_PLACES, ROW_EVEN, GENERAL_ROWS
         MAX_WIDTH, OVERRUN
 
     ctypedef struct Finish:
         int kind, size
+        bint multiplies, looks_at_ties
         int64_t zero, low, high
 
     ctypedef struct Spot:
@@ -25,6 +27,8 @@ cdef extern from "kernels/dense.h" nogil:
         const char *constants
         const Finish *finish
         int columns
+        const char *ahead
+        int64_t ahead_bytes
 
     ctypedef void (*TileKernel)(
         const Panel *panel, const char *source, char *target, const Spot *spots, int64_t count
@@ -42,7 +46,7 @@ cdef extern from "kernels/dense.h" nogil:
         int64_t runs, count, source_step, target_step
 
     ctypedef struct DenseKernels:
-        int lanes, byte_low, by_parity, word_cost
+        int lanes, byte_low, by_parity, has_floats, word_cost
         Tile gemm[FORM_COUNT][MAX_WIDTH]
         Tile depthwise[FORM_COUNT][MAX_WIDTH]
         void (*fill)(char *target, int64_t size, uint32_t word) noexcept nogil

@@ -21,6 +21,8 @@ cdef struct Strip:  # a panel and where it belongs
     Panel panel
     TileKernel run
     int64_t first  # column
+    const char *block  # holds the panel's own constants, offsets and weights; NULL if it has none
+    int64_t block_bytes
 
 cdef struct Operand:
     int node
@@ -41,6 +43,7 @@ cdef struct Layer:  # all that a run needs
     int width  # in vectors, of all but the last
     int64_t strip_count
     Strip *strips  # [strip_count][y.fold]
+    const Strip *following  # the first of the next layer, or NULL
     # Bands
     int64_t band_rows, band_cells  # at most
     int64_t slice  # channels staged at once

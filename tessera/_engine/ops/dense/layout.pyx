@@ -148,7 +148,8 @@ cdef void choose_planes(Layer *layer) noexcept nogil:
         fold = min(layer.planes * size - layer.y.taps + 1, layer.y.out)
     cut_axis(&layer.y, fold)
     cdef double pixels = <double>layer.y.cells * layer.x.size
-    if layer.channels >= 2 * SLICE and 4 * pixels * layer.planes * layer.channels > BAND_BYTES:
+    cdef int64_t fewest = 4 * SLICE if layer.channels % SLICE else 2 * SLICE
+    if layer.channels >= fewest and 4 * pixels * layer.planes * layer.channels > BAND_BYTES:
         layer.slice = SLICE
 
 
@@ -161,7 +162,10 @@ cdef void choose_bands(Layer *layer) noexcept nogil:
     cdef bint woven = layer.family == DEPTHWISE
     cdef int64_t rows_a_cell = layer.planes if woven else layer.y.step
     cdef int64_t cell_bytes = max(pixel_bytes(layer) * layer.x.step * rows_a_cell, 1)
-    cdef int64_t cells = max(BAND_BYTES // cell_bytes, TILE_MULTIPLE * (1 if woven else 4))
+    cdef int64_t written = 0  # counts where several panels share its cache lines
+    if layer.strip_count > 1 and layer.slice == layer.channels:
+        written = layer.y.fold * column_count(layer) * layer.finish.size
+    cdef int64_t cells = max(BAND_BYTES // (cell_bytes + written), TILE_MULTIPLE * (1 if woven else 4))
     cells = max(min(cells, MOST_CELLS), layer.x.extent // layer.x.step)
     cells = max(min(cells, MAX_WINDOW * 4 // cell_bytes), 1)
     layer.band_cells = layer.x.cells

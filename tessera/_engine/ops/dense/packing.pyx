@@ -2,10 +2,10 @@ from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t, uint64_t
 from libc.string cimport memcpy, memset
 
 from tessera._engine.base.abi cimport TSR_INT8, TSR_UINT8
-from tessera._engine.base.arena cimport arena_take
+from tessera._engine.base.arena cimport ALIGNMENT, arena_take
 from tessera._engine.base.checked cimport ceil_div, round_up
 from tessera._engine.base.elements cimport load
-from tessera._engine.ops.dense.finish cimport dense_pack_constants
+from tessera._engine.ops.dense.finish cimport dense_constant_bytes, dense_pack_constants
 from tessera._engine.ops.dense.kernels cimport (
     DEPTHWISE, FORM_BYTES, FORM_PAIRS, FORM_THIN, MAX_WIDTH, Panel, per_word, tiles_of,
 )
@@ -150,13 +150,8 @@ cdef inline bint take_word(const Draft *draft, int form, int64_t word, char *tar
     return taken != 0
 
 
-cdef void *keep(const Problem *problem, const void *data, size_t size) noexcept nogil:
-    cdef void *kept = arena_take(problem.arena, size, 1)
-    return memcpy(kept, data, size) if kept else NULL
-
-
-cdef bint pack_draft(const Problem *problem, Draft *draft, Panel *panel) noexcept nogil:
-    """Leaves out the words whose weights are all 0."""
+cdef size_t pack_draft(const Problem *problem, Draft *draft, Panel *panel) noexcept nogil:
+    """Leaves out the words whose weights are all 0. Returns the bytes of the rest."""
     cdef int form = problem.layer.source.staging.form
     cdef size_t size = round_up(draft.columns, problem.layer.kernels.lanes)
     cdef int64_t word, count = 0
@@ -175,9 +170,26 @@ cdef bint pack_draft(const Problem *problem, Draft *draft, Panel *panel) noexcep
             else:
                 count += take_word(draft, form, word, target)
     panel.words = max(count, 1)
-    panel.offsets = <int32_t *>keep(problem, draft.packed_offsets, panel.words * sizeof(int32_t))
-    panel.weights = <char *>keep(problem, draft.packed, panel.words * size)
-    return panel.offsets != NULL and panel.weights != NULL
+    return panel.words * size
+
+
+cdef bint keep_draft(const Problem *problem, Draft *draft, Strip *strip) noexcept nogil:
+    """Puts all that a panel reads in one block, in the order of reading, for fetching ahead."""
+    cdef Panel *panel = &strip.panel
+    cdef bint shares = problem.layer.family == DEPTHWISE and draft.phase  # with the same taps
+    cdef size_t constants = 0 if shares else dense_constant_bytes(problem.layer, draft.columns)
+    cdef size_t weights = pack_draft(problem, draft, panel), offsets = 4 * panel.words
+    cdef size_t head = round_up(constants + offsets, ALIGNMENT)
+    cdef char *block = <char *>arena_take(problem.arena, head + weights, 1)
+    if block == NULL:
+        return False
+    strip.block, strip.block_bytes = block, head + weights
+    panel.constants = (strip - 1).panel.constants if shares else block
+    panel.offsets = <int32_t *>memcpy(block + constants, draft.packed_offsets, offsets)
+    panel.weights = <char *>memcpy(block + head, draft.packed, weights)
+    if not shares:
+        dense_pack_constants(problem, draft.first, draft.columns, draft.totals, block)
+    return True
 
 
 cdef bint open_draft(Problem *problem, Draft *draft) noexcept nogil:
@@ -211,13 +223,7 @@ cdef bint fill_constant_panels(Problem *problem) noexcept nogil:
             draft_depthwise(problem, &draft)
         else:
             draft_gemm(problem, &draft)
-        if layer.family == DEPTHWISE and draft.phase:  # every phase has the same taps
-            strip.panel.constants = (strip - 1).panel.constants
-        else:
-            strip.panel.constants = dense_pack_constants(
-                problem, draft.first, draft.columns, draft.totals
-            )
-        if strip.panel.constants == NULL or not pack_draft(problem, &draft, &strip.panel):
+        if not keep_draft(problem, &draft, strip):
             return False
     return True
 
@@ -227,17 +233,20 @@ cdef bint fill_computed_panels(Problem *problem) noexcept nogil:
     cdef int64_t word, words = dense_window_words(problem)
     cdef int32_t *offsets = <int32_t *>arena_take(problem.arena, words, sizeof(int32_t))
     cdef Strip *strip
+    cdef char *constants
     if offsets == NULL:
         return False
     for word in range(words):
         offsets[word] = 4 * word
     for strip in layer.strips[:layer.strip_count]:
         strip.panel.words, strip.panel.offsets = words, offsets
-        strip.panel.constants = dense_pack_constants(
-            problem, strip.first, strip.panel.columns, NULL
+        constants = <char *>arena_take(
+            problem.arena, dense_constant_bytes(layer, strip.panel.columns), 1
         )
-        if strip.panel.constants == NULL:
+        if constants == NULL:
             return False
+        dense_pack_constants(problem, strip.first, strip.panel.columns, NULL, constants)
+        strip.panel.constants = constants
     return True
 
 

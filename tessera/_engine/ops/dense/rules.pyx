@@ -30,6 +30,7 @@ from tessera._engine.ops.plan.steps cimport (
 
 cdef enum:
     NAME_BYTES = 48
+    LINK_DISTANCE = 32  # nodes, over which a layer fetches the weights of the next
 
 
 cdef const char *why_not_operands(const Graph *graph, const Problem *problem) noexcept nogil:
@@ -108,6 +109,16 @@ cdef bint build(Planner *planner, Problem *problem, Step *step) noexcept nogil:
     return step.kernel != NULL
 
 
+cdef void link_to_previous(Planner *planner, const Layer *layer) noexcept nogil:
+    cdef const Step *step
+    cdef int node
+    for node in range(layer.result - 1, max(layer.result - LINK_DISTANCE, -1), -1):
+        step = &planner.slots[node].step
+        if step.run == dense_run:
+            (<Layer *>step.context).following = layer.strips
+            return
+
+
 cdef int plan_problem(Planner *planner, Problem *problem, int pad, int node) noexcept nogil:
     cdef const Graph *graph = planner.graph
     cdef const char *reason = why_not_operands(graph, problem)
@@ -130,6 +141,7 @@ cdef int plan_problem(Planner *planner, Problem *problem, int pad, int node) noe
     cdef Step step = new_step(dense_run, problem.layer, NULL)
     if not build(planner, problem, &step):
         return out_of_memory(planner.error)
+    link_to_previous(planner, problem.layer)
     cdef int nodes[3]
     nodes[0], nodes[1], nodes[2] = pad, node, rescale
     add_step(planner, step, &nodes[pad < 0], 1 + (pad >= 0) + (problem.rescale != NULL))
