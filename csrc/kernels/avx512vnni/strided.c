@@ -1,0 +1,63 @@
+#include <immintrin.h>
+
+#include "kernels/strided.h"
+
+typedef __m512i Vector;
+enum { LANES = 4 };
+
+STRIDED_INLINE Vector load_vector(const char *from) { return _mm512_loadu_si512(from); }
+STRIDED_INLINE void store_vector(char *to, Vector v) { _mm512_storeu_si512(to, v); }
+
+STRIDED_INLINE Vector zip_low(Vector a, Vector b, int size) {
+    if (size == 1) return _mm512_unpacklo_epi8(a, b);
+    if (size == 2) return _mm512_unpacklo_epi16(a, b);
+    return size == 4 ? _mm512_unpacklo_epi32(a, b) : _mm512_unpacklo_epi64(a, b);
+}
+
+STRIDED_INLINE Vector zip_high(Vector a, Vector b, int size) {
+    if (size == 1) return _mm512_unpackhi_epi8(a, b);
+    if (size == 2) return _mm512_unpackhi_epi16(a, b);
+    return size == 4 ? _mm512_unpackhi_epi32(a, b) : _mm512_unpackhi_epi64(a, b);
+}
+
+STRIDED_INLINE void exchange_lanes(Vector *v) {
+    const Vector low01 = _mm512_shuffle_i32x4(v[0], v[1], 0x44);
+    const Vector high01 = _mm512_shuffle_i32x4(v[0], v[1], 0xee);
+    const Vector low23 = _mm512_shuffle_i32x4(v[2], v[3], 0x44);
+    const Vector high23 = _mm512_shuffle_i32x4(v[2], v[3], 0xee);
+    v[0] = _mm512_shuffle_i32x4(low01, low23, 0x88);
+    v[1] = _mm512_shuffle_i32x4(low01, low23, 0xdd);
+    v[2] = _mm512_shuffle_i32x4(high01, high23, 0x88);
+    v[3] = _mm512_shuffle_i32x4(high01, high23, 0xdd);
+}
+
+#include "kernels/strided_transpose.h"
+
+static void tsr_transpose_64_avx512(const StridedTile *tile) {
+    transpose_or(tile, tsr_transpose_32_avx2);
+}
+
+STRIDED_INLINE void copy_part_line(char *to, const char *from, int64_t bytes) {
+    const __mmask64 mask = _bzhi_u64(~0ull, (unsigned)bytes);
+    _mm512_mask_storeu_epi8(to, mask, _mm512_maskz_loadu_epi8(mask, from));
+}
+
+static void tsr_stream_avx512(char *to, const char *from, int64_t bytes) {
+    int64_t at = (int64_t)(-(uintptr_t)to % CACHE_LINE);
+    if (at > bytes) at = bytes;
+    if (at) copy_part_line(to, from, at);
+    for (; at + CACHE_LINE <= bytes; at += CACHE_LINE)
+        _mm512_stream_si512((void *)(to + at), load_vector(from + at));
+    if (at < bytes) copy_part_line(to + at, from + at, bytes - at);
+}
+
+const StridedKernels tsr_strided_avx512 = {
+    .name = "avx512vnni",
+    .transpose = tsr_transpose_64_avx512,
+    .copy_plane = tsr_copy_plane_avx2,
+    .interleave = tsr_interleave_avx2,
+    .deinterleave = tsr_deinterleave_avx2,
+    .stream = tsr_stream_avx512,
+    .fence = tsr_fence_avx2,
+    .update = tsr_update_avx2,
+};

@@ -1,0 +1,52 @@
+# How a layout is cut up. A tiling is a plain value: making one allocates nothing and cannot fail.
+#
+# The axes fall into three groups. The destination's fastest are numbered through as one axis of
+# *rows*, and the source's fastest of the rest as one axis of *columns*; the others are *outer*.
+# A tile is a block of rows by a block of columns, so the rank no longer matters to it.
+from libc.stdint cimport int64_t
+
+from tessera._engine.strided.kernels cimport StridedKernels
+from tessera._engine.strided.layout cimport MAX_AXES, Axis, Layout
+
+
+cdef enum:
+    DEFAULT_CACHE = 1 << 20  # a core's own cache, from which every threshold is derived
+    LEAN_WORDS = 3072  # of scratch: what a caller may be asked to find on its stack
+
+cdef enum Route:  # the numbers of tsr_route
+    ROUTE_EMPTY
+    ROUTE_FITS  # left whole, as are the next three: plain loops with one axis in each group
+    ROUTE_STREAMS
+    ROUTE_WOVEN  # a few planes, interleaved on one side
+    ROUTE_ORDERED  # the destination is not injective: row-major, on one thread
+    ROUTE_TILED
+
+cdef struct Group:
+    int first, rank  # in Tiling.axes
+    int64_t extent, block, blocks
+
+cdef struct Tiling:
+    Route route
+    const StridedKernels *kernels
+    int64_t count  # of elements
+    int64_t unit  # neighbours on both sides, that move as one: a row or column counts these
+    int64_t dst_size, src_size  # of a unit
+    int64_t dst_start, src_start
+    Group rows, columns, outer
+    int64_t run  # columns that are neighbours in the source
+    int64_t slack  # rows by which tile edges may move, to fall on the destination's cache lines
+    int64_t pitch  # between columns in the staging buffer; 0 if tiles go straight to their place
+    bint streams  # stores bypass the cache
+    bint prefetches
+    int64_t tiles, tiles_per_part, parts
+    int most_threads
+    int64_t scratch_bytes  # for each worker, a multiple of the cache line
+    Axis axes[MAX_AXES + 2]
+
+
+# `copies` is false where a row function does the writing. With `lean`, the scratch is at most
+# LEAN_WORDS.
+cdef extern void choose_tiling(
+    Tiling *tiling, const Layout *layout, const StridedKernels *kernels, bint copies,
+    int64_t cache, bint lean,
+) noexcept nogil

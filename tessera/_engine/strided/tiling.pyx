@@ -1,0 +1,285 @@
+from libc.stdint cimport int64_t, uint64_t
+from libc.stdlib cimport llabs
+from libc.string cimport memmove, memset
+
+from tessera._engine.base.abi cimport TSR_MAX_THREADS
+from tessera._engine.base.checked cimport ceil_div, clamp, round_up
+from tessera._engine.strided.kernels cimport CACHE_LINE, MAX_WOVEN, StridedKernels
+from tessera._engine.strided.layout cimport MAX_AXES, Axis, Layout, continues, turn_axis
+
+
+cdef enum:
+    # Fractions and multiples of the cache.
+    WHOLE_SHARE = 32  # both operands fit the first level
+    PART_SHARE = 4  # a staged tile, and the least work that is worth handing to a thread
+    LONG_RUN_SHARE = 512  # a run that hardware prefetching follows by itself
+    ROW_SHARE = 1024  # what a tile writes in one piece
+    STREAM_MULTIPLE = 8  # an output that would only push everything else out of cache
+
+    WIDEST_UNIT = 16  # a copy treats a dense run up to this long as one element
+    LONGEST_RUN = 2048
+    SHORTEST_WEAVE = 16
+    MAX_COLUMNS = 2048
+    LEAN_COLUMNS = 256
+    LEAN_ROWS = 256
+    LEAN_STAGE = 12 << 10
+    BLOCKS_PER_GROUP = 32  # a group this long loses little to its clipped last block
+
+cdef struct Draft:  # the axes that no group has taken yet, in the destination's order
+    Tiling *tiling
+    int64_t cache
+    int rank, placed
+    Axis axes[MAX_AXES]
+
+
+cdef Axis take(Draft *draft, int index) noexcept nogil:
+    cdef Axis axis = draft.axes[index]
+    draft.rank -= 1
+    memmove(&draft.axes[index], &draft.axes[index + 1], (draft.rank - index) * sizeof(Axis))
+    return axis
+
+
+cdef void open_group(Draft *draft, Group *group) noexcept nogil:
+    group[0] = Group(draft.placed, 0, 1, 1, 1)
+
+
+cdef void place(Draft *draft, Group *group, Axis axis) noexcept nogil:
+    """Appends to a group, moving the later groups' axes up."""
+    cdef Tiling *t = draft.tiling
+    cdef int at = group.first + group.rank
+    memmove(&t.axes[at + 1], &t.axes[at], (draft.placed - at) * sizeof(Axis))
+    t.axes[at] = axis
+    draft.placed += 1
+    group.rank += 1
+    group.extent *= axis.extent
+    if group == &t.rows:
+        t.columns.first += 1
+
+
+cdef void cut(Group *group, int64_t wanted, int64_t multiple) noexcept nogil:
+    """Even blocks near the wanted length, so that the last is no sliver."""
+    cdef int64_t even = ceil_div(group.extent, ceil_div(group.extent, max(wanted, 1)))
+    group.block = min(round_up(even, multiple), group.extent)
+    group.blocks = ceil_div(group.extent, group.block)
+
+
+cdef int source_fastest(const Draft *draft) noexcept nogil:
+    """The free axis with the shortest source stride. Strides of 0 come last."""
+    cdef int best = 0, i
+    for i in range(1, draft.rank):
+        if <uint64_t>llabs(draft.axes[i].src) - 1 < <uint64_t>llabs(draft.axes[best].src) - 1:
+            best = i
+    return best
+
+
+cdef bint starts_dense(const Draft *draft) noexcept nogil:
+    return (draft.rank > 0 and draft.axes[0].dst == draft.tiling.dst_size
+            and draft.axes[0].src == draft.tiling.src_size)
+
+
+cdef void fold_unit(Draft *draft) noexcept nogil:
+    cdef int64_t extent = take(draft, 0).extent
+    draft.tiling.unit *= extent
+    draft.tiling.dst_size *= extent
+    draft.tiling.src_size *= extent
+
+
+cdef bint already_streams(const Draft *draft) noexcept nogil:
+    """Walking the destination in order reads the source in order too, or in long runs."""
+    cdef int64_t size = max(draft.tiling.src_size, draft.tiling.dst_size), slowest = 0
+    cdef int64_t long_run = clamp(draft.cache // LONG_RUN_SHARE, 2 * CACHE_LINE, LONGEST_RUN)
+    cdef Axis axis
+    if draft.rank < 2 or size >= long_run:
+        return True
+    if draft.axes[0].extent * size >= long_run and (
+        draft.axes[0].src == 0 or source_fastest(draft) == 0
+    ):
+        return True
+    for axis in draft.axes[:draft.rank]:
+        if 0 < llabs(axis.src) < slowest:
+            return False
+        slowest = max(slowest, llabs(axis.src))
+    return True
+
+
+cdef bint is_woven(Axis groups, Axis planes, int64_t size) noexcept nogil:
+    if planes.extent > MAX_WOVEN or groups.extent < SHORTEST_WEAVE:
+        return False
+    return (groups.src == size and planes.dst == size and groups.dst == planes.extent * size
+            or groups.dst == size and planes.src == size and groups.src == planes.extent * size)
+
+
+cdef bint try_weaving(Draft *draft) noexcept nogil:
+    cdef int64_t size = draft.tiling.dst_size
+    cdef int other = source_fastest(draft)
+    if other == 0 or size not in (1, 2, 4, 8):
+        return False
+    if is_woven(draft.axes[other], draft.axes[0], size):
+        leave_whole(draft, ROUTE_WOVEN, other, 0)
+    elif is_woven(draft.axes[0], draft.axes[other], size):
+        leave_whole(draft, ROUTE_WOVEN, 0, other - 1)
+    return draft.tiling.route == ROUTE_WOVEN
+
+
+cdef void leave_whole(Draft *draft, Route route, int inner, int second) noexcept nogil:
+    """Two plain loops, cut only so that threads can share them and a cancel is seen."""
+    cdef Tiling *t = draft.tiling
+    cdef Axis single = Axis(1, t.dst_size, t.src_size)
+    cdef int64_t units = max(draft.cache // PART_SHARE // max(t.dst_size, t.src_size), 1)
+    t.route = route
+    place(draft, &t.rows, take(draft, inner) if draft.rank else single)
+    place(draft, &t.columns, take(draft, second) if draft.rank else single)
+    cut(&t.rows, units, CACHE_LINE)
+    if route == ROUTE_WOVEN:
+        cut(&t.columns, MAX_WOVEN, 1)
+    else:
+        cut(&t.columns, units // t.rows.block if t.rows.blocks == 1 else 1, 1)
+
+
+cdef bint extends_rows(const Draft *draft) noexcept nogil:
+    cdef const Tiling *t = draft.tiling
+    return draft.rank > 0 and continues(draft.axes[0].dst, t.axes[0].dst, t.rows.extent)
+
+
+cdef void gather_rows(Draft *draft, int64_t wanted) noexcept nogil:
+    """Rows may take any axis but the source's fastest, and that one too if it is short."""
+    cdef Tiling *t = draft.tiling
+    cdef bint fastest_is_free = source_fastest(draft) != 0
+    place(draft, &t.rows, take(draft, 0))
+    while t.rows.extent < wanted and extends_rows(draft):
+        if source_fastest(draft) == 0:
+            if t.rows.extent * draft.axes[0].extent >= (wanted if fastest_is_free else 8 * wanted):
+                break
+            fastest_is_free = False
+        place(draft, &t.rows, take(draft, 0))
+
+
+cdef void gather_columns(Draft *draft, int64_t wanted) noexcept nogil:
+    """Takes axes in the source's order. Past `wanted`, only those that lengthen its dense run."""
+    cdef Tiling *t = draft.tiling
+    cdef int index
+    cdef bint dense
+    cdef Axis axis
+    while draft.rank:
+        index = source_fastest(draft)
+        dense = t.run == t.columns.extent and llabs(draft.axes[index].src) == t.run * t.src_size
+        if t.columns.extent >= wanted and not dense:
+            break
+        axis = take(draft, index)
+        if axis.src < 0:
+            turn_axis(&axis, &t.dst_start, &t.src_start)
+        place(draft, &t.columns, axis)
+        if dense:
+            t.run = t.columns.extent
+        if t.columns.extent >= 4 * wanted:
+            break
+    if not t.columns.rank:
+        place(draft, &t.columns, Axis(1, 0, 0))
+
+
+cdef bint lines_agree(const Draft *draft) noexcept nogil:
+    """Whether every column starts at the same place in a cache line."""
+    cdef const Tiling *t = draft.tiling
+    cdef Axis axis
+    cdef int64_t strides = 0
+    for axis in t.axes[t.columns.first:draft.placed]:
+        strides |= axis.dst
+    for axis in draft.axes[:draft.rank]:
+        strides |= axis.dst
+    return strides % CACHE_LINE == 0
+
+
+cdef void lay_out_scratch(Draft *draft, bint staged) noexcept nogil:
+    cdef Tiling *t = draft.tiling
+    cdef int64_t height = t.rows.block + t.slack
+    if staged:
+        # An odd number of lines spreads the columns over all of a cache's sets. Columns that are
+        # neighbours in the destination stay so, and leave in one piece.
+        t.pitch = (ceil_div(height * t.src_size, CACHE_LINE) | 1) * CACHE_LINE
+        if t.rows.blocks == 1 and continues(t.axes[t.columns.first].dst, t.axes[0].dst, height):
+            t.pitch = height * t.src_size
+        elif height * t.src_size < CACHE_LINE:
+            t.pitch = height * t.src_size
+    t.scratch_bytes = (round_up(t.pitch * t.columns.block, CACHE_LINE)
+                       + round_up((height + 3 * t.columns.block) * sizeof(int64_t), CACHE_LINE))
+
+
+cdef void cut_into_tiles(Draft *draft, bint copies, bint lean) noexcept nogil:
+    cdef Tiling *t = draft.tiling
+    cdef int64_t size = t.src_size, line = CACHE_LINE // size if CACHE_LINE % size == 0 else 1
+    cdef bint dense = draft.axes[0].dst == t.dst_size
+    t.streams = t.streams and dense and not lean
+    cdef bint staged = t.streams or not copies or not dense
+    cdef int64_t room = LEAN_STAGE if lean and staged else draft.cache // PART_SHARE
+    cdef int64_t rows = max(draft.cache // ROW_SHARE // size, 2)
+    if size >= CACHE_LINE:
+        rows *= 4
+    if lean:
+        rows = clamp(4 * CACHE_LINE // size, 1, rows) if staged else min(rows, LEAN_ROWS)
+    t.route, t.run = ROUTE_TILED, 1
+    gather_rows(draft, rows)
+    cdef int64_t height = min(t.rows.extent, rows) * size + (2 * CACHE_LINE if lean else 0)
+    cdef int64_t columns = clamp(room // height, 1, LEAN_COLUMNS if lean else MAX_COLUMNS)
+    gather_columns(draft, columns)
+    while t.rows.extent < BLOCKS_PER_GROUP * rows and extends_rows(draft):
+        place(draft, &t.rows, take(draft, 0))
+    cut(&t.rows, rows, line)
+    if t.run == t.columns.extent:
+        cut(&t.columns, columns, 1 if lean else line)
+    else:
+        cut(&t.columns, columns // t.run * t.run, t.run)
+    if copies and dense and line > 1 and t.rows.blocks > 1 and lines_agree(draft):
+        t.slack = line - 1
+    lay_out_scratch(draft, staged)
+
+
+cdef void choose_route(Draft *draft, const Layout *layout, bint copies, bint lean) noexcept nogil:
+    cdef Tiling *t = draft.tiling
+    cdef int64_t total = layout.count * max(layout.dst_size, layout.src_size)
+    if not layout.injective:
+        leave_whole(draft, ROUTE_ORDERED, 0, 0)
+        return
+    t.most_threads = <int>clamp(total // (draft.cache // PART_SHARE), 1, TSR_MAX_THREADS)
+    t.prefetches = total > draft.cache
+    t.streams = copies and t.kernels.stream != NULL and total >= STREAM_MULTIPLE * draft.cache
+    if copies and starts_dense(draft) and draft.axes[0].extent * t.dst_size <= WIDEST_UNIT:
+        fold_unit(draft)
+    if copies and try_weaving(draft):
+        t.streams = False
+    elif total <= draft.cache // WHOLE_SHARE:
+        leave_whole(draft, ROUTE_FITS, 0, 0)
+    elif already_streams(draft):
+        t.streams = (t.streams and draft.rank > 1 and starts_dense(draft)
+                     and draft.axes[0].extent * t.dst_size >= draft.cache // LONG_RUN_SHARE)
+        leave_whole(draft, ROUTE_STREAMS, 0, 0)
+    else:
+        if starts_dense(draft):
+            fold_unit(draft)
+        cut_into_tiles(draft, copies, lean)
+
+
+cdef void choose_tiling(
+    Tiling *t, const Layout *layout, const StridedKernels *kernels, bint copies, int64_t cache,
+    bint lean,
+) noexcept nogil:
+    cdef Draft draft
+    memset(t, 0, sizeof(Tiling) - sizeof(t.axes))
+    t.kernels, t.count, t.unit, t.most_threads = kernels, layout.count, 1, 1
+    t.dst_size, t.src_size = layout.dst_size, layout.src_size
+    t.dst_start, t.src_start = layout.dst_start, layout.src_start
+    if layout.count == 0 or layout.dst_size == 0:
+        return
+    draft.tiling, draft.cache, draft.rank, draft.placed = t, cache, layout.rank, 0
+    memmove(draft.axes, layout.axes, layout.rank * sizeof(Axis))
+    open_group(&draft, &t.rows)
+    open_group(&draft, &t.columns)
+    choose_route(&draft, layout, copies, lean)
+    open_group(&draft, &t.outer)
+    while draft.rank:
+        place(&draft, &t.outer, take(&draft, 0))
+    t.tiles = t.rows.blocks * t.columns.blocks * t.outer.extent
+    t.tiles_per_part = max(
+        cache // PART_SHARE // (t.rows.block * t.columns.block * max(t.dst_size, t.src_size)), 1
+    )
+    t.parts = ceil_div(t.tiles, t.tiles_per_part)
+    t.most_threads = <int>min(t.most_threads, t.parts)

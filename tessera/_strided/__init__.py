@@ -1,0 +1,1 @@
+"""What tessera.strided stands on."""
