@@ -1,6 +1,9 @@
-"""Generated TFLite models: a family for each builtin and type, with its options drawn by seed."""
+"""Generated TFLite models: a family for each builtin and type, with its options drawn by seed.
 
-from conformance.tflite_models import elementwise, layers, movement  # noqa: F401 - fill FAMILIES
+Importing a module of families enters them in FAMILIES.
+"""
+
+from conformance.tflite_models import elementwise, layers, movement, networks  # noqa: F401
 from conformance.tflite_models.draw import FAMILIES, Case, Family
 
 __all__ = ["FAMILIES", "Case", "Family"]

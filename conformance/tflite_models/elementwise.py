@@ -200,7 +200,6 @@ def cast(d: Draw) -> Operator:
 @family("MEAN SUM", SIGNED, "uint8 int32")
 @family("REDUCE_MAX REDUCE_MIN", "int8", "uint8 int16 int32")
 @family("REDUCE_ANY REDUCE_ALL", "", "bool")
-@family("REDUCE_PROD", "", "int32")
 def reduce(d: Draw) -> Operator:
     x, keeps = d.tensor(d.shape(1, 4, 9)), d.flag()
     axes = [d.between(-len(x.shape), len(x.shape) - 1) for _ in range(d.between(1, 3))]
@@ -208,9 +207,18 @@ def reduce(d: Draw) -> Operator:
         axes = [1, 2]
     folded = tuple({axis % len(x.shape) for axis in axes})
     shape = np.zeros(x.shape).sum(folded, keepdims=keeps).shape
-    if d.kind == "REDUCE_PROD":
-        d.ranges[x] = (-2, 2)
     y = d.tensor(shape) if d.kind in ("MEAN", "SUM") and d.flag() else d.like(x, shape)
+    return d.operator([x, constant(axes)], y, "Reducer", KeepDims=keeps)
+
+
+@family("REDUCE_PROD", "", f"{SIGNED} int32")
+def product(d: Draw) -> Operator:
+    x, keeps = d.tensor(d.shape(3, 3, 2), 3), d.flag()
+    axes = d.pick((0,), (-1,), (0, 2), (1, 2))
+    d.ranges[x] = (
+        (max(x.zero - 99, -128), min(x.zero + 99, 127)) if d.dtype != "int16" else (-20000, 20000)
+    )
+    y = d.tensor(np.zeros(x.shape).sum(axes, keepdims=keeps).shape, 3)
     return d.operator([x, constant(axes)], y, "Reducer", KeepDims=keeps)
 
 

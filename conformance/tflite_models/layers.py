@@ -11,7 +11,7 @@ from conformance.tflite_models.writer import Operator, Tensor, constant
 SIGNED = "int8 int16"
 
 
-def _weights(d: Draw, shape: Sequence[int], axis: int = 0, per_channel: bool = True) -> Tensor:
+def weights_of(d: Draw, shape: Sequence[int], axis: int = 0, per_channel: bool = True) -> Tensor:
     if d.dtype == "uint8":
         return d.filled(d.tensor(shape, 2))
     dtype = d.pick(*["int8"] * 4, "int4") if d.dtype == "int8" and "CONV_2D" in d.kind else "int8"
@@ -20,7 +20,7 @@ def _weights(d: Draw, shape: Sequence[int], axis: int = 0, per_channel: bool = T
     return constant(d.rng.integers(-top, top + 1, shape), dtype, scales, axis=axis)
 
 
-def _bias(d: Draw, x: Tensor, weights: Tensor, count: int, dtypes: Sequence[str] = ()) -> Tensor:
+def bias_of(d: Draw, x: Tensor, weights: Tensor, count: int, dtypes: Sequence[str] = ()) -> Tensor:
     dtype = d.pick(*dtypes or ["int64"]) if d.dtype == "int16" else "int32"
     reach = 1 << (20 if d.dtype == "int16" else 12)
     scales = np.float32(x.scale) * np.asarray(weights.scale, np.float32)
@@ -53,8 +53,8 @@ def conv(d: Draw) -> Operator:
     sides, kernel, out, options = _window(d, dilates=True)
     batch, groups, depth = d.between(1, 2), d.pick(1, 1, 2), d.between(1, 9)
     x, count = d.tensor((batch, *sides, depth * groups), 8), groups * d.between(1, 9)
-    weights = _weights(d, (count, *kernel, depth), per_channel=d.pick(True, True, False))
-    bias = _bias(d, x, weights, count, ("int64", "int32"))
+    weights = weights_of(d, (count, *kernel, depth), per_channel=d.pick(True, True, False))
+    bias = bias_of(d, x, weights, count, ("int64", "int32"))
     y = _result(d, (batch, *out, count), depth * math.prod(kernel))
     return d.operator(
         [x, weights, d.pick(bias, bias, None) if d.dtype != "uint8" else bias],
@@ -69,8 +69,8 @@ def depthwise(d: Draw) -> Operator:
     sides, kernel, out, options = _window(d, dilates=True)
     batch, depth, multiplier = d.between(1, 2), d.between(1, 9), d.pick(1, 1, 2, 3)
     x, count = d.tensor((batch, *sides, depth), 8), depth * multiplier
-    weights = _weights(d, (1, *kernel, count), 3, d.pick(True, True, False))
-    bias = _bias(d, x, weights, count)
+    weights = weights_of(d, (1, *kernel, count), 3, d.pick(True, True, False))
+    bias = bias_of(d, x, weights, count)
     y = _result(d, (batch, *out, count), math.prod(kernel))
     inputs = [x, weights, bias][: d.pick(3, 3, 2)]
     return d.operator(inputs, y, "DepthwiseConv2D", DepthMultiplier=multiplier, **options)
@@ -80,17 +80,17 @@ def depthwise(d: Draw) -> Operator:
 def transpose_conv(d: Draw) -> Operator:
     out, kernel, sides, options = _window(d, dilates=False)
     batch, depth, count = d.between(1, 2), d.between(1, 9), d.between(1, 9)
-    x, weights = d.tensor((batch, *sides, depth), 8), _weights(d, (count, *kernel, depth))
+    x, weights = d.tensor((batch, *sides, depth), 8), weights_of(d, (count, *kernel, depth))
     y = _result(d, (batch, *out, count), depth)
-    inputs = [constant(y.shape), weights, x, _bias(d, x, weights, count)][: d.pick(4, 4, 3)]
+    inputs = [constant(y.shape), weights, x, bias_of(d, x, weights, count)][: d.pick(4, 4, 3)]
     return d.operator(inputs, y, "TransposeConv", **options)
 
 
 @family("FULLY_CONNECTED", SIGNED, "uint8")
 def fully_connected(d: Draw) -> Operator:
     leading, depth, count, keeps = d.shape(1, 3), d.between(1, 40), d.between(1, 40), d.flag()
-    x, weights = d.tensor((*leading, depth), 8), _weights(d, (count, depth), 0, d.flag())
-    bias = _bias(d, x, weights, count, ("int64", "int32"))
+    x, weights = d.tensor((*leading, depth), 8), weights_of(d, (count, depth), 0, d.flag())
+    bias = bias_of(d, x, weights, count, ("int64", "int32"))
     y = _result(d, (*leading, count) if keeps else (math.prod(leading), count), depth)
     inputs = [x, weights, d.pick(bias, bias, None)]
     return d.operator(inputs, y, "FullyConnected", KeepNumDims=keeps, **d.activation())
@@ -142,9 +142,9 @@ def lstm(d: Draw) -> Operator:
     leading = (steps, batch) if time_major else (batch, steps)
     x, y = d.tensor((*leading, depth), 4), d.tensor((*leading, units), 2)
     y.zero //= 16
-    forward = [_weights(d, (units, depth), per_channel=False) for _ in range(4)]
-    recurrent = [_weights(d, (units, units), per_channel=False) for _ in range(4)]
-    biases = [_bias(d, x, weights, units) for weights in forward]
+    forward = [weights_of(d, (units, depth), per_channel=False) for _ in range(4)]
+    recurrent = [weights_of(d, (units, units), per_channel=False) for _ in range(4)]
+    biases = [bias_of(d, x, weights, units) for weights in forward]
     cell = Tensor((batch, units), "int16", 2.0 ** d.between(-15, -9))
     state = [_variable(d.like(y, (batch, units))), _variable(cell)]
     inputs = [x, *forward, *recurrent, *[None] * 3, *biases, None, None, *state, *[None] * 4]
@@ -161,7 +161,7 @@ def lstm(d: Draw) -> Operator:
 @family("SVDF", "int8")
 def svdf(d: Draw) -> Operator:
     batch, rank, (units, depth, memory) = d.between(1, 2), d.between(1, 3), d.shape(3, 3, 8)
-    x, features = d.tensor((batch, depth), 8), _weights(d, (units * rank, depth), 0, False)
+    x, features = d.tensor((batch, depth), 8), weights_of(d, (units * rank, depth), 0, False)
     dtype = d.pick("int8", "int16")
     state = _variable(d.tensor((batch, units * rank * memory), 24 * depth**0.5, dtype))
     times = d.tensor((units * rank, memory), 8, dtype)

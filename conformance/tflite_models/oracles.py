@@ -49,7 +49,7 @@ def installed_litert(model: bytes, steps: Steps) -> list[list[Array]]:
             interpreter.set_tensor(port["index"], array)
         interpreter.invoke()
         ports = interpreter.get_output_details()
-        results.append([interpreter.get_tensor(port["index"]) for port in ports])
+        results.append([np.asarray(interpreter.get_tensor(port["index"])) for port in ports])
     return results
 
 

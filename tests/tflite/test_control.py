@@ -121,6 +121,17 @@ def test_a_branch_follows_a_constant_condition(condition):
     assert_agrees(branching(constant([condition], "bool")), STEPS)
 
 
+def test_a_variable_that_only_a_callee_reads_is_still_assigned():
+    inside, outside, x = handle(), handle(), bytes_()
+    callee = chain(inside, Operator("READ_VARIABLE", inside.outputs, [bytes_()]))
+    options = {"ThenSubgraphIndex": 1, "ElseSubgraphIndex": 1}
+    call = Operator("IF", [constant([True], "bool")], [bytes_()], "If", options)
+    store = Operator("ASSIGN_VARIABLE", [*outside.outputs, x], [])
+    model = tessera.load(write(Subgraph([x], call.outputs, [call, outside, store]), callee))
+    delayed = [model.run(*inputs)[0].tolist() for inputs in STEPS]
+    assert delayed == [[[-7, -7]], *(inputs[0].tolist() for inputs in STEPS[:-1])]
+
+
 def test_a_call_of_the_model_itself_is_refused():
     with pytest.raises(tessera.Refusal, match=r"model_malformed.*subgraph 0"):
         tessera.load(branching(constant([True], "bool"), then=0))

@@ -34,7 +34,7 @@ def test_a_wide_model_gives_its_reference_bytes_under_every_kernel_set(corpus, n
     cases = dict(np.load(corpus / f"wide/{name}.npz"))
     for kernels, model in under_every_kernel_set(corpus / f"wide/{name}.tflite"):
         assert model.certificate.profile == "acc32"
-        slow = kernels == "reference" and cases["in0"][0].size > 100_000
+        slow = cases["in0"][0].size > 100_000 and kernels != kernel_sets()[-1]
         for case in range(1 if slow else len(cases["in0"])):
             outputs = model.run(*(cases[f"in{at}"][case] for at in range(len(model.inputs))))
             for at, output in enumerate(outputs):

@@ -44,7 +44,7 @@ def lower(data: bytes, options: ImportOptions) -> Graph:
     source = subgraphs[0]
     outputs = _ports.chosen_outputs(source, options.outputs)
     shapes = _ports.chosen_shapes(source, options.shapes)
-    needed = _ports.needed(source, outputs)
+    needed = _ports.needed(subgraphs, outputs)
     used = {*outputs, *(slot for operator in needed for slot in operator.inputs)}
     as_converted = all(shape == slot.shape == slot.signature for slot, shape in shapes.items())
     model = Lowering(subgraphs, rounding, _ports.Uses(needed, outputs), as_converted)

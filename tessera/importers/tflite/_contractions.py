@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from tessera.importers.tflite._reader import Slot, Unsupported, malformed
-from tessera.importers.tflite._step import QUANTIZED, RULES, Integers, Step, rule
+from tessera.importers.tflite._step import QUANTIZED, Integers, Step, rule
 from tessera.ops._nodes import Tensor
 from tessera.ops._opset import Array
 
@@ -60,14 +60,12 @@ def _finish(op: Step, sums: Tensor, real: Array, wide: bool) -> Tensor:
     return (op.scale_wide if wide else op.scale)(sums, real, **op.onto_output())
 
 
-def _is_wide(op: Step, bias: int, without_bias: bool) -> bool:
-    """Whether TFLite sums in 64 bits. The bias's type decides."""
-    if op.slot(RULES[op.kind].data).dtype != "int16":
-        return False
-    return op.slot(bias).dtype != "int32" if op.has(bias) else without_bias
+def _is_wide(op: Step, data: int, bias: int) -> bool:
+    """Whether TFLite sums in 64 bits, as it does for int16 unless the bias is int32."""
+    return op.slot(data).dtype == "int16" and not (op.has(bias) and op.slot(bias).dtype == "int32")
 
 
-def _convolve(op: Step, weights: Integers, wide: bool) -> Tensor:
+def _convolve(op: Step, weights: Integers) -> Tensor:
     x, source = op.x(), op.slot()
     if len(x.shape) != 4 or not weights.shape[3] or x.shape[3] % weights.shape[3]:
         raise malformed(f'"{op.out.name}" convolves {list(x.shape)} by {list(weights.shape)}')
@@ -83,18 +81,17 @@ def _convolve(op: Step, weights: Integers, wide: bool) -> Tensor:
         w_zero=_zero(op.slot(1)),
     )
     real = ratio(source, op.slot(1), op.out.scale)
-    return _finish(op, sums, real, wide)
+    return _finish(op, sums, real, _is_wide(op, 0, 2))
 
 
 @rule("CONV_2D", types=QUANTIZED, note=f"{_WEIGHTS}; groups")
 def conv(op: Step) -> Tensor:
-    return _convolve(op, _weights(op, 4), _is_wide(op, 2, without_bias=False))
+    return _convolve(op, _weights(op, 4))
 
 
 @rule("DEPTHWISE_CONV_2D", types=QUANTIZED, note=f"{_WEIGHTS}; any depth multiplier")
 def depthwise_conv(op: Step) -> Tensor:
-    weights = _transposed(op, _weights(op, 4), (3, 1, 2, 0))
-    return _convolve(op, weights, _is_wide(op, 2, without_bias=True))
+    return _convolve(op, _transposed(op, _weights(op, 4), (3, 1, 2, 0)))
 
 
 @rule("TRANSPOSE_CONV", types=QUANTIZED, data=2, note=_WEIGHTS)
@@ -119,7 +116,7 @@ def transpose_conv(op: Step) -> Tensor:
         w_zero=_zero(op.slot(1)),
     )
     real = ratio(source, op.slot(1), op.out.scale)
-    return _finish(op, sums, real, _is_wide(op, 3, without_bias=True))
+    return _finish(op, sums, real, _is_wide(op, 2, 3))
 
 
 @rule("FULLY_CONNECTED", types=QUANTIZED, note=_WEIGHTS)
@@ -139,7 +136,7 @@ def fully_connected(op: Step) -> Tensor:
         b_zero=_zero(op.slot(1)),
     )
     real = ratio(op.slot(), op.slot(1), op.out.scale)
-    result = _finish(op, sums, real, _is_wide(op, 2, without_bias=True))
+    result = _finish(op, sums, real, _is_wide(op, 0, 2))
     return result if len(rows) > 1 else op.g.reshape(result, (-1,))
 
 
@@ -153,4 +150,4 @@ def batch_matmul(op: Step) -> Tensor:
     if op.out.dtype == "int32":
         return sums
     real = ratio(op.slot(), op.slot(1), op.out.scale)
-    return _finish(op, sums, real, op.slot().dtype == "int16")
+    return _finish(op, sums, real, _is_wide(op, 0, 2))

@@ -27,7 +27,8 @@ def _context() -> Any:
     return context
 
 
-def _one(name: str, *arguments: float) -> float:
+def scalar(name: str, *arguments: float) -> float:
+    """mpmath's function `name` in float64, or NaN where that is not real."""
     if any(map(math.isnan, arguments)):
         return math.nan
     context = _context()
@@ -44,7 +45,7 @@ def exact(name: str) -> Callable[..., Array]:
     def apply(*arrays: Array) -> Array:
         spread = np.broadcast_arrays(*arrays)
         rows = zip(*(array.ravel().tolist() for array in spread), strict=True)
-        results = np.array([_one(name, *row) for row in rows], np.float64)
+        results = np.array([scalar(name, *row) for row in rows], np.float64)
         return results.astype(np.float32).reshape(spread[0].shape)
 
     return apply

@@ -25,6 +25,7 @@ from tessera.ops._graph import Graph
 from tessera.ops._nodes import Tensor
 
 _MAX_FOLDED = 1 << 24  # elements of a result that is computed at import
+_SCOPE_LENGTH = 200  # of a name where it leads those of inner nodes; converters write far longer
 _MAX_OPERATORS = 1 << 17  # once loops are unrolled
 
 
@@ -120,7 +121,7 @@ class Walk:
     def _lower(self, operator: Operator) -> None:
         g, kind = self.model.g, operator.kind
         op = Step(g, operator, list(map(self.value_of, operator.inputs)), self.model.rounding)
-        with g.scope(self.prefix + (op.out.name if operator.outputs else kind)):
+        with g.scope(op.out.name[:_SCOPE_LENGTH] if operator.outputs else kind):
             results = CONTROL[kind][0](self, op) if kind in CONTROL else _results(op)
             if len(results) != len(operator.outputs):
                 raise malformed(f"it lists {len(operator.outputs)} results, not {len(results)}")

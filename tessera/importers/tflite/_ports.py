@@ -11,6 +11,7 @@ from tessera.importers.tflite._reader import INTEGERS, Operator, Slot, Subgraph
 from tessera.importers.tflite._step import PLAIN, QUANTIZED, RULES
 from tessera.ops._graph import Graph
 
+_CALLS = ("WHILE", "IF", "STABLEHLO_COMPOSITE")
 _WIDENING = (
     *("ADD", "ADD_N", "SUB", "MUL", "NEG", "ABS", "FLOOR_DIV", "FLOOR_MOD"),
     *("SUM", "MEAN", "CUMSUM", "REDUCE_PROD", "SCATTER_ND"),
@@ -46,8 +47,9 @@ def chosen_shapes(
     return {slot: tuple(shapes.get(slot.name, slot.shape)) for slot in model.inputs}
 
 
-def needed(model: Subgraph, outputs: Sequence[Slot]) -> list[Operator]:
+def needed(subgraphs: Sequence[Subgraph], outputs: Sequence[Slot]) -> list[Operator]:
     """The operators that the outputs depend on, in this step or through a variable."""
+    model = subgraphs[0]
     producer: dict[Slot | None, Operator] = {
         slot: operator for operator in model.operators for slot in operator.outputs
     }
@@ -56,6 +58,8 @@ def needed(model: Subgraph, outputs: Sequence[Slot]) -> list[Operator]:
         if not operator.outputs:
             handle = producer.get(operator.inputs[0]) if operator.inputs else None
             writers.setdefault(variable_of(handle), []).append(operator)
+    if _callees_use_variables(subgraphs):  # then any call may read or write any of them
+        writers = {None: [one for one in model.operators if one.kind in _CALLS or not one.outputs]}
     kept: set[Operator] = set()
     pending = [producer[slot] for slot in outputs if slot in producer] + writers.get(None, [])
     while pending:
@@ -65,6 +69,13 @@ def needed(model: Subgraph, outputs: Sequence[Slot]) -> list[Operator]:
             if operator.kind == "VAR_HANDLE":
                 pending += writers.get(variable_of(operator), [])
     return [operator for operator in model.operators if operator in kept]
+
+
+def _callees_use_variables(subgraphs: Sequence[Subgraph]) -> bool:
+    once = [operator for operator in subgraphs[0].operators if operator.kind == "CALL_ONCE"]
+    skipped = {0, *(operator.options.InitSubgraphIndex() for operator in once)}
+    callees = (callee for index, callee in enumerate(subgraphs) if index not in skipped)
+    return any(one.kind.endswith("_VARIABLE") for callee in callees for one in callee.operators)
 
 
 def variable_of(handle: Operator | None) -> tuple[bytes, bytes] | None:

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from tessera.importers.tflite import _fixed
+from tessera.importers.tflite import _fixed, _floats
 from tessera.importers.tflite._reader import Unsupported
 from tessera.importers.tflite._step import NUMBERS, PLAIN, Step, rule
 from tessera.ops._nodes import Tensor
@@ -53,19 +53,25 @@ def any_or_all(op: Step) -> Tensor:
     return _shaped(op, _fold(op, "max" if op.kind == "REDUCE_ANY" else "min", "bool"))
 
 
-@rule("REDUCE_PROD", types=PLAIN, note=f"at most {_MAX_FACTORS} factors along an axis")
+@rule("REDUCE_PROD", types=("int8", "int16", *PLAIN), note=f"at most {_MAX_FACTORS} factors")
 def product(op: Step) -> Tensor:
-    g, x = op.g, op.x()
-    for axis in _axes(op):
-        if x.shape[axis] > _MAX_FACTORS:
-            raise Unsupported(f"it has more than {_MAX_FACTORS} factors along an axis")
-        shape = (*x.shape[:axis], 1, *x.shape[axis + 1 :])
-        result = g.broadcast_to(1, shape)
-        for index in range(x.shape[axis]):
-            result = g.mul(result, g.gather(x, [index], axis))
-            result = g.clamp(result, dtype=op.out.dtype)
-        x = result
-    return _shaped(op, x)
+    g, x, axes = op.g, op.x(), _axes(op)
+    kept = [axis for axis in range(len(x.shape)) if axis not in axes]
+    count = math.prod(x.shape[axis] for axis in axes)
+    if not 0 < count <= _MAX_FACTORS:
+        raise Unsupported(f"it has {count:,} factors, and takes 1 to {_MAX_FACTORS}")
+    shape = [1 if axis in axes else extent for axis, extent in enumerate(x.shape)]
+    rows = g.reshape(g.transpose(x, [*axes, *kept]), (count, *shape))
+    result, *factors = (g.sub(g.gather(rows, at), op.slot().zero) for at in range(count))
+    if not op.out.quantized:
+        for factor in factors:
+            result = g.clamp(g.mul(result, factor), dtype=op.out.dtype)
+        return _shaped(op, result)
+    # Each factor brings an equal share of the change of scale.
+    real = op.slot().scale / _floats.scalar("power", op.out.scale, 1 / count)
+    for factor in factors:
+        result = op.scale_wide(g.mul(result, factor), real, clamp=_fixed.INT32)
+    return _shaped(op, op.scale_wide(result, real, **op.onto_output()))
 
 
 @rule("ARG_MAX", "ARG_MIN", types=("bool", *NUMBERS))
