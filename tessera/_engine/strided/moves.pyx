@@ -59,8 +59,7 @@ cdef int keep_every(
     cdef bint overflow = False
     cdef int64_t extent = view.shape[axis]
     cdef int64_t distance = checked_mul(max(count - 1, 0), step, &overflow)
-    cdef int64_t last = checked_add(start
-    cdef int64_t distance, &overflow)
+    cdef int64_t last = checked_add(start, distance, &overflow)
     if overflow or min(start, last) < 0 or max(start, last) > extent - (count > 0):
         return fail(error, TSR_OUT_OF_BOUNDS, "%ld elements from %ld in steps of %ld leave axis "
                     "%d, of extent %ld", count, start, step, axis, extent)
