@@ -1,0 +1,366 @@
+"""Elementwise operators. Each has up to three forms, tried in this order.
+
+1. On arrays. It folds constants, and maps the list of a function of one quantised tensor.
+2. On integer tensors.
+3. On float tensors in fixed point.
+"""
+
+import functools
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from tessera.importers.onnx import _fixed_point, _functions, _integers, _reals
+from tessera.importers.onnx._functions import exp, normal_share, sigmoid, softplus, tanh
+from tessera.importers.onnx._reader import storage, type_name
+from tessera.importers.onnx._step import MICROSOFT, RULES, Step, rule
+from tessera.importers.onnx._values import (
+    RANGES,
+    Ints,
+    Listed,
+    Unsupported,
+    check_folded,
+    each,
+    folded,
+    is_integer,
+    real,
+    span_of,
+)
+from tessera.ops._opset import Array
+
+Form = Callable[..., Any]  # of the step and the operands
+_BOOL = (0, 1)
+
+
+@dataclass(frozen=True)
+class _Forms:
+    arrays: Form
+    integers: Form | None = None
+    reals: Form | None = None
+    linear: bool = False  # its fixed-point form is exact and free, so a list is no gain
+
+    @property
+    def note(self) -> str:
+        floats = "floats" if self.reals else "floats as a table of one quantised tensor"
+        return f"integers; {floats}" if self.integers else floats
+
+
+def _on_arrays(op: Step, forms: _Forms, arrays: list[Array]) -> Array:
+    check_folded(np.broadcast_shapes(*(array.shape for array in arrays)))
+    floats = [array.dtype for array in arrays if array.dtype.kind == "f"]
+    wide = [array.astype(np.float64) if array.dtype.kind == "f" else array for array in arrays]
+    result = np.asarray(forms.arrays(op, *wide))
+    return (
+        result.astype(floats[0] if floats else arrays[0].dtype) if result.dtype != bool else result
+    )
+
+
+def _as_one_list(operands: list[Any]) -> tuple[Listed, list[Array]] | None:
+    """The operands' values, if each is a single number or a function of the same tensor."""
+    shape, shared, arrays = np.broadcast_shapes(*(x.shape for x in operands)), None, []
+    for operand in operands:
+        if isinstance(operand, np.ndarray) and operand.size == 1:
+            arrays.append(operand.reshape(()))
+            continue
+        table = _reals.listed(operand)
+        if table is None or table.shape != shape or (shared and shared.index is not table.index):
+            return None
+        shared = table
+        arrays.append(table.values)
+    return (shared, arrays) if shared else None
+
+
+def _apply(op: Step, forms: _Forms, *values: Any) -> Any:
+    operands = [folded(value) for value in values]
+    if all(isinstance(operand, np.ndarray) for operand in operands):
+        return _on_arrays(op, forms, operands)
+    for operand in operands:
+        if isinstance(operand, np.ndarray) and operand.dtype.name not in (*RANGES, "float32"):
+            raise Unsupported(f"it computes in {operand.dtype}")
+    if is_integer(operands[-1 if op.node.kind == "Where" else 0]):
+        if forms.integers is None:
+            raise Unsupported("it has no lowering for integers")
+        return forms.integers(op, *operands)
+    tensors = [operand for operand in operands if not isinstance(operand, np.ndarray)]
+    free = forms.linear and len(tensors) == 1 and not isinstance(tensors[0], Listed)
+    if not free and (found := _as_one_list(operands)):
+        table, result = found[0], _on_arrays(op, forms, found[1])
+        return table.lookup(op.g, result) if result.dtype == bool else replace(table, values=result)
+    if forms.reals is None:
+        raise Unsupported("it computes in float32, and not from one quantised tensor")
+    return forms.reals(op, *operands)
+
+
+def _number(value: float) -> Array:
+    return np.array(value, np.float32)
+
+
+def _trunc_divide(_: Step, a: Array, b: Array) -> Any:
+    return a / b if a.dtype.kind == "f" else (a - np.fmod(a, b)) // b
+
+
+def _power(_: Step, a: Array, b: Array) -> Any:
+    if a.dtype.kind != "f" and b.dtype.kind != "f":
+        return np.power(a, b)
+    return _functions.power(a.astype(np.float64), b.astype(np.float64))
+
+
+def _compared(kind: str, swap: bool = False, negate: bool = False) -> _Forms:
+    def integers(op: Step, a: Any, b: Any) -> Ints:
+        g = op.g
+        result = each(g, getattr(g, kind), *((b, a) if swap else (a, b)), span=_BOOL)
+        return each(g, g.equal, result, 0, span=_BOOL) if negate else result
+
+    def reals(op: Step, a: Any, b: Any) -> Ints:
+        return integers(op, _fixed_point.difference(op.g, a, b), np.zeros((), np.int8))
+
+    def arrays(_: Step, a: Array, b: Array) -> Any:
+        return getattr(np, kind)(*((b, a) if swap else (a, b))) ^ negate
+
+    return _Forms(arrays, integers, reals)
+
+
+def _arithmetic(kind: str, arrays: Any, reals: Form, linear: bool = True) -> _Forms:
+    return _Forms(
+        lambda _, a, b: arrays(a, b),
+        lambda op, a, b: _integers.arithmetic(op.g, kind, a, b),
+        lambda op, a, b: reals(op.g, a, b),
+        linear,
+    )
+
+
+def _bitwise(kind: str) -> _Forms:
+    function = getattr(np, f"bitwise_{kind}")
+    return _Forms(lambda _, a, b: function(a, b), lambda op, *x: _integers.bitwise(op.g, kind, *x))
+
+
+def _select(op: Step, condition: Any, a: Any, b: Any) -> Ints:
+    span = min(span_of(a)[0], span_of(b)[0]), max(span_of(a)[1], span_of(b)[1])
+    return each(op.g, op.g.select, condition, a, b, dtype=a.dtype, span=span)
+
+
+def _abs(op: Step, x: Ints) -> Ints:
+    size = each(op.g, op.g.abs, x, span=(0, _integers.reach_of(x)))
+    return _integers.typed(op.g, size, x.dtype)
+
+
+def _smooth(function: Callable[[Step, Array], Array]) -> _Forms:
+    """A function between -1 and 1 that is flat beyond 16."""
+    return _Forms(
+        function, None, lambda op, x: _fixed_point.curve(op.g, x, lambda v: function(op, v))
+    )
+
+
+def _gated(gate: _Forms) -> _Forms:
+    """x times a function of x."""
+    return _Forms(
+        lambda op, x: x * gate.arrays(op, x),
+        None,
+        lambda op, x: _reals.multiply(op.g, x, _apply(op, gate, x)),
+    )
+
+
+def _ramp(slope: float) -> _Forms:
+    def reals(op: Step, x: Any) -> Any:
+        line = _reals.scaled(op.g, x, op.attr("alpha", slope))
+        return _reals.clip(op.g, _reals.add(op.g, line, _number(op.attr("beta", 0.5))), 0, 1)
+
+    return _Forms(
+        lambda op, x: np.clip(x * op.attr("alpha", slope) + op.attr("beta", 0.5), 0, 1), None, reals
+    )
+
+
+def _leaky(op: Step, x: Any, slope: Any) -> Any:
+    below = _reals.multiply(op.g, _reals.clip(op.g, x, -math.inf, 0), slope)
+    return _reals.add(op.g, _reals.clip(op.g, x, 0, math.inf), below)
+
+
+def _of(function: Callable[[Array], Any]) -> _Forms:
+    return _Forms(lambda _, x: function(x))
+
+
+def _elu(x: Array, alpha: float, width: float = 1.0) -> Array:
+    return np.where(x > 0, x, alpha * (exp(x / width) - 1))
+
+
+_SLOW = ("Sin", "Cos", "Tan", "Asin", "Acos", "Atan", "Sinh", "Cosh", "Asinh", "Acosh", "Atanh")
+_SELU = 1.67326319217681884765625, 1.05070102214813232421875
+_GELU = _gated(_smooth(lambda op, x: normal_share(x, op.attr("approximate") == "tanh")))
+_FORMS: dict[str, _Forms] = {
+    "Add": _arithmetic("add", np.add, _reals.add),
+    "Sub": _arithmetic("sub", np.subtract, _fixed_point.subtract),
+    "Mul": _arithmetic("mul", np.multiply, _reals.multiply),
+    "Min": _arithmetic("min", np.minimum, functools.partial(_fixed_point.extreme, "min"), False),
+    "Max": _arithmetic("max", np.maximum, functools.partial(_fixed_point.extreme, "max"), False),
+    "Div": _Forms(
+        _trunc_divide,
+        lambda op, a, b: _integers.divide(op.g, a, b),
+        lambda op, a, b: _fixed_point.divide(op.g, a, b),
+    ),
+    "Mod": _Forms(
+        lambda op, a, b: np.fmod(a, b) if op.attr("fmod") else np.mod(a, b),
+        lambda op, a, b: _integers.remainder(op.g, a, b, "trunc" if op.attr("fmod") else "floor"),
+    ),
+    "Pow": _Forms(
+        _power,
+        lambda op, a, b: _integers.power(op.g, a, b),
+        lambda op, a, b: _fixed_point.power(op.g, a, b),
+    ),
+    "Neg": _Forms(
+        lambda _, x: -x,
+        lambda op, x: _integers.arithmetic(op.g, "sub", np.zeros((), x.dtype), x),
+        lambda op, x: _reals.scaled(op.g, x, -1),
+        linear=True,
+    ),
+    "Abs": _Forms(lambda _, x: np.abs(x), _abs, lambda op, x: _leaky(op, x, _number(-1))),
+    "Sign": _Forms(
+        lambda _, x: np.sign(x),
+        lambda op, x: x.like(op.g.clamp(x.tensor, -1, 1, dtype=x.dtype), (-(x.span[0] < 0), 1)),
+    ),
+    "Where": _Forms(
+        lambda _, *x: np.where(*x), _select, lambda op, *x: _fixed_point.choose(op.g, *x)
+    ),
+    "Equal": _compared("equal"),
+    "Less": _compared("less"),
+    "Greater": _compared("less", swap=True),
+    "LessOrEqual": _compared("less", swap=True, negate=True),
+    "GreaterOrEqual": _compared("less", negate=True),
+    "Sqrt": _Forms(lambda _, x: np.sqrt(x), None, lambda op, x: _fixed_point.root(op.g, x)),
+    "Reciprocal": _Forms(
+        lambda _, x: 1 / x, None, lambda op, x: _fixed_point.divide(op.g, _number(1), x)
+    ),
+    "Sigmoid": _smooth(lambda _, x: sigmoid(x)),
+    "Tanh": _smooth(lambda _, x: tanh(x)),
+    "Erf": _smooth(lambda _, x: _functions.erf(x)),
+    "HardSigmoid": _ramp(0.2),
+    "HardSwish": _gated(_ramp(1 / 6)),
+    "Gelu": _GELU,
+    MICROSOFT + "Gelu": _GELU,
+    "Mish": _gated(_smooth(lambda _, x: tanh(softplus(x)))),
+    "PRelu": _Forms(lambda _, x, slope: np.where(x < 0, x * slope, x), None, _leaky),
+    "Elu": _Forms(lambda op, x: _elu(x, op.attr("alpha", 1.0))),
+    "Celu": _Forms(lambda op, x: _elu(x, op.attr("alpha", 1.0), op.attr("alpha", 1.0))),
+    "Selu": _Forms(lambda op, x: op.attr("gamma", _SELU[1]) * _elu(x, op.attr("alpha", _SELU[0]))),
+    "ThresholdedRelu": _Forms(lambda op, x: np.where(x > op.attr("alpha", 1.0), x, 0.0)),
+    "Softsign": _of(lambda x: x / (1 + np.abs(x))),
+    "Exp": _of(exp),
+    "Log": _of(_functions.log),
+    "Softplus": _of(softplus),
+    "Floor": _of(np.floor),
+    "Ceil": _of(np.ceil),
+    "Round": _of(np.rint),
+    **{kind: _of(_functions.slow(kind.lower())) for kind in _SLOW},
+}
+_LOGIC: dict[str, _Forms] = {
+    **{
+        prefix + kind: _bitwise(kind.lower())
+        for kind in ("And", "Or", "Xor")
+        for prefix in ("", "Bitwise")
+    },
+    "Not": _Forms(lambda _, x: ~x, lambda op, x: each(op.g, op.g.equal, x, 0, span=_BOOL)),
+    "BitwiseNot": _Forms(
+        lambda _, x: ~x, lambda op, x: _integers.bitwise(op.g, "xor", x, ~np.zeros((), x.dtype))
+    ),
+    "BitShift": _Forms(
+        lambda op, a, b: a << b if op.attr("direction") == "LEFT" else a >> b,
+        lambda op, a, b: _integers.shift(op.g, a, b, op.attr("direction") == "LEFT"),
+    ),
+}
+
+
+def _lower(op: Step) -> Any:
+    forms = _FORMS.get(op.node.kind) or _LOGIC[op.node.kind]
+    if op.node.kind in ("Min", "Max"):
+        return functools.reduce(lambda a, b: _apply(op, forms, a, b), op.values)
+    if op.node.kind == "Div" and isinstance(folded(op.value(1)), np.ndarray):
+        forms = replace(forms, linear=True)
+    return _apply(op, forms, *op.values)
+
+
+for _kind, _forms in (_FORMS | _LOGIC).items():
+    rule(_kind, note="integers" if _kind in _LOGIC else _forms.note)(_lower)
+
+
+@rule("Sum", "Mean", note="floats")
+def _sum(op: Step) -> Any:
+    total = functools.reduce(lambda a, b: op.as_kind("Add", a, b), op.values)
+    return op.as_kind("Div", total, _number(len(op.values))) if op.node.kind == "Mean" else total
+
+
+@rule("LeakyRelu", note="floats")
+def _leaky_relu(op: Step) -> Any:
+    return op.as_kind("PRelu", op.value(), _number(op.attr("alpha", 0.01)))
+
+
+@rule("Swish", MICROSOFT + "QuickGelu", note="floats")
+def _swish(op: Step) -> Any:
+    alpha = _number(op.attr("alpha", 1.0 if op.node.kind == "Swish" else 1.702))
+    return op.as_kind(
+        "Mul", op.value(), op.as_kind("Sigmoid", op.as_kind("Mul", op.value(), alpha))
+    )
+
+
+@rule(MICROSOFT + "FastGelu", MICROSOFT + "BiasGelu", note="floats")
+def _biased_gelu(op: Step) -> Any:
+    x = op.as_kind("Add", *op.values) if op.has(1) else op.value()
+    return op.as_kind("Gelu", x, approximate="tanh" if "Fast" in op.node.kind else "none")
+
+
+@rule("Relu", "Clip", note="integers; floats, folded into the next quantiser's clamp")
+def _clip(op: Step) -> Any:
+    x = folded(op.value())
+    if is_integer(x) or isinstance(x, np.ndarray):
+        low = np.zeros((), x.dtype) if op.node.kind == "Relu" else op.attr("min")
+        for kind, index, end in (("Max", 1, low), ("Min", 2, op.attr("max"))):
+            if op.has(index) or end is not None:
+                x = op.as_kind(
+                    kind, x, op.value(index) if op.has(index) else np.array(end, x.dtype)
+                )
+        return x
+    (low,) = [0] if op.node.kind == "Relu" else op.numbers("min", 1) or [-math.inf]
+    (high,) = op.numbers("max", 2) or [math.inf]
+    if isinstance(x, Listed):
+        return replace(x, values=np.minimum(np.maximum(x.values, low), high))
+    return _reals.clip(
+        op.g, x, low if low > -3e38 else -math.inf, high if high < 3e38 else math.inf
+    )
+
+
+def _truncated(values: Array, dtype: str) -> Array:
+    """Floats as integers. What does not fit, which ONNX leaves undefined, saturates."""
+    low, high = RANGES[dtype]
+    whole = np.clip(np.nan_to_num(values.astype(np.float64)), low, min(high, 2**63 - 1024))
+    return np.asarray(values != 0 if dtype == "bool" else whole, storage(dtype))
+
+
+def _cast(op: Step, dtype: str) -> Any:
+    g, x = op.g, folded(op.value())
+    if isinstance(x, np.ndarray) and dtype in (*RANGES, "float16", "float32", "float64"):
+        if dtype in RANGES and not is_integer(x):
+            return _truncated(x, dtype)
+        if storage(dtype) == dtype:
+            return x.astype(dtype)
+    if dtype not in (*RANGES, "float32") or storage(dtype) != dtype:
+        raise Unsupported(f"it casts to {dtype}")
+    if isinstance(x, Ints):
+        if dtype == "bool":
+            return each(g, g.less, 0, each(g, g.abs, x, span=_BOOL), span=_BOOL)
+        return real(x, 1) if dtype == "float32" else _integers.typed(g, x, dtype)
+    if dtype == "float32":
+        return x
+    if (table := _reals.listed(x)) is None:
+        raise Unsupported("it computes in float32, and not from one quantised tensor")
+    return table.lookup(g, _truncated(table.values, dtype))
+
+
+@rule("Cast", note="between integers, wrapping; to float32; from it as a table")
+def _cast_to(op: Step) -> Any:
+    return _cast(op, type_name(op.attr("to")))
+
+
+@rule("CastLike", note=RULES["Cast"].note)
+def _cast_like(op: Step) -> Any:
+    return _cast(op, str(getattr(op.value(1), "dtype", "float32")))

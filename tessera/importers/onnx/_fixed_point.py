@@ -1,0 +1,126 @@
+"""Float operators that are not sums or products, for operands too wide to list."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from tessera.importers.onnx import _curves, _reals
+from tessera.importers.onnx._curves import ONE
+from tessera.importers.onnx._values import (
+    Ints,
+    Real,
+    Term,
+    Unsupported,
+    Value,
+    each,
+    largest,
+    real,
+)
+from tessera.ops import Graph, Tensor
+from tessera.ops._opset import Array
+
+_CURVE_FRACTION = 24  # bits of a curve's argument
+_CURVE_REACH = 16
+
+
+def subtract(g: Graph, a: Value, b: Value) -> Real:
+    return _reals.add(g, a, _reals.scaled(g, b, -1))
+
+
+def difference(g: Graph, a: Value, b: Value) -> Ints:
+    """An integer with the sign of `a - b`."""
+    gap = subtract(g, a, b)
+    return _reals.fixed(g, gap, 50 if len(gap.terms) == 1 else _reals.BITS)[0].centred(g)
+
+
+def extreme(kind: str, g: Graph, a: Value, b: Value) -> Real:
+    for tensor, end in ((a, b), (b, a)):
+        if isinstance(end, np.ndarray) and end.size == 1 and end.ndim <= len(tensor.shape):
+            ends = (end.item(), math.inf) if kind == "max" else (-math.inf, end.item())
+            return _reals.clip(g, tensor, *ends)
+    ends = (0, math.inf) if kind == "max" else (-math.inf, 0)
+    return _reals.add(g, b, _reals.clip(g, subtract(g, a, b), *ends))
+
+
+def _kept(g: Graph, value: Any, keep: Any) -> Real:
+    """`value` where the 0 or 1 of `keep` says so, and 0 elsewhere."""
+    if isinstance(keep, np.ndarray):
+        return _reals.scaled(g, value, keep)
+    return _reals.multiply(g, value, real(keep, 1))
+
+
+def choose(g: Graph, condition: Any, a: Value, b: Value) -> Real:
+    constant = isinstance(condition, np.ndarray)
+    other = ~condition if constant else each(g, g.equal, condition, 0, span=(0, 1))
+    return _reals.add(g, _kept(g, a, condition), _kept(g, b, other))
+
+
+def divide(g: Graph, a: Value, b: Value) -> Real:
+    """A zero divisor gives a value past all that any other divisor gives."""
+    if isinstance(b, np.ndarray):
+        return _reals.scaled(g, a, 1 / b.astype(np.float64))
+    table = _reals.listed(b)
+    if table and table.values.size <= 256:
+        return _reals.multiply(g, a, replace(table, values=1 / table.values.astype(np.float64)))
+    (top, top_error), (bottom, bottom_error) = _reals.fixed(g, a), _reals.fixed(g, b)
+    lift = 60 - top.reach.bit_length()
+    reach = top.reach << lift
+
+    def build(x: Tensor, y: Tensor) -> Tensor:
+        signed = g.mul(g.mul(x, 1 << lift), g.clamp(y, -1, 1))
+        quotient = g.div(signed, g.max(g.abs(y), 1), rounding="half_even")
+        return g.select(y, quotient, g.mul(g.clamp(x, -1, 1), reach))
+
+    ints = each(g, build, top.centred(g), bottom.centred(g), span=(-reach, reach))
+    unit = float(top.scale / bottom.scale) / 2**lift
+    # Near a zero divisor no error is bounded. This one holds down to 1/256 of the largest.
+    least = max(bottom.bound / 256, float(bottom.scale))
+    return real(ints, unit, 0, unit + (top_error + bottom_error * top.bound / least) / least)
+
+
+def root(g: Graph, x: Value) -> Real:
+    """The square root, and 0 below zero."""
+    term, error = _reals.fixed(g, x, 50)
+    square = term.centred(g)
+    mantissa, pairs = _curves.mantissa_curve(
+        g, square.like(square.tensor, (0, term.reach)), np.sqrt
+    )
+    most = pairs.span[1]
+    roots = g.rescale(mantissa.tensor, 1, g.sub(most, pairs.tensor))
+    ints = square.like(g.select(g.less(0, square.tensor), roots, 0), (0, ONE))
+    unit = math.sqrt(term.scale) * 2**most / ONE
+    # The root magnifies an error most at 0. This one holds down to 1/256 of the largest root.
+    return real(ints, unit, 0, unit * ONE * _curves.ROOT_ERROR / 8 + error * 128 / (unit * ONE))
+
+
+def power(g: Graph, x: Value, exponent: Value) -> Value:
+    count = exponent.item() if isinstance(exponent, np.ndarray) and exponent.size == 1 else None
+    if count in (0.5, -0.5):
+        return root(g, x) if count == 0.5 else divide(g, np.ones((), np.float32), root(g, x))
+    if count not in (1, 2, 3, 4):
+        raise Unsupported("it computes in float32, and not from one quantised tensor")
+    result = x
+    for _ in range(int(count) - 1):
+        result = _reals.multiply(g, result, x)
+    return result
+
+
+def in_steps(g: Graph, x: Value, fraction: int, low: float, high: float) -> tuple[Term, float]:
+    """`x`, clipped, in units of `2^-fraction`, and its error."""
+    term, error = _reals.fixed(g, _reals.clip(g, x, low, high))
+    span = int(low * 2**fraction), int(high * 2**fraction)
+    ints, error = _reals.in_units(g, Real(x.shape, (term,), error=error), 2.0**-fraction)
+    return Term(ints.like(g.clamp(ints.tensor, *span), span), 0, np.asarray(2.0**-fraction)), error
+
+
+def curve(g: Graph, x: Value, function: Callable[[Array], Array]) -> Real:
+    """A function between -1 and 1, with a slope of at most 2, that is flat beyond 16."""
+    term, error = in_steps(g, x, _CURVE_FRACTION, -_CURVE_REACH, _CURVE_REACH)
+    knots = np.linspace(-_CURVE_REACH, _CURVE_REACH, 64 * 128 + 1)
+    bend = largest(np.diff(function(knots), 2)) / 8
+    ints = term.ints
+    line = _curves.polyline(g, ints.tensor, ints.span, 16, lambda v: function(v * term.scale) * ONE)
+    return real(ints.like(line, (-ONE, ONE)), 1 / ONE, 0, 2 * error + bend + 2**-22)

@@ -1,0 +1,288 @@
+"""Operators that move elements and compute nothing, and those that make constants."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from tessera.importers.onnx import _layout, _reals
+from tessera.importers.onnx._step import Step, axis_in, rule
+from tessera.importers.onnx._values import (
+    RANGES,
+    Ints,
+    Joined,
+    Listed,
+    Real,
+    Shares,
+    Term,
+    Unsupported,
+    Weights,
+    as_ints,
+    check_folded,
+    folded,
+    is_constant,
+    is_integer,
+    real,
+    squeezed,
+)
+from tessera.ops import Graph
+
+ANY = "any tensor"
+
+
+def moved(g: Graph, value: Any, move: Callable[[Any], Any]) -> Any:
+    """`value` after `move`, which rearranges an array or `Ints`."""
+    if isinstance(value, np.ndarray | Ints):
+        return move(value)
+    if isinstance(value, Listed):
+        return replace(value, index=move(value.index))
+    if isinstance(value, Weights):
+        zero, scale = (
+            squeezed(move(np.broadcast_to(part, value.shape))) if part.ndim else part
+            for part in (value.zero, value.scale)
+        )
+        return Weights(move(value.levels), zero, scale)
+    source = _reals.as_real(g, value)
+    term, error = source.only, source.error
+    if term is None or term.scale.ndim or source.offset.ndim:
+        term, error = _reals.fixed(g, source)
+        source = Real((), ())
+    ints = move(term.ints)
+    return replace(source, shape=ints.shape, terms=(replace(term, ints=ints),), error=error)
+
+
+def picked(g: Graph, value: Any, pick: Callable[[Ints], Ints]) -> Any:
+    """`value` after `pick`, which chooses among integers by their order."""
+    if is_integer(value):
+        return pick(as_ints(g, value))
+    term, error = _reals.fixed(g, value)
+    return real(pick(term.ints), term.scale, term.zero, error)
+
+
+def transposed(g: Graph, value: Any, axes: Sequence[int]) -> Any:
+    if sorted(axes) != list(range(len(value.shape))):
+        raise ValueError(f"{list(axes)} is no order of {len(value.shape)} axes")
+    if isinstance(value, Shares):
+        weights = _layout.transpose(value.weights, axes)
+        return replace(value, weights=weights, axis=list(axes).index(value.axis))
+    return moved(g, value, lambda x: _layout.transpose(x, axes))
+
+
+def reshaped(g: Graph, value: Any, shape: Sequence[int]) -> Any:
+    if math.prod(shape) != math.prod(value.shape) or min(shape, default=0) < 0:
+        raise ValueError(f"shape {list(value.shape)} cannot become {list(shape)}")
+    if tuple(shape) == value.shape:
+        return value
+    return moved(g, value, lambda x: _layout.reshape(g, x, shape))
+
+
+@rule("Identity", note=ANY, moves=True)
+def _identity(op: Step) -> Any:
+    return op.value()
+
+
+@rule("Dropout", note="not in training", moves=True)
+def _dropout(op: Step) -> Any:
+    if op.has(2) and op.static(2, "training_mode").any():
+        raise Unsupported("it is in training mode")
+    return [op.value(), np.broadcast_to(True, op.value().shape)]
+
+
+@rule("Transpose", note=ANY, moves=True)
+def _transpose(op: Step) -> Any:
+    return transposed(op.g, op.value(), op.attr("perm", range(len(op.value().shape))[::-1]))
+
+
+@rule("Reshape", note=ANY, moves=True)
+def _reshape(op: Step) -> Any:
+    old, shape = op.value().shape, op.numbers("shape", 1)
+    if not op.attr("allowzero"):
+        shape = [extent or old[axis] for axis, extent in enumerate(shape)]
+    if shape.count(-1) == 1:
+        shape[shape.index(-1)] = math.prod(old) // -math.prod(shape)
+    return reshaped(op.g, op.value(), shape)
+
+
+@rule("Flatten", note=ANY, moves=True)
+def _flatten(op: Step) -> Any:
+    shape, axis = op.value().shape, op.attr("axis", 1)
+    return reshaped(op.g, op.value(), [math.prod(shape[:axis]), math.prod(shape[axis:])])
+
+
+@rule("Squeeze", note=ANY, moves=True)
+def _squeeze(op: Step) -> Any:
+    shape = op.value().shape
+    axes = {axis_in(axis, len(shape)) for axis in op.numbers("axes", 1) or ()}
+    axes = axes or {axis for axis, extent in enumerate(shape) if extent == 1}
+    return reshaped(op.g, op.value(), [n for axis, n in enumerate(shape) if axis not in axes])
+
+
+@rule("Unsqueeze", note=ANY, moves=True)
+def _unsqueeze(op: Step) -> Any:
+    shape, axes = list(op.value().shape), op.numbers("axes", 1)
+    for axis in sorted(axis_in(axis, len(op.value().shape) + len(axes)) for axis in axes):
+        shape.insert(axis, 1)
+    return reshaped(op.g, op.value(), shape)
+
+
+def _sliced(op: Step, picks: dict[int, range]) -> Any:
+    return moved(op.g, op.value(), lambda x: _layout.strided(op.g, x, picks))
+
+
+@rule("Slice", note=ANY, moves=True)
+def _slice(op: Step) -> Any:
+    shape, starts, ends = op.value().shape, op.numbers("starts", 1), op.numbers("ends", 2)
+    axes = op.numbers("axes", 3) or range(len(starts))
+    steps = op.numbers("steps", 4) or [1] * len(starts)
+    picks = {}
+    for axis, start, end, step in zip(axes, starts, ends, steps, strict=True):
+        extent = shape[axis_in(axis, len(shape))]
+        picks[axis % len(shape)] = range(extent)[max(start, -extent) : end : step]
+    return _sliced(op, picks)
+
+
+@rule("Split", note=ANY, moves=True)
+def _split(op: Step) -> Any:
+    axis, count = op.axis(0), len(op.node.outputs)
+    extent = op.value().shape[axis]
+    even = -(-extent // count)
+    sizes = op.numbers("split", 1) or [even] * (count - 1) + [extent - even * (count - 1)]
+    if sum(sizes) != extent or min(sizes) < 0:
+        raise ValueError(f"parts of {sizes} do not make {extent}")
+    ends = np.cumsum(sizes).tolist()
+    return [_sliced(op, {axis: range(end - n, end)}) for n, end in zip(sizes, ends, strict=True)]
+
+
+@rule("Expand", note=ANY, moves=True)
+def _expand(op: Step) -> Any:
+    shape = np.broadcast_shapes(op.value().shape, tuple(op.numbers("shape", 1)))
+    return moved(op.g, op.value(), lambda x: _layout.broadcast(op.g, x, shape))
+
+
+@rule("Tile", note=ANY, moves=True)
+def _tile(op: Step) -> Any:
+    def tile(x: Any) -> Any:
+        for axis, (_, count) in enumerate(zip(x.shape, op.numbers("repeats", 1), strict=True)):
+            if count != 1:
+                check_folded([x.shape[axis], count])
+                x = _layout.gather(op.g, x, np.tile(np.arange(x.shape[axis]), count), axis)
+        return x
+
+    return moved(op.g, op.value(), tile)
+
+
+@rule("DepthToSpace", "SpaceToDepth", note="both modes", moves=True)
+def _shuffle(op: Step) -> Any:
+    g, size = op.g, op.attr("blocksize")
+    batch, channels, height, width = op.value().shape
+    blocks_first = op.attr("mode", "DCR") == "DCR"
+    # Worked with channels last, so that the layout holds.
+    if op.node.kind == "DepthToSpace":
+        depth = channels // size**2
+        split = [
+            batch,
+            height,
+            width,
+            *([size, size, depth] if blocks_first else [depth, size, size]),
+        ]
+        axes = [0, 1, 3, 2, 4, 5] if blocks_first else [0, 1, 4, 2, 5, 3]
+        shape = [batch, height * size, width * size, depth]
+    else:
+        split = [batch, height // size, size, width // size, size, channels]
+        axes = [0, 1, 3, 2, 4, 5] if blocks_first else [0, 1, 3, 5, 2, 4]
+        shape = [batch, height // size, width // size, channels * size**2]
+
+    def shuffle(x: Any) -> Any:
+        blocks = _layout.reshape(g, _layout.transpose(x, [0, 2, 3, 1]), split)
+        image = _layout.reshape(g, _layout.transpose(blocks, axes), shape)
+        return _layout.transpose(image, [0, 3, 1, 2])
+
+    return moved(g, op.value(), shuffle)
+
+
+@rule("Concat", note="any tensors, of any scales")
+def _concat(op: Step) -> Any:
+    g, parts, axis = op.g, list(op.values), op.axis(1)
+    if is_integer(parts[0]) or all(map(is_constant, parts)):
+        return _layout.concat(g, [folded(part) for part in parts], axis)
+    if len({(*part.shape[:axis], None, *part.shape[axis + 1 :]) for part in parts}) > 1:
+        raise ValueError(f"shapes {[list(part.shape) for part in parts]} do not join")
+    terms = [part.grid for part in parts if isinstance(part, Real) and part.grid]
+    if len(terms) == len(parts) and len({(term.zero, float(term.scale)) for term in terms}) == 1:
+        ints = _layout.concat(g, [term.ints for term in terms], axis)
+        return real(ints, terms[0].scale, terms[0].zero, max(part.error for part in parts))
+    shape = list(parts[0].shape)
+    shape[axis] = sum(part.shape[axis] for part in parts)
+    return Joined(tuple(shape), tuple(parts), axis)
+
+
+def _filled(g: Graph, value: Any, pads: list[tuple[int, int]], fill: Any) -> Any:
+    if is_integer(value) or is_constant(value):
+        return _layout.pad(g, folded(value), pads, fill)
+    term: Term
+    term, error = _reals.fixed(g, value)
+    level = np.rint(np.nan_to_num(fill / term.scale))
+    least, most = RANGES[term.ints.tensor.dtype or "int32"]
+    if np.float32(level * term.scale) == np.float32(fill) and least <= level + term.zero <= most:
+        ints = _layout.pad(g, term.ints, pads, int(level) + term.zero)
+        return real(ints, term.scale, term.zero, error)
+    inside = real(_layout.pad(g, term.centred(g), pads, 0), term.scale, 0, error)
+    frame = np.zeros([n if any(both) else 1 for n, both in zip(value.shape, pads, strict=True)])
+    return _reals.add(g, inside, _layout.pad(g, frame, pads, fill))
+
+
+@rule("Pad", note="every mode; negative pads crop", moves=True)
+def _pad(op: Step) -> Any:
+    g, shape, mode = op.g, op.value().shape, op.attr("mode", "constant")
+    counts, axes = op.numbers("pads", 1), op.numbers("axes", 3) or range(len(shape))
+    pads, crops = [(0, 0)] * len(shape), {}
+    for axis, before, after in zip(axes, counts[: len(axes)], counts[len(axes) :], strict=True):
+        pads[axis_in(axis, len(shape))] = max(before, 0), max(after, 0)
+        if min(before, after) < 0:
+            crops[axis % len(shape)] = range(max(-before, 0), shape[axis] + min(after, 0))
+    value = _sliced(op, crops) if crops else op.value()
+    if mode == "constant":
+        return _filled(g, value, pads, (op.numbers("value", 2) or [0])[0])
+    if mode not in ("edge", "reflect", "wrap"):
+        raise Unsupported(f'it has the mode "{mode}"')
+
+    def extend(x: Any) -> Any:
+        for axis, both in enumerate(pads):
+            if any(both):
+                check_folded([sum(both)])
+                x = _layout.gather(g, x, np.pad(np.arange(x.shape[axis]), both, mode), axis)
+        return x
+
+    return moved(g, value, extend)
+
+
+@rule("Shape", "Size", note="a constant, as shapes are static")
+def _shape(op: Step) -> Any:
+    shape = op.value().shape[op.attr("start", 0) : op.attr("end")]
+    return np.array(shape if op.node.kind == "Shape" else math.prod(shape), np.int64)
+
+
+@rule("Constant", note="dense numbers")
+def _constant(op: Step) -> Any:
+    ((name, value),) = op.node.attributes.items()
+    if name == "value":
+        return value
+    if not name.startswith(("value_int", "value_float")):
+        raise Unsupported(f"it holds a {name}")
+    return np.array(value, np.int64 if name.startswith("value_int") else np.float32)
+
+
+@rule("ConstantOfShape", note="of a constant shape")
+def _constant_of_shape(op: Step) -> Any:
+    value = op.attr("value", np.zeros(1, np.float32))
+    return _layout.broadcast(op.g, value.reshape(()), op.numbers("shape", 0))
+
+
+@rule("Range", note="of constants")
+def _range(op: Step) -> Any:
+    start, limit, delta = (op.static(index, "range").reshape(()) for index in range(3))
+    count = max(int(-((start.item() - limit.item()) // delta.item())), 0)
+    check_folded([count])
+    return start + np.arange(count).astype(start.dtype) * delta

@@ -1,0 +1,184 @@
+"""A model's inputs and outputs: their shapes, and the edges that floats cross."""
+
+import difflib
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from tessera._native import Refusal
+from tessera.importers.onnx import _reals
+from tessera.importers.onnx._quantization import QUANTIZE, target
+from tessera.importers.onnx._reader import Body, Node, storage
+from tessera.importers.onnx._step import RULES, Step
+from tessera.importers.onnx._values import (
+    RANGES,
+    Ints,
+    Listed,
+    Real,
+    Shares,
+    Unsupported,
+    Value,
+    as_ints,
+    folded,
+    is_integer,
+    largest,
+    plain,
+    real,
+)
+from tessera.ops import Graph
+
+AFFINE = ("Add", "Sub", "Mul", "Div")
+_MONOTONE = ("Relu", "Clip", "Cast")
+
+
+def _unknown(what: str, name: str, known: Iterable[str]) -> Refusal:
+    names = list(known)
+    close = difflib.get_close_matches(str(name), names, 5, 0.4) or names[-5:]
+    listed = ", ".join(f'"{each}"' for each in close)
+    return Refusal("invalid_argument", f'the model has no {what} "{name}"; it has {listed}')
+
+
+def chosen_outputs(body: Body, cut: Sequence[str] | None) -> list[str]:
+    known = [*body.inputs, *(name for node in body.nodes for name in node.outputs if name)]
+    for name in cut or ():
+        if name not in known and name not in body.constants:
+            raise _unknown("tensor", name, known)
+    return list(dict.fromkeys(cut or body.outputs))
+
+
+def bound_symbols(body: Body, shapes: Mapping[str, tuple[int, ...]]) -> dict[str, int]:
+    """What `shapes` makes of each symbolic extent. One that leads a shape defaults to 1."""
+    symbols: dict[str, int] = {}
+    for name, shape in shapes.items():
+        if name not in body.inputs:
+            raise _unknown("input", name, body.inputs)
+        declared = body.declared[name].shape
+        fits = min(shape, default=0) >= 0 and (declared is None or len(declared) == len(shape))
+        for said, extent in zip(declared or (), shape, strict=False):
+            if said != "":
+                fits &= extent == (
+                    said if isinstance(said, int) else symbols.setdefault(said, extent)
+                )
+        if not fits:
+            bound = "".join(f", {symbol} = {extent}" for symbol, extent in symbols.items())
+            message = f'input "{name}" is {list(declared or ())}{bound}, and not {list(shape)}'
+            raise Refusal("shape_mismatch", message)
+    for name in body.inputs:
+        for said in (body.declared[name].shape or ())[:1]:
+            if isinstance(said, str) and said:
+                symbols.setdefault(said, 1)
+    return symbols
+
+
+def input_shape(body: Body, name: str, symbols: Mapping[str, int]) -> tuple[int, ...]:
+    declared = body.declared[name].shape
+    shape = [symbols.get(said, said) if isinstance(said, str) else said for said in declared or ()]
+    shape[:1] = [1 if said == "" else said for said in shape[:1]]
+    if declared is None or any(isinstance(extent, str) for extent in shape):
+        shown = ", ".join(str(extent) if extent != "" else "?" for extent in shape)
+        shown = "..." if declared is None else shown
+        raise Refusal(
+            "shape_mismatch",
+            f'input "{name}" has symbolic dimensions; fix them with shapes={{"{name}": [{shown}]}} '
+            "(--shape)",
+        )
+    return tuple(map(int, shape))
+
+
+def keeps_unquantized(step: Step, index: int) -> bool:
+    """Whether a node may stand between a float input, at its input `index`, and a quantiser."""
+    kind = step.node.kind
+    if kind in AFFINE:
+        constant = step.has(1 - index) and isinstance(folded(step.value(1 - index)), np.ndarray)
+        return constant and (kind != "Div" or index == 0)
+    return index == 0 and (kind in _MONOTONE or (kind in RULES and RULES[kind].moves))
+
+
+def _demands(
+    name: str, nodes: Sequence[Node], step_of: Callable[[Node], Step]
+) -> tuple[set[Any], float]:
+    """The grids that a float input reaches, and the magnitude past which all of them saturate.
+
+    None stands for a grid that the edge cannot be: one per axis, or one behind arithmetic.
+    """
+    grids: set[Any] = set()
+    reached, reach = {name: (1.0, 0.0, True)}, 0.0  # the least gain, the most offset, untouched
+    for node in nodes:
+        for index, source in enumerate(node.inputs):
+            if source not in reached:
+                continue
+            (gain, offset, untouched), step = reached[source], step_of(node)
+            if node.kind in QUANTIZE and index == 0 and step.has(1):
+                scale = step.static(1, "scale")
+                whole = untouched and scale.size == 1
+                grid = target(step, ()) if whole else None
+                grids.add(grid and (float(grid.scale), int(grid.zero), grid.dtype))
+                steps = 1 << 8 * (step.static(2, "zero point").itemsize if step.has(2) else 2)
+                reach = max(reach, steps * largest(scale) / gain + offset)
+            elif keeps_unquantized(step, index):
+                if node.kind in AFFINE:
+                    sizes = np.abs(step.static(1 - index, "operand").astype(np.float64))
+                    sizes = 1 / sizes if node.kind == "Div" else sizes
+                    if node.kind in ("Add", "Sub"):
+                        offset += largest(sizes) / gain
+                    elif sizes.any():
+                        gain *= float(sizes[sizes > 0].min())
+                untouched &= node.kind not in AFFINE
+                reached |= dict.fromkeys(filter(None, node.outputs), (gain, offset, untouched))
+    return grids, reach
+
+
+def float_input(
+    g: Graph,
+    name: str,
+    shape: tuple[int, ...],
+    nodes: Sequence[Node],
+    step_of: Callable[[Node], Step],
+) -> Real:
+    """An edge onto the grid of the input's quantiser, or onto a fine one if that cannot be."""
+    try:
+        grids, reach = _demands(name, nodes, step_of)
+        fine = _reals.unit_for(reach or 1.0, _reals.BITS)
+    except (Unsupported, ValueError):  # the walk meets the same fault, and names its place
+        grids, fine = set(), 1.0
+    if len(grids) == 1 and None not in grids:
+        scale, zero, dtype = grids.pop()
+        span, error = RANGES[dtype], 0.0
+    else:
+        scale, zero, dtype = fine, 0, "int32"
+        span, error = (-(2**_reals.BITS), 2**_reals.BITS), fine / 2
+    options: dict[str, Any] = {"scale": scale, "zero_point": zero, "quantize": "half_even"}
+    return real(
+        plain(g.input(name, shape, storage(dtype), span, **options), span), scale, zero, error
+    )
+
+
+def integer_input(g: Graph, name: str, shape: tuple[int, ...], dtype: str, grid: Any) -> Ints:
+    """An int64 input declares the range of int32, which leaves its arithmetic room."""
+    span = RANGES["int32" if dtype == "int64" else dtype]
+    return plain(g.input(name, shape, storage(dtype), span, **grid), span)
+
+
+def declare_output(g: Graph, name: str, value: Value, grid: Mapping[str, Any]) -> None:
+    if is_integer(value):
+        assert isinstance(value, Ints | np.ndarray)
+        g.output(name, as_ints(g, value).laid(g), **grid)
+    elif isinstance(value, Shares):
+        g.output(name, value.weights.laid(g), normalize=value.axis)
+    else:
+        term, error = _reals.fixed(g, value, _output_bits(g, value))
+        if error > max(2**-10, math.ldexp(term.bound, -26)):
+            raise Unsupported("its float result cannot be held in fixed point")
+        scale, tensor = float(term.scale), term.ints.laid(g)
+        g.output(name, tensor, scale=scale, zero_point=term.zero, dequantize=True)
+
+
+def _output_bits(g: Graph, value: Value) -> int:
+    """Few enough to stay within int32 where that is good to a millionth."""
+    if isinstance(value, Listed):
+        return _reals.BITS if largest(np.nan_to_num(value.values, posinf=0)) < 1024 else 60
+    if isinstance(value, Real) and value.grid:
+        return 62
+    return _reals.BITS if _reals.as_real(g, value).bound < 1024 else 50

@@ -1,0 +1,212 @@
+"""QuantizeLinear and DequantizeLinear, and the operators that are those around a float one."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from tessera.importers.onnx import _layout, _reals
+from tessera.importers.onnx._reader import type_name
+from tessera.importers.onnx._reals import Grid
+from tessera.importers.onnx._step import MICROSOFT, Step, axis_in, rule
+from tessera.importers.onnx._values import (
+    RANGES,
+    Ints,
+    Unsupported,
+    Weights,
+    channels_last,
+    each,
+    is_integer,
+    real,
+    span_of,
+    squeezed,
+)
+from tessera.ops._opset import Array
+
+QUANTIZE = ("QuantizeLinear", MICROSOFT + "QuantizeLinear")
+DEQUANTIZE = ("DequantizeLinear", MICROSOFT + "DequantizeLinear")
+
+
+def _spread(op: Step, parameter: Any, shape: tuple[int, ...], axis: int | None) -> Any:
+    """A scale or zero point, in a shape that broadcasts."""
+    if all(extent == 1 for extent in parameter.shape):
+        return _layout.reshape(op.g, parameter, ())
+    if axis is None:
+        raise Unsupported("it takes one scale and zero point for a whole tensor")
+    axis = axis_in(axis, len(shape))
+    if block := op.attr("block_size", 0):
+        parameter = _layout.gather(op.g, parameter, np.arange(shape[axis]) // block, axis)
+    elif len(parameter.shape) == 1:
+        later = [1] * (len(shape) - 1 - axis)
+        parameter = _layout.reshape(op.g, parameter, [*parameter.shape, *later])
+    if np.broadcast_shapes(parameter.shape, shape) != shape:
+        raise ValueError(f"scales of shape {list(parameter.shape)} do not fit {list(shape)}")
+    return parameter if isinstance(parameter, Ints) else squeezed(parameter)
+
+
+def _scale(op: Step, index: int, shape: tuple[int, ...], axis: int | None) -> Array:
+    scale = op.static(index, "scale")
+    if scale.dtype != np.float32:
+        raise Unsupported(f"it computes in {scale.dtype}")
+    if not np.isfinite(scale).all():
+        raise ValueError("a scale is not finite")
+    return np.asarray(_spread(op, scale, shape, axis), np.float64)
+
+
+def dequantized(op: Step, data: int, scale: int | None, zero: int, axis: int | None = None) -> Any:
+    """The float tensor that three of a node's inputs stand for."""
+    g, x = op.g, op.value(data)
+    if not is_integer(x):
+        raise Unsupported(f"it takes {getattr(x, 'dtype', 'float')} levels, not integers")
+    step = np.ones(()) if scale is None else _scale(op, scale, x.shape, axis)
+    point = _spread(op, op.value(zero), x.shape, axis) if op.has(zero) else np.zeros((), np.int64)
+    if not isinstance(x, Ints) and not isinstance(point, Ints):
+        return Weights(x, point.astype(np.int64), step)
+    if not isinstance(point, Ints) and not point.ndim:
+        return real(x, step, int(point))
+    (low, high), (least, most) = span_of(x), span_of(point)
+    return real(each(g, g.sub, x, point, span=(low - most, high - least)), step)
+
+
+def grid_of(op: Step, scale: int, shape: tuple[int, ...], dtype: str, axis: int | None) -> Grid:
+    """The grid of the scale at input `scale` and the zero point after it. `dtype` is a default."""
+    zero = np.zeros((), np.int64)
+    if op.has(scale + 1):
+        zero = op.static(scale + 1, "zero point")
+        dtype = (op.types[scale + 1] if op.types else None) or zero.dtype.name
+    if dtype not in RANGES:
+        raise Unsupported(f"it quantises to {dtype}")
+    step = _scale(op, scale, shape, axis)
+    if not (step > 0).all():
+        raise ValueError("a scale is not positive")
+    return Grid(step, _spread(op, zero, shape, axis).astype(np.int64), dtype)
+
+
+def target(op: Step, shape: tuple[int, ...]) -> Grid:
+    """The grid of a QuantizeLinear."""
+    return grid_of(op, 1, shape, type_name(op.attr("output_dtype") or 2), op.attr("axis", 1))
+
+
+@rule(*QUANTIZE, note="to integers of 2 to 16 bits; per tensor, axis or block")
+def _quantize(op: Step) -> Any:
+    x = op.value()
+    return _reals.quantize(op.g, real(x, 1) if isinstance(x, Ints) else x, target(op, x.shape))
+
+
+@rule(*DEQUANTIZE, note="from integers of 2 to 32 bits; per tensor, axis or block")
+def _dequantize(op: Step) -> Any:
+    if (dtype := type_name(op.attr("output_dtype") or 1)) != "float32":
+        raise Unsupported(f"it computes in {dtype}")
+    return dequantized(op, 0, 1, 2, op.attr("axis", 1))
+
+
+def _requantized(op: Step, result: Any, scale: int, like: int = 0) -> Any:
+    grid = grid_of(op, scale, result.shape, str(op.value(like).dtype), None)
+    return _reals.quantize(op.g, result, grid)
+
+
+def _triple(op: Step, first: int, axis: int | None = None) -> Any:
+    return dequantized(op, first, first + 1, first + 2, axis)
+
+
+def _channels_first(op: Step) -> Step:
+    """Undoes the `channels_last` that ONNX Runtime's own operators may have."""
+    if not op.attr("channels_last"):
+        return op
+    axes = np.argsort(channels_last(len(op.value().shape))).tolist()
+    return replace(op, values=[_layout.transpose(op.value(), axes), *op.values[1:]])
+
+
+def _as_given(op: Step, result: Any) -> Any:
+    last = op.attr("channels_last")
+    return _layout.transpose(result, channels_last(len(result.shape))) if last else result
+
+
+def _plain_kind(op: Step) -> str:
+    return op.node.kind.removeprefix(MICROSOFT).removeprefix("QLinear")
+
+
+def _microsoft(*kinds: str) -> list[str]:
+    return [f"{MICROSOFT}QLinear{kind}" for kind in kinds]
+
+
+@rule(
+    *_microsoft(
+        "Sigmoid", "LeakyRelu", "AveragePool", "GlobalAveragePool", "ReduceMean", "Softmax"
+    ),
+    note="as the float operator, quantised",
+)
+def _unary(op: Step) -> Any:
+    inner = replace(_channels_first(op), opset=op.attr("opset", op.opset))
+    result = inner.as_kind(_plain_kind(op), _triple(inner, 0), axis=op.attr("axis", -1))
+    return _as_given(op, _requantized(op, result, 3))
+
+
+@rule(*_microsoft("Add", "Mul"), note="as the float operator, quantised")
+def _binary(op: Step) -> Any:
+    return _requantized(op, op.as_kind(_plain_kind(op), _triple(op, 0), _triple(op, 3)), 6)
+
+
+@rule(*_microsoft("Concat"), note="as the float operator, quantised")
+def _concat(op: Step) -> Any:
+    parts = [_triple(op, first) for first in range(2, len(op.values), 3)]
+    return _requantized(op, op.as_kind("Concat", *parts), 0, like=2)
+
+
+@rule(*_microsoft("Where"), note="as the float operator, quantised")
+def _where(op: Step) -> Any:
+    return _requantized(op, op.as_kind("Where", op.value(), _triple(op, 1), _triple(op, 4)), 7, 1)
+
+
+def _bias(op: Step, index: int, factor: float = 1.0) -> Weights | None:
+    """An int32 bias, whose scale is the product of the scales at inputs 1 and 4."""
+    if not op.has(index):
+        return None
+    scale = op.static(1, "scale").astype(np.float64).ravel() * op.static(4, "scale").ravel()
+    return Weights(op.static(index, "bias"), np.zeros((), np.int64), squeezed(scale * factor))
+
+
+@rule("QLinearConv", *_microsoft("Conv"), note="as Conv; weights per tensor or per channel")
+def _conv(op: Step) -> Any:
+    inner = _channels_first(op)
+    sums = inner.as_kind("Conv", _triple(inner, 0), _triple(op, 3, 0), _bias(op, 8))
+    return _as_given(op, _requantized(op, sums, 6))
+
+
+@rule("QLinearMatMul", note="scales per tensor, row or column")
+def _matmul(op: Step) -> Any:
+    return _requantized(op, op.as_kind("MatMul", _triple(op, 0, -2), _triple(op, 3, -1)), 6)
+
+
+@rule(MICROSOFT + "QGemm", note="weights per tensor or per column; a quantised or float result")
+def _gemm(op: Step) -> Any:
+    weights = _triple(op, 3, 0 if op.attr("transB") else 1)
+    sums = op.as_kind("Gemm", _triple(op, 0), weights, _bias(op, 6, op.attr("alpha", 1.0)))
+    return _requantized(op, sums, 7) if op.has(7) else sums
+
+
+def _int32(op: Step, sums: Any) -> Ints:
+    """The sums of a contraction with scales of 1. The certificate refuses them past int32."""
+    ints: Ints = sums.terms[0].ints
+    least, most = RANGES["int32"]
+    span = max(ints.span[0], least), min(ints.span[1], most)
+    ints.tensor.dtype = "int32"
+    return ints.like(ints.tensor, span)
+
+
+@rule("ConvInteger", note="exact; refused if a sum can pass int32")
+def _conv_integer(op: Step) -> Any:
+    x, weights = dequantized(op, 0, None, 2), dequantized(op, 1, None, 3, 0)
+    return _int32(op, op.as_kind("Conv", x, weights))
+
+
+@rule("MatMulInteger", MICROSOFT + "MatMulInteger16", note="exact; refused if a sum can pass int32")
+def _matmul_integer(op: Step) -> Any:
+    a, b = dequantized(op, 0, None, 2, -2), dequantized(op, 1, None, 3, -1)
+    return _int32(op, op.as_kind("MatMul", a, b))
+
+
+@rule(MICROSOFT + "MatMulIntegerToFloat", note="with constant scales")
+def _matmul_to_float(op: Step) -> Any:
+    sums = op.as_kind("MatMul", dequantized(op, 0, 2, 4, -2), dequantized(op, 1, 3, 5, -1))
+    return _reals.add(op.g, sums, op.value(6)) if op.has(6) else sums

@@ -1,0 +1,156 @@
+"""Reductions, running sums and the places of extremes."""
+
+import functools
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tessera.importers.onnx import _integers, _layout, _reals
+from tessera.importers.onnx._movement import picked, reshaped
+from tessera.importers.onnx._step import Step, axis_in, rule
+from tessera.importers.onnx._values import (
+    RANGES,
+    Ints,
+    Real,
+    Unsupported,
+    as_ints,
+    each,
+    folded,
+    is_integer,
+    real,
+)
+from tessera.ops import Graph
+
+_MAX_UNROLLED = 256
+
+
+def _axes(op: Step) -> list[int]:
+    rank = len(op.value().shape)
+    given = sorted({axis_in(axis, rank) for axis in op.numbers("axes", 1) or ()})
+    return given if given or op.attr("noop_with_empty_axes") else list(range(rank))
+
+
+def _kept(op: Step, result: Any, axes: Sequence[int]) -> Any:
+    if op.attr("keepdims", 1):
+        return result
+    return reshaped(op.g, result, [n for axis, n in enumerate(result.shape) if axis not in axes])
+
+
+def total(g: Graph, x: Any, axes: Sequence[int]) -> Any:
+    """The sum over `axes`, which keep extent 1."""
+    count = math.prod(x.shape[axis] for axis in axes)
+    if is_integer(x):
+        if isinstance(x, np.ndarray):
+            return np.asarray(x.sum(tuple(axes), x.dtype, keepdims=True))
+        return _integers.typed(g, _layout.reduce(g, x, "sum", axes), x.dtype)
+    term, error = _reals.fixed(g, x, max(_reals.BITS - count.bit_length(), 24))
+    return real(
+        _layout.reduce(g, term.ints, "sum", axes), term.scale, term.zero * count, error * count
+    )
+
+
+@rule("ReduceSum", "ReduceMean", "ReduceL1", "ReduceSumSquare", "ReduceL2", note="integers; floats")
+def _sum(op: Step) -> Any:
+    kind, x, axes = op.node.kind, op.value(), _axes(op)
+    if kind in ("ReduceSumSquare", "ReduceL2"):
+        x = op.as_kind("Mul", x, x)
+    result = total(op.g, op.as_kind("Abs", x) if kind == "ReduceL1" else x, axes)
+    if kind == "ReduceMean":
+        count = math.prod(x.shape[axis] for axis in axes)
+        result = op.as_kind("Div", result, np.array(count, getattr(result, "dtype", "float32")))
+    return _kept(op, op.as_kind("Sqrt", result) if kind == "ReduceL2" else result, axes)
+
+
+@rule("ReduceMax", "ReduceMin", note="integers; floats")
+def _extreme(op: Step) -> Any:
+    g, kind, x, axes = op.g, op.node.kind[-3:].lower(), folded(op.value()), _axes(op)
+    if 0 in (x.shape[axis] for axis in axes):
+        if not is_integer(x):
+            raise Unsupported("it reduces an empty axis, which gives an infinity")
+        shape = [1 if axis in axes else n for axis, n in enumerate(x.shape)]
+        return _kept(op, np.full(shape, RANGES[str(x.dtype)][kind == "min"], x.dtype), axes)
+    if isinstance(x, np.ndarray):
+        return _kept(op, np.asarray(getattr(x, kind)(tuple(axes), keepdims=True)), axes)
+    result = picked(g, x, lambda it: _layout.reduce(g, it, kind, axes, dtype=it.tensor.dtype))
+    return _kept(op, result, axes)
+
+
+@rule("ReduceProd", note=f"constants; tensors, over at most {_MAX_UNROLLED} elements an axis")
+def _product(op: Step) -> Any:
+    x, axes = folded(op.value()), _axes(op)
+    if isinstance(x, np.ndarray) and is_integer(x):
+        return _kept(op, np.asarray(x.prod(tuple(axes), x.dtype, keepdims=True)), axes)
+    for axis in axes:
+        if not 0 < x.shape[axis] <= _MAX_UNROLLED:
+            raise Unsupported(f"it multiplies {x.shape[axis]:,} elements")
+        parts = [op.as_kind("Gather", x, np.array([at]), axis=axis) for at in range(x.shape[axis])]
+        x = functools.reduce(lambda a, b: op.as_kind("Mul", a, b), parts)
+    return _kept(op, x, axes)
+
+
+def _ordered(g: Graph, x: Any) -> Ints:
+    """Integers in the order of `x`."""
+    return as_ints(g, x) if is_integer(x) else _reals.fixed(g, x)[0].ints
+
+
+def _reversed(g: Graph, x: Any, axis: int) -> Any:
+    return _layout.strided(g, x, {axis: range(x.shape[axis])[::-1]})
+
+
+@rule("ArgMax", "ArgMin", note="integers; floats")
+def _place(op: Step) -> Any:
+    g, axis, x = op.g, op.axis(0), _ordered(op.g, getattr(op.value(), "weights", op.value()))
+    last = op.attr("select_last_index")
+    place = _layout.reduce(g, _reversed(g, x, axis) if last else x, op.node.kind.lower(), [axis])
+    if last:
+        place = each(g, g.sub, x.shape[axis] - 1, place, span=place.span)
+    return _kept(op, _integers.typed(g, place, "int64"), [axis])
+
+
+@rule("TopK", note=f"integers; floats; k is at most {_MAX_UNROLLED}")
+def _top(op: Step) -> Any:
+    g, axis, (count,) = op.g, op.axis(-1), op.numbers("k", 1)
+    x, largest = _ordered(g, getattr(op.value(), "weights", op.value())), op.attr("largest", 1)
+    if not 0 < count <= min(_MAX_UNROLLED, x.shape[axis]):
+        raise Unsupported(f"it takes {count:,} of {x.shape[axis]:,} elements")
+    positions = np.arange(x.shape[axis], dtype=np.int32).reshape(
+        -1, *[1] * (len(x.shape) - 1 - axis)
+    )
+    beaten, places = x.span[0] - 1 if largest else x.span[1] + 1, []
+    for _ in range(count):
+        places.append(_layout.reduce(g, x, "argmax" if largest else "argmin", [axis]))
+        taken = each(g, g.equal, places[-1], positions, span=(0, 1))
+        x = each(g, g.select, taken, beaten, x, span=x.span)
+    indices = _integers.typed(g, _layout.concat(g, places, axis), "int64")
+    return [op.as_kind("GatherElements", op.value(), indices, axis=axis), indices]
+
+
+def _running(g: Graph, x: Ints, axis: int, exclusive: bool) -> Ints:
+    """Sums of ever longer prefixes, by doubling."""
+    extent = x.shape[axis]
+
+    def delayed(it: Ints, by: int) -> Any:
+        pads = [(by * (other == axis), 0) for other in range(len(it.shape))]
+        return _layout.strided(g, _layout.pad(g, it, pads, 0), {axis: range(extent)})
+
+    span = min(x.span[0], 0) * extent, max(x.span[1], 0) * extent
+    x = delayed(x, 1) if exclusive else x
+    for doubling in range(max(extent - 1, 0).bit_length()):
+        x = each(g, g.add, x, delayed(x, 1 << doubling), span=span)
+    return x.like(g.clamp(x.tensor, *span), span)
+
+
+@rule("CumSum", note="integers; floats")
+def _cumulative(op: Step) -> Any:
+    g, x = op.g, op.value()
+    axis, flip = axis_in(op.numbers("axis", 1)[0], len(x.shape)), op.attr("reverse")
+    term, error = (None, 0.0) if is_integer(x) else _reals.fixed(g, x)
+    ints = term.centred(g) if term else as_ints(g, x)
+    sums = _running(g, _reversed(g, ints, axis) if flip else ints, axis, op.attr("exclusive"))
+    sums = _reversed(g, sums, axis) if flip else sums
+    if term is None:
+        return _integers.typed(g, sums, str(x.dtype))
+    result: Real = real(sums, term.scale, 0, error * x.shape[axis])
+    return result

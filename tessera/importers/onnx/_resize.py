@@ -1,0 +1,190 @@
+"""Resize. The `resize` operator takes what its grid can say exactly, and gathers take the rest."""
+
+import functools
+import math
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from tessera.importers.onnx import _layout, _reals
+from tessera.importers.onnx._movement import moved
+from tessera.importers.onnx._step import Step, axis_in, rule
+from tessera.importers.onnx._values import (
+    Ints,
+    Real,
+    Term,
+    Unsupported,
+    as_ints,
+    check_folded,
+    is_integer,
+    real,
+)
+from tessera.importers.onnx._windows import as_image, from_image
+from tessera.ops import Graph
+from tessera.ops._opset import Array
+
+_MAX_UNIT = 1 << 11  # two of them and 8 bits fit int32
+_Line = tuple[int, int, int]  # unit, step and offset, as in RESIZE-1
+
+
+@dataclass(frozen=True)
+class _Axis:
+    old: int
+    new: int
+    scale: float
+
+    def positions(self, mode: str, dtype: Any) -> Array:
+        """Where each output stands in the input. ONNX Runtime works this out in float32."""
+        check_folded([self.new])
+        at, half = np.arange(self.new, dtype=dtype), dtype(0.5)
+        old, new, scale = dtype(self.old), dtype(self.new), dtype(self.scale)
+        centred = (at + half) / scale - half
+        modes = {
+            "half_pixel": centred,
+            "pytorch_half_pixel": centred if self.new > 1 else at,
+            "half_pixel_symmetric": old / 2 * (1 - new / (scale * old)) + centred,
+            "align_corners": at * (old - 1) / (new - 1) if self.new > 1 else at,
+            "asymmetric": at / scale,
+            "tf_half_pixel_for_nn": (at + half) / scale,
+        }
+        if mode not in modes:
+            raise Unsupported(f'it has the coordinate mode "{mode}"')
+        return np.asarray(modes[mode])
+
+
+def _axes(op: Step) -> list[_Axis]:
+    shape, old_form = op.value().shape, op.node.kind == "Upsample" or op.opset < 11
+    named = [axis_in(axis, len(shape)) for axis in op.attr("axes", range(len(shape)))]
+    axes = [_Axis(extent, extent, 1.0) for extent in shape]
+    if sizes := op.numbers("sizes", 3):
+        scales = [size / shape[axis] for axis, size in zip(named, sizes, strict=True)]
+        if (policy := op.attr("keep_aspect_ratio_policy", "stretch")) != "stretch":
+            scales = [min(scales) if policy == "not_larger" else max(scales)] * len(named)
+            sizes = [math.floor(scales[0] * shape[axis] + 0.5) for axis in named]
+    else:
+        scales = op.numbers("scales", 1 if old_form else 2)
+        pairs = zip(named, scales, strict=True)
+        sizes = [int(np.float32(scale) * np.float32(shape[axis])) for axis, scale in pairs]
+    for axis, size, scale in zip(named, sizes, scales, strict=True):
+        if not scale > 0:
+            raise ValueError(f"it has the scale {scale}")
+        axes[axis] = _Axis(shape[axis], size, scale)
+    return axes
+
+
+def _is_image(axes: list[_Axis]) -> bool:
+    return len(axes) in (3, 4) and all(axis.scale == 1 for axis in axes[:2])
+
+
+def _by_lines(
+    g: Graph, x: Ints, mode: str, axes: list[_Axis], lines: list[_Line], zero: int = 0
+) -> Ints:
+    row = 4 - len(axes)
+    size = [1] * row + [axis.new for axis in axes[2:]]
+    unit, step, offset = zip(*[(1, 1, 0)] * row, *lines, strict=True)
+    image = g.resize(as_image(g, x), size, mode, unit=unit, step=step, offset=offset, x_zero=zero)
+    return from_image(g, image, len(axes), x.span)
+
+
+def _nearest_indices(axis: _Axis, mode: str, rounding: str) -> Array:
+    at = axis.positions(mode, np.float32).astype(np.float64)
+    if rounding == "simple":
+        rounding = "ceil" if axis.scale < 1 else "floor"
+    picks = {"floor": np.floor(at), "ceil": np.ceil(at)}
+    picks |= {"round_prefer_floor": np.ceil(at - 0.5), "round_prefer_ceil": np.floor(at + 0.5)}
+    indices = np.arange(axis.new) if axis.scale == 1 else picks[rounding]
+    return np.asarray(np.clip(indices, 0, axis.old - 1), np.int32)
+
+
+def _line_through(axis: _Axis, indices: Array) -> _Line | None:
+    unit, step = 2 * axis.new, 2 * axis.old
+    for offset in (0, axis.old, axis.old - 1, axis.old - axis.new, axis.new, axis.new - 1):
+        rows = (np.arange(axis.new) * step + offset) // (unit or 1)
+        if unit and np.array_equal(np.clip(rows, 0, axis.old - 1), indices):
+            common = math.gcd(unit, step)
+            return unit // common, step // common, offset // common
+    return None
+
+
+def _nearest(op: Step, axes: list[_Axis], mode: str, rounding: str) -> Any:
+    g, picks = op.g, [_nearest_indices(axis, mode, rounding) for axis in axes]
+    lines = [line for both in zip(axes, picks, strict=True) if (line := _line_through(*both))]
+
+    def pick(x: Any) -> Any:
+        if isinstance(x, Ints) and _is_image(axes) and len(lines) == len(axes):
+            return _by_lines(g, x, "nearest", axes, lines[2:])
+        for index, axis in enumerate(axes):
+            x = x if axis.scale == 1 else _layout.gather(g, x, picks[index], index)
+        return x
+
+    return moved(g, op.value(), pick)
+
+
+def _exact_line(at: Array) -> _Line | None:
+    if not at.size:
+        return None
+    offset = Fraction(float(at[0])).limit_denominator(_MAX_UNIT)
+    step = Fraction(float(at[-1] - at[0]) / max(at.size - 1, 1)).limit_denominator(_MAX_UNIT)
+    unit = math.lcm(offset.denominator, step.denominator)
+    drift = np.abs(np.arange(at.size) * float(step) + float(offset) - at).max()
+    return (
+        (unit, int(step * unit), int(offset * unit)) if unit <= _MAX_UNIT and drift < 1e-9 else None
+    )
+
+
+def _taps(op: Step, axis: _Axis, at: Array) -> list[tuple[Array, Array]]:
+    """The indices that each output reads, and their weights."""
+    cubic, bend = op.attr("mode") == "cubic", op.attr("cubic_coeff_a", -0.75)
+    squeeze = min(axis.scale, 1.0) if op.attr("antialias") else 1.0
+    radius = math.ceil((2 if cubic else 1) / squeeze)
+    check_folded([radius, at.size, 64])
+    taps = []
+    for shift in range(1 - radius, radius + 1):
+        index = np.floor(at) + shift
+        d = np.abs(index - at) * squeeze
+        weight = np.maximum(1 - d, 0)
+        if cubic:
+            near, far = ((bend + 2) * d - bend - 3) * d * d + 1, (((d - 5) * d + 8) * d - 4) * bend
+            weight = np.select([d <= 1, d < 2], [near, far], 0)
+        if op.attr("exclude_outside"):
+            weight = weight * ((index >= 0) & (index < axis.old))
+        taps.append((np.clip(index, 0, axis.old - 1).astype(np.int32), weight))
+    total = functools.reduce(np.add, [weight for _, weight in taps])
+    return [(index, weight / total) for index, weight in taps]
+
+
+def _interpolated(op: Step, value: Any, axes: list[_Axis], mode: str) -> Any:
+    g, positions = op.g, [axis.positions(mode, np.float64) for axis in axes]
+    lines = [line for at in positions[2:] if (line := _exact_line(at))]
+    simple = op.attr("mode") != "cubic" and not op.attr("antialias") and _is_image(axes)
+    if simple and len(lines) == len(axes) - 2:
+        term, error = _reals.fixed(g, value)
+        units = math.prod(line[0] for line in lines)
+        sums = _by_lines(g, term.ints, "bilinear", axes, lines, term.zero)
+        reach = term.reach * units
+        return real(sums.like(sums.tensor, (-reach, reach)), term.scale / units, 0, error)
+    for index, axis in enumerate(axes):
+        if axis.scale != 1:
+            (term, error), later = _reals.fixed(g, value), [1] * (len(axes) - 1 - index)
+            terms = tuple(
+                Term(_layout.gather(g, term.ints, at, index), term.zero, scale.reshape(-1, *later))
+                for at, weight in _taps(op, axis, positions[index])
+                for scale in [weight * term.scale]
+            )
+            value = Real(terms[0].ints.shape, terms, error=2 * error)
+    return value
+
+
+@rule("Resize", "Upsample", note="nearest, linear and cubic; not tf_crop_and_resize")
+def _resize(op: Step) -> Any:
+    x, axes, old_form = op.value(), _axes(op), op.node.kind == "Upsample" or op.opset < 11
+    mode = "asymmetric" if old_form else op.attr("coordinate_transformation_mode", "half_pixel")
+    if op.attr("mode", "nearest") == "nearest":
+        rounding = "simple" if old_form else op.attr("nearest_mode", "round_prefer_floor")
+        return _nearest(op, axes, mode, rounding)
+    if not is_integer(x):
+        return _interpolated(op, x, axes, mode)
+    result = _interpolated(op, real(as_ints(op.g, x), 1), axes, mode)
+    return _reals.quantize(op.g, result, _reals.Grid(np.ones(()), np.zeros((), int), str(x.dtype)))

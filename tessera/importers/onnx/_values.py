@@ -1,0 +1,269 @@
+"""What a source tensor is while a model is lowered.
+
+A constant is an array, and an integer tensor is `Ints`. A float tensor never exists at run time.
+It is a recipe over integer tensors, which the QuantizeLinear or the output at its end carries out.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from tessera._native import Refusal, lib
+from tessera.ops import Graph, Tensor
+from tessera.ops._opset import DTYPES, Array, dtype_range
+
+Shape: TypeAlias = tuple[int, ...]
+Span: TypeAlias = tuple[int, int]
+
+RANGES = {name: dtype_range(name) for name in DTYPES if name}
+RANGES |= {"int4": (-8, 7), "uint4": (0, 15), "int2": (-2, 1), "uint2": (0, 3)}
+_MAX_FOLDED = 1 << 27  # elements of a constant that is computed at import
+
+
+class Unsupported(Exception):
+    """An operator has no lowering. The text says why, as in "it computes in float32"."""
+
+
+def check_folded(shape: Sequence[int]) -> None:
+    if (count := math.prod(shape)) > _MAX_FOLDED:
+        raise Refusal("limit_exceeded", f"it makes a constant of {count:,} elements")
+
+
+@dataclass(frozen=True, eq=False)
+class Ints:
+    """An integer tensor whose stored axis `i` is the source's axis `order[i]`."""
+
+    tensor: Tensor
+    order: Shape
+    span: Span  # holds every element
+    listing: "Listed | None" = None  # if it is a table's result: the index and the entries
+    _layouts: dict[Shape, Tensor] = field(default_factory=dict, init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        if (count := math.prod(self.tensor.shape)) > lib.TSR_MAX_ELEMENTS:
+            raise Refusal("limit_exceeded", f"its result has {count:,} elements")
+
+    @property
+    def shape(self) -> Shape:
+        return tuple(self.tensor.shape[self.order.index(axis)] for axis in range(len(self.order)))
+
+    @property
+    def dtype(self) -> str:
+        return self.tensor.dtype or "int64"
+
+    def laid(self, g: Graph, order: Sequence[int] | None = None) -> Tensor:
+        """The tensor with its axes in `order`, by default the source's. Leading axes are added."""
+        order = tuple(range(len(self.order)) if order is None else order)
+        if order == self.order:
+            return self.tensor
+        if order not in self._layouts:
+            added = len(order) - len(self.order)
+            shape = [((1,) * added + self.shape)[axis] for axis in order]
+            axes = [self.order.index(axis - added) for axis in order if axis >= added]
+            long = [axis for axis in axes if self.tensor.shape[axis] != 1]
+            moved = self.tensor if long == sorted(long) else g.transpose(self.tensor, axes)
+            self._layouts[order] = moved if [*moved.shape] == shape else g.reshape(moved, shape)
+        return self._layouts[order]
+
+    def like(self, tensor: Tensor, span: Span | None = None) -> "Ints":
+        """A tensor that is laid out as this one is."""
+        return Ints(tensor, self.order, span or self.span)
+
+    def stored(self, per_axis: Sequence[Any]) -> list[Any]:
+        return [per_axis[axis] for axis in self.order]
+
+
+def plain(tensor: Tensor, span: Span) -> Ints:
+    return Ints(tensor, tuple(range(len(tensor.shape))), span)
+
+
+def channels_last(rank: int) -> Shape:
+    return (0, *range(2, rank), 1)
+
+
+def span_of(value: Ints | Array) -> Span:
+    if isinstance(value, Ints):
+        return value.span
+    return (int(value.min()), int(value.max())) if value.size else (0, 0)
+
+
+def as_ints(g: Graph, value: Ints | Array) -> Ints:
+    return value if isinstance(value, Ints) else plain(g.constant(value), span_of(value))
+
+
+def squeezed(array: Any) -> Array:
+    """`array` with extent 1 on each axis along which it does not vary; rank 0 if on all."""
+    result = np.asarray(array)
+    for axis in range(result.ndim):
+        first = result[(slice(None),) * axis + (slice(1),)]
+        if result.shape[axis] > 1 and (not result.strides[axis] or (result == first).all()):
+            result = first
+    return result.reshape(()) if result.size == 1 else result
+
+
+def each(
+    g: Graph, build: Callable[..., Tensor], *operands: Any, span: Span, **options: Any
+) -> Ints:
+    """An elementwise node, in the layout of its largest operand."""
+    rank = max(len(getattr(operand, "shape", ())) for operand in operands)
+    full = [x for x in operands if isinstance(x, Ints) and len(x.order) == rank]
+    order = max(full, key=lambda x: math.prod(x.shape)).order if full else tuple(range(rank))
+
+    def laid(operand: Any) -> Any:
+        if isinstance(operand, Ints):
+            return operand.laid(g, order)
+        if not np.ndim(operand):
+            return operand
+        array = operand.reshape((1,) * (rank - operand.ndim) + operand.shape).transpose(order)
+        per_channel = full and array.size == array.shape[-1]
+        return array.reshape(-1) if per_channel else array
+
+    return Ints(build(*map(laid, operands), **options), order, span)
+
+
+@dataclass(frozen=True, eq=False)
+class Term:
+    """`(ints - zero) * scale`. The scale is float64, and broadcasts."""
+
+    ints: Ints
+    zero: int
+    scale: Array
+
+    @property
+    def reach(self) -> int:
+        return max(abs(end - self.zero) for end in self.ints.span)
+
+    @property
+    def bound(self) -> float:
+        return self.reach * largest(self.scale)
+
+    def centred(self, g: Graph) -> Ints:
+        low, high = (end - self.zero for end in self.ints.span)
+        return each(g, g.sub, self.ints, self.zero, span=(low, high)) if self.zero else self.ints
+
+
+def largest(array: Any) -> float:
+    return float(np.max(np.abs(array), initial=0))
+
+
+@dataclass(frozen=True, eq=False)
+class Real:
+    """The sum of `terms` and `offset`, clipped to `[low, high]`, and true to within `error`."""
+
+    shape: Shape
+    terms: tuple[Term, ...]
+    offset: Array = field(default_factory=lambda: np.zeros(()))
+    low: float = -math.inf
+    high: float = math.inf
+    error: float = 0.0
+
+    @property
+    def clipped(self) -> bool:
+        return self.low > -math.inf or self.high < math.inf
+
+    @property
+    def bound(self) -> float:
+        """Of the magnitude, before the clip."""
+        return math.fsum(term.bound for term in self.terms) + largest(self.offset)
+
+    @property
+    def only(self) -> Term | None:
+        """The term that gives every element, if there is one."""
+        whole = len(self.terms) == 1 and self.terms[0].ints.shape == self.shape
+        return self.terms[0] if whole else None
+
+    @property
+    def grid(self) -> Term | None:
+        """The term that is the whole value, if there is one and it has one positive scale."""
+        term = self.only
+        if term is None or self.clipped or self.offset.any():
+            return None
+        return term if term.scale.ndim == 0 and term.scale > 0 else None
+
+
+def real(ints: Ints, scale: Any, zero: int = 0, error: float = 0.0) -> Real:
+    term = Term(ints, zero, squeezed(np.asarray(scale, np.float64)))
+    return Real(np.broadcast_shapes(ints.shape, np.shape(scale)), (term,), error=error)
+
+
+@dataclass(frozen=True, eq=False)
+class Listed:
+    """`values[index - first]`: a function of one tensor that takes few values."""
+
+    index: Ints
+    first: int
+    values: Array
+
+    @property
+    def shape(self) -> Shape:
+        return self.index.shape
+
+    def lookup(self, g: Graph, entries: Array) -> Ints:
+        """The tensor that has `entries` in place of the values."""
+        index, levels = self.index, np.arange(self.first, self.first + entries.size)
+        if entries.dtype == index.dtype and np.array_equal(entries, levels):
+            return index
+        tensor = index.tensor
+        if (self.first, levels[-1]) != RANGES[index.dtype]:
+            tensor = g.clamp(tensor, self.first, int(levels[-1]))
+        listing = replace(self, values=entries)
+        return Ints(g.table(tensor, entries, self.first), index.order, span_of(entries), listing)
+
+
+@dataclass(frozen=True, eq=False)
+class Weights:
+    """A dequantised constant. The scale and the zero point broadcast."""
+
+    levels: Array
+    zero: Array
+    scale: Array
+
+    @property
+    def shape(self) -> Shape:
+        return tuple(self.levels.shape)
+
+    def floats(self) -> Array:
+        return np.asarray((self.levels.astype(np.int64) - self.zero) * self.scale)
+
+
+@dataclass(frozen=True, eq=False)
+class Joined:
+    """A concatenation whose parts have different scales."""
+
+    shape: Shape
+    parts: tuple[Any, ...]
+    axis: int
+
+
+@dataclass(frozen=True, eq=False)
+class Shares:
+    """A softmax: each of `weights` over their sum along `axis`. The largest is always `ONE`."""
+
+    weights: Ints
+    axis: int
+    error: float
+
+    ONE = 1 << 30
+
+    @property
+    def shape(self) -> Shape:
+        return self.weights.shape
+
+
+Value: TypeAlias = Array | Ints | Real | Listed | Weights | Joined | Shares
+
+
+def is_integer(value: Value) -> bool:
+    return isinstance(value, Ints) or (isinstance(value, np.ndarray) and value.dtype.kind in "biu")
+
+
+def is_constant(value: object) -> bool:
+    return isinstance(value, np.ndarray | Weights)
+
+
+def folded(value: Any) -> Any:
+    """`value`, as an array if it is a constant."""
+    return value.floats().astype(np.float32) if isinstance(value, Weights) else value

@@ -1,0 +1,195 @@
+"""The walk over a graph: each node goes to its rule, or on the list of offences."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from tessera._native import Refusal
+from tessera.importers._support import Offences
+from tessera.importers.onnx import _ports
+from tessera.importers.onnx._quantization import DEQUANTIZE, QUANTIZE
+from tessera.importers.onnx._reader import Body, Declared, Node, malformed, ordered, storage
+from tessera.importers.onnx._step import RULES, Step
+from tessera.importers.onnx._values import RANGES, Ints, Unsupported, is_constant, plain, real
+from tessera.ops import Graph
+
+_CUTS_SHOWN = 16
+_IN_FLOATS = "it computes in float32"
+_QUANTIZE = (
+    "Quantise the model statically: onnxruntime.quantization.quantize_static, with "
+    "QuantFormat.QDQ and calibration data."
+)
+_DYNAMIC = "it finds its scales at run time, in float32"
+_REASONS = dict.fromkeys(
+    (
+        "DynamicQuantizeLinear",
+        "com.microsoft.DynamicQuantizeMatMul",
+        "com.microsoft.DynamicQuantizeLSTM",
+    ),
+    _DYNAMIC,
+)
+
+
+class Missing:
+    """The value of a tensor behind an offence, if the file does not say enough to stand one in."""
+
+
+@dataclass
+class Walk:
+    body: Body
+    opset: int
+    symbols: dict[str, int]
+    g: Graph = field(default_factory=Graph)
+    values: dict[str, Any] = field(default_factory=dict)
+    offences: Offences = field(default_factory=Offences)
+    unquantized: set[str] = field(default_factory=set)  # floats that no quantiser has met yet
+    floating: set[str] = field(default_factory=set)  # results of computing on those
+    spoilt: set[str] = field(default_factory=set)  # all that lies behind an offence
+
+    def step(self, node: Node) -> Step:
+        declared = [self.body.declared.get(name) for name in node.inputs]
+        values = [self.values.get(name) for name in node.inputs]
+        return Step(self.g, node, values, self.opset, [it.dtype if it else None for it in declared])
+
+    def fold(self, nodes: Sequence[Node]) -> list[Node]:
+        """Lowers the nodes that read only constants, and gives the others."""
+        rest = []
+        for node in nodes:
+            if all(is_constant(self.values.get(name)) for name in node.reads):
+                self.run([node])
+            else:
+                rest.append(node)
+        return rest
+
+    def run(self, nodes: Sequence[Node]) -> None:
+        for node in nodes:
+            for name in node.reads:
+                if name not in self.values:
+                    raise malformed(f'nothing defines "{name}", which {node.kind} reads')
+            if self.spoilt.intersection(node.reads):
+                self.spoilt.update(node.outputs)
+            try:
+                with self.g.scope(node.place[-200:]):
+                    self._lower(node)
+            except Unsupported as reason:
+                self.offend(node, str(reason))
+            except (ValueError, ArithmeticError, LookupError, TypeError, AttributeError) as error:
+                if not self.spoilt.intersection(node.reads):  # a stand-in may be the cause
+                    raise _located(node, error) from error
+                self._stand_in(node)
+
+    def offend(self, node: Node, reason: str) -> None:
+        self.offences.add(node.kind, node.place, reason)
+        self.spoilt.update(node.outputs)
+        if reason in (_IN_FLOATS, _DYNAMIC):
+            self.floating.update(filter(None, node.outputs))
+        self._stand_in(node)
+
+    def _stand_in(self, node: Node) -> None:
+        """Lets the walk go on, to find every other offence."""
+        for name in filter(None, node.outputs):
+            said = self.body.declared.get(name, Declared("", None))
+            shape: Any = [self.symbols.get(str(n), n) for n in said.shape or ()]
+            self.values[name] = Missing
+            known = said.shape is not None and all(isinstance(n, int) for n in shape)
+            if known and said.dtype in (*RANGES, "float32"):
+                dtype = storage(said.dtype if said.dtype in RANGES else "int8")
+                ints = plain(self.g.broadcast_to(np.zeros((), dtype), shape), (0, 1))
+                self.values[name] = ints if said.dtype in RANGES else real(ints, 1)
+
+    def _lower(self, node: Node) -> None:
+        step = self.step(node)
+        if node.kind == "If":
+            return self._branch(step)
+        raw = [index for index, name in enumerate(node.inputs) if name in self.unquantized]
+        floats = self.floating.intersection(node.inputs)
+        if node.kind not in RULES:
+            reason = _IN_FLOATS if raw or floats else "it has no integer lowering"
+            raise Unsupported(_REASONS.get(node.kind, reason))
+        if node.kind not in (*QUANTIZE, "Shape", "Size"):
+            if floats and RULES[node.kind].moves:
+                self.floating.update(filter(None, node.outputs))
+            elif floats or not all(_ports.keeps_unquantized(step, index) for index in raw):
+                raise Unsupported(_IN_FLOATS)
+            elif raw:
+                self.unquantized.update(filter(None, node.outputs))
+        if any(value is Missing for value in step.values):
+            return self._stand_in(node)
+        results = RULES[node.kind].lower(step)
+        results = results if isinstance(results, list) else [results]
+        if any(node.outputs[len(results) :]):
+            raise Unsupported(
+                f"it has {len(node.outputs)} outputs, and {len(results)} are computed"
+            )
+        for name, result in zip(node.outputs, results, strict=False):
+            if name:
+                self._bind(name, np.asarray(result) if isinstance(result, np.generic) else result)
+        return None
+
+    def _branch(self, step: Step) -> None:
+        if step.value() is Missing:
+            return self._stand_in(step.node)
+        body = step.attr("then_branch" if step.static(0, "condition").all() else "else_branch")
+        self.values |= body.constants
+        self.run(ordered(body, body.outputs))
+        pairs = zip(body.outputs, step.node.outputs, strict=True)
+        return self.run([Node("Identity", (inner,), (outer,), {}) for inner, outer in pairs])
+
+    def _bind(self, name: str, value: Any) -> None:
+        """Keeps `value`, and names it in the source's layout for dumps and traces."""
+        self.values[name] = value
+        if isinstance(value, Ints):
+            g, tensor = self.g, value.tensor
+            if value.order == tuple(sorted(value.order)):
+                g.name(tensor, name)
+            else:
+                g.transpose(tensor, np.argsort(value.order).tolist(), name=name)
+
+    def port_grid(self, name: str, nodes: Sequence[Node]) -> dict[str, Any]:
+        """The scale and zero point that a model gives one of its integer inputs or outputs."""
+        for node in nodes:
+            kind = node.kind.rpartition(".")[2]
+            fused = kind.startswith("QLinear") and kind not in ("QLinearConcat", "QLinearWhere")
+            if node.inputs[:1] == (name,) and (node.kind in DEQUANTIZE or fused or kind == "QGemm"):
+                at = 1
+            elif name in node.outputs and (node.kind in QUANTIZE or fused or kind == "QGemm"):
+                at = 1 if node.kind in QUANTIZE else 7 if kind == "QGemm" else 3
+                at = 6 if at == 3 and len(node.inputs) > 6 else at
+            else:
+                continue
+            given: list[Any] = [*self.step(node).values[at : at + 2], None, None]
+            scale, zero = given[:2]
+            zero = np.zeros(1, np.int8) if zero is None else zero
+            if all(isinstance(it, np.ndarray) and it.size == 1 for it in (scale, zero)):
+                usable = scale.dtype == np.float32 and 0 < scale.item() < np.inf
+                return {"scale": scale.item(), "zero_point": int(zero.item())} if usable else {}
+        return {}
+
+    def refuse(self, nodes: Sequence[Node], outputs: Sequence[str]) -> None:
+        """Raises the one refusal, with the last integer tensors before the offences."""
+        wanted, cuts = {*outputs}, []
+        for node in reversed(nodes):
+            for name in wanted.intersection(node.outputs):
+                if name in self.spoilt or not isinstance(self.values[name], Ints):
+                    wanted.update(node.reads)
+                elif not self.unquantized.intersection(node.inputs):
+                    cuts.append(name)
+        way_out = f"{_QUANTIZE} If a part of it is integer, outputs= (--outputs) cuts it there."
+        if cuts:
+            names = json.dumps(sorted(cuts)[:_CUTS_SHOWN], ensure_ascii=False)
+            way_out = (
+                f"The integer part runs if you cut the model with outputs={names} (--outputs) and "
+                f"finish in your own code. Or: {_QUANTIZE}"
+            )
+        self.offences.refuse(way_out)
+
+
+def _located(node: Node, error: Exception) -> Refusal:
+    place = f'{node.kind} "{node.place}"'
+    if isinstance(error, Refusal):
+        return Refusal(error.code, f"{place}: {error.message}")
+    message = f"the inputs and attributes of {place} do not fit together ({error})"
+    return Refusal("model_malformed", message)

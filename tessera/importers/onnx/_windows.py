@@ -1,0 +1,150 @@
+"""The geometry of windows, and pooling."""
+
+import functools
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from tessera.importers.onnx import _reals
+from tessera.importers.onnx._movement import picked
+from tessera.importers.onnx._step import Step, rule
+from tessera.importers.onnx._values import (
+    Ints,
+    Real,
+    Span,
+    Unsupported,
+    as_ints,
+    channels_last,
+    check_folded,
+    real,
+)
+from tessera.ops import Graph, Tensor
+from tessera.ops._opset import Array
+
+
+@dataclass(frozen=True)
+class Window:
+    kernel: Sequence[int]
+    strides: Sequence[int]
+    dilations: Sequence[int]
+    pads: Sequence[tuple[int, int]]
+
+    def reach(self, axis: int) -> int:
+        return (self.kernel[axis] - 1) * self.dilations[axis] + 1
+
+    def options(self) -> dict[str, Any]:
+        """The builder's arguments. A 1-D window lies along an image of one row."""
+        row = max(2 - len(self.kernel), 0)
+        return {
+            "stride": [1] * row + [*self.strides],
+            "dilation": [1] * row + [*self.dilations],
+            "padding": [(0, 0)] * row + [*self.pads],
+        }
+
+    def part(self, axes: slice) -> "Window":
+        return Window(self.kernel[axes], self.strides[axes], self.dilations[axes], self.pads[axes])
+
+
+def window_of(op: Step, kernel: Sequence[int], most: int) -> Window:
+    sides, count = op.value().shape[2:], len(kernel)
+    strides, dilations = (op.attr(name) or [1] * count for name in ("strides", "dilations"))
+    pads, mode = op.attr("pads") or [0] * 2 * count, op.attr("auto_pad", "NOTSET")
+    if not len(sides) == len(strides) == len(dilations) == len(pads) / 2 == count > 0:
+        raise ValueError(f"a window of {list(kernel)} does not fit {list(op.value().shape)}")
+    if min(*kernel, *strides, *dilations) < 1:
+        raise ValueError("a kernel's size, stride or dilation is not positive")
+    if count > most:
+        raise Unsupported(f"it has {count} spatial axes, and {most} is the most")
+    window = Window(kernel, strides, dilations, list(zip(pads[:count], pads[count:], strict=True)))
+    if not mode.startswith("SAME"):
+        return replace(window, pads=[(0, 0)] * count) if mode == "VALID" else window
+    totals = [
+        max(window.reach(axis) - (sides[axis] % strides[axis] or strides[axis]), 0)
+        for axis in range(count)
+    ]
+    befores = [(total + (mode == "SAME_LOWER")) // 2 for total in totals]
+    return replace(window, pads=[(n, total - n) for n, total in zip(befores, totals, strict=True)])
+
+
+def as_image(g: Graph, x: Ints) -> Tensor:
+    """[N, C, W] or [N, C, H, W] as [N, H, W, C]."""
+    tensor = x.laid(g, channels_last(len(x.shape)))
+    return tensor if len(x.shape) == 4 else g.reshape(tensor, [x.shape[0], 1, *tensor.shape[1:]])
+
+
+def from_image(g: Graph, image: Tensor, rank: int, span: Span) -> Ints:
+    tensor = image if rank == 4 else g.reshape(image, [image.shape[0], *image.shape[2:]])
+    return Ints(tensor, channels_last(rank), span)
+
+
+def _ceiled(op: Step, window: Window) -> Window:
+    """`ceil_mode` as more padding. A last window must start before the input's end."""
+    if not op.attr("ceil_mode") or op.attr("auto_pad", "NOTSET").startswith("SAME"):
+        return window
+    pads = []
+    for axis, side in enumerate(op.value().shape[2:]):
+        (before, after), stride = window.pads[axis], window.strides[axis]
+        room = side + before + after - window.reach(axis)
+        extra = -room % stride
+        pads.append((before, after + (extra if room + extra < side + before else 0)))
+    return replace(window, pads=pads)
+
+
+def _pool(g: Graph, x: Ints, kind: str, window: Window, span: Span, zero: int = 0) -> Ints:
+    rank = len(x.shape)
+    if rank < 5:
+        size = [1] * (4 - rank) + [*window.kernel]
+        image = g.pool(as_image(g, x), kind, size, x_zero=zero, **window.options())
+        return from_image(g, image, rank, span)
+    batch, channels, depth, *sides = x.shape
+    planes = g.reshape(x.laid(g, channels_last(5)), [batch * depth, *sides, channels])
+    across, along = window.part(slice(1, 3)), window.part(slice(1))
+    planes = g.pool(planes, kind, across.kernel, x_zero=zero, **across.options())
+    rows = g.reshape(planes, [batch, 1, depth, math.prod(planes.shape[1:])])
+    rows = g.pool(rows, kind, [1, *along.kernel], **along.options())
+    return Ints(g.reshape(rows, [batch, rows.shape[2], *planes.shape[1:]]), channels_last(5), span)
+
+
+@rule("MaxPool", note="1-D to 3-D; without the indices", moves=True)
+def _max_pool(op: Step) -> Any:
+    if any(op.node.outputs[1:]):
+        raise Unsupported("its second output, the indices, is not computed")
+    g, window = op.g, _ceiled(op, window_of(op, op.attr("kernel_shape"), 3))
+    return picked(g, op.value(), lambda x: _pool(g, x, "max", window, x.span))
+
+
+def _counts(window: Window, wider: Window, sides: Sequence[int], padded: bool) -> Array:
+    """How many elements each window averages."""
+    counts = []
+    for axis, side in enumerate(sides):
+        (before, after), stride = window.pads[axis], window.strides[axis]
+        last = side + sum(wider.pads[axis]) - window.reach(axis)
+        check_folded([last // stride + 1, window.kernel[axis]])
+        taps = np.arange(window.kernel[axis]) * window.dilations[axis]
+        at = np.arange(0, last + 1, stride)[:, None] + taps - before
+        inside = at < side + after if padded else (at >= 0) & (at < side)
+        counts.append(np.maximum(inside.sum(1), 1))
+    return np.asarray(functools.reduce(np.multiply.outer, counts))
+
+
+@rule("AveragePool", note="1-D to 3-D")
+def _average_pool(op: Step) -> Real:
+    g, window = op.g, window_of(op, op.attr("kernel_shape"), 3)
+    wider, size = _ceiled(op, window), math.prod(window.kernel)
+    term, error = _reals.fixed(g, op.value(), max(_reals.BITS - size.bit_length(), 24))
+    reach = term.reach * size
+    sums = _pool(g, as_ints(g, term.ints), "sum", wider, (-reach, reach), term.zero)
+    counts = _counts(window, wider, op.value().shape[2:], op.attr("count_include_pad", 0))
+    return real(sums, term.scale / counts, 0, error)
+
+
+@rule("GlobalAveragePool", "GlobalMaxPool", note="any rank")
+def _global_pool(op: Step) -> Any:
+    average, sides = "Average" in op.node.kind, list(op.value().shape[2:])
+    if len(sides) == 2 and min(sides) > 0:
+        return op.as_kind("AveragePool" if average else "MaxPool", op.value(), kernel_shape=sides)
+    axes = list(range(2, len(sides) + 2))
+    return op.as_kind("ReduceMean" if average else "ReduceMax", op.value(), axes=axes, keepdims=1)
