@@ -3,7 +3,7 @@
 #include "cpu.h"
 
 StreamKernels stream_kernels(int isa) {
-    StreamKernels kernels;
+    StreamKernels kernels = {0};
     tsr_stream_portable(&kernels);
 #if defined(__x86_64__)
     if (isa >= ISA_AVX2) tsr_stream_avx2(&kernels);

@@ -76,9 +76,17 @@ typedef struct {
     int half_even, target_size;
 } Quantizer;
 
+enum { PICK_BYTES = 16 };
+
+/* Takes byte order[i] of the PICK_BYTES at `source` to byte i of a block; 0x80 takes none. */
+typedef struct {
+    int64_t source;
+    uint8_t order[PICK_BYTES];
+} Pick;
+
 typedef struct {
     ChainKernel narrow, wide;
-    const char *table_name, *fold_name, *resize_name;
+    const char *table_name, *fold_name, *resize_name, *pick_name;
     void (*look_up)(uint8_t *y, const uint8_t *x, int64_t count, const uint8_t table[256]);
     /* Vectors lie across the channels. */
     void (*fold_channels)(const FoldJob *job, const char *x, char *y);
@@ -87,6 +95,10 @@ typedef struct {
     /* y = a * a_weight + b * b_weight + offset, for whole vectors that cover `count`. */
     void (*blend)(int32_t *y, const int32_t *a, const int32_t *b, int32_t a_weight,
                   int32_t b_weight, int32_t offset, int64_t count);
+    /* Makes each block of each line of `length` bytes from `depth` picks. The last block of a line
+     * ends with it. NULL in a set without byte shuffles. */
+    void (*pick)(char *y, const char *x, int64_t lines, int64_t length, int64_t pitch,
+                 const Pick *picks, int depth);
     /* EDGE-1, reading no more than `count` floats. False if one is NaN. */
     int (*quantize)(const Quantizer *edge, const char *x, char *y, int64_t count);
 } StreamKernels;

@@ -200,3 +200,63 @@ def test_a_reduction_over_separate_axes_is_declined_with_its_reason():
         "reference",
         "the axes that it folds are not neighbours",
     )
+
+
+def random_move(g, rng, x):
+    kind, rank = rng.integers(6), len(x.shape)
+    if kind == 0:
+        return g.transpose(x, rng.permutation(rank))
+    if kind == 1:
+        starts = [int(rng.integers(extent)) if rng.random() < 0.4 else 0 for extent in x.shape]
+        steps = [pick(rng, [1, 1, 1, 1, 2, -1, 0]) for _ in starts]
+        counts = [
+            len(range(start, extent if step > 0 else -1, step)) if step else 2
+            for start, extent, step in zip(starts, x.shape, steps, strict=True)
+        ]
+        return g.slice(x, starts, counts, steps)
+    if kind == 2:
+        return g.pad(x, rng.integers(0, 2, (rank, 2)), 77)
+    if kind == 3:
+        return g.concat([x, g.reshape(x, x.shape), x][: rng.integers(1, 4)], rng.integers(rank))
+    axis, order = int(rng.integers(rank)), rng.permutation(rank)
+    turned = g.transpose(x, order) if kind == 4 else x
+    count = pick(rng, [1, 5, 24])
+    indices = np.arange(count) * pick(rng, [1, 2, 37]) % turned.shape[axis]
+    if rng.random() < 0.2:
+        indices = g.input(f"i{rng.integers(2**40)}", (count,), "int32", (0, turned.shape[axis] - 1))
+    taken = g.gather(turned, indices, axis)
+    return g.transpose(taken, np.argsort(order)) if kind == 4 else taken
+
+
+def test_movement_matches_the_interpreter():
+    families = set()
+    for seed in range(300):
+        rng, g = np.random.default_rng(seed), Graph()
+        shape = [pick(rng, [1, 2, 5, 48]) for _ in range(rng.integers(1, 4))]
+        tensors = [g.input("x", shape, pick(rng, ["int8", "uint8", "int16", "int32"]))]
+        for _ in range(3):
+            tensors.append(random_move(g, rng, pick(rng, tensors)))
+        g.output("y", tensors[-1])
+        g.output("z", g.bit_xor(tensors[-2], 1))
+        families |= kernels_that_agree(g, rng)
+    assert {"strided", "gather"} <= families
+    assert "reference" not in families
+    assert "gather_u8" in families or FAST_SETS == ("portable",)
+
+
+def test_a_gather_between_two_transposes_needs_neither():
+    g = Graph()
+    planes = g.transpose(g.input("x", (1, 7, 7, 48), "int8"), (0, 3, 1, 2))
+    for half in range(2):
+        g.output(f"y{half}", g.transpose(g.gather(planes, np.arange(half, 48, 2), 1), (0, 2, 3, 1)))
+    assert [node.kernel[:6] for node in g.build().explain()] == ["unused"] + ["gather"] * 4
+    kernels_that_agree(g, np.random.default_rng(0))
+
+
+def test_a_contiguous_slice_is_a_view_that_outlives_its_source():
+    g = Graph()
+    wide = g.add(g.input("x", (4, 100), "int16"), 1)
+    row = g.slice(g.slice(wide, (1, 0), (3, 100)), (1, 30), (1, 50))
+    g.output("y", g.add(row, g.reduce(g.mul(wide, wide), "max")))
+    assert [node.kernel for node in g.build().explain() if node.op == "slice"] == ["view"] * 2
+    kernels_that_agree(g, np.random.default_rng(0))

@@ -85,8 +85,18 @@ static void tsr_table_u8_avx2(uint8_t *y, const uint8_t *x, int64_t count, const
     }
 }
 
+typedef __m128i Block;
+
+INLINE Block shuffled(const void *source, const void *order) {
+    return _mm_shuffle_epi8(_mm_loadu_si128(source), _mm_loadu_si128(order));
+}
+
+#include "kernels/stream/pick.h"
+
 void tsr_stream_avx2(StreamKernels *kernels) {
     fill_set(kernels);
+    kernels->pick = pick_lines;
+    kernels->pick_name = "gather_u8_avx2";
     kernels->wide = tsr_chain_i64_avx2();
     kernels->look_up = tsr_table_u8_avx2;
 }

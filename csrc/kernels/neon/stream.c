@@ -56,7 +56,17 @@ static void tsr_table_u8_neon(uint8_t *y, const uint8_t *x, int64_t count, const
     }
 }
 
+typedef uint8x16_t Block;
+
+INLINE Block shuffled(const void *source, const void *order) {
+    return vqtbl1q_u8(vld1q_u8(source), vld1q_u8(order));
+}
+
+#include "kernels/stream/pick.h"
+
 void tsr_stream_neon(StreamKernels *kernels) {
     fill_set(kernels);
+    kernels->pick = pick_lines;
+    kernels->pick_name = "gather_u8_neon";
     kernels->look_up = tsr_table_u8_neon;
 }

@@ -5,7 +5,8 @@ from tessera._engine.ops.graph cimport Node
 
 # INPUT-1 and EDGE-1.
 cdef extern int take_input(
-    const tsr_port_info *port, const Node *node, const void *given, void *tensor, tsr_error *error
+    const tsr_port_info *port, const Node *node, const void *given, void *tensor, int isa,
+    tsr_error *error,
 ) noexcept nogil
 
 # EDGE-2 and EDGE-3.

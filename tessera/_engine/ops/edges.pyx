@@ -3,12 +3,14 @@ from libc.string cimport memcpy
 
 from tessera._engine.base.abi cimport (
     TSR_BOOL, TSR_EDGE_DEQUANTIZE, TSR_EDGE_NORMALIZE, TSR_EDGE_QUANTIZE_HALF_AWAY, TSR_FIELD_RANGE,
-    TSR_OK, tsr_error, tsr_port_info,
+    TSR_OK, tsr_dtype_size, tsr_error, tsr_port_info,
 )
-from tessera._engine.base.checked cimport add_overflows, clamp, only, within
+from tessera._engine.base.checked cimport Range, add_overflows, clamp, hull, only, span, within
 from tessera._engine.base.elements cimport dtype_range, load, scan_range, store
+from tessera._engine.base.host cimport ISA_REFERENCE
 from tessera._engine.base.status cimport fail, with_commas
 from tessera._engine.ops.graph cimport Node
+from tessera._engine.ops.stream.kernels cimport Quantizer, stream_kernels
 
 
 cdef inline int64_t quantize(const tsr_port_info *port, float real) noexcept nogil:
@@ -40,10 +42,27 @@ cdef int take_floats(
     return TSR_OK
 
 
+cdef bint quantize_quickly(
+    const tsr_port_info *port, const Node *node, const void *given, void *tensor, int isa
+) noexcept nogil:
+    """False if the vector kernel declines, or meets a NaN, which take_floats then places."""
+    cdef Range exact = span(-(1 << 21), 1 << 21)  # the difference of two is a whole float32
+    if isa == ISA_REFERENCE or not within(hull(node.range, only(port.zero_point)), exact):
+        return False
+    cdef Quantizer edge = Quantizer(
+        port.scale, port.low - port.zero_point, port.high - port.zero_point, port.zero_point,
+        port.edge != TSR_EDGE_QUANTIZE_HALF_AWAY, tsr_dtype_size(node.dtype),
+    )
+    return stream_kernels(isa).quantize(&edge, <const char *>given, <char *>tensor, node.count)
+
+
 cdef int take_input(
-    const tsr_port_info *port, const Node *node, const void *given, void *tensor, tsr_error *error
+    const tsr_port_info *port, const Node *node, const void *given, void *tensor, int isa,
+    tsr_error *error,
 ) noexcept nogil:
     if node.count == 0:
+        return TSR_OK
+    if port.edge and quantize_quickly(port, node, given, tensor, isa):
         return TSR_OK
     if port.edge:
         return take_floats(port, node, <const char *>given, tensor, error)

@@ -32,6 +32,7 @@ cdef struct Session:
     Arena arena  # holds the session itself too
     const Model *model
     tsr_session_options options
+    int isa
     Plan plan
     Frame frame
     State *states
@@ -57,7 +58,7 @@ cdef int lay_out(Session *session, tsr_error *error) noexcept nogil:
         home = &plan.slots[plan.slots[index].home]
         frame.data[index] = <void *>graph.nodes[home.home].data
         if home.offset >= 0:
-            frame.data[index] = tensors + home.offset
+            frame.data[index] = tensors + home.offset + plan.slots[index].inside
         if graph.nodes[index].op == OP_STATE:
             state.node, state.current = &graph.nodes[index], frame.data[index]
             state.staged = arena_take(arena, node_bytes(state.node), 1)
@@ -69,12 +70,13 @@ cdef int lay_out(Session *session, tsr_error *error) noexcept nogil:
 
 cdef int build_session(Session *session, tsr_error *error) noexcept nogil:
     cdef int status = TSR_OK
-    if session.options.observer:
-        status = make_plan(&session.plan, &session.model.graph, ISA_REFERENCE, &session.arena, error)
+    session.isa = ISA_REFERENCE if session.options.observer else session.model.isa
+    if session.isa != session.model.isa:
+        status = make_plan(&session.plan, &session.model.graph, session.isa, &session.arena, error)
     else:
         session.plan = session.model.plan
     session.frame.threads = session.options.threads or usable_cpus()
-    if session.options.observer or session.model.isa == ISA_REFERENCE:
+    if session.isa == ISA_REFERENCE:
         session.frame.threads = 1
     return status or lay_out(session, error)
 
@@ -206,7 +208,7 @@ cdef int run_session(
     for i in range(graph.input_count):
         port = &graph.inputs[i]
         status = status or take_input(
-            port, &graph.nodes[port.node], inputs[i].data, data[port.node], error
+            port, &graph.nodes[port.node], inputs[i].data, data[port.node], session.isa, error
         )
     for i in range(0 if status else graph.input_count):
         observe(session, graph.inputs[i].node)

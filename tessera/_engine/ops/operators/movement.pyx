@@ -2,10 +2,12 @@ from libc.stdint cimport INT32_MAX, int64_t
 from libc.string cimport memcpy, memset
 
 from tessera._engine.base.abi cimport (
-    TSR_GRAPH_MALFORMED, TSR_MAX_CHANNELS, TSR_MAX_RANK, TSR_OK, TSR_SHAPE_MISMATCH, tsr_error,
+    TSR_GRAPH_MALFORMED, TSR_MAX_CHANNELS, TSR_MAX_RANK, TSR_OK, TSR_SHAPE_MISMATCH,
+    tsr_dtype_size, tsr_error,
 )
 from tessera._engine.base.checked cimport Range, gcd, hull, only, span, within
 from tessera._engine.base.elements cimport convert_elements, load, store
+from tessera._engine.base.host cimport ISA_PORTABLE
 from tessera._engine.base.status cimport fail, shape_text
 from tessera._engine.ops.graph cimport (
     OP_CONCAT, OP_PAD, OP_SLICE, OP_TRANSPOSE, Graph, Node, broadcast_strides, last_extent,
@@ -14,6 +16,7 @@ from tessera._engine.ops.graph cimport (
 from tessera._engine.ops.operators.operator cimport (
     Proof, admit, expect_between, expect_rank, expect_shape, operand_range,
 )
+from tessera._engine.strided.copy cimport strided_copy
 
 # ---- Validation ----
 
@@ -181,7 +184,7 @@ cdef Move move_of(const Graph *g, const Node *node, int index, int64_t *placed) 
         elif node.op == OP_SLICE:  # MOVE-3
             move.shape[axis] = node.shape[axis]
             move.source += node.attrs[2 * axis] * strides[axis]
-            move.source_strides[axis] *= node.attrs[2 * axis + 1]
+            move.source_strides[axis] *= node.attrs[2 * axis + 1] if node.shape[axis] > 1 else 0
         elif node.op == OP_PAD:  # MOVE-4
             move.target += node.attrs[1 + axis] * move.target_strides[axis]
         elif node.op == OP_CONCAT and axis == node.attrs[0]:  # MOVE-5
@@ -194,6 +197,12 @@ cdef void carry(
     const Move *move, void *y, int y_dtype, const void *x, int x_dtype
 ) noexcept nogil:
     cdef int64_t at[TSR_MAX_RANK]
+    cdef Move block = in_bytes(move[0], tsr_dtype_size(x_dtype))
+    if x_dtype == y_dtype:
+        strided_copy(<char *>y + block.target, block.target_strides, <char *>x + block.source,
+                     block.source_strides, block.rank, block.shape, tsr_dtype_size(x_dtype),
+                     ISA_PORTABLE)
+        return
     memset(at, 0, sizeof(at))
     while True:
         store(y, y_dtype, move.target + offset_of(at, move.target_strides, move.rank),

@@ -75,6 +75,9 @@ cdef void find_last_uses(const Planner *planner, int *last_use) noexcept nogil:
         for source in node.operands[:node.operand_count]:
             home = slots[source].home
             last_use[home] = max(last_use[home], slots[index].owner)
+        if slots[index].also_reads >= 0:
+            home = slots[slots[index].also_reads].home
+            last_use[home] = max(last_use[home], slots[index].owner)
 
 
 cdef int place_tensors(Planner *planner, Plan *plan) noexcept nogil:

@@ -4,16 +4,16 @@ from tessera._engine.base.abi cimport TSR_OK, tsr_error
 from tessera._engine.base.arena cimport Arena, arena_open, arena_release, arena_take, out_of_memory
 from tessera._engine.base.host cimport ISA_REFERENCE
 from tessera._engine.ops.dense.rules cimport plan_dense
-from tessera._engine.ops.graph cimport (
-    OP_CONSTANT, OP_RESHAPE, OP_STATE, Graph, Node, StateAttrs, is_source,
-)
+from tessera._engine.ops.graph cimport OP_STATE, Graph, Node, StateAttrs, is_source
 from tessera._engine.ops.operators.operator cimport operator_of
 from tessera._engine.ops.plan.memory cimport place_tensors
 from tessera._engine.ops.plan.steps cimport (
-    Frame, Plan, Planner, Rule, Slot, add_step, add_view, new_step, node_at,
+    Frame, Plan, Planner, Rule, Slot, add_step, new_step, node_at,
 )
 from tessera._engine.ops.stream.chain cimport plan_chain
 from tessera._engine.ops.stream.folds cimport plan_fold
+from tessera._engine.ops.stream.gather cimport plan_gather
+from tessera._engine.ops.stream.moves cimport plan_move
 from tessera._engine.ops.stream.resize cimport plan_resize
 
 
@@ -23,14 +23,6 @@ cdef void interpret(const void *context, const Frame *frame) noexcept nogil:
         operator_of(node.op).evaluate(
             frame.graph, node, frame.data, frame.data[node - frame.graph.nodes]
         )
-
-
-cdef int plan_reshape(Planner *planner, int index) noexcept nogil:
-    cdef const Node *node = node_at(planner, index)
-    cdef const Node *source = node_at(planner, node.operands[0])
-    if node.op == OP_RESHAPE and source.dtype == node.dtype and source.op != OP_CONSTANT:
-        add_view(planner, index)
-    return TSR_OK
 
 
 cdef int apply(Planner *planner, Rule rule, bint backward) noexcept nogil:
@@ -49,7 +41,8 @@ cdef int apply_rules(Planner *planner) noexcept nogil:
         or apply(planner, plan_chain, True)
         or apply(planner, plan_resize, False)
         or apply(planner, plan_fold, False)
-        or apply(planner, plan_reshape, False)
+        or apply(planner, plan_gather, False)
+        or apply(planner, plan_move, False)
     )
 
 
@@ -72,7 +65,8 @@ cdef void find_needed(Planner *planner) noexcept nogil:
     cdef int index, source
     for index in range(graph.node_count):
         slot = &planner.slots[index]
-        slot.owner, slot.home, slot.reader, slot.offset = -1, index, -1, -1
+        slot.owner = slot.reader = slot.also_reads = -1
+        slot.home, slot.offset = index, -1
         slot.needed = planner.isa == ISA_REFERENCE
     for index in range(graph.output_count):
         need(planner, graph.outputs[index].node, -1)
@@ -91,7 +85,9 @@ cdef void list_steps(Planner *planner, Plan *plan) noexcept nogil:
     cdef int index
     for index in range(planner.graph.node_count):
         slot = &planner.slots[index]
-        slot.home = planner.slots[slot.home].home
+        if slot.home != index:
+            slot.inside += planner.slots[slot.home].inside
+            slot.home = planner.slots[slot.home].home
         if is_open(planner, index):
             add_step(planner, new_step(interpret, node_at(planner, index), "reference"), &index, 1)
         else:

@@ -10,8 +10,8 @@ from tessera._engine.ops.graph cimport Graph, Node
 
 
 cdef enum:
-    # A computed tensor, an input or a state starts on a cache line, and the SLACK bytes before
-    # and after it may be read but not written. Constants promise neither: a rule packs them.
+    # The SLACK bytes before and after a computed tensor, an input or a state may be read but not
+    # written, and it starts on a cache line unless it is a view. Constants have no slack.
     SLACK = 64
 
 cdef struct Frame:  # what a session lends to a step
@@ -34,6 +34,8 @@ cdef struct Slot:  # a node's part in a plan
     Step step  # run is NULL unless a step ends at this node
     int owner  # the node whose step computes this one, or -1
     int home  # the node whose memory holds this tensor: itself, unless it is a view
+    int64_t inside  # a view's offset in its home, in bytes
+    int also_reads  # a tensor that its step reads although it is no operand, or -1
     bint needed  # an output or a state depends on it
     int reader  # its last needed reader, or -1
     int readers  # how often needed nodes, outputs and states read it
@@ -64,8 +66,12 @@ ctypedef int (*Rule)(Planner *planner, int node) noexcept nogil
 # alone, so nothing outside `nodes` may read the others. All their other operands are alive then.
 cdef extern void add_step(Planner *planner, Step step, const int *nodes, int count) noexcept nogil
 
-# Lets `node` share the memory of its first operand, which holds the same bytes.
-cdef extern void add_view(Planner *planner, int node) noexcept nogil
+# Lets `node` share the memory of its first operand, which holds its bytes from `inside` on.
+cdef extern void add_view(Planner *planner, int node, int64_t inside) noexcept nogil
+
+# Says that the step of `node` reads the first operand of `skipped` in place of `skipped`, which is
+# dropped if nothing else reads it.
+cdef extern void bypass(Planner *planner, int node, int skipped) noexcept nogil
 
 # Records why `node` gets no fast kernel here. Returns TSR_OK.
 cdef extern int decline(Planner *planner, int node, const char *reason) noexcept nogil

@@ -1,3 +1,5 @@
+from libc.stdint cimport int64_t
+
 from tessera._engine.base.abi cimport TSR_OK
 
 
@@ -8,10 +10,18 @@ cdef void add_step(Planner *planner, Step step, const int *nodes, int count) noe
     planner.slots[result].step = step
 
 
-cdef void add_view(Planner *planner, int node) noexcept nogil:
+cdef void add_view(Planner *planner, int node, int64_t inside) noexcept nogil:
     cdef Slot *slot = &planner.slots[node]
     slot.owner, slot.step = node, new_step(NULL, NULL, "view")
-    slot.home = node_at(planner, node).operands[0]
+    slot.home, slot.inside = node_at(planner, node).operands[0], inside
+
+
+cdef void bypass(Planner *planner, int node, int skipped) noexcept nogil:
+    cdef int source = node_at(planner, skipped).operands[0]
+    planner.slots[node].also_reads = source
+    planner.slots[source].readers += 1
+    planner.slots[skipped].readers -= 1
+    planner.slots[skipped].needed = planner.slots[skipped].readers > 0
 
 
 cdef int decline(Planner *planner, int node, const char *reason) noexcept nogil:

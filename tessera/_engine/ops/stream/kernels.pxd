@@ -11,7 +11,7 @@ cdef extern from "kernels/stream.h" nogil:
         DO_LOAD, DO_STORE, DO_FETCH, DO_SAVE, DO_ADD, DO_SUB, DO_MUL, DO_MIN, DO_MAX, DO_AND, DO_OR
         DO_XOR, DO_SHIFT_LEFT, DO_EQUAL, DO_LESS, DO_SELECT, DO_ABS, DO_BIT_LENGTH, DO_SHIFT_RIGHT
         DO_ROUND, DO_DIVIDE, DO_MULTIPLY_SHIFT, DO_MULTIPLY_STICKY, DO_TABLE
-        ACCUMULATOR_BYTES
+        ACCUMULATOR_BYTES, PICK_BYTES
 
     ctypedef struct Argument:
         int32_t source, moving
@@ -41,11 +41,16 @@ cdef extern from "kernels/stream.h" nogil:
         int32_t zero_point
         int half_even, target_size
 
+    ctypedef struct Pick:
+        int64_t source
+        uint8_t order[16]
+
     ctypedef struct StreamKernels:
         ChainKernel narrow, wide
         const char *table_name
         const char *fold_name
         const char *resize_name
+        const char *pick_name
         void (*look_up)(
             uint8_t *y, const uint8_t *x, int64_t count, const uint8_t *table
         ) noexcept nogil
@@ -54,6 +59,10 @@ cdef extern from "kernels/stream.h" nogil:
         void (*blend)(
             int32_t *y, const int32_t *a, const int32_t *b, int32_t a_weight, int32_t b_weight,
             int32_t offset, int64_t count,
+        ) noexcept nogil
+        void (*pick)(
+            char *y, const char *x, int64_t lines, int64_t length, int64_t pitch, const Pick *picks,
+            int depth,
         ) noexcept nogil
         int (*quantize)(const Quantizer *edge, const char *x, char *y, int64_t count) noexcept nogil
 

@@ -1,0 +1,5 @@
+from tessera._engine.ops.plan.steps cimport Planner
+
+
+# The rule for reshape, transpose, slice, pad and concat: a view if it can be, else the tiler.
+cdef extern int plan_move(Planner *planner, int node) noexcept nogil
