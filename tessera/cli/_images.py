@@ -1,0 +1,89 @@
+"""A picture as a model's input."""
+
+import io
+import warnings
+
+import numpy as np
+
+from tessera._extras import require
+from tessera._native import Refusal
+from tessera.ops import Port
+from tessera.ops._opset import Array
+
+SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".webp", ".tif", ".tiff", ".ppm", ".pgm")
+# real = (pixel / 255 - mean) / deviation, for red, green and blue.
+CONVENTIONS = {
+    "0..1": ((0.0,), (1.0,)),
+    "-1..1": ((0.5,), (0.5,)),
+    "0..255": ((0.0,), (1 / 255,)),
+    "imagenet": ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225)),
+}
+_MODES = {1: "L", 3: "RGB", 4: "RGBA"}
+
+
+def _geometry(port: Port) -> tuple[int, int, int, bool]:
+    """Height, width, channels, and whether the channels come first."""
+    shape = port.shape[1:] if len(port.shape) > 2 and port.shape[0] == 1 else port.shape
+    if len(shape) == 2 and min(shape) > 1:
+        return shape[0], shape[1], 1, False
+    if len(shape) == 3 and all(shape) and shape[2] in _MODES:
+        return shape[0], shape[1], shape[2], False
+    if len(shape) == 3 and all(shape) and shape[0] in _MODES:
+        return shape[1], shape[2], shape[0], True
+    message = f'input "{port.name}" has shape {list(port.shape)}, which is not one picture'
+    raise Refusal("shape_mismatch", message)
+
+
+def _real(pixels: Array, convention: str) -> Array:
+    mean, deviation = (np.array(part) for part in CONVENTIONS[convention])
+    if len(mean) not in (1, pixels.shape[-1]):
+        mean, deviation = mean.mean(), deviation.mean()
+    real: Array = (pixels / 255 - mean) / deviation
+    return real
+
+
+def _guess(port: Port) -> str:
+    """The convention whose black and white lie nearest the ends of the input's real range."""
+    if port.scale is None:
+        return "raw"
+    low, high = (port.scale * (end - port.zero_point) for end in port.range)
+
+    def distance(convention: str) -> float:
+        ends = _real(np.array([[0] * 3, [255] * 3]), convention)
+        return float(abs(ends.min() - low) + abs(ends.max() - high)) / ((high - low) or 1)
+
+    best = min(CONVENTIONS, key=distance)
+    return "raw" if distance(best) > 0.2 and port.dtype.itemsize == 1 else best
+
+
+def _pixels(data: bytes, name: str, height: int, width: int, mode: str) -> tuple[Array, str]:
+    pil, operations = require("PIL.Image", "images"), require("PIL.ImageOps", "images")
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("error", pil.DecompressionBombWarning)
+            image = operations.exif_transpose(pil.open(io.BytesIO(data)))
+        if image.mode.startswith("I"):  # 16 bits of grey, which converting would clip
+            image = pil.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+        resized = image.convert(mode).resize((width, height), pil.Resampling.BILINEAR)
+    except Exception as error:
+        cause = "its format is unknown" if isinstance(error, pil.UnidentifiedImageError) else error
+        raise Refusal("image_malformed", f"{name} is not a readable picture: {cause}") from None
+    how = f"{image.width} x {image.height} as {mode}"
+    if image.size != resized.size:
+        how += f", resized bilinearly to {width} x {height}"
+    return np.asarray(resized).reshape(height, width, -1).astype(np.int64), how
+
+
+def read_image(data: bytes, name: str, port: Port, convention: str) -> tuple[Array, bool, str]:
+    """The picture in the input's shape; whether those are real values; and how it was made."""
+    height, width, channels, planar = _geometry(port)
+    pixels, how = _pixels(data, name, height, width, _MODES[channels])
+    guessed = ", guessed from the input's range; --pixels changes it" * (convention == "auto")
+    convention = _guess(port) if convention == "auto" else convention
+    if convention == "raw":
+        offset = -128 if port.dtype == np.int8 else 0
+        values, how = pixels + offset, f"{how}; pixels{' less 128' if offset else ''} as they are"
+    else:
+        values, how = _real(pixels, convention), f"{how}; pixels as {convention}"
+    values = values.transpose(2, 0, 1) if planar else values
+    return values.reshape(port.shape), convention != "raw", how + guessed

@@ -1,0 +1,45 @@
+"""`tessera config`: what a C build needs to use the installed libtessera."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import tessera
+from tessera.cli import _common
+
+app = _common.new_app()
+
+
+@app.command()
+def config(
+    cflags: Annotated[bool, typer.Option("--cflags", help="Compiler flags.")] = False,
+    libs: Annotated[bool, typer.Option("--libs", help="Linker flags, with the rpath.")] = False,
+    static: Annotated[bool, typer.Option("--static", help="With --libs: libtessera.a.")] = False,
+    pkgconfigdir: Annotated[
+        bool, typer.Option("--pkgconfigdir", help="The folder for PKG_CONFIG_PATH.")
+    ] = False,
+    cmakedir: Annotated[
+        bool, typer.Option("--cmakedir", help="The folder for CMake's tessera_DIR.")
+    ] = False,
+    as_json: _common.Json = False,
+) -> None:
+    """Print the flags and folders for building against libtessera."""
+    folder = Path(tessera.get_library()).parent
+    shared = f"-L{folder} -Wl,-rpath,{folder} -ltessera"
+    settings = {
+        "cflags": f"-I{tessera.get_include()}",
+        "libs": f"{folder / 'libtessera.a'} -lm -pthread" if static else shared,
+        "pkgconfigdir": str(folder / "pkgconfig"),
+        "cmakedir": str(folder / "cmake/tessera"),
+    }
+    flags = cflags, libs, pkgconfigdir, cmakedir
+    asked = {name: settings[name] for name, flag in zip(settings, flags, strict=True) if flag}
+    everything = {"version": tessera.__version__, "kernels": " ".join(tessera.kernel_sets())}
+    if as_json:
+        _common.print_json(asked or everything | settings)
+    elif asked:
+        print(" ".join(asked.values()))
+    else:
+        for name, value in (everything | settings).items():
+            print(f"{name:<13}{value}")

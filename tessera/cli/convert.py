@@ -1,0 +1,51 @@
+"""`tessera convert`: any model to a sealed .tsr file."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import tessera
+from tessera.cli import _common
+
+app = _common.new_app()
+
+
+@app.command()
+def convert(
+    source: Annotated[
+        Path,
+        typer.Argument(metavar="MODEL", help="A .tflite, .onnx or .tosa file, or a decoder set."),
+    ],
+    output: Annotated[
+        Path | None, typer.Option("-o", "--output", help="Default: MODEL's name with .tsr, here.")
+    ] = None,
+    side: Annotated[
+        int | None, typer.Option(help="For a decoder set: the side of the latent.")
+    ] = None,
+    digest: _common.Digest = None,
+    outputs: _common.Outputs = None,
+    shape: _common.Shapes = None,
+    rounding: _common.Rounding = None,
+    as_json: _common.Json = False,
+) -> None:
+    """Certify a model and seal it as a .tsr file, which C programs load."""
+    output = output or Path(f"{source.stem}.tsr")
+    if output.resolve() == source.resolve():
+        raise tessera.Refusal("invalid_argument", f"{output} is the model itself; choose -o")
+    if side is not None:
+        model = tessera.load(tessera.ops.Decoder(source).model(side).to_bytes(), digest=digest)
+    elif source.suffix.lower() == ".json":
+        raise tessera.Refusal("invalid_argument", "a decoder set needs --side, its latent's side")
+    else:
+        model = _common.load_model(
+            source, outputs, shape, rounding, kernels="reference", digest=digest
+        )
+    model.save(output)
+    size, profile = len(model.to_bytes()), model.certificate.profile
+    if as_json:
+        _common.print_json(
+            {"file": str(output), "bytes": size, "profile": profile, "digest": model.digest}
+        )
+    else:
+        _common.say(f"{output}: {size:,} bytes, {profile}, digest {model.digest}")

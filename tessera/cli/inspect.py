@@ -1,0 +1,84 @@
+"""`tessera inspect`: what a model is, what is proved of it, and what runs it."""
+
+from typing import Annotated, Any
+
+import typer
+
+from tessera.cli import _common
+from tessera.cli._steps import Step, steps_of
+from tessera.ops import Model, Node, Port
+
+app = _common.new_app()
+
+
+def _headroom(model: Model, node: Node) -> int:
+    return int(model.certificate.profile.removeprefix("acc")) - node.bits
+
+
+def _fields(record: Port | Node, *names: str) -> dict[str, Any]:
+    shared = {"name": record.name, "dtype": str(record.dtype), "shape": record.shape}
+    return shared | {name: getattr(record, name) for name in ("range", *names)}
+
+
+def _document(model: Model) -> dict[str, Any]:
+    port_fields = "scale", "zero_point", "edge"
+    node_fields = "op", "partial_range", "multiply_adds", "kernel", "declined"
+    return {
+        "digest": model.digest,
+        "lowering": model.lowering,
+        "profile": model.certificate.profile,
+        "workspace": model.certificate.workspace,
+        "kernels": model.kernels,
+        "inputs": [_fields(port, *port_fields) for port in model.inputs],
+        "outputs": [_fields(port, *port_fields) for port in model.outputs],
+        "nodes": [
+            _fields(node, *node_fields) | {"headroom": _headroom(model, node)}
+            for node in model.explain()
+        ],
+    }
+
+
+def _port_line(role: str, port: Port) -> str:
+    line = f"{role:<10}{port.name}: {port.dtype}{list(port.shape)}"
+    line += f", integers in {list(port.range)}" if port.edge else f" in {list(port.range)}"
+    return line + (f", scale {port.scale:.6g}, zero point {port.zero_point}" if port.scale else "")
+
+
+def _row(model: Model, step: Step) -> list[object]:
+    result, widest = step.result, max(step.nodes, key=lambda node: node.bits)
+    kernel = result.kernel + (f" (declined: {result.declined})" if result.declined else "")
+    tensor = f"{result.dtype}{list(result.shape)}"
+    ranges = list(result.range), list(widest.partial_range)
+    return [step.label, step.operators, tensor, *ranges, _headroom(model, widest), kernel]
+
+
+@app.command()
+def inspect(
+    model_file: _common.ModelFile,
+    nodes: Annotated[
+        bool, typer.Option("--nodes", help="A row for each node, not each fused step.")
+    ] = False,
+    kernels: _common.Kernels = "auto",
+    digest: _common.Digest = None,
+    outputs: _common.Outputs = None,
+    shape: _common.Shapes = None,
+    rounding: _common.Rounding = None,
+    as_json: _common.Json = False,
+) -> None:
+    """Show a model's layers, proved ranges, bits of headroom and kernels."""
+    model = _common.load_model(model_file, outputs, shape, rounding, kernels=kernels, digest=digest)
+    if as_json:
+        _common.print_json(_document(model))
+        return
+    proof, work = model.certificate, sum(node.multiply_adds for node in model.nodes)
+    _common.say(f"digest    {model.digest}")
+    _common.say(f"profile   {proof.profile}, {proof.headroom} bits of headroom at the widest node")
+    _common.say(f"size      {work:,} multiply-adds, {proof.workspace:,} bytes of workspace")
+    _common.say(f"kernels   {model.kernels}; lowered by {model.lowering}")
+    for role, ports in (("input", model.inputs), ("output", model.outputs)):
+        for port in ports:
+            _common.say(_port_line(role, port))
+    _common.say()
+    steps = [Step([node]) for node in model.explain()] if nodes else steps_of(model)
+    columns = "layer", "operators", "tensor", ">range", ">widest value", ">headroom", "kernel"
+    _common.print_table(columns, [_row(model, step) for step in steps])

@@ -1,0 +1,209 @@
+"""`tessera run`: a model on files."""
+
+import hashlib
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Annotated, Any
+
+import numpy as np
+import typer
+from rich.console import Console
+from rich.progress import track
+
+from tessera import _files, _text
+from tessera._native import Refusal
+from tessera.cli import _arrays, _cases, _common, _dumps
+from tessera.ops import Model, Port
+from tessera.ops._opset import Array
+
+app = _common.new_app()
+
+_VALUES_SHOWN = 16
+
+
+@dataclass
+class _Job:
+    model: Model
+    reader: _cases.Reader
+    top: int
+    labels: list[str]
+    dump: Path | None
+    dump_format: str
+    as_json: bool
+    results: list[dict[str, Any]] = field(default_factory=list)
+
+    def run(self, arguments: list[str], folder: str = "") -> list[tuple[str, Array]]:
+        """Runs one set of files from a fresh state, reports it, and gives its outputs by name."""
+        self.reader.notes.clear()
+        cases = self.reader.read(arguments)
+        if self.dump and self.model.stateful and len(cases.runs) > 1:
+            message = "--dump starts from a fresh state, so give a stateful model one case"
+            raise Refusal("invalid_argument", message)
+        self.model.reset()
+        runs = [self.model.run(*inputs) for inputs in cases.runs]
+        for case, inputs in enumerate(cases.runs if self.dump else []):
+            target = Path(self.dump or "", folder, f"case{case}" if cases.stacked else "")
+            _dumps.write(target, self.model, self.model.trace(*inputs), self.dump_format)
+        outputs = [np.stack(one) if cases.stacked else one[0] for one in zip(*runs, strict=True)]
+        described = zip(self.model.outputs, outputs, strict=True)
+        summaries = [self._summary(port, array, len(runs)) for port, array in described]
+        self._report({"inputs": arguments, "notes": [*self.reader.notes], "outputs": summaries})
+        return [(port.name, array) for port, array in zip(self.model.outputs, outputs, strict=True)]
+
+    def run_each(self, paths: list[Path]) -> Iterator[tuple[str, list[tuple[str, Array]]]]:
+        """A file that is refused is reported, and the rest go on."""
+        console, stems = Console(stderr=True), _dumps.stems(map(str, paths))
+        clash = len({path.name for path in paths}) < len(paths)
+        for path in track(paths, "running", console=console, disable=not sys.stderr.isatty()):
+            label = stems[str(path)] if clash else path.name
+            try:
+                outputs = self.run([str(path)], label)
+            except Refusal as refusal:
+                if refusal.code in ("file_unwritable", "missing_dependency"):
+                    raise
+                named = str(path) in refusal.message
+                message = refusal.message if named else f"{path}: {refusal.message}"
+                _common.complain(Refusal(refusal.code, message))
+                reason = {"code": refusal.code, "message": refusal.message}
+                self.results.append({"inputs": [str(path)], "refusal": reason})
+            else:
+                yield label, outputs
+
+    def _summary(self, port: Port, array: Array, cases: int) -> dict[str, Any]:
+        stored = array.astype(array.dtype.newbyteorder("<")).tobytes()
+        summary = {"name": port.name, "dtype": str(array.dtype), "shape": list(array.shape)}
+        summary["sha256"] = hashlib.sha256(stored).hexdigest()
+        described: dict[str, Any] = summary
+        if array.size <= _VALUES_SHOWN and np.isfinite(array).all():
+            described["values"] = array.ravel().tolist()
+        if self.top and array.size:
+            described["top"] = [self._classes(port, row) for row in array.reshape(cases, -1)]
+        return described
+
+    def _classes(self, port: Port, scores: Array) -> list[dict[str, Any]]:
+        real = scores.astype(np.float64)
+        if port.scale and not port.edge:
+            real = (real - port.zero_point) * port.scale
+        best = np.argsort(-real, kind="stable")[: self.top].tolist()
+        labels = dict(enumerate(self.labels))
+        return [
+            {"class": index, "label": labels.get(index), "score": real[index]} for index in best
+        ]
+
+    def _report(self, result: dict[str, Any]) -> None:
+        self.results.append(result)
+        if self.as_json:
+            return
+        for line in result["notes"] or [" ".join(result["inputs"])]:
+            _common.say(line)
+        for output in result["outputs"]:
+            values = f" = {output['values']}" if "values" in output else ""
+            kind = f"{output['dtype']}{output['shape']}"
+            _common.say(f"  {output['name']}: {kind} sha256 {output['sha256'][:16]}{values}")
+            for case, classes in enumerate(output.get("top", [])):
+                if len(output["top"]) > 1:
+                    _common.say(f"    case {case}")
+                for best in classes:
+                    line = f"    class {best['class']:<5} {best['score']:<10.4g}"
+                    _common.say(f"{line} {best['label'] or ''}".rstrip())
+
+
+def _batch(model: Model, inputs: list[str]) -> list[Path] | None:
+    """The files to run one by one: a folder's, or several for a model with one input."""
+    if not any(Path(name).is_dir() for name in inputs):
+        return [*map(Path, inputs)] if len(model.inputs) == 1 < len(inputs) else None
+    paths = []
+    for path in map(Path, inputs):
+        found = [it for it in sorted(path.glob("[!.]*")) if not it.is_dir()]
+        if path.is_dir() and not found:
+            raise Refusal("input_count", f"the folder {path} holds no files")
+        paths += found if path.is_dir() else [path]
+    return paths
+
+
+def _write_batch(job: _Job, paths: list[Path], output: Path | None) -> None:
+    results = job.run_each([path for path in paths if not output or not _same(path, output)])
+    if output and output.suffix.lower() == ".npz":
+        flat = ((f"{file}/{name}", array) for file, arrays in results for name, array in arrays)
+        _arrays.write_npz(output, flat)
+        return
+    for file, arrays in results:
+        if output:
+            _dumps.make_folder(output)
+            _arrays.write_npz(output / f"{file}.npz", arrays)
+
+
+def _same(path: Path, other: Path) -> bool:
+    return path.resolve() == other.resolve()
+
+
+def _check_output(output: Path, model: Model, batch: bool, sources: list[Path]) -> None:
+    suffix = output.suffix.lower()
+    if any(_same(output, source) for source in sources):
+        raise Refusal("invalid_argument", f"-o {output} is also read by this command")
+    if batch and suffix in _arrays.OUTPUT_SUFFIXES[1:]:
+        raise Refusal("invalid_argument", "the outputs of several files go to an .npz or a folder")
+    if not batch and suffix not in _arrays.OUTPUT_SUFFIXES:
+        raise Refusal("invalid_argument", f"-o must end in {', '.join(_arrays.OUTPUT_SUFFIXES)}")
+    if not batch and suffix != ".npz" and len(model.outputs) > 1:
+        raise Refusal("invalid_argument", f"the model's {len(model.outputs)} outputs need an .npz")
+
+
+@app.command()
+def run(
+    model_file: _common.ModelFile,
+    inputs: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="INPUT...",
+            help="A file for each input, as FILE or NAME=FILE; one .npz of them all; or a folder. "
+            "Files are .npy, .npz, CSV, JSON, pictures, or raw bytes.",
+        ),
+    ] = None,
+    output: Annotated[
+        Path | None,
+        typer.Option("-o", "--output", help="An .npz; for one output also .npy, .csv or .bin."),
+    ] = None,
+    top: Annotated[int, typer.Option(min=0, help="Print this many best classes.")] = 0,
+    labels: Annotated[Path | None, typer.Option(help="Class names, one on each line.")] = None,
+    dump: Annotated[Path | None, typer.Option(help="Write every tensor into this folder.")] = None,
+    dump_format: Annotated[str, typer.Option(help=f"{', '.join(_dumps.FORMATS)}.")] = "npy",
+    quantize: _cases.Quantize = False,
+    pixels: _cases.Pixels = "auto",
+    threads: _common.Threads = None,
+    kernels: _common.Kernels = "auto",
+    digest: _common.Digest = None,
+    outputs: _common.Outputs = None,
+    shape: _common.Shapes = None,
+    rounding: _common.Rounding = None,
+    as_json: _common.Json = False,
+) -> None:
+    """Run a model on input files."""
+    if dump_format not in _dumps.FORMATS:
+        raise Refusal("invalid_argument", f"--dump-format is one of {', '.join(_dumps.FORMATS)}")
+    model = _common.load_model(
+        model_file, outputs, shape, rounding, threads=threads, kernels=kernels, digest=digest
+    )
+    names = _text.decode(_files.read_bytes(labels), str(labels)).split("\n") if labels else []
+    reader = _cases.Reader(model.inputs, quantize, pixels)
+    job = _Job(model, reader, top, [name.strip() for name in names], dump, dump_format, as_json)
+    batch = _batch(model, inputs or [])
+    if output:
+        _check_output(output, model, batch is not None, [model_file, *map(Path, inputs or [])])
+    if batch is not None:
+        _write_batch(job, batch, output)
+    else:
+        arrays = job.run(inputs or [])
+        if output and output.suffix.lower() == ".npz":
+            _arrays.write_npz(output, arrays)
+        elif output:
+            _arrays.write_array(output, arrays[0][1])
+    refused = sum("refusal" in result for result in job.results)
+    if as_json:
+        _common.print_json({"digest": model.digest, "kernels": model.kernels, "runs": job.results})
+    elif batch is not None:
+        _common.say(f"{len(job.results) - refused} files run, {refused} refused")
+    if refused:
+        raise typer.Exit(_common.EXIT_REFUSED)
