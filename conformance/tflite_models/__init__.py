@@ -3,7 +3,7 @@
 Importing a module of families enters them in FAMILIES.
 """
 
-from conformance.tflite_models import elementwise, layers, movement, networks  # noqa: F401
+from conformance.tflite_models import elementwise, layers, movement, networks, recurrent  # noqa: F401
 from conformance.tflite_models.draw import FAMILIES, Case, Family
 
 __all__ = ["FAMILIES", "Case", "Family"]

@@ -3,7 +3,7 @@
 import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -81,6 +81,7 @@ class Draw:
 
 
 Build = Callable[[Draw], Operator | list[Subgraph]]
+BuildT = TypeVar("BuildT", bound=Build)
 
 
 @dataclass(frozen=True)
@@ -115,10 +116,10 @@ class Family:
 FAMILIES: list[Family] = []
 
 
-def family(kinds: str, micro: str = "", litert: str = "") -> Callable[[Build], Build]:
+def family(kinds: str, micro: str = "", litert: str = "") -> Callable[[BuildT], BuildT]:
     """Enters a builder for each of `kinds`, on the types that each oracle judges."""
 
-    def enter(build: Build) -> Build:
+    def enter(build: BuildT) -> BuildT:
         for oracle, dtypes in (("micro", micro), ("litert", litert)):
             for kind in kinds.split():
                 FAMILIES.extend(Family(kind, dtype, oracle, build) for dtype in dtypes.split())

@@ -60,7 +60,7 @@ def test_a_resource_variable_carries_from_run_to_run(in_floats, outputs):
 
 
 def test_a_session_has_its_own_lstm_state_and_reset_clears_it():
-    case = next(one for one in FAMILIES if str(one).endswith("LSTM-int8")).case(1)
+    case = next(one for one in FAMILIES if str(one).endswith("SEQUENCE_LSTM-int8")).case(1)
     model, x = tessera.load(case.model), case.steps[0]
     first, second = model.run(*x)[0], model.run(*x)[0]
     assert not np.array_equal(first, second)

@@ -23,7 +23,8 @@ def test_an_operator_gives_its_oracles_bytes(family):
     for seed in range(SEEDS):
         case = family.case(seed)
         model = tessera.load(case.model, threads=1)
-        assert "8" not in family.dtype or model.certificate.profile == "acc32"
+        if "8" in family.dtype and not family.kind.startswith("LSTM"):  # layer norm sums in 64 bits
+            assert model.certificate.profile == "acc32"
         expected = oracles.ORACLES[family.oracle](case.model, case.steps)
         for inputs, wanted in zip(case.steps, expected, strict=True):
             for output, want in zip(model.run(*inputs), wanted, strict=True):

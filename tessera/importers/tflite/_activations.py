@@ -178,7 +178,8 @@ def _sigmoid_8(op: Step) -> Tensor:
 
     def function(op: Step, _: Tensor) -> Tensor:
         x = op.multiply(np.clip(centered, -radius, radius), multiplier, exponent)
-        y = (_fixed.tanh if is_tanh else _fixed.logistic)(op.g, x)
+        word = _fixed.Word(op.g)
+        y = word.tanh(x, 4) if is_tanh else word.logistic(x, 4)
         zero = 0 if is_tanh else -128
         return _fixed.halve(op.g, y, 23 + is_tanh, y_zero=zero, clamp=(-128, 127))
 

@@ -5,6 +5,7 @@ bounds never act. They hand the certificate a fact that interval arithmetic cann
 """
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ from tessera.ops._opset import Array
 ONE = 2**31 - 1  # of Q0, which cannot hold 1 itself
 INT16 = (-(2**15), 2**15 - 1)
 INT32 = (-(2**31), ONE)
+_THIRD, _EXP_OF_CENTER = 715827883, 1895147668  # 1/3 and exp(-1/8) in Q0
 # exp(-2^k) in Q0, for k from -2 to 4.
 _EXP_OF_BIT = (1672461947, 1302514674, 790015084, 290630308, 39332535, 720401, 242)
 
@@ -68,53 +70,78 @@ def double(g: Graph, x: Operand, count: int) -> Tensor:
     return g.rescale(x, 1 << count, 0, clamp=INT32)
 
 
-def exp_of_negative(g: Graph, x: Tensor, integer_bits: int) -> Tensor:
-    """exp(x) in Q0, for x <= 0: a Taylor series about -1/8, times a factor for each high bit."""
-    quarter_bit = 29 - integer_bits
-    low = g.sub(g.bit_and(x, (1 << quarter_bit) - 1), 1 << quarter_bit)
-    t = g.add(g.mul(low, 1 << integer_bits), 1 << 28)
-    t2 = times(g, t, t)
-    high_terms = g.add(halve(g, times(g, t2, t2), 2), times(g, t2, t))
-    series = g.add(t, halve(g, g.add(times(g, high_terms, 715827883), t2), 1))
-    result = times(g, series, 1895147668, y_zero=1895147668)
-    quarters = g.sub(low, x)
-    for bit, factor in enumerate(_EXP_OF_BIT[: integer_bits + 2], quarter_bit):
-        result = g.select(g.bit_and(quarters, 1 << bit), times(g, result, factor), result)
-    return g.select(x, result, ONE)
+@dataclass(frozen=True)
+class Word:
+    """gemmlowp's functions in a signed word with `bits` bits beside the sign: 31, or 15."""
 
+    g: Graph
+    bits: int = 31
 
-def inverse(g: Graph, d: Tensor) -> Tensor:
-    """1 / d in Q2, for d in [1/2, 1) in Q0: three Newton steps from 48/17 - 32/17 d."""
-    x = times(g, d, -1010580540, y_zero=1515870810)
-    for _ in range(3):
-        product = times(g, d, x, clamp=(15 << 25, 17 << 25))  # a bound: the error starts at 1/17
-        x = g.add(x, g.mul(times(g, x, g.sub(1 << 29, product)), 4))
-    return x
+    @property
+    def one(self) -> int:
+        return (1 << self.bits) - 1
+
+    def _cut(self, constant: int) -> int:
+        """A constant of 31 bits, in this word."""
+        return int(nearest(np.float64(constant / (1 << 31 - self.bits))))
+
+    def _times(self, a: Operand, b: Operand, **rest: Any) -> Tensor:
+        return self.g.rescale(a, b, self.bits, **rest)
+
+    def exp_of_negative(self, x: Tensor, integer_bits: int) -> Tensor:
+        """exp(x) in Q0, for x <= 0: a Taylor series about -1/8, and a factor for each high bit."""
+        g, times, quarter_bit = self.g, self._times, self.bits - 2 - integer_bits
+        low = g.sub(g.bit_and(x, (1 << quarter_bit) - 1), 1 << quarter_bit)
+        t = g.add(g.mul(low, 1 << integer_bits), 1 << self.bits - 3)
+        t2 = times(t, t)
+        high_terms = g.add(halve(g, times(t2, t2), 2), times(t2, t))
+        series = g.add(t, halve(g, g.add(times(high_terms, self._cut(_THIRD)), t2), 1))
+        center = self._cut(_EXP_OF_CENTER)
+        result = times(series, center, y_zero=center, clamp=(0, self.one))
+        quarters = g.sub(low, x)
+        for bit, factor in enumerate(_EXP_OF_BIT[: integer_bits + 2], quarter_bit):
+            scaled = times(result, self._cut(factor))
+            result = g.select(g.bit_and(quarters, 1 << bit), scaled, result)
+        if integer_bits > 5:  # no factor is left for 32 and beyond
+            result = g.select(g.less(x, -128 << quarter_bit), 0, result)
+        return g.select(x, result, self.one)
+
+    def inverse(self, d: Tensor) -> Tensor:
+        """1 / d in Q2, for d in [1/2, 1) in Q0: three Newton steps from 48/17 - 32/17 d."""
+        g, times, sixteenth = self.g, self._times, 1 << self.bits - 6
+        x = times(d, self._cut(-1010580540), y_zero=self._cut(1515870810))
+        for _ in range(3):
+            product = times(d, x, clamp=(15 * sixteenth, 17 * sixteenth))  # a bound
+            x = g.add(x, g.mul(times(x, g.sub(16 * sixteenth, product)), 4))
+        return x
+
+    def inverse_of_one_plus(self, x: Tensor) -> Tensor:
+        """1 / (1 + x) in Q0, for x in [0, 1) in Q0."""
+        return self.g.rescale(self._over_mean_with_one(x), 2, 0, clamp=(0, self.one))
+
+    def _over_mean_with_one(self, x: Tensor) -> Tensor:
+        return self.inverse(self.g.rescale(x, 1, 1, x_zero=-self.one))
+
+    def logistic(self, x: Tensor, integer_bits: int) -> Tensor:
+        """The logistic function, in Q0."""
+        g = self.g
+        upper = self.inverse_of_one_plus(self.exp_of_negative(g.sub(0, g.abs(x)), integer_bits))
+        either = g.select(g.less(x, 0), g.sub(self.one, upper), upper)
+        return g.select(x, either, 1 << self.bits - 1)
+
+    def tanh(self, x: Tensor, integer_bits: int) -> Tensor:
+        """tanh in Q0. Read with one more integer bit, the same word is 2x."""
+        g, quarter = self.g, 1 << self.bits - 2
+        ratio = self._over_mean_with_one(self.exp_of_negative(g.sub(0, g.abs(x)), integer_bits + 1))
+        upper = g.rescale(ratio, 4, 0, x_zero=quarter, clamp=(-self.one - 1, self.one))
+        return g.mul(upper, g.clamp(x, -1, 1))
 
 
 def reciprocal(g: Graph, x: Tensor) -> tuple[Tensor, Tensor]:
     """For 0 < x < 2^31 of `n` bits: `2^(n-1) / x` in Q0, and `n`."""
     bits = g.bit_length(x)
     d = g.rescale(x, 1 << 31, bits, rounding="floor", clamp=(1 << 30, ONE))  # a bound
-    return g.rescale(inverse(g, d), 2, 0, clamp=(0, ONE)), bits
-
-
-def _inverse_of_mean_with_one(g: Graph, x: Tensor) -> Tensor:
-    return inverse(g, g.rescale(x, 1, 1, x_zero=-ONE))
-
-
-def logistic(g: Graph, x: Tensor) -> Tensor:
-    """The logistic function, from Q4 to Q0."""
-    falling = exp_of_negative(g, g.sub(0, g.abs(x)), 4)
-    upper = double(g, _inverse_of_mean_with_one(g, falling), 1)
-    return g.select(x, g.select(g.less(x, 0), g.sub(ONE, upper), upper), 1 << 30)
-
-
-def tanh(g: Graph, x: Tensor) -> Tensor:
-    """tanh from Q4 to Q0. Read as Q5, the same bits are 2x."""
-    falling = exp_of_negative(g, g.sub(0, g.abs(x)), 5)
-    upper = double(g, g.sub(_inverse_of_mean_with_one(g, falling), 1 << 29), 2)
-    return g.mul(upper, g.clamp(x, -1, 1))
+    return g.rescale(Word(g).inverse(d), 2, 0, clamp=(0, ONE)), bits
 
 
 def inverse_root(g: Graph, x: Tensor) -> tuple[Tensor, Tensor]:
@@ -155,7 +182,7 @@ def log_of_sum(g: Graph, x: Tensor) -> Tensor:
     numerator = g.add(times(g, q, r), times(g, times(g, q, q2), 117049297))
     inner = g.add(q, times(g, q2, 127690142, y_zero=1057819769))
     excess = g.clamp(g.add(times(g, p, inner), times(g, q, 638450708)), 0, ONE)  # a bound
-    share = g.rescale(_inverse_of_mean_with_one(g, excess), 2, 0, clamp=(0, ONE))
+    share = Word(g).inverse_of_one_plus(excess)
     fraction = times(g, halve(g, numerator, 6), share)
     return double(g, g.add(times(g, power, 1488522236), fraction), 1)  # ln 2
 

@@ -31,7 +31,7 @@ def _exponentials(op: Step, beta: float) -> tuple[Array, Array]:
     scratch = Step(g, op.operator, op.values, op.rounding)
     powers = scratch.multiply(-np.arange(count), multiplier, exponent)
     g.output("powers", g.pad(powers, [(0, 256 - count)], -(31 << 26)))
-    g.output("values", g.pad(_fixed.exp_of_negative(g, powers, 5), [(0, 256 - count)]))
+    g.output("values", g.pad(_fixed.Word(g).exp_of_negative(powers, 5), [(0, 256 - count)]))
     exponents, values = _fixed.compute(g)
     return exponents.astype(np.int32), values.astype(np.int32)
 
