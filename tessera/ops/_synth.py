@@ -64,7 +64,8 @@ class Layer:
             uncropped = (side - 1) * self.stride + self.kernel + self.output_padding
             result = uncropped - 2 * self.padding
         if result < 1:
-            raise malformed(f"{place} turns a side of {side} into an output with a side of 0")
+            cause = f"a {self.type} with kernel {self.kernel} and padding {self.padding}"
+            raise malformed(f"{place}, {cause}, turns a side of {side} into a side of 0")
         if self.out_ch * uncropped**2 > MAX_UNCROPPED:
             size = f"{self.out_ch} x {uncropped:,} x {uncropped:,}"
             message = f"{place} has an uncropped output of {size}, past {MAX_UNCROPPED:,} elements"

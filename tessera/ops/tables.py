@@ -59,7 +59,7 @@ def _fraction(mp: Any, rest: Any, known: Fraction) -> Fraction:
     sign, tiny = 1 if rest > 0 else -1, known.denominator.bit_length() + 2
     if mp.mag(rest) > known.numerator.bit_length() + _FAR.numerator.bit_length() + 2:
         return sign * (_FAR + abs(known))
-    if mp.mag(rest) < -tiny - mp.prec:
+    if mp.mag(rest) < -tiny - 2 * _PRECISIONS[-1]:
         return Fraction(sign, 2**tiny)
     mantissa, exponent = abs(rest).man_exp
     return sign * int(mantissa) * Fraction(2) ** int(exponent)
@@ -68,7 +68,7 @@ def _fraction(mp: Any, rest: Any, known: Fraction) -> Fraction:
 def _rounded(
     mp: Any, split: _reals.Split, x: Fraction, y_scale: Fraction, rounder: Callable[[Fraction], int]
 ) -> int | None:
-    """TABLES-2: raises the precision until the rounding is beyond doubt. None where undefined."""
+    """Raises the precision until the rounding is beyond doubt. None where undefined."""
     earlier, coarse = None, 0
     for precision in _PRECISIONS:
         with mp.workprec(precision):
@@ -77,14 +77,16 @@ def _rounded(
                 return None
             known /= y_scale
             value = _fraction(mp, rest / _reals.real(mp, y_scale), known)
-        if earlier is not None:
+        if earlier is not None and value:  # a 0 may be all that cancellation has left
             # The coarser result is out by about this much, and this one by far less.
             doubt = abs(value - earlier) + abs(value) / 2**coarse
             low, high = (rounder(min(max(known + value + d, -_FAR), _FAR)) for d in (-doubt, doubt))
             if low == high or min(abs(low), abs(high)) > _FAR // 2:
                 return low
         earlier, coarse = value, precision
-    return rounder(Fraction(round(2 * (known + value)), 2))
+    boundary = Fraction(round(2 * (known + value)), 2)
+    on_it = value and abs(known + value - boundary) * 2 ** _PRECISIONS[-2] < 1
+    return rounder(boundary if on_it else known + value)
 
 
 def _split_of(function: Any, order: int | None) -> tuple[Any, _reals.Split]:
