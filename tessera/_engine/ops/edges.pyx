@@ -1,4 +1,4 @@
-from libc.stdint cimport int64_t
+from libc.stdint cimport INT64_MAX, int64_t
 from libc.string cimport memcpy
 
 from tessera._engine.base.abi cimport (
@@ -15,6 +15,8 @@ from tessera._engine.ops.stream.kernels cimport Quantizer, stream_kernels
 
 cdef inline int64_t quantize(const tsr_port_info *port, float real) noexcept nogil:
     cdef float ratio = real / port.scale
+    if ratio == 9223372036854775808.0 and port.zero_point < 0:  # the zero point brings it back
+        return clamp(INT64_MAX + (port.zero_point + 1), port.low, port.high)
     if not -9223372036854775808.0 <= ratio < 9223372036854775808.0:
         return port.high if ratio > 0 else port.low
     cdef int64_t whole = <int64_t>ratio

@@ -114,6 +114,8 @@ cdef Sum add_products(
     int64_t first_weight, int64_t weight_step,
 ) noexcept nogil:
     """Adds `count` channels of x, each times its weight."""
+    if count == 0:
+        return sum
     cdef Factors f = factors[0]
     cdef const Range *channels = f.x.ranges + first_channel if f.x.channels > 1 else &f.x.range
     cdef int64_t channel_step = f.x.channels > 1, i, weight
