@@ -1,0 +1,1 @@
+"""Calls of the strided tiler as cases. conformance.oracles.strided describes their fields."""
