@@ -9,12 +9,22 @@ from typing import Annotated
 
 import typer
 
-from conformance import _differential, _fixtures, _goldens, _subjects, _workers
+from conformance import (
+    _differential,
+    _falsify,
+    _fixtures,
+    _goldens,
+    _recording,
+    _subjects,
+    _targets,
+    _workers,
+)
 from conformance._outcome import Reports, Suite, printable
 from conformance._store import BadInput
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, no_args_is_help=True)
 DEFAULT_SECONDS = 60.0
+FAILURES = Path("build/failures")
 
 
 class Profile(enum.StrEnum):
@@ -26,6 +36,9 @@ Subjects = Annotated[list[str] | None, typer.Argument(help="Default: all of them
 Json = Annotated[Path | None, typer.Option("--json", help="Write a JSON report to this file.")]
 Junit = Annotated[Path | None, typer.Option(help="Write a JUnit report to this file.")]
 Seed = Annotated[int | None, typer.Option(help="Default: today's date in UTC, as YYYYMMDD.")]
+Failures = Annotated[Path, typer.Option(help="Where failures are saved.")]
+Drawn = Annotated[int, typer.Option(min=0, help="Add so many cases of each lane and profile.")]
+Models = Annotated[Path | None, typer.Option(help="Add this folder's NAME.tflite and NAME.npz.")]
 Heavy = Annotated[bool, typer.Option(help="Include the fixtures that take gigabytes.")]
 
 
@@ -80,7 +93,7 @@ def differential(
     scheduler: Annotated[str | None, typer.Option(help="A Dask scheduler's address.")] = None,
     require_coverage: Annotated[bool, typer.Option(help="Fail on what is never reached.")] = False,
     shrink: Annotated[bool, typer.Option(help="Shrink and save the first failures.")] = True,
-    failures: Annotated[Path, typer.Option(help="Where failures go.")] = Path("build/failures"),
+    failures: Failures = FAILURES,
     json: Json = None,
     junit: Junit = None,
 ) -> None:
@@ -101,7 +114,7 @@ def replay(
     profile: Annotated[Profile | None, typer.Option(help="Default: both.")] = None,
     seed: Seed = None,
     case: Annotated[int | None, typer.Option(min=0, help="The index of the case.")] = None,
-    failures: Annotated[Path, typer.Option(help="Where failures go.")] = Path("build/failures"),
+    failures: Failures = FAILURES,
 ) -> None:
     """Run a file of vectors, or one case of the differential."""
     if file and case is None:
@@ -116,6 +129,49 @@ def replay(
     for suite in suites:
         suite.unreached = []
     _conclude(suites)
+
+
+@app.command()
+def falsify(
+    faults: Annotated[list[str] | None, typer.Argument(help="Faults or subjects.")] = None,
+    json: Json = None,
+    junit: Junit = None,
+) -> None:
+    """Plant each listed fault in a scratch copy, and show that the harness catches it."""
+    _conclude([_falsify.falsify(_falsify.listed(faults or ()))], Reports(json, junit))
+
+
+@app.command()
+def tape(file: Path, seed: Seed = None, cases: Drawn = 0, models: Models = None) -> None:
+    """Write the vectors and the refusals as a tape, for a replayer without Python."""
+    _recording.write(file, _seed(seed), cases, models)
+
+
+@app.command()
+def native(
+    target: Annotated[str, typer.Argument(help=", ".join(_targets.TARGETS))] = "host",
+    seed: Seed = 1,
+    cases: Drawn = 60,
+    models: Models = None,
+) -> None:
+    """Build the C replayer for a machine or a sanitizer, and play a tape on it."""
+    folder = _subjects.ROOT / "build/replay" / target
+    command = _targets.replayer(target, folder)
+    _recording.write(folder / "tape", _seed(seed), cases, models)
+    raise typer.Exit(int(not _targets.play(target, command, folder / "tape")))
+
+
+@app.command()
+def fuzz(
+    inputs: Annotated[list[Path] | None, typer.Argument(help="Saved inputs to rerun.")] = None,
+    duration: Annotated[str, typer.Option(help="As 90s, 10m or 1h.")] = "1m",
+    seed: Seed = None,
+    failures: Failures = FAILURES,
+) -> None:
+    """Fuzz the container loader, with each mutation sealed again."""
+    raise typer.Exit(
+        int(not _targets.fuzz(_seconds(duration), _seed(seed), failures, inputs or []))
+    )
 
 
 if __name__ == "__main__":

@@ -21,7 +21,7 @@ def library() -> ctypes.CDLL:
 
 
 def words(*values: Any) -> Any:
-    """A struct or an array whose fields take 8 bytes each. A ctypes object stands for its address."""
+    """A struct or an array of 8-byte fields. A ctypes object stands for its address."""
     block: Any = (_WORD * len(values))(*map(_address, values))
     block.kept = values
     return block

@@ -41,8 +41,8 @@ def _python(source: str) -> Iterator[tuple[int, list[str]]]:
     for node in sorted(nodes, key=lambda node: node.lineno):
         if isinstance(node, ast.Assign):
             assigned[ast.unparse(node.targets[0])] = node.value
-        elif ast.unparse(node.func).endswith("Refusal") and len(node.args) == 2:
-            yield node.lineno, _pieces(assigned.get(ast.unparse(node.args[1]), node.args[1]))
+        elif ast.unparse(node.func).endswith(("Refusal", "_shapes.mismatch")) and node.args:
+            yield node.lineno, _pieces(assigned.get(ast.unparse(node.args[-1]), node.args[-1]))
 
 
 def find(globs: Iterable[str]) -> Iterator[Site]:

@@ -1,9 +1,10 @@
 """Vectors on disk: JSON Lines, with a SHA-256 sidecar that `sha256sum -c` reads."""
 
+import contextlib
 import hashlib
 import json
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -55,17 +56,27 @@ def render(subject: str, vectors: Iterable[Vector]) -> bytes:
     return "".join(dumps(row) + "\n" for row in rows).encode()
 
 
-def replace(path: Path, data: bytes) -> None:
-    """Writes the file whole, or not at all."""
-    staged = path.with_name(f".{path.name}.{os.getpid()}.tmp")
+@contextlib.contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A place to write, which takes the name `path` once the block has ended without an error."""
+    if path.exists() and not path.is_file() and not path.is_dir():
+        yield path  # a pipe or a device, which a rename would replace
+        return
+    staged = path.parent / f".{path.name}.{os.getpid()}.tmp"
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        staged.write_bytes(data)
+        yield staged
         staged.replace(path)
     except OSError as error:
-        if staged.exists():
-            staged.unlink()
         raise BadInput(f"cannot write {path}: {error.strerror}") from None
+    finally:
+        with contextlib.suppress(OSError):
+            staged.unlink()
+
+
+def replace(path: Path, data: bytes) -> None:
+    with replacing(path) as staged:
+        staged.write_bytes(data)
 
 
 def _sidecar(path: Path) -> Path:

@@ -18,7 +18,7 @@ def absent_sets() -> list[str]:
 
 
 def names() -> set[str]:
-    """A kernel's name ends with its set's, and is a string or a symbol without tsr_ in libtessera."""
+    """Each ends with its set's name, and is a string or an unprefixed symbol of libtessera."""
     pattern = rf"(?<=\0)(?!tsr_)[a-z][a-z0-9_]*_(?:{'|'.join(fast_sets())})(?=\0)"
     library = Path(tessera.get_library()).read_bytes()
     return {name.decode() for name in re.findall(pattern.encode(), library)}

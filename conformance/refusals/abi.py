@@ -1,4 +1,4 @@
-"""Calls of the C ABI that Python's own functions never make: NULLs, options, budgets, allocators."""
+"""Calls of the C ABI that Python never makes: NULLs, options, budgets, allocators."""
 
 import ctypes
 import functools
@@ -43,9 +43,12 @@ def _record(code: str | None, fields: dict[str, int], tape: Tape) -> None:
 
 
 def _loads() -> Iterator[Fixture]:
-    limits = [("max_workspace", "w4", WORKSPACE, None), ("budget", "w5", 1000, None)]
-    limits += [("max_workspace", "w4", WORKSPACE - 1, "limit_exceeded")]
-    limits += [("budget", "w5", 1, "budget_exhausted")]
+    limits = [
+        ("max_workspace", "w4", WORKSPACE, None),
+        ("max_workspace", "w4", WORKSPACE - 1, "limit_exceeded"),
+        ("budget", "w5", 1000, None),
+        ("budget", "w5", 1, "budget_exhausted"),
+    ]
     for field, word, value, code in limits:
         attempt = functools.partial(_load, options(8, **{word: value}))
         record = functools.partial(_record, code, {field: value})

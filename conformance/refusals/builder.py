@@ -37,9 +37,15 @@ GRAPHS: list[tuple[str, str | None, Callable[[Graph, Tensor], Any]]] = [
     ("matmul", SHAPE, lambda g, x: g.matmul(x, x)),
     ("broadcast", SHAPE, lambda g, x: g.add(x, [1, 2, 3])),
     ("negative_extent", SHAPE, lambda g, x: g.pad(x, [(0, -2)] * 4)),
+    ("reshape", SHAPE, lambda g, x: g.reshape(x, (4, -1))),
+    ("slice_rank", SHAPE, lambda g, x: g.slice(x, [0], [1])),
+    ("pad_rank", SHAPE, lambda g, x: g.pad(x, [(0, 1)])),
+    ("concat_of_nothing", SHAPE, lambda g, x: g.concat([], 0)),
+    ("broadcast_to_less", SHAPE, lambda g, x: g.broadcast_to(x, (2,))),
+    ("window_too_wide", SHAPE, lambda g, x: g.pool(x, "max", 4)),
     ("no_image", SHAPE, lambda g, x: g.conv(x, FILTER[0])),
     ("no_axis", SHAPE, lambda g, x: g.reduce(x, "sum", 4)),
-    ("no_pair", MALFORMED, lambda g, x: g.conv(x, FILTER, stride=(1, 1, 1))),  # type: ignore[arg-type]
+    ("no_pair", MALFORMED, lambda g, x: g.conv(x, FILTER, stride=(1, 1, 1))),
     ("stride_0", MALFORMED, lambda g, x: g.conv(x, FILTER, stride=0)),
     ("padding_by_name", MALFORMED, lambda g, x: g.conv(x, FILTER, padding="full")),
 ]

@@ -21,7 +21,7 @@ def answered(case: Case) -> Case:
         return {**case, "expect": {"refusal": refusal.args[0], "memory": case["memory"]}}
 
 
-def _call(case: Case, memory: Array, **how: Any) -> None:
+def call(case: Case, memory: Array, **how: Any) -> None:
     strided, dtype = tessera.strided, oracle.dtype_of(case["dtype"])
     dst, *sources = (
         np.ndarray(view["shape"], dtype, memory, view["offset"], view["strides"])
@@ -62,7 +62,7 @@ def check(case: Case) -> Iterator[str]:
             title, refusal = f"{case['entry']} {kernels} on {threads} threads", None
             memory[:] = before
             try:
-                _call(case, memory, kernels=kernels, threads=threads, **tuning)
+                call(case, memory, kernels=kernels, threads=threads, **tuning)
             except tessera.Refusal as got:
                 refusal = got.code
             same(f"{title}: the refusal", refusal, expect["refusal"])

@@ -1,0 +1,68 @@
+"""Writes the vectors, the refusals, seeded cases and outside models onto one tape."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from types import ModuleType
+
+import numpy as np
+
+import tessera
+from conformance import _goldens, _store, _subjects
+from conformance._tape import Tape
+from conformance._workers import Batch
+
+LARGE_MULTIPLY_ADDS = 1_000_000  # past this, an emulated interpreter takes minutes
+
+
+def _subjects_of(folder: str, hook: str) -> Iterator[tuple[str, ModuleType]]:
+    for name in _subjects.names(folder):
+        if reason := _subjects.skip_reason(folder, name):
+            print(f"{folder}/{name}: skipped, {reason}")
+        elif hasattr(subject := _subjects.module(folder, name), hook):
+            yield name, subject
+
+
+def stored(tape: Tape) -> None:
+    for name, subject in _subjects_of("vectors", "record"):
+        for _, vector in _store.read(_goldens.path_of(name)):
+            tape.case(f"vectors/{name}/{vector.name}")
+            subject.record(vector.case, tape)
+    for name, subject in _subjects_of("refusals", "build"):
+        for fixture in subject.build():
+            if fixture.record and not fixture.heavy:
+                tape.case(f"refusals/{name}/{fixture.name}")
+                fixture.record(tape)
+
+
+def drawn(tape: Tape, seed: int, cases: int) -> None:
+    """The first cases of each lane and profile."""
+    for name, lane in _subjects_of("lanes", "record") if cases else ():
+        for profile in getattr(lane, "PROFILES", ("any",)):
+            batch = Batch(name, profile, seed, range(cases))
+            for index in batch.indices:
+                tape.case(f"lanes/{name}/{profile}/seed={seed}/case={index}")
+                lane.record(batch.case(index), tape)
+
+
+def models(tape: Tape, folder: Path) -> None:
+    """Each NAME.tflite, with the inputs and outputs that NAME.npz holds as in0, ..., out0, ..."""
+    paths = sorted(folder.glob("*.tflite"))
+    if not paths or not all(path.with_suffix(".npz").is_file() for path in paths):
+        raise _store.BadInput(f"{folder} must hold .tflite models, each with a .npz beside it")
+    for path in paths:
+        model, arrays = tessera.load(path), dict(np.load(path.with_suffix(".npz")))
+        work = sum(node.multiply_adds for node in model.nodes)
+        tape.case(f"models/{path.stem}")
+        tape.load(model.to_bytes(), digest=model.digest, large=int(work > LARGE_MULTIPLY_ADDS))
+        for step in range(len(arrays["in0"])):
+            inputs = [arrays[f"in{i}"][step] for i in range(len(model.inputs))]
+            tape.run(inputs, [arrays[f"out{i}"][step] for i in range(len(model.outputs))])
+
+
+def write(path: Path, seed: int, cases: int, folder: Path | None) -> None:
+    with _store.replacing(path) as staged, staged.open("w", encoding="ascii") as file:
+        tape = Tape(file)
+        stored(tape)
+        drawn(tape, seed, cases)
+        if folder:
+            models(tape, folder)

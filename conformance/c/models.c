@@ -1,0 +1,188 @@
+/* The commands option, load and run. A model is loaded under each kernel set, and has two sessions
+ * that run at once: one on one thread, and one on several. */
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "tape.h"
+
+enum { MAX_SETS = 16, SESSIONS = 2, MANY_THREADS = 3, SMALL_FILE = 4096, UNTOUCHED = 0xa5 };
+
+typedef struct {
+    tsr_model *model;
+    tsr_session *sessions[SESSIONS];
+    Ledger ledger;
+} Loaded;
+
+typedef struct {
+    size_t count;
+    Blob *blobs;
+    int32_t *dtypes;
+} Tensors;
+
+typedef struct {
+    tsr_session *session;
+    tsr_buffer *inputs, *outputs;
+    size_t input_count, output_count;
+    int status;
+    tsr_error error;
+} Call;
+
+static Loaded loaded[MAX_SETS];
+static struct {
+    tsr_model_options options;
+    Word digest;
+    int large; /* too slow for the interpreter, or to run twice */
+} next;
+static int first_session;
+
+void drop_models(void) {
+    for (Loaded *it = loaded; it < loaded + MAX_SETS; it++) {
+        for (int i = 0; i < SESSIONS; i++) tsr_session_free(it->sessions[i]);
+        tsr_model_free(it->model);
+        if (it->ledger.live) complain("%ld blocks were never released", (long)it->ledger.live);
+        *it = (Loaded){0};
+    }
+}
+
+void play_option(void) {
+    Word name = read_word();
+    if (!strcmp(name.text, "digest")) {
+        next.digest = read_word();
+        next.options.digest = next.digest.text;
+    } else if (!strcmp(name.text, "max_workspace")) {
+        next.options.max_workspace = (uint64_t)read_number();
+    } else if (!strcmp(name.text, "budget")) {
+        next.options.budget = (uint64_t)read_number();
+    } else if (!strcmp(name.text, "large")) {
+        next.large = read_number() != 0;
+    } else {
+        give_up("no option is", name.text);
+    }
+}
+
+/* Fails each allocation of a load and a session in turn. */
+static void starve(Blob file, tsr_model_options options) {
+    for (long at = 1;; at++) {
+        Ledger ledger;
+        tsr_model *model;
+        tsr_session *session = NULL;
+        tsr_error error;
+        open_ledger(&ledger, at);
+        options.allocator = &ledger.allocator;
+        int status = tsr_model_load(file.data, file.size, &options, &model, &error);
+        if (!status && tsr_model_describe(model)->workspace < SMALL_FILE * SMALL_FILE)
+            status = tsr_session_create(model, NULL, &session, &error);
+        tsr_session_free(session);
+        tsr_model_free(model);
+        if (ledger.live) complain("a failure of allocation %ld leaks", at);
+        if (ledger.calls < at) return;
+        if (!expect_status("a failed allocation", status, &error, "out_of_memory")) return;
+    }
+}
+
+void play_load(void) {
+    drop_models();
+    Word wanted = read_word();
+    Blob file = read_blob();
+    tsr_model_options options = next.options;
+    options.size = sizeof options;
+    first_session = next.large;
+    for (size_t set = next.large; set < MAX_SETS && tsr_kernel_set(set); set++) {
+        tsr_error error;
+        open_ledger(&loaded[set].ledger, 0);
+        options.allocator = &loaded[set].ledger.allocator;
+        options.kernels = tsr_kernel_set(set);
+        int status = tsr_model_load(file.data, file.size, &options, &loaded[set].model, &error);
+        expect_status(options.kernels, status, &error, wanted.text);
+        if (!status && !tsr_kernel_set(set + 1) && file.size < SMALL_FILE) starve(file, options);
+    }
+    memset(&next, 0, sizeof next);
+    free(file.data);
+}
+
+static Tensors read_tensors(void) {
+    size_t count = read_count(TSR_MAX_NODES);
+    Tensors tensors = {count, take(count * sizeof(Blob)), take(count * sizeof(int32_t))};
+    for (size_t i = 0; i < count; i++) {
+        tensors.dtypes[i] = (int32_t)read_count(TSR_COMPLEX128);
+        tensors.blobs[i] = read_blob();
+        to_host_order(tensors.blobs[i], tsr_dtype_size(tensors.dtypes[i]));
+    }
+    return tensors;
+}
+
+static void free_tensors(Tensors tensors) {
+    for (size_t i = 0; i < tensors.count; i++) free(tensors.blobs[i].data);
+    free(tensors.blobs);
+    free(tensors.dtypes);
+}
+
+/* Copies that start at an odd address, and end where their blocks do. */
+static tsr_buffer *buffers_of(Tensors tensors, int blank) {
+    tsr_buffer *buffers = take(tensors.count * sizeof *buffers);
+    for (size_t i = 0; i < tensors.count; i++) {
+        Blob blob = tensors.blobs[i];
+        buffers[i] = (tsr_buffer){(char *)take(blob.size + 1) + 1, blob.size, tensors.dtypes[i]};
+        if (blank) memset(buffers[i].data, UNTOUCHED, blob.size);
+        else memcpy(buffers[i].data, blob.data, blob.size);
+    }
+    return buffers;
+}
+
+static void settle(const char *where, tsr_buffer *buffers, Tensors wanted) {
+    for (size_t i = 0; i < wanted.count; i++) {
+        expect_bytes(where, buffers[i].data, wanted.blobs[i]);
+        free((char *)buffers[i].data - 1);
+    }
+    free(buffers);
+}
+
+static void *make_call(void *context) {
+    Call *call = context;
+    call->status = tsr_session_run(call->session, call->inputs, call->input_count, call->outputs,
+                                   call->output_count, &call->error);
+    return NULL;
+}
+
+static void run_sessions(Loaded *it, const char *wanted, Tensors inputs, Tensors outputs) {
+    Call calls[SESSIONS];
+    pthread_t threads[SESSIONS];
+    for (int i = first_session; i < SESSIONS; i++) {
+        tsr_session_options options = {.size = sizeof options, .threads = i ? MANY_THREADS : 1};
+        tsr_error error;
+        if (!it->sessions[i] && tsr_session_create(it->model, &options, &it->sessions[i], &error))
+            give_up("no session:", error.message);
+        calls[i] = (Call){it->sessions[i], buffers_of(inputs, 0), buffers_of(outputs, 1),
+                          inputs.count,    outputs.count,         0, {0}};
+    }
+    long allocations = it->ledger.calls;
+    for (int i = first_session; i < SESSIONS; i++)
+        if (pthread_create(&threads[i], NULL, make_call, &calls[i])) give_up("no", "thread starts");
+    for (int i = first_session; i < SESSIONS; i++) {
+        char where[WORD_BYTES];
+        pthread_join(threads[i], NULL);
+        snprintf(where, sizeof where, "%s on %d threads", tsr_model_describe(it->model)->kernels,
+                 i ? MANY_THREADS : 1);
+        expect_status(where, calls[i].status, &calls[i].error, wanted);
+        settle(where, calls[i].outputs, outputs);
+        settle("an input after the run", calls[i].inputs, inputs);
+    }
+    if (it->ledger.calls != allocations) complain("a run allocated");
+}
+
+void play_run(void) {
+    Word wanted = read_word();
+    Tensors inputs = read_tensors(), outputs = read_tensors();
+    for (size_t i = 0; i < outputs.count && strcmp(wanted.text, "ok"); i++)
+        memset(outputs.blobs[i].data, UNTOUCHED, outputs.blobs[i].size);
+    int ran = 0;
+    for (Loaded *it = loaded; it < loaded + MAX_SETS; it++)
+        if (it->model) {
+            run_sessions(it, wanted.text, inputs, outputs);
+            ran = 1;
+        }
+    if (!ran) complain("no model is loaded to run");
+    free_tensors(inputs);
+    free_tensors(outputs);
+}
