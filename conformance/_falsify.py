@@ -17,17 +17,8 @@ from conformance._outcome import Suite, printable
 from conformance._store import BadInput
 from conformance._subjects import ROOT
 
-# With their times, so that each build remakes only what a fault touches.
-COPIED = (
-    "tessera",
-    "csrc",
-    "include",
-    "buildlib",
-    "conformance",
-    "docs",
-    "build/cython",
-    "build/native",
-)
+COPIED = ("tessera", "csrc", "include", "buildlib", "conformance", "docs")
+BUILT = ("build/cython", "build/native")  # with their times, so only a fault's files are remade
 
 
 @dataclass(frozen=True)
@@ -40,9 +31,7 @@ class Fault:
 
     def planted(self, text: str) -> str:
         if (count := text.count(self.old)) != 1:
-            raise BadInput(
-                f"fault {self.name}: its old text is in {self.file} {count} times, not once"
-            )
+            raise BadInput(f"{self.name}: its old text is in {self.file} {count} times, not once")
         return text.replace(self.old, self.new)
 
 
@@ -92,7 +81,7 @@ def falsify(faults: list[Fault]) -> Suite:
         fault.planted((ROOT / fault.file).read_text("utf-8"))
     with tempfile.TemporaryDirectory(prefix="tessera-falsify-") as folder:
         scratch = Path(folder)
-        for name in (name for name in COPIED if (ROOT / name).exists()):
+        for name in (name for name in (*COPIED, *BUILT) if (ROOT / name).exists()):
             shutil.copytree(ROOT / name, scratch / name)
         shutil.copy2(ROOT / "pyproject.toml", scratch)
         for command in [

@@ -51,9 +51,7 @@ def _compiler(target: Target) -> str:
     host = os.environ.get("CC", "cc")
     for tool in (target.cc or host, *filter(None, [target.emulator])):
         if not shutil.which(tool.split()[0]):
-            raise BadInput(
-                f"{tool.split()[0]} is not installed; docs/conformance.md lists packages"
-            )
+            raise BadInput(f"{tool.split()[0]} is not installed; see docs/conformance.md")
     return "ccache " * host.startswith("ccache ") + target.cc if target.cc else host
 
 

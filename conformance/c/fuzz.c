@@ -118,8 +118,8 @@ static int run(const tsr_model *model, uint8_t *digest) {
 
 static int load_and_run(Part file, const char *kernels, uint8_t *digest) {
     tsr_allocator allocator = {allocate, release, NULL};
-    tsr_model_options options = {.size = sizeof options, .allocator = &allocator, .kernels = kernels,
-                                 .max_workspace = WORKSPACE, .budget = WORK};
+    tsr_model_options options = {.size = sizeof options, .allocator = &allocator,
+                                 .kernels = kernels, .max_workspace = WORKSPACE, .budget = WORK};
     tsr_model *model;
     tsr_error error;
     int status = tsr_model_load(file.data, file.size, &options, &model, &error);

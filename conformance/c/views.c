@@ -3,9 +3,7 @@
 #include <string.h>
 
 #include "tape.h"
-#if __has_include("tessera_strided.h")
 #include "tessera_strided.h"
-#endif
 
 enum { MAX_VIEWS = 16, MAX_NUMBERS = 4096, MANY_THREADS = 3 };
 
@@ -63,14 +61,15 @@ static int call(const Move *move, const tsr_strided_options *how, tsr_error *err
     const tsr_view *dst = move->views, *src = dst + 1;
     const int64_t *numbers = move->numbers;
     const char *entry = move->entry.text;
-    int32_t axes[TSR_MAX_VIEW_RANK];
+    int32_t axis = move->axis, axes[TSR_MAX_VIEW_RANK];
     uint64_t mask = 0;
     for (size_t i = 0; i < move->number_count && i < TSR_MAX_VIEW_RANK; i++) {
         axes[i] = (int32_t)numbers[i];
         mask |= UINT64_C(1) << (numbers[i] & 63);
     }
     if (!strcmp(entry, "copy")) return tsr_strided_copy(dst, src, how, NULL, error);
-    if (!strcmp(entry, "update")) return tsr_strided_update(dst, src, &move->update, how, NULL, error);
+    if (!strcmp(entry, "update"))
+        return tsr_strided_update(dst, src, &move->update, how, NULL, error);
     if (!strcmp(entry, "copy_plan")) return by_plan(move, NULL, how, error);
     if (!strcmp(entry, "update_plan")) return by_plan(move, &move->update, how, error);
     if (!strcmp(entry, "transpose")) return tsr_strided_transpose(dst, src, axes, how, NULL, error);
@@ -78,11 +77,11 @@ static int call(const Move *move, const tsr_strided_options *how, tsr_error *err
     if (!strcmp(entry, "slice"))
         return tsr_strided_slice(dst, src, numbers, numbers + dst->rank, how, NULL, error);
     if (!strcmp(entry, "concatenate"))
-        return tsr_strided_concatenate(dst, src, move->view_count - 1, move->axis, how, NULL, error);
+        return tsr_strided_concatenate(dst, src, move->view_count - 1, axis, how, NULL, error);
     if (!strcmp(entry, "dynamic_update"))
         return tsr_strided_dynamic_update(dst, src, numbers, how, NULL, error);
     if (strcmp(entry, "scatter_add")) give_up("no entry is", entry);
-    return tsr_strided_scatter_add(dst, src, move->axis, numbers, move->update.dtype, how, NULL, error);
+    return tsr_strided_scatter_add(dst, src, axis, numbers, move->update.dtype, how, NULL, error);
 }
 
 static void try_move(Move *move, const char *kernels, int threads) {

@@ -61,7 +61,7 @@ def _copies() -> Cases:
         case = _call("dynamic_update", "uint16", [9, 8], [7, 5], numbers=[1, start])
         yield f"dynamic_update_at_{start}", "COPY-6", case
     for dtype in ("int8", "float32"):
-        case = _call("scatter_add", dtype, [3, 9], [5, 9], numbers=[2, 0, 2, 2, 0])
+        case = _call("scatter_add", dtype, [3, 9], [5, 9], numbers=[2, 0, 2, 2, 0], axis=0)
         yield f"scatter_add_{dtype}", "COPY-7", case
 
 
