@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from tessera._native import Refusal
+from tessera.importers._flow import ordered
 from tessera.importers._options import ImportOptions
 from tessera.importers.onnx import (  # noqa: F401 - each enters its rules in the table
     _contractions,
@@ -15,7 +16,7 @@ from tessera.importers.onnx import (  # noqa: F401 - each enters its rules in th
     _reductions,
     _resize,
 )
-from tessera.importers.onnx._reader import Node, malformed, ordered, read
+from tessera.importers.onnx._reader import Node, malformed, read
 from tessera.importers.onnx._step import RULES
 from tessera.importers.onnx._values import RANGES, Unsupported, is_integer
 from tessera.importers.onnx._walk import Missing, Walk
@@ -68,7 +69,7 @@ def lower(data: bytes, options: ImportOptions) -> Graph:
         raise Refusal("invalid_argument", message)
     body, opset = read(data, options.folder)
     outputs = _ports.chosen_outputs(body, options.outputs)
-    nodes = ordered(body, outputs)
+    nodes = ordered(body.nodes, outputs)
     used = {*outputs, *(name for node in nodes for name in node.reads)}
     walk = Walk(body, opset, _ports.bound_symbols(body, options.shapes), values={**body.constants})
     with np.errstate(all="ignore"):  # floats follow IEEE 754 into infinities, as ONNX's do

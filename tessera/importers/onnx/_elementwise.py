@@ -89,6 +89,10 @@ def _apply(op: Step, forms: _Forms, *values: Any) -> Any:
     if not free and (found := _as_one_list(operands)):
         table, result = found[0], _on_arrays(op, forms, found[1])
         return table.lookup(op.g, result) if result.dtype == bool else replace(table, values=result)
+    if forms.reals is None and len(operands) == 1:
+        by_channel = _reals.listed_by_channel(op.g, operands[0])
+        if by_channel:
+            return replace(by_channel, values=_on_arrays(op, forms, [by_channel.values]))
     if forms.reals is None:
         raise Unsupported("it computes in float32, and not from one quantised tensor")
     return forms.reals(op, *operands)
@@ -206,7 +210,7 @@ _FORMS: dict[str, _Forms] = {
     ),
     "Pow": _Forms(
         _power,
-        lambda op, a, b: _integers.power(op.g, a, b),
+        lambda op, a, b: _integers.power(op.g, a, op.static(1, "exponent")),
         lambda op, a, b: _fixed_point.power(op.g, a, b),
     ),
     "Neg": _Forms(

@@ -76,9 +76,11 @@ def divide(g: Graph, a: Value, b: Value) -> Real:
 
     ints = each(g, build, top.centred(g), bottom.centred(g), span=(-reach, reach))
     unit = float(top.scale / bottom.scale) / 2**lift
-    # Near a zero divisor no error is bounded. This one holds down to 1/256 of the largest.
+    # Near a zero divisor no error is bounded. This one holds for divisors down to 1/256 of the
+    # largest, and quotients up to 16 times that of the two largest operands.
     least = max(bottom.bound / 256, float(bottom.scale))
-    return real(ints, unit, 0, unit + (top_error + bottom_error * top.bound / least) / least)
+    drift = bottom_error * top.bound / (16 * least)
+    return real(ints, unit, 0, unit + (top_error + drift) / least)
 
 
 def root(g: Graph, x: Value) -> Real:

@@ -20,6 +20,7 @@ from tessera.importers.onnx._values import (
     span_of,
 )
 from tessera.ops import Graph, Tensor
+from tessera.ops._opset import Array
 
 
 def typed(g: Graph, x: Ints, dtype: str) -> Ints:
@@ -96,9 +97,9 @@ def shift(g: Graph, a: Any, b: Any, left: bool) -> Ints:
     return typed(g, each(g, build, a, b, span=(-reach, reach) if left else RANGES[dtype]), dtype)
 
 
-def power(g: Graph, a: Ints, count: Any) -> Ints:
-    if not isinstance(count, np.ndarray) or count.size != 1 or count.item() not in range(1, 65):
-        raise Unsupported("its integer exponent must be one constant from 1 to 64")
+def power(g: Graph, a: Ints, count: Array) -> Ints:
+    if count.size != 1 or count.item() not in range(1, 65):
+        raise Unsupported("its exponent is not one whole number from 1 to 64")
     result = a
     for _ in range(int(count.item()) - 1):
         result = arithmetic(g, "mul", result, a)

@@ -127,8 +127,8 @@ def _unsqueeze(op: Step) -> Any:
     return reshaped(op.g, op.value(), shape)
 
 
-def _sliced(op: Step, picks: dict[int, range]) -> Any:
-    return moved(op.g, op.value(), lambda x: _layout.strided(op.g, x, picks))
+def _sliced(g: Graph, value: Any, picks: dict[int, range]) -> Any:
+    return moved(g, value, lambda x: _layout.strided(g, x, picks)) if picks else value
 
 
 @rule("Slice", note=ANY, moves=True)
@@ -140,7 +140,7 @@ def _slice(op: Step) -> Any:
     for axis, start, end, step in zip(axes, starts, ends, steps, strict=True):
         extent = shape[axis_in(axis, len(shape))]
         picks[axis % len(shape)] = range(extent)[max(start, -extent) : end : step]
-    return _sliced(op, picks)
+    return _sliced(op.g, op.value(), picks)
 
 
 @rule("Split", note=ANY, moves=True)
@@ -152,7 +152,10 @@ def _split(op: Step) -> Any:
     if sum(sizes) != extent or min(sizes) < 0:
         raise ValueError(f"parts of {sizes} do not make {extent}")
     ends = np.cumsum(sizes).tolist()
-    return [_sliced(op, {axis: range(end - n, end)}) for n, end in zip(sizes, ends, strict=True)]
+    return [
+        _sliced(op.g, op.value(), {axis: range(end - n, end)})
+        for n, end in zip(sizes, ends, strict=True)
+    ]
 
 
 @rule("Expand", note=ANY, moves=True)
@@ -241,10 +244,11 @@ def _pad(op: Step) -> Any:
     for axis, before, after in zip(axes, counts[: len(axes)], counts[len(axes) :], strict=True):
         pads[axis_in(axis, len(shape))] = max(before, 0), max(after, 0)
         if min(before, after) < 0:
-            crops[axis % len(shape)] = range(max(-before, 0), shape[axis] + min(after, 0))
-    value = _sliced(op, crops) if crops else op.value()
-    if mode == "constant":
-        return _filled(g, value, pads, (op.numbers("value", 2) or [0])[0])
+            end = shape[axis] + (max(before, 0) + after if mode == "constant" else min(after, 0))
+            crops[axis % len(shape)] = range(max(-before, 0), end)
+    if mode == "constant":  # a crop may reach into the other side's padding
+        value = _filled(g, op.value(), pads, (op.numbers("value", 2) or [0])[0])
+        return _sliced(g, value, crops)
     if mode not in ("edge", "reflect", "wrap"):
         raise Unsupported(f'it has the mode "{mode}"')
 
@@ -255,7 +259,7 @@ def _pad(op: Step) -> Any:
                 x = _layout.gather(g, x, np.pad(np.arange(x.shape[axis]), both, mode), axis)
         return x
 
-    return moved(g, value, extend)
+    return moved(g, _sliced(g, op.value(), crops), extend)
 
 
 @rule("Shape", "Size", note="a constant, as shapes are static")

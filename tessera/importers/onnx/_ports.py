@@ -1,13 +1,13 @@
 """A model's inputs and outputs: their shapes, and the edges that floats cross."""
 
-import difflib
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from tessera._native import Refusal
+from tessera.importers._flow import unknown
 from tessera.importers.onnx import _reals
 from tessera.importers.onnx._quantization import QUANTIZE, target
 from tessera.importers.onnx._reader import Body, Node, storage
@@ -33,18 +33,11 @@ AFFINE = ("Add", "Sub", "Mul", "Div")
 _MONOTONE = ("Relu", "Clip", "Cast")
 
 
-def _unknown(what: str, name: str, known: Iterable[str]) -> Refusal:
-    names = list(known)
-    close = difflib.get_close_matches(str(name), names, 5, 0.4) or names[-5:]
-    listed = ", ".join(f'"{each}"' for each in close)
-    return Refusal("invalid_argument", f'the model has no {what} "{name}"; it has {listed}')
-
-
 def chosen_outputs(body: Body, cut: Sequence[str] | None) -> list[str]:
     known = [*body.inputs, *(name for node in body.nodes for name in node.outputs if name)]
     for name in cut or ():
         if name not in known and name not in body.constants:
-            raise _unknown("tensor", name, known)
+            raise unknown("tensor", name, known)
     return list(dict.fromkeys(cut or body.outputs))
 
 
@@ -53,7 +46,7 @@ def bound_symbols(body: Body, shapes: Mapping[str, tuple[int, ...]]) -> dict[str
     symbols: dict[str, int] = {}
     for name, shape in shapes.items():
         if name not in body.inputs:
-            raise _unknown("input", name, body.inputs)
+            raise unknown("input", name, body.inputs)
         declared = body.declared[name].shape
         fits = min(shape, default=0) >= 0 and (declared is None or len(declared) == len(shape))
         for said, extent in zip(declared or (), shape, strict=False):

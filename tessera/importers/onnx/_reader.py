@@ -176,30 +176,3 @@ def read(data: bytes, folder: Path | None) -> tuple[Body, int]:
     if model.functions:
         model = require("onnx.inliner", "onnx").inline_local_functions(model)
     return _body(model.graph, folder), max(versions, default=13)
-
-
-def ordered(body: Body, outputs: list[str]) -> list[Node]:
-    """The nodes that `outputs` need, each after those it reads, and otherwise as in the file."""
-    makers: dict[str, int] = {}
-    for index, node in enumerate(body.nodes):
-        for name in filter(None, node.outputs):
-            if makers.setdefault(name, index) != index or name in body.constants:
-                raise malformed(f'tensor "{name}" is defined twice')
-    needs = [[makers[name] for name in node.reads if name in makers] for node in body.nodes]
-    needed, stack = set(), [makers[name] for name in outputs if name in makers]
-    while stack:
-        if (index := stack.pop()) not in needed:
-            needed.add(index)
-            stack += needs[index]
-    done: dict[int, Node] = {}
-    entered, stack = set(), sorted(needed, reverse=True)
-    while stack:
-        waiting = [index for index in needs[stack[-1]] if index not in done]
-        if not waiting:
-            done.setdefault(stack[-1], body.nodes[stack.pop()])
-        elif stack[-1] in entered:
-            raise malformed(f'tensor "{body.nodes[stack[-1]].place}" depends on itself')
-        else:
-            entered.add(stack[-1])
-            stack += waiting
-    return list(done.values())

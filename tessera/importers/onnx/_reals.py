@@ -38,6 +38,7 @@ from tessera.ops._opset import Array
 BITS = 30  # of a fixed-point tensor, so that it and the sum of two fit int32
 _HUGE = 1e39  # stands in for infinity
 _MAX_LEVELS = 1 << 16
+_MAX_ENTRIES = 1 << 20
 _NEGLIGIBLE = 2**-7  # of a step
 
 
@@ -84,6 +85,20 @@ def listed(value: Value) -> Listed | None:
         source = Listed(term.ints, low, np.arange(low, high + 1))
     values = (source.values.astype(np.int64) - term.zero) * term.scale + value.offset
     return replace(source, values=np.clip(values, value.low, value.high).astype(np.float32))
+
+
+def listed_by_channel(g: Graph, value: Value) -> Listed | None:
+    """A byte tensor under scales and offsets that vary, as one list for each pair of them."""
+    if not isinstance(value, Real) or (term := value.only) is None or value.error:
+        return None
+    (low, high), (scale, offset) = term.ints.span, np.broadcast_arrays(term.scale, value.offset)
+    count = high - low + 1
+    if count * scale.size > _MAX_ENTRIES:
+        return None
+    starts = np.arange(scale.size, dtype=np.int32).reshape(scale.shape) * count
+    index = each(g, g.add, term.ints, starts, span=(low, low + count * scale.size - 1))
+    values = np.arange(low - term.zero, high - term.zero + 1) * scale[..., None] + offset[..., None]
+    return Listed(index, low, np.clip(values, value.low, value.high).astype(np.float32).ravel())
 
 
 def _from_listed(g: Graph, value: Listed, bits: int) -> Real:

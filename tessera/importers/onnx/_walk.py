@@ -1,6 +1,5 @@
 """The walk over a graph: each node goes to its rule, or on the list of offences."""
 
-import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -8,15 +7,15 @@ from typing import Any
 import numpy as np
 
 from tessera._native import Refusal
+from tessera.importers._flow import ordered, way_out
 from tessera.importers._support import Offences
 from tessera.importers.onnx import _ports
 from tessera.importers.onnx._quantization import DEQUANTIZE, QUANTIZE
-from tessera.importers.onnx._reader import Body, Declared, Node, malformed, ordered, storage
+from tessera.importers.onnx._reader import Body, Declared, Node, malformed, storage
 from tessera.importers.onnx._step import RULES, Step
 from tessera.importers.onnx._values import RANGES, Ints, Unsupported, is_constant, plain, real
 from tessera.ops import Graph
 
-_CUTS_SHOWN = 16
 _IN_FLOATS = "it computes in float32"
 _QUANTIZE = (
     "Quantise the model statically: onnxruntime.quantization.quantize_static, with "
@@ -85,7 +84,8 @@ class Walk:
         self.offences.add(node.kind, node.place, reason)
         self.spoilt.update(node.outputs)
         if reason in (_IN_FLOATS, _DYNAMIC):
-            self.floating.update(filter(None, node.outputs))
+            floats = node.outputs[1:2] if node.kind == "DynamicQuantizeLinear" else node.outputs
+            self.floating.update(filter(None, floats))
         self._stand_in(node)
 
     def _stand_in(self, node: Node) -> None:
@@ -109,9 +109,11 @@ class Walk:
         if node.kind not in RULES:
             reason = _IN_FLOATS if raw or floats else "it has no integer lowering"
             raise Unsupported(_REASONS.get(node.kind, reason))
-        if node.kind not in (*QUANTIZE, "Shape", "Size"):
+        if node.kind not in (*QUANTIZE, *DEQUANTIZE, "Shape", "Size") and not _is_fused(node):
             if floats and RULES[node.kind].moves:
                 self.floating.update(filter(None, node.outputs))
+            elif node.kind == "CastLike" and raw == [1]:  # it reads only the type
+                pass
             elif floats or not all(_ports.keeps_unquantized(step, index) for index in raw):
                 raise Unsupported(_IN_FLOATS)
             elif raw:
@@ -134,7 +136,7 @@ class Walk:
             return self._stand_in(step.node)
         body = step.attr("then_branch" if step.static(0, "condition").all() else "else_branch")
         self.values |= body.constants
-        self.run(ordered(body, body.outputs))
+        self.run(ordered(body.nodes, body.outputs))
         pairs = zip(body.outputs, step.node.outputs, strict=True)
         return self.run([Node("Identity", (inner,), (outer,), {}) for inner, outer in pairs])
 
@@ -152,10 +154,10 @@ class Walk:
         """The scale and zero point that a model gives one of its integer inputs or outputs."""
         for node in nodes:
             kind = node.kind.rpartition(".")[2]
-            fused = kind.startswith("QLinear") and kind not in ("QLinearConcat", "QLinearWhere")
-            if node.inputs[:1] == (name,) and (node.kind in DEQUANTIZE or fused or kind == "QGemm"):
+            fused = _is_fused(node) and kind not in ("QLinearConcat", "QLinearWhere")
+            if node.inputs[:1] == (name,) and (node.kind in DEQUANTIZE or fused):
                 at = 1
-            elif name in node.outputs and (node.kind in QUANTIZE or fused or kind == "QGemm"):
+            elif name in node.outputs and (node.kind in QUANTIZE or fused):
                 at = 1 if node.kind in QUANTIZE else 7 if kind == "QGemm" else 3
                 at = 6 if at == 3 and len(node.inputs) > 6 else at
             else:
@@ -170,21 +172,19 @@ class Walk:
 
     def refuse(self, nodes: Sequence[Node], outputs: Sequence[str]) -> None:
         """Raises the one refusal, with the last integer tensors before the offences."""
-        wanted, cuts = {*outputs}, []
-        for node in reversed(nodes):
-            for name in wanted.intersection(node.outputs):
-                if name in self.spoilt or not isinstance(self.values[name], Ints):
-                    wanted.update(node.reads)
-                elif not self.unquantized.intersection(node.inputs):
-                    cuts.append(name)
-        way_out = f"{_QUANTIZE} If a part of it is integer, outputs= (--outputs) cuts it there."
-        if cuts:
-            names = json.dumps(sorted(cuts)[:_CUTS_SHOWN], ensure_ascii=False)
-            way_out = (
-                f"The integer part runs if you cut the model with outputs={names} (--outputs) and "
-                f"finish in your own code. Or: {_QUANTIZE}"
-            )
-        self.offences.refuse(way_out)
+        unusable = self.spoilt | {
+            it.place for it in nodes if self.unquantized.intersection(it.inputs)
+        }
+
+        def usable(name: str) -> bool:
+            return isinstance(self.values[name], Ints) and name not in unusable
+
+        self.offences.refuse(way_out(nodes, outputs, usable, _QUANTIZE))
+
+
+def _is_fused(node: Node) -> bool:
+    """Whether it has its own quantisers, so that its only floats are scales."""
+    return node.kind.rpartition(".")[2].startswith(("QLinear", "QGemm"))
 
 
 def _located(node: Node, error: Exception) -> Refusal:

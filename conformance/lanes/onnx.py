@@ -1,0 +1,27 @@
+"""Generated ONNX models against ONNX Runtime, operator by operator."""
+
+from collections.abc import Iterator
+
+from conformance import Case, Dice
+from conformance.onnx_models import FAMILIES, oracle
+from conformance.onnx_models.writer import SCHEMES
+
+
+def required() -> set[str]:
+    return {f"onnx:{name}" for name in (*FAMILIES, *SCHEMES)}
+
+
+def generate(dice: Dice, profile: str) -> Case:
+    """The families take turns."""
+    family, scheme = list(FAMILIES)[dice.index % len(FAMILIES)], dice.choice(list(SCHEMES))
+    net = FAMILIES[family](dice)
+    return {
+        "keys": [family, scheme] if net.is_float else [family],
+        "model": net.quantized(scheme) if net.is_float else net.to_bytes(),
+        "inputs": net.examples,
+    }
+
+
+def check(case: Case) -> Iterator[str]:
+    oracle.hold(case["model"], case["inputs"])
+    yield from (f"onnx:{key}" for key in case["keys"])

@@ -1,0 +1,76 @@
+"""Holds a model to ONNX Runtime, operator by operator.
+
+The model is cut at every integer tensor. Each piece gets Tessera's values as its inputs, so a
+step of difference does not spread, and each operator is judged on its own.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import onnx
+import onnxruntime
+from onnx import helper
+
+import tessera
+from conformance._case import Array, Mismatch, same
+
+
+def run(model: Any, inputs: Mapping[str, Array]) -> dict[str, Array]:
+    """ONNX Runtime's unoptimised result."""
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.intra_op_num_threads, options.log_severity_level = 1, 4
+    options.add_session_config_entry("session.x64quantprecision", "1")
+    session = onnxruntime.InferenceSession(model.SerializeToString(), options)
+    names = [output.name for output in session.get_outputs()]
+    return dict(zip(names, session.run(None, dict(inputs)), strict=True))
+
+
+def _in_pieces(model: Any, seen: Mapping[str, Array]) -> tuple[dict[str, str], dict[str, Array]]:
+    """Cuts `model` in place. Gives the operator behind each cut, and the new inputs."""
+    graph, fed = model.graph, {}
+    makers = {name: node.op_type for node in graph.node for name in node.output if name in seen}
+    for node in graph.node:
+        for index, name in enumerate(node.input):
+            if name in makers:
+                node.input[index] = f"{name} as Tessera has it"
+                fed[node.input[index]] = seen[name]
+    for name, array in fed.items():
+        code = helper.np_dtype_to_tensor_dtype(array.dtype)
+        graph.input.append(helper.make_tensor_value_info(name, code, array.shape))
+    known = {output.name for output in graph.output}
+    graph.output.extend(map(helper.make_empty_tensor_value_info, sorted(makers.keys() - known)))
+    return makers, fed
+
+
+def _near(what: str, got: Array, want: Array, tolerance: Any) -> None:
+    same(f"{what}'s type and shape", np.zeros_like(got), np.zeros_like(want))
+    wrong = ~(np.abs(got.astype(np.float64) - want) <= tolerance)
+    if wrong.any():
+        at = tuple(np.argwhere(wrong)[0].tolist())
+        raise Mismatch(f"{what}{list(at)}: got {got[at]}, want {want[at]}")
+
+
+def hold(data: bytes, inputs: Mapping[str, Array], **options: Any) -> tuple[set[str], float]:
+    """Raises a Mismatch, or gives the model's operators and the share of levels a step apart."""
+    model, source = tessera.load(data, threads=1, **options), onnx.ModelProto.FromString(data)
+    names = [port.name for port in model.outputs]
+    results = dict(zip(names, model.run(inputs), strict=True))
+    reference = tessera.load(model.to_bytes(), kernels="reference")
+    for name, result in zip(names, reference.run(inputs), strict=True):
+        same(f"{model.kernels} {name}", results[name], result)
+    seen = reference.trace(inputs)
+    makers, fed = _in_pieces(source, seen)
+    apart = count = 0
+    for name, want in run(source, {**inputs, **fed}).items():
+        got = results.get(name, seen.get(name))
+        assert got is not None
+        if want.dtype.kind == "f":
+            _near(name, got, want, 1e-4 * np.abs(want).max(initial=0) + 1e-6)
+        elif makers.get(name, "").startswith(("Q", "Resize")):
+            _near(f"{makers[name]} {name}", got, want, 1)
+            apart, count = apart + int((got != want).sum()), count + want.size
+        else:
+            same(f"{makers.get(name)} {name}", got, want)
+    return {node.op_type for node in source.graph.node}, apart / max(count, 1)

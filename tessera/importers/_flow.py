@@ -1,0 +1,84 @@
+"""Graphs whose operators name their tensors: what an output needs, and where to cut a model."""
+
+import difflib
+import json
+from collections.abc import Callable, Collection, Iterable, Sequence
+from typing import Protocol, TypeVar
+
+from tessera._native import Refusal
+
+_CUTS_SHOWN = 16
+
+
+class Flowing(Protocol):
+    @property
+    def reads(self) -> Sequence[str]: ...
+    @property
+    def outputs(self) -> Sequence[str]: ...
+
+
+Op = TypeVar("Op", bound=Flowing)
+
+
+def unknown(what: str, name: str, known: Iterable[str]) -> Refusal:
+    names = list(known)
+    close = difflib.get_close_matches(str(name), names, 5, 0.4) or names[-5:]
+    listed = ", ".join(f'"{each}"' for each in close) or "none"
+    return Refusal("invalid_argument", f'the model has no {what} "{name}"; it has {listed}')
+
+
+def ordered(
+    operators: Sequence[Op], outputs: Iterable[str], variables: Collection[str] = ()
+) -> list[Op]:
+    """What `outputs` and `variables` need, each after what it reads, else as in the file."""
+    makers: dict[str, int] = {}
+    stack = []
+    for index, operator in enumerate(operators):
+        for name in filter(None, operator.outputs):
+            if name in variables:
+                stack.append(index)
+            elif makers.setdefault(name, index) != index:
+                raise ValueError(f'tensor "{name}" is defined twice')
+    needs = [[makers[name] for name in each.reads if name in makers] for each in operators]
+    needed: set[int] = set()
+    stack += [makers[name] for name in outputs if name in makers]
+    while stack:
+        if (index := stack.pop()) not in needed:
+            needed.add(index)
+            stack += needs[index]
+    done: dict[int, Op] = {}
+    entered, stack = set(), sorted(needed, reverse=True)
+    while stack:
+        index = stack[-1]
+        if not (waiting := [other for other in needs[index] if other not in done]):
+            done.setdefault(stack.pop(), operators[index])
+        elif index in entered:
+            raise ValueError(f'tensor "{operators[index].outputs[0]}" depends on itself')
+        else:
+            entered.add(index)
+            stack += waiting
+    return list(done.values())
+
+
+def way_out(
+    operators: Sequence[Flowing],
+    outputs: Iterable[str],
+    usable: Callable[[str], bool],
+    otherwise: str,
+) -> str:
+    """Advice that names the last usable tensors before the outputs, if there are any."""
+    wanted, cuts = {*outputs}, []
+    for operator in reversed(operators):
+        for name in (name for name in reversed(operator.outputs) if name in wanted):
+            if usable(name):
+                cuts.append(name)
+            else:
+                wanted.update(operator.reads)
+    if not cuts:
+        return f"{otherwise} If a part of it is integer, outputs= (--outputs) cuts it there."
+    names = json.dumps(cuts[::-1][:_CUTS_SHOWN], ensure_ascii=False)
+    more = f" and {len(cuts) - _CUTS_SHOWN} more" if cuts[_CUTS_SHOWN:] else ""
+    return (
+        f"The integer part runs if you cut the model with outputs={names}{more} (--outputs) and "
+        f"finish in your own code. Or: {otherwise}"
+    )

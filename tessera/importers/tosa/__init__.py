@@ -1,0 +1,160 @@
+"""The TOSA importer: the integer profile of TOSA 1.x, with the bytes of Arm's reference model."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tessera._native import Refusal, lib
+from tessera.importers import _flow
+from tessera.importers._options import ImportOptions
+from tessera.importers._support import Offences
+from tessera.importers.tosa import _elementwise, _movement, _tensors  # noqa: F401 - their rules
+from tessera.importers.tosa._reader import STORAGE, Block, Operator, Slot, malformed, range_of, read
+from tessera.importers.tosa._step import RULES, Step, Unsupported
+from tessera.ops import Graph, Tensor
+
+__all__ = ["LOWERING", "lower", "operators"]
+
+LOWERING = "tosa/1"
+_QUANTIZE = "Quantise the model fully, inputs and outputs too, before converting it to TOSA."
+
+
+def _fits(shape: Sequence[int], slot: Slot) -> bool:
+    if slot.shape is None:
+        return True
+    pairs = zip(shape, slot.shape, strict=False)
+    return len(shape) == len(slot.shape) and all(n == said or said < 0 for n, said in pairs)
+
+
+def _input_shape(slot: Slot, given: tuple[int, ...] | None) -> tuple[int, ...]:
+    shape = given
+    if shape is None and slot.shape is not None:
+        shape = tuple(1 if n < 0 and not axis else n for axis, n in enumerate(slot.shape))
+    if shape is None or min(shape, default=0) < 0 or not _fits(shape, slot):
+        declared = "any shape" if slot.shape is None else list(slot.shape)
+        advice = f"and not {list(given)}" if given else "so fix it with shapes= (--shape)"
+        raise Refusal("shape_mismatch", f'input "{slot.name}" has {declared}, {advice}')
+    return shape
+
+
+class _Walk:
+    """One pass over a block: each operator goes to its rule, or on the list of offences."""
+
+    def __init__(self, block: Block, needed: Sequence[Operator], outputs: Sequence[str]) -> None:
+        self.g, self.slots, self.offences = Graph(), block.slots, Offences()
+        self.uses = Counter([*outputs, *(name for each in needed for name in each.reads)])
+        self.values: dict[str, Any] = {}
+        self.states: dict[str, Tensor] = {}
+        self.spoilt: set[str] = set()  # what lies behind an offence
+
+    def declare(self, slot: Slot, given: tuple[int, ...] | None = None) -> None:
+        """Adds an input or a variable."""
+        name, what = slot.name, "variable" if slot.is_variable else "input"
+        if slot.dtype not in STORAGE:
+            self.offences.add(what, name, f"it has the type {slot.dtype}")
+            return self._stand_in([name])
+        spec = name, _input_shape(slot, given), STORAGE[slot.dtype], range_of(slot.dtype)
+        if slot.is_variable:
+            self.states[name] = self.g.state(*spec, slot.values() if slot.data.size else 0)
+        self.values[name] = self.states.get(name) or self.g.input(*spec)
+        return None
+
+    def _stand_in(self, names: Sequence[str]) -> None:
+        """Lets the walk go on, to find every other offence."""
+        self.spoilt.update(names)
+        for slot in (self.slots[name] for name in names):
+            zero = np.zeros((), STORAGE.get(slot.dtype, "int8"))
+            self.values[slot.name] = self.g.broadcast_to(zero, [abs(n) for n in slot.shape or ()])
+
+    def visit(self, operator: Operator) -> None:
+        place = next(iter(operator.outputs), operator.kind)
+        for name in operator.reads:
+            if name not in self.values:
+                raise malformed(f'nothing defines "{name}", which {operator.kind} reads')
+        behind = not self.spoilt.isdisjoint(operator.reads)
+        try:
+            with self.g.scope(place[-200:]):
+                self._lower(operator)
+        except Unsupported as reason:
+            if not operator.kind.startswith("CONST"):  # its readers are the ones to name
+                self.offences.add(operator.kind, place, str(reason))
+            behind = True
+        except (ValueError, ArithmeticError, LookupError, TypeError) as error:
+            if isinstance(error, Refusal) and not behind:
+                raise Refusal(error.code, f'{operator.kind} "{place}": {error.message}') from error
+            if not behind:
+                cause = f'the operands of {operator.kind} "{place}" do not fit together ({error})'
+                raise malformed(cause) from error
+        if behind:
+            self._stand_in(operator.outputs)
+
+    def _lower(self, operator: Operator) -> None:
+        slots = [self.slots[name] for name in (*operator.reads, *operator.outputs)]
+        for slot in slots:
+            if slot.dtype not in (*STORAGE, "shape"):
+                raise Unsupported(f"it computes in {slot.dtype}")
+        if operator.kind not in RULES:
+            raise Unsupported("it is outside the integer profile")
+        *operands, out = slots
+        if len(operator.outputs) != 1:
+            raise ValueError(f"it lists {len(operator.outputs)} results")
+        values = [self.values[name] for name in operator.reads]
+        alone = bool(operands) and self.uses[operands[0].name] == 1
+        step = Step(self.g, operator.kind, operator.attributes, values, operands, out, alone)
+        result = RULES[operator.kind][0](step)
+        if out.dtype != "shape":
+            if not _fits(result.shape, out) or str(result.dtype) != step.dtype:
+                found = f"{result.dtype}{list(result.shape)}"
+                raise ValueError(f"its result is {found}, not {out.dtype}{list(out.shape or ())}")
+            if (count := math.prod(result.shape)) > lib.TSR_MAX_ELEMENTS:
+                raise Refusal("limit_exceeded", f"its result has {count:,} elements")
+        if isinstance(result, Tensor) and not out.is_variable:
+            self.g.name(result, out.name)
+        self.values[out.name] = result
+
+    def is_cut(self, name: str) -> bool:
+        return name not in self.spoilt and isinstance(self.values[name], Tensor)
+
+
+def lower(data: bytes, options: ImportOptions) -> Graph:
+    """The model as a graph, or one refusal that lists every operator in the way."""
+    if options.rounding is not None:
+        raise Refusal("invalid_argument", "a TOSA file names its own rounding; leave rounding out")
+    block = read(data)
+    for what, names, known in (
+        ("tensor", options.outputs or (), block.slots),
+        ("input", options.shapes, block.inputs),
+    ):
+        if strangers := [name for name in names if name not in known]:
+            raise _flow.unknown(what, strangers[0], known)
+    outputs = list(dict.fromkeys(options.outputs or block.outputs))
+    variables = {name: slot for name, slot in block.slots.items() if slot.is_variable}
+    steps = [each for each in block.operators if each.kind != "VARIABLE"]
+    needed = _flow.ordered(steps, outputs, variables)
+    walk = _Walk(block, needed, outputs)
+    for name in block.inputs:
+        if name not in variables and (name in walk.uses or not options.outputs):
+            walk.declare(block.slots[name], options.shapes.get(name))
+    for slot in variables.values():
+        walk.declare(slot)
+    for operator in needed:
+        walk.visit(operator)
+    for name in outputs:
+        if name not in walk.values:
+            raise malformed(f'nothing defines the output "{name}"')
+        if name in walk.spoilt and not walk.offences:
+            walk.offences.add("CONST", name, f"it has the type {block.slots[name].dtype}")
+        walk.g.output(name, walk.values[name])
+    if walk.offences:
+        walk.offences.refuse(_flow.way_out(needed, outputs, walk.is_cut, _QUANTIZE))
+    for name, state in walk.states.items():
+        walk.g.update(state, walk.values[name])
+    return walk.g
+
+
+def operators() -> dict[str, str]:
+    """Each supported operator, with its limits and what it does where TOSA does not say."""
+    return {kind: RULES[kind][1] or "exact" for kind in sorted(RULES)}

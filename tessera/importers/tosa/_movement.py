@@ -1,0 +1,144 @@
+"""Operators that move elements, constants, and arithmetic on shapes."""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from tessera.importers.tosa._step import Step, rule
+from tessera.ops import Graph, Tensor
+
+_INDEX = "an index outside the tensor is clamped to it"
+
+
+@rule("CONST", "CONST_SHAPE")
+def _constant(op: Step) -> Any:
+    return op.out.values()
+
+
+@rule("IDENTITY")
+def _identity(op: Step) -> Any:
+    return op.values[0]
+
+
+rule("VARIABLE_READ", "VARIABLE_WRITE", note="a variable is a session's state")(_identity)
+
+
+@rule("RESHAPE")
+def _reshape(op: Step) -> Any:
+    x, shape = op.values[0], op.ints(1, "shape")
+    return op.g.reshape(x, shape) if isinstance(x, Tensor) else x.reshape(shape)
+
+
+@rule("TRANSPOSE")
+def _transpose(op: Step) -> Any:
+    x, axes = op.values[0], op.attributes["perms"]
+    return op.g.transpose(x, axes) if isinstance(x, Tensor) else x.transpose(axes)
+
+
+@rule("CONCAT")
+def _concat(op: Step) -> Tensor:
+    return op.g.concat(op.values, op.axis())
+
+
+@rule("PAD")
+def _pad(op: Step) -> Tensor:
+    counts, (value,) = op.ints(1, "padding"), op.ints(2, "value")
+    return op.g.pad(op.x(), list(zip(counts[::2], counts[1::2], strict=True)), value)
+
+
+@rule("SLICE")
+def _slice(op: Step) -> Tensor:
+    x, start = op.x(), op.ints(1, "start")
+    sizes = zip(op.ints(2, "size"), x.shape, start, strict=True)
+    return op.g.slice(x, start, [whole - at if n == -1 else n for n, whole, at in sizes])
+
+
+@rule("REVERSE")
+def _reverse(op: Step) -> Tensor:
+    x, axis = op.x(), op.axis()
+    start, step = [0] * len(x.shape), [1] * len(x.shape)
+    start[axis], step[axis] = x.shape[axis] - 1, -1
+    return op.g.slice(x, start, x.shape, step)
+
+
+@rule("TILE")
+def _tile(op: Step) -> Tensor:
+    g, x = op.g, op.x()
+    for axis, (extent, count) in enumerate(zip(x.shape, op.ints(1, "multiples"), strict=True)):
+        if count != 1:
+            before, after = x.shape[:axis], x.shape[axis + 1 :]
+            spread = g.broadcast_to(
+                g.reshape(x, [*before, 1, extent, *after]), [*before, count, extent, *after]
+            )
+            x = g.reshape(spread, [*before, count * extent, *after])
+    return x
+
+
+def _rows(g: Graph, values: Tensor, indices: Tensor) -> Tensor:
+    """`values[n, indices[n, w]]`."""
+    batch, count, width = values.shape
+    starts = np.arange(batch, dtype=np.int32)[:, None] * count
+    flat = g.add(g.clamp(indices, 0, count - 1), starts)
+    return g.gather(g.reshape(values, [batch * count, width]), flat)
+
+
+@rule("GATHER", note=_INDEX)
+def _gather(op: Step) -> Tensor:
+    return _rows(op.g, op.x(0), op.x(1))
+
+
+@rule("ROW_GATHER", note=_INDEX)
+def _gather_runs(op: Step) -> Tensor:
+    g, values, indices, (count,) = op.g, op.x(0), op.x(1), op.ints(2, "row count")
+    if not 0 < count <= values.shape[1]:
+        raise ValueError(f"it takes {count} of {values.shape[1]} rows")
+    firsts = g.reshape(g.clamp(indices, 0, values.shape[1] - count), [*indices.shape, 1])
+    runs = g.add(firsts, np.arange(count, dtype=np.int32))
+    return _rows(g, values, g.reshape(runs, [indices.shape[0], -1]))
+
+
+@rule("SCATTER", note="an index outside the tensor is ignored, and of equal ones the first counts")
+def _scatter(op: Step) -> Tensor:
+    g, old, indices = op.g, op.x(0), op.x(1)
+    rows = np.arange(old.shape[1], dtype=np.int32)[:, None]
+    hits = g.equal(g.reshape(indices, [indices.shape[0], 1, -1]), rows)
+    new = _rows(g, op.x(2), g.reduce(hits, "argmax", 2, keepdims=False))
+    return g.select(g.reduce(hits, "max", 2), new, old, dtype=op.dtype)
+
+
+_ON_SHAPES: dict[str, Callable[..., int]] = {
+    "ADD": operator.add, "SUB": operator.sub, "MUL": operator.mul, "MOD": operator.mod,
+    "MAX": max, "MIN": min, "DIV_FLOOR": operator.floordiv, "DIV_CEIL": lambda a, b: -(-a // b),
+    "EXP2": lambda a: 1 << min(a, 63),
+    "LOG2_FLOOR": lambda a: a.bit_length() - 1,
+    "LOG2_CEIL": lambda a: (a - 1).bit_length(),
+}
+_FOLDED = "folded at import"
+
+
+def _shapes(op: Step) -> list[list[int]]:
+    return [op.ints(index, "shape") for index in range(len(op.values))]
+
+
+@rule(*(f"{name}_SHAPE" for name in _ON_SHAPES), note=_FOLDED)
+def _shape_arithmetic(op: Step) -> Any:
+    function = _ON_SHAPES[op.kind.removesuffix("_SHAPE")]
+    return np.array([function(*row) for row in zip(*_shapes(op), strict=True)], np.int64)
+
+
+@rule("DIM", note=_FOLDED)
+def _dim(op: Step) -> Any:
+    return np.array([op.values[0].shape[op.axis()]], np.int64)
+
+
+@rule("CONCAT_SHAPE", note=_FOLDED)
+def _concat_shape(op: Step) -> Any:
+    return np.array([extent for shape in _shapes(op) for extent in shape], np.int64)
+
+
+@rule("SLICE_SHAPE", note=_FOLDED)
+def _slice_shape(op: Step) -> Any:
+    shape, (start,), (size,) = _shapes(op)
+    return np.array(shape[start : start + size], np.int64)
