@@ -17,7 +17,7 @@ def conv_integer(d: Dice) -> Net:
     n, count, group = Net(d), d.between(1, 2), d.choice([1, 2])
     x = n.given(d.array([2, 4, *[7] * count], "uint8"))
     weights = d.array([6, 4 // group, *(d.between(1, 3) for _ in range(count))], "uint8")
-    operands = [weights, d.array([], "uint8"), d.array([], "uint8")][: d.between(1, 3)]
+    operands: list[Any] = [weights, d.array([], "uint8"), d.array([], "uint8")][: d.between(1, 3)]
     operands = [n.given(array) if d.chance(0.3) else array for array in operands]
     window = {"pads": [d.between(0, 2) for _ in range(2 * count)], "strides": [2] * count}
     return n.giving(n.ConvInteger(x, *operands, group=group, **window))
@@ -27,7 +27,8 @@ def matmul_integer(d: Dice) -> Net:
     n, depth = Net(d), d.between(1, 70)
     left, right = d.choice([("uint8", "uint8"), ("uint8", "int8"), ("int8", "int8")])
     a = n.given(d.array([*[2] * d.between(0, 2), 3, depth], left))
-    operands = [d.array([depth, 5], right), d.array([], left), d.array(d.choice([[], [5]]), right)]
+    zeros = d.array([], left), d.array(d.choice([[], [5]]), right)
+    operands: list[Any] = [d.array([depth, 5], right), *zeros]
     operands = [n.given(array) if d.chance(0.3) else array for array in operands[: d.between(1, 3)]]
     sums = n.MatMulInteger(a, *operands)
     return n.giving(n.Add(sums, d.array([5], "int32", -1000, 1000)))

@@ -51,7 +51,9 @@ def decoder(dice: Dice) -> Net:
     x = conv(n, n.input(1, 4, 4, 5), 4, 8, 3, 3)
     up = n.ConvTranspose(x, n.weights(8, 8, 4, 4), n.floats(8), strides=[2, 2], pads=[1] * 4)
     up = n.Relu(n.InstanceNormalization(up, n.floats(8), n.floats(8)))
-    skip = n.Resize(x, None, np.float32([1, 1, 2, 2]), mode=dice.choice(["nearest", "linear"]))
+    skip = n.Resize(
+        x, None, np.array([1, 1, 2, 2], np.float32), mode=dice.choice(["nearest", "linear"])
+    )
     x = n.Pad(n.Concat(up, skip, axis=1), [0, 0, 1, 1, 0, 0, 1, 1], mode="reflect")
     x = n.PRelu(conv(n, x, 16, 12, 3, 3, pads=[0] * 4), n.floats(12, 1, 1, spread=0.3))
     return n.giving(n.Tanh(n.DepthToSpace(x, blocksize=2, mode="CRD")))

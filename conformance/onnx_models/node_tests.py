@@ -36,9 +36,9 @@ def cases() -> Iterator[Any]:
     kinds = next(entry for entry in supported["capabilities"] if entry["name"] == "onnx")["subset"]
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        collected = collect_testcases("")
+        collected: list[Any] = collect_testcases("")
     for case in collected:
-        nodes = case.model.graph.node if case.model else ()
+        nodes: Any = case.model.graph.node if case.model else ()
         if len(nodes) != 1 or nodes[0].op_type not in kinds or nodes[0].domain:
             continue
         data = [_array(value) for value in case.data_sets[0][0]]

@@ -271,7 +271,7 @@ def _indexed(b: Block, kind: str) -> Ref:
 
 @_family("RESIZE")
 def _resize(b: Block, kind: str) -> Ref:
-    d, scale, offsets, borders, sides = b.dice, list[int](), [], [], []
+    d, scale, offsets, borders, sides = b.dice, list[int](), [], [], list[int]()
     x = b.input(d.choice(_INTEGERS[:2]), [d.between(1, 2), d.between(1, 6), d.between(1, 6), 2])
     while len(sides) < 2:
         unit, step = d.between(1, 9), d.between(1, 9)

@@ -1,5 +1,6 @@
 """Writes a TOSA graph, and runs it on the reference model."""
 
+import importlib
 import json
 import subprocess
 import tempfile
@@ -9,12 +10,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from tosa_tools import tosa_reference_model, tosa_serializer
 
 from conformance._case import Array, Mismatch
 from conformance._dice import Dice
 
-ts: Any = tosa_serializer
+ts: Any = importlib.import_module("tosa_tools.tosa_serializer")
+_judge: Any = importlib.import_module("tosa_tools.tosa_reference_model")
+PROGRAMS = Path(ts.__file__).parents[1] / "bin"
 _STORED = {"int4": "int8", "int48": "int64", "fp32": "float32", "shape": "int64"}
 
 
@@ -113,8 +115,11 @@ def _by_command(model: bytes, inputs: Sequence[Array]) -> list[Array]:
         for name, array in zip(desc["ifm_file"], inputs, strict=True):
             np.save(Path(folder, name), array)
         Path(folder, "desc.json").write_text(json.dumps(desc))
-        program = Path(tosa_serializer.__file__).parents[1] / "bin" / "tosa_reference_model"
-        command = [str(program), "--test_desc", str(Path(folder, "desc.json"))]
+        command: list[Any] = [
+            PROGRAMS / "tosa_reference_model",
+            "--test_desc",
+            Path(folder, "desc.json"),
+        ]
         done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
         if done.returncode:
             raise Mismatch(f"the reference model fails: {done.stderr[-300:]}")
@@ -126,8 +131,8 @@ def reference(model: bytes, inputs: Sequence[Array], like: Sequence[Array]) -> l
     if any(array.dtype == np.int64 for array in (*inputs, *like)):
         results = zip(_by_command(model, inputs), like, strict=True)
         return [result.astype(it.dtype).reshape(it.shape) for result, it in results]
-    outputs, status = tosa_reference_model.run(model, list(inputs))
-    if status != tosa_reference_model.GraphStatus.TOSA_VALID:
+    outputs, status = _judge.run(model, list(inputs))
+    if status != _judge.GraphStatus.TOSA_VALID:
         raise Mismatch(f"the reference model calls the graph {status}")
     pairs = zip(outputs, like, strict=True)
     return [np.frombuffer(raw.tobytes(), it.dtype).reshape(it.shape) for raw, it in pairs]

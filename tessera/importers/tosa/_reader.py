@@ -48,7 +48,7 @@ class Slot:
             flat = np.pad(raw.reshape(count, 6), [(0, 0), (2, 0)]).view("<i8") >> 16
         else:
             flat = raw != 0 if dtype == "bool" else raw.view(f"<i{width}")
-        return flat.astype(STORAGE[dtype]).reshape(self.shape)
+        return np.array(flat, STORAGE[dtype]).reshape(self.shape)
 
 
 @dataclass(frozen=True)
