@@ -5,7 +5,7 @@ import sys
 import time
 from collections import Counter, deque
 from collections.abc import Sequence
-from concurrent.futures import FIRST_COMPLETED, Future, wait
+from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, wait
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -130,6 +130,8 @@ class Differential:
         stream, batch = self._flying.pop(future)
         try:
             tally = future.result()
+        except CancelledError:
+            raise _store.BadInput("the Dask scheduler went away; the run is not finished") from None
         except self._pool.lost:
             if len(batch.indices) > 1:
                 middle = len(batch.indices) // 2

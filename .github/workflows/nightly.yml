@@ -1,0 +1,65 @@
+name: nightly
+on:
+  schedule:
+    - cron: "17 2 * * *"
+  workflow_dispatch:
+permissions:
+  contents: read
+jobs:
+  differential:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 100
+    strategy:
+      fail-fast: false
+      matrix:
+        profile: [acc32, acc64]
+    steps:
+      - uses: actions/checkout@v4
+      - uses: ./.github/actions/setup
+      - name: An hour, seeded by the date
+        run: >-
+          tox -e conformance -- differential --seed "$(date -u +%Y%m%d)" --duration 1h
+          --profile ${{ matrix.profile }} --require-coverage
+          --json build/reports/report.json --junit build/reports/junit.xml
+      - if: always()
+        uses: actions/upload-artifact@v4
+        with:
+          name: differential-${{ matrix.profile }}
+          path: |
+            build/reports
+            build/failures
+
+  environments:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 90
+    strategy:
+      fail-fast: false
+      matrix:
+        include:
+          - { env: py311, python: "3.11" }
+          - { env: py313, python: "3.13" }
+          - { env: aarch64, arguments: --cases 1000 --seed "$TODAY" }
+          - { env: s390x, arguments: --cases 1000 --seed "$TODAY" }
+          - { env: no-avx2, arguments: --seed "$TODAY" }
+          - { env: no-dotprod, arguments: --seed "$TODAY" }
+          - { env: asan, arguments: --cases 1000 --seed "$TODAY" }
+          - { env: tsan, arguments: --cases 300 --seed "$TODAY" }
+          - { env: fuzz }
+          - { env: conformance, arguments: falsify }
+          - { env: conformance, arguments: refusals --heavy }
+          - { env: torch }
+          - { env: spin }
+          - { env: ptxas }
+    steps:
+      - uses: actions/checkout@v4
+      - uses: ./.github/actions/setup
+        with:
+          python: ${{ matrix.python || '3.12' }}
+      - run: echo "TODAY=$(date -u +%Y%m%d)" >> "$GITHUB_ENV"
+      - run: tox -e ${{ matrix.env }} -- ${{ matrix.arguments }}
+      - if: failure()
+        uses: actions/upload-artifact@v4
+        with:
+          name: failures-${{ matrix.env }}-${{ strategy.job-index }}
+          path: build/failures
+          if-no-files-found: ignore

@@ -1,0 +1,119 @@
+"""Tessera against the harness: vectors, refusals, a few cases of each lane, and the C replayer."""
+
+import ast
+import subprocess
+from fractions import Fraction
+from math import floor, trunc
+
+import numpy as np
+import pytest
+
+from conformance import _falsify, _fixtures, _goldens, _recording, _store, _subjects, _targets
+from conformance._tape import Tape
+from conformance._workers import Batch, run_batch
+from conformance.oracles.ops.terms import exact, rounded
+from conformance.refusals._files import FILE
+
+
+def assert_passes(suite):
+    if suite.skipped:
+        pytest.skip(suite.skipped)
+    assert suite.cases
+    assert not suite.failures, "\n".join(map(str, suite.failures))
+
+
+@pytest.mark.parametrize("name", _subjects.names("vectors"))
+def test_vectors_regenerate_and_hold(name):
+    assert_passes(_goldens.check(name))
+
+
+@pytest.mark.parametrize("name", _subjects.names("refusals"))
+def test_every_place_that_refuses_gives_its_code(name):
+    assert_passes(_fixtures.check(name))
+
+
+@pytest.mark.parametrize("name", _subjects.names("lanes"))
+def test_a_case_depends_on_seed_and_index_and_survives_saving(name):
+    if reason := _subjects.skip_reason("lanes", name):
+        pytest.skip(reason)
+    lane = _subjects.module("lanes", name)
+    profile = getattr(lane, "PROFILES", ["any"])[0]
+    forward = [_store.dumps(Batch(name, profile, 5, range(0)).case(i)) for i in (0, 1, 2)]
+    assert forward[1] == _store.dumps(Batch(name, profile, 5, range(0)).case(1))
+    assert len(set(forward)) > 1
+    for text in forward:
+        _subjects.checked(lane, _store.loads(text))
+
+
+@pytest.mark.parametrize(
+    ("lane", "profile"), [("ops", "acc32"), ("ops", "acc64"), ("strided", "any")]
+)
+def test_random_cases_agree_with_the_oracle(lane, profile):
+    tally = run_batch(Batch(lane, profile, 7, range(40)))
+    assert not tally.failed
+    assert {"kernel:reference", "route:tiled"} & set(tally.covered)
+
+
+def test_oracles_import_nothing_from_tessera():
+    paths = [p for p in _subjects.PACKAGE.rglob("*.py") if "oracles" in p.with_suffix("").parts]
+    assert paths
+    for path in paths:
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.Import | ast.ImportFrom):
+                names = [getattr(node, "module", None) or alias.name for alias in node.names]
+                assert not any(name.split(".")[0] == "tessera" for name in names), path
+
+
+def test_the_oracle_rounds_as_fractions_do():
+    def away(q):
+        return floor(abs(q) + Fraction(1, 2)) * (1 if q > 0 else -1)
+
+    rules = {"floor": floor, "half_even": round, "trunc": trunc, "half_away": away}
+    rules["half_up"] = lambda q: floor(q + Fraction(1, 2))
+    numerators = list(range(-13, 14))
+    for name, rule in rules.items():
+        for d in (-4, -3, -1, 1, 2, 6):
+            got = rounded(exact(numerators), exact([d]), name)
+            assert list(got) == [rule(Fraction(n, d)) for n in numerators]
+    just_under_half = exact([2**31 - 2**30, -(2**31)])
+    assert list(rounded(just_under_half, exact([2**32]), "double")) == [1, -1]
+    assert list(rounded(just_under_half, exact([2**32]), "half_up")) == [0, 0]
+
+
+def test_every_listed_fault_can_be_planted():
+    for fault in _falsify.listed():
+        text = (_subjects.ROOT / fault.file).read_text()
+        assert fault.planted(text) != text
+
+
+@pytest.fixture(scope="module")
+def replayer(tmp_path_factory):
+    return _targets.replayer("host", tmp_path_factory.mktemp("replayer"))
+
+
+def test_c_gives_the_vectors_and_refusals(replayer, tmp_path):
+    _recording.write(tmp_path / "tape", seed=1, cases=0, folder=None)
+    assert _targets.play("host", replayer, tmp_path / "tape")
+
+
+@pytest.mark.parametrize(
+    ("output", "refusal", "cut", "status", "words"),
+    [
+        ([1, 6, 12], None, 0, 0, "0 failed"),
+        ([1, 6, 13], None, 0, 1, "byte 2: got 12, want 13"),
+        ([1, 6, 12], "field_range", 0, 1, "got ok, want field_range"),
+        ([1, 6, 12], None, 3, 2, "too few hexadecimal digits"),
+    ],
+)
+def test_the_replayer_tells_right_from_wrong(
+    replayer, tmp_path, output, refusal, cut, status, words
+):
+    path = tmp_path / "tape"
+    with path.open("w") as file:
+        tape = Tape(file)
+        tape.load(FILE)
+        tape.run([np.int8([0, 4, 9])], [np.int8(output)], refusal)
+        file.truncate(file.tell() - cut)
+    done = subprocess.run([*replayer, path], capture_output=True, text=True)
+    assert done.returncode == status
+    assert words in done.stdout + done.stderr
