@@ -1,7 +1,12 @@
 """What the build derives from the public header, so that nothing is declared twice."""
 
+import contextlib
+import io
 import re
+import tomllib
 from pathlib import Path
+
+import cffi
 
 ROOT = Path(__file__).resolve().parent.parent
 
@@ -26,16 +31,11 @@ def status_names() -> str:
 
 
 def version() -> str:
-    return re.findall(r'^version = "(.+)"', (ROOT / "pyproject.toml").read_text(), re.MULTILINE)[0]
+    return str(tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"])
 
 
 def cffi_module() -> str:
     """The source of tessera/_ffi.py, which holds the parsed header so that importing is quick."""
-    import contextlib
-    import io
-
-    import cffi
-
     ffi = cffi.FFI()
     ffi.cdef(declarations())
     ffi.set_source("tessera._ffi", None)

@@ -1,6 +1,7 @@
 """Lays the native files into the Python package."""
 
 import filecmp
+import shlex
 import shutil
 import sys
 from pathlib import Path
@@ -23,14 +24,24 @@ def _place(source: Path, target: Path) -> None:
 
 def build_into(root: Path) -> None:
     """Builds everything native, and puts it in the `tessera` package under `root`."""
+    tools = native.Toolchain()
     if sys.platform != "linux" or sys.maxsize < 2**32:
-        raise SystemExit("Tessera builds on 64-bit Linux only, with gcc or clang and GNU binutils")
-    native.build(BUILD, native.Toolchain(), ("shared", "static", "extensions"))
+        bits = sys.maxsize.bit_length() + 1
+        raise SystemExit(
+            f"Tessera builds on 64-bit Linux only, and this is {bits}-bit {sys.platform}"
+        )
+    if not shutil.which(shlex.split(tools.cc)[0]):
+        raise SystemExit(f"there is no C compiler {tools.cc!r}: install gcc or clang, or set CC")
+    native.build(BUILD, tools, ("shared", "static", "extensions"))
     prefix = root / "tessera/_lib"
     for name in ("libtessera.so", "libtessera.a"):
         _place(ROOT / BUILD / name, prefix / "lib" / name)
     for header in (ROOT / "include").glob("*.h"):
         _place(header, prefix / "include" / header.name)
+    for template in (ROOT / "buildlib/templates").iterdir():
+        folder = "lib/pkgconfig" if template.suffix == ".pc" else "lib/cmake/tessera"
+        text = template.read_text().replace("@VERSION@", abi.version())
+        native.write_if_changed(prefix / folder / template.name, text)
     for name in map(native.extension_name, native.extensions()):
         _place(ROOT / BUILD / name, root / name)
     native.write_if_changed(root / "tessera/_ffi.py", abi.cffi_module())

@@ -1,0 +1,50 @@
+# Every target makes what it needs: the venv in .venv, and the build.
+PYTHON ?= python3
+PREFIX ?= /usr/local
+BIN := .venv/bin
+PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+
+.PHONY: demo build test lint install dist clean
+
+demo: build
+	$(BIN)/tessera demo
+
+build: .venv/installed
+	$(BIN)/python -m buildlib
+
+test: build .venv/installed-dev
+	$(BIN)/python -m pytest $(ARGS)
+
+lint: build .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check --quiet .
+	find tessera -name '*.pyx' -o -name '*.pxd' | xargs $(BIN)/cython-lint
+	$(BIN)/mypy
+
+# The header, both libraries, and the files for pkg-config and CMake.
+install: build
+	mkdir -p "$(DESTDIR)$(PREFIX)"
+	cp -R --remove-destination tessera/_lib/include tessera/_lib/lib "$(DESTDIR)$(PREFIX)"
+
+dist: .venv/installed
+	$(PIP) build auditwheel patchelf
+	rm -rf dist build/wheel
+	$(BIN)/python -m build --outdir build/wheel
+	PATH="$(BIN):$$PATH" auditwheel repair --wheel-dir dist build/wheel/*.whl
+	cp build/wheel/*.tar.gz dist
+
+clean:
+	rm -rf build dist tessera/_lib tessera/_ffi.py
+	find tessera -name '*.so' -delete
+
+# The build's own requirements go in the venv too, so that rebuilding is incremental.
+.venv/installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -c 'import tomllib; print(*tomllib.load(open("pyproject.toml", "rb"))["build-system"]["requires"], sep="\n")' > .venv/build.txt
+	$(PIP) -r .venv/build.txt
+	$(PIP) --no-build-isolation -e .
+	touch $@
+
+.venv/installed-dev: .venv/installed
+	$(PIP) --no-build-isolation -e '.[dev]'
+	touch $@
