@@ -104,6 +104,7 @@ static void start_workers(int threads) {
     pthread_t thread;
     while (pool.started + 1 < threads && pool.started + 1 < TSR_MAX_THREADS &&
            !pthread_create(&thread, NULL, serve, (void *)(intptr_t)(pool.started + 1))) {
+        pthread_setname_np(thread, "tessera");
         pthread_detach(thread);
         pool.started++;
     }

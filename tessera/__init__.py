@@ -3,14 +3,12 @@
 import importlib
 from typing import Any
 
-from tessera import ops
+from tessera import _native, ops
 from tessera._load import load
 from tessera._native import Refusal, get_include, get_library
-from tessera._native import lib as _lib
-from tessera._native import text as _text
 from tessera.ops import Model, kernel_sets
 
-__version__ = _text(_lib.tsr_version())
+__version__ = _native.text(_native.lib.tsr_version())
 __all__ = ["Model", "Refusal", "get_include", "get_library", "kernel_sets", "load", "ops"]
 
 _LATE = ("choreo", "pipeline", "registry", "schedule", "strided")

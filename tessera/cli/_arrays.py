@@ -56,7 +56,7 @@ def write_npz(path: Path, arrays: Iterable[tuple[str, Array]]) -> None:
     with _files.replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
         for name, array in arrays:
             with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as member:
-                np.lib.format.write_array(member, array, allow_pickle=False)
+                np.save(member, array, allow_pickle=False)
 
 
 def write_array(path: Path, array: Array) -> None:

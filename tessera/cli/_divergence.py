@@ -1,4 +1,4 @@
-"""Where another implementation's tensors first differ from Tessera's, and which rounding does that."""
+"""Where another implementation's tensors differ from Tessera's, and which rounding does that."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass

@@ -38,7 +38,7 @@ def tensors(path: Path, model: Model, inputs: Sequence[Array], against: str) -> 
             )
         ports = interpreter.get_input_details()
         arrays = inputs if len(ports) == len(inputs) else [given.get(it["name"]) for it in ports]
-        fed = [both for both in zip(ports, arrays, strict=True) if both[1] is not None]
+        fed = [(port, it) for port, it in zip(ports, arrays, strict=True) if it is not None]
         for port, array in fed:
             if tuple(port["shape"]) != array.shape:
                 interpreter.resize_tensor_input(port["index"], array.shape)

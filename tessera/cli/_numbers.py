@@ -46,6 +46,8 @@ def _cells(text: str, name: str) -> tuple[list[tuple[int, list[str]]], str]:
     body = re.sub(r"(?m)^[ \t]*#.*$", "", text)
     numeric = "\n".join(line for line in body.split("\n") if re.match(r'[\s"]*[-+.\d\u2212]', line))
     delimiter = next((mark for mark in ";\t|," if mark in numeric), " ")
+    if delimiter == " ":  # columns lined up with any number of spaces
+        body = "\n".join(" ".join(line.split()) for line in body.split("\n"))
     rows, delimiter = _text.table(body, name, None if body[:4].lower() == "sep=" else delimiter)
     for _, cells in rows:
         while cells and not cells[-1]:

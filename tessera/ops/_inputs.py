@@ -44,13 +44,13 @@ def arrange(
     ports: Sequence[Port], positional: Sequence[Any], named: Mapping[str, Any]
 ) -> tuple[Array, ...]:
     """One array for each port, from values by position, by keyword, or in one mapping."""
-    if len(positional) == 1 and isinstance(positional[0], Mapping):
-        positional, named = (), {**positional[0], **named}
+    if len(positional) == 1 and isinstance(given := positional[0], Mapping):
+        positional, named = (), {**given, **named}
     names = [port.name for port in ports]
     rest = names[len(positional) :]
     if len(positional) > len(ports) or set(named) != set(rest):
-        given = f"{len(positional)} by position" + (f" and {list(named)} by name" if named else "")
+        got = f"{len(positional)} by position" + (f" and {list(named)} by name" if named else "")
         count = "1 input" if len(names) == 1 else f"{len(names)} inputs"
-        raise Refusal("input_count", f"the model takes {count}, {names}, but got {given}")
+        raise Refusal("input_count", f"the model takes {count}, {names}, but got {got}")
     values = [*positional, *(named[name] for name in rest)]
     return tuple(conform(port, value) for port, value in zip(ports, values, strict=True))

@@ -1,6 +1,8 @@
 """Unpacks arrays for tsr_session_run. Through cffi that alone costs more than a small model."""
 
-from cpython.buffer cimport PyBUF_STRIDES, PyBuffer_IsContiguous, PyBuffer_Release, PyObject_GetBuffer
+from cpython.buffer cimport (
+    PyBUF_STRIDES, PyBuffer_IsContiguous, PyBuffer_Release, PyObject_GetBuffer,
+)
 from cpython.mem cimport PyMem_Calloc, PyMem_Free
 from libc.stdint cimport uintptr_t
 
@@ -76,7 +78,9 @@ cdef class Runner:
                     return None
                 if not self.hold(array):
                     return None
-            outputs = [empty(self.shapes[i], self.dtypes[i]) for i in range(self.inputs, self.ports)]
+            outputs = [
+                empty(self.shapes[i], self.dtypes[i]) for i in range(self.inputs, self.ports)
+            ]
             for array in outputs:
                 self.hold(array)
             with nogil:

@@ -32,7 +32,9 @@ cdef int64_t channels_of(const Node *node) noexcept nogil:
     return last_extent(node)
 
 
-cdef int bound_node(const Graph *graph, Node *node, Budget *budget, tsr_error *error) noexcept nogil:
+cdef int bound_node(
+    const Graph *graph, Node *node, Budget *budget, tsr_error *error
+) noexcept nogil:
     """CERT-1 to CERT-3."""
     if node.op == OP_CONSTANT:
         node.range = node.partial = scan_range(node.data, node.dtype, 0, node.count, 1)
@@ -63,7 +65,8 @@ cdef int fit_node(const Graph *graph, Node *node, tsr_error *error) noexcept nog
         node.dtype = TSR_INT32 if fits_int32(node.range) else TSR_INT64
     cdef Range held = dtype_range(node.dtype)
     if not within(node.range, held):
-        return fail(error, TSR_DTYPE_OVERFLOW if node.dtype < TSR_INT32 else TSR_ACCUMULATOR_OVERFLOW,
+        return fail(error,
+                    TSR_DTYPE_OVERFLOW if node.dtype < TSR_INT32 else TSR_ACCUMULATOR_OVERFLOW,
                     "can reach %s, which %s cannot hold; widen its type or clamp it",
                     escape(node.range, held).text, tsr_dtype_name(node.dtype))
     if graph.profile == 32 and node.op != OP_CONSTANT and not fits_int32(node.partial):
@@ -85,7 +88,8 @@ cdef int keep_state(const Node *state, const Node *value, tsr_error *error) noex
 cdef int certify_port(const Graph *graph, tsr_port_info *port, tsr_error *error) noexcept nogil:
     cdef const Node *node = &graph.nodes[port.node]
     cdef bint overflow = False
-    port.shape, port.rank, port.low, port.high = node.shape, node.rank, node.range.low, node.range.high
+    port.shape, port.rank = node.shape, node.rank
+    port.low, port.high = node.range.low, node.range.high
     port.dtype = TSR_FLOAT32 if port.edge else node.dtype
     port.bytes = node.count * tsr_dtype_size(port.dtype)
     if port.edge == TSR_EDGE_DEQUANTIZE:
@@ -139,7 +143,8 @@ cdef int allot_ranges(Graph *graph, Arena *arena, tsr_error *error) noexcept nog
         total += graph.nodes[index].channels
     if total > TSR_MAX_RANGES:
         return fail(error, TSR_LIMIT_EXCEEDED, "the graph has %s channels in all, past "
-                    "TSR_MAX_RANGES (%s)", with_commas(total).text, with_commas(TSR_MAX_RANGES).text)
+                    "TSR_MAX_RANGES (%s)", with_commas(total).text,
+                    with_commas(TSR_MAX_RANGES).text)
     cdef Range *ranges = <Range *>arena_take(arena, total, sizeof(Range))
     if not ranges:
         return out_of_memory(error)

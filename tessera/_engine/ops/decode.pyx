@@ -86,7 +86,8 @@ cdef int place_constant(Reader *reader, Node *node, tsr_error *error) noexcept n
     cdef size_t start = reader.constants_used, size = tsr_dtype_size(node.dtype), i
     reader.constants_used += round_up(node_bytes(node), CONSTANT_ALIGNMENT)
     if <size_t>node.attrs[0] != start or reader.constants_used > reader.constants_size:
-        return fail(error, TSR_GRAPH_MALFORMED, "is not next in the constants section, or not whole")
+        return fail(error, TSR_GRAPH_MALFORMED,
+                    "is not next in the constants section, or not whole")
     cdef uint8_t *element = reader.constants + start
     node.data = element
     while HOST_IS_BIG_ENDIAN and element < reader.constants + start + node_bytes(node):
@@ -156,8 +157,9 @@ cdef int read_port(
     cdef int64_t node = next_word(&reader.words), edge = next_word(&reader.words)
     cdef int64_t axis = next_word(&reader.words), bits = next_word(&reader.words)
     cdef int64_t zero_point = next_word(&reader.words)
-    cdef int status = (read_name(reader, &port.name, error)
-                       or expect_between(node, 0, graph.node_count - 1, "its tensor at node", error))
+    cdef int status = read_name(reader, &port.name, error) or expect_between(
+        node, 0, graph.node_count - 1, "its tensor at node", error
+    )
     if status:
         return status
     if edge and not (0 < edge <= TSR_EDGE_QUANTIZE_HALF_EVEN if is_input
@@ -243,7 +245,7 @@ cdef int validate(Graph *graph, tsr_error *error) noexcept nogil:
     cdef int index, source, status
     for index in range(graph.node_count):
         node = &graph.nodes[index]
-        status = TSR_OK if node.op == OP_CONSTANT else operator_of(node.op).check(graph, node, error)
+        status = operator_of(node.op).check(graph, node, error) if node.op != OP_CONSTANT else 0
         if status:
             return blame(node, status, error)
         node.last_reader = max(node.last_reader, index)

@@ -111,7 +111,9 @@ cdef extern void broadcast_strides(const Node *node, int rank, int64_t *strides)
 cdef extern bint next_index(int64_t *index, const int64_t *shape, int rank) noexcept nogil
 
 
-cdef inline int64_t offset_of(const int64_t *index, const int64_t *strides, int rank) noexcept nogil:
+cdef inline int64_t offset_of(
+    const int64_t *index, const int64_t *strides, int rank
+) noexcept nogil:
     cdef int64_t offset = 0
     cdef int axis
     for axis in range(rank):

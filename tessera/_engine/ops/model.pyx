@@ -72,7 +72,8 @@ cdef int build_model(
     model.isa = find_isa(options.kernels)
     if model.isa < 0:
         return fail(error, TSR_KERNELS_UNAVAILABLE, 'this CPU has no kernel set "%.60s"; the '
-                    'fastest is "%s", which "auto" picks', options.kernels, isa_name(find_isa(NULL)))
+                    'fastest is "%s", which "auto" picks', options.kernels,
+                    isa_name(find_isa(NULL)))
     cdef int status = open_container(&container, file, size, options.digest, error)
     model.digest, model.lowering = container.digest, container.policy.lowering
     return (

@@ -134,12 +134,13 @@ cdef int check_buffers(
     cdef const tsr_port_info *port
     cdef size_t i
     if given != wanted:
-        return fail(error, TSR_INPUT_COUNT, "the model has %lu %s%s, but the call gives %lu", wanted,
-                    role, <const char *>"s" + (wanted == 1), given)
+        return fail(error, TSR_INPUT_COUNT, "the model has %lu %s%s, but the call gives %lu",
+                    wanted, role, <const char *>"s" + (wanted == 1), given)
     for i in range(given):
         port = &ports[i]
         if not buffers or (port.bytes and not buffers[i].data):
-            return fail(error, TSR_INVALID_ARGUMENT, 'the buffer of %s "%s" is NULL', role, port.name)
+            return fail(error, TSR_INVALID_ARGUMENT, 'the buffer of %s "%s" is NULL', role,
+                        port.name)
         if buffers[i].dtype != port.dtype:
             return fail(error, TSR_DTYPE_MISMATCH, '%s "%s" is %s, not %s', role, port.name,
                         tsr_dtype_name(port.dtype), tsr_dtype_name(buffers[i].dtype))

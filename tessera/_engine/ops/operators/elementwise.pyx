@@ -144,7 +144,9 @@ cdef Range bound_corners(const Node *node, Range a, Range b, Range c) noexcept n
     return result
 
 
-cdef bint rescale_fits(Proof *proof, const Node *node, Range x, Range m, Range shift) noexcept nogil:
+cdef bint rescale_fits(
+    Proof *proof, const Node *node, Range x, Range m, Range shift
+) noexcept nogil:
     cdef const RescaleAttrs *attrs = <const RescaleAttrs *>node.attrs
     cdef bint *overflow = &proof.overflow
     cdef Range product = range_mul(range_sub(x, only(attrs.x_zero), overflow), m, overflow)

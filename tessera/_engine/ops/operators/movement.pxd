@@ -40,7 +40,9 @@ cdef struct Move:  # one strided block, from an operand to the result; in elemen
 
 # The block that a transpose, slice, pad or concat takes from operand `index`. `placed` starts as 0,
 # and carries a concat's progress from one operand to the next.
-cdef extern Move move_of(const Graph *g, const Node *node, int index, int64_t *placed) noexcept nogil
+cdef extern Move move_of(
+    const Graph *g, const Node *node, int index, int64_t *placed
+) noexcept nogil
 
 
 cdef inline Move in_bytes(Move move, int64_t size) noexcept nogil:

@@ -133,7 +133,9 @@ cdef int expect_shape(
     return TSR_OK
 
 
-cdef int expect_rank(const Node *tensor, int rank, const char *role, tsr_error *error) noexcept nogil:
+cdef int expect_rank(
+    const Node *tensor, int rank, const char *role, tsr_error *error
+) noexcept nogil:
     if tensor.rank != rank:
         return fail(error, TSR_SHAPE_MISMATCH, 'needs %s of rank %d, but "%s" has shape %s',
                     role, rank, tensor.name, shape_text(tensor.shape, tensor.rank).text)

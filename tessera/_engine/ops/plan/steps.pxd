@@ -40,7 +40,7 @@ cdef struct Slot:  # a node's part in a plan
     int reader  # its last needed reader, or -1
     int readers  # how often needed nodes, outputs and states read it
     const char *declined  # why a rule left it to the interpreter, or NULL
-    const void *widened[2]  # a table's entries as 32-bit and as 64-bit lanes, once a chain needs them
+    const void *widened[2]  # a table's entries as 32-bit and 64-bit lanes, once a chain needs them
     int64_t offset  # in a session's memory; -1 for a constant and for a tensor that is never stored
 
 cdef struct Plan:

@@ -47,6 +47,7 @@ cdef void pool_stretch(
     cdef FoldJob job = it.job
     cdef int64_t pixel = shape[3] * tsr_dtype_size(job.dtype), width = it.node.shape[2]
     cdef int64_t row, place, column, top, left
+    cdef char *y = <char *>frame.data[it.index]
     cdef Range rows, columns
     for row in range(first, end):
         place, column = row % it.node.shape[1], 0
@@ -61,7 +62,7 @@ cdef void pool_stretch(
             job.lines = it.inner_end - column if it.inner_first <= column < it.inner_end else 1
             left = top * shape[2] + left if job.rows and job.columns else 0
             it.fold(&job, <const char *>frame.data[it.node.operands[0]] + left * pixel,
-                    <char *>frame.data[it.index] + (row * width + column) * shape[3] * job.target_size)
+                    y + (row * width + column) * shape[3] * job.target_size)
             column += job.lines
 
 

@@ -45,7 +45,8 @@ cdef void gather_stretch(
     cdef const char *x = <const char *>frame.data[it.source]
     cdef char *y = <char *>frame.data[it.result]
     if it.picks:
-        it.pick(y + first * length, x + first * pitch, end - first, length, pitch, it.picks, it.depth)
+        it.pick(y + first * length, x + first * pitch, end - first, length, pitch, it.picks,
+                it.depth)
         return
     for line in range(first, end):
         if it.size == 1:
@@ -63,8 +64,9 @@ cdef void run_gather(const void *context, const Frame *frame) noexcept nogil:
     share_out(gather_stretch, it, frame, it.lines, 2 * it.lines * it.indices.count * it.size)
 
 
-cdef int cover_block(const Gather *it, int64_t start, Pick *picks) noexcept nogil:
-    """How many picks make the line's bytes from `start` on. Fills `picks` unless it is NULL."""
+cdef int cover_block(const Gather *it, int64_t block, Pick *picks) noexcept nogil:
+    """How many picks make this block of a line. Fills `picks` unless it is NULL."""
+    cdef int64_t start = min(block * PICK_BYTES, it.indices.count * it.size - PICK_BYTES)
     cdef int64_t wanted[PICK_BYTES]
     cdef int64_t least
     cdef int depth = 0, i
@@ -93,14 +95,14 @@ cdef bint plan_picks(Planner *planner, Gather *it) noexcept nogil:
             or it.size >= PICK_BYTES or not PICK_BYTES <= length <= LONGEST_PICKED_LINE):
         return True
     for block in range(blocks):
-        it.depth = max(it.depth, cover_block(it, min(block * PICK_BYTES, length - PICK_BYTES), NULL))
+        it.depth = max(it.depth, cover_block(it, block, NULL))
     if it.depth > MOST_PICKS:
         return True
     it.picks = <Pick *>arena_take(planner.arena, blocks * it.depth, sizeof(Pick))
     for block in range(blocks * it.depth if it.picks else 0):
         memset(it.picks[block].order, 0x80, PICK_BYTES)
     for block in range(blocks if it.picks else 0):
-        cover_block(it, min(block * PICK_BYTES, length - PICK_BYTES), it.picks + block * it.depth)
+        cover_block(it, block, it.picks + block * it.depth)
     return it.picks != NULL
 
 
