@@ -7,7 +7,7 @@
 
 #define STRIDED_INLINE static inline __attribute__((always_inline))
 
-enum { CACHE_LINE = 64, MAX_WOVEN = 4 };
+enum { CACHE_LINE = 64, MAX_WOVEN = 4, STREAM_GRAIN = 4 };
 
 /* Moves the element at   from + rows[r] + segments[g] + i * size
  *                   to   to + columns[g * run + i] + r * size,   for each r, g and i < run. */
@@ -46,7 +46,8 @@ typedef struct {
      * element has 1, 2, 4 or 8 bytes. */
     void (*interleave)(const StridedPlane *plane);
     void (*deinterleave)(const StridedPlane *plane);
-    /* A memcpy whose whole lines bypass the cache, and what publishes them. Both may be NULL. */
+    /* A memcpy that bypasses the cache, but for an end that is not at a multiple of STREAM_GRAIN;
+     * and what publishes its stores. Both may be NULL. */
     void (*stream)(char *to, const char *from, int64_t bytes);
     void (*fence)(void);
     /* NULL for a tsr_dtype that has no arithmetic. */
@@ -68,6 +69,7 @@ void tsr_copy_plane_portable(const StridedPlane *plane);
 void tsr_copy_plane_avx2(const StridedPlane *plane);
 void tsr_interleave_avx2(const StridedPlane *plane);
 void tsr_deinterleave_avx2(const StridedPlane *plane);
+void tsr_copy_uncached_avx2(char *to, const char *from, int64_t bytes);
 void tsr_fence_avx2(void);
 StridedRow tsr_update_portable(int dtype);
 StridedRow tsr_update_avx2(int dtype);

@@ -46,22 +46,27 @@ STRIDED_INLINE void transpose_block(char *to, const int64_t *columns, const char
     }
 }
 
-/* A last block that would stick out steps back, and moves some elements a second time. */
+/* A band of rows is a cache line of each column. A last block that would stick out steps back, and
+ * moves some elements a second time. */
 STRIDED_INLINE void transpose_sized(const StridedTile *tile, int size) {
     const StridedTile t = *tile;
-    const int side = VECTOR_BYTES / size;
+    const int side = VECTOR_BYTES / size, band = CACHE_LINE / size;
     const int64_t last_row = t.row_count - side, last_column = t.run - side;
-    for (int64_t r = 0; r < t.row_count; r += side) {
-        const int64_t row = r < last_row ? r : last_row;
-        const int64_t *next = t.rows + (row + side < last_row ? row + side : last_row);
+    for (int64_t top = 0; top < t.row_count; top += band) {
+        const int64_t end = top + band < t.row_count ? top + band : t.row_count;
+        const int64_t next_end = end + band < t.row_count ? end + band : t.row_count;
         for (int64_t g = 0; g < t.segment_count; g++)
             for (int64_t c = 0; c < t.run; c += side) {
                 const int64_t column = c < last_column ? c : last_column;
                 const char *from = t.from + t.segments[g] + column * size;
-                if (t.prefetch && row < last_row && c * size % CACHE_LINE == 0)
-                    for (int i = 0; i < side; i++) __builtin_prefetch(from + next[i], 0, 2);
-                transpose_block(t.to + row * size, t.columns + g * t.run + column, from,
-                                t.rows + row, size);
+                if (t.prefetch && c * size % CACHE_LINE == 0)
+                    for (int64_t r = end; r < next_end; r++)
+                        __builtin_prefetch(from + t.rows[r], 0, 2);
+                for (int64_t r = top; r < end; r += side) {
+                    const int64_t row = r < last_row ? r : last_row;
+                    transpose_block(t.to + row * size, t.columns + g * t.run + column, from,
+                                    t.rows + row, size);
+                }
             }
     }
 }
@@ -72,7 +77,7 @@ STRIDED_INLINE void transpose_or(const StridedTile *tile, void (*narrower)(const
     else if (size == 1) transpose_sized(tile, 1);
     else if (size == 2) transpose_sized(tile, 2);
     else if (size == 4) transpose_sized(tile, 4);
-    else if (size == 8) transpose_sized(tile, 8);
-    else if (size == 16 && LANES > 1) transpose_sized(tile, 16);
+    else if (size == 8 && LANES > 1) transpose_sized(tile, 8);
+    else if (size == 16 && LANES > 2) transpose_sized(tile, 16);
     else narrower(tile);
 }

@@ -41,7 +41,7 @@ class Placed:
         """The whole buffer, guards and gaps included, once the view holds `elements`."""
         assert elements.shape == self.shape and elements.dtype == self.dtype
         expected = self.memory.copy()
-        expected[self.positions()] = np.frombuffer(elements.tobytes(), np.uint8)
+        expected[self.positions()] = np.frombuffer(elements.ravel().tobytes(), np.uint8)
         return expected
 
 

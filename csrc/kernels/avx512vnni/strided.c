@@ -37,27 +37,13 @@ static void tsr_transpose_64_avx512(const StridedTile *tile) {
     transpose_or(tile, tsr_transpose_32_avx2);
 }
 
-STRIDED_INLINE void copy_part_line(char *to, const char *from, int64_t bytes) {
-    const __mmask64 mask = _bzhi_u64(~0ull, (unsigned)bytes);
-    _mm512_mask_storeu_epi8(to, mask, _mm512_maskz_loadu_epi8(mask, from));
-}
-
-static void tsr_stream_avx512(char *to, const char *from, int64_t bytes) {
-    int64_t at = (int64_t)(-(uintptr_t)to % CACHE_LINE);
-    if (at > bytes) at = bytes;
-    if (at) copy_part_line(to, from, at);
-    for (; at + CACHE_LINE <= bytes; at += CACHE_LINE)
-        _mm512_stream_si512((void *)(to + at), load_vector(from + at));
-    if (at < bytes) copy_part_line(to + at, from + at, bytes - at);
-}
-
 const StridedKernels tsr_strided_avx512 = {
     .name = "avx512vnni",
     .transpose = tsr_transpose_64_avx512,
     .copy_plane = tsr_copy_plane_avx2,
     .interleave = tsr_interleave_avx2,
     .deinterleave = tsr_deinterleave_avx2,
-    .stream = tsr_stream_avx512,
+    .stream = tsr_copy_uncached_avx2,
     .fence = tsr_fence_avx2,
     .update = tsr_update_avx2,
 };

@@ -4,7 +4,7 @@ from libc.stdint cimport int64_t
 
 cdef extern from "kernels/strided.h" nogil:
     enum:
-        CACHE_LINE, MAX_WOVEN
+        CACHE_LINE, MAX_WOVEN, STREAM_GRAIN
 
     ctypedef struct StridedTile:
         char *to

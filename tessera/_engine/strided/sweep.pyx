@@ -1,22 +1,22 @@
 from libc.stdint cimport int64_t, uintptr_t
-from libc.string cimport memset
 
 from tessera._engine.base.calls cimport check_cancel
 from tessera._engine.base.checked cimport round_up
 from tessera._engine.base.host cimport pool_run
-from tessera._engine.strided.kernels cimport CACHE_LINE, StridedPlane, StridedTile
+from tessera._engine.strided.kernels cimport CACHE_LINE, STREAM_GRAIN, StridedPlane, StridedTile
 from tessera._engine.strided.layout cimport MAX_AXES, Axis
 from tessera._engine.strided.tiling cimport ROUTE_TILED, ROUTE_WOVEN, Group, Tiling
 
 
 cdef extern from * nogil:
     int64_t atomic_add "__atomic_fetch_add"(int64_t *value, int64_t more, int order)
-    void prefetch "__builtin_prefetch"(const void *address, int for_writing)
+    void prefetch "__builtin_prefetch"(const void *address, int for_writing, int locality)
     enum:
         RELAXED "__ATOMIC_RELAXED"
 
 cdef enum:
     COLUMNS_AHEAD = 8
+    LONGEST_PATTERN = 64
 
 cdef struct Odometer:  # a position in a group of axes
     const Axis *axes
@@ -27,20 +27,32 @@ cdef struct Odometer:  # a position in a group of axes
 cdef struct Block:
     int64_t first, count
 
-cdef struct Tables:  # a worker's scratch, and the blocks that its offsets are of
+cdef struct Cursor:  # a tile
+    char *dst  # where its outer indices lead
+    const char *src
+    Block rows, columns
+    int64_t row, column  # the numbers of those blocks
+    int64_t rows_back, columns_back
+    Odometer outer
+
+cdef struct Tables:  # a worker's scratch
     char *stage
     int64_t *rows
     int64_t *segments
     int64_t *dst_columns
     int64_t *stage_columns
-    int64_t first_row, first_column
+    int64_t rows_of, segments_of, columns_of  # the block that each lists
+    StridedTile source  # of the tile that `rows` and `segments` list
+
+cdef struct Lookahead:  # how much of the next tile's source has been asked for
+    const StridedTile *tile
+    int64_t stretch, runs_per_stretch
+    int64_t row, segment, at
 
 
-cdef inline void seek(
-    Odometer *at, const Tiling *t, const Group *group, int64_t index
-) noexcept nogil:
+cdef inline void seek(Odometer *at, const Axis *axes, int rank, int64_t index) noexcept nogil:
     cdef int i
-    at.axes, at.rank, at.dst, at.src = &t.axes[group.first], group.rank, 0, 0
+    at.axes, at.rank, at.dst, at.src = axes, rank, 0, 0
     for i in range(at.rank):
         at.digits[i] = 0
         if index:
@@ -64,21 +76,28 @@ cdef inline void advance(Odometer *at) noexcept nogil:
 
 
 cdef void list_offsets(
-    int64_t *offsets, const Tiling *t, const Group *group, Block block, bint in_dst
+    int64_t *offsets, const Axis *axes, int rank, Block block, bint in_dst
 ) noexcept nogil:
+    """The short leading axes make a pattern, which is repeated for each step of the others."""
+    cdef int64_t pattern[LONGEST_PATTERN]
+    cdef int64_t period = 1, done = 0, count, base, i
     cdef Odometer at
-    cdef Axis inner = t.axes[group.first]
-    cdef Group slower = Group(group.first + 1, group.rank - 1, 0, 0, 0)
-    cdef int64_t step = inner.dst if in_dst else inner.src, digit = block.first % inner.extent
-    cdef int64_t done = 0, count, base, i
-    seek(&at, t, &slower, block.first // inner.extent)
+    if rank == 1:
+        for i in range(block.count):
+            offsets[i] = (block.first + i) * (axes.dst if in_dst else axes.src)
+        return
+    pattern[0] = 0
+    while rank and axes.extent <= LONGEST_PATTERN // period:
+        for i in range(period * (axes.extent - 1)):
+            pattern[period + i] = pattern[i] + (axes.dst if in_dst else axes.src)
+        period, axes, rank = period * axes.extent, axes + 1, rank - 1
+    cdef int64_t skip = block.first % period
+    seek(&at, axes, rank, block.first // period)
     while done < block.count:
-        count = min(inner.extent - digit, block.count - done)
-        base = (at.dst if in_dst else at.src) + digit * step
+        count, base = min(period - skip, block.count - done), at.dst if in_dst else at.src
         for i in range(count):
-            offsets[done + i] = base + i * step
-        done += count
-        digit = 0
+            offsets[done + i] = base + pattern[skip + i]
+        done, skip = done + count, 0
         advance(&at)
 
 
@@ -90,33 +109,80 @@ cdef inline Block block_of(const Group *group, int64_t index, int64_t back) noex
     return Block(first, (index + 1) * group.block - back - first)
 
 
+cdef inline void settle(Cursor *at, const Sweep *sweep) noexcept nogil:
+    cdef const Tiling *t = sweep.tiling
+    at.dst, at.src = sweep.dst + t.dst_start + at.outer.dst, sweep.src + t.src_start + at.outer.src
+    at.rows = block_of(&t.rows, at.row, at.rows_back)
+    at.columns = block_of(&t.columns, at.column, at.columns_back)
+
+
+cdef inline void start_at(Cursor *at, const Sweep *sweep, int64_t tile) noexcept nogil:
+    cdef const Tiling *t = sweep.tiling
+    cdef int64_t dst_in_line = <uintptr_t>(sweep.dst + t.dst_start) % CACHE_LINE
+    cdef int64_t src_in_line = <uintptr_t>(sweep.src + t.src_start) % CACHE_LINE
+    at.rows_back = dst_in_line // t.src_size if t.rows.slack else 0
+    at.columns_back = src_in_line // t.src_size if t.columns.slack else 0
+    at.row, at.column = tile % t.rows.blocks, tile // t.rows.blocks % t.columns.blocks
+    seek(&at.outer, &t.axes[t.outer.first], t.outer.rank, tile // t.rows.blocks // t.columns.blocks)
+    settle(at, sweep)
+
+
+cdef inline void step_on(Cursor *at, const Sweep *sweep) noexcept nogil:
+    """The first tile follows the last."""
+    at.row += 1
+    if at.row == sweep.tiling.rows.blocks:
+        at.row, at.column = 0, at.column + 1
+    if at.column == sweep.tiling.columns.blocks:
+        at.column = 0
+        advance(&at.outer)
+    settle(at, sweep)
+
+
 cdef void open_tables(Tables *tables, const Sweep *sweep, int worker) noexcept nogil:
     cdef const Tiling *t = sweep.tiling
-    cdef char *scratch = sweep.scratch + worker * sweep.scratch_pitch
-    cdef int64_t i
-    tables.stage = scratch
-    tables.rows = <int64_t *>(scratch + round_up(t.pitch * t.columns.block, CACHE_LINE))
-    tables.segments = tables.rows + t.rows.block + t.slack
-    tables.dst_columns = tables.segments + t.columns.block
-    tables.stage_columns = tables.dst_columns + t.columns.block
-    tables.first_row = tables.first_column = -1
-    for i in range(t.columns.block if t.pitch else 0):
-        tables.stage_columns[i] = i * t.pitch
+    cdef int64_t width = t.columns.block + t.columns.slack
+    tables.stage = sweep.scratch + worker * sweep.scratch_pitch
+    tables.rows = <int64_t *>(tables.stage + round_up(t.pitch * (width // t.depth), CACHE_LINE))
+    tables.segments = tables.rows + t.rows.block + t.rows.slack
+    tables.dst_columns = tables.segments + width
+    tables.stage_columns = tables.dst_columns + width
+    tables.rows_of = tables.segments_of = tables.columns_of = -1
+    if t.pitch:
+        list_offsets(tables.stage_columns, t.staged, t.columns.rank, Block(0, width), True)
 
 
-cdef void fill_tables(Tables *tables, const Tiling *t, Block rows, Block columns) noexcept nogil:
-    cdef int64_t i
-    if tables.first_row != rows.first:
-        list_offsets(tables.rows, t, &t.rows, rows, False)
-    if tables.first_column != columns.first:
-        list_offsets(tables.dst_columns, t, &t.columns, columns, True)
-        if t.run == t.columns.extent:
-            tables.segments[0] = columns.first * t.src_size
-        else:
-            list_offsets(tables.segments, t, &t.columns, columns, False)
-            for i in range(columns.count // t.run):
-                tables.segments[i] = tables.segments[i * t.run]
-    tables.first_row, tables.first_column = rows.first, columns.first
+cdef void list_source(Tables *tables, const Tiling *t, const Cursor *at) noexcept nogil:
+    cdef int64_t run = min(t.run, at.columns.count), segments = at.columns.count // run
+    if tables.rows_of != at.row:
+        list_offsets(tables.rows, t.axes, t.rows.rank, at.rows, False)
+    if t.run == t.columns.extent:
+        tables.segments[0] = at.columns.first * t.src_size
+    elif tables.segments_of != at.column:
+        list_offsets(tables.segments, &t.axes[t.columns.first + t.run_rank],
+                     t.columns.rank - t.run_rank, Block(at.columns.first // run, segments), False)
+    tables.rows_of, tables.segments_of = at.row, at.column
+    tables.source = StridedTile(NULL, at.src, tables.rows, tables.segments, NULL, at.rows.count,
+                                segments, run, t.src_size, t.prefetches)
+
+
+cdef inline void look_ahead(Lookahead *ahead, int64_t wanted) noexcept nogil:
+    cdef const StridedTile *tile = ahead.tile
+    cdef int64_t length = ahead.stretch or tile.run * tile.size, end
+    cdef const char *start
+    while wanted > 0 and ahead.row < tile.row_count:
+        start = tile.source + tile.rows[ahead.row] + tile.segments[ahead.segment]
+        end = min(length, ahead.at + wanted)
+        if ahead.stretch and not ahead.segment and tile.rows[ahead.row] % length:
+            ahead.row += 1
+            continue
+        wanted -= end - ahead.at
+        while ahead.at < end:
+            prefetch(start + ahead.at, 0, 2)
+            ahead.at += CACHE_LINE
+        if end == length:
+            ahead.at, ahead.segment = 0, ahead.segment + ahead.runs_per_stretch
+        if ahead.segment >= tile.segment_count:
+            ahead.segment, ahead.row = 0, ahead.row + 1
 
 
 cdef inline void write_units(
@@ -144,16 +210,16 @@ cdef inline void write_units(
 
 
 cdef inline void announce(const Tiling *t, const char *dst, int64_t length) noexcept nogil:
-    """Fetches the lines that writing a column will have to read: when streaming, only the ends."""
+    """Fetches the lines that writing a column will have to read: if it streams, its ragged ends."""
     cdef int64_t line
     if t.streams:
-        if <uintptr_t>dst % CACHE_LINE:
-            prefetch(dst, 1)
-        if <uintptr_t>(dst + length) % CACHE_LINE:
-            prefetch(dst + length - 1, 1)
+        if <uintptr_t>dst % STREAM_GRAIN:
+            prefetch(dst, 1, 3)
+        if <uintptr_t>(dst + length) % STREAM_GRAIN:
+            prefetch(dst + length - 1, 1, 3)
     elif t.axes[0].dst <= max(t.dst_size, CACHE_LINE):
         for line in range(length // CACHE_LINE + 1):
-            prefetch(dst + line * CACHE_LINE, 1)
+            prefetch(dst + line * CACHE_LINE, 1, 3)
 
 
 cdef void unstage(
@@ -163,10 +229,13 @@ cdef void unstage(
     cdef const int64_t *offsets = tables.dst_columns
     cdef int64_t length = rows * t.axes[0].dst, first = 0, end
     cdef bint joins = t.pitch == rows * t.src_size
+    cdef Lookahead ahead = Lookahead(&tables.source, t.stretch, t.runs_per_stretch, 0, 0, 0)
     while first < columns:
         end = first + 1
         while joins and end < columns and offsets[end] - offsets[end - 1] == length:
             end += 1
+        if t.prefetches and max(t.stretch, t.run * t.src_size) >= CACHE_LINE:
+            look_ahead(&ahead, rows * (end - first) * t.src_size)
         if t.prefetches and first + COLUMNS_AHEAD < columns and end == first + 1:
             announce(t, dst + offsets[first + COLUMNS_AHEAD], length)
         write_units(sweep, dst + offsets[first], tables.stage + first * t.pitch,
@@ -174,22 +243,24 @@ cdef void unstage(
         first = end
 
 
-cdef void move_tile(
-    const Sweep *sweep, Tables *tables, char *dst, const char *src, Block rows, Block columns
-) noexcept nogil:
+cdef void move_tile(const Sweep *sweep, Tables *tables, Cursor *at) noexcept nogil:
+    """Ends with the cursor and the source's tables at the next tile."""
     cdef const Tiling *t = sweep.tiling
-    cdef StridedTile tile
-    fill_tables(tables, t, rows, columns)
-    dst += rows.first * t.axes[0].dst
-    tile.to = tables.stage if t.pitch else dst
-    tile.columns = tables.stage_columns if t.pitch else tables.dst_columns
-    tile.source, tile.rows, tile.segments = src, tables.rows, tables.segments
-    tile.row_count, tile.run = rows.count, min(t.run, columns.count)
-    tile.segment_count, tile.size = columns.count // tile.run, t.src_size
-    tile.prefetch = t.prefetches
-    t.kernels.transpose(&tile)
+    cdef char *dst = at.dst + at.rows.first * t.axes[0].dst
+    cdef int64_t rows = at.rows.count * t.depth
+    cdef Block drained = Block(at.columns.first // t.depth, at.columns.count // t.depth)
+    if tables.columns_of != at.column and t.pitch:
+        list_offsets(tables.dst_columns, t.drained, t.drained_rank, drained, True)
+    elif tables.columns_of != at.column:
+        list_offsets(tables.dst_columns, &t.axes[t.columns.first], t.columns.rank, at.columns, True)
+    tables.columns_of = at.column
+    tables.source.to = tables.stage if t.pitch else dst
+    tables.source.columns = tables.stage_columns if t.pitch else tables.dst_columns
+    t.kernels.transpose(&tables.source)
+    step_on(at, sweep)
+    list_source(tables, t, at)
     if t.pitch:
-        unstage(sweep, tables, dst, rows.count, columns.count)
+        unstage(sweep, tables, dst, rows, drained.count)
 
 
 cdef inline void move_plane(
@@ -226,32 +297,22 @@ cdef void sweep_part(void *context, int64_t part, int worker) noexcept nogil:
     cdef const Tiling *t = sweep.tiling
     if sweep.cancel and check_cancel(sweep.cancel, NULL):
         return
-    cdef char *dst = sweep.dst + t.dst_start
-    cdef const char *src = sweep.src + t.src_start
     cdef int64_t first = part * t.tiles_per_part, tiles = min(t.tiles_per_part, t.tiles - first)
-    cdef int64_t row = first % t.rows.blocks, column = first // t.rows.blocks % t.columns.blocks
-    cdef int64_t back = <int64_t>(<uintptr_t>dst % CACHE_LINE) // t.dst_size if t.slack else 0
     cdef int64_t units = 0, _
-    cdef Odometer outer
+    cdef Cursor at
     cdef Tables tables
-    cdef Block rows, columns
-    seek(&outer, t, &t.outer, first // t.rows.blocks // t.columns.blocks)
-    memset(&tables, 0, sizeof(tables))
+    start_at(&at, sweep, first)
     if t.route == ROUTE_TILED:
         open_tables(&tables, sweep, worker)
-    for _ in range(tiles):
-        rows, columns = block_of(&t.rows, row, back), block_of(&t.columns, column, 0)
-        if t.route == ROUTE_TILED:
-            move_tile(sweep, &tables, dst + outer.dst, src + outer.src, rows, columns)
-        else:
-            move_plane(sweep, dst + outer.dst, src + outer.src, rows, columns)
-        units += rows.count * columns.count
-        row += 1
-        if row == t.rows.blocks:
-            row, column = 0, column + 1
-        if column == t.columns.blocks:
-            column = 0
-            advance(&outer)
+        list_source(&tables, t, &at)
+        for _ in range(tiles):
+            units += at.rows.count * at.columns.count
+            move_tile(sweep, &tables, &at)
+    else:
+        for _ in range(tiles):
+            units += at.rows.count * at.columns.count
+            move_plane(sweep, at.dst, at.src, at.rows, at.columns)
+            step_on(&at, sweep)
     if t.streams:
         t.kernels.fence()
     atomic_add(&sweep.tiles, tiles, RELAXED)

@@ -12,6 +12,7 @@ from tessera._engine.strided.layout cimport MAX_AXES, Axis, Layout
 cdef enum:
     DEFAULT_CACHE = 1 << 20  # a core's own cache, from which every threshold is derived
     LEAN_WORDS = 3072  # of scratch: what a caller may be asked to find on its stack
+    MAX_COLUMN_AXES = 16
 
 cdef enum Route:  # the numbers of tsr_route
     ROUTE_EMPTY
@@ -24,6 +25,7 @@ cdef enum Route:  # the numbers of tsr_route
 cdef struct Group:
     int first, rank  # in Tiling.axes
     int64_t extent, block, blocks
+    int64_t slack  # how far the edges between blocks may move, to fall on cache lines
 
 cdef struct Tiling:
     Route route
@@ -34,14 +36,24 @@ cdef struct Tiling:
     int64_t dst_start, src_start
     Group rows, columns, outer
     int64_t run  # columns that are neighbours in the source
-    int64_t slack  # rows by which tile edges may move, to fall on the destination's cache lines
+    int run_rank  # the column axes that make it
+    # Where rows fill the gaps between runs: the bytes of a tile's source that lie together, at a
+    # multiple of as many from its start. Otherwise 0.
+    int64_t stretch
+    int64_t runs_per_stretch
     int64_t pitch  # between columns in the staging buffer; 0 if tiles go straight to their place
     bint streams  # stores bypass the cache
     bint prefetches
     int64_t tiles, tiles_per_part, parts
     int most_threads
     int64_t scratch_bytes  # for each worker, a multiple of the cache line
+    # Axes that are fast on both sides count as columns, so that the source is read in order, and
+    # are *chained* onto the rows in the staging buffer, so that the destination is written in order.
+    int64_t depth  # the product of their extents; 1 if there are none
+    int drained_rank
     Axis axes[MAX_AXES + 2]
+    Axis staged[MAX_COLUMN_AXES]  # the columns' axes, with their strides in the buffer as `dst`
+    Axis drained[MAX_COLUMN_AXES]  # those of them that are not chained
 
 
 # `copies` is false where a row function does the writing. With `lean`, the scratch is at most

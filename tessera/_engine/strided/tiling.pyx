@@ -11,15 +11,19 @@ from tessera._engine.strided.layout cimport MAX_AXES, Axis, Layout, continues, t
 cdef enum:
     # Fractions and multiples of the cache.
     WHOLE_SHARE = 32  # both operands fit the first level
-    PART_SHARE = 4  # a staged tile, and the least work that is worth handing to a thread
+    TILE_SHARE = 8  # room for the buffer, and for the sources of this tile and the next
+    PART_SHARE = 4  # the least work that is worth handing to a thread
     LONG_RUN_SHARE = 512  # a run that hardware prefetching follows by itself
     ROW_SHARE = 1024  # what a tile writes in one piece
     STREAM_MULTIPLE = 8  # an output that would only push everything else out of cache
 
+    STREAMED_PARTS = 4  # so much work can go in larger parts, which list their tables less often
     WIDEST_UNIT = 16  # a copy treats a dense run up to this long as one element
     LONGEST_RUN = 2048
     SHORTEST_WEAVE = 16
     MAX_COLUMNS = 2048
+    NEAR = 4 * CACHE_LINE  # a source stride too short to leave to the rows
+    CLASHING_STRIDE = 512  # a block's columns, this far apart, would evict each other
     LEAN_COLUMNS = 256
     LEAN_ROWS = 256
     LEAN_STAGE = 12 << 10
@@ -40,7 +44,7 @@ cdef Axis take(Draft *draft, int index) noexcept nogil:
 
 
 cdef void open_group(Draft *draft, Group *group) noexcept nogil:
-    group[0] = Group(draft.placed, 0, 1, 1, 1)
+    group[0] = Group(draft.placed, 0, 1, 1, 1, 0)
 
 
 cdef void place(Draft *draft, Group *group, Axis axis) noexcept nogil:
@@ -154,69 +158,153 @@ cdef void gather_rows(Draft *draft, int64_t wanted) noexcept nogil:
         place(draft, &t.rows, take(draft, 0))
 
 
+cdef inline bint lengthens_run(const Tiling *t, Axis axis) noexcept nogil:
+    return t.run == t.columns.extent and llabs(axis.src) == t.run * t.src_size
+
+
+cdef void add_column_axis(Draft *draft, Axis axis, bint may_turn) noexcept nogil:
+    cdef Tiling *t = draft.tiling
+    if axis.src < 0 and may_turn:
+        turn_axis(&axis, &t.dst_start, &t.src_start)
+    if axis.src > 0 and lengthens_run(t, axis):
+        t.run, t.run_rank = t.run * axis.extent, t.run_rank + 1
+    place(draft, &t.columns, axis)
+
+
 cdef void gather_columns(Draft *draft, int64_t wanted) noexcept nogil:
     """Takes axes in the source's order. Past `wanted`, only those that lengthen its dense run."""
     cdef Tiling *t = draft.tiling
-    cdef int index
-    cdef bint dense
-    cdef Axis axis
-    while draft.rank:
-        index = source_fastest(draft)
-        dense = t.run == t.columns.extent and llabs(draft.axes[index].src) == t.run * t.src_size
-        if t.columns.extent >= wanted and not dense:
+    while draft.rank and t.columns.extent < 4 * wanted:
+        if t.columns.extent >= wanted and not lengthens_run(t, draft.axes[source_fastest(draft)]):
             break
-        axis = take(draft, index)
-        if axis.src < 0:
-            turn_axis(&axis, &t.dst_start, &t.src_start)
-        place(draft, &t.columns, axis)
-        if dense:
-            t.run = t.columns.extent
-        if t.columns.extent >= 4 * wanted:
-            break
+        add_column_axis(draft, take(draft, source_fastest(draft)), True)
     if not t.columns.rank:
         place(draft, &t.columns, Axis(1, 0, 0))
 
 
-cdef bint lines_agree(const Draft *draft) noexcept nogil:
-    """Whether every column starts at the same place in a cache line."""
-    cdef const Tiling *t = draft.tiling
+cdef bint lines_agree(const Draft *draft, const Group *across, bint in_dst) noexcept nogil:
+    """Whether a step of that group, or of an outer axis, keeps the place within a cache line."""
     cdef Axis axis
     cdef int64_t strides = 0
-    for axis in t.axes[t.columns.first:draft.placed]:
-        strides |= axis.dst
+    for axis in draft.tiling.axes[across.first:across.first + across.rank]:
+        strides |= axis.dst if in_dst else axis.src
     for axis in draft.axes[:draft.rank]:
-        strides |= axis.dst
+        strides |= axis.dst if in_dst else axis.src
     return strides % CACHE_LINE == 0
 
 
-cdef void lay_out_scratch(Draft *draft, bint staged) noexcept nogil:
+cdef int64_t lengthen(const Tiling *t, const Group *group, int64_t stretch) noexcept nogil:
+    """By the axis that continues it, if a block of this group holds the whole of that axis."""
+    cdef Axis axis
+    cdef int64_t held = 1
+    for axis in t.axes[group.first:group.first + group.rank]:
+        held *= axis.extent
+        if axis.src == stretch and held <= group.block:
+            return stretch * axis.extent
+    return stretch
+
+
+cdef void find_stretch(Tiling *t) noexcept nogil:
+    cdef int64_t stretch = t.src_size, before = 0, columns = 1
+    cdef Axis axis
+    t.runs_per_stretch = 1
+    while stretch != before:
+        before, stretch = stretch, lengthen(t, &t.rows, lengthen(t, &t.columns, stretch))
+    for axis in t.axes[:t.columns.first + t.columns.rank]:
+        if llabs(axis.src) >= stretch and axis.src % stretch:
+            return
+    for axis in t.axes[t.columns.first:t.columns.first + t.columns.rank]:
+        columns *= axis.extent if 0 < axis.src < stretch else 1
+    if stretch > t.run * t.src_size:
+        t.stretch, t.runs_per_stretch = stretch, ceil_div(columns, t.run)
+
+
+cdef int64_t choose_pitch(const Tiling *t, int64_t height) noexcept nogil:
+    """An odd number of lines spreads the columns over all of a cache's sets. Columns that are
+    neighbours in the destination stay so, and leave in one piece."""
+    if height * t.src_size < CACHE_LINE or (
+        t.rows.blocks == 1 and continues(t.drained[0].dst, t.axes[0].dst, height)
+    ):
+        return height * t.src_size
+    return (ceil_div(height * t.src_size, CACHE_LINE) | 1) * CACHE_LINE
+
+
+cdef inline bint is_chained(const Tiling *t, Axis axis) noexcept nogil:
+    return t.depth > 1 and 0 < axis.dst < t.rows.extent * t.depth * t.dst_size
+
+
+cdef void lay_out_scratch(Tiling *t, bint staged) noexcept nogil:
+    cdef int64_t height = t.rows.block + t.rows.slack, width = t.columns.block + t.columns.slack
+    cdef int64_t before = 1
+    cdef Axis axis
+    cdef int i
+    t.drained[0] = Axis(1, 0, 0)
+    for axis in t.axes[t.columns.first:t.columns.first + t.columns.rank]:
+        if not is_chained(t, axis):
+            t.drained[t.drained_rank] = axis
+            t.drained_rank += 1
+    t.pitch = choose_pitch(t, height * t.depth) if staged else 0
+    for i in range(t.columns.rank):
+        axis = t.axes[t.columns.first + i]
+        if is_chained(t, axis):
+            t.staged[i] = Axis(axis.extent, axis.dst // t.dst_size * t.src_size, 0)
+        else:
+            t.staged[i] = Axis(axis.extent, before * t.pitch if before < width else 0, 0)
+            before *= axis.extent
+    t.scratch_bytes = (round_up(t.pitch * (width // t.depth), CACHE_LINE)
+                       + round_up((height + 3 * width) * sizeof(int64_t), CACHE_LINE))
+
+
+cdef int find_chain(Draft *draft, int64_t rows) noexcept nogil:
+    """If the rows would take an axis that is near in the source, after their first cache line:
+    sets the depth, and returns how many axes make that line. Otherwise 0."""
     cdef Tiling *t = draft.tiling
-    cdef int64_t height = t.rows.block + t.slack
-    if staged:
-        # An odd number of lines spreads the columns over all of a cache's sets. Columns that are
-        # neighbours in the destination stay so, and leave in one piece.
-        t.pitch = (ceil_div(height * t.src_size, CACHE_LINE) | 1) * CACHE_LINE
-        if t.rows.blocks == 1 and continues(t.axes[t.columns.first].dst, t.axes[0].dst, height):
-            t.pitch = height * t.src_size
-        elif height * t.src_size < CACHE_LINE:
-            t.pitch = height * t.src_size
-    t.scratch_bytes = (round_up(t.pitch * t.columns.block, CACHE_LINE)
-                       + round_up((height + 3 * t.columns.block) * sizeof(int64_t), CACHE_LINE))
+    cdef int64_t band = 1, depth = 1
+    cdef int band_rank = 0
+    cdef bint near = False
+    cdef Axis axis
+    for axis in draft.axes[:draft.rank]:
+        if axis.dst != band * depth * t.dst_size or band * depth * axis.extent > 2 * rows:
+            break
+        if not band_rank or band * t.src_size < CACHE_LINE:
+            band, band_rank = band * axis.extent, band_rank + 1
+        elif band * depth < rows:
+            depth *= axis.extent
+            near |= 0 < axis.src < NEAR
+    if not near or 2 * band * depth < rows or band * t.src_size >= 4 * CACHE_LINE:
+        return 0
+    t.depth = depth
+    return band_rank
 
 
-cdef void cut_into_tiles(Draft *draft, bint copies, bint lean) noexcept nogil:
+cdef void cut_chained(Draft *draft, int band_rank, int64_t room) noexcept nogil:
+    """A tile holds every axis of its rows and columns whole, but for the last column axis."""
+    cdef Tiling *t = draft.tiling
+    cdef int64_t left, whole
+    cdef int index, _
+    for _ in range(band_rank):
+        place(draft, &t.rows, take(draft, 0))
+    cut(&t.rows, t.rows.extent, 1)
+    left = clamp(room // (t.rows.extent * t.src_size), 1, MAX_COLUMNS) // t.depth
+    while draft.rank:
+        index = source_fastest(draft)
+        if not is_chained(t, draft.axes[index]):
+            if draft.axes[index].extent > left:
+                break
+            left //= draft.axes[index].extent
+        add_column_axis(draft, take(draft, index), False)
+    while draft.rank and is_chained(t, draft.axes[0]):
+        add_column_axis(draft, take(draft, 0), False)
+    whole = t.columns.extent
+    if draft.rank and left > 1:
+        add_column_axis(draft, take(draft, source_fastest(draft)), False)
+    cut(&t.columns, whole * max(left, 1), whole)
+
+
+cdef void cut_freely(Draft *draft, int64_t rows, int64_t room, bint lean) noexcept nogil:
+    """Blocks start anywhere along the rows and the columns."""
     cdef Tiling *t = draft.tiling
     cdef int64_t size = t.src_size, line = CACHE_LINE // size if CACHE_LINE % size == 0 else 1
-    cdef bint dense = draft.axes[0].dst == t.dst_size
-    t.streams = t.streams and dense and not lean
-    cdef bint staged = t.streams or not copies or not dense
-    cdef int64_t room = LEAN_STAGE if lean and staged else draft.cache // PART_SHARE
-    cdef int64_t rows = max(draft.cache // ROW_SHARE // size, 2)
-    if size >= CACHE_LINE:
-        rows *= 4
-    if lean:
-        rows = clamp(4 * CACHE_LINE // size, 1, rows) if staged else min(rows, LEAN_ROWS)
-    t.route, t.run = ROUTE_TILED, 1
     gather_rows(draft, rows)
     cdef int64_t height = min(t.rows.extent, rows) * size + (2 * CACHE_LINE if lean else 0)
     cdef int64_t columns = clamp(room // height, 1, LEAN_COLUMNS if lean else MAX_COLUMNS)
@@ -228,9 +316,34 @@ cdef void cut_into_tiles(Draft *draft, bint copies, bint lean) noexcept nogil:
         cut(&t.columns, columns, 1 if lean else line)
     else:
         cut(&t.columns, columns // t.run * t.run, t.run)
-    if copies and dense and line > 1 and t.rows.blocks > 1 and lines_agree(draft):
-        t.slack = line - 1
-    lay_out_scratch(draft, staged)
+    if lean:
+        return
+    if t.rows.blocks > 1 and t.axes[0].dst == size and lines_agree(draft, &t.columns, True):
+        t.rows.slack = line - 1
+    if t.columns.blocks > 1 and t.run == t.columns.extent and lines_agree(draft, &t.rows, False):
+        t.columns.slack = line - 1
+
+
+cdef void cut_into_tiles(Draft *draft, bint copies, bint lean) noexcept nogil:
+    cdef Tiling *t = draft.tiling
+    cdef int64_t size = t.src_size
+    cdef bint dense = draft.axes[0].dst == t.dst_size
+    t.route, t.run, t.depth, t.streams = ROUTE_TILED, 1, 1, t.streams and dense and not lean
+    cdef bint staged = t.streams or not copies or not dense
+    cdef int64_t room = LEAN_STAGE if lean and staged else draft.cache // TILE_SHARE
+    cdef int64_t rows = max(draft.cache // ROW_SHARE, 4 * CACHE_LINE) // size
+    rows = max(rows * 4 if size >= CACHE_LINE else rows // 2 if size < 4 else rows, 2)
+    if lean:
+        rows = clamp(4 * CACHE_LINE // size, 1, rows) if staged else min(rows, LEAN_ROWS)
+    cdef int band_rank = 0 if lean else find_chain(draft, min(rows, MAX_COLUMNS))
+    if band_rank:
+        cut_chained(draft, band_rank, room)
+    else:
+        cut_freely(draft, rows, room, lean)
+    find_stretch(t)
+    if not lean and size >= 4 and t.count * size > room:
+        staged |= t.axes[t.columns.first].dst % CLASHING_STRIDE == 0
+    lay_out_scratch(t, staged)
 
 
 cdef void choose_route(Draft *draft, const Layout *layout, bint copies, bint lean) noexcept nogil:
@@ -263,7 +376,7 @@ cdef void choose_tiling(
     bint lean,
 ) noexcept nogil:
     cdef Draft draft
-    memset(t, 0, sizeof(Tiling) - sizeof(t.axes))
+    memset(t, 0, <char *>t.axes - <char *>t)
     t.kernels, t.count, t.unit, t.most_threads = kernels, layout.count, 1, 1
     t.dst_size, t.src_size = layout.dst_size, layout.src_size
     t.dst_start, t.src_start = layout.dst_start, layout.src_start
@@ -281,5 +394,7 @@ cdef void choose_tiling(
     t.tiles_per_part = max(
         cache // PART_SHARE // (t.rows.block * t.columns.block * max(t.dst_size, t.src_size)), 1
     )
+    if t.streams:
+        t.tiles_per_part *= STREAMED_PARTS
     t.parts = ceil_div(t.tiles, t.tiles_per_part)
     t.most_threads = <int>min(t.most_threads, t.parts)
