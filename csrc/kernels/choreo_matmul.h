@@ -1,0 +1,21 @@
+/* The float tile matmul, for vectors of LANES floats: four rows by two vectors of columns at a
+ * time, so that each sum still takes its terms one by one. Needs a size of at least 2 * LANES. */
+#include "choreo.h"
+
+typedef float Lanes __attribute__((vector_size(4 * LANES), aligned(4), may_alias));
+
+static inline void multiply_tiles(float *sums, const float *a, const float *b, int size) {
+    for (int row = 0; row < size; row += 4)
+        for (int col = 0; col < size; col += 2 * LANES) {
+            Lanes held[4][2];
+            for (int i = 0; i < 8; i++)
+                held[i / 2][i % 2] = ((Lanes *)(sums + (row + i / 2) * size + col))[i % 2];
+            for (int k = 0; k < size; k++) {
+                const Lanes *terms = (const Lanes *)(b + k * size + col);
+                for (int i = 0; i < 8; i++)
+                    held[i / 2][i % 2] += a[(row + i / 2) * size + k] * terms[i % 2];
+            }
+            for (int i = 0; i < 8; i++)
+                ((Lanes *)(sums + (row + i / 2) * size + col))[i % 2] = held[i / 2][i % 2];
+        }
+}

@@ -1,0 +1,191 @@
+# A program while it runs.
+#
+# A transfer moves its data when it is issued, and marks both ends. A mark is in force until the
+# issuer's barrier, or a later message on the same stream, shows that end to be done; whatever meets
+# it before then is a race. So only semaphore messages wait in a queue, and a program without
+# races cannot tell this from data that moves late.
+from libc.stdint cimport int64_t, uint8_t, uint64_t
+
+from tessera._engine.base.abi cimport tsr_buffer, tsr_error
+from tessera._engine.base.arena cimport Arena
+from tessera._engine.base.calls cimport Budget
+from tessera._engine.base.checked cimport Range
+from tessera._engine.choreo.abi cimport (
+    TSR_CHOREO_MAX_NESTING, TSR_PROGRAM_MALFORMED, TSR_RELAUNCH_DIFFERS, tsr_choreo_event,
+    tsr_choreo_finding, tsr_choreo_result, tsr_choreo_run_options,
+)
+from tessera._engine.choreo.numerics cimport TileKernel
+from tessera._engine.choreo.program cimport *
+
+
+cdef enum:
+    LANES = 64  # columns of a generic body computed together
+    READY_WORDS = 17  # a bit for each of 8 engines on 130 sites
+    MAX_REMARKS = 64
+
+cdef enum:  # what a barrier waits for, in the order of their operations
+    READS, LANDINGS, DEPARTURES, ATOMICS
+    BARRIER_KINDS
+
+cdef enum:
+    FRESH, WHOLE, REAL  # an accumulator tile
+
+cdef struct Rectangle:
+    uint8_t left, top, right, bottom
+
+cdef struct Mark:  # one end of a transfer, or with a serial of 0 a plain access
+    uint64_t serial
+    const Op *op
+    int engine
+    Rectangle to
+
+cdef struct Slot:  # a tile of a ring
+    Mark writer, reader
+    bint filled  # written since it was last popped
+    bint holds  # a value of the ring's type, from any lap
+
+cdef struct Ring:
+    const Buffer *buffer
+    Ring *alias  # the next that shares its memory, in a circle
+    Slot *slots
+    char *data
+    int64_t pushed, popped, reserved_to  # in pages, since the start
+    int64_t tile_bytes
+    Range range
+    const Op *last_push
+    int pusher
+    int front, back, tiles  # in tiles
+    int pages, page_tiles, high_water, site, local, index
+
+cdef struct Claim:  # an engine's hold on a ring, in pages since the start
+    int64_t reserved_to, waited_to
+    int64_t front  # as the engine last saw it
+
+cdef struct Stored:  # a tile of a tensor that can be written
+    Mark writer, reader
+    int written_in, read_in  # the last section that did, plus 1
+    bint maybe  # in a dry run, an indirect write could have stored it
+
+cdef struct Message:  # a semaphore operation on its way to one site
+    uint64_t serial, step
+    const Op *op
+    int64_t value
+    int site
+    bint departed
+
+cdef struct Fold:  # operands that an accumulator tile has taken in
+    int64_t a, b  # by tile_identity
+    int tile
+    bint keyed  # b is a hash instead
+
+cdef struct Accumulator:
+    const Op *held  # the acquire, or NULL
+    int capacity
+    uint8_t kinds[ACCUMULATOR_TILES]
+    Fold latest[ACCUMULATOR_TILES]  # the greatest a and b of each tile
+    Fold *folds
+    int fold_count, fold_room
+    char *data  # 8 bytes an element, whichever kind
+    Range range
+
+cdef struct Site:
+    int64_t semaphores[MAX_SEMAPHORES]
+    uint64_t engines  # their bits in word `word` of a set
+    int word
+
+cdef struct Engine:
+    const Op *op  # the next; NULL after the last
+    const Part *part
+    const Script *script
+    int64_t variables[VAR_COUNT]
+    int64_t limits[TSR_CHOREO_MAX_NESTING]
+    uint64_t steps
+    int index, site, bit
+    bint waited
+    int64_t meeting  # the round of its group that it waits to end, plus 1
+    Claim claims[MAX_RINGS]
+    uint64_t serial  # of its last transfer
+    Mark issued[BARRIER_KINDS][NOCS]
+    uint64_t done[BARRIER_KINDS][NOCS]
+    uint64_t *ordered  # by site, NoC and channel: the last message that landed
+    Message *queue
+    int queued
+    Accumulator accumulator
+
+cdef struct Meeting:
+    int64_t rounds
+    int arrived
+
+cdef struct Machine:
+    const Program *program
+    Arena *arena
+    tsr_choreo_result *result
+    tsr_choreo_finding *finding
+    tsr_error *error  # the finding's
+    Budget budget
+    int64_t fuel  # of the budget, taken ahead
+    uint64_t memory_left, random, max_events
+    int scheduler, tile, area
+    bint dry
+    bint undecided  # the data decides whether a tile is stored twice, or at all
+    TileKernel kernel
+    Engine *engines
+    Ring *rings
+    Site *sites
+    Meeting *meetings
+    Stored **stored  # by tensor; NULL for inputs and params
+    tsr_buffer *tensors
+    int64_t *trips  # their counts
+    int *engine_at  # by bit
+    uint64_t ready[READY_WORDS]
+    uint64_t alive[READY_WORDS]
+    uint64_t favoured[READY_WORDS]
+    int words, queued
+    uint64_t event_room
+    const int *depths  # by buffer, in place of the declared ones; or NULL
+    void (*observer)(Machine *m, Engine *engine, const Op *op) noexcept nogil  # before each step
+    void *context
+    Cell *lanes  # LANES for each node of a body
+    Cell *scratch  # as large as an accumulator, and two rows more
+
+
+# `m` must be zero but for its result, depths, observer and what its budget has spent. `trips`
+# gives the value behind each trip, or is NULL to take them from the inputs.
+cdef extern int choreo_start(
+    Machine *m, const Program *program, Arena *arena, const tsr_buffer *inputs,
+    const int64_t *trips, const tsr_choreo_run_options *options, tsr_choreo_finding *finding
+) noexcept nogil
+# Memory from the run's arena, within its limit. NULL leaves the status in m.error.code.
+cdef extern void *choreo_take(Machine *m, size_t count, size_t size) noexcept nogil
+cdef extern int choreo_refuel(Machine *m) noexcept nogil
+# Gives the fault in m.error its place. `engine` and `op` may be NULL.
+cdef extern int choreo_blame(Machine *m, const Engine *engine, const Op *op) noexcept nogil
+cdef extern void choreo_relate(
+    Machine *m, int engine, const Op *op, const char *text
+) noexcept nogil
+# A step of `op`, or with a `name` of its message to `site`.
+cdef extern tsr_choreo_event choreo_event(
+    Machine *m, const Engine *engine, const Op *op, uint64_t step, const char *name, int site
+) noexcept nogil
+cdef extern void choreo_log(Machine *m, tsr_choreo_event event) noexcept nogil
+
+
+cdef inline bint logging(const Machine *m) noexcept nogil:
+    return m.result.event_count < m.max_events
+
+
+cdef inline int charge(Machine *m, int64_t work) noexcept nogil:
+    m.fuel -= work
+    return choreo_refuel(m) if m.fuel < 0 else 0
+
+
+cdef inline void wake(Machine *m, int site) noexcept nogil:
+    m.ready[m.sites[site].word] |= m.sites[site].engines & m.alive[m.sites[site].word]
+
+
+cdef inline Ring *ring_of(Machine *m, int buffer, int site) noexcept nogil:
+    return &m.rings[m.program.buffers[buffer].rings[site]]
+
+
+cdef inline bint is_fault(int status) noexcept nogil:
+    return TSR_PROGRAM_MALFORMED < status < TSR_RELAUNCH_DIFFERS

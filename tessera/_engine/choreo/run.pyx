@@ -1,0 +1,200 @@
+# The ABI of loading and running.
+from libc.stdint cimport uint64_t
+from libc.string cimport memcmp, memset
+
+from tessera._engine.base.abi cimport (
+    TSR_INPUT_COUNT, TSR_INVALID_ARGUMENT, TSR_OK, tsr_buffer, tsr_dtype_size,
+)
+from tessera._engine.base.arena cimport arena_open, arena_release, arena_take, out_of_memory
+from tessera._engine.base.calls cimport read_options
+from tessera._engine.base.container cimport Container, open_container
+from tessera._engine.base.status cimport fail
+from tessera._engine.choreo.abi cimport *
+from tessera._engine.choreo.decode cimport choreo_decode, choreo_locate
+from tessera._engine.choreo.machine cimport *
+from tessera._engine.choreo.schedulers cimport choreo_execute
+
+
+cdef public int tsr_choreo_load(
+    const void *file, size_t size, const tsr_choreo_options *given, tsr_choreo **result,
+    tsr_error *error,
+) noexcept nogil:
+    cdef tsr_choreo_options options
+    cdef tsr_choreo_place place
+    cdef Container container
+    cdef Arena arena
+    if not result:
+        return fail(error, TSR_INVALID_ARGUMENT, "the place for the program is NULL")
+    result[0] = NULL
+    cdef int status = read_options(&options, sizeof(options), given, error)
+    if not options.place:
+        options.place = &place
+    memset(options.place, 0, sizeof(place))
+    options.place.x = options.place.y = -1
+    status = (status or arena_open(&arena, options.allocator, error)
+              or open_container(&container, file, size, options.digest, error))
+    if status:
+        return status
+    cdef Program *program = <Program *>arena_take(&arena, 1, sizeof(Program))
+    if not program:
+        return out_of_memory(error)
+    program.arena = arena
+    status = choreo_decode(program, &container, options.place, error)
+    if status:
+        arena_release(&program.arena)
+    else:
+        result[0] = <tsr_choreo *>program
+    return status
+
+
+cdef public void tsr_choreo_free(tsr_choreo *program) noexcept nogil:
+    if program:
+        arena_release(&(<Program *>program).arena)
+
+
+cdef public const tsr_choreo_info *tsr_choreo_describe(const tsr_choreo *program) noexcept nogil:
+    return &(<Program *>program).info
+
+
+cdef int choreo_open_result(
+    Result **result, const Program *program, const tsr_allocator *allocator, tsr_error *error
+) noexcept nogil:
+    cdef Arena arena
+    if not program:
+        return fail(error, TSR_INVALID_ARGUMENT, "the program is NULL")
+    if not allocator:
+        allocator = &program.arena.allocator
+    cdef int status = arena_open(&arena, allocator, error)
+    if status:
+        return status
+    result[0] = <Result *>arena_take(&arena, 1, sizeof(Result))
+    if not result[0]:
+        return out_of_memory(error)
+    result[0].arena = arena
+    return TSR_OK
+
+
+cdef public void tsr_choreo_result_free(tsr_choreo_result *result) noexcept nogil:
+    if result:
+        arena_release(&(<Result *>result).arena)
+
+
+cdef int run_once(
+    Result *result, const Program *program, const tsr_buffer *inputs,
+    const tsr_choreo_run_options *options, uint64_t *spent, tsr_error *error,
+) noexcept nogil:
+    cdef tsr_choreo_finding *finding = <tsr_choreo_finding *>arena_take(
+        &result.arena, 1, sizeof(tsr_choreo_finding))
+    cdef const tsr_choreo_finding *replay = options.replay
+    cdef Machine m
+    if not finding:
+        return out_of_memory(error)
+    memset(&m, 0, sizeof(m))
+    m.result, m.budget.spent = &result.shown, spent[0]
+    cdef int status = (
+        choreo_start(&m, program, &result.arena, inputs, replay.trips if replay else NULL, options,
+                     finding)
+        or choreo_execute(&m, replay.trace if replay else NULL, replay.trace_count if replay else 0)
+    )
+    spent[0] = m.budget.spent
+    result.shown.findings, result.shown.finding_count = finding, status != TSR_OK
+    if status and error:
+        error[0] = finding.error
+    if not status and not m.dry:
+        result.shown.tensors = m.tensors
+    return status
+
+
+cdef const char *scheduler_name(int scheduler) noexcept nogil:
+    if scheduler == TSR_REVERSE:
+        return "reverse"
+    if scheduler == TSR_SEEDED:
+        return "seeded"
+    return "movement_first" if scheduler == TSR_MOVEMENT_FIRST else "compute_first"
+
+
+cdef int compare(Result *first, const Result *other, const Program *program, int scheduler,
+                 tsr_error *error) noexcept nogil:
+    cdef tsr_choreo_finding *finding = <tsr_choreo_finding *>first.shown.findings
+    cdef const tsr_buffer *ours
+    cdef const char *theirs
+    cdef size_t at = 0
+    cdef int i
+    for i in range(program.tensor_count if first.shown.tensors else 0):
+        ours, theirs = &first.shown.tensors[i], <const char *>other.shown.tensors[i].data
+        if memcmp(ours.data, theirs, ours.bytes) == 0:
+            continue
+        while (<const char *>ours.data)[at] == theirs[at]:
+            at += 1
+        fail(&finding.error, TSR_SCHEDULERS_DISAGREE, 'element %lu of "%.200s" differs between the '
+             "schedulers round_robin and %s", at // tsr_dtype_size(ours.dtype),
+             program.tensors[i].info.name, scheduler_name(scheduler))
+        choreo_locate(program, &finding.place, program.tensors[i].source, "", -1, &finding.error)
+        first.shown.finding_count, first.shown.tensors = 1, NULL
+        return fail(error, TSR_SCHEDULERS_DISAGREE, "%s", finding.error.message)
+    return TSR_OK
+
+
+cdef int run_all(
+    Result **result, const Program *program, const tsr_buffer *inputs,
+    tsr_choreo_run_options options, tsr_error *error,
+) noexcept nogil:
+    """Leaves the first run's result, unless a later one fails."""
+    cdef Result *other = NULL
+    cdef uint64_t spent = 0
+    options.scheduler = TSR_ROUND_ROBIN
+    cdef int status = run_once(result[0], program, inputs, &options, &spent, error)
+    while not status and options.scheduler < TSR_COMPUTE_FIRST:
+        options.scheduler += 1
+        status = choreo_open_result(&other, program, options.allocator, error)
+        if status:
+            break
+        status = run_once(other, program, inputs, &options, &spent, error)
+        if status:
+            result[0], other = other, result[0]
+        else:
+            status = compare(result[0], other, program, options.scheduler, error)
+        arena_release(&other.arena)
+    return status
+
+
+cdef int check_arguments(
+    const Program *program, const tsr_buffer *inputs, size_t count,
+    const tsr_choreo_run_options *options, tsr_error *error,
+) noexcept nogil:
+    cdef const tsr_choreo_finding *replay = options.replay
+    if count and (count != program.info.tensor_count or not inputs):
+        return fail(error, TSR_INPUT_COUNT, "pass no inputs, or one for each of the %d tensors",
+                    program.tensor_count)
+    if not TSR_ROUND_ROBIN <= options.scheduler <= TSR_ALL_SCHEDULERS:
+        return fail(error, TSR_INVALID_ARGUMENT, "there is no scheduler %d", options.scheduler)
+    if replay != NULL and (replay.trips != NULL and replay.trip_count != <size_t>program.trip_count
+                           or replay.trace_count != 0 and replay.trace == NULL):
+        return fail(error, TSR_INVALID_ARGUMENT, "the trace to replay is another program's")
+    return TSR_OK
+
+
+cdef public int tsr_choreo_run(
+    const tsr_choreo *handle, const tsr_buffer *inputs, size_t input_count,
+    const tsr_choreo_run_options *given, tsr_choreo_result **shown, tsr_error *error,
+) noexcept nogil:
+    cdef const Program *program = <const Program *>handle
+    cdef tsr_choreo_run_options options
+    cdef Result *result = NULL
+    cdef uint64_t spent = 0
+    if not shown:
+        return fail(error, TSR_INVALID_ARGUMENT, "the place for the result is NULL")
+    shown[0] = NULL
+    cdef int status = (read_options(&options, sizeof(options), given, error)
+                       or choreo_open_result(&result, program, options.allocator, error)
+                       or check_arguments(program, inputs, input_count, &options, error))
+    inputs = inputs if input_count else NULL
+    if not status and options.scheduler == TSR_ALL_SCHEDULERS:
+        status = run_all(&result, program, inputs, options, error)
+    elif not status:
+        status = run_once(result, program, inputs, &options, &spent, error)
+    if not status or is_fault(status):
+        shown[0] = &result.shown
+    elif result:
+        arena_release(&result.arena)
+    return status

@@ -1,0 +1,245 @@
+from libc.stdint cimport INT64_MAX, int64_t, uint64_t
+from libc.string cimport memcpy, strcmp
+
+from tessera._engine.base.abi cimport TSR_INVALID_ARGUMENT, TSR_OK
+from tessera._engine.base.checked cimport leading_zeros
+from tessera._engine.base.status cimport fail
+from tessera._engine.choreo.abi cimport *
+from tessera._engine.choreo.compute cimport choreo_compute
+from tessera._engine.choreo.endings cimport choreo_check_end, choreo_check_exit, choreo_close_trace
+from tessera._engine.choreo.numerics cimport mix
+from tessera._engine.choreo.rings cimport choreo_pop, choreo_push
+from tessera._engine.choreo.transfers cimport *
+
+
+cdef extern from * nogil:
+    int trailing_zeros "__builtin_ctzll"(uint64_t value)
+
+
+cdef bint arrives_last(Machine *m, Engine *engine, int group) noexcept nogil:
+    """Whether the engine may leave the barrier, at which it arrives on the first call."""
+    cdef Meeting *meeting = &m.meetings[group]
+    if not engine.meeting:
+        engine.meeting = meeting.rounds + 1
+        meeting.arrived += 1
+        if meeting.arrived == m.program.groups[group].members:
+            meeting.rounds, meeting.arrived = meeting.rounds + 1, 0
+            memcpy(m.ready, m.alive, sizeof(m.ready))
+        if logging(m):
+            choreo_log(m, choreo_event(m, engine, engine.op, engine.steps, "arrive", engine.site))
+    return meeting.rounds >= engine.meeting
+
+
+cdef inline bint can_step(Machine *m, Engine *engine, const Op *op) noexcept nogil:
+    cdef const Ring *ring
+    cdef int code = op.code
+    if code == OP_RESERVE:
+        ring = ring_of(m, op.subject, engine.site)
+        return ring.pushed - ring.popped + op.count <= ring.pages
+    elif code == OP_WAIT:
+        ring = ring_of(m, op.subject, engine.site)
+        return ring.pushed - ring.popped >= op.count
+    elif code == OP_SEM_WAIT:
+        return m.sites[engine.site].semaphores[op.subject] == value_of(&op.value, engine.variables)
+    elif code == OP_SEM_WAIT_MIN:
+        return m.sites[engine.site].semaphores[op.subject] >= value_of(&op.value, engine.variables)
+    elif code == OP_BARRIER:
+        return arrives_last(m, engine, op.subject)
+    return True
+
+
+cdef inline int perform(Machine *m, Engine *engine, const Op *op) noexcept nogil:
+    cdef Ring *ring
+    cdef Claim *claim
+    cdef int code = op.code
+    if code == OP_RESERVE:
+        ring = ring_of(m, op.subject, engine.site)
+        claim = &engine.claims[ring.local]
+        claim.reserved_to = max(claim.reserved_to, ring.pushed + op.count)
+        ring.reserved_to = max(ring.reserved_to, claim.reserved_to)
+    elif code == OP_WAIT:
+        ring = ring_of(m, op.subject, engine.site)
+        claim = &engine.claims[ring.local]
+        claim.waited_to, claim.front = max(claim.waited_to, ring.popped + op.count), ring.popped
+    elif code == OP_PUSH:
+        return choreo_push(m, engine, op)
+    elif code == OP_POP:
+        return choreo_pop(m, engine, op)
+    elif code == OP_READ or code == OP_WRITE:
+        return choreo_move_tiles(m, engine, op)
+    elif code == OP_FILL:
+        return choreo_fill(m, engine, op)
+    elif code == OP_SEND or code == OP_MULTICAST:
+        return choreo_send(m, engine, op)
+    elif code in (OP_READ_BARRIER, OP_WRITE_BARRIER, OP_FLUSH, OP_ATOMIC_BARRIER):
+        choreo_settle(m, engine, op)
+    elif code == OP_SEM_INC or code == OP_SEM_MULTICAST:
+        return choreo_signal(m, engine, op)
+    elif code == OP_SEM_SET:
+        m.sites[engine.site].semaphores[op.subject] = value_of(&op.value, engine.variables)
+        wake(m, engine.site)
+    elif code == OP_BARRIER:
+        engine.meeting = 0
+    elif code != OP_SEM_WAIT and code != OP_SEM_WAIT_MIN:
+        return choreo_compute(m, engine, op)
+    return TSR_OK
+
+
+cdef inline const Op *follow(Machine *m, Engine *engine, const Op *op) noexcept nogil:
+    """What comes after a loop's start or end, or a block's end."""
+    cdef int64_t *counter = &engine.variables[VAR_LOOP + op.depth]
+    if op.code == OP_END:
+        counter[0] += 1
+        return op.partner + 1 if counter[0] < engine.limits[op.depth] else op + 1
+    if op.code == OP_LOOP:
+        counter[0] = 0
+        engine.limits[op.depth] = op.count if op.subject < 0 else m.trips[op.subject]
+        return op + 1 if engine.limits[op.depth] else op.partner + 1
+    engine.part = engine.part.next
+    if not engine.part:
+        return NULL
+    memcpy(engine.variables + VAR_ITEM, engine.part.item, sizeof(engine.part.item))
+    return engine.part.ops
+
+
+cdef inline void sleep(Machine *m, const Engine *engine) noexcept nogil:
+    m.ready[engine.bit >> 6] &= ~(<uint64_t>1 << (engine.bit & 63))
+
+
+cdef int advance(Machine *m, Engine *engine, int64_t quantum) noexcept nogil:
+    """Takes up to `quantum` steps, and stops early where the engine blocks or ends."""
+    cdef const Op *op = engine.op
+    cdef int status
+    while op:
+        if charge(m, 1):
+            return choreo_blame(m, engine, op)
+        if op.code <= OP_END or op.code == OP_LEAVE:
+            op = engine.op = follow(m, engine, op)
+            continue
+        if quantum == 0:
+            return m.error.code
+        if not can_step(m, engine, op):
+            engine.waited = True
+            sleep(m, engine)
+            return m.error.code
+        if m.observer:
+            m.observer(m, engine, op)
+        status = perform(m, engine, op)
+        if logging(m):
+            choreo_log(m, choreo_event(m, engine, op, engine.steps, NULL, engine.site))
+        if status:
+            return choreo_blame(m, engine, op)
+        engine.steps, engine.waited, quantum = engine.steps + 1, False, quantum - 1
+        op = engine.op = op + 1
+    sleep(m, engine)
+    m.alive[engine.bit >> 6] &= ~(<uint64_t>1 << (engine.bit & 63))
+    return m.error.code or choreo_check_exit(m, engine)
+
+
+cdef inline int next_bit(const Machine *m, int after, bint favoured) noexcept nogil:
+    """The first ready engine past bit `after`, in a circle; or -1."""
+    cdef int word = after >> 6, _
+    cdef uint64_t mask = ~<uint64_t>1 << (after & 63), bits
+    for _ in range(m.words + 1):
+        bits = m.ready[word] & mask & (m.favoured[word] if favoured else ~<uint64_t>0)
+        if bits:
+            return word * 64 + trailing_zeros(bits)
+        word, mask = word + 1 if word + 1 < m.words else 0, ~<uint64_t>0
+    return -1
+
+
+cdef int previous_bit(const Machine *m, int before) noexcept nogil:
+    cdef int word = before >> 6, _
+    cdef uint64_t mask = (<uint64_t>1 << (before & 63)) - 1
+    for _ in range(m.words + 1):
+        if m.ready[word] & mask:
+            return word * 64 + 63 - leading_zeros(m.ready[word] & mask)
+        word, mask = (word or m.words) - 1, ~<uint64_t>0
+    return -1
+
+
+cdef inline int draw(Machine *m, int count) noexcept nogil:
+    m.random = mix(m.random)
+    return (m.random >> 32) * count >> 32
+
+
+cdef void land_all(Machine *m, Engine *engine) noexcept nogil:
+    while engine.queued:
+        choreo_land(m, engine, 0)
+
+
+cdef void land_some(Machine *m) noexcept nogil:
+    """For when no engine can step, or the seed says so."""
+    cdef int count = m.program.script_count
+    cdef int index = draw(m, count) if m.scheduler == TSR_SEEDED else count - 1
+    while not m.engines[index].queued:
+        index = (index or count) - 1
+        m.fuel -= 1
+    cdef Engine *engine = &m.engines[index]
+    if m.scheduler == TSR_SEEDED:
+        choreo_land(m, engine, draw(m, engine.queued))
+    else:
+        choreo_land(m, engine, engine.queued - 1 if m.scheduler == TSR_REVERSE else 0)
+
+
+cdef int schedule(Machine *m) noexcept nogil:
+    cdef int scheduler = m.scheduler, bit
+    cdef int last = 0 if scheduler == TSR_REVERSE else m.words * 64 - 1
+    cdef int64_t quantum
+    cdef Engine *engine
+    while True:
+        bit, quantum = -1, INT64_MAX
+        if scheduler == TSR_REVERSE:
+            bit = previous_bit(m, last)
+        elif scheduler == TSR_SEEDED:
+            quantum = 1 + draw(m, 1 << draw(m, 4))
+            if not m.queued or draw(m, 4):
+                bit = next_bit(m, m.engines[draw(m, m.program.script_count)].bit, False)
+        else:
+            if scheduler != TSR_ROUND_ROBIN:
+                bit, quantum = next_bit(m, last, True), 1
+            if bit < 0:
+                bit = next_bit(m, last, False)
+        if bit >= 0:
+            engine, last = &m.engines[m.engine_at[bit]], bit
+            if advance(m, engine, quantum):
+                return m.error.code
+            if scheduler == TSR_ROUND_ROBIN or scheduler == TSR_MOVEMENT_FIRST:
+                land_all(m, engine)
+        elif m.queued:
+            land_some(m)
+        else:
+            return m.error.code or choreo_check_end(m)
+
+
+cdef int replay(Machine *m, const tsr_choreo_event *event) noexcept nogil:
+    if not 0 <= event.engine < m.program.script_count or not event.operation:
+        return fail(m.error, TSR_INVALID_ARGUMENT, "the trace to replay is another program's")
+    cdef Engine *engine = &m.engines[event.engine]
+    cdef bint lands = strcmp(event.operation, "land") == 0
+    cdef int64_t site = <int64_t>event.y * m.program.target.width + event.x
+    cdef int i
+    if lands or strcmp(event.operation, "depart") == 0:
+        for i in range(engine.queued):
+            if engine.queue[i].step == event.count and not lands:
+                choreo_depart(m, engine, i)
+            elif engine.queue[i].step == event.count and engine.queue[i].site == site:
+                choreo_land(m, engine, i)
+                break
+    elif strcmp(event.operation, "arrive") == 0:
+        if not advance(m, engine, 0) and engine.op and engine.op.code == OP_BARRIER:
+            arrives_last(m, engine, engine.op.subject)
+    elif engine.steps <= event.count:
+        return advance(m, engine, min(event.count - engine.steps, <uint64_t>INT64_MAX - 1) + 1)
+    return m.error.code
+
+
+cdef int choreo_execute(Machine *m, const tsr_choreo_event *trace, size_t count) noexcept nogil:
+    cdef size_t i
+    for i in range(count):
+        if replay(m, &trace[i]):
+            break
+    cdef int status = m.error.code or schedule(m)
+    m.budget.spent -= max(m.fuel, 0)
+    choreo_close_trace(m)
+    return status

@@ -1,0 +1,424 @@
+"""From a program's document to its sealed file. Ranges and limits are libtessera's to check."""
+
+import array
+import base64
+import math
+import ntpath
+import struct
+import sys
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from typing import Any
+
+from tessera import _container
+from tessera._native import Refusal, lib
+from tessera.choreo import _arrays
+from tessera.choreo._forms import (
+    DTYPES,
+    FOLDS,
+    FORMAT,
+    KINDS,
+    NODES,
+    OPERATIONS,
+    POLICIES,
+    ROLES,
+    ROUNDINGS,
+    TARGETS,
+    VARIABLES,
+    malformed,
+)
+
+Entry = Mapping[str, Any]
+_DECLARED = ("tensors", "buffers", "semaphores", "groups", "trips", "sections")
+_VARIABLES = {name: number for number, name in enumerate(VARIABLES)}
+
+
+def _parsed(table: Mapping[str, str]) -> dict[str, tuple[int, dict[str, str]]]:
+    return {
+        name: (code, dict(field.split(":") for field in fields.split()))
+        for code, (name, fields) in enumerate(table.items())
+    }
+
+
+_OPERATIONS, _NODES = _parsed(OPERATIONS), _parsed(NODES)
+_END = _OPERATIONS.pop("end")[0]
+
+
+def _shown(value: Any) -> str:
+    return "missing" if value is None else f"{value!r:.60}"
+
+
+def _record(value: Any, keys: Collection[str]) -> Entry:
+    if not isinstance(value, dict):
+        raise malformed(f"is {_shown(value)}; it must be an object")
+    if unknown := [key for key in value if key not in keys]:
+        raise malformed(f"has no field {_shown(unknown[0])}; its fields are {', '.join(keys)}")
+    return value
+
+
+def _list(value: Any, length: int | None = None) -> Sequence[Any]:
+    if not isinstance(value, list | tuple) or length not in (None, len(value)):
+        raise malformed(f"is {_shown(value)}; it must be a list{f' of {length}' if length else ''}")
+    return value
+
+
+def _whole(value: Any) -> int:
+    if type(value) is float and value.is_integer() and abs(value) < 2**53:
+        return int(value)
+    if type(value) is not int or not -(2**63) <= value < 2**63:
+        raise malformed(f"is {_shown(value)}; it must be a whole number of 64 bits")
+    return value
+
+
+def _one_of(value: Any, choices: Collection[Any]) -> int:
+    if isinstance(value, str | None) and value in choices:
+        return list(choices).index(value)
+    raise malformed(f"is {_shown(value)}; it must be one of {', '.join(filter(None, choices))}")
+
+
+def plane_of(shape: Sequence[int], plane: Sequence[int] | None) -> Sequence[int]:
+    return plane or (math.prod(shape[:-1]), shape[-1] if shape else 1)
+
+
+class Encoder:
+    """Writes the three sections. Each method that `_forms` names takes one field's value."""
+
+    def __init__(self, document: Any, file: str | None) -> None:
+        self.words: list[int] = []
+        self.names: list[str] = []
+        self.constants: list[bytes] = []
+        self.sources: dict[str, str] = {}  # by path, with the whole name of each file
+        self.path = self.key = ""
+        self.document, self.file = document, file
+        self.numbers: dict[str, dict[str, int]] = {kind: {} for kind in _DECLARED}
+        self.tile_cols: list[int] = []
+        self.page_shapes: list[Sequence[int]] = []
+        self.tile = self.kind = self.operation_count = 0
+        self.entry: Entry = {}
+
+    def seal(self) -> bytes:
+        try:
+            self._program()
+        except Refusal as error:
+            source = self.sources.get(self.path, self.file)
+            place = " ".join(filter(None, (source, self.path))) or "the program"
+            field = f'"{self.key}" ' if self.key else ""
+            raise Refusal(error.code, f"{place}: {field}{error.message}") from None
+        words = array.array("q", self.words)
+        if sys.byteorder == "big":
+            words.byteswap()
+        sections = {
+            "program": words.tobytes(),
+            "names": "".join(f"{name}\0" for name in self.names).encode("utf-8", "replace"),
+            "constants": b"".join(self.constants),
+        }
+        target = self.document.get("target") or "wormhole"
+        return _container.seal(
+            "choreography", sections, opset=FORMAT, profile=target, lowering="none"
+        )
+
+    def _get(self, entry: Entry, key: str, default: Any = None) -> Any:
+        self.key = key
+        value = entry.get(key)
+        return default if value is None else value
+
+    def _put(self, entry: Entry, **defaults: int | None) -> None:
+        self.words += [_whole(self._get(entry, key, it)) for key, it in defaults.items()]
+
+    def _text(self, value: Any) -> str:
+        if not isinstance(value, str) or not value or "\0" in value:
+            raise malformed(f"is {_shown(value)}; it must be text, without NUL")
+        return value
+
+    def _enter(self, path: str, entry: Any, keys: Collection[str]) -> Entry:
+        self.path, self.key = path, ""
+        source = entry.get("source") if isinstance(entry, dict) else None
+        if source is not None:
+            self.sources[path] = self._text(source)
+        self.names.append(f"{ntpath.basename(source)} {path}" if source else path)
+        return _record(entry, (*keys, "source"))
+
+    def _declare(self, kind: str, name: Any) -> str:
+        if self._text(name) in self.numbers[kind]:
+            raise malformed(f"is {_shown(name)}, as for another of the {kind}")
+        self.numbers[kind][name] = len(self.numbers[kind])
+        return self._text(name)
+
+    def _find(self, kind: str, name: Any) -> int:
+        if not isinstance(name, str) or name not in self.numbers[kind]:
+            raise malformed(f"is {_shown(name)}, which is none of the {kind} declared before it")
+        return self.numbers[kind][name]
+
+    def _entries(self, kind: str, default: Sequence[Any] = ()) -> Iterator[tuple[str, Any]]:
+        self.path = ""
+        entries = _list(self._get(self.document, kind) or default)
+        self.words.append(len(entries))
+        for number, entry in enumerate(entries):
+            self.path, self.key = f"{kind}[{number}]", ""
+            yield self.path, entry
+
+    def _program(self) -> None:
+        found = self.document.get("format") if isinstance(self.document, dict) else None
+        if found != FORMAT:
+            later = isinstance(found, str) and found.startswith(FORMAT[:-1])
+            code = "newer_version" if later else "program_malformed"
+            raise Refusal(code, f'"format" is {_shown(found)}; this Tessera reads "{FORMAT}"')
+        document = _record(self.document, ("format", "target", "tile", *_DECLARED, "engines"))
+        _one_of(self._get(document, "target", "wormhole"), TARGETS)
+        self._put(document, tile=32)
+        self.tile = max(self.words[0], 1)
+        for path, entry in self._entries("tensors"):
+            self._tensor(path, entry)
+        for path, entry in self._entries("buffers"):
+            self._buffer(path, entry)
+        for path, entry in self._entries("semaphores"):
+            self._enter(path, entry, ("name", "initial"))
+            self.names.append(self._declare("semaphores", self._get(entry, "name")))
+            self._put(entry, initial=0)
+        self.names += [self._declare("groups", name) for _, name in self._entries("groups")]
+        for path, entry in self._entries("trips"):
+            self._enter(path, entry, ("name", "tensor", "element", "low", "high", "bias", "per"))
+            self._declare("trips", self._get(entry, "name"))
+            self.tensor(self._get(entry, "tensor"))
+            self._put(entry, element=0, low=0, high=None, bias=0, per=1)
+        self.names += [
+            self._declare("sections", it) for _, it in self._entries("sections", ["main"])
+        ]
+        engines = list(self._entries("engines"))
+        total = len(self.words)
+        self.words.append(0)
+        for path, entry in engines:
+            self._engine(path, entry)
+        self.words[total] = self.operation_count
+
+    def _dtype(self, entry: Entry) -> str:
+        name = self._get(entry, "dtype")
+        _one_of(name, DTYPES)
+        self.words.append(DTYPES[name])
+        return self._text(name)
+
+    def _tensor(self, path: str, entry: Any) -> None:
+        keys = ("name", "shape", "dtype", "role", "plane", "fill", "values", "base64")
+        self._enter(path, entry, keys)
+        self.names.append(self._declare("tensors", self._get(entry, "name")))
+        dtype = self._dtype(entry)
+        self.words.append(_one_of(self._get(entry, "role"), ROLES))
+        shape = tuple(map(_whole, _list(self._get(entry, "shape"))))
+        plane = self._get(entry, "plane")
+        plane = plane_of(shape[:9], None) if plane is None else map(_whole, _list(plane, 2))
+        plane = [max(min(it, 2**62), -1) for it in plane]
+        self.words += [len(shape), *shape, *plane]
+        self.tile_cols.append(-(-plane[1] // self.tile))
+        self.key = ""
+        given = [key for key in ("fill", "values", "base64") if entry.get(key) is not None]
+        if len(given) > 1:
+            raise malformed(f"has both {given[0]} and {given[1]}; keep one")
+        if given in ([], ["fill"]):
+            self._fill(self._get(entry, "fill"))
+        else:
+            self._data(entry, shape, dtype)
+
+    def _fill(self, fill: Any) -> None:
+        if isinstance(fill, dict):
+            self.words.append(4)
+            self._put(_record(fill, ("seed", "low", "high")), seed=0, low=None, high=None)
+        elif fill in (None, "iota"):
+            self.words.append(3 if fill else 0)
+        else:
+            self.words.append(2)
+            self.number(fill)
+
+    def _data(self, entry: Entry, shape: tuple[int, ...], dtype: str) -> None:
+        if self._get(entry, "values") is not None:
+            data = _arrays.little_endian(
+                _arrays.conform(entry["name"], entry["values"], shape, dtype)
+            )
+        else:
+            try:
+                data = base64.b64decode(self._get(entry, "base64"), validate=True)
+            except (TypeError, ValueError):
+                raise malformed("is not base64") from None
+        size = math.prod(shape[:9]) * lib.tsr_dtype_size(DTYPES[dtype])
+        if len(data) != size:
+            raise malformed(f"holds {len(data):,} bytes, and the tensor has {size:,}")
+        self.words.append(1)
+        self.constants += [data, bytes(-size % 8)]
+
+    def _sites(self, entry: Entry) -> list[list[int]]:
+        return [[*map(_whole, _list(site, 2))] for site in _list(self._get(entry, "sites"))]
+
+    def _buffer(self, path: str, entry: Any) -> None:
+        self._enter(path, entry, ("name", "sites", "pages", "dtype", "tiles", "alias"))
+        alias = self._get(entry, "alias")
+        root = -1 if alias is None else self._find("buffers", alias)
+        self.names.append(self._declare("buffers", self._get(entry, "name")))
+        self._dtype(entry)
+        self._put(entry, pages=None)
+        shape = [*map(_whole, _list(self._get(entry, "tiles", (1, 1)), 2))]
+        self.page_shapes.append(shape)
+        sites = self._sites(entry)
+        tiles = min(shape[0] * shape[1], 2**62) if min(shape) > 0 else 0
+        self.words += [tiles, root, len(sites), *(it for site in sites for it in site)]
+
+    def _engine(self, path: str, entry: Any) -> None:
+        self._enter(path, entry, ("name", "kind", "section", "sites", "items", "ops"))
+        self.kind = _one_of(self._get(entry, "kind"), KINDS)
+        self.names.append(self._text(self._get(entry, "name", KINDS[self.kind])))
+        section = self._get(entry, "section")
+        self.words += [self.kind, 0 if section is None else self._find("sections", section), 0]
+        sites = self._sites(entry)
+        items = _list(self._get(entry, "items", [[it] for it in range(len(sites))]), len(sites))
+        items = [[*map(_whole, _list(item))] for item in items]
+        if any(len(item) > 4 for item in items):
+            raise malformed("has a work item of more than 4 coordinates")
+        count, before = len(self.words) - 1, self.operation_count
+        self._block(path, entry, 0)
+        self.words[count] = self.operation_count - before
+        self.words.append(len(sites))
+        for site, item in zip(sites, items, strict=True):
+            self.words += [*site, *item, *[0] * (4 - len(item))]
+
+    def _block(self, path: str, holder: Entry, depth: int) -> None:
+        if depth > lib.TSR_CHOREO_MAX_NESTING:
+            message = f"loops nest deeper than TSR_CHOREO_MAX_NESTING ({depth - 1})"
+            raise Refusal("limit_exceeded", message)
+        for number, entry in enumerate(_list(self._get(holder, "ops", ()))):
+            place = self.path = f"{path}.ops[{number}]"
+            code, fields = self._form(entry, _OPERATIONS)
+            self.entry = self._enter(place, entry, ("op", *fields, *(() if code else ("ops",))))
+            self.operation_count += 1
+            self._fields(code, fields, entry)
+            if entry["op"] == "loop":
+                self.key, name = "", self.names[-1]
+                self._block(place, entry, depth + 1)
+                self.words.append(_END)
+                self.names.append(name)
+                self.operation_count += 1
+
+    def _form(self, entry: Any, table: Mapping[str, Any]) -> tuple[int, dict[str, str]]:
+        self.key = ""
+        if not isinstance(entry, dict):
+            _record(entry, ())
+        name = self._get(entry, "op")
+        if not isinstance(name, str) or name not in table:
+            _one_of(name, table)
+        form: tuple[int, dict[str, str]] = table[name]
+        return form
+
+    def _fields(self, code: int, fields: Mapping[str, str], entry: Entry) -> None:
+        self.words.append(code)
+        for self.key, kind in fields.items():
+            method: Callable[[Any], None] = getattr(self, kind)
+            method(entry.get(self.key))
+
+    def whole(self, value: Any) -> None:
+        self.words.append(_whole(value))
+
+    def pages(self, value: Any) -> None:
+        self.whole(1 if value is None else value)
+
+    def extent(self, value: Any) -> None:
+        self.whole(self.tile if value is None else value)
+
+    def node(self, value: Any) -> None:
+        self.whole(-1 if value is None else value)
+
+    def noc(self, value: Any) -> None:
+        self.whole(int(KINDS[self.kind] == "writer") if value is None else value)
+
+    def channel(self, value: Any) -> None:
+        self.whole(int("multicast" in self.entry["op"]) if value is None else value)
+
+    def flag(self, value: Any) -> None:
+        if not isinstance(value, bool | None):
+            raise malformed(f"is {_shown(value)}; it must be true or false")
+        self.words.append(int(bool(value)))
+
+    def number(self, value: Any) -> None:
+        if type(value) is float or value in ("nan", "inf", "-inf"):
+            self.words += [1, *struct.unpack("q", struct.pack("d", float(value)))]
+        else:
+            self.words += [0, _whole(value)]
+
+    def count(self, value: Any) -> None:
+        self.words += [self._find("trips", value), 0] if type(value) is str else [-1, _whole(value)]
+
+    def fold(self, value: Any) -> None:
+        self.words.append(_one_of(value, FOLDS))
+
+    def rounding(self, value: Any) -> None:
+        self.words.append(_one_of("floor" if value is None else value, ROUNDINGS))
+
+    def policy(self, value: Any) -> None:
+        self.words.append(DTYPES[POLICIES[_one_of("fp32" if value is None else value, POLICIES)]])
+
+    def tensor(self, name: Any) -> None:
+        self.words.append(self._find("tensors", name))
+
+    def buffer(self, name: Any) -> None:
+        self.words.append(self._find("buffers", name))
+
+    def group(self, name: Any) -> None:
+        self.words.append(self._find("groups", name))
+
+    def semaphore(self, name: Any) -> None:
+        name = self.entry.get("semaphore") if name is None else name
+        self.words.append(self._find("semaphores", name))
+
+    def affine(self, value: Any) -> None:
+        if value is None and self.key in ("acc", "row", "col", "first", "element", "by"):
+            value = int(self.key == "by")
+        if not isinstance(value, dict):
+            self.words += [_whole(value), 0]
+            return
+        _record(value, ("const", *VARIABLES))
+        terms = sorted((_VARIABLES[key], _whole(it)) for key, it in value.items() if key != "const")
+        self.words += [
+            _whole(value.get("const", 0)),
+            len(terms),
+            *(it for two in terms for it in two),
+        ]
+
+    def site(self, value: Any) -> None:
+        for coordinate in _list(value, 2):
+            self.affine(coordinate)
+
+    def corners(self, value: Any) -> None:
+        for corner in _list(value, 2):
+            self.site(corner)
+
+    def strides(self, value: Any) -> None:
+        across = self.tile_cols[self._find("tensors", self.entry["tensor"])]
+        self.words += map(_whole, _list((across, 1) if value is None else value, 2))
+
+    def operand(self, value: Any) -> None:
+        self.tiles(value, accumulator=isinstance(value, dict) and "buffer" not in value)
+
+    def tiles(self, value: Any, accumulator: bool = False) -> None:
+        keys = ("buffer", "first", "shape", "pitch", "reserved")
+        block = _record({"buffer": value} if isinstance(value, str) else value, keys)
+        buffer = -1 if accumulator else self._find("buffers", block.get("buffer"))
+        self.words.append(buffer)
+        self.affine(self._get(block, "first"))
+        shape = self._get(block, "shape", (1, 1) if accumulator else self.page_shapes[buffer])
+        self.words += map(_whole, _list(shape, 2))
+        self._put(block, pitch=self.words[-1])
+        self.flag(self._get(block, "reserved"))
+
+    def index(self, value: Any) -> None:
+        self.words.append(int(value is not None))
+        if value is not None:
+            term = _record(value, ("from", "element", "bound", "per_tile", "stride"))
+            self.tiles(self._get(term, "from"))
+            self.affine(self._get(term, "element"))
+            self._put(term, bound=None, per_tile=1, stride=1)
+
+    def body(self, value: Any) -> None:
+        path = self.path
+        self.words.append(len(_list(value)))
+        for number, entry in enumerate(value):
+            self.path = f"{path}.body[{number}]"
+            if path in self.sources:
+                self.sources[self.path] = self.sources[path]
+            code, fields = self._form(entry, _NODES)
+            self.key = ""
+            self._fields(code, fields, _record(entry, ("op", *fields)))

@@ -1,0 +1,281 @@
+"""A sealed program in libtessera, and its results as Python objects."""
+
+import contextlib
+import re
+import threading
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from tessera._native import Refusal, c_string, ffi, lib, options, refusal, text
+from tessera._report import Event, Finding, Where
+from tessera.choreo import _arrays
+from tessera.choreo._forms import DTYPES, ROLES
+from tessera.choreo._operands import Tensor
+from tessera.choreo._results import (
+    SCHEDULERS,
+    CheckReport,
+    Fault,
+    NodeRange,
+    PlacedFinding,
+    Run,
+    Step,
+    Trace,
+)
+
+_DTYPE_NAMES = {code: name for name, code in DTYPES.items()}
+
+
+def _is_fault(status: int) -> bool:
+    return bool(status > lib.TSR_PROGRAM_MALFORMED or status == lib.TSR_UNSUPPORTED)
+
+
+def _amount(name: str, value: Any, least: int = 1) -> int:
+    if value is None:
+        return 0
+    if not hasattr(value, "__index__") or value < least:
+        raise Refusal(
+            "invalid_argument", f"{name} is a whole number from {least} up, not {value!r}"
+        )
+    return min(int(value), 2**64 - 1)
+
+
+def _interruptibly(work: Callable[[], None], cancel: Any) -> None:
+    """Python handles Ctrl-C only between calls, so the main thread waits while another works."""
+    if threading.current_thread() is not threading.main_thread():
+        work()
+        return
+    done = threading.Event()
+
+    def finish() -> None:
+        try:
+            work()
+        finally:
+            done.set()
+
+    worker = threading.Thread(target=finish)
+    try:
+        worker.start()
+        while not done.wait(0.05):
+            pass
+    finally:
+        cancel[0] = 1
+        while worker.is_alive() and not done.is_set():  # it reads memory that our callers own
+            with contextlib.suppress(KeyboardInterrupt):
+                done.wait(0.05)
+
+
+class Loaded:
+    """`sources` gives the whole "file:line" for a path, and `file` is the one that was read."""
+
+    def __init__(
+        self, data: bytes, sources: Mapping[str, str], file: str | None, digest: str | None = None
+    ) -> None:
+        self.data, self._sources, self._file = data, sources, file
+        self._places: dict[bytes, Where] = {}
+        handle, place = ffi.new("tsr_choreo **"), ffi.new("tsr_choreo_place *")
+        error, pin = ffi.new("tsr_error *"), c_string(digest, "digest")
+        settings = options("tsr_choreo_options", digest=pin, place=place)
+        if status := lib.tsr_choreo_load(data, len(data), settings, handle, error):
+            fault = Fault(self._located(error, place))
+            raise fault if _is_fault(status) else Refusal(fault.code, fault.message)
+        self.handle = ffi.gc(handle[0], lib.tsr_choreo_free)
+        info = lib.tsr_choreo_describe(self.handle)
+        self.digest, self.target, self.tile = text(info.digest), text(info.target), int(info.tile)
+        self.tensors = {
+            text(it.name): Tensor(
+                text(it.name),
+                tuple(it.shape[0 : it.rank]),
+                _DTYPE_NAMES[it.dtype],
+                ROLES[it.role],
+                (it.tile_rows, it.tile_cols),
+            )
+            for it in info.tensors[0 : info.tensor_count]
+        }
+        if len(self.tensors) != info.tensor_count:
+            raise Refusal("program_malformed", "two tensors have one name")
+
+    def _where(self, source: Any) -> Where:
+        key = ffi.string(source)
+        if key not in self._places:
+            line, _, path = text(source).rpartition(" ")
+            line = self._sources.get(path, line)
+            found = re.fullmatch(r"(.*):(\d{1,9})", line, re.DOTALL)
+            file, number = (found[1], int(found[2])) if found else (line or self._file, None)
+            self._places[key] = Where(file, number, path=path or None)
+        return self._places[key]
+
+    def _located(self, error: Any, place: Any, **more: Any) -> PlacedFinding:
+        return PlacedFinding(
+            refusal(error.code, "").code,
+            text(error.message).removeprefix(f"{text(place.source)}: "),
+            self._where(place.source),
+            site=(place.x, place.y) if place.x >= 0 else None,
+            engine=text(place.engine) or None,
+            **more,
+        )
+
+    def _steps(self, result: Any, events: Any, count: int) -> list[Step]:
+        steps = []
+        for event in events[0:count] if count else ():
+            engine = result.engines[event.engine]
+            site, name, operation = (engine.x, engine.y), text(engine.name), text(event.operation)
+            buffer = text(result.buffers[event.buffer].name) if event.buffer >= 0 else None
+            detail = f' "{buffer}"' if buffer else f" at {event.x, event.y}" * (operation == "land")
+            step = Step(
+                f"{name} at {site}: {operation}{detail}",
+                self._where(event.source),
+                site=site,
+                engine=name,
+                operation=operation,
+                section=text(event.section),
+                count=event.count,
+                buffer=buffer,
+                pages=event.pages,
+                waited=bool(event.waited),
+                to=(event.x, event.y),
+            )
+            steps.append(step)
+        return steps
+
+    def _findings(self, result: Any, findings: Any, count: int) -> list[PlacedFinding]:
+        return [
+            self._located(
+                it.error,
+                it.place,
+                related=[
+                    Event(text(it.related[i].message), self._where(it.related[i].place.source))
+                    for i in range(it.related_count)
+                ],
+                trace=self._steps(result, it.trace, it.trace_count),
+                trips=tuple(it.trips[i] for i in range(it.trip_count)),
+                repair=text(it.repair) or None,
+            )
+            for it in (findings[i] for i in range(count))
+        ]
+
+    def _trace(self, result: Any) -> Trace:
+        def by_place(items: Any, count: int) -> dict[Any, Any]:
+            return {((items[i].x, items[i].y), text(items[i].name)): items[i] for i in range(count)}
+
+        def ranges(items: Mapping[Any, Any]) -> dict[Any, tuple[int, int]]:
+            return {key: (it.low, it.high) for key, it in items.items() if it.low <= it.high}
+
+        buffers = by_place(result.buffers, result.buffer_count)
+        engines = by_place(result.engines, result.engine_count)
+        tiles: Counter[tuple[str, str]] = Counter()
+        for it in result.reads[0 : result.read_count]:
+            tiles[text(it.tensor), text(it.section)] += it.tiles
+        return Trace(
+            result.steps,
+            text(result.kernel),
+            {key: text(it.kind) for key, it in engines.items()},
+            {key: it.pages for key, it in buffers.items()},
+            {key: it.high_water for key, it in buffers.items()},
+            tiles,
+            ranges(buffers),
+            ranges(engines),
+            [
+                NodeRange(self._where(it.source), it.index, text(it.operation), it.low, it.high)
+                for it in result.nodes[0 : result.node_count]
+                if it.low <= it.high
+            ],
+            self._steps(result, result.events, result.event_count),
+        )
+
+    def _inputs(self, inputs: Mapping[str, Any], alive: list[Any]) -> Any:
+        taken = [name for name, it in self.tensors.items() if it.role in ROLES[:3]]
+        if not isinstance(inputs, Mapping):
+            raise Refusal("invalid_argument", f"inputs are a mapping with keys among {taken}")
+        if unknown := set(inputs).difference(taken):
+            raise Refusal("input_count", f"the program takes {taken}, not {unknown.pop()!r}")
+        buffers = ffi.new("tsr_buffer[]", len(self.tensors))
+        for slot, (name, tensor) in zip(buffers, self.tensors.items(), strict=True):
+            if name in inputs:
+                array = _arrays.conform(name, inputs[name], tensor.shape, tensor.dtype)
+                alive.append(array)
+                slot.data = ffi.cast("void *", array.ctypes.data)
+                slot.bytes, slot.dtype = array.nbytes, DTYPES[tensor.dtype]
+        return buffers
+
+    def _replayed(self, finding: Finding, alive: list[Any]) -> Any:
+        steps = [step for step in getattr(finding, "trace", ()) if isinstance(step, Step)]
+        if not isinstance(finding, PlacedFinding):
+            raise Refusal("invalid_argument", "replay takes a finding of this program's check")
+        info = lib.tsr_choreo_describe(self.handle)
+        scripts = info.engines[0 : info.engine_count]
+        numbers = {((it.x, it.y), text(it.name)): number for number, it in enumerate(scripts)}
+        names = {step.operation: c_string(step.operation, "an operation") for step in steps}
+        events = [
+            {"operation": names[step.operation], "count": step.count}
+            | {
+                "engine": numbers.get((step.site, step.engine), -1),
+                "x": step.to[0],
+                "y": step.to[1],
+            }
+            for step in steps
+        ]
+        trace, trips = ffi.new("tsr_choreo_event[]", events), ffi.new("int64_t[]", finding.trips)
+        fields = {"trace": trace, "trace_count": len(trace), "trip_count": len(trips)}
+        replay = ffi.new("tsr_choreo_finding *", fields | {"trips": trips or ffi.NULL})
+        alive += [names, trace, trips, replay]
+        return replay
+
+    @contextlib.contextmanager
+    def _call(self, function: Any, settings: Any, *arguments: Any) -> Iterator[Any]:
+        result, error = ffi.new("tsr_choreo_result **"), ffi.new("tsr_error *")
+        settings.cancel = cancel = ffi.new("int32_t *")
+        try:
+            _interruptibly(
+                lambda: function(self.handle, *arguments, settings, result, error), cancel
+            )
+            if not result[0]:
+                raise refusal(error.code, text(error.message))
+            yield result[0]
+        finally:
+            lib.tsr_choreo_result_free(result[0])
+
+    def run(self, inputs: Mapping[str, Any], keep: bool, **given: Any) -> Run:
+        names, alive = (*SCHEDULERS, "all"), list[Any]()
+        if given["scheduler"] not in names:
+            message = f"the scheduler is one of {', '.join(names)}, not {given['scheduler']!r}"
+            raise Refusal("invalid_argument", message)
+        kernels, events = c_string(given["kernels"], "kernels"), given["events"]
+        settings = options(
+            "tsr_choreo_run_options",
+            kernels=kernels,
+            budget=_amount("budget", given["budget"]),
+            max_memory=_amount("max_memory", given["max_memory"]),
+            seed=_amount("seed", given["seed"], 0),
+            max_events=_amount("events", 1_000_000 if events is True else events, 0),
+            replay=ffi.NULL if given["replay"] is None else self._replayed(given["replay"], alive),
+            scheduler=names.index(given["scheduler"]),
+            dry=bool(given["dry"]),
+        )
+        buffers = self._inputs(inputs, alive)
+        with self._call(lib.tsr_choreo_run, settings, buffers, len(buffers)) as result:
+            trace = self._trace(result) if result.engine_count else None
+            for finding in self._findings(result, result.findings, result.finding_count):
+                raise Fault(finding, trace)
+            arrays = self._arrays(result, ROLES if keep else ("state", "output"))
+            notes = self._findings(result, result.notes, result.note_count)
+        assert trace is not None
+        outputs, state = (
+            {name: it for name, it in arrays.items() if self.tensors[name].role == role}
+            for role in ("output", "state")
+        )
+        return Run(outputs, state, arrays if keep else {}, trace, notes)
+
+    def _arrays(self, result: Any, roles: tuple[str, ...]) -> dict[str, _arrays.Array]:
+        arrays = {}
+        for number, tensor in enumerate(self.tensors.values() if result.tensors else ()):
+            if tensor.role in roles:
+                held = ffi.buffer(result.tensors[number].data, result.tensors[number].bytes)
+                array = np.frombuffer(held, _arrays.numpy_dtype(tensor.dtype))
+                arrays[tensor.name] = array.reshape(tensor.shape).copy()
+        return arrays
+
+    def check(self, budget: int | None, max_memory: int | None, search: str) -> CheckReport:
+        raise NotImplementedError
