@@ -97,9 +97,13 @@ typedef struct {
     int lanes;       /* 32-bit sums in a vector */
     int byte_low;    /* the least element that FORM_BYTES takes: 0 or -128. Weights are int8 */
     int by_parity;   /* ROW_ROUND holds a vector's even columns and then its odd ones */
-    int has_floats;  /* it has the FLOAT finishes */
     int word_cost;   /* of one FORM_PAIRS dot product, where finishing a vector costs 10 */
     Tile gemm[FORM_COUNT][MAX_WIDTH], depthwise[FORM_COUNT][MAX_WIDTH]; /* by width - 1 */
+    /* Whether the FLOAT finishes work here. NULL in a set without them. */
+    int (*has_floats)(void);
+    /* Where they need it, tiles run between these two, which switch the thread's rounding. */
+    uint32_t (*round_down)(void);
+    void (*round_as_before)(uint32_t before);
     void (*fill)(char *target, int64_t bytes, uint32_t word);
     void (*convert)(const Staging *staging, char *target, const char *source, int64_t count);
     /* Word i takes element i of each of 4, 2 or 1 rows, whose type is no wider than the form's. */

@@ -2,6 +2,7 @@
 #include <immintrin.h>
 
 #define LANES 8
+#define HAS_FLOATS 1
 #include "kernels/dense/vectors.h"
 
 INLINE __m256i odd_words(__m256i words) { return _mm256_shuffle_epi32(words, 0xf5); }
@@ -56,6 +57,30 @@ INLINE Words multiply_high(Words a, Words b, const char *round) {
     even = _mm256_add_epi64(even, (__m256i)load_words(round));
     odd = _mm256_add_epi64(odd, (__m256i)load_words(round + VECTOR));
     return (Words)_mm256_blend_epi32(odd, odd_words(even), 0x55);
+}
+
+INLINE Words scale_in_floats(Words sums, Words fine, Words coarse, Words base) {
+    __m256 x = _mm256_cvtepi32_ps((__m256i)sums);
+    __m256 rest = _mm256_fmadd_ps(x, (__m256)fine, (__m256)base);
+    return (Words)_mm256_cvtps_epi32(_mm256_fmadd_ps(x, (__m256)coarse, rest));
+}
+
+static uint32_t round_down(void) {
+    uint32_t before = _mm_getcsr();
+    _mm_setcsr(_MM_MASK_MASK | _MM_ROUND_DOWN | _MM_EXCEPT_INEXACT);
+    return before;
+}
+
+static void round_as_before(uint32_t before) { _mm_setcsr(before); }
+
+/* Valgrind, for one, rounds to nearest whatever is asked. Then 1 - 2^-40 comes out as 1. */
+static int has_floats(void) {
+    uint32_t before = round_down();
+    volatile Words sums = 1 + (Words){0}, scaled;
+    Words fine = (Words)_mm256_set1_ps(-0x1p-40f), one = (Words)_mm256_set1_ps(1);
+    scaled = scale_in_floats(sums, fine, (Words){0}, one) | scale_in_floats(sums, fine, one, fine);
+    round_as_before(before);
+    return scaled[0] == 0;
 }
 
 INLINE Words truncate_longs(Longs first, Longs second) {

@@ -13,8 +13,12 @@ INLINE Sums begin_sums(int form, Words start) {
 
 /* Through the intrinsic, gcc copies every sum to change its type, and runs out of registers. */
 INLINE Words add_longs(Words sums, __m512i products) {
+#if defined(__AVX512F__)
     __asm__("vpaddq %1, %0, %0" : "+v"(sums) : "v"(products));
     return sums;
+#else /* emulated */
+    return (Words)_mm512_add_epi64((__m512i)sums, products);
+#endif
 }
 
 /* FORM_WIDE keeps the even columns in `first` and the odd ones in `second`. */
@@ -51,6 +55,8 @@ INLINE Words multiply_high(Words a, Words b, const char *round) {
     odd = _mm512_add_epi64(odd, (__m512i)load_words(round + VECTOR));
     return (Words)_mm512_mask_shuffle_epi32(odd, 0x5555, even, 0xf5);
 }
+
+static int has_floats(void) { return 1; }
 
 INLINE Words scale_in_floats(Words sums, Words fine, Words coarse, Words base) {
     enum { DOWN = _MM_FROUND_TO_NEG_INF | _MM_FROUND_NO_EXC };
@@ -142,8 +148,8 @@ TILE_KERNEL(depthwise_i16_6x32_avx512vnni, DEPTHWISE, FORM_PAIRS, 6, 2)
 TILE_KERNEL(depthwise_i32_4x16_avx512vnni, DEPTHWISE, FORM_WIDE, 4, 1)
 
 const DenseKernels DENSE_AVX512VNNI = {
-    .lanes = LANES, .byte_low = 0, .by_parity = 1, .has_floats = 1, .word_cost = 2,
-    .fill = fill, .convert = convert, .weave = weave,
+    .lanes = LANES, .byte_low = 0, .by_parity = 1, .word_cost = 2,
+    .fill = fill, .convert = convert, .weave = weave, .has_floats = has_floats,
     .gemm[FORM_BYTES] = {{gemm_i8_8x16_avx512vnni, 8}, {gemm_i8_8x32_avx512vnni, 8},
                          {gemm_i8_8x48_avx512vnni, 8}, {gemm_i8_6x64_avx512vnni, 6}},
     .gemm[FORM_PAIRS] = {{gemm_i16_8x16_avx512vnni, 8}, {gemm_i16_8x32_avx512vnni, 8},

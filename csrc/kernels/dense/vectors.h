@@ -8,8 +8,26 @@
 #define HAS_FLOATS 0
 #endif
 
+#if defined(__has_feature)
+#define SANITIZED                                                                                \
+    (__has_feature(address_sanitizer) || __has_feature(thread_sanitizer) ||                      \
+     __has_feature(memory_sanitizer) || __has_feature(undefined_behavior_sanitizer))
+#else
+#define SANITIZED 0
+#endif
+
+/* With a sanitizer's checks in every copy, unrolled tiles take minutes to compile. */
+#if SANITIZED || defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__) ||                \
+    !defined(__OPTIMIZE__)
+#define INLINE static __attribute__((noinline, unused))
+#define UNROLLED
+#elif defined(__clang__) /* given a count, it unrolls before inlining makes the bounds known */
+#define INLINE static inline __attribute__((always_inline))
+#define UNROLLED _Pragma("clang loop unroll(full)")
+#else
 #define INLINE static inline __attribute__((always_inline))
 #define UNROLLED _Pragma("GCC unroll 16")
+#endif
 
 enum { VECTOR = 4 * LANES };
 

@@ -1,8 +1,10 @@
-from libc.stdint cimport int16_t, int64_t
+from libc.stdint cimport int16_t, int64_t, uint32_t
 
 from tessera._engine.base.checked cimport ceil_div, clamp, round_up
 from tessera._engine.base.host cimport pool_run
-from tessera._engine.ops.dense.kernels cimport DEPTHWISE, Panel, Stretch, per_word, tiles_of
+from tessera._engine.ops.dense.kernels cimport (
+    DEPTHWISE, FINISH_FLOAT, FINISH_FLOAT_SIGNED, Panel, Stretch, per_word, tiles_of,
+)
 from tessera._engine.ops.dense.layer cimport (
     Layer, Operand, Strip, column_count, inputs_for, pixel_bytes,
 )
@@ -145,6 +147,35 @@ cdef void fetch_next(const Layer *layer, const Strip *strip, Panel *panel) noexc
     panel.ahead, panel.ahead_bytes = later.block + head, later.block_bytes - head
 
 
+cdef void run_strips(
+    const Job *job, const Band *band, int64_t image, int64_t first, const char *source
+) noexcept nogil:
+    cdef const Layer *layer = job.layer
+    cdef int64_t index, phase, rows, pixel_size = layer.outputs * layer.finish.size
+    cdef int64_t pixel = (image * layer.y.out + band.row * layer.y.fold) * layer.x.out
+    cdef char *corner = <char *>job.frame.data[layer.result]
+    cdef bint fetches = job.row_bands * job.segments <= 2 and band.rows * band.cells > 1
+    cdef const Strip *strip
+    cdef Panel panel
+    corner += (pixel + band.cell * layer.x.fold) * pixel_size
+    for index in range(first, min(first + job.strips, layer.strip_count)):
+        for phase in range(layer.y.fold):
+            strip = &layer.strips[index * layer.y.fold + phase]
+            panel = strip.panel
+            if fetches:
+                fetch_next(layer, strip, &panel)
+            if layer.right_count:
+                panel.weights = job.frame.shared + 4 * strip.first * panel.words + (
+                    layer.right_bytes * (layer.right.matrices[image] if layer.right.matrices else 0)
+                )
+            rows = band.rows - ((band.row + band.rows - 1) * layer.y.fold + phase >= layer.y.out)
+            if rows:
+                run_strip(
+                    layer, band, strip, &panel, rows, source,
+                    corner + phase * layer.x.out * pixel_size + strip.first * layer.finish.size,
+                )
+
+
 cdef void run_part(void *context, int64_t part, int worker) noexcept nogil:
     cdef const Job *job = <const Job *>context
     cdef const Layer *layer = job.layer
@@ -158,29 +189,15 @@ cdef void run_part(void *context, int64_t part, int worker) noexcept nogil:
         &layer.source, job.frame, layer.source.matrices[image] if layer.source.matrices else image,
         layer.y.size * layer.x.size * layer.channels,
     )
-    cdef const char *source = stage_band(
-        layer, &band, first, <char *>worker_scratch(job.frame, worker)
+    cdef char *scratch = <char *>worker_scratch(job.frame, worker)
+    cdef const char *source = stage_band(layer, &band, first, scratch)
+    cdef bint switches = (
+        layer.kernels.round_down and layer.finish.kind in (FINISH_FLOAT, FINISH_FLOAT_SIGNED)
     )
-    cdef char *result = <char *>job.frame.data[layer.result]
-    cdef int64_t index, phase, rows, pixel
-    cdef const Strip *strip
-    cdef Panel panel
-    for index in range(first, min(first + job.strips, layer.strip_count)):
-        for phase in range(layer.y.fold):
-            strip = &layer.strips[index * layer.y.fold + phase]
-            panel = strip.panel
-            if job.row_bands * job.segments <= 2 and band.rows * band.cells > 1:
-                fetch_next(layer, strip, &panel)
-            if layer.right_count:
-                panel.weights = job.frame.shared + 4 * strip.first * panel.words + (
-                    layer.right_bytes * (layer.right.matrices[image] if layer.right.matrices else 0)
-                )
-            rows = band.rows - ((band.row + band.rows - 1) * layer.y.fold + phase >= layer.y.out)
-            pixel = (image * layer.y.out + band.row * layer.y.fold + phase) * layer.x.out
-            pixel += band.cell * layer.x.fold
-            if rows:
-                run_strip(layer, &band, strip, &panel, rows, source,
-                          result + (pixel * layer.outputs + strip.first) * layer.finish.size)
+    cdef uint32_t before = layer.kernels.round_down() if switches else 0
+    run_strips(job, &band, image, first, source)
+    if switches:
+        layer.kernels.round_as_before(before)
 
 
 cdef void pack_right(void *context, int64_t matrix, int _worker) noexcept nogil:

@@ -15,7 +15,7 @@ from tessera._engine.ops.dense.kernels cimport (
     FINISH_FLOAT, FINISH_FLOAT_SIGNED, FINISH_GENERAL, FINISH_PLAIN, FINISH_SIGNED, FLOAT_ROWS,
     FORM_WIDE, GENERAL_ROWS, INTEGER_ROWS, ROW_AWAY, ROW_BASE, ROW_BELOW, ROW_COARSE, ROW_EVEN,
     ROW_FACTOR, ROW_FINE, ROW_HALF, ROW_LIFT, ROW_MULTIPLIER, ROW_NEGATIVE, ROW_OFFSET, ROW_PLACES,
-    ROW_ROUND, ROW_SHIFT, ROW_START, Finish,
+    ROW_ROUND, ROW_SHIFT, ROW_START, DenseKernels, Finish,
 )
 from tessera._engine.ops.dense.layer cimport Layer, Problem, Scaling
 from tessera._engine.ops.graph cimport (
@@ -239,6 +239,7 @@ cdef void plan_general(const Graph *graph, Problem *problem) noexcept nogil:
 
 cdef bint dense_plan_finish(const Graph *graph, Problem *problem) noexcept nogil:
     cdef Finish *finish = &problem.layer.finish
+    cdef const DenseKernels *kernels = problem.layer.kernels
     cdef const Node *result = problem.rescale if problem.rescale else problem.sums
     cdef Range stored = stored_range(result) if problem.rescale else dtype_range(result.dtype)
     problem.scalings = <Scaling *>arena_take(
@@ -251,7 +252,7 @@ cdef bint dense_plan_finish(const Graph *graph, Problem *problem) noexcept nogil
     finish.zero = (<const RescaleAttrs *>result.attrs).y_zero if problem.rescale else 0
     if (problem.rescale and problem.layer.source.staging.form != FORM_WIDE and finish.size <= 4
             and fits_int32(stored) and magnitude(finish.zero) <= MAX_ZERO):
-        if finish.size == 1 and problem.layer.kernels.has_floats:
+        if finish.size == 1 and kernels.has_floats and kernels.has_floats():
             finish.kind = plan_floats(graph, problem)
         if finish.kind == FINISH_GENERAL:
             finish.kind = plan_integers(graph, problem)

@@ -46,9 +46,12 @@ cdef extern from "kernels/dense.h" nogil:
         int64_t runs, count, source_step, target_step
 
     ctypedef struct DenseKernels:
-        int lanes, byte_low, by_parity, has_floats, word_cost
+        int lanes, byte_low, by_parity, word_cost
         Tile gemm[FORM_COUNT][MAX_WIDTH]
         Tile depthwise[FORM_COUNT][MAX_WIDTH]
+        bint (*has_floats)() noexcept nogil
+        uint32_t (*round_down)() noexcept nogil
+        void (*round_as_before)(uint32_t before) noexcept nogil
         void (*fill)(char *target, int64_t size, uint32_t word) noexcept nogil
         void (*convert)(
             const Staging *staging, char *target, const char *source, int64_t count

@@ -165,7 +165,8 @@ cdef void choose_bands(Layer *layer) noexcept nogil:
     cdef int64_t written = 0  # counts where several panels share its cache lines
     if layer.strip_count > 1 and layer.slice == layer.channels:
         written = layer.y.fold * column_count(layer) * layer.finish.size
-    cdef int64_t cells = max(BAND_BYTES // (cell_bytes + written), TILE_MULTIPLE * (1 if woven else 4))
+    cdef int64_t fewest = TILE_MULTIPLE if woven else 4 * TILE_MULTIPLE
+    cdef int64_t cells = max(BAND_BYTES // (cell_bytes + written), fewest)
     cells = max(min(cells, MOST_CELLS), layer.x.extent // layer.x.step)
     cells = max(min(cells, MAX_WINDOW * 4 // cell_bytes), 1)
     layer.band_cells = layer.x.cells

@@ -36,13 +36,16 @@ cdef uint64_t read_weights(
     cdef int dtype = problem.weights.dtype
     cdef int64_t i, stride = problem.channel_stride, zero = problem.w_zero
     cdef uint64_t total = 0
-    for i in range(count):
-        if dtype == TSR_INT8:
+    if dtype == TSR_INT8:
+        for i in range(count):
             values[i] = (<const int8_t *>data)[index + i * stride] - zero
-        elif dtype == TSR_UINT8:
+    elif dtype == TSR_UINT8:
+        for i in range(count):
             values[i] = (<const uint8_t *>data)[index + i * stride] - zero
-        else:
+    else:
+        for i in range(count):
             values[i] = load(data, dtype, index + i * stride) - zero
+    for i in range(count):
         total += values[i]
     return total
 
@@ -120,33 +123,39 @@ cdef void draft_depthwise(const Problem *problem, Draft *draft) noexcept nogil:
 cdef inline bint take_bytes(Draft *draft, int64_t word, int8_t *target, bint *more) noexcept nogil:
     """Moves as much of each weight as int8 holds. False if all were 0."""
     cdef int32_t *values = draft.values + 4 * word
-    cdef int32_t part, taken = 0, left = 0
+    cdef int32_t a, b, c, d, taken = 0, left = 0
     cdef int64_t pitch = 4 * draft.words
-    cdef int _column, i
-    for _column in range(draft.columns):
-        for i in range(4):
-            part = min(max(values[i], -128), 127)
-            values[i] -= part
-            target[i] = part
-            taken, left = taken | part, left | values[i]
+    cdef int _column, i, columns = draft.columns
+    for _column in range(columns):
+        a, b, c, d = values[0], values[1], values[2], values[3]
+        taken |= a | b | c | d
+        if (a + 128 | b + 128 | c + 128 | d + 128) >> 8 == 0:  # nearly always
+            target[0], target[1], target[2], target[3] = a, b, c, d
+            memset(values, 0, 4 * sizeof(int32_t))
+        else:
+            for i in range(4):
+                target[i] = min(max(values[i], -128), 127)
+                values[i] -= target[i]
+                left |= values[i]
         values, target = values + pitch, target + 4
     more[0] = left != 0
     return taken != 0
 
 
 cdef inline bint take_word(const Draft *draft, int form, int64_t word, char *target) noexcept nogil:
-    cdef int size = per_word(form), column, i
-    cdef int32_t value, taken = 0
-    for column in range(draft.columns):
-        for i in range(size):
-            value = draft.values[(column * draft.words + word) * size + i]
-            taken |= value
-            if form == FORM_THIN:
-                (<int8_t *>target)[2 * column + i] = value
-            elif form == FORM_PAIRS:
-                (<int16_t *>target)[2 * column + i] = value
-            else:
-                (<int32_t *>target)[column] = value
+    cdef int size = per_word(form), column, columns = draft.columns
+    cdef const int32_t *values = draft.values + word * size
+    cdef int64_t pitch = draft.words * size
+    cdef int32_t first, last, taken = 0
+    for column in range(columns):
+        first, last = values[column * pitch], values[column * pitch + size - 1]
+        taken |= first | last
+        if form == FORM_PAIRS:
+            (<int16_t *>target)[2 * column], (<int16_t *>target)[2 * column + 1] = first, last
+        elif form == FORM_THIN:
+            (<int8_t *>target)[2 * column], (<int8_t *>target)[2 * column + 1] = first, last
+        else:
+            (<int32_t *>target)[column] = first
     return taken != 0
 
 
