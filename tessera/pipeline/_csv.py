@@ -1,0 +1,115 @@
+"""PyTorch's schedule files: a row for each rank, a cell for each action."""
+
+import re
+from collections.abc import Iterator
+from itertools import pairwise
+
+import numpy as np
+
+from tessera._native import Refusal
+from tessera._report import Finding, Where
+from tessera._text import decode
+from tessera._text import table as split_cells
+from tessera.pipeline._table import (
+    BACKWARD,
+    FORWARD,
+    INPUT,
+    KINDS,
+    NONE,
+    UNSHARD,
+    WEIGHT,
+    Array,
+    Table,
+    admit,
+)
+
+_OLD_BACKWARD = len(KINDS)
+_CODES = {name: code for code, name in enumerate((*KINDS, "BW"))}
+_ACTION = re.compile(r"([0-9]{1,9})([A-Z_]+)([0-9]{0,9})")
+# A pair's own semicolon is set aside, so that it cannot pass for a spreadsheet's delimiter.
+_HELD = "\ue000"
+_INNER_SEMICOLON = re.compile(r"(\(\w{1,30}) ?; ?(\w{1,30}\))")
+_PAIR = re.compile(rf"\((\w+){_HELD}(\w+)\)OVERLAP_F_B")
+
+
+def _action(text: str) -> tuple[int, int, int] | None:
+    match = _ACTION.fullmatch(text)
+    if not match or (kind := _CODES.get(match[2])) is None:
+        return None
+    if bool(match[3]) == (UNSHARD <= kind < _OLD_BACKWARD):
+        return None
+    return kind, int(match[1]), int(match[3] or NONE)
+
+
+def _pair(cell: str, where: Where) -> list[tuple[int, int, int]]:
+    match, backwards = _PAIR.fullmatch(cell), (BACKWARD, INPUT, _OLD_BACKWARD)
+    halves = [half for text in (match.groups() if match else ()) if (half := _action(text))]
+    kinds = sorted(kind for kind, _, _ in halves)
+    if len(kinds) == 2 and kinds[0] == FORWARD and kinds[1] in backwards:
+        return halves
+    start = _ACTION.match(cell)
+    junk = f"there is junk after {start[0]}; " if start and _action(start[0]) else ""
+    raise Refusal(
+        "cell_malformed",
+        f"{where}: {cell.replace(_HELD, ';')[:60]!r} is not an action; {junk}a cell is empty or "
+        "like 2F0, 2SEND_F0, 2REDUCE_GRAD or (0F7;7B3)OVERLAP_F_B, and there is no header",
+    )
+
+
+def _numbers(rows: list[tuple[int, list[str]]], file: str) -> Iterator[int]:
+    """Seven for each action: kind, stage, micro-batch, rank, joined, line and column."""
+    for rank, (line, cells) in enumerate(rows):
+        for column, cell in enumerate(cells, 1):
+            if action := _action(cell):
+                yield from (*action, rank, False, line, column)
+            elif cell:
+                for joined, half in enumerate(_pair(cell, Where(file, line, column))):
+                    yield from (*half, rank, joined, line, column)
+
+
+def _usual_count(kind: Array, stage: Array, batch: Array) -> int:
+    """How many micro-batches most stages run. A stray number must not pass for the count."""
+    passes = kind <= INPUT
+    groups = 2 * stage[passes] + (kind[passes] != FORWARD)
+    distinct = np.unique(groups << 30 | batch[passes])
+    counts = np.sort(np.unique(distinct >> 30, return_counts=True)[1])
+    return int(counts[len(counts) // 2]) if len(counts) else 1
+
+
+def read(data: bytes, file: str, microbatches: int | None) -> tuple[Table, list[Finding]]:
+    """The schedule, and notes on what PyTorch would not read in the same way."""
+    text = decode(data, file)
+    all_rows, delimiter = split_cells(_INNER_SEMICOLON.sub(rf"\1{_HELD}\2", text), file)
+    rows = [row for row in all_rows if any(row[1])]
+    if not rows:
+        raise Refusal("schedule_empty", f"{file} has no action; it needs a row for each rank")
+    numbers = np.fromiter(_numbers(rows, file), np.int64).reshape(-1, 7)
+    kind, stage, batch, rank, joined = numbers.T[:5].copy()
+    notes = []
+    if _OLD_BACKWARD in kind or (WEIGHT in kind and INPUT not in kind):
+        kind = np.select([kind == BACKWARD, kind == _OLD_BACKWARD], [INPUT, BACKWARD], kind)
+        message = "B is read as the input gradient, as in the older dialect; write_csv renames it"
+        notes.append(Finding("older_dialect", message, Where(file)))
+    stages, microbatches = int(stage.max()) + 1, microbatches or _usual_count(kind, stage, batch)
+    try:
+        admit(max(stages, len(rows)), microbatches)
+    except Refusal as refusal:
+        where = Where(file, *numbers[stage.argmax(), 5:].tolist())
+        raise Refusal(refusal.code, f"{where}: {refusal.message}") from None
+    columns = rank, kind, stage, batch, joined.astype(bool)
+    table = Table(len(rows), stages, microbatches, *columns, file=file, cells=numbers[:, 5:].copy())
+    padded = table.communicates and not all(all(cells) for _, cells in rows)
+    plain = data.isascii() and b"\0" not in data and rows[-1][0] == len(rows) == len(all_rows)
+    if delimiter != "," or padded or not plain:
+        message = "PyTorch does not read this encoding, delimiter or padding; write_csv mends it"
+        notes.append(Finding("spreadsheet_form", message, Where(file)))
+    return table, notes
+
+
+def write(table: Table) -> bytes:
+    columns = zip(table.stage.tolist(), table.kind.tolist(), table.batch.tolist(), strict=True)
+    cells = [f"{s}{KINDS[k]}{'' if b == NONE else b}" for s, k, b in columns]
+    for index in np.flatnonzero(table.joined).tolist():
+        cells[index - 1 : index + 1] = f"({cells[index - 1]};{cells[index]})OVERLAP_F_B", ""
+    rows = (",".join(filter(None, cells[low:high])) for low, high in pairwise(table.bounds))
+    return "".join(f"{row}\n" for row in rows).encode()

@@ -1,0 +1,150 @@
+"""A timeline as terminal text, as a picture, and as a Perfetto trace."""
+
+import io
+import json
+import warnings
+from dataclasses import dataclass
+from itertools import groupby, pairwise
+from typing import Any
+
+import numpy as np
+
+from tessera._extras import require
+from tessera.pipeline._table import KINDS, NONE, Array, Table
+
+_MEANINGS = ("forward", "backward", "input gradient", "weight gradient")
+_COLOURS = np.array([(86, 160, 222), (232, 140, 60), (238, 190, 70), (90, 182, 140)])
+_WIDEST_CELL = 6  # characters for the shortest action
+_MOST_SHAPES = 20_000  # more actions than this are drawn as pixels
+_INCHES = 14
+
+
+@dataclass(frozen=True, eq=False)
+class Chart:
+    title: str
+    table: Table
+    start: Array
+    end: Array
+    memory: Array  # what each action takes at its start, or gives back at its end
+
+    @property
+    def length(self) -> float:
+        return float(self.end.max()) or 1.0
+
+    @property
+    def caption(self) -> str:
+        """The title, which holds a file's name, with nothing that could drive a terminal."""
+        return "".join(c if c.isprintable() else "?" for c in self.title)
+
+    def sample(self, columns: int) -> Array:
+        """The action in the middle of each of so many slices of time, by rank, or NONE."""
+        moments, rows = (np.arange(columns) + 0.5) * self.length / columns, []
+        for low, high in pairwise(self.table.bounds):
+            found = low + np.searchsorted(self.start[low:high], moments, side="right") - 1
+            rows.append(np.where((found >= low) & (self.end[found] > moments), found, NONE))
+        return np.array(rows)
+
+    def colours(self) -> Array:
+        """Each action's RGB: its kind's, and paler for each later chunk of its rank."""
+        owner = self.table.placement
+        chunk = np.array([(owner[:stage] == rank).sum() for stage, rank in enumerate(owner)])
+        pale = (0.55 * chunk / max(1, chunk.max()))[self.table.stage, None]
+        return np.asarray(_COLOURS[self.table.kind] * (1 - pale) + 255 * pale).astype(np.uint8)
+
+
+def _label(table: Table, index: int, room: int, chunked: bool) -> str:
+    """The fullest name that fits. Stages after a rank's first have small letters."""
+    kind, stage = KINDS[table.kind[index]], table.stage[index]
+    letter = kind if table.rank[index] not in table.placement[:stage] else kind.lower()
+    choices = [f"{stage}{kind}{table.batch[index]}"] * chunked + [f"{letter}{table.batch[index]}"]
+    return next((it for it in choices if len(it) <= room), letter * room)
+
+
+def text(chart: Chart, width: int, colour: bool) -> str:
+    table, digits = chart.table, len(str(chart.table.ranks - 1))
+    columns = max(10, width - digits - len("rank  "))
+    durations = chart.end - chart.start
+    ticks = chart.length / durations[durations > 0].min(initial=chart.length)
+    cell = min(_WIDEST_CELL, int(columns / ticks))
+    # A whole number of characters for the shortest action keeps equal actions equally wide.
+    columns = round(cell * ticks) or columns
+    full = table.stages > table.ranks and cell > len(f"{table.stages - 1}F{table.microbatches - 1}")
+    lines, colours = [chart.caption], chart.colours()
+    for rank, row in enumerate(chart.sample(columns).tolist()):
+        line = f"rank {rank:>{digits}} "
+        for index, run in groupby(row):
+            room = len(list(run))
+            label = "." * room if index == NONE else _label(table, index, room, full).ljust(room)
+            if colour and index != NONE:
+                label = f"\x1b[30;48;2;{';'.join(map(str, colours[index]))}m{label}\x1b[0m"
+            line += label
+        lines.append(line)
+    key = [f"{KINDS[kind]} {_MEANINGS[kind]}" for kind in np.unique(table.kind)] + [". idle"]
+    key += ["small letters: a later chunk"] * (table.stages > table.ranks and not full)
+    return "\n".join([*lines, ", ".join(key)])
+
+
+def _bars(chart: Chart, axes: Any) -> None:
+    table, colours = chart.table, chart.colours()
+    if len(table) > _MOST_SHAPES:
+        found = chart.sample(200 * _INCHES)
+        pixels = np.where(found[..., None] == NONE, np.uint8(255), colours[found])
+        axes.imshow(pixels, aspect="auto", extent=(0, chart.length, table.ranks - 0.5, -0.5))
+        return
+    xs = np.stack([chart.start, chart.end, chart.end, chart.start], axis=1)
+    corners = np.stack([xs, table.rank[:, None] + np.array([-0.42, -0.42, 0.42, 0.42])], axis=-1)
+    points = (chart.end - chart.start) / chart.length * _INCHES * 68
+    edges = {"edgecolors": "white", "linewidths": np.minimum(0.6, points / 12)}
+    shapes = require("matplotlib.collections", "plot").PolyCollection
+    axes.add_collection(shapes(corners, facecolors=colours / 255, **edges))
+    for index in np.flatnonzero(points >= 4.4 * len(str(table.microbatches - 1))).tolist():
+        middle = (chart.start[index] + chart.end[index]) / 2, table.rank[index]
+        axes.text(*middle, str(table.batch[index]), ha="center", va="center", size=7)
+
+
+def picture(chart: Chart, kind: str) -> bytes:
+    matplotlib, table = require("matplotlib", "plot"), chart.table
+    size = _INCHES, 1.3 + min(0.36 * table.ranks, 12)
+    figure = require("matplotlib.figure", "plot").Figure(size, layout="constrained")
+    axes = figure.subplots()
+    _bars(chart, axes)
+    axes.set(xlim=(0, chart.length), ylim=(table.ranks - 0.5, -0.5), xlabel="time", ylabel="rank")
+    axes.set_yticks(range(0, table.ranks, 1 + table.ranks // 40))
+    axes.set_title(chart.caption, loc="left", parse_math=False)
+    axes.spines[["top", "right"]].set_visible(False)
+    patch = require("matplotlib.patches", "plot").Patch
+    key = [patch(color=_COLOURS[it] / 255, label=_MEANINGS[it]) for it in np.unique(table.kind)]
+    if table.stages > table.ranks:
+        key.append(patch(color="0.85", label="paler: a later chunk"))
+    figure.legend(handles=key, loc="outside lower center", ncols=len(key), frameon=False)
+    file = io.BytesIO()
+    settings = {"svg.fonttype": "none", "svg.hashsalt": "tessera"}
+    with matplotlib.rc_context(settings), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph")  # a file's name may be in any script
+        figure.savefig(file, format=kind, dpi=130, metadata={"Date": None})
+    return file.getvalue()
+
+
+def trace(chart: Chart) -> bytes:
+    """Chrome's trace events, with a unit of cost as a millisecond."""
+    table, events = chart.table, list[dict[str, Any]]()
+    # Whole nanoseconds, so that neighbours still touch, and never overlap, after Perfetto rounds.
+    starts, ends = (np.rint(times * 1e6).tolist() for times in (chart.start, chart.end))
+    actions, kinds, changes = table.actions(), table.kind.tolist(), chart.memory.tolist()
+    for rank, (low, high) in enumerate(pairwise(table.bounds)):
+        track, held = {"pid": rank + 1, "tid": rank + 1}, 0.0
+        events.append(
+            {"ph": "M", "name": "process_name", "args": {"name": f"rank {rank}"}, **track}
+        )
+        for index in range(low, high):
+            start, end, action = starts[index], ends[index], actions[index]
+            what = {"name": str(action), "cat": _MEANINGS[kinds[index]]}
+            what_for = {"stage": action.stage, "microbatch": action.microbatch}
+            when = {"ts": start / 1e3, "dur": (end - start) / 1e3}
+            events.append({"ph": "X", **what, **when, **track, "args": what_for})
+            if change := changes[index]:
+                held += change
+                level = {"ts": (start if change > 0 else end) / 1e3, "args": {"memory": held}}
+                events.append({"ph": "C", "name": "activations", **level, **track})
+    document = {"traceEvents": events, "displayTimeUnit": "ms", "otherData": {"title": chart.title}}
+    return json.dumps(document, separators=(",", ":")).encode()

@@ -1,0 +1,120 @@
+"""A schedule as columns of numbers: every rank's actions in order, one rank after another."""
+
+import operator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from tessera._native import Refusal
+from tessera._report import Event, Where
+
+Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
+
+# The numbers are part of the sealed format.
+KINDS = (
+    *("F", "B", "I", "W"),
+    *("SEND_F", "RECV_F", "SEND_B", "RECV_B"),
+    *("UNSHARD", "RESHARD", "REDUCE_GRAD"),
+)
+FORWARD, BACKWARD, INPUT, WEIGHT, SEND_F, RECV_F, SEND_B, RECV_B, UNSHARD, RESHARD, REDUCE = range(
+    len(KINDS)
+)
+NONE = -1  # no micro-batch, no such action, no rank
+
+MAX_STAGES = 2**14
+MAX_FORWARDS = 2**21  # stages times micro-batches
+
+
+class Action(NamedTuple):
+    """One step of a rank. It prints as PyTorch spells it, such as `2F0`."""
+
+    stage: int
+    kind: str
+    microbatch: int | None
+
+    def __str__(self) -> str:
+        return f"{self.stage}{self.kind}{'' if self.microbatch is None else self.microbatch}"
+
+
+def whole_number(name: str, value: Any, least: int = 1) -> int:
+    if isinstance(value, bool) or not hasattr(value, "__index__") or value < least:
+        message = f"{name} is {value!r}; give a whole number of at least {least}"
+        raise Refusal("invalid_argument", message)
+    return operator.index(value)
+
+
+def admit(stages: int, microbatches: int) -> None:
+    if stages > MAX_STAGES or stages * microbatches > MAX_FORWARDS:
+        raise Refusal(
+            "limit_exceeded",
+            f"{stages:,} stages with {microbatches:,} micro-batches is too large: a schedule has "
+            f"at most {MAX_STAGES:,} stages and {MAX_FORWARDS:,} forwards",
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """Actions are known by their index here. Nothing about them is assumed to be right."""
+
+    ranks: int
+    stages: int
+    microbatches: int
+    rank: Array  # ascending
+    kind: Array
+    stage: Array
+    batch: Array
+    joined: Array  # True for the second half of an overlapped pair
+    decoupled: bool = False
+    file: str | None = None
+    cells: Array | None = None  # the line and the column of each action in `file`
+
+    def __len__(self) -> int:
+        return len(self.kind)
+
+    @cached_property
+    def bounds(self) -> list[int]:
+        """Rank r has the actions from bounds[r] up to bounds[r + 1]."""
+        return [int(it) for it in np.searchsorted(self.rank, np.arange(self.ranks + 1))]
+
+    @cached_property
+    def placement(self) -> Array:
+        """The rank of each stage: the one with most of its actions, or NONE."""
+        pairs, counts = np.unique(self.stage * self.ranks + self.rank, return_counts=True)
+        owner = [NONE] * self.stages
+        for pair in pairs[np.lexsort((-pairs, counts))].tolist():
+            owner[pair // self.ranks] = pair % self.ranks
+        return np.array(owner)
+
+    @cached_property
+    def communicates(self) -> bool:
+        """Whether this is PyTorch's form with communication. One rank has no message to show it."""
+        other = self.kind > WEIGHT
+        return bool((other if self.ranks == 1 else other & (self.kind < UNSHARD)).any())
+
+    def take(self, chosen: Array) -> "Table":
+        columns = ("rank", "kind", "stage", "batch", "joined")
+        taken = {name: getattr(self, name)[chosen] for name in columns}
+        return replace(self, **taken, cells=None if self.cells is None else self.cells[chosen])
+
+    def compute_only(self) -> "Table":
+        computes = self.kind <= WEIGHT
+        return self if computes.all() else self.take(computes)
+
+    def actions(self) -> list[Action]:
+        columns = zip(self.stage.tolist(), self.kind.tolist(), self.batch.tolist(), strict=True)
+        return [Action(s, KINDS[k], None if b == NONE else b) for s, k, b in columns]
+
+    def name(self, index: int) -> str:
+        batch = self.batch[index]
+        return f"{self.stage[index]}{KINDS[self.kind[index]]}{'' if batch == NONE else batch}"
+
+    def where(self, index: int) -> Where:
+        if self.cells is not None:
+            return Where(self.file, *self.cells[index].tolist())
+        rank = int(self.rank[index])
+        return Where(self.file, path=f"rank {rank}, action {index - self.bounds[rank]}")
+
+    def event(self, index: int, message: str) -> Event:
+        return Event(message, self.where(index))
