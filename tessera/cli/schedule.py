@@ -1,0 +1,129 @@
+"""tessera schedule verify|lower FILE."""
+
+import contextlib
+import runpy
+import sys
+import traceback
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from tessera import Refusal
+from tessera._explore import DEFAULT_BUDGET
+from tessera._files import read_bytes
+from tessera._report import Where
+from tessera.cli._common import Json, conclude, new_app, print_json, print_table, say
+from tessera.schedule import TARGETS, Lowering, Schedule, Target
+
+app = new_app(help="Verify a GPU kernel's schedule, or lower it.", no_args_is_help=True)
+
+File = Annotated[
+    Path,
+    typer.Argument(
+        metavar="FILE", help="A JSON schedule, or a Python file, which is run, that makes one."
+    ),
+]
+TargetName = Annotated[
+    str, typer.Option("--target", help=f"{', '.join(TARGETS)}, or a JSON file of your own.")
+]
+Budget = Annotated[int, typer.Option(min=1, help='Steps of work before the verdict is "bounded".')]
+Picture = Annotated[
+    Path | None, typer.Option(help="Draw roles, hand-offs and shared memory: .png, .svg or .pdf.")
+]
+
+
+def _run(path: Path) -> list[object]:
+    """What a Python file offers: `schedule`, else what `build()` gives, else all its names."""
+    read_bytes(path)
+    sys.path.insert(0, str(path.parent))
+    try:
+        with contextlib.redirect_stdout(sys.stderr):
+            names = runpy.run_path(str(path))
+            if isinstance(names.get("schedule"), Schedule):
+                return [names["schedule"]]
+            made: list[object] = [it for it in names.values() if isinstance(it, Schedule)]
+            return [names["build"]()] if "build" in names and not made else made
+    except Refusal:
+        raise
+    except (Exception, SystemExit) as error:
+        lines = [
+            it.lineno for it in traceback.extract_tb(error.__traceback__) if it[0] == str(path)
+        ]
+        where = Where(str(path), lines[-1] if lines else getattr(error, "lineno", None))
+        raise Refusal("schedule_malformed", f"{where}: {type(error).__name__}: {error}") from None
+
+
+def _read(path: Path) -> Schedule:
+    if path.suffix.lower() != ".py":
+        return Schedule.load(path)
+    found = list(dict.fromkeys(it for it in _run(path) if isinstance(it, Schedule)))
+    if len(found) != 1:
+        raise Refusal(
+            "schedule_malformed",
+            f"{path} makes {len(found)} schedules; name one `schedule`, or return it from build()",
+        )
+    return found[0]
+
+
+def _target(name: str) -> Target | str:
+    is_file = name not in TARGETS and (name.lower().endswith(".json") or "/" in name)
+    return Target.load(name) if is_file else name
+
+
+def _print(lowering: Lowering) -> None:
+    dynamic = ", which the launch must opt in to as dynamic" if lowering.dynamic_shared else ""
+    say(f"{lowering.target}: {lowering.threads:,} threads")
+    say(f"{lowering.shared_bytes:,} bytes of shared memory{dynamic}")
+    tables: dict[tuple[str, ...], list[tuple[object, ...]]] = {
+        ("region", ">offset", ">stride", ">bytes"): [
+            (name, it.offset, it.stride, it.bytes) for name, it in lowering.regions.items()
+        ],
+        ("barrier", ">first slot", ">stages", ">offset"): [
+            (name, it.first, it.stages, "-" if it.offset is None else it.offset)
+            for name, it in lowering.barriers.items()
+        ],
+        ("role", ">first warp"): list(lowering.first_warps.items()),
+    }
+    for columns, rows in tables.items():
+        if rows:
+            say()
+            print_table(columns, rows)
+
+
+@app.command()
+def verify(
+    file: File,
+    target: TargetName,
+    picture: Picture = None,
+    budget: Budget = DEFAULT_BUDGET,
+    as_json: Json = False,
+) -> None:
+    """Report every finding, over all interleavings and trip counts."""
+    schedule, machine = _read(file), _target(target)
+    report = schedule.verify(machine, budget=budget)
+    if picture:
+        schedule.draw(picture, machine, report)
+    conclude(report, as_json)
+
+
+@app.command()
+def lower(
+    file: File,
+    target: TargetName,
+    picture: Picture = None,
+    budget: Budget = DEFAULT_BUDGET,
+    as_json: Json = False,
+) -> None:
+    """Derive offsets, barrier slots, first warps and the launch's size from a proved schedule."""
+    schedule, machine = _read(file), _target(target)
+    report = schedule.verify(machine, budget=budget)
+    if picture:
+        schedule.draw(picture, machine, report)
+    if report.verdict != "proved":
+        conclude(report, as_json)
+    lowering = schedule.lower(machine, budget=budget)
+    if as_json:
+        print_json(lowering.to_dict())
+    else:
+        _print(lowering)

@@ -1,0 +1,20 @@
+"""Verifies how a GPU kernel's roles share memory and barriers. See docs/kernel-schedules.md."""
+
+from tessera.schedule._builder import Role
+from tessera.schedule._index import Index
+from tessera.schedule._lower import Lowering
+from tessera.schedule._model import Barrier, Layout, Region
+from tessera.schedule._schedule import Schedule
+from tessera.schedule._targets import TARGETS, Target
+
+__all__ = [
+    "TARGETS",
+    "Barrier",
+    "Index",
+    "Layout",
+    "Lowering",
+    "Region",
+    "Role",
+    "Schedule",
+    "Target",
+]

@@ -1,0 +1,109 @@
+"""Repairs, and barriers that order nothing. Both come from verifying a changed schedule."""
+
+import itertools
+from collections.abc import Iterator
+
+from tessera._native import Refusal
+from tessera._report import Finding
+from tessera.schedule._edits import Edit
+from tessera.schedule._model import Node, Spec
+from tessera.schedule._repairs import candidates
+from tessera.schedule._static import CHECKS, check_variables
+from tessera.schedule._survey import ACTION_COST, Survey, survey
+from tessera.schedule._targets import Target
+from tessera.schedule._unroll import Trips, trip_counts
+from tessera.schedule._words import Flaw
+
+ALLOWANCE = 20_000 * ACTION_COST  # of advice, beyond twice what the verdict took
+_HANGS = ("unsatisfied_wait", "cyclic_wait", "barrier_count")
+
+
+class Adviser:
+    def __init__(self, spec: Spec, target: Target, found: Survey, budget: int) -> None:
+        self._spec, self._target, self._found = spec, target, found
+        self._left = min(budget - found.spent, ALLOWANCE + 2 * found.spent)
+
+    def _survey(self, spec: Spec, likeliest: Trips) -> Survey:
+        counts = itertools.chain([likeliest], (it for it in trip_counts(spec) if it != likeliest))
+        result = survey(spec, self._target, counts, self._left, patience=0)
+        self._left -= result.spent
+        return result
+
+    def _static_count(self, spec: Spec) -> int:
+        return sum(1 for check in CHECKS for _ in check(spec, self._target))
+
+    def _try(self, edit: Edit, trips: Trips) -> Survey | None:
+        edited = edit.applied_to(self._spec)
+        if any(check_variables(edited, self._target)):
+            return None
+        try:
+            result = self._survey(edited, trips)
+        except Refusal:  # the edit moved an expression to where it has no value
+            return None
+        if result.proved and self._static_count(edited) > self._static_count(self._spec):
+            return None
+        return result
+
+    def repairs(self) -> dict[object, str]:
+        """By flaw. One change that proves the schedule serves them all."""
+        partial: dict[object, str] = {}
+        tried: set[str] = set()
+        for key, (flaw, trips) in sorted(self._found.flaws.items(), key=lambda it: _rank(it[1][0])):
+            for edit in candidates(self._spec, flaw, self._target.lanes):
+                if self._left <= 0:
+                    return partial
+                if edit.text in tried:
+                    continue
+                tried.add(edit.text)
+                if not (result := self._try(edit, trips)) or result.stopped:
+                    continue
+                if result.proved:
+                    return dict.fromkeys(self._found.flaws, edit.text)
+                if key not in result.flaws and self._leaves_only_others(result, flaw):
+                    partial.setdefault(key, f"{edit.text} (other findings remain)")
+        return partial
+
+    def _leaves_only_others(self, result: Survey, flaw: Flaw) -> bool:
+        """A hang could merely hide the flaw, and a finding on the same actions is its kin."""
+        return all(
+            key in self._found.flaws and key[0] not in _HANGS and not key[1] & flaw.key[1]
+            for key in result.flaws
+        )
+
+    def idle_barriers(self) -> Iterator[Finding]:
+        """Each note holds with the earlier ones' barriers gone too."""
+        spec, gone = self._spec, dict[Node, tuple[()]]()
+        for uses, note in _barrier_uses(spec):
+            if uses and self._left <= 0:
+                continue
+            nodes = gone | dict.fromkeys(uses, ())
+            edited = Edit("", nodes).applied_to(spec)
+            if not uses or self._survey(edited, self._found.covered[-1]).proved:
+                gone = nodes
+                yield note
+
+
+def _rank(flaw: Flaw) -> int:
+    """A race says most about what is missing."""
+    return (len(flaw.steps) < 2 or flaw.code == "lapped_phase") + (flaw.code == "unwritten_read")
+
+
+def _barrier_uses(spec: Spec) -> Iterator[tuple[list[Node], Finding]]:
+    uses: dict[str | None, list[Node]] = {barrier.name: [] for barrier in spec.barriers}
+    copied_on = set()
+    block_syncs: dict[object, list[Node]] = {role: [] for role in spec.roles}
+    role_syncs: list[Node] = []
+    for role, action in spec.actions():
+        if action.kind == "sync":
+            (block_syncs[role] if action.scope == "block" else role_syncs).append(action)
+        elif action.kind == "load":
+            copied_on.add(action.barrier)
+        elif action.barrier:
+            uses[action.barrier].append(action)
+    for barrier in spec.barriers:
+        if barrier.name not in copied_on:
+            message = f'"{barrier.name}" orders nothing: the schedule is proved without it'
+            yield uses[barrier.name], Finding("redundant_barrier", message, barrier.where)
+    message = "this sync orders nothing: the schedule is proved without it"
+    for syncs in (*zip(*block_syncs.values(), strict=False), *((it,) for it in role_syncs)):
+        yield list(syncs), Finding("redundant_barrier", message, syncs[0].where)

@@ -1,0 +1,27 @@
+"""Small changes to a schedule, made on a copy."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from tessera.schedule._model import Barrier, Block, Node, Spec
+
+
+@dataclass(frozen=True)
+class Edit:
+    text: str
+    nodes: Mapping[Node, Sequence[Node]] = field(default_factory=dict)  # what stands in for each
+    barriers: Sequence[Barrier] = ()  # new, or in place of their namesakes
+
+    def _body(self, body: Sequence[Node]) -> list[Node]:
+        return [
+            replace(new, body=self._body(new.body))
+            if isinstance(new, Block) and new is old
+            else new
+            for old in body
+            for new in self.nodes.get(old, (old,))
+        ]
+
+    def applied_to(self, spec: Spec) -> Spec:
+        roles = [replace(role, body=self._body(role.body)) for role in spec.roles]
+        barriers = {it.name: it for it in (*spec.barriers, *self.barriers)}
+        return replace(spec, roles=roles, barriers=list(barriers.values()))

@@ -1,0 +1,127 @@
+"""The explorer's faults, as flaws of a schedule."""
+
+from collections.abc import Iterator, Sequence
+
+from tessera._explore import Fault, Found, Op
+from tessera.schedule._local import unwritten
+from tessera.schedule._translate import Translation
+from tessera.schedule._unroll import Slot, Step
+from tessera.schedule._words import Flaw, Words
+
+RACES = ("unsynchronised_handoff", "missing_barrier", "unordered_writes")
+
+
+class _Reader:
+    def __init__(self, translation: Translation, fault: Fault) -> None:
+        self.whole, self.fault, self.ops = translation, fault, translation.machine.ops
+        self.step = translation.origins[fault.op]
+
+    def flaw(self, code: str, steps: Sequence[Step], message: str) -> Flaw:
+        return Flaw(code, steps, lambda _: message, self.trace)
+
+    def trace(self) -> list[Step]:
+        """Each step once, where it first takes effect."""
+        ops = (op for op in self.fault.trace if self.ops[op][0] != Op.MARK)
+        return list({id(step): step for step in (self.whole.origins[op] for op in ops)}.values())
+
+    def slot(self, cell: int) -> Slot:
+        return list(self.whole.cells)[cell]
+
+    def race(self, words: Words) -> Flaw:
+        ops = sorted((self.fault.op, self.fault.other))
+        first, second = steps = [self.whole.origins[op] for op in ops]
+        writes = [self.ops[op][0] == Op.WRITE for op in ops]
+        name = words.region(self.slot(self.fault.value))
+        if first.role is not second.role:
+            steps = steps if writes[0] else steps[::-1]
+            one, other = (step.role.name for step in steps)
+            if all(writes):
+                message = f"{one} and {other} both write {name}, and nothing orders them"
+                return self.flaw("unordered_writes", steps, message)
+            message = f"{one} can write {name} while {other} reads it"
+            return self.flaw("unsynchronised_handoff", steps, message)
+        later = "overwrite" if writes[1] else "read"
+        earlier = f"others still {'write' if writes[0] else 'read'} it"
+        if first.action.asynchronous:
+            earlier = f"its asynchronous {first.action.kind} is in flight"
+        message = f"threads of {first.role.name} can {later} {name} while {earlier}"
+        return self.flaw("unordered_writes" if all(writes) else "missing_barrier", steps, message)
+
+    def cycle(self, words: Words) -> Flaw:
+        steps = [self.whole.origins[op] for op in self.fault.cycle]
+        links = (
+            f"{step.role.name} {words.deed(step)} for {helper.role.name}"
+            for step, helper in zip(steps, steps[1:] + steps[:1], strict=True)
+        )
+        return self.flaw("cyclic_wait", steps, f"nobody can go on: {'; '.join(links)}")
+
+    def starved(self, words: Words) -> Flaw:
+        step, target = self.step, self.ops[self.fault.op][3]
+        arrivals = [op for op in self.ops if op[0] == Op.ARRIVE and op[3] == target]
+        count, phase = self.whole.machine.barriers[target], self.fault.value
+        come = sum(op[4] for op in arrivals) - count * phase
+        start = f"{step.role.name} {words.deed(step)}"
+        if step.barrier is None:
+            message = f"{start} that only {come} of the {count} roles reach"
+            return self.flaw("unsatisfied_wait", [step], message)
+        if come <= 0:
+            why = f"only {phase} of its phases can end" if phase else "nobody arrives there"
+            return self.flaw("unsatisfied_wait", [step], f"{start}, and {why}")
+        unit = self.whole.barriers[step.barrier[0]].unit
+        why = f"phase {phase} gets {come} of the {count} {unit} that it counts"
+        if come >= count:
+            expected = sum(op[5] for op in arrivals if op[5] > 0)
+            copied = -sum(op[5] for op in arrivals if op[5] < 0)
+            why = f"over all phases it expects {expected:,} bytes and gets {copied:,}"
+        return self.flaw("barrier_count", [step], f"{start}, and {why}")
+
+    def lapped(self, words: Words) -> Flaw:
+        arrival = self.whole.origins[self.fault.other]
+        message = (
+            f"{arrival.role.name} can end a further phase of {words.barrier(self.step)} before "
+            f"{self.step.role.name} has seen this one, and a wait sees only the parity"
+        )
+        return self.flaw("lapped_phase", [arrival, self.step], message)
+
+    def overrun(self, words: Words) -> Flaw:
+        message = (
+            f"{self.step.role.name} {words.deed(self.step)} with a count of "
+            f"{self.ops[self.fault.op][4]}, when the phase lacks only {self.fault.value}"
+        )
+        return self.flaw("barrier_count", [self.step], message)
+
+    def unfenced(self, words: Words) -> Flaw:
+        marking = (Op.SET, self.ops[self.fault.op][3], 1)
+        sets = (op for op in self.fault.trace if (self.ops[op][0], *self.ops[op][3:5]) == marking)
+        writer = self.whole.origins[list(sets)[-1]]
+        slot = next(slot for slot in writer.writes if slot in self.step.reads)
+        message = (
+            f"the asynchronous {self.step.action.kind} of {self.step.role.name} reads "
+            f"{words.region(slot)} with no proxy fence since {writer.role.name} wrote it"
+        )
+        return self.flaw("missing_fence", [writer, self.step], message)
+
+    def unwritten(self, _: Words) -> Flaw:
+        flaw = unwritten(self.step, self.slot(self.fault.value), "before anything has written it")
+        return Flaw(flaw.code, flaw.steps, flaw.message, self.trace)
+
+
+_READERS = {
+    Found.RACE: _Reader.race,
+    Found.CYCLE: _Reader.cycle,
+    Found.STARVED: _Reader.starved,
+    Found.LAPPED: _Reader.lapped,
+    Found.OVERRUN: _Reader.overrun,
+    Found.UNEXPECTED: _Reader.unfenced,
+    Found.UNWRITTEN: _Reader.unwritten,
+}
+
+
+def flaws_of(translation: Translation, faults: Sequence[Fault], words: Words) -> Iterator[Flaw]:
+    """A read that races also finds its data unwritten or unfenced, which is not news."""
+    flaws = [_READERS[fault.kind](_Reader(translation, fault), words) for fault in faults]
+    racing = {step.action for flaw in flaws if flaw.code in RACES for step in flaw.steps}
+    for flaw in flaws:
+        echo = flaw.code in ("unwritten_read", "missing_fence") and flaw.steps[-1].action in racing
+        if not echo:
+            yield flaw

@@ -1,0 +1,208 @@
+"""What a schedule is made of. Parts name each other by name, which the verifier resolves."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import TypeAlias
+
+from tessera._report import Where
+from tessera.schedule._arguments import MAX_NUMBER, listed, whole
+from tessera.schedule._index import Value, as_value
+
+MAX_RANK = 8
+SPACES = ("shared", "register", "global")
+UNITS = ("roles", "warps", "threads")
+QUEUES = ("load", "store", "compute")  # each kind of asynchronous action has its own groups
+DTYPE_BYTES = {
+    "f64": 8,
+    "f32": 4,
+    "tf32": 4,
+    "f16": 2,
+    "bf16": 2,
+    "e4m3": 1,
+    "e5m2": 1,
+    **{f"{sign}{bits}": bits // 8 for sign in "iu" for bits in (8, 16, 32, 64)},
+}
+DTYPE_ALIASES = {
+    **{f"{long}{bits}": f"f{bits}" for long in ("fp", "float") for bits in (16, 32, 64)},
+    **{f"{long}{bits}": f"{long[0]}{bits}" for long in ("int", "uint") for bits in (8, 16, 32, 64)},
+    "bfloat16": "bf16",
+}
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Where one stage's elements lie. A row runs along the dimension with the least stride."""
+
+    offset: int = 0  # bytes
+    strides: Sequence[int] | None = None  # elements; by default row-major, padding included
+    padding: int = 0  # elements after each row
+    swizzle: int | None = None  # the period of an XOR swizzle, in elements of a row
+
+    def _checked(self, where: Where) -> "Layout":
+        strides = self.strides
+        if strides is not None:
+            given = listed(where, "strides", strides, MAX_RANK)
+            strides = tuple(whole(where, "a stride", it, -MAX_NUMBER) for it in given)
+        return Layout(
+            whole(where, "offset", self.offset),
+            strides,
+            whole(where, "padding", self.padding),
+            None if self.swizzle is None else whole(where, "swizzle", self.swizzle),
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Operand:
+    region: str
+    stage: Value | None = None  # None: the action's
+    layout: Layout | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Region:
+    name: str
+    dims: tuple[int, ...]
+    dtype: str
+    stages: int
+    space: str
+    layout: Layout | None
+    align: int
+    where: Where
+
+    @property
+    def nbytes(self) -> int:
+        """The data of one stage, without padding: what a bulk copy counts."""
+        return math.prod(self.dims) * DTYPE_BYTES[self.dtype]
+
+    def at(self, stage: Value | None = None, layout: Layout | None = None) -> Operand:
+        """The region as an operand with a stage or a layout of its own."""
+        stage = None if stage is None else as_value(Where.caller(), "stage", stage)
+        return Operand(self.name, stage, layout)
+
+
+@dataclass(frozen=True, eq=False)
+class Barrier:
+    name: str
+    count: int
+    stages: int
+    unit: str
+    arrivers: tuple[str, ...] | None
+    waiters: tuple[str, ...] | None
+    where: Where
+
+
+@dataclass(frozen=True)
+class Trip:
+    name: str
+    low: int
+    high: int
+    where: Where
+
+
+@dataclass(frozen=True, eq=False)
+class Action:
+    kind: str  # the name of the Role method that makes it
+    where: Where
+    stage: Value = 0
+    reads: tuple[Operand, ...] = ()
+    writes: tuple[Operand, ...] = ()
+    barrier: str | None = None
+    bytes: Value | None = None
+    parity: Value | None = None
+    instruction: tuple[int, int, int] | None = None  # m, n, k
+    asynchronous: bool = False
+    elected: bool = False
+    pending: Value | None = None
+    queue: str | None = None
+    scope: str = "block"
+
+    @property
+    def operands(self) -> tuple[Operand, ...]:
+        return self.reads + self.writes
+
+    @property
+    def is_bulk(self) -> bool:
+        """One thread issues it to the copy engine."""
+        return self.asynchronous and (
+            self.kind == "store" or (self.kind == "load" and self.barrier is not None)
+        )
+
+    @property
+    def uses_async_proxy(self) -> bool:
+        return self.is_bulk or (self.asynchronous and self.kind == "compute")
+
+    def stage_of(self, operand: Operand) -> Value:
+        return self.stage if operand.stage is None else operand.stage
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """A loop, or without a variable a condition: its body runs once if `count` is not 0."""
+
+    count: Value
+    variable: str | None
+    where: Where
+    body: list["Node"] = field(default_factory=list)
+
+
+Node: TypeAlias = Action | Block
+
+
+@dataclass(frozen=True, eq=False)
+class RoleSpec:
+    name: str
+    warps: tuple[int, ...]
+    solo: bool  # one thread runs it
+    where: Where
+    body: list[Node] = field(default_factory=list)
+
+    def weight(self, unit: str, lanes: int) -> int:
+        """What an arrival of the whole role counts for."""
+        if unit == "roles" or self.solo:
+            return 1
+        return max(1, len(self.warps)) * (lanes if unit == "threads" else 1)
+
+
+@dataclass
+class Spec:
+    name: str
+    regions: list[Region] = field(default_factory=list)
+    barriers: list[Barrier] = field(default_factory=list)
+    trips: list[Trip] = field(default_factory=list)
+    roles: list[RoleSpec] = field(default_factory=list)
+    requires: list[tuple[str, Where]] = field(default_factory=list)
+
+    def region_table(self) -> dict[str, Region]:
+        """By name. The first of two namesakes stands."""
+        return {region.name: region for region in reversed(self.regions)}
+
+    def barrier_table(self) -> dict[str, Barrier]:
+        return {barrier.name: barrier for barrier in reversed(self.barriers)}
+
+    def actions(self) -> Iterator[tuple[RoleSpec, Action]]:
+        for role in self.roles:
+            for node, _ in walk(role.body):
+                if isinstance(node, Action):
+                    yield role, node
+
+
+def walk(
+    body: Sequence[Node], around: tuple[Block, ...] = ()
+) -> Iterator[tuple[Node, tuple[Block, ...]]]:
+    """Each node, with the blocks that it is in."""
+    for node in body:
+        yield node, around
+        if isinstance(node, Block):
+            yield from walk(node.body, (*around, node))
+
+
+def values_in(node: Node) -> list[Value | None]:
+    if isinstance(node, Block):
+        return [node.count]
+    stages = (operand.stage for operand in node.operands)
+    return [node.stage, node.bytes, node.parity, node.pending, *stages]
+
+
+def shape_name(instruction: tuple[int, int, int]) -> str:
+    return "m{}n{}k{}".format(*instruction)

@@ -1,0 +1,244 @@
+"""Changes that might mend a flaw, likeliest first. None is offered until it has been verified."""
+
+import functools
+import itertools
+import operator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from tessera._report import Where
+from tessera.schedule._edits import Edit
+from tessera.schedule._faults import RACES
+from tessera.schedule._index import Index, Value
+from tessera.schedule._model import Action, Barrier, Block, Node, Spec, walk
+from tessera.schedule._unroll import Step
+from tessera.schedule._words import Flaw
+
+NEIGHBOURS = 4  # how many nearby actions or barriers a kind of repair tries
+_NEW = Where(path="a repair")
+
+
+def _the(action: Action) -> str:
+    where = action.where
+    return f"the {action.kind} at {where.path or f'line {where.line}'}"
+
+
+class _Site:
+    """A step's action among its neighbours."""
+
+    def __init__(self, step: Step) -> None:
+        self.step, self.action, self.role = step, step.action, step.role
+        self.around = next(around for node, around in walk(step.role.body) if node is step.action)
+        self.body = self.around[-1].body if self.around else step.role.body
+        self.at = self.body.index(step.action)
+        self.the = _the(step.action)
+
+    def following(self, *kinds: str) -> list[Action]:
+        return self._among(self.body[self.at + 1 :], kinds)
+
+    def preceding(self, *kinds: str) -> list[Action]:
+        return self._among(self.body[: self.at][::-1], kinds)
+
+    @staticmethod
+    def _among(nodes: Sequence[Node], kinds: Sequence[str]) -> list[Action]:
+        return [it for it in nodes if isinstance(it, Action) and it.kind in kinds][:NEIGHBOURS]
+
+    def end_of_run(self, direction: int) -> Action:
+        """The first or last of the accesses around this one, which usually share a barrier."""
+        found, at = self.action, self.at + direction
+        while 0 <= at < len(self.body) and isinstance(node := self.body[at], Action):
+            if not (
+                node.operands or node.bytes is not None or node.kind in ("commit", "wait_async")
+            ):
+                break
+            found, at = node, at + direction
+        return found
+
+    def after_first_lap(self, stage: Value, stages: int) -> Value | None:
+        if isinstance(stage, Index):
+            return stage >= stages
+        turns = [Index(block.variable) for block in self.around if block.variable]
+        return functools.reduce(operator.add, turns) >= 1 if turns else None
+
+
+def _before(anchor: Action, text: str, *new: Node) -> Edit:
+    return Edit(f"{text} before {_the(anchor)}", {anchor: (*new, anchor)})
+
+
+def _after(anchor: Action, text: str, *new: Node) -> Edit:
+    return Edit(f"{text} after {_the(anchor)}", {anchor: (anchor, *new)})
+
+
+def _moved(action: Action, anchor: Action, side: str) -> Edit:
+    pair = (action, anchor) if side == "before" else (anchor, action)
+    return Edit(f"move {_the(action)} {side} {_the(anchor)}", {action: (), anchor: pair})
+
+
+def _sync(spec: Spec) -> tuple[str, Action]:
+    if len(spec.roles) == 1:
+        return "sync()", Action("sync", _NEW)
+    return 'sync("role")', Action("sync", _NEW, scope="role")
+
+
+def _stage(site: _Site, other: _Site) -> tuple[Value, str | None]:
+    """The stage at which `site` uses a region that `other` uses too."""
+    names = {operand.region for operand in other.action.operands}
+    for operand in site.action.operands:
+        if operand.region in names:
+            return site.action.stage_of(operand), operand.region
+    return site.action.stage, None
+
+
+def _waits(barrier: Barrier, first: _Site, second: _Site) -> Iterator[Edit]:
+    stage, anchor = _stage(second, first)[0], second.end_of_run(-1)
+    wait = Action("wait", _NEW, stage, barrier=barrier.name)
+    text = f"wait on `{barrier.name}`" + (f" at stage {stage}" if barrier.stages > 1 else "")
+    yield _before(anchor, text, wait)
+    if (condition := second.after_first_lap(stage, barrier.stages)) is not None:
+        yield _before(anchor, f"when {condition}, {text}", Block(condition, None, _NEW, [wait]))
+
+
+def _arrival(barrier: Barrier, first: _Site, second: _Site) -> Edit:
+    stage = _stage(first, second)[0]
+    text = f"arrive on `{barrier.name}`" + (f" at stage {stage}" if barrier.stages > 1 else "")
+    return _after(first.end_of_run(1), text, Action("arrive", _NEW, stage, barrier=barrier.name))
+
+
+def _reorderings(first: _Site, second: _Site) -> Iterator[Edit]:
+    for wait in second.following("wait", "sync", "wait_async"):
+        yield _moved(wait, second.end_of_run(-1), "before")
+    for arrival in first.preceding("arrive"):
+        yield _moved(arrival, first.end_of_run(1), "after")
+
+
+def _completions(spec: Spec, first: _Site, second: _Site) -> Iterator[Edit]:
+    name, sync = _sync(spec)
+    finish = Action("wait_async", _NEW)
+    if first.role is second.role:
+        yield _before(second.action, f"add {name}", sync)
+    if not first.action.asynchronous:
+        return
+    for wait in first.following("wait_async") + first.preceding("wait_async"):
+        if isinstance(wait.pending, int) and wait.pending:
+            fewer = replace(wait, pending=wait.pending - 1)
+            yield Edit(f"give {_the(wait)} pending={fewer.pending}", {wait: (fewer,)})
+    for anchor in first.following("arrive", "sync"):
+        yield _before(anchor, "add wait_async()", finish)
+    if first.role is second.role:
+        yield _before(second.action, "add wait_async()", finish)
+        yield _before(second.action, f"add wait_async() and {name}", finish, sync)
+
+
+def _barriers_near(spec: Spec, *sites: _Site) -> list[Barrier]:
+    """Those that only one side uses come first, since they may lack their other half."""
+    users = [
+        {node.barrier for node, _ in walk(site.role.body) if isinstance(node, Action)}
+        for site in sites
+    ]
+    barriers = spec.barrier_table().values()
+    return sorted(barriers, key=lambda it: sum(it.name in names for names in users) - 1 != 0)[:8]
+
+
+def _half_handoffs(spec: Spec, first: _Site, second: _Site) -> Iterator[Edit]:
+    done = {(role, action.kind, action.barrier) for role, action in spec.actions()}
+    for barrier in _barriers_near(spec, first, second):
+        if (first.role, "arrive", barrier.name) in done:
+            yield from _waits(barrier, first, second)
+        elif (second.role, "wait", barrier.name) in done:
+            yield _arrival(barrier, first, second)
+
+
+def _new_handoffs(spec: Spec, first: _Site, second: _Site) -> Iterator[Edit]:
+    region, taken = _stage(first, second)[1], spec.barrier_table()
+    stages = spec.region_table()[region].stages if region else 1
+    stem = "full" if any(it.region == region for it in first.action.writes) else "empty"
+    name = next(it for n in itertools.count() if (it := f"{stem}{n or ''}") not in taken)
+    barrier = Barrier(name, 1, stages, "roles", None, None, _NEW)
+    arrival = _arrival(barrier, first, second)
+    for wait in _waits(barrier, first, second):
+        staged = f" of {stages} stages" if stages > 1 else ""
+        text = f"add a barrier `{name}`{staged}; {arrival.text}; {wait.text}"
+        yield Edit(text, {**arrival.nodes, **wait.nodes}, [barrier])
+
+
+def _recounts(spec: Spec, names: Sequence[str | None], lanes: int) -> Iterator[Edit]:
+    for barrier in spec.barrier_table().values():
+        if barrier.name in names:
+            weights = {
+                role: 1 if action.elected else role.weight(barrier.unit, lanes)
+                for role, action in spec.actions()
+                if action.kind == "arrive" and action.barrier == barrier.name
+            }
+            if (count := sum(weights.values())) not in (0, barrier.count):
+                text = f"give `{barrier.name}` a count of {count}"
+                yield Edit(text, barriers=[replace(barrier, count=count)])
+
+
+def _rewordings(wait: Action, role_stages: Sequence[Value]) -> Iterator[Edit]:
+    if wait.kind != "wait":
+        return
+    if wait.parity is not None:
+        text = f"compute the parity of {_the(wait)} from how often the role has waited on that slot"
+        yield Edit(text, {wait: (replace(wait, parity=None),)})
+        flipped = replace(wait, parity=wait.parity ^ 1)
+        yield Edit(f"give {_the(wait)} parity={flipped.parity}", {wait: (flipped,)})
+    for name, stage in {str(stage): stage for stage in role_stages}.items():
+        if name != str(wait.stage):
+            yield Edit(f"give {_the(wait)} stage={name}", {wait: (replace(wait, stage=stage),)})
+
+
+def _for_race(spec: Spec, flaw: Flaw, lanes: int) -> Iterator[Edit]:
+    sites = [_Site(step) for step in flaw.steps]
+    orders = [sites] if sites[0].role is sites[1].role else [sites, sites[::-1]]
+    for first, second in orders:
+        yield from _reorderings(first, second)
+        yield from _completions(spec, first, second)
+    waits = [(site, wait) for site in sites for wait in site.preceding("wait")]
+    yield from _recounts(spec, [wait.barrier for _, wait in waits], lanes)
+    for site, wait in waits:
+        yield from _rewordings(wait, [site.action.stage])
+    for propose in (_half_handoffs, _new_handoffs) if len(orders) == 2 else ():
+        for first, second in orders:
+            yield from propose(spec, first, second)
+
+
+def _for_wait(spec: Spec, flaw: Flaw, lanes: int) -> Iterator[Edit]:
+    yield from _recounts(spec, [step.action.barrier for step in flaw.steps], lanes)
+    for site in map(_Site, flaw.steps[::-1][:NEIGHBOURS]):
+        if site.action.kind != "wait":
+            continue
+        uses = site.following("load", "store", "compute")
+        yield from _rewordings(site.action, [it.stage for it in uses])
+        if flaw.code == "cyclic_wait":
+            for arrival in site.following("arrive"):
+                yield _moved(arrival, site.action, "before")
+        barrier = spec.barrier_table()[site.action.barrier or ""]
+        if (later := site.after_first_lap(site.action.stage, barrier.stages)) is not None:
+            guarded = Block(later, None, _NEW, [site.action])
+            yield Edit(f"make {site.the} only when {later}", {site.action: (guarded,)})
+        if flaw.code != "unsatisfied_wait":
+            continue
+        yield Edit(f"remove {site.the}", {site.action: ()})
+        names = {operand.region for action in uses for operand in action.operands}
+        for role, action in spec.actions():
+            if role is not site.role and any(it.region in names for it in action.operands):
+                giver = _Site(site.step._replace(role=role, action=action))
+                yield _arrival(barrier, giver, site)
+
+
+def _for_fence(flaw: Flaw) -> Iterator[Edit]:
+    writer, fence = _Site(flaw.steps[0]), Action("fence", _NEW)
+    for anchor in writer.following("sync", "arrive")[:1]:
+        yield _before(anchor, "add fence()", fence)
+    yield _before(flaw.steps[1].action, "add fence()", fence)
+
+
+def candidates(spec: Spec, flaw: Flaw, lanes: int) -> Iterator[Edit]:
+    if flaw.code in RACES:
+        yield from _for_race(spec, flaw, lanes)
+    elif flaw.code == "missing_fence":
+        yield from _for_fence(flaw)
+    elif flaw.code == "missing_wait":
+        yield _before(flaw.steps[1].action, "add wait_async()", Action("wait_async", _NEW))
+    else:
+        yield from _for_wait(spec, flaw, lanes)

@@ -1,0 +1,184 @@
+"""Structure, resources and capabilities. Each check is one function, and one entry of CHECKS."""
+
+from collections.abc import Iterator, Sequence
+
+from tessera._report import Event, Finding, Where
+from tessera.schedule._index import names_in
+from tessera.schedule._layouts import check_layouts, check_operands
+from tessera.schedule._lower import arrange
+from tessera.schedule._model import (
+    Action,
+    Barrier,
+    Block,
+    Region,
+    RoleSpec,
+    Spec,
+    Trip,
+    shape_name,
+    values_in,
+    walk,
+)
+from tessera.schedule._targets import Target
+
+
+def check_duplicates(spec: Spec, _: Target) -> Iterator[Finding]:
+    kinds: dict[str, Sequence[Region | Barrier | Trip | RoleSpec]]
+    kinds = {"region": spec.regions, "barrier": spec.barriers, "trip": spec.trips}
+    for kind, parts in (kinds | {"role": spec.roles}).items():
+        seen: dict[str, Where] = {}
+        for part in parts:
+            if part.name in seen:
+                related = [Event("the first", seen[part.name])]
+                message = f'there is already a {kind} "{part.name}"'
+                yield Finding("duplicate_name", message, part.where, related)
+            seen.setdefault(part.name, part.where)
+
+
+def _undeclared(kind: str, name: str, where: Where) -> Finding:
+    return Finding("undeclared_name", f'no {kind} "{name}" is declared', where)
+
+
+def check_references(spec: Spec, _: Target) -> Iterator[Finding]:
+    regions, barriers = spec.region_table(), spec.barrier_table()
+    for _role, action in spec.actions():
+        for operand in action.operands:
+            if operand.region not in regions:
+                yield _undeclared("region", operand.region, action.where)
+        if action.barrier is not None and action.barrier not in barriers:
+            yield _undeclared("barrier", action.barrier, action.where)
+    roles = {role.name for role in spec.roles}
+    for barrier in spec.barriers:
+        for name in (*(barrier.arrivers or ()), *(barrier.waiters or ())):
+            if name not in roles:
+                yield _undeclared("role", name, barrier.where)
+
+
+def check_variables(spec: Spec, _: Target) -> Iterator[Finding]:
+    trips = {trip.name for trip in spec.trips}
+    for role in spec.roles:
+        for node, around in walk(role.body):
+            known = trips | {block.variable for block in around} if around else trips
+            for name in (name for value in values_in(node) for name in names_in(value)):
+                if name not in known:
+                    message = f'"{name}" is neither a trip nor the variable of a loop around this'
+                    yield Finding("undeclared_name", message, node.where)
+            if isinstance(node, Block) and node.variable in known - {None}:
+                message = f'"{node.variable}" already names a trip or a loop around this'
+                yield Finding("duplicate_name", message, node.where)
+
+
+def check_roles(spec: Spec, target: Target) -> Iterator[Finding]:
+    owners: dict[int, RoleSpec] = {}
+    busy = {role for role, _ in spec.actions()}
+    for role in spec.roles:
+        if not role.warps or role not in busy:
+            lack = "actions" if role.warps else "warps"
+            yield Finding("empty_role", f'the role "{role.name}" has no {lack}', role.where)
+        if len(set(role.warps)) < len(role.warps):
+            yield Finding("warp_overlap", f'"{role.name}" lists a warp twice', role.where)
+        if taken := [warp for warp in role.warps if warp in owners]:
+            other = owners[taken[0]]
+            message = f'"{role.name}" and "{other.name}" are both on warp {taken[0]}'
+            yield Finding("warp_overlap", message, role.where, [Event(other.name, other.where)])
+        owners |= dict.fromkeys(role.warps, role)
+        if (threads := (max(role.warps, default=-1) + 1) * target.lanes) > target.max_threads:
+            message = (
+                f'warp {max(role.warps):,} of "{role.name}" makes {threads:,} threads, and a block '
+                f"of {target.name} holds {target.max_threads:,}"
+            )
+            yield Finding("too_many_warps", message, role.where)
+
+
+def check_stages(spec: Spec, _: Target) -> Iterator[Finding]:
+    depth = max([1, *(it.stages for it in spec.regions), *(it.stages for it in spec.barriers)])
+    for _role, action in spec.actions():
+        for stage in (action.stage, *(operand.stage for operand in action.operands)):
+            if isinstance(stage, int) and not 0 <= stage < depth:
+                message = f"stage {stage} is outside the deepest pipeline, stages 0 to {depth - 1}"
+                yield Finding("stage_out_of_range", message, action.where)
+
+
+def check_barriers(spec: Spec, _: Target) -> Iterator[Finding]:
+    barriers = spec.barrier_table()
+    for barrier in spec.barriers:
+        if barrier.count == 0:
+            message = f'"{barrier.name}" has a count of 0, so no arrival can end a phase'
+            yield Finding("barrier_count", message, barrier.where)
+    for role, action in spec.actions():
+        if used := barriers.get(action.barrier or ""):
+            allowed = used.waiters if action.kind == "wait" else used.arrivers
+            if allowed is not None and role.name not in allowed:
+                duty = "waiters" if action.kind == "wait" else "arrivers"
+                message = f'"{role.name}" is not among the {duty} of "{used.name}"'
+                related = [Event("the barrier", used.where)]
+                yield Finding("role_not_permitted", message, action.where, related)
+
+
+def check_copies(spec: Spec, _: Target) -> Iterator[Finding]:
+    regions = spec.region_table()
+    for _role, action in spec.actions():
+        if action.asynchronous and action.kind in ("load", "store"):
+            near = (action.writes if action.kind == "load" else action.reads)[0]
+            for operand in action.operands:
+                space = regions[operand.region].space if operand.region in regions else None
+                if space == "register" or (operand is near and space == "global"):
+                    message = (
+                        f"an asynchronous {action.kind} works on shared memory, and "
+                        f'"{operand.region}" is a {space} region'
+                    )
+                    yield Finding("operand_space", message, action.where)
+
+
+def check_shared_memory(spec: Spec, target: Target) -> Iterator[Finding]:
+    plan, regions = arrange(spec, target), spec.region_table()
+    if plan.shared_bytes <= target.shared_bytes:
+        return
+    related = [
+        Event(f'"{name}" takes {it.bytes:,} bytes at {it.offset:,}', regions[name].where)
+        for name, it in plan.regions.items()
+    ]
+    ends = (it.offset + it.bytes for it in plan.regions.values())
+    past = [it for it, end in zip(related, ends, strict=True) if end > target.shared_bytes]
+    message = (
+        f"shared memory comes to {plan.shared_bytes:,} bytes with alignment and barriers, and "
+        f"{target.name} gives a block {target.shared_bytes:,}"
+    )
+    where = past[0].where if past else spec.barriers[-1].where
+    yield Finding("shared_memory_exceeded", message, where, related)
+
+
+def _features_of(action: Action) -> Iterator[str]:
+    if action.is_bulk or action.kind == "fence":
+        yield "bulk_copy"
+    elif action.asynchronous:
+        yield {"compute": "wgmma", "load": "async_copy", "arrive": "mbarrier"}[action.kind]
+    if action.bytes is not None or (action.kind == "load" and action.barrier):
+        yield "byte_count_barrier"
+    if action.parity is not None:
+        yield "mbarrier"
+
+
+def check_features(spec: Spec, target: Target) -> Iterator[Finding]:
+    regions = spec.region_table()
+    needs = [*spec.requires]
+    for _, action in spec.actions():
+        needs += [(feature, action.where) for feature in _features_of(action)]
+        if action.instruction:
+            shape = shape_name(action.instruction)
+            dtypes = [regions[it.region].dtype for it in action.reads[:2] if it.region in regions]
+            typed = [f"{shape} on {dtype}" for dtype in dtypes if shape in target.instructions]
+            needs += [(feature, action.where) for feature in typed or [shape]]
+    settled = {*target.features, *target.instructions}
+    settled |= {f"{shape} on {it}" for shape, types in target.instructions.items() for it in types}
+    for feature, where in needs:
+        if feature not in settled:
+            settled.add(feature)
+            status = "not supported" if target.complete else "not known to be supported"
+            yield Finding("unsupported_feature", f"{feature} is {status} on {target.name}", where)
+
+
+CHECKS = (
+    *(check_duplicates, check_references, check_variables, check_roles, check_stages),
+    *(check_barriers, check_copies, check_shared_memory, check_features),
+    *(check_layouts, check_operands),
+)

@@ -1,0 +1,89 @@
+"""The synchronisation of a schedule, over its trip counts and within a budget."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from tessera._explore import Method, explore
+from tessera.schedule._faults import flaws_of
+from tessera.schedule._local import local_flaws
+from tessera.schedule._model import Action, Spec
+from tessera.schedule._targets import Target
+from tessera.schedule._translate import Translation
+from tessera.schedule._unroll import Groups, Step, TooLong, Trips, Unroller
+from tessera.schedule._words import Flaw, Words
+
+ACTION_COST = 1000  # explorer steps that take as long as unrolling and translating one action
+SETUP_COST = 20 * ACTION_COST
+MAX_FINDINGS = 64
+PATIENCE = 20_000 * ACTION_COST  # spent on further trip counts once there is a finding
+
+
+@dataclass
+class Survey:
+    flaws: dict[tuple[str, frozenset[Action]], tuple[Flaw, Trips]] = field(default_factory=dict)
+    covered: list[Trips] = field(default_factory=list)
+    unawaited: dict[Action, Step] = field(default_factory=dict)
+    stopped: str | None = None  # how far it got with the trips that the budget ran out on
+    stopped_at: Trips = field(default_factory=dict)
+    spent: int = 0
+
+    @property
+    def proved(self) -> bool:
+        return self.stopped is None and not self.flaws
+
+
+def _unawaited(steps: list[Step]) -> Iterable[Step]:
+    groups, last_deferred = Groups(), -1
+    for at, step in enumerate(steps):
+        groups.advance(at, step)
+        if step.action.kind == "arrive" and step.action.asynchronous:
+            last_deferred = at
+    return (
+        steps[at] for at in groups.in_flight() if at > last_deferred or steps[at].action.is_bulk
+    )
+
+
+def _examine(
+    result: Survey, spec: Spec, target: Target, trips: Trips, budget: int, method: Method
+) -> None:
+    limit = (budget - result.spent) // ACTION_COST
+    unroller = Unroller(spec, limit)
+    try:
+        steps = unroller.steps(trips)
+    except TooLong:
+        result.stopped = f"the loops unroll to more than the {max(limit, 0):,} actions left"
+        result.spent = budget
+        return
+    result.spent += SETUP_COST + (limit - unroller.left) * ACTION_COST
+    translation = Translation(spec, target.lanes, steps)
+    left = max(1, budget - result.spent)
+    found = explore(translation.machine, left, method, max_findings=MAX_FINDINGS)
+    result.spent += found.steps
+    for flaw in (*local_flaws(spec, steps), *flaws_of(translation, found.faults, Words(spec))):
+        result.flaws.setdefault(flaw.key, (flaw, trips))
+    result.unawaited |= {step.action: step for own in steps for step in _unawaited(own)}
+    if found.proved or found.faults:
+        result.covered.append(trips)
+    else:
+        result.stopped = f"it had followed {found.runs:,} runs through {found.states:,} choices"
+
+
+def survey(
+    spec: Spec,
+    target: Target,
+    counts: Iterable[Trips],
+    budget: int,
+    patience: int = PATIENCE,
+    method: Method = Method.AUTO,
+) -> Survey:
+    result, deadline = Survey(), None
+    for trips in counts:
+        if deadline is not None and result.spent >= deadline:
+            break
+        result.stopped_at = trips
+        _examine(result, spec, target, trips, budget, method)
+        if result.stopped:
+            break
+        if result.flaws and deadline is None:
+            deadline = result.spent + patience
+    return result

@@ -1,0 +1,59 @@
+"""One report from the static checks, the survey and the advice."""
+
+from collections.abc import Iterator
+
+from tessera._report import Finding, Report
+from tessera.schedule._advice import Adviser
+from tessera.schedule._model import Spec
+from tessera.schedule._static import CHECKS, check_variables
+from tessera.schedule._survey import Survey, survey
+from tessera.schedule._targets import Target
+from tessera.schedule._unroll import trip_counts, values_text
+from tessera.schedule._words import Words
+
+_NOT_MODELLED = (
+    "Per-thread indexing, register use, occupancy, latency and numerics are not modelled."
+)
+
+
+def _extent(found: Survey) -> str:
+    last = found.covered[-1] if found.covered else {}
+    spans = {name: [trips[name] for trips in found.covered] for name in last}
+    trips = ", ".join(f"{name} from {min(it)} to {max(it)}" for name, it in spans.items())
+    if found.stopped is None:
+        extent = "synchronisation checked" if found.flaws else "all interleavings"
+        return f"{extent}, for {trips}" if trips else extent
+    at = f" at {values_text(found.stopped_at)}" if found.stopped_at else ""
+    done = f"; {len(found.covered):,} lesser trip counts were checked" if trips else ""
+    return f"the budget ran out{at}: {found.stopped}{done}"
+
+
+def _unawaited(found: Survey, words: Words) -> Iterator[Finding]:
+    for action, step in found.unawaited.items():
+        message = f"{step.role.name} {words.deed(step)}, and can exit without waiting for it"
+        yield Finding("in_flight_at_exit", message, action.where)
+
+
+def verify(spec: Spec, target: Target, budget: int, advise: bool = True) -> Report:
+    static = (finding for check in CHECKS for finding in check(spec, target))
+    findings = list({(it.code, it.message, it.where): it for it in static}.values())
+    title = f'"{spec.name}" on {target.name}'
+    if any(check_variables(spec, target)):
+        scope = f"{title}; synchronisation is checked once each variable has one meaning"
+        return Report(findings, complete=False, scope=scope)
+    found, words = survey(spec, target, trip_counts(spec), budget), Words(spec)
+    adviser = Adviser(spec, target, found, budget)
+    repairs = adviser.repairs() if advise else {}
+    worded = (words.finding(flaw, repairs.get(key)) for key, (flaw, _) in found.flaws.items())
+    # A Python loop makes many actions from one line, and so the same finding many times.
+    distinct: dict[object, Finding] = {}
+    for finding in worded:
+        key = finding.code, finding.message, frozenset(it.where for it in finding.related)
+        distinct.setdefault(key, finding)
+    findings += distinct.values()
+    notes = list(_unawaited(found, words))
+    if advise and found.proved and not findings:
+        notes += adviser.idle_barriers()
+    notes = list({(it.code, it.message, it.where): it for it in notes}.values())
+    scope = f"{title}, {_extent(found)}. {_NOT_MODELLED}"
+    return Report(findings, notes, found.stopped is None, scope)

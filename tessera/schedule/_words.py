@@ -1,0 +1,71 @@
+"""Steps in words, and the flaws that are found among them."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+from tessera._report import Event, Finding
+from tessera.schedule._model import Action, Spec
+from tessera.schedule._unroll import Slot, Step, values_text
+
+TRACE_EVENTS = 200
+
+
+@dataclass(frozen=True)
+class Flaw:
+    """A finding that is worded only if it is reported. It is placed at the last of its steps."""
+
+    code: str
+    steps: Sequence[Step]
+    message: Callable[["Words"], str]
+    trace: Callable[[], Sequence[Step]] = tuple
+
+    @property
+    def key(self) -> tuple[str, frozenset[Action]]:
+        return self.code, frozenset(step.action for step in self.steps)
+
+
+class Words:
+    def __init__(self, spec: Spec) -> None:
+        self._regions = {name: it.stages for name, it in spec.region_table().items()}
+        self._barriers = {name: it.stages for name, it in spec.barrier_table().items()}
+
+    @staticmethod
+    def _slot(slot: Slot, stages: Mapping[str, int]) -> str:
+        return f"{slot[0]}[{slot[1]}]" if stages[slot[0]] > 1 else slot[0]
+
+    def region(self, slot: Slot) -> str:
+        return self._slot(slot, self._regions)
+
+    def barrier(self, step: Step) -> str:
+        if step.barrier:
+            return self._slot(step.barrier, self._barriers)
+        return step.action.barrier or f"a {step.action.scope} sync"
+
+    def deed(self, step: Step) -> str:
+        action = step.action
+        if action.kind in ("load", "store", "compute"):
+            verbs = {"reads": step.reads, "writes": step.writes}
+            parts = (
+                f"{verb} {', '.join(map(self.region, it))}" for verb, it in verbs.items() if it
+            )
+            manner = " asynchronously" if action.asynchronous else ""
+            return f"{' and '.join(parts) or 'computes'}{manner}"
+        verb = {"arrive": "arrives on", "wait": "waits on", "sync": "waits at"}.get(action.kind)
+        verb = f"expects {step.number} bytes on" if action.kind == "expect" else verb
+        if verb:
+            parity = "" if action.parity is None else f" with parity {step.number}"
+            return f"{verb} {self.barrier(step)}{parity}"
+        return {"fence": "fences", "commit": "commits"}.get(action.kind, "waits for its own work")
+
+    def event(self, step: Step) -> Event:
+        at = f", at {values_text(step.variables)}" if step.variables else ""
+        return Event(f"{step.role.name} {self.deed(step)}{at}", step.action.where)
+
+    def finding(self, flaw: Flaw, repair: str | None = None) -> Finding:
+        steps = flaw.trace()
+        trace = [self.event(step) for step in steps[-TRACE_EVENTS:]]
+        if len(steps) > TRACE_EVENTS:
+            trace.insert(0, Event(f"{len(steps) - TRACE_EVENTS:,} earlier steps"))
+        related = [self.event(step) for step in flaw.steps]
+        where = flaw.steps[-1].action.where
+        return Finding(flaw.code, flaw.message(self), where, related, trace, repair)
