@@ -66,6 +66,9 @@ def _shaped(port: Port, numbers: Array, name: str) -> Array:
     if numbers.size == count:
         return numbers.reshape(port.shape)
     if numbers.ndim == 2 and numbers.shape[1] == count:
+        if count > 2 and (numbers[0] == np.arange(count)).all():
+            message = f"{name} starts with 0, 1, 2, ..., which may be column numbers or a case"
+            raise Refusal("text_malformed", f"{message}; remove it, or save the cases as .npy")
         return numbers.reshape(-1, *port.shape)
     found = f"{numbers.size:,} numbers" + (
         f" in rows of {numbers.shape[1]:,}" if numbers.ndim == 2 else ""

@@ -13,6 +13,7 @@ from tessera.ops._opset import Array
 _WHOLE = re.compile(r"[+-]?\d{1,19}", re.ASCII)
 _HEX = re.compile(r"[+-]?0[xX][\da-fA-F]{1,16}")
 _REAL = re.compile(r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf(inity)?|nan)", re.ASCII | re.I)
+_ERROR = r"#(N/A|[A-Z/0]+[!?])"  # a spreadsheet's, which is neither a comment nor a title
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 
 
@@ -30,6 +31,10 @@ def _number(cell: str, decimal_comma: bool = False) -> int | float | None:
     return float(cell) if _REAL.fullmatch(cell) else None
 
 
+def _is_label(cell: str, decimal_comma: bool) -> bool:
+    return _number(cell, decimal_comma) is None and not re.match(_ERROR, cell)
+
+
 def _array(numbers: Any, name: str) -> Array:
     """int64 or float64, in the shape of the nesting."""
     try:
@@ -43,7 +48,7 @@ def _array(numbers: Any, name: str) -> Array:
 
 def _cells(text: str, name: str) -> tuple[list[tuple[int, list[str]]], str]:
     """The rows that hold anything. A semicolon or a tab outranks a comma, which may be decimal."""
-    body = re.sub(r"(?m)^[ \t]*#.*$", "", text)
+    body = re.sub(rf"(?m)^[ \t]*(?!{_ERROR})#.*$", "", text)
     numeric = "\n".join(line for line in body.split("\n") if re.match(r'[\s"]*[-+.\d\u2212]', line))
     delimiter = next((mark for mark in ";\t|," if mark in numeric), " ")
     if delimiter == " ":  # columns lined up with any number of spaces
@@ -62,7 +67,7 @@ def read_csv(data: bytes, name: str) -> Array:
     """[rows, columns], or flat if the rows differ in length. Title rows and headers are skipped."""
     rows, delimiter = _cells(_text.decode(data, name), name)
     decimal_comma = delimiter != ","
-    while rows and all(_number(cell, decimal_comma) is None for cell in rows[0][1]):
+    while rows and all(_is_label(cell, decimal_comma) for cell in rows[0][1]):
         rows = rows[1:]
     if not rows:
         raise _malformed(name, "it holds no numbers")

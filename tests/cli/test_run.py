@@ -69,6 +69,8 @@ def test_files_as_people_save_them_read_the_same(tmp_path, name, content):
         ("x.csv", "1,2,3,128", "field_range"),
         ("x.csv", "1,2,3,0.5", "--quantize"),
         ("x.csv", "1;2;3;1.000", "thousands separator"),
+        ("x.csv", "#DIV/0!,2,3,4\n1,2,3,4", "x.csv:1:1"),
+        ("x.csv", "0,1,2,3\n1,2,3,4", "column numbers"),
         ("x.csv", "", "holds no numbers"),
         ("x.json", "[1, 2,", "x.json:1:7"),
         ("x.json", "[[1], [2, 3]]", "different lengths"),
