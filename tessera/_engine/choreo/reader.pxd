@@ -6,7 +6,8 @@ from tessera._engine.base.container cimport Words
 from tessera._engine.choreo.program cimport VAR_COUNT, Number, Op, Program, Term
 
 
-cdef const int64_t LARGEST = 0x1000000000000000  # 2^60
+cdef extern from *:
+    const int64_t LARGEST "0x1000000000000000LL"  # 2^60
 
 cdef struct Reader:
     Program *program
