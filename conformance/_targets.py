@@ -16,7 +16,7 @@ from conformance.graphs.answers import ROOMY
 from conformance.oracles.ops import container
 
 REPLAYER = ("replay.c", "tape.c", "models.c", "views.c")
-_CHECKED = "-g -fno-omit-frame-pointer -fsanitize=address,undefined -fno-sanitize-recover=all"
+_CHECKED = "-g1 -fno-omit-frame-pointer -fsanitize=address,undefined -fno-sanitize-recover=all"
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ TARGETS = {
     ),
     "no-avx2": Target(emulator="qemu-x86_64 -cpu Nehalem", shows="portable"),
     "asan": Target("asan", "gcc", f"{_CHECKED} -O1 --param asan-globals=0"),
-    "tsan": Target("tsan", "gcc", "-g -O1 -fsanitize=thread"),
+    "tsan": Target("tsan", "gcc", "-g1 -O1 -fsanitize=thread"),
 }
 FUZZ = Target("fuzz", "clang", f"{_CHECKED} -O1 -fsanitize=fuzzer-no-link -mllvm -asan-globals=0")
 
