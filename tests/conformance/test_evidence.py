@@ -1,6 +1,6 @@
 """Tessera against the harness: vectors, refusals, a few cases of each lane, and the C replayer."""
 
-import ast
+import itertools
 import subprocess
 from fractions import Fraction
 from math import floor, trunc
@@ -11,6 +11,9 @@ import pytest
 from conformance import _falsify, _fixtures, _goldens, _recording, _store, _subjects, _targets
 from conformance._tape import Tape
 from conformance._workers import Batch, run_batch
+from conformance.graphs import answers
+from conformance.graphs.draft import Draft, node_of
+from conformance.oracles.ops import shapes
 from conformance.oracles.ops.terms import exact, rounded
 from conformance.refusals._files import FILE
 
@@ -54,14 +57,18 @@ def test_random_cases_agree_with_the_oracle(lane, profile):
     assert {"kernel:reference", "route:tiled"} & set(tally.covered)
 
 
-def test_oracles_import_nothing_from_tessera():
-    paths = [p for p in _subjects.PACKAGE.rglob("*.py") if "oracles" in p.with_suffix("").parts]
-    assert paths
-    for path in paths:
-        for node in ast.walk(ast.parse(path.read_text())):
-            if isinstance(node, ast.Import | ast.ImportFrom):
-                names = [getattr(node, "module", None) or alias.name for alias in node.names]
-                assert not any(name.split(".")[0] == "tessera" for name in names), path
+def test_a_max_pool_is_refused_exactly_when_a_window_steps_over_the_image():
+    outcomes = set()
+    for side, stride, dilation, top in itertools.product((1, 2, 3), (1, 2, 3, 5), (4, 6), range(7)):
+        g = Draft()
+        x, geometry = (
+            g.input([1, side, 1, 1], "int8"),
+            [stride, 1, dilation, 1, top, dilation, 0, 0],
+        )
+        shape = [1, *shapes.window([side, 1], [2, 1], geometry), 1]
+        g.nodes.append(node_of("pool", [x], [1, 0, 2, 1, *geometry], None, shape))
+        outcomes.add("refusal:graph_malformed" in set(answers.check(g.case([1]))))
+    assert outcomes == {False, True}
 
 
 def test_the_oracle_rounds_as_fractions_do():

@@ -1,11 +1,11 @@
-from libc.stdint cimport int64_t
+from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memset
 
 from tessera._engine.base.abi cimport (
     TSR_GRAPH_MALFORMED, TSR_MAX_RANK, TSR_SHAPE_MISMATCH, tsr_error,
 )
 from tessera._engine.base.checked cimport (
-    Range, gcd, hull, only, range_add, range_scale, range_sub, span,
+    Range, hull, only, range_add, range_scale, range_sub, span,
 )
 from tessera._engine.base.elements cimport load, store
 from tessera._engine.base.status cimport fail
@@ -42,16 +42,31 @@ cdef bint window_is_empty(
     return taps.low > taps.high
 
 
+cdef uint64_t floor_sum(
+    uint64_t count, uint64_t step, uint64_t start, uint64_t unit
+) noexcept nogil:
+    """The sum of (start + i * step) // unit over i < count, in the steps of Euclid's algorithm."""
+    cdef uint64_t total = 0, end
+    while count:
+        total += count * (count - 1) // 2 * (step // unit) + count * (start // unit)
+        step %= unit
+        end = start % unit + count * step
+        count, start, step, unit = end // unit, end % unit, unit, step
+    return total
+
+
 cdef bint has_empty_window(
     const PoolAttrs *attrs, int axis, int64_t places, int64_t extent
 ) noexcept nogil:
-    """Between the first and last, a window misses only by stepping over x, and that repeats."""
-    cdef int64_t dilation = attrs.window.dilation[axis], place
-    cdef int64_t period = dilation // gcd(dilation, attrs.window.stride[axis])
-    for place in range(min(places, period) if dilation > extent else 1):
-        if window_is_empty(attrs, axis, place, extent):
-            return True
-    return window_is_empty(attrs, axis, places - 1, extent)
+    """Between the first and last, a window misses only by stepping over x: its start, modulo the
+    dilation, is past the extent. Those are counted, since a file may state billions of windows."""
+    cdef int64_t dilation = attrs.window.dilation[axis], stride = attrs.window.stride[axis]
+    cdef int64_t start = dilation - attrs.window.pad[axis][0] % dilation
+    if window_is_empty(attrs, axis, 0, extent) or window_is_empty(attrs, axis, places - 1, extent):
+        return True
+    return dilation > extent and floor_sum(places, stride, start, dilation) != floor_sum(
+        places, stride, start + dilation - extent, dilation
+    )
 
 
 cdef int check_pool(const Graph *g, const Node *node, tsr_error *error) noexcept nogil:
