@@ -16,6 +16,7 @@ from conformance.oracles.ops.machine import scale_of
 from conformance.oracles.ops.terms import GEOMETRY, SOURCES, TYPES, Node, Refused, held, need
 
 TRIES = 6
+HUGE = 280_000  # elements
 
 
 def _play(p: Player, choices: Sequence[Move], x: int) -> int:
@@ -26,7 +27,7 @@ def _play(p: Player, choices: Sequence[Move], x: int) -> int:
             y = p.store(p.dice.choice(choices)(p, x))
             for node in p.nodes[count:]:
                 filled = math.prod(extent or 1 for extent in node["shape"])
-                need(filled <= 2**16 + 8 and len(node["shape"]) <= 8, "limit_exceeded")
+                need(filled <= p.most and len(node["shape"]) <= 8, "limit_exceeded")
         except Refused:
             p.rewind(count)
         else:
@@ -65,7 +66,10 @@ def _output(p: Player, x: int) -> dict[str, Any]:
 def _grow(p: Player) -> list[dict[str, Any]]:
     """Adds the nodes, and gives the outputs."""
     dice, states = p.dice, []
-    if dice.chance(0.45):
+    if dice.chance(0.008):
+        p.most = 4 * HUGE
+        tensors, choices, length = [layers.activations(p, HUGE)], layers.STREAMING, 1
+    elif dice.chance(0.45):
         elements = dice.choice((30, 100, 300, 300, 1000, 1000, 3000, 3000, 10_000, 40_000))
         tensors, choices = [layers.activations(p, elements)], layers.LAYERS
         length = dice.between(1, 2 if elements > 3000 else 4)

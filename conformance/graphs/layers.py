@@ -78,7 +78,7 @@ def _contract(p: Player, op: str, x: int, shape: Sequence[int], rest: Sequence[i
     dice, outputs = p.dice, shape[-1 if op == "matmul" else 0]
     pixels = math.prod(p.shape(x)[:-1])
     need(pixels * math.prod(shape) <= MAX_MULTIPLY_ADDS, "limit_exceeded")
-    need(max(pixels * outputs, math.prod(shape)) <= moves.MAX_ELEMENTS, "limit_exceeded")
+    need(max(pixels * outputs, math.prod(shape)) <= p.most, "limit_exceeded")
     w, w_zero = _weights(p, shape)
     if op == "matmul" and dice.chance(0.2):
         w = p.input(shape, p.type(w), p.span(w))
@@ -180,7 +180,7 @@ def move(p: Player, x: int) -> int:
 def chain(p: Player, x: int) -> int:
     for _ in range(p.dice.between(1, 5)):
         x = p.store(p.dice.choice(moves.ELEMENTWISE)(p, x))
-        need(math.prod(p.shape(x)) <= moves.MAX_ELEMENTS, "limit_exceeded")
+        need(math.prod(p.shape(x)) <= p.most, "limit_exceeded")
     return requantize(p, x) if p.dice.chance(0.6) else x
 
 
@@ -198,4 +198,8 @@ LAYERS: list[Move] = [
     *[conv] * 7,
     *[conv_transpose, dense, dense, residual, average, move, chain] * 2,
     *(upsample, softmax, moves.reduce, moves.table, requantize),
+]
+# These read each element about once, so only a huge tensor brings in their threads.
+STREAMING: list[Move] = [
+    *(moves.table, moves.reduce, moves.gather, moves.pool, upsample, residual, move, requantize)
 ]

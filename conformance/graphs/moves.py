@@ -11,7 +11,6 @@ from conformance.oracles.ops.terms import GEOMETRY, KINDS, ROUNDINGS, TYPES, hel
 
 STORED = [name for name in TYPES if name]
 BINARY = ("add", "sub", "mul", "min", "max", "bit_and", "bit_or", "bit_xor", "equal", "less")
-MAX_ELEMENTS = 60_000
 
 
 class Player(Draft):
@@ -20,6 +19,7 @@ class Player(Draft):
     def __init__(self, dice: Dice, profile: str) -> None:
         super().__init__(profile)
         self.dice = dice
+        self.most = 2**16 + 8  # elements of a tensor: enough to pass TSR_MAX_CHANNELS
         self.limit = held("int32" if profile == "acc32" else "int64")
 
     def extent(self, most: int = 7) -> int:
@@ -50,7 +50,7 @@ class Player(Draft):
         self, shape: Sequence[int], bounds: Sequence[int] | None = None, fixed: float = 0.6
     ) -> int:
         """A new constant, with the chance `fixed`, or a new input."""
-        need(math.prod(shape) <= MAX_ELEMENTS, "limit_exceeded")
+        need(math.prod(shape) <= self.most, "limit_exceeded")
         wide = ["int32", "int64", "int64"] if self.profile == "acc64" else []
         dtype = self.type_for(*bounds) if bounds else self.dice.choice([*STORED, "int8", *wide])
         bounds = bounds or self.bounds(dtype)
@@ -167,8 +167,6 @@ def table(p: Player, x: int) -> int:
         x = p.store(p.add("clamp", [x], (low, high)))
     first = max(low - p.dice.choice((0, 0, 3)), held(None)[0])
     count = high - first + p.dice.choice((0, 1, 1, 1, 1, 1, 1, 4))
-    if count > MAX_ELEMENTS:
-        return p.add("table", [x, p.constant(p.dice.array([count], "int16"))], [first], "int16")
     return p.add("table", [x, p.source([count], fixed=0.9)], [first])
 
 
