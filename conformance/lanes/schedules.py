@@ -74,7 +74,10 @@ def _lockstep(dice: Dice, others: int) -> list[Actions]:
 
 
 def _any_action(dice: Dice) -> dict[str, Any]:
-    place: dict[str, Any] = {"barrier": dice.choice(["full", "empty"]), "stage": dice.choice([0, "k"])}
+    place: dict[str, Any] = {
+        "barrier": dice.choice(["full", "empty"]),
+        "stage": dice.choice([0, "k"]),
+    }
     choices = [
         *_fill(dice, dice.choice("xy"), place["barrier"]),
         *_use(dice, dice.choice("xy")),

@@ -14,14 +14,15 @@ from tessera.schedule._targets import Target
 from tessera.schedule._unroll import Trips, trip_counts
 from tessera.schedule._words import Flaw
 
-ALLOWANCE = 20_000 * ACTION_COST  # of advice, beyond twice what the verdict took
+ALLOWANCE = 20_000 * ACTION_COST  # for advice, unless the verdict itself took about as much
+MAX_REPAIRED = 16
 _HANGS = ("unsatisfied_wait", "cyclic_wait", "barrier_count")
 
 
 class Adviser:
     def __init__(self, spec: Spec, target: Target, found: Survey, budget: int) -> None:
         self._spec, self._target, self._found = spec, target, found
-        self._left = min(budget - found.spent, ALLOWANCE + 2 * found.spent)
+        self._left = min(budget - found.spent, max(ALLOWANCE, 3 * found.spent // 2))
 
     def _survey(self, spec: Spec, likeliest: Trips) -> Survey:
         counts = itertools.chain([likeliest], (it for it in trip_counts(spec) if it != likeliest))
@@ -48,7 +49,8 @@ class Adviser:
         """By flaw. One change that proves the schedule serves them all."""
         partial: dict[object, str] = {}
         tried: set[str] = set()
-        for key, (flaw, trips) in sorted(self._found.flaws.items(), key=lambda it: _rank(it[1][0])):
+        ranked = sorted(self._found.flaws.items(), key=lambda it: _rank(it[1][0]))
+        for key, (flaw, trips) in ranked[:MAX_REPAIRED]:
             for edit in candidates(self._spec, flaw, self._target.lanes):
                 if self._left <= 0:
                     return partial

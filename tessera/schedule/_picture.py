@@ -125,10 +125,13 @@ def _caption(step: Step, words: Words) -> str:
     return f"{verb}\n{_plain(names)}" if names else verb
 
 
-def _sample(spec: Spec, target: Target) -> tuple[Trips, list[list[Step]]]:
-    """The greatest of the first trip counts that unrolls quickly."""
+def _sample(spec: Spec, target: Target, report: Report) -> tuple[Trips, list[list[Step]]]:
+    """The trip counts of the first finding, or else the greatest of the first few."""
+    told = [f"{event.message}," for finding in report.findings for event in finding.related]
+    counts = list(islice(trip_counts(spec), 64))[::-1]
+    named = (it for text in told for it in counts if f", at {values_text(it)}," in text)
     if not any(check_variables(spec, target)):
-        for trips in list(islice(trip_counts(spec), 64))[::-1]:
+        for trips in (*islice(named, 1), *counts):
             with contextlib.suppress(TooLong):
                 return trips, Unroller(spec, 100_000).steps(trips)[:MAX_ROLES]
     return {}, []
@@ -136,10 +139,11 @@ def _sample(spec: Spec, target: Target) -> tuple[Trips, list[list[Step]]]:
 
 def _draw_roles(axes: Any, spec: Spec, line: _Timeline, lanes: int, report: Report) -> None:
     words = Words(spec)
-    blamed = {event.where for finding in report.findings for event in finding.related}
-    blamed |= {finding.where for finding in report.findings}
+    events = {event for finding in report.findings for event in finding.related}
+    lines = {finding.where for finding in report.findings if not finding.related}
     for box in line.boxes:
-        action, bad = box.step.action, box.stuck or box.step.action.where in blamed
+        action = box.step.action
+        bad = box.stuck or action.where in lines or words.event(box.step) in events
         style = {"edgecolor": _FAULT if bad else "#666", "linewidth": 2 if bad else 0.6}
         colour = _COLOURS.get(action.kind, "white")
         axes.bar(box.column, 0.62, 0.86, box.lane - 0.31, color=colour, zorder=2, **style)
@@ -189,7 +193,7 @@ def draw(spec: Spec, target: Target, report: Report, path: Path) -> None:
     if kind not in FORMATS:
         raise Refusal("invalid_argument", f"{os.fspath(path)} must end in .png, .svg or .pdf")
     matplotlib, figures = require("matplotlib", "plot"), require("matplotlib.figure", "plot")
-    trips, steps = _sample(spec, target)
+    trips, steps = _sample(spec, target, report)
     line, lanes = _Timeline(spec, target, [own[: COLUMNS * 2] for own in steps]), max(len(steps), 1)
     codes = ", ".join(dict.fromkeys(finding.code for finding in report.findings))
     title = f"{_plain(spec.name, 60)} on {_plain(target.name)}: {report.verdict}"

@@ -136,7 +136,7 @@ def _barriers_near(spec: Spec, *sites: _Site) -> list[Barrier]:
         for site in sites
     ]
     barriers = spec.barrier_table().values()
-    return sorted(barriers, key=lambda it: sum(it.name in names for names in users) - 1 != 0)[:8]
+    return sorted(barriers, key=lambda it: sum(it.name in names for names in users) != 1)[:8]
 
 
 def _half_handoffs(spec: Spec, first: _Site, second: _Site) -> Iterator[Edit]:
@@ -187,12 +187,35 @@ def _rewordings(wait: Action, role_stages: Sequence[Value]) -> Iterator[Edit]:
             yield Edit(f"give {_the(wait)} stage={name}", {wait: (replace(wait, stage=stage),)})
 
 
+def _reguardings(spec: Spec, site: _Site) -> Iterator[Edit]:
+    """A wait for a free slot is skipped on the first lap only."""
+    barriers = spec.barrier_table()
+    for block in site.body[max(0, site.at - NEIGHBOURS) : site.at]:
+        if not isinstance(block, Block) or block.variable or len(block.body) != 1:
+            continue
+        wait = block.body[0]
+        if isinstance(wait, Action) and (barrier := barriers.get(wait.barrier or "")):
+            condition = site.after_first_lap(wait.stage, barrier.stages)
+            if condition is not None:
+                guarded = replace(block, count=condition)
+                yield Edit(f"make {_the(wait)} when {condition}", {block: (guarded,)})
+
+
+def _restagings(spec: Spec, wait: Action, uses: Sequence[Action]) -> Iterator[Edit]:
+    arrivals = (it for _, it in spec.actions() if (it.kind, it.barrier) == ("arrive", wait.barrier))
+    stages = dict.fromkeys(it.stage for it in arrivals if isinstance(it.stage, int))
+    for stage, use in itertools.product(list(stages)[:NEIGHBOURS], uses[:1]):
+        nodes: dict[Node, Sequence[Node]] = {it: (replace(it, stage=stage),) for it in (wait, use)}
+        yield Edit(f"give {_the(wait)} and {_the(use)} stage={stage}", nodes)
+
+
 def _for_race(spec: Spec, flaw: Flaw, lanes: int) -> Iterator[Edit]:
     sites = [_Site(step) for step in flaw.steps]
     orders = [sites] if sites[0].role is sites[1].role else [sites, sites[::-1]]
     for first, second in orders:
         yield from _reorderings(first, second)
         yield from _completions(spec, first, second)
+        yield from _reguardings(spec, second)
     waits = [(site, wait) for site in sites for wait in site.preceding("wait")]
     yield from _recounts(spec, [wait.barrier for _, wait in waits], lanes)
     for site, wait in waits:
@@ -218,6 +241,7 @@ def _for_wait(spec: Spec, flaw: Flaw, lanes: int) -> Iterator[Edit]:
             yield Edit(f"make {site.the} only when {later}", {site.action: (guarded,)})
         if flaw.code != "unsatisfied_wait":
             continue
+        yield from _restagings(spec, site.action, uses)
         yield Edit(f"remove {site.the}", {site.action: ()})
         names = {operand.region for action in uses for operand in action.operands}
         for role, action in spec.actions():

@@ -1,5 +1,6 @@
 """The synchronisation of a schedule, over its trip counts and within a budget."""
 
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
@@ -15,6 +16,7 @@ from tessera.schedule._words import Flaw, Words
 ACTION_COST = 1000  # explorer steps that take as long as unrolling and translating one action
 SETUP_COST = 20 * ACTION_COST
 MAX_FINDINGS = 64
+MAX_ALIKE = 4  # with one code on the same lines, as a loop in Python makes them
 PATIENCE = 20_000 * ACTION_COST  # spent on further trip counts once there is a finding
 
 
@@ -26,6 +28,13 @@ class Survey:
     stopped: str | None = None  # how far it got with the trips that the budget ran out on
     stopped_at: Trips = field(default_factory=dict)
     spent: int = 0
+    _alike: Counter[object] = field(default_factory=Counter)
+
+    def keep(self, flaw: Flaw, trips: Trips) -> None:
+        lines = flaw.code, *((step.role, step.action.where) for step in flaw.steps)
+        if flaw.key not in self.flaws and self._alike[lines] < MAX_ALIKE:
+            self._alike[lines] += 1
+            self.flaws[flaw.key] = flaw, trips
 
     @property
     def proved(self) -> bool:
@@ -60,7 +69,7 @@ def _examine(
     found = explore(translation.machine, left, method, max_findings=MAX_FINDINGS)
     result.spent += found.steps
     for flaw in (*local_flaws(spec, steps), *flaws_of(translation, found.faults, Words(spec))):
-        result.flaws.setdefault(flaw.key, (flaw, trips))
+        result.keep(flaw, trips)
     result.unawaited |= {step.action: step for own in steps for step in _unawaited(own)}
     if found.proved or found.faults:
         result.covered.append(trips)

@@ -1,5 +1,7 @@
 """Machines for the tests and the benchmark."""
 
+import dataclasses
+
 from tessera._explore import AT_LEAST, Machine, Op
 
 
@@ -99,6 +101,24 @@ def random_machine(dice, most=14):
         if len(draw.machine.ops) < size:
             dice.choice(draw.moves)()
     return draw.machine
+
+
+def probed_machines(dice, probes):
+    """One machine of counters alone, with two writes put at random places, to try what the clocks
+    claim of their order."""
+    draw = Draw(dice)
+    moves = dice.choice([[draw.add] * 3, [draw.add, draw.add, draw.set, draw.copy]])
+    moves += [draw.wait, draw.wait, draw.join]
+    for _ in range(dice.randint(6, 16)):
+        if dice.random() < 0.5:
+            draw.anywhere(Op.MARK)
+        dice.choice(moves)()
+    marks = [at for at, op in enumerate(draw.machine.ops) if op[0] == Op.MARK]
+    for _ in range(probes if len(marks) > 1 else 0):
+        ops = list(draw.machine.ops)
+        for at in dice.sample(marks, 2):
+            ops[at] = (Op.WRITE, *ops[at][1:3], 0, 1, 0, at)
+        yield dataclasses.replace(draw.machine, ops=ops)
 
 
 class Grid:

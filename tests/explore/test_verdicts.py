@@ -4,7 +4,7 @@ from collections import Counter
 import pytest
 
 from tessera._explore import AT_LEAST, Found, Machine, Method, Op, explore
-from tests.explore.machines import all_to_all, multicast_matmul, random_machine
+from tests.explore.machines import all_to_all, multicast_matmul, probed_machines, random_machine
 from tests.explore.oracle import Oracle, key_of
 
 
@@ -35,6 +35,16 @@ def test_clocks_and_reduction_agree_with_the_unreduced_search_on_larger_machines
         assert explore(machine, method=Method.REDUCED).proved == truth, seed
         found = explore(machine, method=Method.CLOCKS)
         assert not (found.faults if truth else found.proved), seed
+
+
+def test_an_order_that_the_clocks_claim_holds_in_every_interleaving():
+    proofs = 0
+    for seed in range(400):
+        for machine in probed_machines(random.Random(seed), 8):
+            if explore(machine, method=Method.CLOCKS).proved:
+                proofs += 1
+                assert explore(machine, method=Method.UNREDUCED).proved, seed
+    assert proofs > 200
 
 
 def test_the_ready_valid_handshake_is_proved_by_clocks_on_one_run():

@@ -7,7 +7,7 @@ from tessera._engine.explore.barriers cimport prove_barrier_step, prove_open_pha
 from tessera._engine.explore.clocks cimport clocks_before, clocks_link, clocks_open, clocks_stamp
 from tessera._engine.explore.counters cimport prove_counter_step
 from tessera._engine.explore.ledger cimport Proof, ledgers_open, proof_doubt
-from tessera._engine.explore.runs cimport run_against, run_from_trace
+from tessera._engine.explore.runs cimport run_against, run_freely
 from tessera._engine.explore.state cimport NONE, Explorer, charge, explorer_take, is_access
 
 
@@ -65,7 +65,7 @@ cdef bint prove_by_clocks(Explorer *x) noexcept nogil:
     cdef Proof proof
     cdef int32_t i, _
     memset(&proof, 0, sizeof(proof))
-    run_from_trace(x, NULL, 0)
+    run_freely(x)
     proof.x = x
     proof.caps = <int32_t **>explorer_take(x, &x.scratch, x.op_count, sizeof(int32_t *))
     cdef uint64_t memory = x.memory

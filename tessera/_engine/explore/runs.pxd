@@ -4,6 +4,8 @@ from libc.stdint cimport int32_t
 from tessera._engine.explore.state cimport Explorer
 
 
+cdef extern void run_freely(Explorer *x) noexcept nogil
+
 # Follows `trace`, reports the races that are open at its end, and runs on for as long as it can.
 cdef extern void run_from_trace(Explorer *x, const int32_t *trace, int32_t length) noexcept nogil
 

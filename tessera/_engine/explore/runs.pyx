@@ -63,6 +63,11 @@ cdef void finish(Explorer *x) noexcept nogil:
             report_hang(x)
 
 
+cdef void run_freely(Explorer *x) noexcept nogil:
+    run_restart(x)
+    finish(x)
+
+
 cdef void run_from_trace(Explorer *x, const int32_t *trace, int32_t length) noexcept nogil:
     cdef int32_t at, op
     run_restart(x)

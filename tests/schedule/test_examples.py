@@ -1,0 +1,92 @@
+import copy
+import runpy
+from pathlib import Path
+
+import pytest
+
+from conformance._dice import Dice
+from conformance.lanes import schedules as lane
+from tessera._explore import DEFAULT_BUDGET, Method, explore
+from tessera.schedule import TARGETS, Schedule
+from tessera.schedule._survey import survey
+from tessera.schedule._translate import Translation
+from tessera.schedule._unroll import Unroller, trip_counts
+from tessera.schedule._verify import verify
+
+FOLDER = Path(__file__).resolve().parents[2] / "examples" / "schedules"
+SMALL = {  # sizes at which each ring wraps, and an unreduced search still ends
+    "tiled_matmul": {"most_steps": 3},
+    "async_pipeline": {"most_steps": 4},
+    "persistent_matmul": {"most_tiles": 2, "most_steps": 3, "stages": 2},
+    "ping_pong_attention": {"most_blocks": 3},
+}
+SYNCHRONISING = ("arrive", "wait", "sync", "fence", "commit", "wait_async")
+
+
+def example(name, **sizes):
+    return runpy.run_path(str(FOLDER / f"{name}.py"))["build"](**sizes)
+
+
+@pytest.mark.parametrize("name", SMALL)
+def test_an_example_is_proved_by_clocks_and_has_no_idle_barrier(name):
+    schedule = example(name)
+    report = schedule.verify("sm_90")
+    assert (report.verdict, report.notes) == ("proved", [])
+    steps = Unroller(schedule._spec, 10**6).steps(list(trip_counts(schedule._spec))[-1])
+    assert explore(Translation(schedule._spec, 32, steps).machine, method=Method.CLOCKS).proved
+
+
+@pytest.mark.parametrize("name", SMALL)
+def test_an_example_survives_json(name, tmp_path):
+    example(name).save(tmp_path / "saved.json")
+    again = Schedule.load(tmp_path / "saved.json")
+    assert again.to_dict() == example(name).to_dict()
+    assert again.lower("sm_90") == example(name).lower("sm_90")
+
+
+def bodies(holder):
+    yield holder["actions"]
+    for entry in holder["actions"]:
+        if "actions" in entry:
+            yield from bodies(entry)
+
+
+def all_bodies(document):
+    return [body for role in document["roles"] for body in bodies(role)]
+
+
+def mutants(document):
+    """Each synchronisation removed, moved to each other place of its body, and re-staged."""
+    for number, body in enumerate(all_bodies(document)):
+        for at, action in enumerate(body):
+            if action["do"] not in SYNCHRONISING:
+                continue
+            rest = body[:at] + body[at + 1 :]
+            changes = [("removed", rest)]
+            places = (to for to in range(len(body)) if to != at)
+            changes += [("moved", [*rest[:to], action, *rest[to:]]) for to in places]
+            if "barrier" in action:
+                restaged = action | {"stage": f"({action.get('stage', 0)}) + 1"}
+                changes.append(("re-staged", [*rest[:at], restaged, *rest[at:]]))
+            for kind, changed in changes:
+                mutant = copy.deepcopy(document)
+                all_bodies(mutant)[number][:] = changed
+                yield kind, Schedule.from_dict(mutant)._spec
+
+
+@pytest.mark.parametrize("name", SMALL)
+def test_each_changed_synchronisation_is_caught_or_harmless_to_an_unreduced_search(name):
+    target = TARGETS["sm_90"]
+    for kind, spec in mutants(example(name, **SMALL[name]).to_dict()):
+        verdict = verify(spec, target, DEFAULT_BUDGET, advise=False).verdict
+        if verdict != "faulty":
+            assert verdict == "proved"
+            assert kind != "removed"
+            assert survey(spec, target, trip_counts(spec), 10**10, method=Method.UNREDUCED).proved
+
+
+def test_random_schedules_agree_with_a_search_of_their_threads():
+    covered = set()
+    for index in range(24):
+        covered |= lane.check(lane.generate(Dice("test", index), "any"))
+    assert {"verdict:proved", "verdict:faulty"} <= covered
