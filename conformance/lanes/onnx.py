@@ -13,8 +13,9 @@ def required() -> set[str]:
 
 def generate(dice: Dice, profile: str) -> Case:
     """The families take turns."""
-    family, scheme = list(FAMILIES)[dice.index % len(FAMILIES)], dice.choice(list(SCHEMES))
+    family = list(FAMILIES)[dice.index % len(FAMILIES)]
     net = FAMILIES[family](dice)
+    scheme = dice.choice(net.schemes)
     return {
         "keys": [family, scheme] if net.is_float else [family],
         "model": net.quantized(scheme) if net.is_float else net.to_bytes(),

@@ -111,6 +111,8 @@ def resize(n: Net, x: str, shape: list[int]) -> Any:
         "coordinate_transformation_mode": d.choice(modes),
         "nearest_mode": d.choice(["floor", "ceil", "round_prefer_floor", "round_prefer_ceil"]),
     }
+    if options["mode"] == "cubic":
+        n.only_qdq()
     if d.chance(0.5):
         return n.Resize(x, None, None, [*shape[:2], d.between(1, 17), d.between(1, 17)], **options)
     scales = [1, 1, *(d.choice([0.5, 0.6, 1.5, 2, 3]) for _ in range(2))]
@@ -126,7 +128,22 @@ def function(n: Net, x: str, shape: list[int]) -> Any:
 def function_of_a_difference(n: Net, x: str, shape: list[int]) -> Any:
     """The quantiser leaves Sub alone, so the function's operand is too wide to list."""
     wide = n.Sub(x, n.Mul(n.input(*shape), 0.5))
-    kind = n.dice.choice(["Abs", "Erf", "Tanh", "HardSigmoid", "HardSwish", "Gelu", "Mish", "Sqrt"])
+    kind = n.dice.choice(
+        [
+            "Abs",
+            "Erf",
+            "Tanh",
+            "HardSigmoid",
+            "HardSwish",
+            "Gelu",
+            "Mish",
+            "Sqrt",
+            "Elu",
+            "Selu",
+            "Celu",
+            "Softplus",
+        ]
+    )
     return n.node(kind, n.Max(n.Abs(wide), 0.05) if kind == "Sqrt" else wide)
 
 
@@ -141,6 +158,7 @@ def binary(n: Net, x: str, shape: list[int]) -> Any:
 
 @_family(2, 4)
 def where(n: Net, x: str, shape: list[int]) -> Any:
+    n.only_qdq()
     return n.Where(n.given(n.floats(*shape[1:]) > 0), x, n.Mul(n.input(*shape), 3.0))
 
 
@@ -165,6 +183,26 @@ def normalization(n: Net, x: str, shape: list[int]) -> Any:
     width = shape[-1] if kind == "Layer" else 4
     count = {"Batch": 4, "Lp": 0}.get(kind, 2)
     return n.node(f"{kind}Normalization", x, *(np.abs(n.floats(width)) + 0.1 for _ in range(count)))
+
+
+@_family(4)
+def local_response(n: Net, x: str, shape: list[int]) -> Any:
+    d = n.dice
+    options = {
+        "alpha": d.choice([1e-4, 0.5]),
+        "beta": d.choice([0.5, 0.75]),
+        "bias": d.choice([1.0, 2.0]),
+    }
+    return n.LRN(x, size=d.choice([3, 5]), **options)
+
+
+@_family(3)
+def einsum(n: Net, x: str, shape: list[int]) -> Any:
+    equation = n.dice.choice(
+        ["bid,bjd->bij", "bid,bjd->jbi", "...d,...d->...", "bid,bje", "bid,cid"]
+    )
+    other = n.Mul(n.input(*shape), 0.5) if n.dice.chance(0.6) else n.floats(*shape)
+    return n.Einsum(x, other, equation=equation)
 
 
 @_family(3, 4)

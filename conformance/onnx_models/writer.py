@@ -38,6 +38,7 @@ class Net:
         self.inputs: list[Any] = []
         self.outputs: list[str] = []
         self.examples: dict[str, Array] = {}
+        self.schemes = list(SCHEMES)  # those in which ONNX Runtime can write and run it
 
     def given(self, example: Array, shape: Sequence[int | str] | None = None) -> str:
         name, code = f"x{len(self.inputs)}", helper.np_dtype_to_tensor_dtype(example.dtype)
@@ -75,6 +76,9 @@ class Net:
         if not kind[0].isupper():
             raise AttributeError(kind)
         return lambda *inputs, **attributes: self.node(kind, *inputs, **attributes)
+
+    def only_qdq(self) -> None:
+        self.schemes = [scheme for scheme in SCHEMES if scheme.startswith("qdq")]
 
     def giving(self, *outputs: str) -> "Net":
         self.outputs += outputs

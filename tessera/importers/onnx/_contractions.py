@@ -9,7 +9,7 @@ import numpy as np
 
 from tessera.importers._compound import conv3d
 from tessera.importers.onnx import _integers, _layout, _reals
-from tessera.importers.onnx._movement import moved, transposed
+from tessera.importers.onnx._movement import moved, reshaped, transposed
 from tessera.importers.onnx._step import Step, rule
 from tessera.importers.onnx._values import (
     Ints,
@@ -134,7 +134,7 @@ def _convolution(
     per_channel = (weights.shape[0],) + (1,) * (rank - 2)
     bias = None
     if op.has(2):
-        bias = moved(g, op.value(2), lambda it: _layout.reshape(g, it, per_channel))
+        bias = reshaped(g, op.value(2), per_channel)
     options |= {"groups": op.attr("group", 1), "x_zero": x.zero, "w_zero": w.zero}
 
     def build(whole: Array | None) -> Ints:
@@ -203,25 +203,16 @@ def product(g: Graph, left: Value, right: Value, bias: Value | None = None) -> R
     return _summed(g, pair, left.shape[-1], a.scale * b.scale, bias, right.shape[-1:], build)
 
 
-def _reshaped(g: Graph, value: Any, shape: tuple[int, ...]) -> Any:
-    return moved(g, value, lambda it: _layout.reshape(g, it, shape))
-
-
 @rule("MatMul", note=f"integers, wrapping; quantised operands, or {_NOTE}")
 def _matmul(op: Step) -> Any:
     g, a, b = op.g, op.value(0), op.value(1)
     row, column = len(a.shape) == 1, len(b.shape) == 1
-    a = _reshaped(g, a, (1, *a.shape)) if row else a
-    b = _reshaped(g, b, (*b.shape, 1)) if column else b
+    a = reshaped(g, a, (1, *a.shape)) if row else a
+    b = reshaped(g, b, (*b.shape, 1)) if column else b
     result = _integers.matmul(g, a, b) if is_integer(a) else product(g, a, b)
     *batch, rows, columns = result.shape
     shape = (*batch, *([] if row else [rows]), *([] if column else [columns]))
-    if not row and not column:
-        return result
-    if isinstance(result, Real) and result.terms[0].scale.ndim and row:
-        ints, scale = result.terms[0].ints, np.broadcast_to(result.terms[0].scale, result.shape)
-        return real(_layout.reshape(g, ints, shape), scale.reshape(shape), 0, result.error)
-    return _reshaped(g, result, shape)
+    return reshaped(g, result, shape)
 
 
 def _times(g: Graph, value: Value, factor: float) -> Value:
@@ -243,3 +234,47 @@ def _gemm(op: Step) -> Real:
     )
     bias = _times(g, op.value(2), op.attr("beta", 1.0)) if op.has(2) else None
     return product(g, a, _times(g, b, op.attr("alpha", 1.0)), bias)
+
+
+def _labels(equation: str, ranks: list[int]) -> tuple[list[str], str]:
+    """The operands' subscripts and the result's, with digits in place of an ellipsis."""
+    given, arrow, result = equation.replace(" ", "").partition("->")
+    terms = given.split(",")
+    extras = [rank - len(term.replace("...", "")) for term, rank in zip(terms, ranks, strict=True)]
+    digits = "76543210"[8 - max(extras) :]
+    if not arrow:
+        result = "..." + "".join(
+            sorted(it for it in given if it.isalpha() and given.count(it) == 1)
+        )
+    pairs = zip(terms, extras, strict=True)
+    terms = [term.replace("...", digits[len(digits) - extra :]) for term, extra in pairs]
+    return terms, result.replace("...", digits)
+
+
+@rule("Einsum", note="a product of two operands, without diagonals")
+def _einsum(op: Step) -> Any:
+    g = op.g
+    terms, result = _labels(op.attr("equation"), [len(value.shape) for value in op.values])
+    lonely = [
+        it for term in terms for it in term if it not in result and "".join(terms).count(it) < 2
+    ]
+    if len(terms) != 2 or lonely or any(len(set(term)) < len(term) for term in terms):
+        raise Unsupported("its equation is not a product of two operands")
+    batch = [it for it in result if it in terms[0] and it in terms[1]]
+    summed = [it for it in terms[0] if it not in result]
+    rows, columns = ([it for it in result if it in term and it not in batch] for term in terms)
+    matrices, extents = [], dict[str, int]()
+    for value, term, groups in zip(
+        op.values, terms, ((rows, summed), (summed, columns)), strict=True
+    ):
+        own = dict(zip(term, value.shape, strict=True))
+        moved_axes = transposed(g, value, [term.index(it) for it in batch + groups[0] + groups[1]])
+        shape = [
+            *(own[it] for it in batch),
+            *(math.prod(own[it] for it in each) for each in groups),
+        ]
+        matrices.append(reshaped(g, moved_axes, shape))
+        extents |= own
+    sums = op.as_kind("MatMul", *matrices)
+    sums = reshaped(g, sums, [*sums.shape[:-2], *(extents[it] for it in rows + columns)])
+    return transposed(g, sums, [(batch + rows + columns).index(it) for it in result])

@@ -48,14 +48,16 @@ class _Forms:
         return f"integers; {floats}" if self.integers else floats
 
 
+def _data(op: Step, operands: list[Any]) -> Any:
+    """The operand whose type the result has."""
+    return operands[-1 if op.node.kind == "Where" else 0]
+
+
 def _on_arrays(op: Step, forms: _Forms, arrays: list[Array]) -> Array:
     check_folded(np.broadcast_shapes(*(array.shape for array in arrays)))
-    floats = [array.dtype for array in arrays if array.dtype.kind == "f"]
     wide = [array.astype(np.float64) if array.dtype.kind == "f" else array for array in arrays]
     result = np.asarray(forms.arrays(op, *wide))
-    return (
-        result.astype(floats[0] if floats else arrays[0].dtype) if result.dtype != bool else result
-    )
+    return result if result.dtype == bool else result.astype(_data(op, arrays).dtype)
 
 
 def _as_one_list(operands: list[Any]) -> tuple[Listed, list[Array]] | None:
@@ -80,7 +82,7 @@ def _apply(op: Step, forms: _Forms, *values: Any) -> Any:
     for operand in operands:
         if isinstance(operand, np.ndarray) and operand.dtype.name not in (*RANGES, "float32"):
             raise Unsupported(f"it computes in {operand.dtype}")
-    if is_integer(operands[-1 if op.node.kind == "Where" else 0]):
+    if is_integer(_data(op, operands)):
         if forms.integers is None:
             raise Unsupported("it has no lowering for integers")
         return forms.integers(op, *operands)
@@ -186,8 +188,25 @@ def _of(function: Callable[[Array], Any]) -> _Forms:
     return _Forms(lambda _, x: function(x))
 
 
-def _elu(x: Array, alpha: float, width: float = 1.0) -> Array:
-    return np.where(x > 0, x, alpha * (exp(x / width) - 1))
+def _exponential(settings: Callable[[Step], tuple[float, float, float]]) -> _Forms:
+    """`gain * x` above 0, and `gain * depth * (exp(x / width) - 1)` below."""
+
+    def arrays(op: Step, x: Array) -> Array:
+        gain, depth, width = settings(op)
+        return gain * np.where(x > 0, x, depth * (exp(x / width) - 1))
+
+    def reals(op: Step, x: Any) -> Any:
+        g, (gain, depth, width) = op.g, settings(op)
+        below = _fixed_point.curve(g, _reals.scaled(g, x, 1 / width), lambda v: exp(v) - 1, high=0)
+        total = _reals.add(g, _reals.clip(g, x, 0, math.inf), _reals.scaled(g, below, depth))
+        return _reals.scaled(g, total, gain)
+
+    return _Forms(arrays, None, reals)
+
+
+def _softplus(op: Step, x: Any) -> Any:
+    bump = _fixed_point.curve(op.g, op.as_kind("Neg", op.as_kind("Abs", x)), softplus, high=0)
+    return _reals.add(op.g, _reals.clip(op.g, x, 0, math.inf), bump)
 
 
 _SLOW = ("Sin", "Cos", "Tan", "Asin", "Acos", "Atan", "Sinh", "Cosh", "Asinh", "Acosh", "Atanh")
@@ -219,7 +238,7 @@ _FORMS: dict[str, _Forms] = {
         lambda op, x: _reals.scaled(op.g, x, -1),
         linear=True,
     ),
-    "Abs": _Forms(lambda _, x: np.abs(x), _abs, lambda op, x: _leaky(op, x, _number(-1))),
+    "Abs": _Forms(lambda _, x: np.abs(x), _abs, lambda op, x: _fixed_point.magnitude(op.g, x)),
     "Sign": _Forms(
         lambda _, x: np.sign(x),
         lambda op, x: x.like(op.g.clamp(x.tensor, -1, 1, dtype=x.dtype), (-(x.span[0] < 0), 1)),
@@ -245,14 +264,14 @@ _FORMS: dict[str, _Forms] = {
     MICROSOFT + "Gelu": _GELU,
     "Mish": _gated(_smooth(lambda _, x: tanh(softplus(x)))),
     "PRelu": _Forms(lambda _, x, slope: np.where(x < 0, x * slope, x), None, _leaky),
-    "Elu": _Forms(lambda op, x: _elu(x, op.attr("alpha", 1.0))),
-    "Celu": _Forms(lambda op, x: _elu(x, op.attr("alpha", 1.0), op.attr("alpha", 1.0))),
-    "Selu": _Forms(lambda op, x: op.attr("gamma", _SELU[1]) * _elu(x, op.attr("alpha", _SELU[0]))),
+    "Elu": _exponential(lambda op: (1, op.attr("alpha", 1.0), 1)),
+    "Celu": _exponential(lambda op: (1, op.attr("alpha", 1.0), op.attr("alpha", 1.0))),
+    "Selu": _exponential(lambda op: (op.attr("gamma", _SELU[1]), op.attr("alpha", _SELU[0]), 1)),
+    "Softplus": _Forms(lambda _, x: softplus(x), None, _softplus),
     "ThresholdedRelu": _Forms(lambda op, x: np.where(x > op.attr("alpha", 1.0), x, 0.0)),
     "Softsign": _of(lambda x: x / (1 + np.abs(x))),
     "Exp": _of(exp),
     "Log": _of(_functions.log),
-    "Softplus": _of(softplus),
     "Floor": _of(np.floor),
     "Ceil": _of(np.ceil),
     "Round": _of(np.rint),

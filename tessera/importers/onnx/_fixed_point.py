@@ -26,6 +26,11 @@ _CURVE_FRACTION = 24  # bits of a curve's argument
 _CURVE_REACH = 16
 
 
+def least_divisor(bound: float) -> float:
+    """Dividing magnifies an error without limit near 0. It is reckoned down to this divisor."""
+    return min(bound / 256, 1 / 16)
+
+
 def subtract(g: Graph, a: Value, b: Value) -> Real:
     return _reals.add(g, a, _reals.scaled(g, b, -1))
 
@@ -43,6 +48,11 @@ def extreme(kind: str, g: Graph, a: Value, b: Value) -> Real:
             return _reals.clip(g, tensor, *ends)
     ends = (0, math.inf) if kind == "max" else (-math.inf, 0)
     return _reals.add(g, b, _reals.clip(g, subtract(g, a, b), *ends))
+
+
+def magnitude(g: Graph, x: Value) -> Real:
+    term, error = _reals.fixed(g, x)
+    return real(each(g, g.abs, term.centred(g), span=(0, term.reach)), term.scale, 0, error)
 
 
 def _kept(g: Graph, value: Any, keep: Any) -> Real:
@@ -76,9 +86,7 @@ def divide(g: Graph, a: Value, b: Value) -> Real:
 
     ints = each(g, build, top.centred(g), bottom.centred(g), span=(-reach, reach))
     unit = float(top.scale / bottom.scale) / 2**lift
-    # Near a zero divisor no error is bounded. This one holds for divisors down to 1/256 of the
-    # largest, and quotients up to 16 times that of the two largest operands.
-    least = max(bottom.bound / 256, float(bottom.scale))
+    least = max(least_divisor(bottom.bound), float(bottom.scale))
     drift = bottom_error * top.bound / (16 * least)
     return real(ints, unit, 0, unit + (top_error + drift) / least)
 
@@ -94,8 +102,8 @@ def root(g: Graph, x: Value) -> Real:
     roots = g.rescale(mantissa.tensor, 1, g.sub(most, pairs.tensor))
     ints = square.like(g.select(g.less(0, square.tensor), roots, 0), (0, ONE))
     unit = math.sqrt(term.scale) * 2**most / ONE
-    # The root magnifies an error most at 0. This one holds down to 1/256 of the largest root.
-    return real(ints, unit, 0, unit * ONE * _curves.ROOT_ERROR / 8 + error * 128 / (unit * ONE))
+    error /= 2 * least_divisor(unit * ONE)
+    return real(ints, unit, 0, error + unit * ONE * _curves.ROOT_ERROR / 8)
 
 
 def power(g: Graph, x: Value, exponent: Value) -> Value:
@@ -118,10 +126,10 @@ def in_steps(g: Graph, x: Value, fraction: int, low: float, high: float) -> tupl
     return Term(ints.like(g.clamp(ints.tensor, *span), span), 0, np.asarray(2.0**-fraction)), error
 
 
-def curve(g: Graph, x: Value, function: Callable[[Array], Array]) -> Real:
-    """A function between -1 and 1, with a slope of at most 2, that is flat beyond 16."""
-    term, error = in_steps(g, x, _CURVE_FRACTION, -_CURVE_REACH, _CURVE_REACH)
-    knots = np.linspace(-_CURVE_REACH, _CURVE_REACH, 64 * 128 + 1)
+def curve(g: Graph, x: Value, function: Callable[[Array], Array], high: int = _CURVE_REACH) -> Real:
+    """A function between -1 and 1, with a slope of at most 2, that is flat outside [-16, high]."""
+    term, error = in_steps(g, x, _CURVE_FRACTION, -_CURVE_REACH, high)
+    knots = np.arange(-_CURVE_REACH * 256, high * 256 + 1) / 256
     bend = largest(np.diff(function(knots), 2)) / 8
     ints = term.ints
     line = _curves.polyline(g, ints.tensor, ints.span, 16, lambda v: function(v * term.scale) * ONE)

@@ -18,10 +18,12 @@ from tessera.importers.onnx._values import (
     Term,
     Unsupported,
     Value,
+    channels_last,
     each,
     real,
 )
 from tessera.ops import Graph
+from tessera.ops._opset import Array
 
 _FAINT = 22  # exp(-22) is under half of 2^-30
 _GAP_FRACTION = 24
@@ -119,8 +121,8 @@ def _standardized(
     shift = g.clamp(g.add(pairs.tensor, fine + 29 - lift - kept), 0, 62)
     ends = -(1 << kept), 1 << kept
     ints = d.like(g.rescale(top, inverse.tensor, shift, clamp=ends), ends)
-    # An input's own error is taken against a deviation of 1/256 of its range.
-    error = 4 * _curves.ROOT_ERROR + (error * 256 / x.bound if error else 0)
+    deviation = max(math.sqrt(epsilon), _fixed_point.least_divisor(x.bound))
+    error = 4 * _curves.ROOT_ERROR + (error and error / deviation)
     return real(ints, math.sqrt(count) / 2**kept, 0, error)
 
 
@@ -173,6 +175,40 @@ def _unit_length(op: Step) -> Any:
     x, axis = op.value(), op.axis(-1)
     normal = _standardized(op.g, x, [axis], 0.0, centre=False)
     return _reals.scaled(op.g, normal, 1 / math.sqrt(x.shape[axis]))
+
+
+def _falling_power(g: Graph, x: Ints, unit: float, beta: float) -> Real:
+    """`(x * unit) ^ -beta`, for a positive `x`: its mantissa's power times its exponent's."""
+
+    def power(values: Array) -> Array:
+        return _functions.power(values, np.array(-beta))
+
+    mantissa, pairs = _curves.mantissa_curve(g, x, lambda m: power(4 * m))
+    counts = np.arange(pairs.span[0], pairs.span[1] + 1, dtype=np.int32)
+    factors = power(np.ldexp(unit, 2 * counts - 2))
+    entries = np.rint(factors / factors[0] * ONE).astype(np.int32)
+    ints = g.rescale(mantissa.tensor, g.table(pairs.tensor, entries, pairs.span[0]), 30)
+    return real(x.like(ints, (0, ONE)), factors[0] / ONE, 0, factors[0] * _curves.ROOT_ERROR)
+
+
+@rule("LRN", note="a positive bias, and beta up to 1")
+def _local_response(op: Step) -> Any:
+    g, size, beta = op.g, op.attr("size"), op.attr("beta", 0.75)
+    bias, alpha = op.attr("bias", 1.0), op.attr("alpha", 1e-4)
+    if not (bias > 0 and alpha > 0 and 0 < beta <= 1):
+        raise Unsupported("it needs a positive bias and alpha, and beta up to 1")
+    x, error = _reals.fixed(g, op.value(), 24)
+    last = x.centred(g).laid(g, order := channels_last(len(op.value().shape)))
+    squares = g.reshape(g.mul(last, last), [1, -1, last.shape[-1], 1])
+    sums = g.pool(squares, "sum", (1, size), padding=((0, 0), ((size - 1) // 2, size // 2)))
+    # In units of `unit`, the bias has some 30 bits, or what the largest sum leaves it.
+    step, most = alpha / size * float(x.scale * x.scale), x.reach * x.reach * size
+    lift = max(min(30 - _reals.exponent(bias / step), 58 - most.bit_length()), 0)
+    unit = step / 2**lift
+    span = round(bias / unit), round(bias / unit) + (most << lift)
+    total = g.add(g.mul(g.reshape(sums, last.shape), 1 << lift), span[0])
+    factor = _falling_power(g, Ints(g.clamp(total, *span), order, span), unit, beta)
+    return _reals.multiply(g, Real(factor.shape, (x,), error=3 * error), factor)
 
 
 @rule("BatchNormalization", note="not in training")

@@ -49,7 +49,10 @@ def _scale(op: Step, index: int, shape: tuple[int, ...], axis: int | None) -> Ar
     if scale.dtype != np.float32:
         raise Unsupported(f"it computes in {scale.dtype}")
     if not np.isfinite(scale).all():
-        raise ValueError("a scale is not finite")
+        raise Unsupported(
+            "its scale is not finite, as when calibration meets an infinity; mask with a finite "
+            "number, or put the masking nodes in nodes_to_exclude"
+        )
     return np.asarray(_spread(op, scale, shape, axis), np.float64)
 
 

@@ -109,8 +109,14 @@ def _scatter(op: Step) -> Tensor:
 
 
 _ON_SHAPES: dict[str, Callable[..., int]] = {
-    "ADD": operator.add, "SUB": operator.sub, "MUL": operator.mul, "MOD": operator.mod,
-    "MAX": max, "MIN": min, "DIV_FLOOR": operator.floordiv, "DIV_CEIL": lambda a, b: -(-a // b),
+    "ADD": operator.add,
+    "SUB": operator.sub,
+    "MUL": operator.mul,
+    "MOD": operator.mod,
+    "MAX": max,
+    "MIN": min,
+    "DIV_FLOOR": operator.floordiv,
+    "DIV_CEIL": lambda a, b: -(-a // b),
     "EXP2": lambda a: 1 << min(a, 63),
     "LOG2_FLOOR": lambda a: a.bit_length() - 1,
     "LOG2_CEIL": lambda a: (a - 1).bit_length(),

@@ -52,7 +52,10 @@ ATTRIBUTES: dict[str, dict[str, str]] = {
     "RESIZE": {"mode": "int32"},
     "CAST": {"input_unsigned": "bool"},
     "RESCALE": {
-        "scale32": "bool", "rounding_mode": "int32", "per_channel": "bool",
-        "input_unsigned": "bool", "output_unsigned": "bool",
+        "scale32": "bool",
+        "rounding_mode": "int32",
+        "per_channel": "bool",
+        "input_unsigned": "bool",
+        "output_unsigned": "bool",
     },
 }
