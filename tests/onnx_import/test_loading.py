@@ -78,6 +78,25 @@ def test_an_input_with_two_quantisers_serves_both():
     assert oracle.hold(n.to_bytes(), n.examples)[1] < 0.01
 
 
+def test_an_input_is_never_saturated_for_a_quantiser_that_it_was_not_scaled_for():
+    n = Net()
+    x = n.given(n.floats(200, spread=500))
+    n.giving(n.QuantizeLinear(x, 0.01), n.QuantizeLinear(n.Div(x, n.Cast(n.Size(x), to=1)), 0.1))
+    assert "Div: it computes in float32" in refused("unsupported_operator", n.to_bytes())
+
+
+def test_a_branch_on_a_shape_is_taken_at_import():
+    def branch(kind):
+        node, result = onnx.helper.make_node(kind, ["x0"], [kind]), onnx.ValueInfoProto(name=kind)
+        return onnx.helper.make_graph([node], kind, [], [result])
+
+    n = Net()
+    single = n.Equal(n.Size(n.given(np.array([3], np.int8), ["count"])), 1)
+    data = n.giving(n.If(single, then_branch=branch("Neg"), else_branch=branch("Sign"))).to_bytes()
+    assert tessera.load(data).run([3])[0].tolist() == [-3]
+    assert tessera.load(data, shapes={"x0": [2]}).run([3, -4])[0].tolist() == [1, -1]
+
+
 def test_nodes_may_come_in_any_order(perceptron):
     model = onnx.load_from_string(perceptron)
     model.graph.node.reverse()

@@ -32,7 +32,7 @@ def _declare_input(walk: Walk, name: str, shape: tuple[int, ...], nodes: Sequenc
     if dtype in RANGES:
         walk.values[name] = _ports.integer_input(g, name, shape, dtype, walk.port_grid(name, nodes))
     elif dtype == "float32":
-        walk.values[name] = _ports.float_input(g, name, shape, nodes, walk.step)
+        walk.values[name] = _ports.float_input(g, name, shape, nodes, walk.step, walk.served)
         walk.unquantized.add(name)
     else:
         walk.offences.add("input", name, f"it has the type {dtype}")

@@ -57,7 +57,7 @@ def _on_arrays(op: Step, forms: _Forms, arrays: list[Array]) -> Array:
     check_folded(np.broadcast_shapes(*(array.shape for array in arrays)))
     wide = [array.astype(np.float64) if array.dtype.kind == "f" else array for array in arrays]
     result = np.asarray(forms.arrays(op, *wide))
-    return result if result.dtype == bool else result.astype(_data(op, arrays).dtype)
+    return np.asarray(result, bool if result.dtype == bool else _data(op, arrays).dtype)
 
 
 def _as_one_list(operands: list[Any]) -> tuple[Listed, list[Array]] | None:

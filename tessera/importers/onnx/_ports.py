@@ -90,11 +90,12 @@ def keeps_unquantized(step: Step, index: int) -> bool:
 
 
 def _demands(
-    name: str, nodes: Sequence[Node], step_of: Callable[[Node], Step]
+    name: str, nodes: Sequence[Node], step_of: Callable[[Node], Step], served: set[str]
 ) -> tuple[set[Any], float]:
     """The grids that a float input reaches, and the magnitude past which all of them saturate.
 
     None stands for a grid that the edge cannot be: one per axis, or one behind arithmetic.
+    The results of the quantisers and the arithmetic that are reckoned with go into `served`.
     """
     grids: set[Any] = set()
     reached, reach = {name: (1.0, 0.0, True)}, 0.0  # the least gain, the most offset, untouched
@@ -104,6 +105,7 @@ def _demands(
                 continue
             (gain, offset, untouched), step = reached[source], step_of(node)
             if node.kind in QUANTIZE and index == 0 and step.has(1):
+                served.add(node.place)
                 scale = step.static(1, "scale")
                 whole = untouched and scale.size == 1
                 grid = target(step, ()) if whole else None
@@ -112,6 +114,7 @@ def _demands(
                 reach = max(reach, steps * largest(scale) / gain + offset)
             elif keeps_unquantized(step, index):
                 if node.kind in AFFINE:
+                    served.add(node.place)
                     sizes = np.abs(step.static(1 - index, "operand").astype(np.float64))
                     sizes = 1 / sizes if node.kind == "Div" else sizes
                     if node.kind in ("Add", "Sub"):
@@ -129,12 +132,14 @@ def float_input(
     shape: tuple[int, ...],
     nodes: Sequence[Node],
     step_of: Callable[[Node], Step],
+    served: set[str],
 ) -> Real:
     """An edge onto the grid of the input's quantiser, or onto a fine one if that cannot be."""
     try:
-        grids, reach = _demands(name, nodes, step_of)
+        grids, reach = _demands(name, nodes, step_of, served)
         fine = _reals.unit_for(reach or 1.0, _reals.BITS)
-    except (Unsupported, ValueError):  # the walk meets the same fault, and names its place
+    except (Unsupported, ValueError):  # the walk meets the fault again, and names its place
+        served.clear()
         grids, fine = set(), 1.0
     if len(grids) == 1 and None not in grids:
         scale, zero, dtype = grids.pop()

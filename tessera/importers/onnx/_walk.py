@@ -45,6 +45,7 @@ class Walk:
     values: dict[str, Any] = field(default_factory=dict)
     offences: Offences = field(default_factory=Offences)
     unquantized: set[str] = field(default_factory=set)  # floats that no quantiser has met yet
+    served: set[str] = field(default_factory=set)  # nodes that an input's edge was chosen for
     floating: set[str] = field(default_factory=set)  # results of computing on those
     spoilt: set[str] = field(default_factory=set)  # all that lies behind an offence
 
@@ -121,6 +122,8 @@ class Walk:
         if any(value is Missing for value in step.values):
             return self._stand_in(node)
         results = RULES[node.kind].lower(step)
+        if raw and node.kind in (*QUANTIZE, *_ports.AFFINE) and node.place not in self.served:
+            raise Unsupported(_IN_FLOATS)
         results = results if isinstance(results, list) else [results]
         if any(node.outputs[len(results) :]):
             raise Unsupported(
