@@ -11,6 +11,8 @@
 enum {
     DO_LOAD,        /* x = source a, of type `detail` */
     DO_STORE,       /* source a = x, in elements of `detail` bytes; ends the program */
+    DO_ACCUMULATE,  /* 32-bit lanes: x += (source a, of the byte type `detail`) * a.value */
+    DO_GUARD,       /* 32-bit lanes: if x & a is 0 in any lane, skips `detail` instructions */
     DO_FETCH,       /* x = a */
     DO_SAVE,        /* a = x */
     DO_ADD,         /* x += a, and so on */
@@ -50,7 +52,7 @@ typedef struct {
 enum { ACCUMULATOR_BYTES = 512 }; /* at most, in any kernel set */
 
 typedef struct {
-    const char *name;
+    const char *name, *shortcut_name; /* the second for a program that starts with a shortcut */
     int lane_bytes;
     void (*run)(const Instruction *program, void *const *sources, int64_t count);
     /* Writes `runs` runs of `length` lanes, and up to 64 bytes more. Run i takes elements of `dtype`

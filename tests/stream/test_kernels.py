@@ -112,7 +112,7 @@ def test_elementwise_chains_match_the_interpreter():
             assert refusal.code == "accumulator_overflow"
             refused += 1
     assert refused < 200
-    assert set(families) == {"chain_i32", "chain_i64", "table_u8"}
+    assert set(families) - {"plane_i32"} == {"chain_i32", "chain_i64", "table_u8"}
 
 
 @pytest.mark.parametrize("rounding", ROUNDINGS[:5])
@@ -203,7 +203,11 @@ def test_a_reduction_over_separate_axes_is_declined_with_its_reason():
 
 
 def random_move(g, rng, x):
-    kind, rank = rng.integers(6), len(x.shape)
+    kind, rank = rng.integers(8), len(x.shape)
+    if kind == 6:
+        return g.reshape(x, [*rng.permutation(x.shape)[: rank - 1].tolist(), -1][-3:])
+    if kind == 7:
+        return g.gather(x, [x.shape[-1] // 2], -1)
     if kind == 0:
         return g.transpose(x, rng.permutation(rank))
     if kind == 1:
@@ -234,8 +238,8 @@ def test_movement_matches_the_interpreter():
         rng, g = np.random.default_rng(seed), Graph()
         shape = [pick(rng, [1, 2, 5, 48]) for _ in range(rng.integers(1, 4))]
         tensors = [g.input("x", shape, pick(rng, ["int8", "uint8", "int16", "int32"]))]
-        for _ in range(3):
-            tensors.append(random_move(g, rng, pick(rng, tensors)))
+        for _ in range(4):
+            tensors.append(random_move(g, rng, pick(rng, tensors[-2:])))
         g.output("y", tensors[-1])
         g.output("z", g.bit_xor(tensors[-2], 1))
         families |= kernels_that_agree(g, rng)
@@ -244,13 +248,37 @@ def test_movement_matches_the_interpreter():
     assert "gather_u8" in families or FAST_SETS == ("portable",)
 
 
-def test_a_gather_between_two_transposes_needs_neither():
+def test_a_channel_shuffle_is_one_pass_for_each_half():
     g = Graph()
     planes = g.transpose(g.input("x", (1, 7, 7, 48), "int8"), (0, 3, 1, 2))
+    halves = g.reshape(g.transpose(g.reshape(planes, (24, 2, 49)), (1, 0, 2)), (2, 1, 24, 7, 7))
     for half in range(2):
-        g.output(f"y{half}", g.transpose(g.gather(planes, np.arange(half, 48, 2), 1), (0, 2, 3, 1)))
-    assert [node.kernel[:6] for node in g.build().explain()] == ["unused"] + ["gather"] * 4
-    kernels_that_agree(g, np.random.default_rng(0))
+        g.output(f"y{half}", g.transpose(g.gather(halves, half), (0, 2, 3, 1)))
+    assert len({node.computed_with for node in g.build().explain()}) == 2
+    assert kernels_that_agree(g, np.random.default_rng(0)) <= {"strided", "gather_u8"}
+
+
+def test_a_residual_add_takes_its_shortcut_and_is_exact_on_every_pair():
+    pairs, taken = np.indices((256, 256)), 0
+    for seed in range(40):
+        rng, g = np.random.default_rng(seed), Graph()
+        dtype, rounding = pick(rng, ["int8", "uint8"]), pick(rng, ROUNDINGS[:4] + ["double"] * 4)
+        low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
+        zeros, factors = rng.integers(low, high, 3).tolist(), rng.integers(2**30, 2**31, 3).tolist()
+        factors = [2**30] * 3 if seed < 4 else factors  # then half of the sums are ties
+        sides = [
+            g.rescale(g.input(name, (256, 256), dtype), m << 20, 32, rounding=rounding, x_zero=zero)
+            for name, m, zero in zip("ab", factors, zeros, strict=False)
+        ]
+        total = pick(rng, [g.add, g.sub])(*sides)
+        onto = {"y_zero": zeros[2], "clamp": (pick(rng, [low, zeros[2]]), high), "dtype": dtype}
+        g.output("y", g.rescale(total, factors[2], 49, rounding=rounding, **onto))
+        (want,) = g.build(kernels="reference").run(*pairs.astype(dtype))
+        for kernels in FAST_SETS:
+            model = g.build(kernels=kernels)
+            np.testing.assert_array_equal(model.run(*pairs.astype(dtype))[0], want)
+        taken += model.explain()[-1].kernel.startswith("plane_i32")
+    assert taken >= 36
 
 
 def test_a_contiguous_slice_is_a_view_that_outlives_its_source():

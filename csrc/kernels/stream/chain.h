@@ -119,6 +119,21 @@ INLINE void run_block(const Instruction *at, void *const *sources, int64_t first
             break;
         }
 #if LANE_BITS == 32
+        case DO_ACCUMULATE: {
+            const char *source = (const char *)sources[at->a.source] + first;
+            Lanes a = repeat(at->a.value);
+            if (detail == TSR_INT8)
+                EACH_REGISTER x[r] = plus(x[r], times(widen(source + r * LANES, TSR_INT8), a));
+            else
+                EACH_REGISTER x[r] = plus(x[r], times(widen(source + r * LANES, TSR_UINT8), a));
+            break;
+        }
+        case DO_GUARD: {
+            Lanes a = repeat(at->a.value), smallest = a;
+            EACH_REGISTER smallest = least(smallest, x[r] & a);
+            if (greatest_of(~smallest) == -1) at += detail;
+            break;
+        }
         case DO_MULTIPLY_SHIFT: WITH_A(multiply_shift(x[r], a, at->b.value, detail));
         case DO_MULTIPLY_STICKY:
             WITH_A(multiply_shift(x[r], a, 0, detail) |
@@ -160,5 +175,5 @@ static void stage_lanes(void *lanes, const void *source, int given, int64_t runs
 }
 
 static ChainKernel chain_kernel(const char *name) {
-    return (ChainKernel){name, sizeof(Lane), run_chain, stage_lanes};
+    return (ChainKernel){name, name, sizeof(Lane), run_chain, stage_lanes};
 }

@@ -41,6 +41,7 @@ static int quantize(const Quantizer *given, const char *x, char *y, int64_t coun
 
 static void fill_set(StreamKernels *kernels) {
     kernels->narrow = chain_kernel("chain_i32_" SET);
+    kernels->narrow.shortcut_name = "plane_i32_" SET;
     kernels->table_name = "table_u8_" SET;
     kernels->fold_name = "fold_i32_" SET;
     kernels->resize_name = "resize_i32_" SET;

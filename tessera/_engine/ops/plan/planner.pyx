@@ -41,8 +41,8 @@ cdef int apply_rules(Planner *planner) noexcept nogil:
         or apply(planner, plan_chain, True)
         or apply(planner, plan_resize, False)
         or apply(planner, plan_fold, False)
+        or apply(planner, plan_move, True)
         or apply(planner, plan_gather, False)
-        or apply(planner, plan_move, False)
     )
 
 

@@ -66,12 +66,12 @@ ctypedef int (*Rule)(Planner *planner, int node) noexcept nogil
 # alone, so nothing outside `nodes` may read the others. All their other operands are alive then.
 cdef extern void add_step(Planner *planner, Step step, const int *nodes, int count) noexcept nogil
 
-# Lets `node` share the memory of its first operand, which holds its bytes from `inside` on.
-cdef extern void add_view(Planner *planner, int node, int64_t inside) noexcept nogil
+# Lets `node` share the memory of `source`, which holds its bytes from `inside` on.
+cdef extern void add_view(Planner *planner, int node, int source, int64_t inside) noexcept nogil
 
-# Says that the step of `node` reads the first operand of `skipped` in place of `skipped`, which is
-# dropped if nothing else reads it.
-cdef extern void bypass(Planner *planner, int node, int skipped) noexcept nogil
+# Says that `node` is made straight from `source`, which its first operand comes from through first
+# operands. The nodes between are dropped unless something else reads them.
+cdef extern void bypass(Planner *planner, int node, int source) noexcept nogil
 
 # Records why `node` gets no fast kernel here. Returns TSR_OK.
 cdef extern int decline(Planner *planner, int node, const char *reason) noexcept nogil

@@ -10,18 +10,22 @@ cdef void add_step(Planner *planner, Step step, const int *nodes, int count) noe
     planner.slots[result].step = step
 
 
-cdef void add_view(Planner *planner, int node, int64_t inside) noexcept nogil:
+cdef void add_view(Planner *planner, int node, int source, int64_t inside) noexcept nogil:
     cdef Slot *slot = &planner.slots[node]
     slot.owner, slot.step = node, new_step(NULL, NULL, "view")
-    slot.home, slot.inside = node_at(planner, node).operands[0], inside
+    slot.home, slot.inside = source, inside
 
 
-cdef void bypass(Planner *planner, int node, int skipped) noexcept nogil:
-    cdef int source = node_at(planner, skipped).operands[0]
+cdef void bypass(Planner *planner, int node, int source) noexcept nogil:
+    cdef int skipped = node_at(planner, node).operands[0]
     planner.slots[node].also_reads = source
     planner.slots[source].readers += 1
-    planner.slots[skipped].readers -= 1
-    planner.slots[skipped].needed = planner.slots[skipped].readers > 0
+    while True:
+        planner.slots[skipped].readers -= 1
+        if planner.slots[skipped].readers:
+            return
+        planner.slots[skipped].needed, planner.slots[skipped].owner = False, node
+        skipped = node_at(planner, skipped).operands[0]
 
 
 cdef int decline(Planner *planner, int node, const char *reason) noexcept nogil:

@@ -15,6 +15,7 @@ from tessera._engine.ops.stream.group cimport (
 from tessera._engine.ops.stream.kernels cimport (
     ACCUMULATOR_BYTES, StreamKernels, share_out, stream_kernels,
 )
+from tessera._engine.ops.stream.plane cimport add_shortcut
 from tessera._engine.ops.stream.program cimport (
     CHUNK, FEED_RING, FEED_STAGED, FEED_WHOLE, Chain, Feed, compile_chain,
 )
@@ -180,9 +181,9 @@ cdef int plan_chain(Planner *planner, int result) noexcept nogil:
     if takes_resize(planner, &group):
         return add_resize(planner, &group)
     cdef Chain *chain = compile_chain(planner, &group, result)
-    if not chain:
+    if not chain or not add_shortcut(planner, &group, chain):
         return out_of_memory(planner.error)
-    cdef Step step = new_step(run_chain, chain, chain.kernel.name)
+    cdef Step step = new_step(run_chain, chain, chain.name)
     step.scratch_bytes = chain_scratch(chain)
     add_step(planner, step, group.members, group.count)
     return TSR_OK

@@ -1,5 +1,5 @@
 from tessera._engine.ops.plan.steps cimport Planner
 
 
-# The rule for a gather, and for the two transposes that converters put round one.
+# The rule for a gather.
 cdef extern int plan_gather(Planner *planner, int node) noexcept nogil

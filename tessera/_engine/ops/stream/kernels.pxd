@@ -11,6 +11,7 @@ cdef extern from "kernels/stream.h" nogil:
         DO_LOAD, DO_STORE, DO_FETCH, DO_SAVE, DO_ADD, DO_SUB, DO_MUL, DO_MIN, DO_MAX, DO_AND, DO_OR
         DO_XOR, DO_SHIFT_LEFT, DO_EQUAL, DO_LESS, DO_SELECT, DO_ABS, DO_BIT_LENGTH, DO_SHIFT_RIGHT
         DO_ROUND, DO_DIVIDE, DO_MULTIPLY_SHIFT, DO_MULTIPLY_STICKY, DO_TABLE
+        DO_ACCUMULATE, DO_GUARD
         ACCUMULATOR_BYTES, PICK_BYTES
 
     ctypedef struct Argument:
@@ -24,6 +25,7 @@ cdef extern from "kernels/stream.h" nogil:
 
     ctypedef struct ChainKernel:
         const char *name
+        const char *shortcut_name
         int lane_bytes
         void (*run)(const Instruction *program, void **sources, int64_t count) noexcept nogil
         void (*stage)(

@@ -1,13 +1,19 @@
 from libc.stdint cimport int64_t
+from libc.string cimport memset
 
-from tessera._engine.base.abi cimport TSR_OK, tsr_dtype_size
+from tessera._engine.base.abi cimport TSR_MAX_RANK, TSR_OK, tsr_dtype_size
 from tessera._engine.base.arena cimport arena_take, out_of_memory
 from tessera._engine.base.elements cimport store
-from tessera._engine.ops.graph cimport OP_CONCAT, OP_CONSTANT, OP_PAD, OP_RESHAPE, Node
+from tessera._engine.ops.graph cimport (
+    OP_CONCAT, OP_CONSTANT, OP_PAD, OP_RESHAPE, Node, next_index, offset_of,
+)
 from tessera._engine.ops.operators.movement cimport Move, in_bytes, move_of
 from tessera._engine.ops.plan.steps cimport (
-    Frame, Planner, Step, add_step, add_view, decline, new_step, node_at,
+    Frame, Planner, Step, add_step, add_view, bypass, decline, new_step, node_at,
 )
+from tessera._engine.ops.stream.kernels cimport PICK_BYTES
+from tessera._engine.ops.stream.picks cimport Lines, add_picks, may_pick
+from tessera._engine.ops.stream.route cimport only_rearranges, trace_route
 from tessera._engine.strided.copy cimport strided_prepare, strided_run
 from tessera._engine.strided.tiling cimport Tiling
 
@@ -57,57 +63,84 @@ cdef bint add_fill(Planner *planner, Blocks *it, const Node *node) noexcept nogi
     return add_block(planner, it, fill, -1)
 
 
-cdef int add_blocks(Planner *planner, int index) noexcept nogil:
-    cdef const Node *node = node_at(planner, index)
+cdef Blocks *new_blocks(Planner *planner, int index, int count) noexcept nogil:
     cdef Blocks *it = <Blocks *>arena_take(planner.arena, 1, sizeof(Blocks))
-    cdef Block *blocks = <Block *>arena_take(planner.arena, node.operand_count + 1, sizeof(Block))
+    cdef Block *blocks = <Block *>arena_take(planner.arena, count, sizeof(Block))
+    if not it or not blocks:
+        return NULL
+    it.result, it.blocks = index, blocks
+    return it
+
+
+cdef int add_blocks(Planner *planner, const Blocks *it) noexcept nogil:
+    cdef Step step = new_step(run_blocks, it, "strided_copy")
+    step.scratch_bytes = it.scratch_bytes
+    add_step(planner, step, &it.result, 1)
+    return TSR_OK
+
+
+cdef int plan_assembly(Planner *planner, int index) noexcept nogil:
+    """A pad or a concat."""
+    cdef const Node *node = node_at(planner, index)
+    cdef Blocks *it = new_blocks(planner, index, node.operand_count + 1)
+    cdef bint made = it != NULL and (node.op != OP_PAD or add_fill(planner, it, node))
     cdef int64_t placed = 0
     cdef Move move
     cdef int i
-    if not it or not blocks:
-        return out_of_memory(planner.error)
-    it.result, it.blocks = index, blocks
-    cdef bint made = node.op != OP_PAD or add_fill(planner, it, node)
     for i in range(node.operand_count):
         move = move_of(planner.graph, node, i, &placed)
         if node_at(planner, node.operands[i]).count:
             made = made and add_block(planner, it, move, node.operands[i])
-    if not made:
+    return add_blocks(planner, it) if made else out_of_memory(planner.error)
+
+
+cdef int try_picks(Planner *planner, int index, int source, const Move *move) noexcept nogil:
+    """Takes the first axis as the lines, where the runs of the last are short."""
+    cdef int64_t size = tsr_dtype_size(node_at(planner, index).dtype), item
+    cdef int64_t at[TSR_MAX_RANK]
+    cdef Lines lines = Lines(
+        source, move.shape[0], move.source_strides[0] * size, move.target_strides[0], size, NULL
+    )
+    if not may_pick(planner, &lines) or (
+        move.source_strides[move.rank - 1] == 1 and move.shape[move.rank - 1] * size >= PICK_BYTES
+    ):
+        return TSR_OK
+    lines.offsets = <int64_t *>arena_take(planner.temporary, lines.items, sizeof(int64_t))
+    if not lines.offsets:
         return out_of_memory(planner.error)
-    cdef Step step = new_step(run_blocks, it, "strided_copy")
-    step.scratch_bytes = it.scratch_bytes
-    add_step(planner, step, &index, 1)
-    return TSR_OK
+    memset(at, 0, sizeof(at))
+    for item in range(lines.items):
+        lines.offsets[item] = (move.source + offset_of(at, move.source_strides, move.rank)) * size
+        next_index(at, move.shape, move.rank)
+    return add_picks(planner, index, &lines)
 
 
-cdef bint is_one_run(const Move *move, const Node *node) noexcept nogil:
-    """Whether the result is a stretch of the source, as it lies."""
-    cdef int axis
-    for axis in range(move.rank):
-        if move.shape[axis] != node.shape[axis] or (
-            move.shape[axis] > 1 and move.source_strides[axis] != move.target_strides[axis]
-        ):
-            return False
-    return True
+cdef int plan_route(Planner *planner, int index) noexcept nogil:
+    cdef Move move
+    cdef int source = trace_route(planner, index, &move)
+    cdef const Node *root = node_at(planner, source)
+    cdef Blocks *it
+    bypass(planner, index, source)
+    if move.rank == 1 and move.source_strides[0] == 1 and root.op != OP_CONSTANT:  # for its SLACK
+        add_view(planner, index, source, move.source * tsr_dtype_size(root.dtype))
+        return TSR_OK
+    cdef int status = try_picks(planner, index, source, &move)
+    if status or planner.slots[index].owner >= 0:
+        return status
+    it = new_blocks(planner, index, 1)
+    if not it or not add_block(planner, it, move, source):
+        return out_of_memory(planner.error)
+    return add_blocks(planner, it)
 
 
 cdef int plan_move(Planner *planner, int index) noexcept nogil:
     cdef const Node *node = node_at(planner, index)
-    cdef int64_t placed = 0
     cdef int source
+    if only_rearranges(planner, index):
+        return plan_route(planner, index)
     if not OP_RESHAPE <= node.op <= OP_CONCAT:
         return TSR_OK
     for source in node.operands[:node.operand_count]:
         if node_at(planner, source).dtype != node.dtype:
             return decline(planner, index, "it changes the type as it moves")
-    cdef bint viewable = node_at(planner, node.operands[0]).op != OP_CONSTANT  # for its SLACK
-    if node.op == OP_RESHAPE:
-        if not viewable:
-            return decline(planner, index, "it reshapes a constant")
-        add_view(planner, index, 0)
-        return TSR_OK
-    cdef Move move = move_of(planner.graph, node, 0, &placed)
-    if viewable and is_one_run(&move, node):
-        add_view(planner, index, move.source * tsr_dtype_size(node.dtype))
-        return TSR_OK
-    return add_blocks(planner, index)
+    return plan_assembly(planner, index)

@@ -27,8 +27,9 @@ cdef struct Feed:
 # The program's sources are its feeds, then the result, then its saved accumulators.
 cdef struct Chain:
     ChainKernel kernel
+    const char *name
     Instruction *program
-    int length
+    int length  # of the part that most blocks run
     Feed *feeds
     int feed_count, save_count
     int result

@@ -229,7 +229,7 @@ cdef Chain *compile_chain(Planner *planner, const Group *group, int result) noex
     chain.kernel = kernels.wide if it.out.too_narrow else kernels.narrow
     if it.out.too_narrow:
         compile_members(&it, 64)
-    chain.length = it.out.length
+    chain.length, chain.name = it.out.length, chain.kernel.name
     chain.program = <Instruction *>arena_take(planner.arena, chain.length, sizeof(Instruction))
     if not chain.program:
         return NULL

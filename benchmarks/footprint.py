@@ -1,0 +1,149 @@
+"""What a model costs besides its run: loading, importing, memory, scaling and sharing the cores.
+
+python -m benchmarks.footprint MODEL.tflite
+"""
+
+import json
+import statistics
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+import tessera
+from benchmarks._timing import hardware, interleaved
+from tessera.ops import Graph
+
+_ROUNDS = 5
+# Each probe runs in a fresh process, and prints its seconds and the memory that it added.
+_PROBE = """
+import json, re, sys, time
+import numpy as np
+def resident(field):
+    return int(re.search(field + r":\\s+(\\d+)", open("/proc/self/status").read())[1]) * 1024
+path = sys.argv[1]
+{prepare}
+before, start = resident("VmRSS"), time.perf_counter()
+{measured}
+print(json.dumps([time.perf_counter() - start, resident("VmHWM") - before, resident("VmHWM")]))
+"""
+_RUN = "model.run(*[np.zeros(port.shape, port.dtype) for port in model.inputs])"
+_PEER = """
+interpreter = Interpreter(model_path=path, num_threads=1)
+interpreter.allocate_tensors()
+interpreter.invoke()
+"""
+_LOOP = f"""
+sys.stdout.write("\\n"); sys.stdout.flush(); sys.stdin.readline()
+runs, end = 0, time.perf_counter() + 1.5
+while time.perf_counter() < end:
+    {_RUN}
+    runs += 1
+print(runs); sys.exit()
+"""
+
+
+def _command(prepare: str, measured: str, path: Path) -> list[str]:
+    return [sys.executable, "-c", _PROBE.format(prepare=prepare, measured=measured), str(path)]
+
+
+def _probe(prepare: str, measured: str, path: Path) -> list[float]:
+    """The medians of seconds, added peak bytes and peak bytes."""
+    command = _command(prepare, measured, path)
+    runs = [subprocess.run(command, capture_output=True, check=True) for _ in range(_ROUNDS)]
+    columns = zip(*(json.loads(run.stdout) for run in runs), strict=True)
+    return [statistics.median(column) for column in columns]
+
+
+def _runs(sealed: Path, processes: int, threads: int) -> int:
+    """How many runs these processes finish together in the same while."""
+    command = _command(f"import tessera; model = tessera.load(path, {threads})", _LOOP, sealed)
+    pipe = subprocess.PIPE
+    children = [subprocess.Popen(command, stdin=pipe, stdout=pipe) for _ in range(processes)]
+    for child in children:
+        assert child.stdout is not None
+        child.stdout.readline()
+    for child in children:
+        assert child.stdin is not None
+        child.stdin.close()
+    counts = [int(child.stdout.read()) for child in children if child.stdout]
+    assert not any(child.wait() for child in children)
+    return sum(counts)
+
+
+def _residual_network(height: int) -> Graph:
+    random, g = np.random.default_rng(0), Graph()
+    x = g.input("x", (1, height, 224, 16), "int8")
+    for _ in range(3):
+        y = x
+        for shape, groups in (((64, 1, 1, 16), 1), ((64, 3, 3, 1), 64), ((16, 1, 1, 64), 1)):
+            sums = g.conv(
+                y, random.integers(-127, 128, shape, np.int8), padding="same", groups=groups
+            )
+            y = g.rescale(sums, 2**30 + 1, 38, rounding="double", clamp=(-128, 127), dtype="int8")
+        x = g.rescale(g.add(x, y), 1, 1, clamp=(-128, 127), dtype="int8")
+    g.output("y", x)
+    return g
+
+
+def _scaling(folder: Path) -> tuple[float, float]:
+    """The time and the memory of ten times the pixels, over those of 224 x 224."""
+    sides, memory = {}, []
+    for height in (224, 2240):
+        model = _residual_network(height).build(threads=1)
+        model.save(folder / "scaled.tsr")
+        x = np.random.default_rng(0).integers(-128, 128, model.inputs[0].shape, np.int8)
+        sides[str(height)] = lambda model=model, x=x: model.run(x)
+        run = f"model = tessera.load(path, 1); {_RUN}"
+        memory.append(_probe("import tessera", run, folder / "scaled.tsr")[1])
+    seconds = interleaved(sides)
+    return seconds["2240"] / seconds["224"], memory[1] / memory[0]
+
+
+def measure(source: Path, folder: Path) -> list[tuple[str, float, float, str]]:
+    """Rows of what, its figure, the most that is wanted, and the unit."""
+    sealed = folder / "model.tsr"
+    tessera.load(source).save(sealed)
+    load = "model = tessera.load(path, 1)"
+    ours = _probe("import tessera", f"{load}; {_RUN}", sealed)
+    converted = _probe("import tessera", f"{load}; {_RUN}", source)
+    peer = _probe("from ai_edge_litert.interpreter import Interpreter", _PEER, source)
+    time_ratio, memory_ratio = _scaling(folder)
+    return [
+        ("`import tessera`, after numpy", _probe("", "import tessera", source)[0] * 1e3, 50, "ms"),
+        ("Loading from .tsr", _probe("import tessera", load, sealed)[0] * 1e3, 50, "ms"),
+        ("Loading from .tflite", _probe("import tessera", load, source)[0] * 1e3, 500, "ms"),
+        ("Peak memory of the process, from .tsr, over the peer's", ours[2] / peer[2], 1, "x"),
+        ("The same from .tflite", converted[2] / peer[2], 1, "x"),
+        (
+            "Memory that loading and running add, from .tsr, over the peer's",
+            ours[1] / peer[1],
+            1,
+            "x",
+        ),
+        ("Time of ten times the pixels", time_ratio, 11, "x"),
+        ("Memory of ten times the pixels", memory_ratio, 11, "x"),
+        (
+            "Time a run, for two processes of two threads, over two of one",
+            _runs(sealed, 2, 1) / _runs(sealed, 2, 2),
+            1.25,
+            "x",
+        ),
+    ]
+
+
+def main() -> None:
+    if len(sys.argv) != 2:
+        raise SystemExit(__doc__)
+    with tempfile.TemporaryDirectory() as folder:
+        rows = measure(Path(sys.argv[1]), Path(folder))
+    print(f"{hardware()}\n\n| Measure | Figure | At most |\n|---|---|---|")
+    for what, figure, most, unit in rows:
+        print(f"| {what} | {figure:.3g} {unit} | {most} {unit} |")
+    sys.exit(any(figure > most for _, figure, most, _ in rows))
+
+
+if __name__ == "__main__":
+    main()
