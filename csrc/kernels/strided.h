@@ -10,12 +10,12 @@
 enum { CACHE_LINE = 64, MAX_WOVEN = 4, STREAM_GRAIN = 4 };
 
 /* Moves the element at   from + rows[r] + segments[g] + i * size
- *                   to   to + columns[g * run + i] + r * size,   for each r, g and i < run. */
+ *                   to   to + columns[g * run + i] + r * step,   for each r, g and i < run. */
 typedef struct {
     char *to;
     const char *from;
     const int64_t *rows, *segments, *columns;
-    int64_t row_count, segment_count, run, size;
+    int64_t row_count, segment_count, run, size, step;
     int prefetch; /* the source is unlikely to be in cache */
 } StridedTile;
 

@@ -13,11 +13,13 @@ STRIDED_INLINE void copy_row(char *restrict to, int64_t to_step, const char *res
 STRIDED_INLINE void copy_rows(const StridedPlane *plane, int64_t size, int piece) {
     const StridedPlane p = *plane;
     const int64_t count = p.count[0], step = p.from_step[0];
-    const int vectors = size == piece && size <= 8 && p.to_step[0] == size && count > SHORT_ROW;
+    const int vectors = size == piece && size <= 16 && p.to_step[0] == size && count > SHORT_ROW;
     for (int64_t row = 0; row < p.count[1]; row++) {
         char *to = p.to + row * p.to_step[1];
         const char *from = p.from + row * p.from_step[1];
-        if (vectors && step == 0) copy_row(to, size, from, 0, count, size, piece);
+        if (vectors && step == 0 && size == 1 && count > LONGEST_INLINE_MOVE)
+            memset(to, *from, (size_t)count);
+        else if (vectors && step == 0) copy_row(to, size, from, 0, count, size, piece);
         else if (vectors && step == -size) copy_row(to, size, from, -size, count, size, piece);
         else if (vectors && step == 2 * size)
             copy_row(to, size, from, 2 * size, count, size, piece);

@@ -73,7 +73,8 @@ STRIDED_INLINE void transpose_sized(const StridedTile *tile, int size) {
 
 STRIDED_INLINE void transpose_or(const StridedTile *tile, void (*narrower)(const StridedTile *)) {
     const int64_t size = tile->size;
-    if (tile->row_count * size < VECTOR_BYTES || tile->run * size < VECTOR_BYTES) narrower(tile);
+    const int64_t side = tile->row_count < tile->run ? tile->row_count : tile->run;
+    if (side * size < VECTOR_BYTES || tile->step != size) narrower(tile);
     else if (size == 1) transpose_sized(tile, 1);
     else if (size == 2) transpose_sized(tile, 2);
     else if (size == 4) transpose_sized(tile, 4);

@@ -116,6 +116,24 @@ COMPLEX_ELEMENT(element_c128, double, settle_f64)
     for (int64_t i = 0; i < count; i++)                        \
     element((char *)to + i * (to_step), (const char *)from + i * (from_step), &f, plain, reads)
 
+enum { GATHERED_BYTES = 1024, SHORT_UPDATE = 16 };
+
+/* Lines a scattered or repeated source up in pieces, so that the dense loop can take it. */
+STRIDED_INLINE void update_gathered(StridedRow row, void *context, char *to, const char *from,
+                                    int64_t from_step, int64_t count, int size) {
+    char dense[GATHERED_BYTES];
+    for (int64_t done = 0, most = GATHERED_BYTES / size; done < count; done += most) {
+        const int64_t piece = count - done < most ? count - done : most;
+        if (from_step) {
+#pragma GCC unroll 4
+            for (int64_t i = 0; i < piece; i++)
+                memcpy(dense + i * size, from + (done + i) * from_step, (size_t)size);
+        } else if (!done)
+            for (int64_t i = 0; i < piece; i++) memcpy(dense + i * size, from, (size_t)size);
+        row(context, to + done * size, size, dense, size, piece);
+    }
+}
+
 #define UPDATE_ROW(name, element, size)                                                          \
     static void name(void *context, void *to, int64_t to_step, const void *from,                 \
                      int64_t from_step, int64_t count) {                                         \
@@ -125,6 +143,8 @@ COMPLEX_ELEMENT(element_c128, double, settle_f64)
         if (dense && plain) UPDATE_LOOP(element, size, size, 1, 1);                              \
         else if (dense && f.beta_is_zero) UPDATE_LOOP(element, size, size, 0, 0);                \
         else if (dense) UPDATE_LOOP(element, size, size, 0, 1);                                  \
+        else if (to_step == size && count > SHORT_UPDATE)                                        \
+            update_gathered(name, context, to, from, from_step, count, size);                    \
         else if (plain) UPDATE_LOOP(element, to_step, from_step, 1, 1);                          \
         else if (f.beta_is_zero) UPDATE_LOOP(element, to_step, from_step, 0, 0);                 \
         else UPDATE_LOOP(element, to_step, from_step, 0, 1);                                     \

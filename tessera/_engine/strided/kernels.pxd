@@ -12,7 +12,7 @@ cdef extern from "kernels/strided.h" nogil:
         const int64_t *rows
         const int64_t *segments
         const int64_t *columns
-        int64_t row_count, segment_count, run, size
+        int64_t row_count, segment_count, run, size, step
         bint prefetch
 
     ctypedef struct StridedPlane:

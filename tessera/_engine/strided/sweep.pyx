@@ -1,4 +1,5 @@
 from libc.stdint cimport int64_t, uintptr_t
+from libc.string cimport memcpy
 
 from tessera._engine.base.calls cimport check_cancel
 from tessera._engine.base.checked cimport round_up
@@ -153,6 +154,7 @@ cdef void open_tables(Tables *tables, const Sweep *sweep, int worker) noexcept n
 
 cdef void list_source(Tables *tables, const Tiling *t, const Cursor *at) noexcept nogil:
     cdef int64_t run = min(t.run, at.columns.count), segments = at.columns.count // run
+    cdef int64_t step = t.src_size if t.pitch else t.axes[0].dst
     if tables.rows_of != at.row:
         list_offsets(tables.rows, t.axes, t.rows.rank, at.rows, False)
     if t.run == t.columns.extent:
@@ -162,7 +164,7 @@ cdef void list_source(Tables *tables, const Tiling *t, const Cursor *at) noexcep
                      t.columns.rank - t.run_rank, Block(at.columns.first // run, segments), False)
     tables.rows_of, tables.segments_of = at.row, at.column
     tables.source = StridedTile(NULL, at.src, tables.rows, tables.segments, NULL, at.rows.count,
-                                segments, run, t.src_size, t.prefetches)
+                                segments, run, t.src_size, step, t.prefetches)
 
 
 cdef inline void look_ahead(Lookahead *ahead, int64_t wanted) noexcept nogil:
@@ -190,14 +192,10 @@ cdef inline void write_units(
 ) noexcept nogil:
     cdef const Tiling *t = sweep.tiling
     cdef int64_t step = t.axes[0].dst, i
-    cdef StridedPlane line
     if t.streams:
         t.kernels.stream(dst, stage, count * t.dst_size)
     elif not sweep.function:
-        line.to, line.source, line.size = dst, stage, t.dst_size
-        line.count[0], line.to_step[0], line.from_step[0] = count, step, t.src_size
-        line.count[1], line.to_step[1], line.from_step[1] = 1, 0, 0
-        t.kernels.copy_plane(&line)
+        memcpy(dst, stage, count * t.dst_size)
     elif t.unit == 1:
         sweep.function(sweep.context, dst, step, stage, t.src_size, count)
     elif step == t.dst_size:

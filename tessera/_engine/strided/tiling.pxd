@@ -21,6 +21,7 @@ cdef enum Route:  # the numbers of tsr_route
     ROUTE_WOVEN  # a few planes, interleaved on one side
     ROUTE_ORDERED  # the destination is not injective: row-major, on one thread
     ROUTE_TILED
+    ROUTE_STRANDS  # only while choosing: streams, in blocks that a few passes find in cache
 
 cdef struct Group:
     int first, rank  # in Tiling.axes
@@ -48,7 +49,7 @@ cdef struct Tiling:
     int most_threads
     int64_t scratch_bytes  # for each worker, a multiple of the cache line
     # Axes that are fast on both sides count as columns, so that the source is read in order, and
-    # are *chained* onto the rows in the staging buffer, so that the destination is written in order.
+    # are *chained* onto the rows in the staging buffer, so that the destination is written so too.
     int64_t depth  # the product of their extents; 1 if there are none
     int drained_rank
     Axis axes[MAX_AXES + 2]

@@ -17,10 +17,12 @@ cdef enum:
     ROW_SHARE = 1024  # what a tile writes in one piece
     STREAM_MULTIPLE = 8  # an output that would only push everything else out of cache
 
+    LAST_LEVEL_MULTIPLE = 32  # below this, memcpy's own long runs are faster in cache
     STREAMED_PARTS = 4  # so much work can go in larger parts, which list their tables less often
     WIDEST_UNIT = 16  # a copy treats a dense run up to this long as one element
     LONGEST_RUN = 2048
-    SHORTEST_WEAVE = 16
+    SHORT_LOOP = 16
+    STRAND_BLOCK = 512  # elements, whose source lines stay in the first cache level between strands
     MAX_COLUMNS = 2048
     NEAR = 4 * CACHE_LINE  # a source stride too short to leave to the rows
     CLASHING_STRIDE = 512  # a block's columns, this far apart, would evict each other
@@ -32,6 +34,7 @@ cdef enum:
 cdef struct Draft:  # the axes that no group has taken yet, in the destination's order
     Tiling *tiling
     int64_t cache
+    bint copies, lean
     int rank, placed
     Axis axes[MAX_AXES]
 
@@ -95,19 +98,42 @@ cdef bint already_streams(const Draft *draft) noexcept nogil:
     cdef Axis axis
     if draft.rank < 2 or size >= long_run:
         return True
-    if draft.axes[0].extent * size >= long_run and (
-        draft.axes[0].src == 0 or source_fastest(draft) == 0
-    ):
+    if draft.axes[0].src == 0 and draft.axes[0].extent * size >= 2 * CACHE_LINE:
+        return True
+    if draft.axes[0].extent * size >= long_run and source_fastest(draft) == 0:
         return True
     for axis in draft.axes[:draft.rank]:
         if 0 < llabs(axis.src) < slowest:
             return False
         slowest = max(slowest, llabs(axis.src))
-    return True
+    return not has_short_loops(draft)
+
+
+cdef bint has_short_loops(const Draft *draft) noexcept nogil:
+    """Plain loops would spend more on their calls, one a plane or one a row, than on elements."""
+    cdef int64_t row = draft.axes[0].extent
+    if row * draft.tiling.dst_size >= 2 * CACHE_LINE:
+        return False
+    if not draft.copies:
+        return row < SHORT_LOOP
+    row = 1 if starts_dense(draft) else row
+    return draft.rank > 2 and draft.axes[1].extent * row < SHORT_LOOP
+
+
+cdef bint has_few_strands(const Draft *draft) noexcept nogil:
+    """The source is a few long rows woven together, and too few to fill a vector."""
+    cdef int other = source_fastest(draft)
+    cdef int64_t size = draft.tiling.src_size, strands = 1
+    cdef Axis axis
+    if other == 0 or draft.axes[0].extent < 2 * SHORT_LOOP or not draft.axes[0].src:
+        return False
+    for axis in draft.axes[1:draft.rank]:
+        strands *= axis.extent if 0 < llabs(axis.src) < llabs(draft.axes[0].src) else 1
+    return strands <= MAX_WOVEN or (strands == draft.axes[other].extent and strands * size < 16)
 
 
 cdef bint is_woven(Axis groups, Axis planes, int64_t size) noexcept nogil:
-    if planes.extent > MAX_WOVEN or groups.extent < SHORTEST_WEAVE:
+    if planes.extent > MAX_WOVEN or groups.extent < SHORT_LOOP:
         return False
     return (groups.src == size and planes.dst == size and groups.dst == planes.extent * size
             or groups.dst == size and planes.src == size and groups.src == planes.extent * size)
@@ -130,12 +156,12 @@ cdef void leave_whole(Draft *draft, Route route, int inner, int second) noexcept
     cdef Tiling *t = draft.tiling
     cdef Axis single = Axis(1, t.dst_size, t.src_size)
     cdef int64_t units = max(draft.cache // PART_SHARE // max(t.dst_size, t.src_size), 1)
-    t.route = route
+    t.route = ROUTE_STREAMS if route == ROUTE_STRANDS else route
     place(draft, &t.rows, take(draft, inner) if draft.rank else single)
     place(draft, &t.columns, take(draft, second) if draft.rank else single)
-    cut(&t.rows, units, CACHE_LINE)
-    if route == ROUTE_WOVEN:
-        cut(&t.columns, MAX_WOVEN, 1)
+    cut(&t.rows, STRAND_BLOCK if route == ROUTE_STRANDS else units, CACHE_LINE)
+    if route == ROUTE_WOVEN or route == ROUTE_STRANDS:
+        cut(&t.columns, t.columns.extent, 1)
     else:
         cut(&t.columns, units // t.rows.block if t.rows.blocks == 1 else 1, 1)
 
@@ -301,14 +327,17 @@ cdef void cut_chained(Draft *draft, int band_rank, int64_t room) noexcept nogil:
     cut(&t.columns, whole * max(left, 1), whole)
 
 
-cdef void cut_freely(Draft *draft, int64_t rows, int64_t room, bint lean) noexcept nogil:
+cdef void cut_freely(Draft *draft, int64_t rows, int64_t room) noexcept nogil:
     """Blocks start anywhere along the rows and the columns."""
+    cdef bint lean = draft.lean
     cdef Tiling *t = draft.tiling
     cdef int64_t size = t.src_size, line = CACHE_LINE // size if CACHE_LINE % size == 0 else 1
     gather_rows(draft, rows)
     cdef int64_t height = min(t.rows.extent, rows) * size + (2 * CACHE_LINE if lean else 0)
     cdef int64_t columns = clamp(room // height, 1, LEAN_COLUMNS if lean else MAX_COLUMNS)
     gather_columns(draft, columns)
+    if not lean:  # a narrow tile makes up for it in height
+        rows *= clamp(columns // t.columns.extent, 1, 4)
     while t.rows.extent < BLOCKS_PER_GROUP * rows and extends_rows(draft):
         place(draft, &t.rows, take(draft, 0))
     cut(&t.rows, rows, line)
@@ -324,12 +353,12 @@ cdef void cut_freely(Draft *draft, int64_t rows, int64_t room, bint lean) noexce
         t.columns.slack = line - 1
 
 
-cdef void cut_into_tiles(Draft *draft, bint copies, bint lean) noexcept nogil:
+cdef void cut_into_tiles(Draft *draft) noexcept nogil:
     cdef Tiling *t = draft.tiling
     cdef int64_t size = t.src_size
-    cdef bint dense = draft.axes[0].dst == t.dst_size
+    cdef bint dense = draft.axes[0].dst == t.dst_size, lean = draft.lean
     t.route, t.run, t.depth, t.streams = ROUTE_TILED, 1, 1, t.streams and dense and not lean
-    cdef bint staged = t.streams or not copies or not dense
+    cdef bint staged = t.streams or not draft.copies
     cdef int64_t room = LEAN_STAGE if lean and staged else draft.cache // TILE_SHARE
     cdef int64_t rows = max(draft.cache // ROW_SHARE, 4 * CACHE_LINE) // size
     rows = max(rows * 4 if size >= CACHE_LINE else rows // 2 if size < 4 else rows, 2)
@@ -339,15 +368,16 @@ cdef void cut_into_tiles(Draft *draft, bint copies, bint lean) noexcept nogil:
     if band_rank:
         cut_chained(draft, band_rank, room)
     else:
-        cut_freely(draft, rows, room, lean)
+        cut_freely(draft, rows, room)
     find_stretch(t)
-    if not lean and size >= 4 and t.count * size > room:
+    if dense and not lean and 4 <= size <= WIDEST_UNIT and t.count * size > room:
         staged |= t.axes[t.columns.first].dst % CLASHING_STRIDE == 0
     lay_out_scratch(t, staged)
 
 
-cdef void choose_route(Draft *draft, const Layout *layout, bint copies, bint lean) noexcept nogil:
+cdef void choose_route(Draft *draft, const Layout *layout) noexcept nogil:
     cdef Tiling *t = draft.tiling
+    cdef bint copies = draft.copies
     cdef int64_t total = layout.count * max(layout.dst_size, layout.src_size)
     if not layout.injective:
         leave_whole(draft, ROUTE_ORDERED, 0, 0)
@@ -362,13 +392,17 @@ cdef void choose_route(Draft *draft, const Layout *layout, bint copies, bint lea
     elif total <= draft.cache // WHOLE_SHARE:
         leave_whole(draft, ROUTE_FITS, 0, 0)
     elif already_streams(draft):
-        t.streams = (t.streams and draft.rank > 1 and starts_dense(draft)
+        t.streams = (t.streams and total >= LAST_LEVEL_MULTIPLE * draft.cache
+                     and starts_dense(draft)
                      and draft.axes[0].extent * t.dst_size >= draft.cache // LONG_RUN_SHARE)
         leave_whole(draft, ROUTE_STREAMS, 0, 0)
+    elif has_few_strands(draft):
+        t.streams = False
+        leave_whole(draft, ROUTE_STRANDS, 0, source_fastest(draft) - 1)
     else:
         if starts_dense(draft):
             fold_unit(draft)
-        cut_into_tiles(draft, copies, lean)
+        cut_into_tiles(draft)
 
 
 cdef void choose_tiling(
@@ -383,10 +417,11 @@ cdef void choose_tiling(
     if layout.count == 0 or layout.dst_size == 0:
         return
     draft.tiling, draft.cache, draft.rank, draft.placed = t, cache, layout.rank, 0
+    draft.copies, draft.lean = copies, lean
     memmove(draft.axes, layout.axes, layout.rank * sizeof(Axis))
     open_group(&draft, &t.rows)
     open_group(&draft, &t.columns)
-    choose_route(&draft, layout, copies, lean)
+    choose_route(&draft, layout)
     open_group(&draft, &t.outer)
     while draft.rank:
         place(&draft, &t.outer, take(&draft, 0))
