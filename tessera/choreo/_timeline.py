@@ -1,0 +1,176 @@
+"""A run's steps in logical time, and as a Perfetto trace.
+
+A run is one interleaving. Here each operation takes one unit, and starts as soon as its engine and
+what it waits for allow, so that engines overlap as they could on a device.
+"""
+
+import json
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import accumulate
+from typing import Any, NamedTuple
+
+from tessera.choreo._operands import Site
+from tessera.choreo._results import Fault, Step, Trace
+
+Key = tuple[Site, str]  # an engine or a buffer
+
+_KINDS = {
+    "buffer": "reserve push wait pop",
+    "transfer": "read write send multicast fill",
+    "barrier": "read_barrier write_barrier flush atomic_barrier barrier",
+    "semaphore": "sem_set sem_inc sem_wait sem_wait_min sem_multicast",
+}
+_KIND_OF = {name: kind for kind, names in _KINDS.items() for name in names.split()}
+KINDS = (*_KINDS, "compute")
+_FLOW = ("reader", "compute", "writer")
+
+
+class Slice(NamedTuple):
+    step: Step
+    since: int  # when its engine came to it
+    start: int
+
+    @property
+    def kind(self) -> str:
+        return _KIND_OF.get(self.step.operation, "compute")
+
+    @property
+    def label(self) -> str:
+        return f"{self.step.operation} {self.step.buffer or ''}".rstrip()
+
+
+@dataclass
+class _Ring:
+    """When each page, in order, was pushed and was popped."""
+
+    depth: int
+    pushed: list[int] = field(default_factory=list)
+    popped: list[int] = field(default_factory=list)
+
+    def allows(self, operation: str, pages: int) -> int:
+        """When `pages` were free to reserve and push, or present to wait for and pop."""
+        if operation in ("reserve", "push"):
+            times, needed = self.popped, len(self.pushed) + pages - self.depth
+        else:
+            times, needed = self.pushed, len(self.popped) + pages
+        return times[min(needed, len(times)) - 1] if needed > 0 and times else 0
+
+
+def _batches(steps: Sequence[Step]) -> list[int]:
+    """The pages of each push and pop. A reserve or a wait stands for the next of those."""
+    held: dict[tuple[Site, str | None], int] = defaultdict(int)
+    pages = []
+    for step in steps:
+        pages.append(abs(step.pages - held[step.site, step.buffer]))
+        held[step.site, step.buffer] = step.pages
+    coming: dict[tuple[Site, str | None, str], int] = {}
+    for number in reversed(range(len(steps))):
+        step = steps[number]
+        end = {"reserve": "push", "wait": "pop"}.get(step.operation)
+        coming[step.site, step.buffer, step.operation] = pages[number]
+        if end:
+            pages[number] = coming.get((step.site, step.buffer, end), 1)
+    return pages
+
+
+class Timeline:
+    """`slices` by engine; `levels` by buffer, as times and pages; `stuck` says what never came."""
+
+    def __init__(self, title: str, trace: Trace, fault: Fault | None = None) -> None:
+        self.title, self.fault, self.depths = title, fault, trace.depths
+        engines = sorted(trace.engines, key=lambda key: _FLOW.index(trace.engines[key]))
+        self.slices: dict[Key, list[Slice]] = {key: [] for key in engines}
+        rings = {key: _Ring(depth) for key, depth in trace.depths.items()}
+        self._place(trace.events, rings)
+        self.levels = {key: _levels(ring) for key, ring in rings.items()}
+        self.end = max(map(self.finish, self.slices), default=0)
+        self.shown, self.steps = sum(map(len, self.slices.values())), trace.steps
+        self.stuck: dict[Key, str] = {}
+        if fault and self.shown >= self.steps:
+            self._blame(fault)
+
+    def _blame(self, fault: Fault) -> None:
+        hung = fault.code in ("deadlock", "semaphore_protocol")
+        for site, name in self.slices:
+            prefix = f"{name[:40]} at {site} "
+            said = [it for it in fault.related if hung and it.message.startswith(prefix)]
+            if said:
+                self.stuck[site, name] = said[0].message.removeprefix(prefix)
+            elif (site, name[:63]) == (fault.site, fault.engine):
+                self.stuck[site, name] = fault.code
+
+    def finish(self, engine: Key) -> int:
+        return self.slices[engine][-1].start + 1 if self.slices[engine] else 0
+
+    def _place(self, steps: Sequence[Step], rings: dict[Key, _Ring]) -> None:
+        issued: dict[tuple[Key, int], int] = {}
+        signalled: dict[Site, int] = defaultdict(int)
+        met: Counter[tuple[Key, str]] = Counter()
+        arrived: dict[tuple[str, int], int] = defaultdict(int)  # by section, and meeting within it
+        for step, pages in zip(steps, _batches(steps), strict=True):
+            engine, operation = (step.site, step.engine), step.operation
+            start = since = self.finish(engine)
+            meeting = step.section, met[engine, step.section]
+            if operation == "arrive":
+                arrived[meeting] = max(arrived[meeting], since)
+            elif operation == "land":
+                signalled[step.to] = max(signalled[step.to], issued[engine, step.count])
+            if operation in ("arrive", "depart", "land"):
+                continue
+            if step.buffer and _KIND_OF.get(operation) == "buffer":
+                ring = rings[step.site, step.buffer]
+                start = max(start, ring.allows(operation, pages))
+                moved = {"push": ring.pushed, "pop": ring.popped}.get(operation, [])
+                moved += [start + 1] * pages
+            elif operation.startswith("sem_wait"):
+                start = max(start, signalled[step.site])
+            elif operation == "barrier":
+                start = max(start, arrived[meeting])
+                met[engine, step.section] += 1
+            elif operation == "sem_set":
+                signalled[step.site] = max(signalled[step.site], start + 1)
+            issued[engine, step.count] = start + 1
+            self.slices[engine].append(Slice(step, since, start))
+
+
+def _levels(ring: _Ring) -> list[tuple[int, int]]:
+    changes: dict[int, int] = defaultdict(int, {0: 0})
+    for times, change in ((ring.pushed, 1), (ring.popped, -1)):
+        for time in times:
+            changes[time] += change
+    times = sorted(changes)
+    return list(zip(times, accumulate(changes[time] for time in times), strict=True))
+
+
+def _events(line: Timeline) -> Iterator[dict[str, Any]]:
+    sites = dict.fromkeys(site for site, _ in (*line.slices, *line.levels))
+    processes = {site: number for number, site in enumerate(sites, 1)}
+    for site, pid in processes.items():
+        yield {"ph": "M", "name": "process_name", "pid": pid, "args": {"name": f"site {site}"}}
+    for tid, (engine, slices) in enumerate(line.slices.items(), len(processes) + 1):
+        track = {"pid": processes[engine[0]], "tid": tid}
+        yield {"ph": "M", "name": "thread_name", **track, "args": {"name": engine[1]}}
+        track_slice = {"ph": "X", **track}
+        for it in slices:
+            about = {"args": {"section": it.step.section, "source": str(it.step.where)}}
+            if it.start > it.since:
+                when = {"ts": it.since, "dur": it.start - it.since}
+                yield (
+                    track_slice | when | about | {"name": f"blocked: {it.label}", "cat": "blocked"}
+                )
+            yield track_slice | about | {"name": it.label, "cat": it.kind, "ts": it.start, "dur": 1}
+        if engine in line.stuck:
+            when = {"ts": line.finish(engine), "dur": line.end + 1 - line.finish(engine)}
+            yield track_slice | when | {"name": line.stuck[engine], "cat": "fault"}
+    for (site, name), levels in line.levels.items():
+        counter = {"ph": "C", "name": name, "pid": processes[site]}
+        yield from (counter | {"ts": time, "args": {"pages": pages}} for time, pages in levels)
+
+
+def perfetto(line: Timeline) -> bytes:
+    """Chrome's trace events: a process for each site, and a microsecond for each unit."""
+    about = {"title": line.title, "steps": line.steps, "steps_shown": line.shown}
+    document = {"traceEvents": list(_events(line)), "otherData": about}
+    return json.dumps(document, separators=(",", ":")).encode()
