@@ -18,7 +18,12 @@ def absent_sets() -> list[str]:
 
 
 def names() -> set[str]:
-    """Each ends with its set's name, and is a string or an unprefixed symbol of libtessera."""
-    pattern = rf"(?<=\0)(?!tsr_)[a-z][a-z0-9_]*_(?:{'|'.join(fast_sets())})(?=\0)"
+    """The strings and symbols of libtessera that end with a set's name.
+
+    One that starts with tsr_, or with another engine's name, is no kernel of a graph.
+    """
+    engines = [path.name for path in (ROOT / "tessera/_engine").iterdir() if path.is_dir()]
+    others, sets = "|".join(["tsr", *engines]), "|".join(fast_sets())
+    pattern = rf"(?<=\0)(?!(?:{others})_)[a-z][a-z0-9_]*_(?:{sets})(?=\0)"
     library = Path(tessera.get_library()).read_bytes()
     return {name.decode() for name in re.findall(pattern.encode(), library)}
