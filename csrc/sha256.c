@@ -2,6 +2,11 @@
 
 #include <string.h>
 
+#if defined(__x86_64__)
+#include <cpuid.h>
+#include <immintrin.h>
+#endif
+
 /* The first 32 fraction bits of the cube roots of the first 64 primes. */
 static const uint32_t ROUND_CONSTANTS[64] = {
     0x428a2f98, 0x71374491, 0xb5c0fbcf, 0xe9b5dba5, 0x3956c25b, 0x59f111f1, 0x923f82a4, 0xab1c5ed5,
@@ -38,15 +43,62 @@ static void compress(uint32_t *state, const uint8_t *block) {
     state[4] += e, state[5] += f, state[6] += g, state[7] += h;
 }
 
+#if defined(__x86_64__)
+/* The SHA instructions keep the state as (a, b, e, f) and (c, d, g, h), the first in the top lane. */
+__attribute__((target("sha,sse4.1"))) static void compress_x86(uint32_t *s, const uint8_t *blocks,
+                                                               size_t count) {
+    const __m128i big_endian = _mm_set_epi32(0x0c0d0e0f, 0x08090a0b, 0x04050607, 0x00010203);
+    __m128i abef = _mm_set_epi32((int)s[0], (int)s[1], (int)s[4], (int)s[5]);
+    __m128i cdgh = _mm_set_epi32((int)s[2], (int)s[3], (int)s[6], (int)s[7]);
+    for (; count; count--, blocks += 64) {
+        __m128i first = abef, second = cdgh, w[16];
+#pragma GCC unroll 16
+        for (int q = 0; q < 16; q++) { /* four rounds at a time */
+            if (q < 4) {
+                w[q] = _mm_shuffle_epi8(_mm_loadu_si128((const void *)(blocks + 16 * q)), big_endian);
+            } else {
+                __m128i early = _mm_sha256msg1_epu32(w[q - 4], w[q - 3]);
+                early = _mm_add_epi32(early, _mm_alignr_epi8(w[q - 1], w[q - 2], 4));
+                w[q] = _mm_sha256msg2_epu32(early, w[q - 1]);
+            }
+            __m128i added = _mm_add_epi32(w[q], _mm_loadu_si128((const void *)&ROUND_CONSTANTS[4 * q]));
+            second = _mm_sha256rnds2_epu32(second, first, added);
+            first = _mm_sha256rnds2_epu32(first, second, _mm_srli_si128(added, 8));
+        }
+        abef = _mm_add_epi32(abef, first);
+        cdgh = _mm_add_epi32(cdgh, second);
+    }
+    uint32_t lanes[2][4];
+    memcpy(lanes[0], &abef, 16);
+    memcpy(lanes[1], &cdgh, 16);
+    for (int i = 0; i < 8; i++) s[i] = lanes[i / 2 % 2][3 - i % 2 - i / 4 * 2];
+}
+
+static int has_sha_instructions(void) {
+    unsigned a, b, c, d;
+    return __get_cpuid_count(7, 0, &a, &b, &c, &d) && (b & bit_SHA);
+}
+#endif
+
+static void compress_all(uint32_t *state, const uint8_t *blocks, size_t count) {
+#if defined(__x86_64__)
+    if (count > 256 && has_sha_instructions()) { /* asking is slow under a hypervisor */
+        compress_x86(state, blocks, count);
+        return;
+    }
+#endif
+    for (size_t i = 0; i < count; i++) compress(state, blocks + 64 * i);
+}
+
 void sha256(const void *data, size_t size, uint8_t *digest) {
     uint32_t state[8] = {0x6a09e667, 0xbb67ae85, 0x3c6ef372, 0xa54ff53a,
                          0x510e527f, 0x9b05688c, 0x1f83d9ab, 0x5be0cd19};
     size_t rest = size % 64, padded = rest < 56 ? 64 : 128;
-    for (size_t at = 0; at + 64 <= size; at += 64) compress(state, (const uint8_t *)data + at);
+    compress_all(state, data, size / 64);
     uint8_t tail[128] = {0};
     if (rest) memcpy(tail, (const uint8_t *)data + size - rest, rest);
     tail[rest] = 0x80;
     for (size_t i = 0; i < 8; i++) tail[padded - 1 - i] = (uint8_t)((uint64_t)size * 8 >> 8 * i);
-    for (size_t at = 0; at < padded; at += 64) compress(state, tail + at);
+    compress_all(state, tail, padded / 64);
     for (int i = 0; i < 32; i++) digest[i] = (uint8_t)(state[i / 4] >> (24 - 8 * (i % 4)));
 }

@@ -14,7 +14,7 @@ _ALIGNMENT = 64
 
 def seal(
     kind: str,
-    sections: Mapping[str, bytes],
+    sections: Mapping[str, bytes | list[bytes]],
     *,
     opset: str,
     profile: str,
@@ -22,7 +22,7 @@ def seal(
     entry: str = "main",
     workspace: int = 0,
 ) -> bytes:
-    """The file that holds `sections` under this policy."""
+    """The file that holds `sections` under this policy. A section may come in pieces."""
     from hashlib import sha256
 
     policy = {"opset": opset, "profile": profile, "lowering": lowering, "entry": entry}
@@ -32,13 +32,17 @@ def seal(
     lines = [f"{key} {value}\n" for key, value in {**policy, "workspace": workspace}.items()]
     policy_text = "".join(["tessera-policy/1\n", *lines]).encode()
     manifest = f"tessera-manifest/1\nkind {kind}\npolicy {sha256(policy_text).hexdigest()}\n"
-    for name, data in sections.items():
-        manifest += f"section {name} {len(data)} {sha256(data).hexdigest()}\n"
+    pieces = [data if isinstance(data, list) else [data] for data in sections.values()]
+    for name, section in zip(sections, pieces, strict=True):
+        hashed = sha256()
+        for piece in section:
+            hashed.update(piece)
+        manifest += f"section {name} {sum(map(len, section))} {hashed.hexdigest()}\n"
     parts = [policy_text, manifest.encode()]
     size = _HEADER.size + len(policy_text) + len(manifest)
-    for data in sections.values():
-        parts += [bytes(-size % _ALIGNMENT), data]
-        size += -size % _ALIGNMENT + len(data)
+    for section in pieces:
+        parts += [bytes(-size % _ALIGNMENT), *section]
+        size += -size % _ALIGNMENT + sum(map(len, section))
     digest = sha256(parts[1]).digest()
     lengths = len(sections), size, len(policy_text), len(manifest)
     return b"".join([_HEADER.pack(MAGIC, _VERSION, *lengths, digest), *parts])

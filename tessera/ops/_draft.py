@@ -16,7 +16,7 @@ Operand: TypeAlias = Tensor | Array | int | Sequence[Any]
 
 
 def _integers(value: Any, dtype: str | None) -> Array:
-    """A private copy of `value`: in `dtype`, else its own type, else the narrowest signed one."""
+    """`value` in `dtype`, else its own type, else the narrowest signed one."""
     try:
         array = np.asarray(value)
     except ValueError as error:
@@ -29,7 +29,7 @@ def _integers(value: Any, dtype: str | None) -> Array:
     for name in [dtype] if dtype else ["int8", "int16", "int32", "int64"]:
         least, most = _opset.dtype_range(name)
         if least <= low and high <= most:
-            return np.array(array, dtype=name, order="C")
+            return array.astype(name, copy=False)
     raise Refusal("dtype_overflow", f"a constant spans [{low:,}, {high:,}], past {name}")
 
 
@@ -86,14 +86,17 @@ class Draft:
     def constant(self, value: Any, dtype: Any = None, *, name: str | None = None) -> Tensor:
         """A constant. Equal ones without a name are stored once."""
         array = _integers(value, _opset.dtype_name(dtype))
-        key = (array.dtype.name, array.shape, array.tobytes() if name is None else b"")
+        key = (
+            array.dtype.name,
+            array.shape,
+            array.astype(array.dtype.newbyteorder("<"), copy=False).tobytes(),
+        )
         if name is None and key in self._shared:
             return self._shared[key]
         tensor = self._node("constant", [], array.shape, (), name, array.dtype)
-        tensor.value = array
+        tensor.stored = key[2]
         if name is None:
             self._shared[key] = tensor
-            tensor.value = np.frombuffer(key[2], array.dtype).reshape(array.shape)
         return tensor
 
     def state(

@@ -24,7 +24,16 @@ class Tensor:
     named: bool = field(repr=False)
     operands: tuple["Tensor", ...] = field(repr=False)
     attributes: tuple[int, ...] = field(repr=False)
-    value: Array | None = field(default=None, repr=False)  # of a constant
+    stored: bytes | None = field(default=None, repr=False)  # a constant's, little-endian
+
+    @property
+    def value(self) -> Array | None:
+        """A constant's elements."""
+        if self.stored is None:
+            return None
+        return np.frombuffer(self.stored, np.dtype(self.dtype).newbyteorder("<")).reshape(
+            self.shape
+        )
 
 
 @dataclass(frozen=True)
@@ -61,18 +70,17 @@ class Encoding:
         records, constants, size = [], [], 0
         for node in nodes:
             attributes = node.attributes
-            if node.value is not None:
-                data = node.value.astype(node.value.dtype.newbyteorder("<"), copy=False).tobytes()
+            if node.stored is not None:
                 attributes = (size,)
-                constants += [data, bytes(-len(data) % _CONSTANT_ALIGNMENT)]
-                size += len(data) + len(constants[-1])
+                constants += [node.stored, bytes(-len(node.stored) % _CONSTANT_ALIGNMENT)]
+                size += len(node.stored) + len(constants[-1])
             head = [OPERATORS.index(node.op), DTYPES.index(node.dtype), int(node.named)]
             counts = [len(node.shape), len(node.operands), len(attributes)]
             operands = [operand.index for operand in node.operands]
             records.append(_pack([*head, *counts, *node.shape, *operands, *attributes], node.name))
         ports = [*inputs, *outputs]
         self._records = b"".join(records + [_pack(port.words(), port.name) for port in ports])
-        self._constants = b"".join(constants)
+        self._constants = constants
         names = [node.name for node in nodes] + [port.name for port in ports]
         self._names = b"".join(name.encode("utf-8", "replace") + b"\0" for name in names)
 

@@ -45,9 +45,9 @@ def test_the_digest_is_the_hash_of_the_manifest():
     assert tessera.load(data).digest == hashlib.sha256(text).hexdigest() == data[32:64].hex()
 
 
-@pytest.mark.parametrize("size", [0, 1, 55, 56, 63, 64, 65, 119, 120, 1000])
+@pytest.mark.parametrize("size", [0, 1, 55, 56, 63, 64, 65, 119, 120, 1000, 70_001])
 def test_the_engine_hashes_every_length_as_sha256_does(size):
-    body = bytes(range(256)) * 4
+    body = np.random.default_rng(0).bytes(70_001)
     data = _container.seal("x", {"s": body[:size]}, opset="o/1", profile="p", lowering="l")
     assert _container.Container(data).section("s") == body[:size]
 

@@ -1,6 +1,7 @@
 from libc.stdint cimport INT64_MAX
 from libc.stdlib cimport free
 from libc.string cimport memset
+from posix.mman cimport MADV_HUGEPAGE, madvise
 from posix.stdlib cimport posix_memalign
 
 from tessera._engine.base.abi cimport (
@@ -14,11 +15,16 @@ cdef extern from "sanitizers.h" nogil:
 
 cdef enum:
     SHARED_BLOCK = 16384
+    HUGE_PAGE = 2 << 20
 
 
 cdef void *system_allocate(void *context, size_t size, size_t alignment) noexcept nogil:
     cdef void *block = NULL
-    return NULL if posix_memalign(&block, alignment, size) else block
+    if posix_memalign(&block, <size_t>HUGE_PAGE if size >= HUGE_PAGE else alignment, size):
+        return NULL
+    if size >= HUGE_PAGE:  # large tensors would miss the TLB at every page
+        madvise(block, size // HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE)
+    return block
 
 
 cdef void system_release(void *context, void *block) noexcept nogil:

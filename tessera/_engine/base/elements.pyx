@@ -1,17 +1,18 @@
-from libc.stdint cimport int8_t, int64_t
+from libc.stdint cimport int64_t, uint8_t
 from libc.string cimport memcpy
 
-from tessera._engine.base.abi cimport TSR_INT8, tsr_dtype_size
+from tessera._engine.base.abi cimport TSR_INT8, TSR_UINT8, tsr_dtype_size
 from tessera._engine.base.checked cimport Range, hull, only, span
 
 
-cdef Range scan_bytes(const int8_t *data, int64_t count) noexcept nogil:
-    """Most of a model's elements are int8 weights; this loop vectorises."""
-    cdef int8_t low = data[0], high = data[0]
+cdef Range scan_bytes(const uint8_t *data, int64_t count, uint8_t sign) noexcept nogil:
+    """Most of a model's elements are bytes. Made unsigned, they vectorise on every CPU."""
+    cdef uint8_t low = 255, high = 0, value
     cdef int64_t i
     for i in range(count):
-        low, high = min(low, data[i]), max(high, data[i])
-    return span(low, high)
+        value = data[i] ^ sign
+        low, high = min(low, value), max(high, value)
+    return span(<int>low - sign, <int>high - sign)
 
 
 cdef Range scan_range(
@@ -19,8 +20,8 @@ cdef Range scan_range(
 ) noexcept nogil:
     if count == 0:
         return only(0)
-    if dtype == TSR_INT8 and step == 1:
-        return scan_bytes(<const int8_t *>data + first, count)
+    if dtype <= TSR_UINT8 and step == 1:
+        return scan_bytes(<const uint8_t *>data + first, count, 128 * (dtype == TSR_INT8))
     cdef Range seen = only(load(data, dtype, first))
     cdef int64_t i
     for i in range(1, count):

@@ -1,9 +1,9 @@
 from libc.stdint cimport INT32_MAX, int64_t
 from libc.string cimport memset
 
-from tessera._engine.base.abi cimport TSR_MAX_RANK, TSR_OK, TSR_SHAPE_MISMATCH, tsr_error
+from tessera._engine.base.abi cimport TSR_INT8, TSR_MAX_RANK, TSR_OK, TSR_SHAPE_MISMATCH, tsr_error
 from tessera._engine.base.checked cimport (
-    Range, gcd, hull, only, range_add, range_mul, range_scale, range_sub, span,
+    Range, bit_length, gcd, hull, only, range_add, range_magnitude, range_mul, range_sub, span,
 )
 from tessera._engine.base.elements cimport load, store
 from tessera._engine.base.status cimport fail, shape_text
@@ -109,34 +109,63 @@ cdef Sum start_sum(Proof *proof, const Node *node, int64_t channel) noexcept nog
     return sum
 
 
+cdef struct Run:  # of terms: consecutive channels of x, and their weights
+    const Range *channels
+    int64_t channel_step, count, first_weight, weight_step
+
+
+cdef inline Range centred(const Factors *f, const Run *run, int64_t i) noexcept nogil:
+    cdef Range x = run.channels[i * run.channel_step]
+    x = span(x.low - f.x_zero, x.high - f.x_zero)
+    return hull(x, only(0)) if f.optional else x
+
+
+cdef Sum sum_checked(const Factors *f, const Run *run, bint *overflow) noexcept nogil:
+    cdef Range w = span(f.computed_w.low - f.w_zero, f.computed_w.high - f.w_zero)
+    cdef Sum sum = Sum(only(0), only(0))
+    cdef int64_t i
+    for i in range(run.count):
+        if f.w.op == OP_CONSTANT:
+            w = only(load(f.w.data, f.w.dtype, run.first_weight + i * run.weight_step) - f.w_zero)
+        add_term(&sum, range_mul(centred(f, run, i), w, overflow), overflow)
+    return sum
+
+
+cdef inline Sum sum_small(Factors f, Run run, int dtype) noexcept nogil:
+    """The same for constant weights where nothing can overflow, which is most of a load's work."""
+    cdef int64_t low = 0, high = 0, below = 0, above = 0, i, weight, least, most
+    cdef Range x
+    for i in range(run.count):
+        x = centred(&f, &run, i)
+        weight = load(f.w.data, dtype, run.first_weight + i * run.weight_step) - f.w_zero
+        least, most = min(x.low * weight, x.high * weight), max(x.low * weight, x.high * weight)
+        low, high = low + least, high + most
+        below, above = below + min(least, 0), above + max(most, 0)
+    return Sum(span(low, high), span(below, above))
+
+
 cdef Sum add_products(
-    Proof *proof, Sum sum, const Factors *factors, int64_t first_channel, int64_t count,
+    Proof *proof, Sum sum, const Factors *f, int64_t first_channel, int64_t count,
     int64_t first_weight, int64_t weight_step,
 ) noexcept nogil:
     """Adds `count` channels of x, each times its weight."""
-    if count == 0:
-        return sum
-    cdef Factors f = factors[0]
     cdef const Range *channels = f.x.ranges + first_channel if f.x.channels > 1 else &f.x.range
-    cdef int64_t channel_step = f.x.channels > 1, i, weight
-    cdef bint overflow = False
-    cdef Range x, w = range_sub(f.w.range, only(f.w_zero), &overflow)
-    range_sub(f.x.range, only(f.x_zero), &overflow)
-    if not overflow:  # so each x and w less its zero fits
-        w = span(f.computed_w.low - f.w_zero, f.computed_w.high - f.w_zero)
-        for i in range(count):
-            x = channels[i * channel_step]
-            x = span(x.low - f.x_zero, x.high - f.x_zero)
-            if f.optional:
-                x = hull(x, only(0))
-            if f.w.op == OP_CONSTANT:
-                weight = load(f.w.data, f.w.dtype, first_weight + i * weight_step) - f.w_zero
-                add_term(&sum, range_scale(x, weight, &overflow), &overflow)
-            else:
-                add_term(&sum, range_mul(x, w, &overflow), &overflow)
-    proof.overflow |= overflow
+    cdef Run run = Run(channels, f.x.channels > 1, count, first_weight, weight_step)
+    cdef Range x = range_sub(f.x.range, only(f.x_zero), &proof.overflow)
+    cdef Range w = range_sub(f.w.range, only(f.w_zero), &proof.overflow)
+    cdef int bits = bit_length(range_magnitude(x)) + bit_length(range_magnitude(w))
+    cdef Sum more
     proof.work += count + 1
-    return sum
+    if proof.overflow:  # otherwise each x and w less its zero fits
+        return sum
+    if f.w.op != OP_CONSTANT or bits + bit_length(count) > 63:
+        more = sum_checked(f, &run, &proof.overflow)
+    elif f.w.dtype == TSR_INT8:
+        more = sum_small(f[0], run, TSR_INT8)
+    else:
+        more = sum_small(f[0], run, f.w.dtype)
+    return Sum(range_add(sum.total, more.total, &proof.overflow),
+               range_add(sum.partial, more.partial, &proof.overflow))
 
 
 cdef Range finish_sum(Proof *proof, Sum sum) noexcept nogil:
