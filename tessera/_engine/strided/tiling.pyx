@@ -13,14 +13,14 @@ cdef enum:
     WHOLE_SHARE = 32  # both operands fit the first level
     TILE_SHARE = 8  # room for the buffer, and for the sources of this tile and the next
     PART_SHARE = 4  # the least work that is worth handing to a thread
-    LONG_RUN_SHARE = 512  # a run that hardware prefetching follows by itself
+    LONG_RUN_SHARE = 1024  # a run that hardware prefetching follows by itself
     ROW_SHARE = 1024  # what a tile writes in one piece
     STREAM_MULTIPLE = 8  # an output that would only push everything else out of cache
 
     LAST_LEVEL_MULTIPLE = 32  # below this, memcpy's own long runs are faster in cache
     STREAMED_PARTS = 4  # so much work can go in larger parts, which list their tables less often
     WIDEST_UNIT = 16  # a copy treats a dense run up to this long as one element
-    LONGEST_RUN = 2048
+    LONGEST_RUN = 1024
     SHORT_LOOP = 16
     STRAND_BLOCK = 512  # elements, whose source lines stay in the first cache level between strands
     MAX_COLUMNS = 2048
