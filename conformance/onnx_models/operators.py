@@ -93,7 +93,7 @@ def average_pool(n: Net, x: str, shape: list[int]) -> Any:
     window = _window(n.dice, len(shape) - 2, dilated=False)
     window.pop("dilations", None)  # which QLinearAveragePool lacks
     padded = n.dice.between(0, 1)
-    ceiled = n.dice.between(0, "pads" in window and not padded)
+    ceiled = n.dice.between(0, "pads" in window)
     return n.AveragePool(x, count_include_pad=padded, ceil_mode=ceiled, **window)
 
 
@@ -124,9 +124,12 @@ def function(n: Net, x: str, shape: list[int]) -> Any:
     return n.node(n.dice.choice(FUNCTIONS), x)
 
 
-@_family(2, 4)
+@_family(4)
 def function_of_a_difference(n: Net, x: str, shape: list[int]) -> Any:
-    """The quantiser leaves Sub alone, so the function's operand is too wide to list."""
+    """The quantiser leaves Sub alone, so the function's operand is too wide to list.
+
+    A handful of elements could calibrate a 16-bit step finer than fixed point holds: a refusal.
+    """
     wide = n.Sub(x, n.Mul(n.input(*shape), 0.5))
     kind = n.dice.choice(
         [

@@ -116,7 +116,9 @@ def test_runtimes_own_operators_match_it():
     x, y = (n.given(d.array([1, 4, 6, 3], "uint8")) for _ in range(2))
     grids, condition = (0.1, point, 0.07, point), n.given(d.array([3], "bool"))
     weights, rows = d.array([3, 5], "int8"), n.given(d.array([2, 3], "uint8"))
+    overhang = {"kernel_shape": [3, 2], "strides": [2, 2], "ceil_mode": 1, "count_include_pad": 1}
     n.outputs += [
+        n.node("com.microsoft.QLinearAveragePool", x, *grids, **overhang),
         n.node("com.microsoft.QLinearWhere", condition, x, *grids[:2], y, 0.2, point, *grids[2:]),
         n.node("com.microsoft.QLinearAveragePool", x, *grids, kernel_shape=[2, 3], channels_last=1),
         n.node("com.microsoft.QLinearGlobalAveragePool", x, *grids, channels_last=1),

@@ -57,7 +57,8 @@ def _on_arrays(op: Step, forms: _Forms, arrays: list[Array]) -> Array:
     check_folded(np.broadcast_shapes(*(array.shape for array in arrays)))
     wide = [array.astype(np.float64) if array.dtype.kind == "f" else array for array in arrays]
     result = np.asarray(forms.arrays(op, *wide))
-    return np.asarray(result, bool if result.dtype == bool else _data(op, arrays).dtype)
+    typed: Array = result if result.dtype == bool else result.astype(_data(op, arrays).dtype)
+    return typed
 
 
 def _as_one_list(operands: list[Any]) -> tuple[Listed, list[Array]] | None:
@@ -193,7 +194,7 @@ def _exponential(settings: Callable[[Step], tuple[float, float, float]]) -> _For
 
     def arrays(op: Step, x: Array) -> Array:
         gain, depth, width = settings(op)
-        return gain * np.where(x > 0, x, depth * (exp(x / width) - 1))
+        return np.where(x > 0, gain * x, gain * depth * (exp(x / width) - 1))
 
     def reals(op: Step, x: Any) -> Any:
         g, (gain, depth, width) = op.g, settings(op)

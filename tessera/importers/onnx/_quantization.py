@@ -141,7 +141,9 @@ def _microsoft(*kinds: str) -> list[str]:
 )
 def _unary(op: Step) -> Any:
     inner = replace(_channels_first(op), opset=op.attr("opset", op.opset))
-    result = inner.as_kind(_plain_kind(op), _triple(inner, 0), axis=op.attr("axis", -1))
+    # Unlike AveragePool, QLinearAveragePool counts what `ceil_mode` adds as padding.
+    options = {"axis": op.attr("axis", -1), "counts_overhang": True}
+    result = inner.as_kind(_plain_kind(op), _triple(inner, 0), **options)
     return _as_given(op, _requantized(op, result, 3))
 
 

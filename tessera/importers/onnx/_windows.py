@@ -137,7 +137,8 @@ def _average_pool(op: Step) -> Real:
     term, error = _reals.fixed(g, op.value(), max(_reals.BITS - size.bit_length(), 24))
     reach = term.reach * size
     sums = _pool(g, as_ints(g, term.ints), "sum", wider, (-reach, reach), term.zero)
-    counts = _counts(window, wider, op.value().shape[2:], op.attr("count_include_pad", 0))
+    counted = wider if op.attr("counts_overhang") else window
+    counts = _counts(counted, wider, op.value().shape[2:], op.attr("count_include_pad", 0))
     return real(sums, term.scale / counts, 0, error)
 
 
