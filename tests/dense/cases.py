@@ -212,6 +212,36 @@ def transposed(seed):
     return m.conv(sides, channels, outputs, kernel, groups, True, output_padding=extra, **geometry)
 
 
+def chain(seed):
+    """Convolutions that run as one step, by rows."""
+    m = Maker(seed, ["int8", "int8", "uint8", "16x8"])
+    channels = m.pick([3, 8, 16])
+    shape = (m.pick([1, 1, 2]), m.between(68, 90), m.pick([16, 32, 48]), channels)
+    x, zero = m.input("x", shape, m.x_numbers), m.x_zero
+    kinds = m.pick(["pdp", "cdp", "dp", "dpdp", "cc", "pp", "pd"])
+    strided = m.between(0, 2 * len(kinds))
+    for index, kind in enumerate(kinds):
+        outputs = channels if kind == "d" else m.pick([8, 16, 24, 128] if "d" in kinds else [8, 16])
+        kernel = (1, 1) if kind == "p" else m.pair([2, 3, 3, 3, 5])
+        stride = m.pair([1, 2]) if kind != "p" and index == strided else 1
+        padding = [(m.pick([0, k // 2, k + 2]), k // 2) for k in kernel] if kind != "p" else 0
+        depth = 1 if kind == "d" else channels
+        weights, terms = m.weights((outputs, *kernel, depth)), kernel[0] * kernel[1] * depth
+        geometry = {
+            "stride": stride if np.ndim(stride) == 0 else (stride[0], 1),
+            "padding": padding,
+        }
+        zeros = {"x_zero": zero, "w_zero": m.w_zero}
+        x = m.graph.conv(x, weights, groups=channels // depth, **geometry, **zeros)
+        dtype, low, high = m.x_numbers
+        shift = 31 + m.spread(terms).bit_length() - (high - low).bit_length()
+        zero, channels = (low + high) // 2, outputs
+        options = {"rounding": "double", "y_zero": zero, "clamp": (low, high), "dtype": dtype}
+        x = m.graph.rescale(x, m.between(2**29, 2**30), shift, **options)
+    m.graph.output("y", x)
+    return Case(m.graph.seal(), m.inputs)
+
+
 def matmul(seed):
     m = Maker(seed)
     rows, depth, outputs = (
@@ -245,6 +275,7 @@ FAMILIES = {
     line: 50,
     large: 24,
     transposed: 100,
+    chain: 24,
     matmul: 100,
     product: 100,
 }

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import tessera
-from tests.dense.cases import FAMILIES
+from tests.dense.cases import FAMILIES, chain
 
 FAST_SETS = [name for name in tessera.kernel_sets() if name != "reference"]
 
@@ -17,7 +17,7 @@ def seeds_of(family):
 
 
 @pytest.mark.parametrize("family", FAMILIES, ids=lambda family: family.__name__)
-def test_one_dense_kernel_runs_the_whole_graph_and_gives_the_reference_bytes(family):
+def test_dense_kernels_run_the_whole_graph_and_give_the_reference_bytes(family):
     for seed in seeds_of(family):
         case = family(seed)
         reference = tessera.load(case.sealed, kernels="reference")
@@ -25,8 +25,17 @@ def test_one_dense_kernel_runs_the_whole_graph_and_gives_the_reference_bytes(fam
         for kernels in FAST_SETS:
             model = tessera.load(case.sealed, kernels=kernels, threads=1 + seed % 3)
             replay = f"{model.explain()}\n(replay: TESSERA_SEEDS={seed}:{seed + 1})"
-            (kernel,) = {node.kernel for node in model.explain()}
-            assert kernel.startswith(("gemm_", "depthwise_")), replay
-            assert kernel.endswith(f"_{kernels}"), replay
+            used = {node.kernel for node in model.explain()}
+            assert len(used) == 1 or family is chain, replay
+            for kernel in used:
+                assert kernel.startswith(("gemm_", "depthwise_")), replay
+                assert kernel.endswith(f"_{kernels}"), replay
             for arrays, want in zip(case.inputs, wanted, strict=True):
                 np.testing.assert_array_equal(model.run(*arrays)[0], want, replay)
+
+
+@pytest.mark.parametrize("kernels", FAST_SETS)
+def test_most_random_chains_run_as_one_step(kernels):
+    models = [tessera.load(chain(seed).sealed, kernels=kernels) for seed in range(FAMILIES[chain])]
+    lengths = [model.explain()[0].kernel.count("+") + 1 for model in models]
+    assert set(lengths) >= {2, 3, 4} and lengths.count(1) < len(lengths) / 3

@@ -31,11 +31,18 @@ cdef struct Operand:
     int size  # of an element, before staging
     const int64_t *matrices  # which one each image takes, where batches broadcast; or NULL
 
+cdef struct Picture:  # a result that can be computed by rows; all 0 for any other
+    int64_t images, height, width
+    bint flat  # the layer sees all its pixels as one line
+
 cdef struct Layer:  # all that a run needs
     const DenseKernels *kernels
     int family
     Operand source
     int result
+    int node_count
+    int nodes[3]
+    Picture picture
     Finish finish
     int64_t images, channels, outputs
     Axis y, x
@@ -105,3 +112,9 @@ cdef inline int64_t pixel_bytes(const Layer *layer) noexcept nogil:
     """Of a staged pixel."""
     cdef int size = 4 if layer.family == DEPTHWISE else staged_size(layer.source.staging.form)
     return layer.slice * size
+
+
+cdef inline int64_t strips_in_slice(const Layer *layer) noexcept nogil:
+    if layer.slice == layer.channels:
+        return layer.strip_count
+    return layer.slice // (layer.width * layer.kernels.lanes)

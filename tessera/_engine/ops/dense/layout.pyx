@@ -214,7 +214,7 @@ cdef bint dense_lay_out(Problem *problem, size_t *scratch_bytes) noexcept nogil:
     if not choose_panels(problem):
         return False
     choose_bands(layer)
-    layer.weights_dominate = problem.weights.count > 2 * problem.source.count
+    layer.weights_dominate = problem.weights.count > problem.source.count + problem.sums.count
     if layer.band_cells == layer.x.cells:
         layer.spots = list_spots(problem, layer.band_rows, layer.x.out // layer.x.fold)
     else:

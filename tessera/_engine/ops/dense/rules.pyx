@@ -7,9 +7,10 @@ from tessera._engine.base.arena cimport arena_open, arena_release, arena_take, o
 from tessera._engine.base.checked cimport round_up
 from tessera._engine.base.elements cimport store
 from tessera._engine.base.host cimport isa_name
-from tessera._engine.ops.dense.bands cimport dense_run
+from tessera._engine.ops.dense.chains cimport dense_last_layer, dense_try_chain
 from tessera._engine.ops.dense.finish cimport dense_can_fuse, dense_plan_finish
 from tessera._engine.ops.dense.forms cimport dense_choose_form
+from tessera._engine.ops.dense.jobs cimport dense_run
 from tessera._engine.ops.dense.kernels cimport (
     DEPTHWISE, FORM_BYTES, FORM_PAIRS, FORM_THIN, OVERRUN, dense_kernels, tiles_of,
 )
@@ -110,12 +111,12 @@ cdef bint build(Planner *planner, Problem *problem, Step *step) noexcept nogil:
 
 
 cdef void link_to_previous(Planner *planner, const Layer *layer) noexcept nogil:
-    cdef const Step *step
+    cdef Layer *earlier
     cdef int node
     for node in range(layer.result - 1, max(layer.result - LINK_DISTANCE, -1), -1):
-        step = &planner.slots[node].step
-        if step.run == dense_run:
-            (<Layer *>step.context).following = layer.strips
+        earlier = dense_last_layer(&planner.slots[node].step)
+        if earlier:
+            earlier.following = layer.strips
             return
 
 
@@ -141,11 +142,13 @@ cdef int plan_problem(Planner *planner, Problem *problem, int pad, int node) noe
     cdef Step step = new_step(dense_run, problem.layer, NULL)
     if not build(planner, problem, &step):
         return out_of_memory(planner.error)
-    link_to_previous(planner, problem.layer)
-    cdef int nodes[3]
-    nodes[0], nodes[1], nodes[2] = pad, node, rescale
-    add_step(planner, step, &nodes[pad < 0], 1 + (pad >= 0) + (problem.rescale != NULL))
-    return TSR_OK
+    cdef Layer *layer = problem.layer
+    layer.nodes[0] = pad
+    layer.nodes[pad >= 0], layer.nodes[1 + (pad >= 0)] = node, rescale
+    layer.node_count = 1 + (pad >= 0) + (problem.rescale != NULL)
+    add_step(planner, step, layer.nodes, layer.node_count)
+    link_to_previous(planner, layer)
+    return TSR_OK if dense_try_chain(planner, layer) else out_of_memory(planner.error)
 
 
 cdef int plan_contraction(Planner *planner, int pad, int node) noexcept nogil:

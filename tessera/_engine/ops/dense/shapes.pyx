@@ -4,7 +4,7 @@ from libc.string cimport memset
 from tessera._engine.base.abi cimport TSR_MAX_RANK
 from tessera._engine.base.arena cimport arena_take
 from tessera._engine.ops.dense.kernels cimport DEPTHWISE
-from tessera._engine.ops.dense.layer cimport Axis, Layer, Problem
+from tessera._engine.ops.dense.layer cimport Axis, Layer, Picture, Problem
 from tessera._engine.ops.graph cimport (
     OP_CONSTANT, OP_CONV, OP_CONV_TRANSPOSE, ConvAttrs, Graph, MatmulAttrs, Node,
     broadcast_strides, next_index, offset_of, operand,
@@ -62,7 +62,10 @@ cdef void dense_describe_conv(const Graph *graph, Problem *problem, const Node *
         axis.dilation = attrs.window.dilation[i] if axis.taps > 1 else 1
         axis.before = attrs.window.pad[i][0] + (pad.attrs[2 + i] if pad else 0)
         axis.weight_stride = problem.weights.shape[3] * (1 if i else problem.weights.shape[2])
-    if is_line(&layer.y) and is_line(&layer.x):
+    cdef bint flat = is_line(&layer.y) and is_line(&layer.x)
+    if conv.op == OP_CONV and layer.y.out > 1 and layer.x.out > 1:
+        layer.picture = Picture(layer.images, layer.y.out, layer.x.out, flat)
+    if flat:
         layer.images, layer.y, layer.x = 1, line(1), line(conv.count // layer.outputs)
 
 
