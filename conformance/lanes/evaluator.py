@@ -1,0 +1,54 @@
+"""Random choreographies, sound and broken: the evaluator against the oracle."""
+
+import copy
+from collections.abc import Iterator
+
+from conformance import Case, Dice, missing
+from conformance.choreographies import bodies, drawing
+from conformance.choreographies.answers import answered, check
+
+__all__ = ["answered", "check", "generate", "required", "shrink", "skip"]
+
+_OPERATIONS = """loop reserve push wait pop fill read write send multicast read_barrier
+write_barrier flush atomic_barrier sem_set sem_inc sem_wait sem_wait_min sem_multicast barrier
+acquire release pack copy add bias matmul requantize relu generic"""
+_FAULTS = """deadlock buffer_overflow buffer_underflow push_without_data read_before_wait
+pop_before_wait multicast_unreserved accumulator_full accumulator_protocol alias_clobber
+store_conflict tile_out_of_range gather_out_of_range integer_overflow division_by_zero data_race
+in_flight_at_exit trip_out_of_range"""
+
+
+def skip() -> str | None:
+    return missing("ml_dtypes")
+
+
+def generate(dice: Dice, profile: str) -> Case:
+    program, sound = drawing.draw(dice), dice.chance(0.4)
+    if not sound:
+        drawing.damage(dice, program)
+    return {"program": program, "sound": sound}
+
+
+def required() -> Iterator[str]:
+    nodes = ("constant", "position", "load", *bodies.EITHER, *bodies.DIVISIONS)
+    families = {
+        "op": _OPERATIONS.split(),
+        "fault": _FAULTS.split(),
+        "node": [*nodes, *bodies.WHOLE, *bodies.REAL],
+        "fold": [*bodies.FOLDS],
+        "type": [*drawing.FLOATS, *drawing.INTEGERS],
+    }
+    yield from {f"{family}:{name}" for family, names in families.items() for name in names}
+
+
+def shrink(case: Case) -> Iterator[Case]:
+    """Without an engine, then without an operation. What is left need not be sound."""
+    engines = case["program"]["engines"]
+    for index in range(len(engines) if engines[1:] else 0):
+        fewer = [*engines[:index], *engines[index + 1 :]]
+        yield {"program": case["program"] | {"engines": fewer}, "sound": False}
+    for number in range(len(list(drawing.places(engines)))):
+        program = copy.deepcopy(case["program"])
+        ops, index = list(drawing.places(program["engines"]))[number]
+        del ops[index]
+        yield {"program": program, "sound": False}
