@@ -18,13 +18,14 @@ import numpy as np
 from benchmarks._timing import hardware, interleaved
 from tessera import choreo
 
-SIDE, BLOCK = 512, 4  # elements, and the tiles along each side of the peer's blocks
+SIDE = 512
 
+# ru_maxrss would give the parent's peak, which a child inherits.
 _PEAK = """
-import resource, sys
+import sys
 from benchmarks.choreo import stream
 stream(int(sys.argv[1])).run(dry=True)
-print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
+print(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
 """
 
 
@@ -54,7 +55,10 @@ def stream(turns: int) -> choreo.Program:
 
 
 def peer(a: Any, b: Any, block: int) -> Callable[[], Any]:
-    """The same product in tt-lang, on one core, in square blocks of tiles."""
+    """The same product in tt-lang, on one core, in square blocks of tiles.
+
+    It hands each block to torch's matmul, so larger blocks leave it less to simulate.
+    """
     simulator, torch = importlib.import_module("ttl.sim"), importlib.import_module("torch")
     ttl, ttnn = simulator.ttl, simulator.ttnn
     torch.set_num_threads(1)
@@ -116,7 +120,7 @@ def with_data() -> None:
     ours = programs["1 x 1"].run({"a": a, "b": b})
     peers = {}
     if importlib.util.find_spec("ttl"):
-        peers = {f"tt-lang-sim, blocks of {n} x {n} tiles": peer(a, b, n) for n in (1, BLOCK, 8)}
+        peers = {f"tt-lang-sim, blocks of {n} x {n} tiles": peer(a, b, n) for n in (1, 4, 8)}
     for call in peers.values():
         np.testing.assert_allclose(call(), ours.outputs["c"], rtol=0.02, atol=1)
     times = interleaved(sides | peers, rounds=3)
