@@ -43,9 +43,7 @@ enum tsr_choreo_status {
     TSR_REMOTE_BUFFER = 129,
     TSR_TARGET_LIMIT = 130,
 
-    /* Notes, which no call returns. */
-    TSR_RELAUNCH_DIFFERS = 150,
-    TSR_INDIRECT_STORE = 151
+    TSR_RELAUNCH_DIFFERS = 150 /* a note, which no call returns */
 };
 
 #define TSR_CHOREO_MAX_TILE 128
@@ -223,6 +221,23 @@ typedef struct tsr_choreo_run_options {
 int tsr_choreo_run(const tsr_choreo *program, const tsr_buffer *inputs, size_t input_count,
                    const tsr_choreo_run_options *options, tsr_choreo_result **result,
                    tsr_error *error);
+
+/* ---- Checks ---------------------------------------------------------------------------------- */
+
+typedef struct tsr_choreo_check_options {
+    size_t size;
+    const tsr_allocator *allocator; /* default: the program's */
+    const volatile int32_t *cancel; /* set it non-zero, from anywhere, to stop the check */
+    uint64_t budget;                /* steps; TSR_EXPLORE_DEFAULT_BUDGET */
+    uint64_t max_memory;            /* bytes; TSR_EXPLORE_DEFAULT_MEMORY */
+    int32_t method;                 /* a tsr_explore_method, up to TSR_EXPLORE_UNREDUCED */
+    int32_t reserved;
+} tsr_choreo_check_options;
+
+/* Looks for a fault in every interleaving, for every admitted trip count. Findings and a budget that
+ * runs out are results, not failures. After a failure *result is NULL. */
+int tsr_choreo_check(const tsr_choreo *program, const tsr_choreo_check_options *options,
+                     tsr_choreo_result **result, tsr_error *error);
 
 #ifdef __cplusplus
 }

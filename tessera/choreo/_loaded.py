@@ -25,6 +25,11 @@ from tessera.choreo._results import (
     Trace,
 )
 
+_SEARCHES = {
+    "auto": lib.TSR_EXPLORE_AUTO,
+    "reduced": lib.TSR_EXPLORE_REDUCED,
+    "unreduced": lib.TSR_EXPLORE_UNREDUCED,
+}
 _DTYPE_NAMES = {code: name for name, code in DTYPES.items()}
 
 
@@ -278,4 +283,21 @@ class Loaded:
         return arrays
 
     def check(self, budget: int | None, max_memory: int | None, search: str) -> CheckReport:
-        raise NotImplementedError
+        if not isinstance(search, str) or search not in _SEARCHES:
+            message = f"the search is one of {', '.join(_SEARCHES)}, not {search!r}"
+            raise Refusal("invalid_argument", message)
+        settings = options(
+            "tsr_choreo_check_options",
+            budget=_amount("budget", budget),
+            max_memory=_amount("max_memory", max_memory),
+            method=_SEARCHES[search],
+        )
+        with self._call(lib.tsr_choreo_check, settings) as result:
+            buffers = result.buffers[0 : result.buffer_count]
+            return CheckReport(
+                self._findings(result, result.findings, result.finding_count),
+                self._findings(result, result.notes, result.note_count),
+                bool(result.complete),
+                text(result.scope),
+                {text(it.name): it.high_water for it in buffers if it.high_water},
+            )

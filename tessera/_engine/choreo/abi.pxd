@@ -14,7 +14,7 @@ cdef extern from "tessera_choreo.h" nogil:
         TSR_TILE_OUT_OF_RANGE, TSR_READ_BEFORE_WRITE, TSR_STALE_STATE, TSR_SCHEDULERS_DISAGREE
         TSR_GATHER_OUT_OF_RANGE, TSR_INTEGER_OVERFLOW, TSR_DIVISION_BY_ZERO, TSR_DATA_RACE
         TSR_RING_STRADDLED, TSR_IN_FLIGHT_AT_EXIT, TSR_REMOTE_BUFFER, TSR_TARGET_LIMIT
-        TSR_RELAUNCH_DIFFERS, TSR_INDIRECT_STORE
+        TSR_RELAUNCH_DIFFERS
 
     enum:
         TSR_CHOREO_MAX_TILE, TSR_CHOREO_MAX_DECLARATIONS, TSR_CHOREO_MAX_OPERATIONS
@@ -126,3 +126,10 @@ cdef extern from "tessera_choreo.h" nogil:
         uint64_t budget, max_memory, seed, max_events
         const tsr_choreo_finding *replay
         int32_t scheduler, dry
+
+    ctypedef struct tsr_choreo_check_options:
+        size_t size
+        const tsr_allocator *allocator
+        const volatile int32_t *cancel
+        uint64_t budget, max_memory
+        int32_t method

@@ -1,8 +1,7 @@
-# What is wrong when an engine or a run stops. Each function gives a status, with its place set.
+# What is wrong when a run stops.
 from tessera._engine.choreo.machine cimport *
 
 
-cdef extern int choreo_check_exit(Machine *m, const Engine *engine) noexcept nogil
 # For a run in which no engine can step and no message is on its way.
 cdef extern int choreo_check_end(Machine *m) noexcept nogil
 # Copies the high-water marks and ranges into the result.

@@ -5,10 +5,9 @@ from tessera._engine.base.abi cimport TSR_OK
 from tessera._engine.base.status cimport Text, fail
 from tessera._engine.choreo.abi cimport *
 from tessera._engine.choreo.decode cimport choreo_locate
-from tessera._engine.choreo.reader cimport choreo_op_form
 
 
-cdef int choreo_check_exit(Machine *m, const Engine *engine) noexcept nogil:
+cdef int check_exit(Machine *m, const Engine *engine) noexcept nogil:
     cdef const Mark *mark
     cdef const char *barrier
     cdef int kind, noc
@@ -30,6 +29,12 @@ cdef int choreo_check_exit(Machine *m, const Engine *engine) noexcept nogil:
     return TSR_OK
 
 
+cdef const char *pages_wanted(const Op *op) noexcept nogil:
+    if op.code == OP_WAIT:
+        return "page" if op.count == 1 else "pages"
+    return "free page" if op.count == 1 else "free pages"
+
+
 cdef Text waiting_for(Machine *m, const Engine *engine) noexcept nogil:
     cdef const Op *op = engine.op
     cdef const Ring *ring
@@ -40,8 +45,8 @@ cdef Text waiting_for(Machine *m, const Engine *engine) noexcept nogil:
                  m.program.groups[op.subject].members)
     elif op.code == OP_WAIT or op.code == OP_RESERVE:
         ring = ring_of(m, op.subject, engine.site)
-        snprintf(out.text, sizeof(out.text), 'waits in %s %ld on "%.60s", which holds %ld of its '
-                 "%d pages", choreo_op_form(op.code).name, op.count, ring.buffer.name,
+        snprintf(out.text, sizeof(out.text), 'waits for %ld %s of "%.60s", which holds %ld of its '
+                 "%d", op.count, pages_wanted(op), ring.buffer.name,
                  ring.pushed - ring.popped, ring.pages)
     else:
         snprintf(out.text, sizeof(out.text), 'waits for "%.60s" to %s %ld, and it is %ld',
@@ -77,7 +82,7 @@ cdef bint supplies(const Machine *m, const Engine *other, const Op *op,
     cdef const Op *wait = waiter.op
     cdef bint local = other.site == waiter.site and op.subject == wait.subject
     if wait.code == OP_WAIT or wait.code == OP_RESERVE:
-        return local and op.code == wait.code + 1
+        return local and op.code == (OP_PUSH if wait.code == OP_WAIT else OP_POP)
     if wait.code == OP_BARRIER:
         return op.code == OP_BARRIER and op.subject == wait.subject and not (
             other.op.code == OP_BARRIER and other.op.subject == wait.subject)
@@ -214,6 +219,9 @@ cdef int choreo_check_end(Machine *m) noexcept nogil:
             stuck = &m.engines[i]
     if stuck:
         return explain_hang(m, stuck)
+    for i in range(m.program.script_count):
+        if check_exit(m, &m.engines[i]):
+            return m.error.code
     for i in range(m.program.ring_count):
         if check_ring(m, &m.rings[i]):
             return m.error.code

@@ -143,7 +143,7 @@ cdef struct Machine:
     int words, queued
     uint64_t event_room
     const int *depths  # by buffer, in place of the declared ones; or NULL
-    void (*observer)(Machine *m, Engine *engine, const Op *op) noexcept nogil  # before each step
+    void (*observer)(Machine *m, Engine *engine, const Op *op) noexcept nogil  # after each step
     void *context
     Cell *lanes  # LANES for each node of a body
     Cell *scratch  # as large as an accumulator, and two rows more

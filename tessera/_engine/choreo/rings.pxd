@@ -1,5 +1,5 @@
 # The protocol of a ring, and access to its tiles. Each function gives a status.
-from libc.stdint cimport int64_t
+from libc.stdint cimport int64_t, uint64_t
 
 from tessera._engine.choreo.machine cimport *
 
@@ -68,3 +68,15 @@ cdef inline bint follows(const Mark *later, const Mark *earlier) noexcept nogil:
 
 cdef inline Mark plain(const Engine *engine, const Op *op) noexcept nogil:
     return Mark(0, op, engine.index, Rectangle(0, 0, 0, 0))
+
+
+cdef inline int64_t locate(
+    const Engine *engine, const Tiles *tiles, Ring *ring, Block *block
+) noexcept nogil:
+    """Gives how many tiles from its end of the ring the block reaches, or -1 if before that end."""
+    cdef int64_t first = value_of(&tiles.first, engine.variables)
+    cdef uint64_t passed = (ring.pushed if tiles.reserved else ring.popped) * ring.page_tiles
+    block.ring, block.rows, block.cols, block.pitch = ring, tiles.rows, tiles.cols, tiles.pitch
+    block.first = <int>((ring.back if tiles.reserved else ring.front) + first)
+    block.identity = <int64_t>((passed + first) << 14 | ring.index)
+    return first + <int64_t>(tiles.rows - 1) * tiles.pitch + tiles.cols if first >= 0 else -1

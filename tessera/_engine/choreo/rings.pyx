@@ -1,4 +1,4 @@
-from libc.stdint cimport int64_t, uint64_t
+from libc.stdint cimport int64_t
 
 from tessera._engine.base.abi cimport TSR_OK
 from tessera._engine.base.checked cimport hull
@@ -113,18 +113,6 @@ cdef int choreo_pop(Machine *m, Engine *engine, const Op *op) noexcept nogil:
     claim.front, ring.front = ring.popped, end if end < ring.tiles else 0
     wake(m, engine.site)
     return charge(m, op.count * ring.page_tiles >> 4)
-
-
-cdef inline int64_t locate(
-    const Engine *engine, const Tiles *tiles, Ring *ring, Block *block
-) noexcept nogil:
-    """Gives how many tiles from its end of the ring the block reaches, or -1 if before that end."""
-    cdef int64_t first = value_of(&tiles.first, engine.variables)
-    cdef uint64_t passed = (ring.pushed if tiles.reserved else ring.popped) * ring.page_tiles
-    block.ring, block.rows, block.cols, block.pitch = ring, tiles.rows, tiles.cols, tiles.pitch
-    block.first = <int>((ring.back if tiles.reserved else ring.front) + first)
-    block.identity = <int64_t>((passed + first) << 14 | ring.index)
-    return first + <int64_t>(tiles.rows - 1) * tiles.pitch + tiles.cols if first >= 0 else -1
 
 
 cdef int before_start(Machine *m, const Ring *ring) noexcept nogil:

@@ -6,7 +6,7 @@ from tessera._engine.base.checked cimport leading_zeros
 from tessera._engine.base.status cimport fail
 from tessera._engine.choreo.abi cimport *
 from tessera._engine.choreo.compute cimport choreo_compute
-from tessera._engine.choreo.endings cimport choreo_check_end, choreo_check_exit, choreo_close_trace
+from tessera._engine.choreo.endings cimport choreo_check_end, choreo_close_trace
 from tessera._engine.choreo.numerics cimport mix
 from tessera._engine.choreo.rings cimport choreo_pop, choreo_push
 from tessera._engine.choreo.transfers cimport *
@@ -111,7 +111,7 @@ cdef int advance(Machine *m, Engine *engine, int64_t quantum) noexcept nogil:
     cdef const Op *op = engine.op
     cdef int status
     while op:
-        if charge(m, 1):
+        if m.error.code or charge(m, 1):
             return choreo_blame(m, engine, op)
         if op.code <= OP_END or op.code == OP_LEAVE:
             op = engine.op = follow(m, engine, op)
@@ -122,18 +122,18 @@ cdef int advance(Machine *m, Engine *engine, int64_t quantum) noexcept nogil:
             engine.waited = True
             sleep(m, engine)
             return m.error.code
-        if m.observer:
-            m.observer(m, engine, op)
         status = perform(m, engine, op)
         if logging(m):
             choreo_log(m, choreo_event(m, engine, op, engine.steps, NULL, engine.site))
         if status:
             return choreo_blame(m, engine, op)
+        if m.observer:
+            m.observer(m, engine, op)
         engine.steps, engine.waited, quantum = engine.steps + 1, False, quantum - 1
         op = engine.op = op + 1
     sleep(m, engine)
     m.alive[engine.bit >> 6] &= ~(<uint64_t>1 << (engine.bit & 63))
-    return m.error.code or choreo_check_exit(m, engine)
+    return m.error.code
 
 
 cdef inline int next_bit(const Machine *m, int after, bint favoured) noexcept nogil:

@@ -53,7 +53,7 @@ cdef int check_write(
     cdef bint state = info.role == TSR_ROLE_STATE
     cdef bint again = tile.written_in > (op.section if state else 0)
     if again and tile.maybe and not certain:
-        m.undecided = True
+        m.undecided |= tile.writer.serial != mark.serial or tile.writer.engine != mark.engine
         return TSR_OK
     if again:
         choreo_relate(m, tile.writer.engine, tile.writer.op, "stores it too")

@@ -1,0 +1,346 @@
+# The ABI of checking: every admitted trip count, and then the depths of the buffers.
+from libc.stdint cimport int64_t, uint64_t
+from libc.stdio cimport snprintf
+from libc.string cimport memcpy, memset, strcmp
+
+from tessera._engine.base.abi cimport TSR_INVALID_ARGUMENT, TSR_OK, tsr_dtype_size, tsr_error
+from tessera._engine.base.arena cimport arena_release, arena_take, out_of_memory
+from tessera._engine.base.calls cimport read_options
+from tessera._engine.base.status cimport Text, fail, with_commas
+from tessera._engine.choreo.abi cimport *
+from tessera._engine.choreo.run cimport choreo_open_result
+from tessera._engine.choreo.schedulers cimport choreo_execute
+from tessera._engine.choreo.translate cimport Translation, choreo_translate
+from tessera._engine.choreo.witness cimport *
+from tessera._engine.explore.abi cimport (
+    TSR_BOUNDED, TSR_EXPLORE_DEFAULT_BUDGET, TSR_EXPLORE_DEFAULT_MEMORY, TSR_EXPLORE_UNREDUCED,
+    TSR_FAULTY, TSR_MACHINE_MALFORMED, TSR_PROVED, tsr_exploration, tsr_explore_options,
+)
+from tessera._engine.explore.explorer cimport explore_machine
+
+
+cdef enum:
+    DEPTH_WORK = 20000000  # the least that the search for depths may spend
+    SCOPE_BYTES = 640
+
+cdef struct Check:
+    Checker c
+    bint reporting  # or else only trying other depths
+    char *suspects  # by buffer: the plain run's fault may come of its depth
+    int *least  # by buffer; 0 if unknown
+    uint64_t combinations, states
+
+
+cdef void keep_notes(Check *check, const Machine *m) noexcept nogil:
+    cdef tsr_choreo_result *result = &check.c.result.shown
+    cdef size_t i, known
+    result.steps += m.result.steps
+    for i in range(m.result.note_count):
+        known = 0
+        while known < result.note_count and strcmp(result.notes[known].place.source,
+                                                   m.result.notes[i].place.source):
+            known += 1
+        if known == result.note_count:
+            (<tsr_choreo_finding *>result.notes)[known] = m.result.notes[i]
+            result.note_count += 1
+
+
+cdef void find_suspects(Check *check, const Machine *m) noexcept nogil:
+    cdef const Op *op
+    cdef int i
+    for i in range(m.program.script_count):
+        op = m.engines[i].op
+        if op != NULL and OP_RESERVE <= op.code <= OP_POP:
+            check.suspects[op.subject] = True
+
+
+cdef int explore(Check *check, Trial *trial, Translation *translation, int *verdict) noexcept nogil:
+    cdef Checker *c = &check.c
+    cdef tsr_explore_options options
+    cdef tsr_exploration found
+    memset(&options, 0, sizeof(options))
+    options.budget = max(c.budget.limit - trial.m.budget.spent, <uint64_t>1)
+    options.max_memory, options.cancel = max(trial.m.memory_left, <uint64_t>1), c.budget.cancel
+    options.method, options.max_findings = c.options.method, MAX_FINDINGS if check.reporting else 1
+    cdef int status = explore_machine(&translation.script.machine, &options, trial.m.arena, &found,
+                                      trial.m.error)
+    if status == TSR_MACHINE_MALFORMED:
+        c.doubt = "a semaphore's value is past the explorer's 2^32"
+        return TSR_OK
+    c.budget.spent = trial.m.budget.spent + found.steps
+    if status:
+        return status
+    verdict[0] = found.verdict
+    check.states += found.states * check.reporting
+    if found.verdict == TSR_BOUNDED:
+        c.doubt = "the search ran out of its budget or of max_memory"
+    elif found.verdict == TSR_FAULTY and check.reporting:
+        choreo_report_found(c, translation, &found)
+    elif found.verdict == TSR_PROVED and trial.m.undecided:
+        verdict[0] = TSR_BOUNDED
+        c.doubt = "the data decides which tiles an indirect write stores"
+    return TSR_OK
+
+
+cdef int check_counts(Check *check) noexcept nogil:
+    """The verdict for the present trip counts. A plain run comes first, as it needs no memory."""
+    cdef Checker *c = &check.c
+    cdef Translation translation
+    cdef Trial trial
+    cdef int verdict = TSR_BOUNDED
+    cdef int status = (choreo_open_trial(c, &trial, TSR_ROUND_ROBIN, 0, 0)
+                       or choreo_execute(&trial.m, NULL, 0))
+    if check.reporting and not status:
+        keep_notes(check, &trial.m)
+    elif check.reporting and (status == TSR_DEADLOCK or status == TSR_RING_STRADDLED):
+        find_suspects(check, &trial.m)
+    if choreo_close_trial(c, &trial, status):
+        if check.reporting:
+            choreo_report_run(c)
+        return TSR_FAULTY
+    if status:
+        return TSR_BOUNDED
+    memset(&translation, 0, sizeof(translation))
+    status = (choreo_open_trial(c, &trial, TSR_ROUND_ROBIN, 0, 0)
+              or choreo_translate(&translation, &trial.m) or choreo_execute(&trial.m, NULL, 0)
+              or explore(check, &trial, &translation, &verdict))
+    choreo_close_trial(c, &trial, status)
+    return verdict
+
+
+cdef bint shares_value(const Trip *a, const Trip *b) noexcept nogil:
+    return a.tensor == b.tensor and a.element == b.element
+
+
+cdef bint move_value(Checker *c, int index, bint restart) noexcept nogil:
+    """Gives the trips that share a value its least, or the next at which a count changes."""
+    cdef const Trip *trips = c.program.trips
+    cdef int64_t low = trips[index].low, high = trips[index].high, value = trips[index].high + 1
+    cdef int i
+    c.budget.spent += c.program.trip_count
+    for i in range(c.program.trip_count):
+        if shares_value(&trips[i], &trips[index]):
+            if i < index:
+                return restart
+            low, high = max(low, trips[i].low), min(high, trips[i].high)
+            value = min(value, trip_count(&trips[i], c.trips[index]) * trips[i].per
+                        - trips[i].bias + 1)
+    value = low if restart else value
+    for i in range(index, c.program.trip_count if value <= high else 0):
+        if shares_value(&trips[i], &trips[index]):
+            c.trips[i] = value
+    return value <= high
+
+
+cdef bint next_counts(Checker *c) noexcept nogil:
+    cdef int i
+    for i in range(c.program.trip_count):
+        if move_value(c, i, False):
+            return True
+        move_value(c, i, True)
+    return False
+
+
+cdef int check_trips(Check *check) noexcept nogil:
+    cdef Checker *c = &check.c
+    cdef int verdict = TSR_PROVED, found, i
+    for i in range(c.program.trip_count):
+        if not move_value(c, i, True):
+            c.doubt = "no value is in the ranges of all the trips that read it"
+            return TSR_BOUNDED
+    while True:
+        found = check_counts(check)
+        if c.result.shown.finding_count and check.reporting:
+            return TSR_FAULTY
+        if found != TSR_PROVED and not check.reporting:
+            return found
+        verdict = verdict if found == TSR_PROVED else TSR_BOUNDED
+        check.combinations += found == TSR_PROVED and check.reporting
+        if c.status or found != TSR_PROVED and c.budget.spent >= c.budget.limit:
+            return TSR_BOUNDED
+        if not next_counts(c):
+            return verdict
+
+
+cdef void find_floors(const Program *program, int *floors) noexcept nogil:
+    """No buffer is shallower than a batch, and one that packs add into keeps its meaning."""
+    cdef const Op *op
+    cdef int i
+    for i in range(program.buffer_count):
+        floors[i] = 1
+    for i in range(program.op_count):
+        op = &program.ops[i]
+        if OP_RESERVE <= op.code <= OP_POP:
+            floors[op.subject] = max(floors[op.subject], op.count)
+        elif op.code == OP_PACK and op.flag:
+            floors[op.target.buffer] = max(floors[op.target.buffer],
+                                           program.buffers[op.target.buffer].pages)
+
+
+cdef void find_depths(Check *check, const int *floors) noexcept nogil:
+    """Lowers each buffer in turn, and keeps the program proved with all of them together."""
+    cdef Checker *c = &check.c
+    cdef const Buffer *buffers = c.program.buffers
+    cdef int count = c.program.buffer_count, verdict, i
+    cdef bint lowered = False
+    for i in range(count):
+        c.depths[i] = min(floors[i], buffers[i].pages)
+        lowered |= c.depths[i] < buffers[i].pages
+    if not lowered or check_trips(check) == TSR_PROVED:
+        memcpy(check.least, c.depths, count * sizeof(int))
+        return
+    for i in range(count):
+        c.depths[i] = buffers[i].pages
+    for i in range(count):
+        c.depths[i], verdict = min(floors[i], buffers[i].pages), TSR_FAULTY
+        while c.depths[i] < buffers[i].pages and verdict == TSR_FAULTY:
+            verdict = check_trips(check)
+            c.depths[i] += verdict == TSR_FAULTY
+        if verdict == TSR_BOUNDED:
+            c.depths[i] = buffers[i].pages
+        else:
+            check.least[i] = c.depths[i]
+
+
+cdef bint fits_memory(const Checker *c) noexcept nogil:
+    cdef const Program *program = c.program
+    cdef const Buffer *buffer
+    cdef int64_t sizes[MAX_SITES]
+    cdef int i
+    memset(sizes, 0, sizeof(sizes))
+    for i in range(program.ring_count):
+        buffer = &program.buffers[program.rings[i].buffer]
+        sizes[program.rings[i].site] += (
+            <int64_t>c.depths[program.rings[i].buffer] * buffer.page_tiles
+            * program.tile * program.tile * <int64_t>tsr_dtype_size(buffer.dtype))
+        if sizes[program.rings[i].site] > program.target.memory:
+            return False
+    return True
+
+
+cdef void find_repair(Check *check, const int *floors) noexcept nogil:
+    cdef Checker *c = &check.c
+    cdef tsr_choreo_finding *finding = <tsr_choreo_finding *>c.result.shown.findings
+    cdef const Buffer *buffer
+    cdef int i, first, extra
+    for i in range(c.program.buffer_count):
+        buffer = &c.program.buffers[i]
+        first = min(max(floors[i], buffer.pages + 1), c.program.target.memory + 1)
+        for extra in range(first + 32 if check.suspects[i] else 0):
+            c.depths[i] = first + extra
+            if c.status or c.budget.spent >= c.budget.limit or not fits_memory(c):
+                break
+            if check_trips(check) == TSR_PROVED:
+                check.least[i] = c.depths[i]
+                snprintf(finding.repair, sizeof(finding.repair), 'give "%.100s" %d pages',
+                         buffer.name, c.depths[i])
+                return
+        c.depths[i] = buffer.pages
+
+
+cdef void write_scope(const Check *check, char *scope, int verdict) noexcept nogil:
+    cdef const Checker *c = &check.c
+    cdef const tsr_choreo_result *result = &c.result.shown
+    cdef Text trips
+    trips.text[0] = 0
+    if verdict == TSR_FAULTY:
+        if c.program.trip_count:
+            snprintf(scope, SCOPE_BYTES, 'with element %ld of "%.200s" at %ld',
+                     c.program.trips[0].element,
+                     c.program.tensors[c.program.trips[0].tensor].info.name, c.trips[0])
+        return
+    if c.program.trip_count:
+        snprintf(trips.text, sizeof(trips.text), "; trip counts proved: %.30s",
+                 with_commas(check.combinations).text)
+    if verdict == TSR_PROVED:
+        snprintf(scope, SCOPE_BYTES, "every interleaving of %d engines and %.30s steps%.60s",
+                 c.program.script_count, with_commas(result.steps).text, trips.text)
+    else:
+        snprintf(scope, SCOPE_BYTES,
+                 "no fault in %.30s steps of dry runs and %.30s searched states%.60s; "
+                 "but %s%s%.200s", with_commas(result.steps).text, with_commas(check.states).text,
+                 trips.text, c.doubt, &(<const char *>": ")[0 if c.doubted else 2],
+                 c.doubted or <const char *>"")
+
+
+cdef void *take(Checker *c, size_t count, size_t size) noexcept nogil:
+    cdef void *room = arena_take(&c.result.arena, count, size)
+    if not room:
+        c.status = out_of_memory(&c.error)
+    return room
+
+
+cdef void show_buffers(const Check *check, tsr_choreo_buffer *shown) noexcept nogil:
+    cdef const Program *program = check.c.program
+    cdef const Placed *ring
+    cdef int i, width = program.target.width
+    for i in range(program.ring_count):
+        ring = &program.rings[i]
+        shown[i] = tsr_choreo_buffer(program.buffers[ring.buffer].name, 1, 0, ring.site % width,
+                                     ring.site // width, program.buffers[ring.buffer].pages,
+                                     check.least[ring.buffer])
+
+
+cdef int run_check(Check *check) noexcept nogil:
+    cdef Checker *c = &check.c
+    cdef const Program *p = c.program
+    cdef tsr_choreo_result *result = &c.result.shown
+    cdef char *scope = <char *>take(c, SCOPE_BYTES, 1)
+    cdef int *floors = <int *>take(c, p.buffer_count, sizeof(int))
+    cdef int i
+    c.trips = <int64_t *>take(c, p.trip_count, sizeof(int64_t))
+    c.depths = <int *>take(c, p.buffer_count, sizeof(int))
+    check.least = <int *>take(c, p.buffer_count, sizeof(int))
+    check.suspects = <char *>take(c, p.buffer_count, 1)
+    result.findings = <tsr_choreo_finding *>take(c, MAX_FINDINGS, sizeof(tsr_choreo_finding))
+    result.notes = <tsr_choreo_finding *>take(c, p.semaphore_count, sizeof(tsr_choreo_finding))
+    result.buffers = <tsr_choreo_buffer *>take(c, p.ring_count, sizeof(tsr_choreo_buffer))
+    if c.status:
+        return c.status
+    for i in range(p.buffer_count):
+        c.depths[i] = p.buffers[i].pages
+    check.reporting = True
+    cdef int verdict = check_trips(check)
+    if c.status:
+        return c.status
+    write_scope(check, scope, verdict)
+    check.reporting = False
+    c.budget.limit = min(c.budget.limit, c.budget.spent + max(4 * c.budget.spent,
+                                                              <uint64_t>DEPTH_WORK))
+    find_floors(p, floors)
+    if verdict == TSR_PROVED:
+        find_depths(check, floors)
+    elif verdict == TSR_FAULTY:
+        find_repair(check, floors)
+    show_buffers(check, <tsr_choreo_buffer *>result.buffers)
+    result.engines, result.engine_count = <tsr_choreo_engine *>p.info.engines, p.script_count
+    result.buffer_count, result.complete = p.ring_count, verdict != TSR_BOUNDED
+    result.scope, result.kernel = scope, ""
+    return c.status
+
+
+cdef public int tsr_choreo_check(
+    const tsr_choreo *program, const tsr_choreo_check_options *given, tsr_choreo_result **result,
+    tsr_error *error,
+) noexcept nogil:
+    cdef Check check
+    cdef Checker *c = &check.c
+    if not result:
+        return fail(error, TSR_INVALID_ARGUMENT, "the place for the result is NULL")
+    result[0] = NULL
+    memset(&check, 0, sizeof(check))
+    c.program = <const Program *>program
+    cdef int status = read_options(&c.options, sizeof(c.options), given, error)
+    if not status and not 0 <= c.options.method <= TSR_EXPLORE_UNREDUCED:
+        return fail(error, TSR_INVALID_ARGUMENT, "a check has no method %d", c.options.method)
+    status = status or choreo_open_result(&c.result, c.program, c.options.allocator, error)
+    if status:
+        return status
+    c.options.max_memory = c.options.max_memory or TSR_EXPLORE_DEFAULT_MEMORY
+    c.budget.limit = c.options.budget or TSR_EXPLORE_DEFAULT_BUDGET
+    c.budget.cancel = c.options.cancel
+    if run_check(&check):
+        arena_release(&c.result.arena)
+        return fail(error, c.status, "%s", c.error.message)
+    result[0] = &c.result.shown
+    return TSR_OK

@@ -1,0 +1,51 @@
+# The dry runs of a check, and its findings with their traces.
+from libc.stdint cimport int64_t, uint64_t
+
+from tessera._engine.base.abi cimport tsr_error
+from tessera._engine.base.calls cimport Budget
+from tessera._engine.choreo.abi cimport (
+    tsr_choreo_check_options, tsr_choreo_event, tsr_choreo_finding,
+)
+from tessera._engine.choreo.machine cimport *
+from tessera._engine.choreo.run cimport Result
+from tessera._engine.choreo.translate cimport Translation
+from tessera._engine.explore.abi cimport tsr_exploration
+
+
+cdef enum:
+    MAX_FINDINGS = 16
+
+cdef struct Checker:
+    const Program *program
+    Result *result
+    tsr_choreo_check_options options
+    Budget budget
+    int64_t *trips  # the value behind each
+    int *depths  # by buffer
+    int status  # of a failure that ends the check, with `error`
+    tsr_error error
+    const char *doubt  # why the check is only bounded, or NULL
+    const char *doubted  # the source that it is about, or NULL
+
+cdef struct Trial:  # one dry run, with memory of its own
+    Result *result
+    Machine m
+    tsr_choreo_finding fault
+
+cdef struct Steps:
+    tsr_choreo_event *events
+    size_t count
+
+
+# Starts a trial, which must be closed whatever this gives. It logs up to `events` steps.
+cdef extern int choreo_open_trial(
+    Checker *c, Trial *trial, int scheduler, uint64_t seed, uint64_t events
+) noexcept nogil
+# Gives `status` if it is a fault. A spent budget or memory becomes c.doubt, and all else c.status.
+cdef extern int choreo_close_trial(Checker *c, Trial *trial, int status) noexcept nogil
+
+# Adds the fault of the plain dry run to the findings.
+cdef extern void choreo_report_run(Checker *c) noexcept nogil
+cdef extern void choreo_report_found(
+    Checker *c, Translation *translation, const tsr_exploration *found
+) noexcept nogil

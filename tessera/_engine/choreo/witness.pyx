@@ -1,0 +1,349 @@
+from libc.stdint cimport int32_t, int64_t, uint64_t
+from libc.stdio cimport snprintf
+from libc.string cimport memcpy, memset, strcmp
+
+from tessera._engine.base.abi cimport TSR_BUDGET_EXHAUSTED, TSR_LIMIT_EXCEEDED, TSR_OK
+from tessera._engine.base.arena cimport arena_release, arena_take, out_of_memory
+from tessera._engine.base.status cimport Text, fail
+from tessera._engine.choreo.abi cimport *
+from tessera._engine.choreo.numerics cimport mix
+from tessera._engine.choreo.reader cimport choreo_op_form
+from tessera._engine.choreo.run cimport choreo_open_result
+from tessera._engine.choreo.schedulers cimport choreo_execute
+from tessera._engine.choreo.translate cimport (
+    ARRIVAL, DATA_MOVE, DEPARTURE, ENGINE_STEP, Origin, RingMap,
+)
+from tessera._engine.explore.abi cimport (
+    TSR_FOUND_RACE, TSR_FOUND_UNEXPECTED, TSR_FOUND_UNWRITTEN, TSR_OP_EXPECT, TSR_OP_WRITE,
+    tsr_finding, tsr_op,
+)
+
+
+cdef enum:
+    LONGEST_TRACE = 20000
+    FEWEST_ATTEMPTS = 32  # at continuing a trace to a fault
+    ATTEMPT_WORK = 1000000  # that further ones may spend
+
+
+cdef int choreo_open_trial(
+    Checker *c, Trial *trial, int scheduler, uint64_t seed, uint64_t events
+) noexcept nogil:
+    cdef tsr_choreo_run_options options
+    memset(trial, 0, sizeof(Trial))
+    memset(&options, 0, sizeof(options))
+    options.dry, options.scheduler, options.seed, options.max_events = True, scheduler, seed, events
+    options.budget, options.cancel = c.budget.limit, c.budget.cancel
+    options.max_memory = c.options.max_memory
+    trial.m.budget.spent, trial.m.depths = min(c.budget.spent, c.budget.limit), c.depths
+    cdef int status = choreo_open_result(&trial.result, c.program, c.options.allocator,
+                                         &trial.fault.error)
+    if status:
+        return status
+    trial.m.result = &trial.result.shown
+    return (choreo_start(&trial.m, c.program, &trial.result.arena, NULL, c.trips, &options,
+                         &trial.fault)
+            or charge(&trial.m, (options.max_memory - trial.m.memory_left) >> 7))
+
+
+cdef int choreo_close_trial(Checker *c, Trial *trial, int status) noexcept nogil:
+    c.budget.spent = max(c.budget.spent, trial.m.budget.spent)
+    if status == TSR_BUDGET_EXHAUSTED:
+        c.doubt, c.budget.spent = "the budget ran out", c.budget.limit
+    elif status == TSR_LIMIT_EXCEEDED:
+        c.doubt, c.budget.spent = "the unrolled program is past max_memory", c.budget.spent + 1000
+    elif status and not is_fault(status):
+        c.status, c.error = status, trial.fault.error
+    if trial.result:
+        arena_release(&trial.result.arena)
+    return status if is_fault(status) else TSR_OK
+
+
+cdef void *keep(Checker *c, const void *items, size_t count, size_t size) noexcept nogil:
+    cdef void *copy = arena_take(&c.result.arena, count, size)
+    if not copy:
+        c.status = out_of_memory(&c.error)
+    elif items and count:
+        memcpy(copy, items, count * size)
+    return copy
+
+
+cdef void record(Checker *c, const tsr_choreo_finding *fault, Steps trace) noexcept nogil:
+    """Copies a finding into the result, unless that has the same fault at the same source."""
+    cdef tsr_choreo_result *result = &c.result.shown
+    cdef tsr_choreo_finding *finding = <tsr_choreo_finding *>result.findings
+    while finding < result.findings + result.finding_count:
+        if (finding.error.code == fault.error.code
+                and strcmp(finding.place.source, fault.place.source) == 0):
+            return
+        finding += 1
+    if result.finding_count == MAX_FINDINGS:
+        return
+    finding[0] = fault[0]
+    finding.related = <tsr_choreo_remark *>keep(c, fault.related, fault.related_count,
+                                                sizeof(tsr_choreo_remark))
+    finding.trace = <tsr_choreo_event *>keep(c, trace.events, trace.count, sizeof(tsr_choreo_event))
+    finding.trips = <int64_t *>keep(c, c.trips, c.program.trip_count, sizeof(int64_t))
+    finding.trace_count, finding.trip_count = trace.count, c.program.trip_count
+    result.finding_count += 1
+
+
+cdef bint reproduces(Checker *c, Steps trace, const tsr_choreo_finding *fault) noexcept nogil:
+    cdef Trial trial
+    cdef int status = (choreo_open_trial(c, &trial, TSR_ROUND_ROBIN, 0, 0)
+                       or choreo_execute(&trial.m, trace.events, trace.count))
+    cdef bint same = (status == fault.error.code
+                      and strcmp(trial.fault.error.message, fault.error.message) == 0)
+    choreo_close_trial(c, &trial, status)
+    return same
+
+
+cdef bint is_named(const tsr_choreo_engine *engine, const tsr_choreo_place *place) noexcept nogil:
+    return engine.x == place.x and engine.y == place.y and strcmp(engine.name, place.engine) == 0
+
+
+cdef inline bint is_a(const tsr_choreo_event *event, const char *operation) noexcept nogil:
+    return strcmp(event.operation, operation) == 0
+
+
+cdef Steps slice_log(Trial *trial) noexcept nogil:
+    """The steps of the engines that the fault names, and of those that let them get there."""
+    cdef const Program *program = trial.m.program
+    cdef const tsr_choreo_result *run = trial.m.result
+    cdef const tsr_choreo_event *event
+    cdef char needed[READY_WORDS * 64]
+    cdef char listening[MAX_SITES]
+    cdef char *rings = <char *>arena_take(trial.m.arena, program.ring_count, 1)
+    cdef tsr_choreo_event *kept = <tsr_choreo_event *>arena_take(trial.m.arena, run.event_count,
+                                                                 sizeof(tsr_choreo_event))
+    cdef size_t i, at, first = run.event_count
+    cdef bint meeting = False
+    if not rings or not kept:
+        return Steps(NULL, 0)
+    memset(listening, 0, sizeof(listening))
+    for i in range(run.engine_count):
+        needed[i] = is_named(&run.engines[i], &trial.fault.place)
+        for at in range(trial.fault.related_count):
+            needed[i] |= is_named(&run.engines[i], &trial.fault.related[at].place)
+    for i in range(run.event_count):
+        event = &run.events[run.event_count - 1 - i]
+        at = event.y * program.target.width + event.x
+        if (event.buffer >= 0 and rings[event.buffer] and (is_a(event, "push") or is_a(event,
+                                                                                       "pop"))
+                or meeting and is_a(event, "arrive")
+                or listening[at] and (is_a(event, "land") or is_a(event, "sem_set"))):
+            needed[event.engine] = True
+        if needed[event.engine]:
+            first -= 1
+            kept[first] = event[0]
+            meeting |= is_a(event, "barrier")
+            listening[at] |= is_a(event, "sem_wait") or is_a(event, "sem_wait_min")
+            if event.buffer >= 0:
+                rings[event.buffer] = True
+    return Steps(kept + first, run.event_count - first)
+
+
+cdef void record_run(Checker *c, Trial *trial) noexcept nogil:
+    """Records a trial's fault, with the shortest part of its log that leads there."""
+    cdef Steps whole = Steps(<tsr_choreo_event *>trial.m.result.events, trial.m.result.event_count)
+    cdef Steps part = slice_log(trial)
+    c.budget.spent = max(c.budget.spent, trial.m.budget.spent)
+    if not part.events:
+        c.status = out_of_memory(&c.error)
+    elif reproduces(c, part, &trial.fault):
+        record(c, &trial.fault, part)
+    elif whole.count < LONGEST_TRACE or trial.m.scheduler != TSR_ROUND_ROBIN:
+        record(c, &trial.fault, whole)
+    else:
+        record(c, &trial.fault, Steps(NULL, 0))
+
+
+cdef void choreo_report_run(Checker *c) noexcept nogil:
+    cdef Trial trial
+    cdef uint64_t limit = c.budget.limit
+    c.budget.limit = ~<uint64_t>0  # these runs end as the one before them did
+    cdef int status = (choreo_open_trial(c, &trial, TSR_ROUND_ROBIN, 0, LONGEST_TRACE)
+                       or choreo_execute(&trial.m, NULL, 0))
+    if is_fault(status):
+        record_run(c, &trial)
+    choreo_close_trial(c, &trial, status)
+    c.budget.limit = limit
+
+
+cdef void add_step(Translation *t, Steps *trace, int32_t op, uint64_t *taken) noexcept nogil:
+    """Several operations of the explorer make one step, and data that moves makes none."""
+    cdef const Origin *origin = &t.origins[op]
+    cdef const tsr_op *did = &t.script.machine.ops[op]
+    cdef const char *name = NULL
+    if (origin.kind == DATA_MOVE
+            or origin.kind == ENGINE_STEP and origin.step < taken[origin.engine]):
+        return
+    if origin.kind == ENGINE_STEP:
+        taken[origin.engine] = origin.step + 1
+    elif origin.kind == ARRIVAL:
+        name = "arrive"
+    elif did.object >= t.ring_counters:
+        return
+    elif origin.kind == DEPARTURE:
+        name = "depart"
+    else:
+        name = "land"
+    trace.events[trace.count] = choreo_event(t.m, &t.m.engines[origin.engine], origin.op,
+                                             origin.step, name, origin.site)
+    trace.events[trace.count].pages = 0
+    trace.count += 1
+
+
+cdef Steps steps_of(Translation *t, const tsr_finding *found) noexcept nogil:
+    cdef Steps trace = Steps(<tsr_choreo_event *>arena_take(
+        t.m.arena, found.trace_length + 2, sizeof(tsr_choreo_event)), 0)
+    cdef uint64_t taken[READY_WORDS * 64]
+    cdef int32_t op
+    if not trace.events:
+        return trace
+    memset(taken, 0, sizeof(taken))
+    for op in found.trace[:found.trace_length]:
+        if t.script.machine.ops[op].kind != TSR_OP_EXPECT:
+            add_step(t, &trace, op, taken)
+    if found.kind == TSR_FOUND_RACE:
+        add_step(t, &trace, found.other, taken)
+    if found.kind in (TSR_FOUND_RACE, TSR_FOUND_UNEXPECTED, TSR_FOUND_UNWRITTEN):
+        add_step(t, &trace, found.op, taken)
+    return trace
+
+
+cdef Text cell_name(const Translation *t, int64_t cell, int32_t op) noexcept nogil:
+    cdef const Machine *m = t.m
+    cdef const Op *by = t.origins[op].op
+    cdef const RingMap *ring
+    cdef Text out
+    cdef int i, width = m.program.target.width
+    out.text[0] = 0
+    for i in range(m.program.tensor_count):
+        if m.stored[i] and 0 <= cell - t.tensors[i].cell < m.program.tensors[i].tiles:
+            snprintf(out.text, sizeof(out.text), 'tile %ld of "%.80s"', cell - t.tensors[i].cell,
+                     m.program.tensors[i].info.name)
+    for i in range(m.program.ring_count):
+        ring = &t.rings[i]
+        if 0 <= cell - ring.cell < <int64_t>m.rings[i].tiles * ring.cells_per_tile and (
+            not out.text[0] or m.program.rings[i].buffer in (by.source.buffer, by.target.buffer)
+        ):
+            snprintf(out.text, sizeof(out.text), 'page %ld of "%.80s" at (%d, %d)',
+                     (cell - ring.cell) // ring.cells_per_tile // m.rings[i].page_tiles,
+                     m.rings[i].buffer.name, m.rings[i].site % width, m.rings[i].site // width)
+    return out
+
+
+cdef void describe_race(Translation *t, const tsr_finding *found) noexcept nogil:
+    """Makes the race the fault of the translation's own run."""
+    cdef Machine *m = t.m
+    cdef const Origin *origin
+    cdef const char *verb
+    cdef const char *when
+    cdef Text text
+    cdef int32_t op, i
+    m.finding.related_count = 0
+    for i in range(2):
+        op = found.other if i else found.op
+        origin, verb, when = &t.origins[op], "reads", ""
+        if t.script.machine.ops[op].kind == TSR_OP_WRITE:
+            verb = "writes"
+        if origin.kind == DATA_MOVE:
+            when = ", which may still be in flight"
+        snprintf(text.text, sizeof(text.text), "%s %.120s in %s%s", verb,
+                 cell_name(t, found.value, op).text, choreo_op_form(origin.op.code).name, when)
+        choreo_relate(m, origin.engine, origin.op, text.text)
+    fail(m.error, TSR_DATA_RACE, "nothing orders two accesses to %s, and one is a write",
+         cell_name(t, found.value, found.op).text)
+    choreo_blame(m, &m.engines[t.origins[found.op].engine], t.origins[found.op].op)
+
+
+cdef int confirm(
+    Checker *c, Translation *t, const tsr_finding *found, Steps trace, int attempt
+) noexcept nogil:
+    """Replays the trace, goes on in the attempt's own way, and records any fault that comes."""
+    cdef int scheduler = attempt if attempt < TSR_ALL_SCHEDULERS else TSR_SEEDED
+    cdef Trial trial
+    cdef int status = (choreo_open_trial(c, &trial, scheduler, attempt,
+                                         ~<uint64_t>0 if attempt else 0)
+                       or choreo_execute(&trial.m, trace.events, trace.count))
+    if status == TSR_DATA_RACE and found.kind == TSR_FOUND_RACE and not attempt:
+        describe_race(t, found)
+        record(c, t.m.finding, trace)
+    elif is_fault(status) and not attempt:
+        record(c, &trial.fault, trace)
+    elif is_fault(status):
+        record_run(c, &trial)
+    return choreo_close_trial(c, &trial, status)
+
+
+cdef void hoist(Steps trace, const Origin *origin) noexcept nogil:
+    """Moves the issue of a transfer up to its engine's step before."""
+    cdef tsr_choreo_event *events = trace.events
+    cdef size_t at = 0
+    while at < trace.count and (events[at].engine != origin.engine
+                                or events[at].count != origin.step):
+        at += 1
+    while 0 < at < trace.count and origin.kind == DATA_MOVE and (
+        events[at - 1].engine != origin.engine or is_a(&events[at - 1], "land")
+        or is_a(&events[at - 1], "depart")
+    ):
+        events[at - 1], events[at] = events[at], events[at - 1]
+        at -= 1
+
+
+cdef Steps racing_steps(Checker *c, Translation *t, const tsr_finding *found) noexcept nogil:
+    """A transfer that is issued late can break another rule before it comes to race."""
+    cdef Steps trace = steps_of(t, found)
+    cdef Trial trial
+    if not trace.events:
+        return trace
+    hoist(trace, &t.origins[found.op])
+    hoist(trace, &t.origins[found.other])
+    cdef int status = (choreo_open_trial(c, &trial, TSR_ROUND_ROBIN, 0, 0)
+                       or choreo_execute(&trial.m, trace.events, trace.count))
+    return trace if choreo_close_trial(c, &trial, status) == TSR_DATA_RACE else steps_of(t, found)
+
+
+cdef void report_one(
+    Checker *c, Translation *t, const tsr_finding *found, bint exact
+) noexcept nogil:
+    """Past a failed EXPECT the explorer's machine is not `exact`, so only the evaluator counts."""
+    cdef bint race = found.kind == TSR_FOUND_RACE
+    cdef Steps trace = racing_steps(c, t, found) if race else steps_of(t, found)
+    cdef uint64_t length = trace.count, enough = c.budget.spent + ATTEMPT_WORK
+    cdef int attempt = 1
+    if not trace.events:
+        c.status = out_of_memory(&c.error)
+    if c.status or confirm(c, t, found, trace, 0):
+        return
+    if exact and race:
+        describe_race(t, found)
+        record(c, t.m.finding, trace)
+        return
+    while attempt < FEWEST_ATTEMPTS or c.budget.spent < enough:
+        if attempt >= TSR_ALL_SCHEDULERS:
+            trace.count = mix(attempt) % (length + 1)
+        if c.status or c.result.shown.finding_count or confirm(c, t, found, trace, attempt):
+            return
+        attempt += 1
+    c.doubt = c.doubt or <const char *>(
+        "the order of the engines decides which pages or tiles an operation gets, and only some "
+        "of those orders were run")
+    c.doubted = t.origins[found.op].op.place
+
+
+cdef void choreo_report_found(
+    Checker *c, Translation *t, const tsr_exploration *found
+) noexcept nogil:
+    """Races come first: they are the cause of most else."""
+    cdef uint64_t limit = c.budget.limit
+    cdef bint exact = True
+    cdef int races, i
+    for i in range(found.finding_count):
+        exact &= found.findings[i].kind != TSR_FOUND_UNEXPECTED
+    c.budget.limit = ~<uint64_t>0  # a few runs, each as long as one that has fitted the budget
+    for races in range(1, -1, -1):
+        for i in range(found.finding_count):
+            if (found.findings[i].kind == TSR_FOUND_RACE) == races and not c.status:
+                report_one(c, t, &found.findings[i], exact)
+    c.budget.limit = limit
