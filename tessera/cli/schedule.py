@@ -1,19 +1,13 @@
 """tessera schedule verify|lower FILE."""
 
-import contextlib
-import runpy
-import sys
-import traceback
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from tessera import Refusal
 from tessera._explore import DEFAULT_BUDGET
-from tessera._files import read_bytes
-from tessera._report import Where
 from tessera.cli._common import Json, conclude, new_app, print_json, print_table, say
+from tessera.cli._script import built_by
 from tessera.schedule import TARGETS, Lowering, Schedule, Target
 
 app = new_app(help="Verify a GPU kernel's schedule, or lower it.", no_args_is_help=True)
@@ -33,37 +27,8 @@ Picture = Annotated[
 ]
 
 
-def _run(path: Path) -> list[object]:
-    """What a Python file offers: `schedule`, else what `build()` gives, else all its names."""
-    read_bytes(path)
-    sys.path.insert(0, str(path.parent))
-    try:
-        with contextlib.redirect_stdout(sys.stderr):
-            names = runpy.run_path(str(path))
-            if isinstance(names.get("schedule"), Schedule):
-                return [names["schedule"]]
-            made: list[object] = [it for it in names.values() if isinstance(it, Schedule)]
-            return [names["build"]()] if "build" in names and not made else made
-    except Refusal:
-        raise
-    except (Exception, SystemExit) as error:
-        lines = [
-            it.lineno for it in traceback.extract_tb(error.__traceback__) if it[0] == str(path)
-        ]
-        where = Where(str(path), lines[-1] if lines else getattr(error, "lineno", None))
-        raise Refusal("schedule_malformed", f"{where}: {type(error).__name__}: {error}") from None
-
-
 def _read(path: Path) -> Schedule:
-    if path.suffix.lower() != ".py":
-        return Schedule.load(path)
-    found = list(dict.fromkeys(it for it in _run(path) if isinstance(it, Schedule)))
-    if len(found) != 1:
-        raise Refusal(
-            "schedule_malformed",
-            f"{path} makes {len(found)} schedules; name one `schedule`, or return it from build()",
-        )
-    return found[0]
+    return built_by(path, Schedule) if path.suffix.lower() == ".py" else Schedule.load(path)
 
 
 def _target(name: str) -> Target | str:
