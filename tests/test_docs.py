@@ -53,3 +53,9 @@ def test_links_lead_somewhere(page):
 def test_the_readme_lists_every_page():
     readme = PAGES[0].read_text()
     assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in readme] == []
+
+
+def test_the_operator_table_is_what_the_code_generates(cli):
+    assert (ROOT / "docs/supported-operators.md").read_text() == cli(
+        "registry", "--markdown"
+    ).stdout
