@@ -4,7 +4,7 @@ PREFIX ?= /usr/local
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: demo build test lint install dist clean
+.PHONY: demo build dev test lint install dist clean
 
 demo: build
 	$(BIN)/tessera demo
@@ -12,13 +12,15 @@ demo: build
 build: .venv/installed
 	$(BIN)/python -m buildlib
 
-test: build .venv/installed-dev
+dev: build .venv/installed-dev
+
+test: dev
 	$(BIN)/python -m pytest $(ARGS)
 
-lint: build .venv/installed-dev
+lint: dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check --quiet .
-	find tessera -name '*.pyx' -o -name '*.pxd' | xargs $(BIN)/cython-lint
+	$(BIN)/cython-lint tessera
 	$(BIN)/mypy
 
 # The header, both libraries, and the files for pkg-config and CMake.
@@ -45,6 +47,8 @@ clean:
 	$(PIP) --no-build-isolation -e .
 	touch $@
 
+# tosa-tools, the TOSA oracle, pins packages that onnx needs newer, and works without its pins.
 .venv/installed-dev: .venv/installed
 	$(PIP) --no-build-isolation -e '.[dev]'
+	$(PIP) --no-deps tosa-tools==2026.11.0
 	touch $@
