@@ -134,7 +134,7 @@ cdef int take_in(Machine *m, Engine *engine, const Op *op, int64_t first) noexce
         row, col, tile = i // block.cols, i % block.cols, first + i
         identity = tile_identity(&block, row, col)
         if (choreo_prepare_tile(m, held, tile, is_float(dtype), op.code != OP_COPY)
-                or choreo_fold_in(m, held, Fold(identity, identity, tile, False))):
+                or choreo_fold_in(m, held, Fold(identity, -1, tile, True))):
             return m.error.code
         if m.dry:
             continue

@@ -15,6 +15,9 @@ from tessera._engine.choreo.transfers cimport *
 cdef extern from * nogil:
     int trailing_zeros "__builtin_ctzll"(uint64_t value)
 
+cdef enum:
+    BLOCKED = -1
+
 
 cdef bint arrives_last(Machine *m, Engine *engine, int group) noexcept nogil:
     """Whether the engine may leave the barrier, at which it arrives on the first call."""
@@ -30,35 +33,33 @@ cdef bint arrives_last(Machine *m, Engine *engine, int group) noexcept nogil:
     return meeting.rounds >= engine.meeting
 
 
-cdef inline bint can_step(Machine *m, Engine *engine, const Op *op) noexcept nogil:
-    cdef const Ring *ring
-    cdef int code = op.code
-    if code == OP_RESERVE:
-        ring = ring_of(m, op.subject, engine.site)
-        return ring.pushed - ring.popped + op.count <= ring.pages
-    elif code == OP_WAIT:
-        ring = ring_of(m, op.subject, engine.site)
-        return ring.pushed - ring.popped >= op.count
-    elif code == OP_SEM_WAIT:
-        return m.sites[engine.site].semaphores[op.subject] == value_of(&op.value, engine.variables)
-    elif code == OP_SEM_WAIT_MIN:
-        return m.sites[engine.site].semaphores[op.subject] >= value_of(&op.value, engine.variables)
-    elif code == OP_BARRIER:
-        return arrives_last(m, engine, op.subject)
-    return True
+cdef inline int use_semaphore(Machine *m, const Engine *engine, const Op *op) noexcept nogil:
+    cdef int64_t *local = &m.sites[engine.site].semaphores[op.subject]
+    cdef int64_t value = value_of(&op.value, engine.variables)
+    if op.code == OP_SEM_SET:
+        local[0] = value
+        wake(m, engine.site)
+    elif local[0] < value or local[0] > value and op.code == OP_SEM_WAIT:
+        return BLOCKED
+    return TSR_OK
 
 
 cdef inline int perform(Machine *m, Engine *engine, const Op *op) noexcept nogil:
+    """A status, or BLOCKED."""
     cdef Ring *ring
     cdef Claim *claim
     cdef int code = op.code
     if code == OP_RESERVE:
         ring = ring_of(m, op.subject, engine.site)
+        if ring.pushed - ring.popped + op.count > ring.pages:
+            return BLOCKED
         claim = &engine.claims[ring.local]
         claim.reserved_to = max(claim.reserved_to, ring.pushed + op.count)
         ring.reserved_to = max(ring.reserved_to, claim.reserved_to)
     elif code == OP_WAIT:
         ring = ring_of(m, op.subject, engine.site)
+        if ring.pushed - ring.popped < op.count:
+            return BLOCKED
         claim = &engine.claims[ring.local]
         claim.waited_to, claim.front = max(claim.waited_to, ring.popped + op.count), ring.popped
     elif code == OP_PUSH:
@@ -75,12 +76,13 @@ cdef inline int perform(Machine *m, Engine *engine, const Op *op) noexcept nogil
         choreo_settle(m, engine, op)
     elif code == OP_SEM_INC or code == OP_SEM_MULTICAST:
         return choreo_signal(m, engine, op)
-    elif code == OP_SEM_SET:
-        m.sites[engine.site].semaphores[op.subject] = value_of(&op.value, engine.variables)
-        wake(m, engine.site)
+    elif code in (OP_SEM_SET, OP_SEM_WAIT, OP_SEM_WAIT_MIN):
+        return use_semaphore(m, engine, op)
     elif code == OP_BARRIER:
+        if not arrives_last(m, engine, op.subject):
+            return BLOCKED
         engine.meeting = 0
-    elif code != OP_SEM_WAIT and code != OP_SEM_WAIT_MIN:
+    else:
         return choreo_compute(m, engine, op)
     return TSR_OK
 
@@ -106,30 +108,36 @@ cdef inline void sleep(Machine *m, const Engine *engine) noexcept nogil:
     m.ready[engine.bit >> 6] &= ~(<uint64_t>1 << (engine.bit & 63))
 
 
+cdef int watch(Machine *m, Engine *engine, const Op *op, int status) noexcept nogil:
+    if logging(m):
+        choreo_log(m, choreo_event(m, engine, op, engine.steps, NULL, engine.site))
+    if m.observer != NULL and not status:
+        m.observer(m, engine, op)
+    engine.waited = False
+    return m.error.code
+
+
 cdef int advance(Machine *m, Engine *engine, int64_t quantum) noexcept nogil:
     """Takes up to `quantum` steps, and stops early where the engine blocks or ends."""
     cdef const Op *op = engine.op
+    cdef bint watched = m.observer != NULL or logging(m)
     cdef int status
     while op:
-        if m.error.code or charge(m, 1):
+        if charge(m, 1):
             return choreo_blame(m, engine, op)
         if op.code <= OP_END or op.code == OP_LEAVE:
             op = engine.op = follow(m, engine, op)
             continue
         if quantum == 0:
             return m.error.code
-        if not can_step(m, engine, op):
+        status = perform(m, engine, op)
+        if status == BLOCKED:
             engine.waited = True
             sleep(m, engine)
             return m.error.code
-        status = perform(m, engine, op)
-        if logging(m):
-            choreo_log(m, choreo_event(m, engine, op, engine.steps, NULL, engine.site))
-        if status:
+        if watch(m, engine, op, status) if watched else status:
             return choreo_blame(m, engine, op)
-        if m.observer:
-            m.observer(m, engine, op)
-        engine.steps, engine.waited, quantum = engine.steps + 1, False, quantum - 1
+        engine.steps, quantum = engine.steps + 1, quantum - 1
         op = engine.op = op + 1
     sleep(m, engine)
     m.alive[engine.bit >> 6] &= ~(<uint64_t>1 << (engine.bit & 63))
