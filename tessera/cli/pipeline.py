@@ -10,7 +10,7 @@ import typer
 
 from tessera import Refusal, pipeline
 from tessera.cli._common import Json, conclude, new_app, print_json, print_table, say
-from tessera.pipeline._plan import open_either
+from tessera.pipeline._plan import in_form, open_either
 
 app = new_app(help="Plan, prove and simulate pipeline-parallel schedules.", no_args_is_help=True)
 
@@ -93,9 +93,22 @@ def _obtain(
     return pipeline.plan(source, *_counts(ranks, batches), chunks), {}
 
 
+def _run(plan: pipeline.Plan, costs: dict[str, Any], as_json: bool) -> pipeline.Timeline:
+    """A faulty plan ends the command with its findings."""
+    if plan.check().findings:
+        conclude(plan.check(), as_json)
+    return plan.simulate(**costs)
+
+
 def _show(
-    plan: pipeline.Plan, timeline: pipeline.Timeline, near: dict[str, float], as_json: bool
+    plan: pipeline.Plan,
+    timeline: pipeline.Timeline,
+    near: dict[str, float],
+    pictures: list[Path] | None,
+    as_json: bool,
 ) -> None:
+    for path in pictures or ():
+        timeline.save(path)
     if as_json:
         names = ("name", "ranks", "stages", "microbatches", "placement", "digest")
         print_json({name: getattr(plan, name) for name in names} | timeline.to_dict() | near)
@@ -123,7 +136,8 @@ def _plan(
         Path | None, typer.Option("--output", "-o", help="PyTorch's CSV, or a sealed .tsr file.")
     ] = None,
     comms: Annotated[
-        bool | None, typer.Option("--comms/--no-comms", help="Write the CSV with communication.")
+        bool | None,
+        typer.Option("--comms/--no-comms", help="Derive the communication, or drop it."),
     ] = None,
     forward: Forward = "1",
     backward_input: Input = "1",
@@ -135,24 +149,16 @@ def _plan(
     as_json: Json = False,
 ) -> None:
     """Make a schedule, or convert one, and write it for PyTorch or as a sealed file."""
-    sealed = output is not None and output.suffix.lower() == ".tsr"
-    if comms is not None and (sealed or output is None):
-        raise Refusal("invalid_argument", "--comms and --no-comms need a CSV file as --output")
     costs = _costs(forward, backward_input, backward_weight, communication, activation)
     plan, near = _obtain(source, ranks, microbatches, chunks, costs, memory_limit)
-    if comms is None and plan.check().findings:
-        conclude(plan.check(), as_json)
-    timeline = plan.simulate(**costs)
-    for path in pictures or ():
-        timeline.save(path)
-    if output and sealed:
+    if comms is not None:
+        plan = in_form(plan, comms)
+    timeline = _run(plan, costs, as_json)
+    if output and output.suffix.lower() == ".tsr":
         plan.save(output)
     elif output:
-        plan.write_csv(output, communication=comms)
-        # The ranks compare the digest of what they load, which differs between the two forms.
-        if comms is not None and output.is_file():
-            plan = pipeline.read_csv(output)
-    _show(plan, timeline, near, as_json)
+        plan.write_csv(output)
+    _show(plan, timeline, near, pictures, as_json)
 
 
 @app.command("check")
@@ -189,12 +195,8 @@ def _simulate(
     """Show a schedule's timeline, makespan, bubble and peak memory."""
     costs = _costs(forward, backward_input, backward_weight, communication, activation)
     plan, near = _obtain(source, ranks, microbatches, chunks, costs, memory_limit)
-    if plan.check().findings:
-        conclude(plan.check(), as_json)
-    timeline = plan.simulate(**costs)
-    for path in pictures or ():
-        timeline.save(path)
-    _show(plan, timeline, near, as_json)
+    timeline = _run(plan, costs, as_json)
+    _show(plan, timeline, near, pictures, as_json)
 
 
 @app.command("compare")
@@ -220,16 +222,14 @@ def _compare(
         plan = _open(path, ranks, None, chunks)
         if microbatches not in (None, plan.microbatches) or plan.stages % plan.ranks:
             raise Refusal("invalid_argument", f"{path} does not have a shape to compare: {plan!r}")
-        if plan.check().findings:
-            conclude(plan.check(), as_json)
         ranks, microbatches, chunks = plan.ranks, plan.microbatches, plan.stages // plan.ranks
-        own[str(path)] = plan.simulate(**costs)
+        own[str(path)] = _run(plan, costs, as_json)
     shape = *_counts(ranks, microbatches), 2 if chunks is None else chunks
     found = pipeline.best(*shape, **costs, memory_limit=memory_limit)
     entries = [("best", found.timeline), *found.named.items(), *own.items()]
     entries.sort(key=lambda entry: entry[1].makespan)
     fits = [
-        memory_limit is None or it.peak_memory <= memory_limit * (1 + 1e-12) for _, it in entries
+        memory_limit is None or it.peak_memory <= memory_limit * (1 + 1e-10) for _, it in entries
     ]
     if as_json:
         rows = [

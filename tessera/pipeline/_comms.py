@@ -42,9 +42,8 @@ def lower(graph: Graph) -> Table:
     last = np.zeros(table.stages, int)
     np.maximum.at(last, table.stage, np.arange(count))
     stages = np.arange(table.stages)
-    blocks: list[
-        tuple[Any, ...]
-    ] = [  # kind, stage, micro-batch; then time, precedence and tie-break
+    # Kind, stage and micro-batch; then time, precedence and tie-break.
+    blocks: list[tuple[Any, ...]] = [
         (table.kind, table.stage, table.batch, start, 2, np.arange(count)),
         (UNSHARD, stages, NONE, 0, 0, stages),
         (REDUCE, stages, NONE, end[last], 1, 2 * stages),

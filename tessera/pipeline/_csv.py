@@ -6,10 +6,9 @@ from itertools import pairwise
 
 import numpy as np
 
+from tessera import _text
 from tessera._native import Refusal
 from tessera._report import Finding, Where
-from tessera._text import decode
-from tessera._text import table as split_cells
 from tessera.pipeline._table import (
     BACKWARD,
     FORWARD,
@@ -78,8 +77,8 @@ def _usual_count(kind: Array, stage: Array, batch: Array) -> int:
 
 def read(data: bytes, file: str, microbatches: int | None) -> tuple[Table, list[Finding]]:
     """The schedule, and notes on what PyTorch would not read in the same way."""
-    text = decode(data, file)
-    all_rows, delimiter = split_cells(_INNER_SEMICOLON.sub(rf"\1{_HELD}\2", text), file)
+    text = _text.decode(data, file)
+    all_rows, delimiter = _text.table(_INNER_SEMICOLON.sub(rf"\1{_HELD}\2", text), file)
     rows = [row for row in all_rows if any(row[1])]
     if not rows:
         raise Refusal("schedule_empty", f"{file} has no action; it needs a row for each rank")

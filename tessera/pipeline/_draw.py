@@ -15,6 +15,7 @@ from tessera.pipeline._table import KINDS, NONE, Array, Table
 _MEANINGS = ("forward", "backward", "input gradient", "weight gradient")
 _COLOURS = np.array([(86, 160, 222), (232, 140, 60), (238, 190, 70), (90, 182, 140)])
 _WIDEST_CELL = 6  # characters for the shortest action
+_MOST_BANDS = 4  # a timeline that would wrap more often is squeezed into one
 _MOST_SHAPES = 20_000  # more actions than this are drawn as pixels
 _INCHES = 14
 
@@ -60,25 +61,33 @@ def _label(table: Table, index: int, room: int, chunked: bool) -> str:
     return next((it for it in choices if len(it) <= room), letter * room)
 
 
+def _line(table: Table, row: list[int], full: bool, colours: Array | None) -> str:
+    line = ""
+    for index, run in groupby(row):
+        room = len(list(run))
+        label = "." * room if index == NONE else _label(table, index, room, full).ljust(room)
+        if colours is not None and index != NONE:
+            label = f"\x1b[30;48;2;{';'.join(map(str, colours[index]))}m{label}\x1b[0m"
+        line += label
+    return line
+
+
 def text(chart: Chart, width: int, colour: bool) -> str:
     table, digits = chart.table, len(str(chart.table.ranks - 1))
-    columns = max(10, width - digits - len("rank  "))
+    room = max(10, width - digits - len("rank  "))
     durations = chart.end - chart.start
-    ticks = chart.length / durations[durations > 0].min(initial=chart.length)
-    cell = min(_WIDEST_CELL, int(columns / ticks))
+    ticks = chart.length / durations[durations > chart.length * 1e-9].min(initial=chart.length)
     # A whole number of characters for the shortest action keeps equal actions equally wide.
-    columns = round(cell * ticks) or columns
-    full = table.stages > table.ranks and cell > len(f"{table.stages - 1}F{table.microbatches - 1}")
-    lines, colours = [chart.caption], chart.colours()
-    for rank, row in enumerate(chart.sample(columns).tolist()):
-        line = f"rank {rank:>{digits}} "
-        for index, run in groupby(row):
-            room = len(list(run))
-            label = "." * room if index == NONE else _label(table, index, room, full).ljust(room)
-            if colour and index != NONE:
-                label = f"\x1b[30;48;2;{';'.join(map(str, colours[index]))}m{label}\x1b[0m"
-            line += label
-        lines.append(line)
+    cell, legible = min(_WIDEST_CELL, int(room / ticks)), len(f"F{table.microbatches - 1} ")
+    if cell < legible and legible * ticks <= _MOST_BANDS * (room - room % legible):
+        cell, room = legible, room - room % legible
+    full = table.stages > table.ranks and cell >= legible + len(str(table.stages - 1))
+    found, colours = chart.sample(round(cell * ticks) or room), chart.colours() if colour else None
+    lines = [chart.caption]
+    for left in range(0, found.shape[1], room):
+        lines += [f"from time {left * chart.length / found.shape[1]:.4g}"] * (left > 0)
+        for rank, row in enumerate(found[:, left : left + room].tolist()):
+            lines.append(f"rank {rank:>{digits}} {_line(table, row, full, colours)}")
     key = [f"{KINDS[kind]} {_MEANINGS[kind]}" for kind in np.unique(table.kind)] + [". idle"]
     key += ["small letters: a later chunk"] * (table.stages > table.ranks and not full)
     return "\n".join([*lines, ", ".join(key)])

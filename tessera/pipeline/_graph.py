@@ -3,6 +3,7 @@
 from collections import deque
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -96,9 +97,11 @@ class Graph:
         table, awaited = self.table, self.awaited
         if paired:
             awaited = awaited + ((awaited != NONE) & np.append(table.joined[1:], False)[awaited])
-        needs, lasts = awaited.tolist(), duration.tolist()
-        lags = [0.0] * len(table) if delay is None else delay.tolist()
-        start, end = [-1.0] * len(table), [-1.0] * len(table)
+        times = np.full((2, len(table)), -1.0)
+        columns = awaited, duration, np.zeros(len(table)) if delay is None else delay, *times
+        # Views, not lists: a million boxed numbers, visited rank by rank, miss the cache.
+        views: list[Any] = [column.data for column in columns]
+        needs, lasts, lags, start, end = views
         heads, stops, free = table.bounds[:-1], table.bounds[1:], [0.0] * table.ranks
         runnable, parked = deque(range(table.ranks)), dict[int, list[int]]()
         while runnable:
@@ -106,10 +109,10 @@ class Graph:
             index, stop, now = heads[rank], stops[rank], free[rank]
             while index < stop:
                 if (need := needs[index]) != NONE:
-                    if end[need] < 0:
+                    if (sent := end[need]) < 0:
                         parked.setdefault(need, []).append(rank)
                         break
-                    if (arrival := end[need] + lags[index]) > now:
+                    if (arrival := sent + lags[index]) > now:
                         now = arrival
                 start[index] = now
                 end[index] = now = now + lasts[index]
@@ -117,4 +120,4 @@ class Graph:
                     runnable += parked.pop(index)
                 index += 1
             heads[rank], free[rank] = index, now
-        return Walk(np.array(start), np.array(end), heads)
+        return Walk(times[0], times[1], heads)

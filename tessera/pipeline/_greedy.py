@@ -21,17 +21,17 @@ class _Dispatcher:
     def forward(self, rank: int, now: float) -> int | None:
         """The deepest forward that may run.
 
-        Room is kept for the rank's oldest micro-batch to reach its last chunk. That one can
-        always finish, and then frees enough for the next, so no limit leads to a hang.
+        The front micro-batch is the oldest with a forward still to run on this rank. Those behind
+        it leave room for all its chunks, and those ahead will finish, so no limit leads to a hang.
         """
         done, size, stages = self.done, self.route.size, self.route.stages_of[rank]
-        oldest, room = done[self.last - stages[0]], self.memory - self.held[rank]
-        kept = sum(size[stage] for stage in stages if done[stage] == oldest)
+        front, room = done[stages[-1]], self.memory - self.held[rank]
         for stage in reversed(stages):
             queue, flying = self.arrivals[stage], done[stage] - done[self.last - stage]
-            fits = done[stage] == oldest or size[stage] + kept <= room
-            if queue and queue[0] <= now and fits and flying < self.windows[stage]:
-                return stage
+            if queue and queue[0] <= now and flying < self.windows[stage] and size[stage] <= room:
+                claimed = sum(size[it] * max(1, done[it] - front) for it in stages)
+                if done[stage] == front or claimed + size[stage] <= self.memory:
+                    return stage
         return None
 
     def backward(self, rank: int, now: float) -> int | None:

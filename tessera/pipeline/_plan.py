@@ -12,7 +12,7 @@ from tessera._report import Finding, Report
 from tessera.pipeline import _check, _comms, _csv, _planners, _sealed
 from tessera.pipeline._costs import Cost, Costs
 from tessera.pipeline._graph import Graph
-from tessera.pipeline._table import Action, Table, whole_number
+from tessera.pipeline._table import WEIGHT, Action, Table, whole_number
 from tessera.pipeline._timeline import Timeline
 
 _MAX_FILE_BYTES = 2**28
@@ -74,12 +74,17 @@ class Plan:
         actions, (earlier, later) = self._table.actions(), self._graph.edges
         return [(actions[a], actions[b]) for a, b in zip(earlier, later, strict=True)]
 
-    def _computation(self, purpose: str) -> Graph:
-        """The graph of the compute actions alone, which must be sound."""
+    @cached_property
+    def _computed(self) -> "Plan":
+        """The compute actions alone."""
         table = self._table.compute_only()
         if not len(table):
             raise Refusal("schedule_empty", f"{self.name} has no forward and no backward")
-        plan = self if table is self._table else Plan(self.name, table)
+        return Plan(self.name, table)
+
+    def _computation(self, purpose: str) -> Graph:
+        """The graph of the compute actions, which must be sound."""
+        plan = in_form(self, False)
         if findings := plan.check().findings:
             first = f"{findings[0].where}: {findings[0].code}: {findings[0].message}"
             message = f"a faulty schedule cannot {purpose}; check lists its faults, from {first}"
@@ -115,15 +120,11 @@ class Plan:
         With `communication` True, sends, receives, reductions and sharding are derived from the
         compute actions. With False, they are left out.
         """
-        table = self._table
-        if table.decoupled:
-            message = "a decoupled schedule has no form in PyTorch's CSV; save it as a sealed file"
-            raise Refusal("no_pytorch_form", message)
+        _require_pytorch_form(self._table)
         if communication:
-            table = _comms.lower(self._computation("be given its communication"))
-        elif communication is not None:
-            table = table.compute_only()
-        _files.write_bytes(path, _csv.write(table))
+            self._computation("be given its communication")
+        chosen = self if communication is None else in_form(self, communication)
+        _files.write_bytes(path, _csv.write(chosen._table))
 
     def save(self, path: _files.Path) -> None:
         """Writes the sealed file, which `load` opens."""
@@ -132,6 +133,21 @@ class Plan:
     def __repr__(self) -> str:
         shape = f"{self.ranks} ranks, {self.stages} stages, {self.microbatches} micro-batches"
         return f"<Plan {self.name}: {shape}>"
+
+
+def _require_pytorch_form(table: Table) -> None:
+    if table.decoupled:
+        message = "a decoupled schedule has no form in PyTorch's CSV; save it as a sealed file"
+        raise Refusal("no_pytorch_form", message)
+
+
+def in_form(source: Plan, communication: bool) -> Plan:
+    """The same compute actions, with communication derived from them if they are sound."""
+    bare = source._computed if (source._table.kind > WEIGHT).any() else source
+    if not communication or bare.check().findings:
+        return bare
+    _require_pytorch_form(bare._table)
+    return Plan(source.name, _comms.lower(bare._graph))
 
 
 def plan(name: str, ranks: int, microbatches: int, chunks: int | None = None) -> Plan:

@@ -26,10 +26,10 @@ def _by_turn(passes: Sequence[Array], turns: Sequence[Array]) -> list[int]:
     return order
 
 
-def _split(route: Route, orders: Orders, memory: int, paired: Collection[int] = ()) -> Table:
-    filled = route.fill(orders, memory, whole=paired)
+def _split(route: Route, orders: Orders, memory: int, whole: Collection[int] = ()) -> Orders:
+    filled = route.fill(orders, memory, whole=whole)
     assert filled, "a planner's own order hangs, or exceeds its own memory"
-    return route.table(filled.orders, paired)
+    return filled.orders
 
 
 def _breadth_first(route: Route) -> Table:
@@ -66,7 +66,7 @@ def _one_forward_one_backward(route: Route) -> Table:
 
 def _zero_bubble(route: Route) -> Table:
     """ZB-H1 (arXiv 2401.10241): every rank may hold what the first one does, to put off its W."""
-    return _split(route, *alternating(route, _rounds(route), 1))
+    return route.table(_split(route, *alternating(route, _rounds(route), 1)))
 
 
 def _v_beats(route: Route, rank: int) -> tuple[Array, Array, Array, Array]:
@@ -90,12 +90,12 @@ def v_shaped(route: Route) -> Orders:
 
 
 def _zbv(route: Route) -> Table:
-    return _split(route, v_shaped(route), route.stages)
+    return route.table(_split(route, v_shaped(route), route.stages))
 
 
 def _dualpipe_v(route: Route) -> Table:
     """The same beats, but each steady forward overlaps a full backward of the other chunk."""
-    orders, paired = [], set[int]()
+    orders, paired, whole = [], set[int](), set[int]()
     for rank in range(route.ranks):
         down, up, back_up, back_down = _v_beats(route, rank)
         forwards, backwards = _passes(route, rank)
@@ -103,7 +103,9 @@ def _dualpipe_v(route: Route) -> Table:
         orders.append(_by_turn((forwards, backwards), turns))
         paired.update(backwards[0][np.isin(back_up + 1, down[down >= 0])].tolist())
         paired.update(backwards[1][np.isin(back_down, up)].tolist())
-    return _split(route, orders, route.stages + 1, paired)
+        # While pairs go on, there is no wait in which a W that was put off could run.
+        whole.update(backwards[0][np.isin(back_up + 1, up[up >= 0])].tolist())
+    return route.table(_split(route, orders, route.stages + 1, whole | paired), paired)
 
 
 def _decoupled(route: Route) -> Table:

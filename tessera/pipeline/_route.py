@@ -7,6 +7,7 @@ The weight gradient of a backward pass has that pass's number plus `V * microbat
 """
 
 import math
+from array import array
 from collections import deque
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -66,29 +67,17 @@ class Route:
         """Puts each W where its rank would wait, or where a forward needs its memory.
 
         A W may overrun a wait by the share `overrun` of its own length. The passes in `whole`
-        are full backwards. None means that the orders hang, or cannot keep within `memory`.
+        are full backwards that no W parts from the pass before. None means that the orders hang,
+        or cannot keep within `memory`.
         """
-        count, stages = self.microbatches, self.stages
-        time, weight, size, delay, half = (
-            self.time,
-            self.weight,
-            self.size,
-            self.delay,
-            stages * count,
-        )
-        end, stalls = [-1.0] * (2 * half), []
-        filled: Orders = [[] for _ in orders]
-        owed: list[deque[int]] = [deque() for _ in orders]
-        states = [(0, 0.0, 0.0)] * len(orders)
+        count, stages, half = self.microbatches, self.stages, self.stages * self.microbatches
+        time, weight, size, delay = self.time, self.weight, self.size, self.delay
+        end, stalls = array("d", [-1.0]) * (2 * half), []
+        states = [(0, 0.0, 0.0, list[int](), deque[int]()) for _ in orders]
         runnable, parked = deque(range(len(orders))), dict[int, int]()
         while runnable:
-            rank = runnable.popleft()
-            (place, now, held), order, out, debts = (
-                states[rank],
-                orders[rank],
-                filled[rank],
-                owed[rank],
-            )
+            order = orders[rank := runnable.popleft()]
+            place, now, held, out, debts = states[rank]
             while place < len(order):
                 leg = (this := order[place]) // count
                 if (ready := end[this - count] if leg else 0.0) < 0:
@@ -97,7 +86,7 @@ class Route:
                 ready += delay[leg]
                 if leg < stages:
                     held += size[leg]
-                while debts and (held > memory or now < ready):
+                while debts and (held > memory or now < ready) and this not in whole:
                     debt = debts[0] // count
                     if held <= memory and now + weight[debt] * (1 - overrun) > ready:
                         break
@@ -118,11 +107,9 @@ class Route:
                 if this in parked:
                     runnable.append(parked.pop(this))
                 place += 1
-            states[rank] = place, now, held
-        ends = [now for _, now, _ in states]
-        for rank, debts in enumerate(owed):
-            ends[rank] += sum(weight[debt // count] for debt in debts)
-            filled[rank] += [debt + half for debt in debts]
+            states[rank] = place, now, held, out, debts
+        ends = [now + sum(weight[it // count] for it in debts) for _, now, _, _, debts in states]
+        filled = [out + [it + half for it in debts] for *_, out, debts in states]
         return None if parked else Filled(filled, ends, stalls)
 
     def table(self, orders: Orders, joined: Collection[int] = (), decoupled: bool = False) -> Table:

@@ -18,7 +18,7 @@ from tessera.pipeline._route import Filled, Orders, Route, folded, looped
 from tessera.pipeline._table import whole_number
 from tessera.pipeline._timeline import Timeline
 
-_ROUNDING = 1 + 1e-12  # sums of the same sizes in another order may differ by this
+_ROUNDING = 1 + 1e-10  # sums of the same sizes in another order may differ by this
 _MOST_TRIALS = 1000
 _MOST_PASSES = 1_000_000  # over all the default trials
 _OVERRUNS = (0.0, 0.5, 1.0)
