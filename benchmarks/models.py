@@ -19,7 +19,7 @@ import numpy as np
 import typer
 
 import tessera
-from benchmarks._peak import measure_peak
+from benchmarks._peak import measure_peaks
 from benchmarks._peers import PEERS, Arrays, PeerRefusal, Runner, load_peer
 from benchmarks._timing import hardware, interleaved
 
@@ -118,12 +118,12 @@ def heading(thread_counts: list[int]) -> str:
     return f"| {' | '.join(names)} |\n|---|{'--:|' * (len(names) - 1)}"
 
 
-def table_line(row: Row, peak: float | None) -> str:
+def table_line(row: Row, peaks: dict[int, float]) -> str:
     cells = [row.name, f"{row.multiply_adds / 1e6:.2f}"]
     for n, seconds in row.seconds.items():
         cells += [f"{seconds * 1e6:.1f}", f"{row.peer_seconds[n] * 1e6:.1f}", f"{row.ratio(n):.2f}"]
     fewest = min(row.seconds)
-    cells.append(f"{row.multiply_adds / row.seconds[fewest] / (peak * fewest):.0%}" if peak else "")
+    cells.append(f"{row.multiply_adds / row.seconds[fewest] / peaks[fewest]:.0%}" if peaks else "")
     cells += [str(row.differing), f"{row.peer_differing} of {row.output_bytes}"]
     return f"| {' | '.join(cells)} |"
 
@@ -161,8 +161,9 @@ def main(
     if not files:
         raise typer.BadParameter("no .tflite or .onnx file matches")
     kernels = tessera.kernel_sets()[-1] if kernels == "auto" else kernels
-    peak, title = measure_peak(kernels), f"{hardware()}; {kernels}"
-    print(f"{title}; peak {f'{peak / 1e9:.0f} G' if peak else 'unknown'} multiply-adds/s a core\n")
+    peaks, title = measure_peaks(kernels, thread_counts), f"{hardware()}; {kernels}"
+    ceilings = [f"peak, threads={n}: {peak / 1e9:.0f} G mult-adds/s" for n, peak in peaks.items()]
+    print(title, *ceilings, sep="; ", end="\n\n")
     print(heading(thread_counts))
     rows, notes = [], []
     for file in files:
@@ -171,13 +172,13 @@ def main(
         except PeerRefusal as refusal:
             notes.append(f"The peer cannot load {file.name}: {refusal}")
         else:
-            print(table_line(rows[-1], peak), flush=True)
+            print(table_line(rows[-1], peaks), flush=True)
     print("", *notes, sep="\n")
     for n, mean in means(rows, thread_counts).items():
         least = min(row.ratio(n) for row in rows if row.multiply_adds >= LARGE)
         print(f"From 1 M multiply-adds, threads={n}: geometric mean {mean:.2f}, least {least:.2f}")
     if json_file:
-        report = {"hardware": hardware(), "kernels": kernels, "peak": peak}
+        report = {"hardware": hardware(), "kernels": kernels, "peaks": peaks}
         figures = {"means": means(rows, thread_counts), "models": [asdict(row) for row in rows]}
         json_file.write_text(json.dumps({**report, **figures}, indent=1) + "\n")
     if chart:

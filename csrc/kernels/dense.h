@@ -17,7 +17,10 @@ enum {
     FORM_PAIRS, /* two int16, into 32-bit sums */
     FORM_THIN,  /* the same, but each weight is stored as int8 */
     FORM_WIDE,  /* one int32, into 64-bit sums */
-    FORM_COUNT
+    FORM_COUNT,
+    /* FORM_BYTES for narrow panels, with two words at each offset. A vector holds half as many
+     * columns, so fewer lanes idle, and each load of the source serves more products. */
+    FORM_OCTETS
 };
 
 /* How a sum becomes a result. `high(n)` is n >> 32, of a 64-bit n.
@@ -99,6 +102,7 @@ typedef struct {
     int by_parity;   /* ROW_ROUND holds a vector's even columns and then its odd ones */
     int word_cost;   /* of one FORM_PAIRS dot product, where finishing a vector costs 10 */
     Tile gemm[FORM_COUNT][MAX_WIDTH], depthwise[FORM_COUNT][MAX_WIDTH]; /* by width - 1 */
+    Tile octets[MAX_WIDTH]; /* GEMM in FORM_OCTETS, by its own width - 1; a set may have none */
     /* Whether the FLOAT finishes work here. NULL in a set without them. */
     int (*has_floats)(void);
     /* Where they need it, tiles run between these two, which switch the thread's rounding. */

@@ -3,6 +3,7 @@
 
 #define LANES 16
 #define HAS_FLOATS 1
+#define HAS_OCTETS 1
 #include "kernels/dense/vectors.h"
 
 INLINE __m512i odd_words(__m512i words) { return _mm512_shuffle_epi32(words, 0xf5); }
@@ -24,7 +25,8 @@ INLINE Words add_longs(Words sums, __m512i products) {
 /* FORM_WIDE keeps the even columns in `first` and the odd ones in `second`. */
 INLINE Sums add_products(int family, int form, Sums sums, Words elements, Words weights) {
     __m512i first = (__m512i)sums.first, a = (__m512i)elements, b = (__m512i)weights;
-    if (form == FORM_BYTES) return (Sums){(Words)_mm512_dpbusd_epi32(first, a, b), {0}};
+    if (form == FORM_BYTES || form == FORM_OCTETS)
+        return (Sums){(Words)_mm512_dpbusd_epi32(first, a, b), {0}};
     if (form != FORM_WIDE) return (Sums){(Words)_mm512_dpwssd_epi32(first, a, b), {0}};
     __m512i odd = _mm512_mul_epi32(family == GEMM ? a : odd_words(a), odd_words(b));
     return (Sums){add_longs(sums.first, _mm512_mul_epi32(a, b)), add_longs(sums.second, odd)};
@@ -69,6 +71,12 @@ INLINE Words scale_in_floats(Words sums, Words fine, Words coarse, Words base) {
 INLINE Words truncate_longs(Longs first, Longs second) {
     Words evens = {0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30};
     return (Words)_mm512_permutex2var_epi32((__m512i)first, (__m512i)evens, (__m512i)second);
+}
+
+INLINE Words add_neighbours(Words a, Words b) {
+    Words odds = {1, 3, 5, 7, 9, 11, 13, 15, 17, 19, 21, 23, 25, 27, 29, 31};
+    return wrapping_add(truncate_longs((Longs)a, (Longs)b),
+                        (Words)_mm512_permutex2var_epi32((__m512i)a, (__m512i)odds, (__m512i)b));
 }
 
 INLINE void store_elements(char *target, Words words, int size, int count) {
@@ -133,6 +141,9 @@ TILE_KERNEL(gemm_i8_8x16_avx512vnni, GEMM, FORM_BYTES, 8, 1)
 TILE_KERNEL(gemm_i8_8x32_avx512vnni, GEMM, FORM_BYTES, 8, 2)
 TILE_KERNEL(gemm_i8_8x48_avx512vnni, GEMM, FORM_BYTES, 8, 3)
 TILE_KERNEL(gemm_i8_6x64_avx512vnni, GEMM, FORM_BYTES, 6, 4)
+TILE_KERNEL(gemm_i8x2_8x8_avx512vnni, GEMM, FORM_OCTETS, 8, 1)
+TILE_KERNEL(gemm_i8x2_8x16_avx512vnni, GEMM, FORM_OCTETS, 8, 2)
+TILE_KERNEL(gemm_i8x2_8x24_avx512vnni, GEMM, FORM_OCTETS, 8, 3)
 TILE_KERNEL(gemm_i16_8x16_avx512vnni, GEMM, FORM_PAIRS, 8, 1)
 TILE_KERNEL(gemm_i16_8x32_avx512vnni, GEMM, FORM_PAIRS, 8, 2)
 TILE_KERNEL(gemm_i16_8x48_avx512vnni, GEMM, FORM_PAIRS, 8, 3)
@@ -152,6 +163,8 @@ const DenseKernels DENSE_AVX512VNNI = {
     .fill = fill, .convert = convert, .weave = weave, .has_floats = has_floats,
     .gemm[FORM_BYTES] = {{gemm_i8_8x16_avx512vnni, 8}, {gemm_i8_8x32_avx512vnni, 8},
                          {gemm_i8_8x48_avx512vnni, 8}, {gemm_i8_6x64_avx512vnni, 6}},
+    .octets = {{gemm_i8x2_8x8_avx512vnni, 8}, {gemm_i8x2_8x16_avx512vnni, 8},
+               {gemm_i8x2_8x24_avx512vnni, 8}},
     .gemm[FORM_PAIRS] = {{gemm_i16_8x16_avx512vnni, 8}, {gemm_i16_8x32_avx512vnni, 8},
                          {gemm_i16_8x48_avx512vnni, 8}, {gemm_i16_6x64_avx512vnni, 6}},
     .gemm[FORM_WIDE] = {{gemm_i32_8x16_avx512vnni, 8}, {gemm_i32_6x32_avx512vnni, 6}},

@@ -130,7 +130,9 @@ INLINE void accumulate(Shape shape, const Panel *panel, const char *source, cons
         cells[row] = source + spots[row].source;
         __asm__("" : "+r"(cells[row])); /* or the compiler adds `source` again for every word */
         UNROLLED for (int v = 0; v < shape.width; v++)
-            sums[row][v] = begin_sums(shape.form, load_words(panel->constants + v * VECTOR));
+            sums[row][v] = shape.form == FORM_OCTETS
+                               ? (Sums){{0}, {0}}
+                               : begin_sums(shape.form, load_words(panel->constants + v * VECTOR));
     }
     do {
         Words weights[MAX_WIDTH];
@@ -143,14 +145,28 @@ INLINE void accumulate(Shape shape, const Panel *panel, const char *source, cons
         UNROLLED for (int row = 0; row < shape.rows; row++) {
             const char *word = cells[row] + *offset;
             UNROLLED for (int v = 0; v < shape.width; v++) {
-                Words elements =
-                    shape.family == DEPTHWISE ? load_words(word + v * VECTOR) : repeat_word(word);
+                Words elements = shape.family == DEPTHWISE   ? load_words(word + v * VECTOR)
+                                 : shape.form == FORM_OCTETS ? repeat_two_words(word)
+                                                             : repeat_word(word);
                 sums[row][v] =
                     add_products(shape.family, shape.form, sums[row][v], elements, weights[v]);
             }
         }
     } while (++offset < end);
 }
+
+#if HAS_OCTETS
+/* Turns sums of FORM_OCTETS into those of FORM_BYTES, and returns their shape. */
+INLINE Shape join_octets(Shape shape, const Panel *panel, Sums sums[][MAX_WIDTH]) {
+    UNROLLED for (int row = 0; row < shape.rows; row++)
+        UNROLLED for (int v = 0; v < shape.width; v += 2) {
+            Words second = sums[row][v + 1 < shape.width ? v + 1 : v].first;
+            sums[row][v / 2].first = wrapping_add(add_neighbours(sums[row][v].first, second),
+                                                  load_words(panel->constants + v / 2 * VECTOR));
+        }
+    return (Shape){GEMM, FORM_BYTES, shape.rows, (shape.width + 1) / 2};
+}
+#endif
 
 /* The rarer finishes are shared by all tiles, and take the sums from memory. */
 INLINE void finish_apart(Shape shape, const Panel *panel, Sums sums[][MAX_WIDTH], char *target,
@@ -174,6 +190,9 @@ INLINE void run_tile(Shape shape, const Panel *panel, const char *source, char *
                      const Spot *spots, const char *ahead) {
     Sums sums[MAX_ROWS][MAX_WIDTH];
     accumulate(shape, panel, source, spots, ahead, sums);
+#if HAS_OCTETS
+    if (shape.form == FORM_OCTETS) shape = join_octets(shape, panel, sums);
+#endif
     int kind = shape.form == FORM_WIDE ? FINISH_GENERAL : panel->finish->kind;
     if (HAS_FLOATS && kind == FINISH_FLOAT)
         finish_bytes(shape, FINISH_FLOAT, panel, sums, target, spots);

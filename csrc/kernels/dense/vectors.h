@@ -7,6 +7,9 @@
 #ifndef HAS_FLOATS /* a set with the FLOAT finishes defines it as 1 */
 #define HAS_FLOATS 0
 #endif
+#ifndef HAS_OCTETS /* likewise for FORM_OCTETS */
+#define HAS_OCTETS 0
+#endif
 
 #if defined(__has_feature)
 #define SANITIZED                                                                                \
@@ -56,6 +59,10 @@ INLINE Words multiply_high(Words a, Words b, const char *round);
 /* Equation (3) of dense.h. The constants are the bits of floats. */
 INLINE Words scale_in_floats(Words sums, Words fine, Words coarse, Words base);
 #endif
+#if HAS_OCTETS
+/* The sums of neighbouring words: those of `a`, then those of `b`. */
+INLINE Words add_neighbours(Words a, Words b);
+#endif
 /* The low half of each, in order. */
 INLINE Words truncate_longs(Longs first, Longs second);
 /* Stores the low `size` bytes, 1, 2 or 4, of each of the first `count` words, or of all. */
@@ -80,6 +87,12 @@ INLINE Words repeat_word(const char *source) {
     int32_t word;
     memcpy(&word, source, sizeof word);
     return word + (Words){0};
+}
+
+INLINE Words repeat_two_words(const char *source) {
+    int64_t words;
+    memcpy(&words, source, sizeof words);
+    return (Words)(words + (Longs){0});
 }
 
 INLINE Words wrapping_add(Words a, Words b) { return (Words)((UnsignedWords)a + (UnsignedWords)b); }

@@ -49,6 +49,7 @@ cdef extern from "kernels/dense.h" nogil:
         int lanes, byte_low, by_parity, word_cost
         Tile gemm[FORM_COUNT][MAX_WIDTH]
         Tile depthwise[FORM_COUNT][MAX_WIDTH]
+        Tile octets[MAX_WIDTH]
         bint (*has_floats)() noexcept nogil
         uint32_t (*round_down)() noexcept nogil
         void (*round_as_before)(uint32_t before) noexcept nogil

@@ -20,6 +20,7 @@ cdef struct Axis:
 cdef struct Strip:  # a panel and where it belongs
     Panel panel
     TileKernel run
+    bint paired  # in FORM_OCTETS
     int64_t first  # column
     const char *block  # holds the panel's own constants, offsets and weights; NULL if it has none
     int64_t block_bytes

@@ -48,13 +48,21 @@ cdef double window_side(const Axis *axis) noexcept nogil:
     return (axis.taps - 1) * <double>axis.dilation + axis.stride
 
 
+cdef double padded_side(const Axis *axis) noexcept nogil:
+    return (axis.out - 1.0) * (1 if axis.transposed else axis.stride) + window_side(axis)
+
+
 cdef bint dense_can_lay_out(const Problem *problem) noexcept nogil:
     cdef const Layer *layer = problem.layer
     cdef double window = window_side(&layer.y) * window_side(&layer.x) * layer.channels
     cdef double row = <double>min(layer.x.out, MOST_CELLS) if layer.y.out == 1 else layer.x.out
+    cdef double pixels = <double>layer.images * layer.y.out * layer.x.out
+    cdef double used = 16 * pixels * layer.y.taps * layer.x.taps * layer.channels
+    cdef double staged = padded_side(&layer.y) * padded_side(&layer.x) * layer.channels
     return (
         max(layer.y.stride, layer.x.stride) <= MAX_STRIDE and window <= MAX_WINDOW
         and window <= 65536 + 16.0 * (problem.source.count + problem.weights.count)
+        and layer.images * staged <= 65536 + 64.0 * problem.source.count + used
         and 8 * row * layer.outputs * max(least_fold(&layer.y), 4) <= MAX_ROW_BYTES
     )
 
@@ -168,7 +176,8 @@ cdef void choose_bands(Layer *layer) noexcept nogil:
     cdef int64_t fewest = TILE_MULTIPLE if woven else 4 * TILE_MULTIPLE
     cdef int64_t cells = max(BAND_BYTES // (cell_bytes + written), fewest)
     cells = max(min(cells, MOST_CELLS), layer.x.extent // layer.x.step)
-    cells = max(min(cells, MAX_WINDOW * 4 // cell_bytes), 1)
+    cdef int64_t tall = 1 if woven else ceil_div(layer.y.extent, layer.y.step)
+    cells = max(min(cells, MAX_WINDOW * 4 // (cell_bytes * tall)), 1)
     layer.band_cells = layer.x.cells
     if 2 * layer.x.cells > 3 * cells:
         layer.band_cells = round_up(cells, TILE_MULTIPLE if cells >= TILE_MULTIPLE else 1)

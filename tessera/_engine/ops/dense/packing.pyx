@@ -3,7 +3,7 @@ from libc.string cimport memcpy, memset
 
 from tessera._engine.base.abi cimport TSR_INT8, TSR_UINT8
 from tessera._engine.base.arena cimport ALIGNMENT, arena_take
-from tessera._engine.base.checked cimport ceil_div, round_up
+from tessera._engine.base.checked cimport Range, ceil_div, round_up
 from tessera._engine.base.elements cimport load
 from tessera._engine.ops.dense.finish cimport dense_constant_bytes, dense_pack_constants
 from tessera._engine.ops.dense.kernels cimport (
@@ -15,6 +15,7 @@ from tessera._engine.ops.dense.layout cimport dense_number_words, dense_window_w
 
 cdef enum:
     MAX_LISTINGS = 3  # of one word: 255 is 127 + 127 + 1
+    JOIN_COST = 24  # of a vector of FORM_OCTETS, as gemm_cost counts
     MAX_COLUMNS = 16 * MAX_WIDTH
 
 cdef struct Draft:  # one panel before it is packed
@@ -26,6 +27,8 @@ cdef struct Draft:  # one panel before it is packed
     uint64_t totals[MAX_COLUMNS]
     int32_t *packed_offsets
     char *packed
+    int32_t *paired_offsets  # and the same in FORM_OCTETS
+    int32_t *paired
 
 
 cdef uint64_t read_weights(
@@ -182,41 +185,94 @@ cdef size_t pack_draft(const Problem *problem, Draft *draft, Panel *panel) noexc
     return panel.words * size
 
 
+cdef int64_t gemm_cost(int64_t words, int width) noexcept nogil:
+    """In eighths of a dot product. One vector wide, a tile waits for its loads."""
+    return words * max(8 * width, 10)
+
+
+cdef bint pair_words(const Problem *problem, Draft *draft, Strip *strip) noexcept nogil:
+    """Repacks a panel of FORM_BYTES in FORM_OCTETS, if that takes fewer cycles."""
+    cdef const Layer *layer = problem.layer
+    cdef int lanes = layer.kernels.lanes, column, halves = ceil_div(2 * draft.columns, lanes)
+    cdef int64_t word = 0, pairs = 0, words = strip.panel.words
+    cdef int64_t pitch = round_up(draft.columns, lanes)
+    cdef int32_t *offsets = draft.packed_offsets
+    cdef const int32_t *single = <const int32_t *>draft.packed
+    cdef bint both
+    if (layer.family == DEPTHWISE or layer.source.staging.form != FORM_BYTES or halves > MAX_WIDTH
+            or layer.kernels.octets[halves - 1].run == NULL):
+        return False
+    memset(draft.paired, 0, words * halves * lanes * sizeof(int32_t))
+    while word < words:
+        both = word + 1 < words and offsets[word + 1] == offsets[word] + 4
+        draft.paired_offsets[pairs] = offsets[word]
+        for column in range(2 * draft.columns):
+            if both or column % 2 == 0:
+                draft.paired[pairs * halves * lanes + column] = (
+                    single[(word + column % 2) * pitch + column // 2]
+                )
+        word, pairs = word + 1 + both, pairs + 1
+    if gemm_cost(pairs, halves) + JOIN_COST * pitch // lanes >= gemm_cost(words, pitch // lanes):
+        return False
+    strip.run, strip.paired, strip.panel.words = layer.kernels.octets[halves - 1].run, True, pairs
+    return True
+
+
 cdef bint keep_draft(const Problem *problem, Draft *draft, Strip *strip) noexcept nogil:
     """Puts all that a panel reads in one block, in the order of reading, for fetching ahead."""
     cdef Panel *panel = &strip.panel
     cdef bint shares = problem.layer.family == DEPTHWISE and draft.phase  # with the same taps
     cdef size_t constants = 0 if shares else dense_constant_bytes(problem.layer, draft.columns)
-    cdef size_t weights = pack_draft(problem, draft, panel), offsets = 4 * panel.words
-    cdef size_t head = round_up(constants + offsets, ALIGNMENT)
+    cdef size_t weights = pack_draft(problem, draft, panel)
+    cdef const void *packed = draft.packed
+    cdef const int32_t *listed = draft.packed_offsets
+    if pair_words(problem, draft, strip):
+        packed, listed = draft.paired, draft.paired_offsets
+        weights = 4 * panel.words * round_up(2 * draft.columns, problem.layer.kernels.lanes)
+    cdef size_t offsets = 4 * panel.words, head = round_up(constants + offsets, ALIGNMENT)
     cdef char *block = <char *>arena_take(problem.arena, head + weights, 1)
     if block == NULL:
         return False
     strip.block, strip.block_bytes = block, head + weights
     panel.constants = (strip - 1).panel.constants if shares else block
-    panel.offsets = <int32_t *>memcpy(block + constants, draft.packed_offsets, offsets)
-    panel.weights = <char *>memcpy(block + head, draft.packed, weights)
+    panel.offsets = <int32_t *>memcpy(block + constants, listed, offsets)
+    panel.weights = <char *>memcpy(block + head, packed, weights)
     if not shares:
         dense_pack_constants(problem, draft.first, draft.columns, draft.totals, block)
     return True
 
 
+cdef int32_t *take_words(Problem *problem, int64_t count, bint *failed) noexcept nogil:
+    cdef int32_t *words = <int32_t *>arena_take(&problem.temporary, count, sizeof(int32_t))
+    failed[0] |= words == NULL
+    return words
+
+
 cdef bint open_draft(Problem *problem, Draft *draft) noexcept nogil:
+    """Makes room for the largest panel."""
     cdef const Layer *layer = problem.layer
-    cdef int form = layer.source.staging.form
-    cdef int64_t columns = layer.width * layer.kernels.lanes, window = dense_window_words(problem)
+    cdef int form = layer.source.staging.form, lanes = layer.kernels.lanes
+    cdef int64_t columns = layer.strips.panel.columns, window = dense_window_words(problem)
     cdef int64_t words = layer.planes * layer.x.taps
+    cdef bint failed = False
     if layer.family != DEPTHWISE:
         words = ceil_div(layer.channels, per_word(form)) + 1
         words = layer.y.taps * min(window, layer.x.fold * layer.x.taps * words)
-    cdef int64_t listed = words * (MAX_LISTINGS if form == FORM_BYTES else 1)
-    draft.slots = <int32_t *>arena_take(&problem.temporary, window, 4)
-    draft.offsets = <int32_t *>arena_take(&problem.temporary, words, 4)
-    draft.values = <int32_t *>arena_take(&problem.temporary, words * columns * per_word(form), 4)
-    draft.packed_offsets = <int32_t *>arena_take(&problem.temporary, listed, 4)
-    draft.packed = <char *>arena_take(&problem.temporary, listed * columns, 4)
-    return (draft.slots != NULL and draft.offsets != NULL and draft.values != NULL
-            and draft.packed_offsets != NULL and draft.packed != NULL)
+    cdef int64_t listed = words
+    cdef Range held = problem.weights.range
+    if form == FORM_BYTES and max(problem.w_zero - held.low - 1, held.high - problem.w_zero) > 127:
+        listed *= MAX_LISTINGS
+    draft.slots = take_words(problem, window, &failed)
+    draft.offsets = take_words(problem, words, &failed)
+    draft.values = take_words(problem, words * columns * per_word(form), &failed)
+    draft.packed_offsets = take_words(problem, listed, &failed)
+    draft.packed = <char *>take_words(problem, listed * round_up(columns, lanes), &failed)
+    if form == FORM_BYTES and layer.kernels.octets[0].run:
+        draft.paired_offsets = take_words(problem, listed, &failed)
+        draft.paired = take_words(
+            problem, listed * min(round_up(2 * columns, lanes), MAX_WIDTH * lanes), &failed
+        )
+    return not failed
 
 
 cdef bint fill_constant_panels(Problem *problem) noexcept nogil:

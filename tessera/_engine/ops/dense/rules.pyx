@@ -4,7 +4,7 @@ from libc.string cimport memcpy, memset
 
 from tessera._engine.base.abi cimport TSR_OK
 from tessera._engine.base.arena cimport arena_open, arena_release, arena_take, out_of_memory
-from tessera._engine.base.checked cimport round_up
+from tessera._engine.base.checked cimport ceil_div, round_up
 from tessera._engine.base.elements cimport store
 from tessera._engine.base.host cimport isa_name
 from tessera._engine.ops.dense.chains cimport dense_last_layer, dense_try_chain
@@ -12,9 +12,9 @@ from tessera._engine.ops.dense.finish cimport dense_can_fuse, dense_plan_finish
 from tessera._engine.ops.dense.forms cimport dense_choose_form
 from tessera._engine.ops.dense.jobs cimport dense_run
 from tessera._engine.ops.dense.kernels cimport (
-    DEPTHWISE, FORM_BYTES, FORM_PAIRS, FORM_THIN, OVERRUN, dense_kernels, tiles_of,
+    DEPTHWISE, FORM_BYTES, FORM_PAIRS, FORM_THIN, OVERRUN, Tile, dense_kernels, tiles_of,
 )
-from tessera._engine.ops.dense.layer cimport Layer, Operand, Problem, column_count, inputs_for
+from tessera._engine.ops.dense.layer cimport Layer, Operand, Problem, inputs_for
 from tessera._engine.ops.dense.layout cimport dense_can_lay_out, dense_lay_out
 from tessera._engine.ops.dense.packing cimport dense_pack
 from tessera._engine.ops.dense.shapes cimport (
@@ -69,9 +69,9 @@ cdef bint make_blank_row(Problem *problem) noexcept nogil:
 
 
 cdef const char *kernel_name(Planner *planner, const Layer *layer) noexcept nogil:
-    """As its tile is named in csrc/kernels/."""
+    """As the tile of its first panel is named in csrc/kernels/."""
     cdef int form = layer.source.staging.form, lanes = layer.kernels.lanes
-    cdef int width = min(layer.width, round_up(column_count(layer), lanes) // lanes)
+    cdef const Tile *tiles = tiles_of(layer.kernels, layer.family, form)
     cdef char *name = <char *>arena_take(planner.arena, NAME_BYTES, 1)
     cdef const char *family = "gemm"
     cdef const char *elements = "i32"
@@ -83,10 +83,12 @@ cdef const char *kernel_name(Planner *planner, const Layer *layer) noexcept nogi
         elements = "i16"
     elif form == FORM_THIN:
         elements = "i16w8"
+    if layer.strips.paired:
+        elements, tiles, lanes = "i8x2", &layer.kernels.octets[0], lanes // 2
+    cdef int width = ceil_div(layer.strips.panel.columns, lanes)
     if name:
-        snprintf(name, NAME_BYTES, "%s_%s_%dx%d_%s", family, elements,
-                 tiles_of(layer.kernels, layer.family, form)[width - 1].rows, width * lanes,
-                 isa_name(planner.isa))
+        snprintf(name, NAME_BYTES, "%s_%s_%dx%d_%s", family, elements, tiles[width - 1].rows,
+                 width * lanes, isa_name(planner.isa))
     return name
 
 
