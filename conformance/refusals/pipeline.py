@@ -70,7 +70,7 @@ _ATTEMPTS: dict[str, tuple[str | None, Callable[[], object]]] = {
     "pair_of_forwards": ("cell_malformed", partial(read, "(0F0;0F1)OVERLAP_F_B")),
     "stage_far_out": ("limit_exceeded", partial(read, "0F0,999999999B0")),
     "microbatch_far_out": (None, lambda: read("0F0,0B999999999").check()),
-    "nothing_to_simulate": ("schedule_empty", lambda: read("0UNSHARD").simulate()),
+    "nothing_to_simulate": ("schedule_empty", lambda: read("0F0,0B0\n1UNSHARD").simulate()),
     "simulating_a_hang": ("schedule_faulty", lambda: read(_HANGS).simulate()),
     "simulating_a_hung_receive": ("schedule_faulty", lambda: read(_WAITS_TOO_SOON).simulate()),
     "messages_for_a_hang": ("schedule_faulty", lambda: written(read(_HANGS), True)),

@@ -191,7 +191,7 @@ _RULES = (
 
 def _sound(table: Table) -> bool:
     graph = Graph(table)
-    return len(table) > 0 and not any(next(rule(graph), None) for rule in _RULES)
+    return not table.empty_ranks and not any(next(rule(graph), None) for rule in _RULES)
 
 
 def _edits(graph: Graph) -> Iterator[tuple[str, Table]]:

@@ -78,8 +78,9 @@ class Plan:
     def _computed(self) -> "Plan":
         """The compute actions alone."""
         table = self._table.compute_only()
-        if not len(table):
-            raise Refusal("schedule_empty", f"{self.name} has no forward and no backward")
+        if empty := table.empty_ranks:
+            message = f"rank {empty[0]} of {self.name} has no forward and no backward"
+            raise Refusal("schedule_empty", message)
         return Plan(self.name, table)
 
     def _computation(self, purpose: str) -> Graph:

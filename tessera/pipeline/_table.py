@@ -78,6 +78,10 @@ class Table:
         """Rank r has the actions from bounds[r] up to bounds[r + 1]."""
         return [int(it) for it in np.searchsorted(self.rank, np.arange(self.ranks + 1))]
 
+    @property
+    def empty_ranks(self) -> list[int]:
+        return [int(it) for it in np.flatnonzero(np.diff(self.bounds) == 0)]
+
     @cached_property
     def placement(self) -> Array:
         """The rank of each stage: the one with most of its actions, or NONE."""
