@@ -102,6 +102,8 @@ def arithmetic() -> Iterator[tuple[str, str, Entry]]:
         first = body("abs", fold_cols=fold)
         yield f"{fold}_takes_the_first", "The generic form", computed([3, -3, 1, 2], wide, first)
     yield "overflow", "Faults", computed(ends, wide, body("mul", 2))
+    gather = [op("constant", value=2), op("load", from_="a", col_by=0)]
+    yield "gather_never_wraps", "Faults", computed(ends, wide, op("generic", body=gather))
     yield "division_by_zero", "Faults", computed(ends, wide, body("div", 0))
     yield "folded_twice", "Faults", computed(ends, wide, square, square)
 
@@ -118,12 +120,19 @@ def protocol() -> Iterator[tuple[str, Entry]]:
         "read_before_write": [*load("y"), *store("y")],
         "pages_unconsumed": [*copy, *load("x")],
         "reservation_open": [*copy, paged("reserve", "a"), fill],
+        "tile_out_of_range": [paged("reserve", "a"), op("read", tensor="x", tile=1, into="a")],
+        "buffer_underflow": [*load("x"), op("pop", buffer="a", pages=4)],
+        "multicast_unreserved": [*load("x"), op("send", from_="a", into="b", at=[0, 0])],
+        "in_flight_at_exit": [*load("x"), store("y")[0], op("flush"), paged("pop", "a")],
+        "accumulator_full": [*load("x"), op("acquire"), op("copy", from_="a", acc=8)],
         "look_ahead_is_legal": [*copy, paged("reserve", "a")],
         "ring_straddled": [*two, *two],
         "reservations_do_not_add_up": [paged("reserve", "a"), paged("reserve", "a"), fill, two[2]],
     }
     for name, code in codes.items():
         yield name, program(engine(*code), **plain)
+    shared = plain | {"buffers": [buffer("a"), buffer("b", alias="a")]}
+    yield "alias_clobber", program(engine(*load("x"), *load("x", "b")), **shared)
     carried = plain | {"tensors": [x, tensor("y", "state", fill=7)], "sections": ["one", "two"]}
     look = [*load("y", "b"), paged("pop", "b")]
     for order in (("one", "two"), ("two", "one")):

@@ -12,10 +12,9 @@ __all__ = ["answered", "check", "generate", "required", "shrink", "skip"]
 _OPERATIONS = """loop reserve push wait pop fill read write send multicast read_barrier
 write_barrier flush atomic_barrier sem_set sem_inc sem_wait sem_wait_min sem_multicast barrier
 acquire release pack copy add bias matmul requantize relu generic"""
-_FAULTS = """deadlock buffer_overflow buffer_underflow push_without_data read_before_wait
-pop_before_wait multicast_unreserved accumulator_full accumulator_protocol alias_clobber
-store_conflict tile_out_of_range gather_out_of_range integer_overflow division_by_zero data_race
-in_flight_at_exit trip_out_of_range"""
+# The rarer faults have vectors.
+_FAULTS = """deadlock buffer_overflow push_without_data read_before_wait pop_before_wait
+accumulator_protocol data_race trip_out_of_range"""
 
 
 def skip() -> str | None:

@@ -1,4 +1,4 @@
-"""Random graphs, lowered onto a grid: the choreography gives the interpreter's bytes."""
+"""Random graphs, lowered onto a grid: each is proved, and gives the interpreter's bytes."""
 
 from collections.abc import Iterator
 
@@ -34,6 +34,7 @@ def check(case: Case) -> Iterator[str]:
         if "past 2^" not in refusal.message:  # only an edge may be out of reach
             raise Mismatch(f"not placed: {refusal}") from None
         return
+    same("the verdict", program.check().verdict, "proved")
     state: dict[str, object] = {}
     for step, (inputs, outputs) in enumerate(zip(case["steps"], expected, strict=True)):
         given = {port.name: it for port, it in zip(model.inputs, inputs, strict=True)}

@@ -107,5 +107,5 @@ def picture(line: Timeline, kind: str, sites: Sequence[Site] = ()) -> bytes:
         warnings.filterwarnings("ignore", "Glyph")  # names may be in any script
         figure = require("matplotlib.figure", "plot").Figure(size, layout="constrained")
         _draw(figure, line, rows)
-        figure.savefig(file, format=kind, dpi=110)
+        figure.savefig(file, format=kind, dpi=110, metadata={"Date": None} if kind == "svg" else {})
     return file.getvalue()

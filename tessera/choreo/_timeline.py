@@ -5,7 +5,7 @@ what it waits for allow, so that engines overlap as they could on a device.
 """
 
 import json
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate
@@ -58,6 +58,23 @@ class _Ring:
         return times[min(needed, len(times)) - 1] if needed > 0 and times else 0
 
 
+class _Meetings:
+    """Barriers. The first engine to leave one fixes its end, before any arrives at the next."""
+
+    def __init__(self) -> None:
+        self._waiting: set[Key] = set()
+        self._latest = self._end = 0
+
+    def arrive(self, engine: Key, time: int) -> None:
+        self._waiting.add(engine)
+        self._latest = max(self._latest, time)
+
+    def leave(self, engine: Key) -> int:
+        if engine in self._waiting:
+            self._waiting, self._end = set(), self._latest
+        return self._end
+
+
 def _batches(steps: Sequence[Step]) -> list[int]:
     """The pages of each push and pop. A reserve or a wait stands for the next of those."""
     held: dict[tuple[Site, str | None], int] = defaultdict(int)
@@ -107,14 +124,12 @@ class Timeline:
     def _place(self, steps: Sequence[Step], rings: dict[Key, _Ring]) -> None:
         issued: dict[tuple[Key, int], int] = {}
         signalled: dict[Site, int] = defaultdict(int)
-        met: Counter[tuple[Key, str]] = Counter()
-        arrived: dict[tuple[str, int], int] = defaultdict(int)  # by section, and meeting within it
+        meetings = _Meetings()
         for step, pages in zip(steps, _batches(steps), strict=True):
             engine, operation = (step.site, step.engine), step.operation
             start = since = self.finish(engine)
-            meeting = step.section, met[engine, step.section]
             if operation == "arrive":
-                arrived[meeting] = max(arrived[meeting], since)
+                meetings.arrive(engine, since)
             elif operation == "land":
                 signalled[step.to] = max(signalled[step.to], issued[engine, step.count])
             if operation in ("arrive", "depart", "land"):
@@ -127,8 +142,7 @@ class Timeline:
             elif operation.startswith("sem_wait"):
                 start = max(start, signalled[step.site])
             elif operation == "barrier":
-                start = max(start, arrived[meeting])
-                met[engine, step.section] += 1
+                start = max(start, meetings.leave(engine))
             elif operation == "sem_set":
                 signalled[step.site] = max(signalled[step.site], start + 1)
             issued[engine, step.count] = start + 1

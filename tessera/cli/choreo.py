@@ -248,6 +248,6 @@ def check(
             )
         except choreo.Fault as fault:
             views.write(fault.trace, fault)
-    if report.depths and not as_json:
+    if report.verdict == "proved" and report.depths and not as_json:
         _common.print_table(("buffer", ">least pages"), report.depths.items())
     _common.conclude(report, as_json)

@@ -42,6 +42,35 @@ def test_each_form_of_a_program_runs(file):
     assert np.array_equal(np.load("c.npz")["c"], A @ B)
 
 
+@pytest.mark.parametrize("file", ["p.json", "p.tsr", "p.py"])
+def test_each_form_of_a_program_is_checked(file):
+    done = command("check", file, "--json")
+    assert (done.exit_code, json.loads(done.stdout)["verdict"]) == (0, "proved")
+
+
+def test_a_check_short_of_a_proof_exits_with_1():
+    done = command("check", "p.json", "--budget", 3, "--json")
+    assert (done.exit_code, json.loads(done.stdout)["verdict"]) == (1, "bounded")
+
+
+def test_a_check_traces_the_replay_of_its_finding():
+    done = command("check", EXAMPLES / "hang.py", "--trace", "h.json")
+    assert (done.exit_code, done.stdout.split()[-1]) == (1, "faulty")
+    assert Path("h.json").read_text().count('"cat":"fault"') == 3
+
+
+def test_a_program_past_its_target_is_a_finding():
+    Path("far.json").write_text(
+        '{"format": "tessera-choreo/1", "engines": [{"kind": "reader", "sites": [[8, 0]]}]}'
+    )
+    for name in ("run", "check"):
+        done = command(name, "far.json", "--json", "--trace", "t.json")
+        assert (done.exit_code, json.loads(done.stdout)["findings"][0]["code"]) == (
+            1,
+            "target_limit",
+        )
+
+
 def test_a_model_is_lowered_to_the_grid():
     g = Graph()
     g.output("y", g.matmul(g.input("x", (2, 3), "int8"), B))
@@ -63,7 +92,7 @@ def test_a_hang_exits_with_1_names_the_line_and_is_still_drawn(cli):
     lines = (EXAMPLES / "hang.py").read_text().splitlines()
     assert done.returncode == 1
     assert f"hang.py:{lines.index('    e.wait(right)') + 1} " in done.stdout
-    assert 'on "right"' in "".join(ElementTree.parse("h.svg").getroot().itertext())
+    assert 'of "right"' in "".join(ElementTree.parse("h.svg").getroot().itertext())
     events = json.loads(Path("h.json").read_text())["traceEvents"]
     assert sum(it.get("cat") == "fault" for it in events) == 3
 
@@ -96,6 +125,13 @@ def test_engines_leave_a_barrier_together():
             e.barrier(group)
     for slices in Timeline("", p.run(events=True).trace).slices.values():
         assert [it.start for it in slices if it.label == "barrier"] == [2, 5, 8]
+
+
+def test_a_barrier_joins_engines_in_different_sections():
+    command("run", EXAMPLES / "cache.py", "--trace", "t.json")
+    events = json.loads(Path("t.json").read_text())["traceEvents"]
+    reader, writer = (it["ts"] for it in events if it["name"] == "barrier")
+    assert reader == writer
 
 
 def test_names_stay_text_in_a_picture():

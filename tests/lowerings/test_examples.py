@@ -18,6 +18,11 @@ def tensors(name):
     return {key: it.astype(np.float64) for key, it in run.tensors.items()}
 
 
+@pytest.mark.parametrize("name", ["softmax", "rms_norm", "embedding", "cache"])
+def test_the_example_is_proved(name):
+    assert example(name).check().verdict == "proved"
+
+
 def test_softmax_is_within_two_roundings_of_numpys():
     t = tensors("softmax")
     powers = np.exp(t["x"])

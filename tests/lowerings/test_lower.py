@@ -34,7 +34,9 @@ def one_node(shape, dtype, make):
 @pytest.mark.parametrize("name", ["ad01_int8", "kws_ref_model", "pretrainedResnet_quant"])
 def test_public_models_give_the_interpreters_bytes_under_all_schedulers(corpus, name, grid):
     model, inputs = case_of(corpus, f"core/{name}.tflite")
-    run = assert_same(model, choreo.lower(model, grid), inputs, scheduler="all", tensors=True)
+    program = choreo.lower(model, grid)
+    assert program.check().verdict == "proved"
+    run = assert_same(model, program, inputs, scheduler="all", tensors=True)
     traced = model.trace(inputs)
     for node in model.nodes:
         if node.named and node.op != "constant":
@@ -56,6 +58,7 @@ def test_state_is_carried_from_run_to_run_and_changes_at_once():
     g.output("y", g.sub(a, b))
     model, state = g.build(), {}
     program = choreo.lower(model)
+    assert program.check().verdict == "proved"
     for step in range(4):
         inputs = {"x": np.array([step, -7, 50], np.int8)}
         run = program.run(inputs | state, scheduler="all")

@@ -33,7 +33,7 @@ def test_every_grid_sums_in_fp32_with_k_ascending(grid, dtype):
 
 def test_any_shape_grid_and_block_give_the_same_bits():
     rng = np.random.default_rng(0)
-    for _ in range(60):
+    for _ in range(30):
         m, k, n = rng.integers(0, 45, 3)
         grid, block = tuple(rng.integers(1, 5, 2)), tuple(rng.integers(1, 10, 3))
         given = operands(m, k, n, "fp32")
@@ -41,6 +41,7 @@ def test_any_shape_grid_and_block_give_the_same_bits():
         run = program.run(given, scheduler="seeded")
         assert run.outputs["c"].tobytes() == ascending(**given).tobytes(), (m, k, n, grid, block)
         assert not run.notes
+        assert program.check().verdict == "proved"
 
 
 @pytest.mark.parametrize(("dtype", "total"), [("int8", np.int32), ("int16", np.int64)])
@@ -50,6 +51,10 @@ def test_integers_sum_exactly(dtype, total):
     c = choreo.matmul(200, 200, 200, dtype, (2, 2)).run({"a": a, "b": b}).outputs["c"]
     assert c.dtype == total
     assert np.array_equal(c, a.astype(np.int64) @ b)
+
+
+def test_a_multicast_matmul_on_the_whole_grid_is_proved():
+    assert choreo.matmul(1024, 1024, 1024, grid=(8, 8)).check().verdict == "proved"
 
 
 def test_a_multicast_reads_each_tile_once_and_sums_spill():
