@@ -24,6 +24,6 @@ def names() -> set[str]:
     """
     engines = [path.name for path in (ROOT / "tessera/_engine").iterdir() if path.is_dir()]
     others, sets = "|".join(["tsr", *engines]), "|".join(fast_sets())
-    pattern = rf"(?<=\0)(?!(?:{others})_)[a-z][a-z0-9_]*_(?:{sets})(?=\0)"
+    pattern = rf"(?<![ -~])(?!(?:{others})_)[a-z][a-z0-9_]*_(?:{sets})(?=\0)"
     library = Path(tessera.get_library()).read_bytes()
     return {name.decode() for name in re.findall(pattern.encode(), library)}
