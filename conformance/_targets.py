@@ -43,7 +43,12 @@ TARGETS = {
     "asan": Target("asan", "gcc", f"{_CHECKED} -O1 --param asan-globals=0"),
     "tsan": Target("tsan", "gcc", "-g1 -O1 -fsanitize=thread"),
 }
-FUZZ = Target("fuzz", "clang", f"{_CHECKED} -O1 -fsanitize=fuzzer-no-link -mllvm -asan-globals=0")
+_GUIDED = (
+    "-O1 -fsanitize=fuzzer-no-link -mllvm -asan-globals=0"
+    " -fsanitize-ignorelist=conformance/c/unfuzzed.txt"
+    " -fsanitize-coverage-ignorelist=conformance/c/unfuzzed.txt"
+)
+FUZZ = Target("fuzz", "clang", f"{_CHECKED} {_GUIDED}")
 
 
 def _compiler(target: Target) -> str:
