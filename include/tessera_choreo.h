@@ -138,7 +138,7 @@ typedef struct tsr_choreo_finding {
     tsr_choreo_place place;
     const tsr_choreo_remark *related;
     size_t related_count;
-    const tsr_choreo_event *trace; /* from a check: the steps that lead to it */
+    const tsr_choreo_event *trace; /* from a check: the steps to it, maybe after a "skip" */
     size_t trace_count;
     const int64_t *trips;          /* from a check: the value behind each trip */
     size_t trip_count;

@@ -129,8 +129,9 @@ class Loaded:
             site, name, operation = (engine.x, engine.y), text(engine.name), text(event.operation)
             buffer = text(result.buffers[event.buffer].name) if event.buffer >= 0 else None
             detail = f' "{buffer}"' if buffer else f" at {event.x, event.y}" * (operation == "land")
+            skipped = f"{event.count:,} earlier steps, in round robin order"
             step = Step(
-                f"{name} at {site}: {operation}{detail}",
+                skipped if operation == "skip" else f"{name} at {site}: {operation}{detail}",
                 self._where(event.source),
                 site=site,
                 engine=name,

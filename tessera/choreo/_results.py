@@ -15,7 +15,10 @@ SCHEDULERS = ("round_robin", "reverse", "seeded", "movement_first", "compute_fir
 
 @dataclass(frozen=True, kw_only=True)
 class Step(Event):
-    """An engine's operation, or an "arrive", "depart" or "land" that belongs to one."""
+    """An engine's operation, or an "arrive", "depart" or "land" that belongs to one.
+
+    A long trace begins with a "skip" of `count` steps.
+    """
 
     site: Site
     engine: str

@@ -483,6 +483,22 @@ def test_a_hang_lists_its_cycle_and_a_race_its_two_accesses():
     assert accesses == ["copy", "multicast"]
 
 
+def test_a_fault_deep_in_a_loop_still_has_a_short_trace_that_replays():
+    p = choreo.Program(tile=4)
+    cb = ring(p)
+    produce(p.engine(HOME, "reader"), cb, 9000), consume(p.engine(HOME, "writer"), cb, 9001)
+    (finding,) = p.check().findings
+    assert [len(finding.trace), finding.trace[0].count] == [33, 45_000 - 32]
+    assert fault_of(p, replay=finding).finding.message == finding.message
+
+
+def test_a_page_may_be_copied_and_then_multiplied_by_itself():
+    p = choreo.Program(tile=4)
+    cb, e = ring(p), p.engine(HOME, "compute")
+    produce(e, cb), e.wait(cb), e.acquire(), e.copy(cb), e.matmul(cb, cb), e.release(), e.pop(cb)
+    assert p.check().verdict == "proved"
+
+
 def test_a_finding_gives_the_trip_that_fails():
     (finding,) = built("a_trip_of_zero_leaves_the_consumer_waiting", False).check().findings
     assert finding.trips == (0,)

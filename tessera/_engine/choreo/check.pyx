@@ -148,6 +148,9 @@ cdef int check_trips(Check *check) noexcept nogil:
         if not move_value(c, i, True):
             c.doubt = "no value is in the ranges of all the trips that read it"
             return TSR_BOUNDED
+        if c.budget.spent >= c.budget.limit:
+            c.doubt = "the budget ran out"
+            return TSR_BOUNDED
     while True:
         found = check_counts(check)
         if c.result.shown.finding_count and check.reporting:

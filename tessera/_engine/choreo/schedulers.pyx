@@ -245,7 +245,7 @@ cdef int replay(Machine *m, const tsr_choreo_event *event) noexcept nogil:
 cdef int choreo_execute(Machine *m, const tsr_choreo_event *trace, size_t count) noexcept nogil:
     cdef size_t i
     for i in range(count):
-        if replay(m, &trace[i]):
+        if trace[i].operation and strcmp(trace[i].operation, "skip") == 0 or replay(m, &trace[i]):
             break
     cdef int status = m.error.code or schedule(m)
     m.budget.spent -= max(m.fuel, 0)

@@ -20,9 +20,15 @@ from tessera._engine.explore.abi cimport (
 
 
 cdef enum:
-    LONGEST_TRACE = 20000
+    LONGEST_LOG = 20000
+    LONGEST_TRACE = 400  # of the plain run, which needs no trace to be replayed
+    TAIL = 32
     FEWEST_ATTEMPTS = 32  # at continuing a trace to a fault
     ATTEMPT_WORK = 1000000  # that further ones may spend
+
+cdef struct Tail:  # the last steps of a run, in a circle
+    tsr_choreo_event events[TAIL]
+    uint64_t count
 
 
 cdef int choreo_open_trial(
@@ -142,6 +148,23 @@ cdef Steps slice_log(Trial *trial) noexcept nogil:
     return Steps(kept + first, run.event_count - first)
 
 
+cdef void remember(Machine *m, Engine *engine, const Op *op) noexcept nogil:
+    cdef Tail *tail = <Tail *>m.context
+    tail.events[tail.count % TAIL] = choreo_event(m, engine, op, engine.steps, NULL, engine.site)
+    tail.count += 1
+
+
+cdef void record_tail(Checker *c, const Trial *trial) noexcept nogil:
+    """A "skip" stands for the steps before the last few, and leaves a replay to round robin."""
+    cdef const Tail *tail = <const Tail *>trial.m.context
+    cdef tsr_choreo_event events[TAIL + 1]
+    cdef uint64_t count = min(tail.count, <uint64_t>TAIL), i
+    for i in range(count):
+        events[i + 1] = tail.events[(tail.count - count + i) % TAIL]
+    events[0] = tsr_choreo_event("skip", "", "", tail.count - count, 0, -1, 0, 0, 0, 0)
+    record(c, &trial.fault, Steps(&events[0], count + 1))
+
+
 cdef void record_run(Checker *c, Trial *trial) noexcept nogil:
     """Records a trial's fault, with the shortest part of its log that leads there."""
     cdef Steps whole = Steps(<tsr_choreo_event *>trial.m.result.events, trial.m.result.event_count)
@@ -149,20 +172,24 @@ cdef void record_run(Checker *c, Trial *trial) noexcept nogil:
     c.budget.spent = max(c.budget.spent, trial.m.budget.spent)
     if not part.events:
         c.status = out_of_memory(&c.error)
+    elif trial.m.context != NULL and (whole.count == LONGEST_LOG or part.count > LONGEST_TRACE):
+        record_tail(c, trial)
     elif reproduces(c, part, &trial.fault):
         record(c, &trial.fault, part)
-    elif whole.count < LONGEST_TRACE or trial.m.scheduler != TSR_ROUND_ROBIN:
-        record(c, &trial.fault, whole)
+    elif trial.m.context != NULL and whole.count > LONGEST_TRACE:
+        record_tail(c, trial)
     else:
-        record(c, &trial.fault, Steps(NULL, 0))
+        record(c, &trial.fault, whole)
 
 
 cdef void choreo_report_run(Checker *c) noexcept nogil:
     cdef Trial trial
     cdef uint64_t limit = c.budget.limit
-    c.budget.limit = ~<uint64_t>0  # these runs end as the one before them did
-    cdef int status = (choreo_open_trial(c, &trial, TSR_ROUND_ROBIN, 0, LONGEST_TRACE)
-                       or choreo_execute(&trial.m, NULL, 0))
+    cdef Tail tail
+    c.budget.limit = 4 * c.budget.spent + ATTEMPT_WORK  # for the same run again, and its replay
+    cdef int status = choreo_open_trial(c, &trial, TSR_ROUND_ROBIN, 0, LONGEST_LOG)
+    trial.m.observer, trial.m.context, tail.count = remember, &tail, 0
+    status = status or choreo_execute(&trial.m, NULL, 0)
     if is_fault(status):
         record_run(c, &trial)
     choreo_close_trial(c, &trial, status)
