@@ -33,7 +33,7 @@ class Heap:
 
 @pytest.fixture(scope="module")
 def sealed():
-    """A graph that reaches every planner rule, with tensors large enough for blocks of their own."""
+    """A graph that reaches every planner rule, with tensors that need blocks of their own."""
     g, rng = tessera.ops.Graph(), np.random.default_rng(0)
     byte = {"clamp": (-128, 127), "dtype": "int8"}
     x = g.input("x", (1, 12, 12, 32), "int8")
@@ -137,12 +137,8 @@ def test_a_stopped_run_leaves_its_outputs_alone(sealed):
 def test_options_of_an_older_or_newer_size_are_understood(sealed):
     model, size = ffi.new("tsr_model **"), ffi.sizeof("tsr_model_options")
     words = ffi.new("size_t[]", size // 8 + 1)
-    for words[0], words[size // 8], status in (
-        (8, 1, 0),
-        (size + 8, 0, 0),
-        (size + 8, 1, 1),
-        (0, 0, 1),
-    ):
+    for stated, unknown, status in ((8, 1, 0), (size + 8, 0, 0), (size + 8, 1, 1), (0, 0, 1)):
+        words[0], words[size // 8] = stated, unknown
         given = ffi.cast("tsr_model_options *", words)
         assert lib.tsr_model_load(sealed, len(sealed), given, model, ffi.NULL) == status
         lib.tsr_model_free(model[0])

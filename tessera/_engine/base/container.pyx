@@ -100,7 +100,8 @@ cdef int check_header(const uint8_t *file, size_t size, tsr_error *error) noexce
                     with_commas(size).text, with_commas(stated).text)
     if size > stated:
         return fail(error, TSR_CONTAINER_MALFORMED,
-                    "%s bytes follow the end that the header states", with_commas(size - stated).text)
+                    "%s bytes follow the end that the header states",
+                    with_commas(size - stated).text)
     if little_endian(file + 12, 4) > TSR_MAX_SECTIONS:
         return fail(error, TSR_LIMIT_EXCEEDED, "the header states more sections than "
                     "TSR_MAX_SECTIONS (%d)", TSR_MAX_SECTIONS)
