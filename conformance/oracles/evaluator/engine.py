@@ -48,8 +48,6 @@ class Engine:
             )
             yield from self._block(entry.get("ops", ()), 0)
         self.op = None
-        need(not self.uncovered, "in_flight_at_exit")
-        need(self.accumulator is None, "accumulator_protocol")
 
     def _block(self, ops: Sequence[Entry], depth: int) -> Iterator[None]:
         for op in ops:

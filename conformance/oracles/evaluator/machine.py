@@ -76,12 +76,18 @@ class Machine:
                 next(steps, None)
                 while engine.messages:
                     engine.land(engine.messages[0])
+        self._judge_the_end()
+
+    def _judge_the_end(self) -> None:
         blocked = [(engine, engine.op) for engine in self.engines if engine.op]
         if any(
             op["op"] == "sem_wait" and e.semaphore(op) > e.value(op["value"]) for e, op in blocked
         ):
             raise Fault("semaphore_protocol", "deadlock")  # as a later step could lower it, or not
         need(not blocked, "deadlock")
+        for engine in self.engines:
+            need(not engine.uncovered, "in_flight_at_exit")
+            need(engine.accumulator is None, "accumulator_protocol")
         for ring in self.rings.values():
             need(ring.pushed == ring.popped, "pages_unconsumed")
             need(not any(cell.live for cell in ring.cells), "reservation_open")
