@@ -1,21 +1,44 @@
 """Tessera: a tensor runtime with one answer."""
 
 import importlib
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tessera import _native, ops
 from tessera._load import load
 from tessera._native import Refusal, get_include, get_library
 from tessera.ops import Model, kernel_sets
 
-__version__ = _native.text(_native.lib.tsr_version())
-__all__ = ["Model", "Refusal", "get_include", "get_library", "kernel_sets", "load", "ops"]
+if TYPE_CHECKING:
+    from tessera import choreo, pipeline, registry, schedule, strided
+    from tessera._report import Finding, Report
 
-_LATE = ("choreo", "pipeline", "registry", "schedule", "strided")
+__version__ = _native.text(_native.lib.tsr_version())
+__all__ = [
+    "Finding",
+    "Model",
+    "Refusal",
+    "Report",
+    "choreo",
+    "get_include",
+    "get_library",
+    "kernel_sets",
+    "load",
+    "ops",
+    "pipeline",
+    "registry",
+    "schedule",
+    "strided",
+]
 
 
 def __getattr__(name: str) -> Any:
-    """Imports a subpackage when it is first used, which keeps `import tessera` quick."""
-    if name not in _LATE:
+    """Imports the rest when it is first used, which keeps `import tessera` quick."""
+    if name in ("Finding", "Report"):
+        return getattr(importlib.import_module("tessera._report"), name)
+    if name not in __all__:
         raise AttributeError(f"module 'tessera' has no attribute {name!r}")
     return importlib.import_module(f"tessera.{name}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -3,6 +3,8 @@
 import importlib
 from typing import Any
 
+import numpy as np
+
 from tessera._native import Refusal
 
 
@@ -16,3 +18,8 @@ def require(module: str, extra: str) -> Any:
             f"this needs the package {module.partition('.')[0]} ({error}); "
             f'install it with: pip install "tessera-runtime[{extra}]"',
         ) from error
+
+
+def bfloat16() -> np.dtype[Any]:
+    dtype: np.dtype[Any] = np.dtype(require("ml_dtypes", "choreo").bfloat16)
+    return dtype

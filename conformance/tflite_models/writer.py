@@ -111,7 +111,7 @@ class _Writer:
                 data, sparsity = self.sparse(data, tensor.block)
             raw = np.frombuffer(data.tobytes(), np.uint8)
             if tensor.dtype == "int4":
-                raw = raw[::2] & 15 | np.append(raw, raw[:1] * 0)[1::2] << 4
+                raw = (raw[::2] & 15 | np.append(raw, raw[:1] * 0)[1::2] << 4).astype(np.uint8)
             self.buffers.append(self.table("Buffer", Data=raw))
         return self.table(
             "Tensor",

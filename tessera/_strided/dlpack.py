@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from tessera._extras import bfloat16
 from tessera._native import Refusal
 from tessera._strided.arrays import Array
 
@@ -69,9 +70,7 @@ def _export(value: Any, role: str) -> object:
 
 def _dtype(tensor: _Tensor, role: str) -> np.dtype[Any]:
     if (tensor.code, tensor.bits, tensor.lanes) == (_BFLOAT, 16, 1):
-        from tessera._extras import require
-
-        return np.dtype(require("ml_dtypes", "choreo").bfloat16)
+        return bfloat16()
     if tensor.bits % 8 or not tensor.bits * tensor.lanes:
         raise Refusal("unsupported_dtype", f"the {role}'s elements are not whole bytes")
     size = tensor.bits // 8 * tensor.lanes

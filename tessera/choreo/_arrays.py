@@ -23,7 +23,7 @@ def dtype_name(dtype: Any) -> str:
 
 def numpy_dtype(name: str) -> np.dtype[Any]:
     if name == "bf16":
-        return np.dtype(_extras.require("ml_dtypes", "choreo").bfloat16)
+        return _extras.bfloat16()
     return np.dtype(name.replace("fp", "float"))
 
 

@@ -1,7 +1,6 @@
 """The command line. Each command is a module here with a typer `app`, imported when it is used."""
 
 import importlib
-import importlib.util
 import os
 import sys
 from typing import Annotated, Any
@@ -22,10 +21,10 @@ _COMMANDS = (
 
 class _LazyGroup(TyperGroup):
     def list_commands(self, ctx: Any) -> list[str]:
-        return [name for name in _COMMANDS if importlib.util.find_spec(f"tessera.cli.{name}")]
+        return list(_COMMANDS)
 
     def get_command(self, ctx: Any, cmd_name: str) -> Any:
-        if cmd_name not in self.list_commands(ctx):
+        if cmd_name not in _COMMANDS:
             return None
         command = typer.main.get_command(importlib.import_module(f"tessera.cli.{cmd_name}").app)
         command.name = cmd_name

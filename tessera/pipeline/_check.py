@@ -30,7 +30,7 @@ _REPAIRABLE = 20_000  # actions; each repair that is tried costs a whole check
 
 def _misplaced(graph: Graph) -> Iterator[Finding]:
     table = graph.table
-    for index in np.flatnonzero(table.rank != table.placement[table.stage]):
+    for index in np.flatnonzero(table.rank != table.placement[table.stage]).tolist():
         stage = table.stage[index]
         message = (
             f"{table.name(index)} is on rank {table.rank[index]}, "
@@ -41,7 +41,7 @@ def _misplaced(graph: Graph) -> Iterator[Finding]:
 
 def _out_of_range(graph: Graph) -> Iterator[Finding]:
     table, count = graph.table, graph.table.microbatches
-    for index in np.flatnonzero(table.batch >= count):
+    for index in np.flatnonzero(table.batch >= count).tolist():
         message = (
             f"{table.name(index)} is out of range: with {count} micro-batches, "
             f"they are numbered 0 to {count - 1}"

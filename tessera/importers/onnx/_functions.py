@@ -61,8 +61,11 @@ def softplus(x: Array) -> Array:
 def normal_share(x: Array, approximate: bool) -> Array:
     """What GELU multiplies x by."""
     if approximate:
-        return (1 + tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x))) / 2
-    return (1 + erf(x / math.sqrt(2))) / 2
+        curve = tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x))
+    else:
+        curve = erf(x / math.sqrt(2))
+    share: Array = (1 + curve) / 2
+    return share
 
 
 def power(x: Array, y: Array) -> Array:

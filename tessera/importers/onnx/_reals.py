@@ -106,7 +106,7 @@ def _from_listed(g: Graph, value: Listed, bits: int) -> Real:
     beyond = 16 * largest(values[np.isfinite(values)])
     values = np.nan_to_num(values, posinf=beyond, neginf=-beyond)
     unit = unit_for(largest(values), bits)
-    entries = np.rint(values / unit).astype(np.int32 if bits <= BITS else np.int64)
+    entries: Array = np.rint(values / unit).astype(np.int32 if bits <= BITS else np.int64)
     return real(value.lookup(g, entries), unit, error=largest(entries * unit - values))
 
 
@@ -270,7 +270,7 @@ def _averaged(g: Graph, term: Term, grid: Grid, clamp: tuple[int, int]) -> Ints 
     ):
         return None
     counts = np.asarray(counts.round(), np.int32)
-    if not np.any((counts % 2 == 0) & (counts & (counts - 1) != 0)):
+    if not np.any((counts % 2 == 0) & (np.bitwise_and(counts, counts - 1) != 0)):
         return None
     mean = each(g, g.div, term.centred(g), counts, rounding="half_even", span=clamp)
     options: dict[str, Any] = {"y_zero": int(grid.zero), "dtype": storage(grid.dtype)}

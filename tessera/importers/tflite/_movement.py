@@ -284,4 +284,4 @@ def range_(op: Step) -> Integers:
     span = range(*(op.ints(index, "limit")[0] for index in range(3)))
     if len(span) > 1 << 24:
         raise Unsupported(f"it counts {len(span):,} elements")
-    return np.arange(span.start, span.stop, span.step, op.out.dtype)
+    return np.arange(span.start, span.stop, span.step, dtype=op.out.dtype)
