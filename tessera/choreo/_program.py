@@ -234,7 +234,7 @@ class Program:
         program._document = json.loads(json.dumps(document))
         program.target, program.tile = (
             document.get("target") or "wormhole",
-            document.get("tile", 32),
+            int(document.get("tile") or 32),
         )
         program.grid = TARGETS[program.target]
         return program
