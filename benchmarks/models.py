@@ -102,7 +102,9 @@ def measure(path: Path, kernels: str, thread_counts: list[int], rounds: int) -> 
             sides["pause"] = partial(
                 time.sleep, SETTLE_SECONDS if path.suffix == ".onnx" else 0.004
             )
-        seconds = interleaved(sides, rounds, 0.01)
+            seconds = interleaved(sides, rounds, 0.01)
+        else:  # short turns follow a shared machine's changes of pace more closely
+            seconds = interleaved(sides, 5 * rounds, 0.002)
         row.seconds[threads], row.peer_seconds[threads] = seconds["ours"], seconds["peer"]
     return row
 
@@ -137,9 +139,14 @@ def draw_chart(rows: list[Row], thread_counts: list[int], title: str, path: Path
     for index, n in enumerate(thread_counts):
         places = np.arange(len(rows)) + 0.4 - (index + 0.5) * height
         label = f"{n} thread{'s' * (n > 1)}"
-        bars = axes.barh(places, [row.ratio(n) for row in rows], height, label=label)
-        axes.bar_label(bars, fmt="%.1f", fontsize=7, padding=2)
+        ratios = np.array([row.ratio(n) for row in rows])
+        bars = axes.barh(places, ratios - 1, height, left=1, label=label)
+        axes.bar_label(bars, [f"{ratio:.2f}" for ratio in ratios], fontsize=7, padding=2)
     axes.set_yticks(range(len(rows)), [row.name for row in rows], fontsize=8, parse_math=False)
+    axes.set_xscale("log", base=2)
+    axes.xaxis.set_major_formatter("{x:g}")
+    axes.use_sticky_edges = False
+    axes.margins(x=0.08)
     axes.axvline(1, color="black", linewidth=1)
     axes.set(xlabel="Times as fast as the peer; the largest model is at the top", title=title)
     axes.set_ylim(-0.6, len(rows) - 0.4)
@@ -175,8 +182,9 @@ def main(
             print(table_line(rows[-1], peaks), flush=True)
     print("", *notes, sep="\n")
     for n, mean in means(rows, thread_counts).items():
-        least = min(row.ratio(n) for row in rows if row.multiply_adds >= LARGE)
-        print(f"From 1 M multiply-adds, threads={n}: geometric mean {mean:.2f}, least {least:.2f}")
+        ratios = [row.ratio(n) for row in rows if row.multiply_adds >= LARGE]
+        spread = f"median {statistics.median(ratios):.2f}, least {min(ratios):.2f}"
+        print(f"From 1 M multiply-adds, threads={n}: geometric mean {mean:.2f}, {spread}")
     if json_file:
         report = {"hardware": hardware(), "kernels": kernels, "peaks": peaks}
         figures = {"means": means(rows, thread_counts), "models": [asdict(row) for row in rows]}
