@@ -152,7 +152,8 @@ def check(case: Case) -> Iterator[str]:
             _check_steps(model, title, case, expect["steps"])
             if threads == 1:
                 used = {node.kernel for node in model.explain() if node.op not in SOURCES}
-                yield from (f"kernel:{name}" for name in used - {"unused"})
+                yield from (f"kernel:{n}" for name in used - {"unused"} for n in name.split("+"))
+                yield from ("kernels:joined" for name in used if "+" in name)
                 _check_kernels(model, case.get("fast", ()))
     yield from _keys(case, expect)
 

@@ -109,6 +109,15 @@ def conv(p: Player, x: int) -> int:
     return _contract(p, "conv", x, [outputs, *size, channels // groups], rest)
 
 
+def bottleneck(p: Player, x: int) -> int:
+    """Widen, filter each channel, narrow: neighbours that may run as one step."""
+    x, dice = p.image(x), p.dice
+    wide, plain = dice.choice(CHANNELS[5:16]), [1, 1, 1, 1, 1, 0, 0, 0, 0]
+    x = _contract(p, "conv", x, [wide, 1, 1, p.shape(x)[3]], plain)
+    x = _contract(p, "conv", x, [wide, 3, 3, 1], [wide, *p.geometry(p.shape(x)[1:3], [3, 3])])
+    return _contract(p, "conv", x, [dice.choice(CHANNELS[:12]), 1, 1, wide], plain)
+
+
 def conv_transpose(p: Player, x: int) -> int:
     x, dice = p.image(x), p.dice
     channels = p.shape(x)[3]
@@ -196,7 +205,7 @@ def softmax(p: Player, x: int) -> int:
 
 LAYERS: list[Move] = [
     *[conv] * 7,
-    *[conv_transpose, dense, dense, residual, average, move, chain] * 2,
+    *[bottleneck, conv_transpose, dense, dense, residual, average, move, chain] * 2,
     *(upsample, softmax, moves.reduce, moves.table, requantize),
 ]
 # These read each element about once, so only a huge tensor brings in their threads.

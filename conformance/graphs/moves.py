@@ -66,7 +66,7 @@ class Player(Draft):
             return self.add("clamp", [other], bounds) if bounds else other
         grown = [dice.between(1, 3) if extent == 1 else extent for extent in shape]
         holes = [1 if dice.chance(0.4) else extent for extent in grown]
-        choices = (
+        choices: tuple[list[int], ...] = (
             [],
             shape[-1:],
             shape,
@@ -185,7 +185,7 @@ def reduce(p: Player, x: int) -> int:
 
 
 def resize(p: Player, x: int) -> int:
-    x, dice, grid = p.image(x), p.dice, []
+    x, dice, grid = p.image(x), p.dice, list[int]()
     batch, *sides, channels = p.shape(x)
     size = [dice.choice((2 * side, 2 * side, p.extent(2 * side + 3))) for side in sides]
     style = dice.between(0, 4)
@@ -283,8 +283,10 @@ def past_limit(p: Player, x: int) -> int:
 
 
 Move = Callable[[Player, int], int]
-ELEMENTWISE: list[Move] = (
-    [binary] * 5 + [rescale] * 3 + [clamp, unary, select, divide, shift_left, table]
-)
+ELEMENTWISE: list[Move] = [
+    *[binary] * 5,
+    *[rescale] * 3,
+    *(clamp, unary, select, divide, shift_left, table),
+]
 MOVEMENT: list[Move] = [reshape, transpose, slice_, pad, concat, gather]
 ANY: list[Move] = [*ELEMENTWISE, *MOVEMENT, *[contraction, pool, reduce] * 2, resize, past_limit]

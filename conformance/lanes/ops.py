@@ -28,6 +28,7 @@ def required() -> Iterator[str]:
         "op:resize/": MODES,
         "type:": TYPES[1:],
         "edge:": EDGES[1:],
+        "kernels:": ["joined"],
         "shape:": ["empty"],
         "layout:": LAYOUTS,
         "refusal:": _REFUSALS,

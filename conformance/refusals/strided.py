@@ -105,7 +105,7 @@ def _a(dtype: Any = "int8") -> Any:
 
 _ELSEWHERE = SimpleNamespace(__dlpack__=None, __dlpack_device__=lambda: (2, 0))
 FROM_PYTHON: Rows = [
-    ("masked", INVALID, lambda: strided.copy(_a(), np.ma.MaskedArray(_a()))),
+    ("masked", INVALID, lambda: strided.copy(_a(), _a().view(np.ma.MaskedArray))),
     ("list", INVALID, lambda: strided.copy(_a(), [0])),
     ("not_on_the_cpu", INVALID, lambda: strided.copy(_a(), _ELSEWHERE)),
     ("objects", UNSUPPORTED, lambda: strided.copy(_a(object), _a(object))),

@@ -9,7 +9,7 @@ from conformance.oracles.ops.terms import KINDS, MODES, ROUNDINGS, held
 from conformance.vectors._elementwise import Cases
 
 # The input's shape, the weights', then groups, strides, dilations and pads.
-CONVS = {
+CONVS: dict[str, tuple[list[int], ...]] = {
     "pointwise": ([1, 3, 3, 5], [17, 1, 1, 5], [1, 1, 1, 1, 1, 0, 0, 0, 0]),
     "same": ([2, 4, 5, 3], [5, 3, 3, 3], [1, 1, 1, 1, 1, 1, 1, 1, 1]),
     "ragged": ([1, 7, 6, 2], [3, 2, 3, 2], [1, 3, 2, 2, 1, 0, 3, 2, 1]),
@@ -19,13 +19,13 @@ CONVS = {
     "no_images": ([0, 3, 3, 2], [2, 2, 2, 2], [1, 1, 1, 1, 1, 0, 0, 0, 0]),
     "no_channels": ([1, 2, 2, 0], [3, 1, 1, 0], [1, 1, 1, 1, 1, 0, 0, 0, 0]),
 }
-TRANSPOSED = {
+TRANSPOSED: dict[str, tuple[list[int], ...]] = {
     "doubling": ([1, 3, 3, 3], [2, 4, 4, 3], [1, 2, 2, 1, 1, 1, 1, 1, 1]),
     "gaps": ([1, 2, 3, 2], [4, 2, 1, 1], [2, 3, 2, 2, 1, 0, 0, 0, 0]),
     "extended": ([2, 2, 2, 1], [3, 3, 3, 1], [1, 2, 2, 1, 2, 2, -1, -2, 1]),
     "cropped_away": ([1, 1, 1, 1], [1, 2, 2, 1], [1, 1, 1, 1, 1, 1, 1, 0, 0]),
 }
-MATMULS = {
+MATMULS: dict[str, tuple[list[int], ...]] = {
     "plain": ([3, 19], [19, 5], []),
     "broadcast": ([2, 1, 2, 3], [3, 3, 4], []),
     "no_depth": ([2, 0], [0, 3], []),
@@ -83,7 +83,7 @@ def _windows() -> Cases:
     for (label, geometry), dtype in itertools.product(POOLS.items(), ("int8", "int32")):
         g = Draft()
         x = g.input([1, 5, 6, 3], dtype)
-        ys = g.add("pool", [x], [0, -7, *geometry]), g.add("pool", [x], [1, 0, *geometry], dtype)
+        ys = [g.add("pool", [x], [0, -7, *geometry]), g.add("pool", [x], [1, 0, *geometry], dtype)]
         yield f"pool_{label}_{dtype}", "POOL-1 POOL-2", _fed(g, ys, Dice(label))
     for (label, (size, grid)), mode in itertools.product(GRIDS.items(), (0, 1)):
         g = Draft("acc32")

@@ -23,7 +23,7 @@ def answered(case: Case) -> Case:
 
 def call(case: Case, memory: Array, **how: Any) -> None:
     strided, dtype = tessera.strided, oracle.dtype_of(case["dtype"])
-    dst, *sources = (
+    dst, *sources = list[Array](
         np.ndarray(view["shape"], dtype, memory, view["offset"], view["strides"])
         for view in (case["dst"], *case["sources"])
     )

@@ -82,7 +82,7 @@ class Block:
         values = self.dice.array([self.end // part.itemsize + 1], "int16", -2000, 2000) / 24
         for at, odd in enumerate((np.inf, -np.inf, -0.0, np.nan)):
             values[at * 7 :: 61 + at] = odd
-        return values.astype(part).tobytes()[: self.end]
+        return bytes(values.astype(part))[: self.end]
 
 
 def _factor(dice: Dice, name: str) -> list[float]:

@@ -121,7 +121,7 @@ def _resize(node: Node, x: Array) -> Array:
         near, far = (y.take(np.clip(at, 0, x.shape[axis] - 1), axis) for at in (r, r + 1))
         weight = exact(f).reshape(-1, *[1] * (3 - axis))
         y = near if MODES[mode] == "nearest" else near * (unit - weight) + far * weight
-    return y
+    return exact(y)
 
 
 def _slice(node: Node, x: Array) -> Array:

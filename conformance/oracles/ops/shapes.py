@@ -95,7 +95,8 @@ def _pool(node: Node, x: Shape) -> Shape:
             stride, dilation, before = geometry[axis], geometry[2 + axis], geometry[4 + 2 * axis]
             for i in range(shape[1 + axis]):
                 taps = range(i * stride - before, i * stride - before + size * dilation, dilation)
-                need(any(place in taps for place in range(x[1 + axis])), "graph_malformed")
+                few, many = sorted((taps, range(x[1 + axis])), key=len)
+                need(any(place in many for place in few), "graph_malformed")
         between([x_zero], 0, 0)
     return shape
 
