@@ -158,6 +158,20 @@ def residual(p: Player, x: int) -> int:
     return requantize(p, p.add(op, sides), p.type(x) if p.span(x)[1] in (127, 255, 32767) else None)
 
 
+def byte_add(p: Player, x: int) -> int:
+    """Two whole tensors of bytes, added as TFLite adds them."""
+    dice, sides = p.dice, []
+    dtype = p.type(x) if p.type(x) in ("int8", "uint8") else "int8"
+    x = x if p.type(x) == dtype else requantize(p, x, dtype)
+    for side in (x, p.input(p.shape(x), dtype)):
+        multiplier = dice.choice((2**30, dice.between(2**30, 2**31 - 1))) << 20
+        zeros = dice.edgy(*held(dtype)), 0
+        sides.append(p.rescale(side, multiplier, dice.between(31, 33), "double", zeros=zeros))
+    total = p.add(dice.choice(("add", "add", "sub")), sides)
+    multiplier, zero = dice.between(2**30, 2**31 - 1), dice.edgy(*held(dtype))
+    return p.rescale(total, multiplier, dice.between(49, 51), "double", dtype, (0, zero))
+
+
 def average(p: Player, x: int) -> int:
     """A pool or a mean, and its division."""
     x, dice = p.image(x), p.dice
@@ -205,7 +219,7 @@ def softmax(p: Player, x: int) -> int:
 
 LAYERS: list[Move] = [
     *[conv] * 7,
-    *[bottleneck, conv_transpose, dense, dense, residual, average, move, chain] * 2,
+    *[bottleneck, byte_add, conv_transpose, dense, dense, residual, average, move, chain] * 2,
     *(upsample, softmax, moves.reduce, moves.table, requantize),
 ]
 # These read each element about once, so only a huge tensor brings in their threads.
