@@ -18,7 +18,7 @@ def dtype_of(name: str) -> np.dtype[Any]:
     if name == "bfloat16":
         import ml_dtypes
 
-        return np.dtype(ml_dtypes.bfloat16)
+        name = ml_dtypes.bfloat16.__name__  # numpy knows it once the package is imported
     return np.dtype(name)
 
 

@@ -134,7 +134,8 @@ def _slice(node: Node, x: Array) -> Array:
 def _pad(node: Node, x: Array) -> Array:
     value, *before = node["attributes"]
     y = np.full(node["shape"], value, object)
-    y[(*(slice(at, at + extent) for at, extent in zip(before, x.shape, strict=True)), ...)] = x
+    inside: Any = [slice(at, at + extent) for at, extent in zip(before, x.shape, strict=True)]
+    y[(*inside, ...)] = x
     return y
 
 
