@@ -151,16 +151,35 @@ def test_a_float_input_with_two_quantisations_is_refused():
         tessera.load(data)
 
 
-def test_an_island_that_ends_in_an_output_is_refused_with_its_cut():
+@pytest.mark.parametrize("kind", ["NEG", "SQUARE", "ROUND", "HARD_SWISH", "PRELU"])
+@pytest.mark.parametrize(("dtype", "gain"), [("int8", 1), ("int16", 251)])
+def test_an_island_that_ends_in_an_output_gives_its_floats(kind, dtype, gain):
+    start = entering(0.043 / gain, 0, dtype)
+    slopes = [constant(np.tile([0.013, -0.4], 32), "float32")] * (kind == "PRELU")
+    function = Operator(kind, [*start.outputs, *slopes], [floats()])
+    agreeing(start, function, inputs=(EVERY.astype(dtype) * gain,))
+
+
+@pytest.mark.parametrize(("kind", "scale"), [("LOG", 0.1), ("EXP", 0.3)])
+def test_an_output_that_no_fixed_point_holds_is_refused_with_its_cut(kind, scale):
     first = Operator(
-        "RELU", [Tensor(SHAPE, "int8", 0.1)], [Tensor(SHAPE, "int8", 0.1, name="logits")]
+        "RELU", [Tensor(SHAPE, "int8", scale)], [Tensor(SHAPE, "int8", scale, name="logits")]
     )
     start = Operator("DEQUANTIZE", first.outputs, [floats()])
-    data = write(chain(first, start, Operator("EXP", start.outputs, [floats()])))
-    with pytest.raises(
-        tessera.Refusal, match=r'(?s)EXP: it computes a float32 output.*\["logits"\]'
-    ):
+    data = write(chain(first, start, Operator(kind, start.outputs, [floats()])))
+    cause = f"{kind}: it computes a float32 output that can be infinite or NaN, or span"
+    with pytest.raises(tessera.Refusal, match=rf'(?s){cause}.*\["logits"\]'):
         tessera.load(data)
+
+
+@pytest.mark.parametrize(("kind", "dtype"), [("ARG_MAX", "int64"), ("ARG_MIN", "int32")])
+def test_a_position_is_cast_to_float(kind, dtype):
+    options = kind.title().replace("_", ""), {"OutputType": 4 if dtype == "int64" else 2}
+    x, found = Tensor(SHAPE, "int8", 0.1), Tensor(SHAPE[:1], dtype)
+    position = Operator(kind, [x, constant([1])], [found], *options)
+    cast = Operator("CAST", [found], [floats(found.shape)])
+    rows = np.stack([np.roll(row, at) for at, row in enumerate(EVERY)])
+    agreeing(position, cast, inputs=(rows,))
 
 
 def test_tables_are_the_same_on_every_host_and_use_no_libm(monkeypatch):

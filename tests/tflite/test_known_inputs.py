@@ -85,3 +85,19 @@ def test_uint8_bilinear_is_the_exact_value_rounded_half_up():
         chain(Operator("RESIZE_BILINEAR", [x, constant([1, 7])], [y], "ResizeBilinear", options))
     )
     assert results(data, np.array([0, 3], np.uint8).reshape(x.shape)) == [0, 1, 1, 2, 2, 3, 3]
+
+
+def test_an_int16_softmax_takes_the_scale_that_a_causal_mask_gives_its_logits():
+    logits, shares = Tensor((1, 4), "int16", 7.241038e33), Tensor((1, 4), "int16", 2**-15)
+    data = write(chain(Operator("SOFTMAX", [logits], [shares], "Softmax", {"Beta": 1.0})))
+    (output,) = tessera.load(data).run(np.array([[0, 0, -1, -32767]], np.int16))
+    # The table of exponentials ends at exp(-10), which is 2 steps.
+    np.testing.assert_array_equal(output, [[16383, 16383, 1, 1]])
+
+
+def test_a_mean_onto_a_vanishing_scale_saturates():
+    # The converter gives such a scale to the mean of centred values in a layer norm.
+    x, mean = Tensor((3, 2), "int16", 1.15e-4), Tensor((3,), "int16", 1.42e-12)
+    data = write(chain(Operator("MEAN", [x, constant([1])], [mean], "Reducer")))
+    (output,) = tessera.load(data).run(np.array([[-900, 7], [5, -5], [900, -7]], np.int16))
+    np.testing.assert_array_equal(output, [-32768, 0, 32767])

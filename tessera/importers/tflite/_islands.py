@@ -25,7 +25,7 @@ from tessera.importers.tflite._step import (
     quantize,
 )
 from tessera.ops._nodes import Tensor
-from tessera.ops._opset import Array, dtype_range
+from tessera.ops._opset import FOLDS, Array, dtype_range
 
 _MAX_ENTRIES = 1 << 20
 _MAX_TRANSCENDENTALS = 1 << 16  # each takes mpmath some 20 microseconds
@@ -162,10 +162,25 @@ def on_grid(op: Step, value: Island | Array, grid: Slot) -> Tensor | Array:
     return op.g.table(value.index, entries, value.first)
 
 
+def fixed_point(values: Array) -> tuple[Array, float] | None:
+    """Integers and a power of two whose products are exactly `values`, if 63 bits hold them."""
+    if not np.isfinite(values).all():
+        return None
+    fractions, exponents = np.frexp(values[values != 0].astype(np.float64))
+    mantissas = np.ldexp(fractions, 24).astype(np.int64)
+    unit = float(np.ldexp(mantissas & -mantissas, exponents - 24).min(initial=1))
+    steps = values.astype(np.float64) / unit
+    if np.abs(steps).max() >= 2.0**63 or unit < 2.0**-126:  # a host may flush a subnormal scale
+        return None
+    return steps.astype(np.int32 if np.abs(steps).max() < 2.0**31 else np.int64), unit
+
+
 def _declared_range(x: Tensor, dtype: str) -> tuple[int, int]:
-    """That of the input that `x` rearranges, or else that of its type."""
+    """That of the input or the positions that `x` rearranges, or else that of its type."""
     while x.op in ("reshape", "transpose", "slice", "gather"):
         x = x.operands[0]
+    if x.op == "reduce" and FOLDS[x.attributes[0]] in ("argmax", "argmin"):
+        return 0, math.prod(x.operands[0].shape) // max(math.prod(x.shape), 1) - 1
     return (x.attributes[0], x.attributes[1]) if x.op == "input" else dtype_range(dtype)
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from tessera._native import Refusal
 from tessera.importers.tflite._fixed import INT16, INT32
-from tessera.importers.tflite._islands import Island, Shares, dequantized
+from tessera.importers.tflite._islands import Island, Shares, dequantized, fixed_point
 from tessera.importers.tflite._reader import INTEGERS, Operator, Slot, Subgraph
 from tessera.importers.tflite._step import PLAIN, QUANTIZED, RULES
 from tessera.ops._graph import Graph
@@ -179,6 +179,9 @@ def declare_outputs(g: Graph, slots: Sequence[Slot], values: Sequence[Any]) -> l
             g.output(name, value.weights, normalize=-1)
         elif isinstance(value, Island) and value.grid:
             g.output(name, value.index, dequantize=True, **_quantization(value.grid))
+        elif isinstance(value, Island) and (exact := fixed_point(value.values)):
+            steps = g.table(value.index, exact[0], value.first)
+            g.output(name, steps, dequantize=True, scale=exact[1])
         elif slot.dtype in INTEGERS:
             g.output(name, value, **_quantization(slot))
         else:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from tessera._native import Refusal
 from tessera.importers._support import Offences
-from tessera.importers.tflite._islands import FUNCTIONS
+from tessera.importers.tflite._islands import FUNCTIONS, Island
 from tessera.importers.tflite._lowering import Walk
 from tessera.importers.tflite._reader import FLOATS, Operator, Slot
 from tessera.ops._nodes import Tensor
@@ -57,6 +57,8 @@ def refuse(
     for operator in operators:
         if operator not in found and any(slot in left_out for slot in operator.outputs):
             found[operator] = f"it computes a {operator.outputs[0].dtype} output"
+            if isinstance(walk.values.get(operator.outputs[0]), Island):
+                found[operator] += " that can be infinite or NaN, or span over 63 bits"
     # A QUANTIZE is innocent of the floats that reach it, unless nothing else is to blame.
     causes = {operator: why for operator, why in found.items() if operator.kind != "QUANTIZE"}
     offences = Offences()

@@ -66,7 +66,8 @@ def _knots_16() -> tuple[Array, Array]:
 
 def _softmax_16(op: Step) -> Tensor:
     g, x, (exp, inverse) = op.g, op.x(), _knots_16()
-    real = op.slot().scale * op.option("Beta") / (10 / 65535)
+    # An attention mask can stretch the scale to 1e33. From 2^16 on, any gap is past the table.
+    real = min(op.slot().scale * op.option("Beta") / (10 / 65535), 2.0**16)
     power = op.scale(g.sub(x, g.reduce(x, "max", -1)), real, y_zero=INT16[1], clamp=INT16)
     exponentials = look_up_16(g, power, exp)
     total = g.clamp(g.reduce(exponentials, "sum", -1), 1, ONE)
