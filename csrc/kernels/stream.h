@@ -61,16 +61,24 @@ typedef struct {
                   int64_t pitch, int64_t step);
 } ChainKernel;
 
-/* Folds in 32-bit lanes. An extreme is the greatest key, ((x ^ flip) << index_bits) + ~index. */
+/* A fold. An extreme is the greatest key, ((x ^ flip) << index_bits) + ~index. */
 typedef struct {
     int is_sum, flip, index_bits;
     int dtype, target_size;
-    int32_t start;                 /* of a sum */
+    int64_t start;                 /* of a sum */
     int64_t lines, line_pitch;     /* each line gives `channels` results; pitches are in bytes */
     int64_t channels;
     int64_t rows, row_pitch;       /* what one result folds */
     int64_t columns, column_pitch;
 } FoldJob;
+
+typedef struct {
+    const char *name;
+    /* Vectors lie across the channels. */
+    void (*across)(const FoldJob *job, const char *x, char *y);
+    /* For one channel: vectors lie along the columns, which are adjacent. */
+    void (*along)(const FoldJob *job, const char *x, char *y);
+} FoldKernel;
 
 typedef struct {
     float scale, low, high; /* the input's range less its zero point, within 2^22 */
@@ -87,13 +95,10 @@ typedef struct {
 } Pick;
 
 typedef struct {
-    ChainKernel narrow, wide;
-    const char *table_name, *fold_name, *resize_name, *pick_name;
+    ChainKernel narrow, wide; /* in 32-bit and in 64-bit lanes */
+    FoldKernel narrow_fold, wide_fold;
+    const char *table_name, *resize_name, *pick_name;
     void (*look_up)(uint8_t *y, const uint8_t *x, int64_t count, const uint8_t table[256]);
-    /* Vectors lie across the channels. */
-    void (*fold_channels)(const FoldJob *job, const char *x, char *y);
-    /* For one channel and one row: vectors lie along the columns, which are adjacent. */
-    void (*fold_lines)(const FoldJob *job, const char *x, char *y);
     /* y = a * a_weight + b * b_weight + offset, for whole vectors that cover `count`. */
     void (*blend)(int32_t *y, const int32_t *a, const int32_t *b, int32_t a_weight,
                   int32_t b_weight, int32_t offset, int64_t count);
@@ -110,9 +115,9 @@ void tsr_stream_portable(StreamKernels *kernels);
 void tsr_stream_avx2(StreamKernels *kernels);
 void tsr_stream_avx512vnni(StreamKernels *kernels);
 void tsr_stream_neon(StreamKernels *kernels);
-ChainKernel tsr_chain_i64_portable(void);
-ChainKernel tsr_chain_i64_avx2(void);
-ChainKernel tsr_chain_i64_avx512vnni(void);
+void tsr_stream_wide_portable(StreamKernels *kernels);
+void tsr_stream_wide_avx2(StreamKernels *kernels);
+void tsr_stream_wide_avx512vnni(StreamKernels *kernels);
 
 StreamKernels stream_kernels(int isa);
 

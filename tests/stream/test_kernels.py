@@ -164,16 +164,25 @@ def test_pools_match_the_interpreter():
         assert kernels_that_agree(g, rng) == {"fold_i32"}
 
 
-def test_reductions_match_the_interpreter():
+@pytest.mark.parametrize(
+    ("dtypes", "bits", "family"), [(DTYPES[:5], 12, "fold_i32"), (["int64"], 45, "fold_i64")]
+)
+def test_reductions_match_the_interpreter(dtypes, bits, family):
     for seed in range(200):
         rng, g = np.random.default_rng(seed), Graph()
-        shape = (700, 20, 21) if seed < 4 else [pick(rng, [1, 2, 7, 16, 67]) for _ in range(3)]
-        kind, axis = pick(rng, ["sum", "max", "min", "argmax", "argmin"]), int(rng.integers(3))
-        axes = [axis] if kind.startswith("arg") else range(axis, rng.integers(axis, 3) + 1)
-        x = source(g, rng, shape, DTYPES[:5], 12)
+        shape = (70, 10, 20, 21) if seed < 4 else [pick(rng, [1, 2, 3, 7, 19]) for _ in range(4)]
+        kind = pick(rng, ["sum", "max", "min", "argmax", "argmin"])
+        axes = rng.permutation(4)[: 1 if kind.startswith("arg") else rng.integers(5)]
+        x = source(g, rng, shape, dtypes, bits)
         dtype = pick(rng, [None, "int64", x.dtype if kind in ("max", "min") else None])
         g.output("y", g.reduce(x, kind, axes, dtype=dtype))
-        assert kernels_that_agree(g, rng) == {"fold_i32"}
+        assert kernels_that_agree(g, rng) == {family}
+
+
+def test_a_pool_past_32_bits_sums_in_64():
+    g = Graph()
+    g.output("y", g.pool(g.input("x", (1, 9, 9, 11), "uint32"), "sum", 3, padding=1, x_zero=2**40))
+    assert kernels_that_agree(g, np.random.default_rng(0)) == {"fold_i64"}
 
 
 def test_resizes_match_the_interpreter():
@@ -192,13 +201,13 @@ def test_resizes_match_the_interpreter():
     assert families == {"resize", "resize_i32"}
 
 
-def test_a_reduction_over_separate_axes_is_declined_with_its_reason():
+def test_a_reduction_over_three_separate_axes_is_declined_with_its_reason():
     g = Graph()
-    g.output("y", g.reduce(g.input("x", (3, 4, 5), "int8"), "sum", (0, 2)))
+    g.output("y", g.reduce(g.input("x", (2,) * 5, "int8"), "sum", (0, 2, 4)))
     (node,) = g.build().explain()
     assert (node.kernel, node.declined) == (
         "reference",
-        "the axes that it folds are not neighbours",
+        "the axes that it folds lie in three or more runs",
     )
 
 

@@ -97,6 +97,6 @@ void tsr_stream_avx2(StreamKernels *kernels) {
     fill_set(kernels);
     kernels->pick = pick_lines;
     kernels->pick_name = "gather_u8_avx2";
-    kernels->wide = tsr_chain_i64_avx2();
+    tsr_stream_wide_avx2(kernels);
     kernels->look_up = tsr_table_u8_avx2;
 }

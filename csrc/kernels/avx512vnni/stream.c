@@ -78,6 +78,6 @@ static void tsr_table_u8_avx512vnni(uint8_t *y, const uint8_t *x, int64_t count,
 
 void tsr_stream_avx512vnni(StreamKernels *kernels) {
     fill_set(kernels);
-    kernels->wide = tsr_chain_i64_avx512vnni();
+    tsr_stream_wide_avx512vnni(kernels);
     kernels->look_up = tsr_table_u8_avx512vnni;
 }

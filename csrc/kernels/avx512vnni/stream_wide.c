@@ -1,5 +1,6 @@
 #include <immintrin.h>
 
+#define SET "avx512vnni"
 #define VECTOR 64
 #define LANE_BITS 64
 #define REGISTERS 8
@@ -28,7 +29,14 @@ INLINE void narrow(char *target, Lanes lanes, int size, int count) {
 
 INLINE Lanes least(Lanes a, Lanes b) { return (Lanes)_mm512_min_epi64((__m512i)a, (__m512i)b); }
 INLINE Lanes greatest(Lanes a, Lanes b) { return (Lanes)_mm512_max_epi64((__m512i)a, (__m512i)b); }
+INLINE Lane greatest_of(Lanes lanes) { return _mm512_reduce_max_epi64((__m512i)lanes); }
 
-#include "kernels/stream/chain.h"
+INLINE Lane sum_of(Lanes lanes) {
+    UnsignedLane total = 0;
+    for (int i = 0; i < LANES; i++) total += (UnsignedLane)lanes[i];
+    return (Lane)total;
+}
 
-ChainKernel tsr_chain_i64_avx512vnni(void) { return chain_kernel("chain_i64_avx512vnni"); }
+#include "kernels/stream/wide.h"
+
+void tsr_stream_wide_avx512vnni(StreamKernels *kernels) { fill_wide(kernels); }

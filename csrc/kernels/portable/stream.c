@@ -12,6 +12,6 @@ static void tsr_table_u8_portable(uint8_t *y, const uint8_t *x, int64_t count, c
 
 void tsr_stream_portable(StreamKernels *kernels) {
     fill_set(kernels);
-    kernels->wide = tsr_chain_i64_portable();
+    tsr_stream_wide_portable(kernels);
     kernels->look_up = tsr_table_u8_portable;
 }

@@ -75,11 +75,11 @@ INLINE Lanes widen(const char *source, int dtype);
 INLINE void narrow(char *target, Lanes lanes, int size, int count);
 INLINE Lanes least(Lanes a, Lanes b);
 INLINE Lanes greatest(Lanes a, Lanes b);
+INLINE Lane sum_of(Lanes lanes);
+INLINE Lane greatest_of(Lanes lanes);
 #if LANE_BITS == 32
 /* The low 32 bits of (a * b + round) >> shift. */
 INLINE Lanes multiply_shift(Lanes a, Lanes b, int64_t round, int shift);
-INLINE Lane sum_of(Lanes lanes);
-INLINE Lane greatest_of(Lanes lanes);
 INLINE Bytes greatest_bytes(Bytes a, Bytes b);
 /* Stores the first `count` bytes, at most VECTOR. */
 INLINE void save_bytes(char *target, Bytes bytes, int count);

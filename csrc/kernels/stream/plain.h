@@ -15,12 +15,6 @@ INLINE void narrow(char *target, Lanes lanes, int size, int count) {
 INLINE Lanes least(Lanes a, Lanes b) { return pick(a < b, a, b); }
 INLINE Lanes greatest(Lanes a, Lanes b) { return pick(a > b, a, b); }
 
-#if LANE_BITS == 32
-INLINE Lanes multiply_shift(Lanes a, Lanes b, int64_t round, int shift) {
-    EACH_LANE a[i] = (Lane)(((uint64_t)((int64_t)a[i] * b[i]) + (uint64_t)round) >> shift);
-    return a;
-}
-
 INLINE Lane sum_of(Lanes lanes) {
     UnsignedLane total = 0;
     EACH_LANE total += (UnsignedLane)lanes[i];
@@ -31,6 +25,12 @@ INLINE Lane greatest_of(Lanes lanes) {
     Lane most = lanes[0];
     EACH_LANE most = lanes[i] > most ? lanes[i] : most;
     return most;
+}
+
+#if LANE_BITS == 32
+INLINE Lanes multiply_shift(Lanes a, Lanes b, int64_t round, int shift) {
+    EACH_LANE a[i] = (Lane)(((uint64_t)((int64_t)a[i] * b[i]) + (uint64_t)round) >> shift);
+    return a;
 }
 
 INLINE Bytes greatest_bytes(Bytes a, Bytes b) { return (Bytes)pick((Lanes)(a > b), (Lanes)a, (Lanes)b); }

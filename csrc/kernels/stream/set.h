@@ -43,10 +43,8 @@ static void fill_set(StreamKernels *kernels) {
     kernels->narrow = chain_kernel("chain_i32_" SET);
     kernels->narrow.shortcut_name = "plane_i32_" SET;
     kernels->table_name = "table_u8_" SET;
-    kernels->fold_name = "fold_i32_" SET;
+    kernels->narrow_fold = fold_kernel("fold_i32_" SET);
     kernels->resize_name = "resize_i32_" SET;
-    kernels->fold_channels = fold_channels;
-    kernels->fold_lines = fold_lines;
     kernels->blend = blend;
     kernels->quantize = quantize;
 }

@@ -1,17 +1,17 @@
-from libc.stdint cimport int32_t, int64_t, uint64_t
+from libc.stdint cimport int64_t, uint64_t
 
 from tessera._engine.base.abi cimport TSR_INT64, TSR_OK, tsr_dtype_size
 from tessera._engine.base.arena cimport arena_take, out_of_memory
-from tessera._engine.base.checked cimport (
-    Range, bit_length, ceil_div, fits_int32, floor_div, range_magnitude,
-)
+from tessera._engine.base.checked cimport Range, bit_length, ceil_div, fits_int32, floor_div
 from tessera._engine.ops.graph cimport (
     FOLD_ARGMAX, FOLD_ARGMIN, FOLD_MIN, FOLD_SUM, OP_CONSTANT, OP_POOL, OP_REDUCE, Node, PoolAttrs,
     ReduceAttrs,
 )
 from tessera._engine.ops.operators.window cimport tap_position, taps_inside
 from tessera._engine.ops.plan.steps cimport Frame, Planner, add_step, decline, new_step, node_at
-from tessera._engine.ops.stream.kernels cimport FoldJob, StreamKernels, share_out, stream_kernels
+from tessera._engine.ops.stream.kernels cimport (
+    FoldJob, FoldKernel, StreamKernels, share_out, stream_kernels,
+)
 
 
 cdef struct Folder:
@@ -20,6 +20,7 @@ cdef struct Folder:
     const Node *x
     const Node *node
     int index
+    int64_t blocks  # a reduction's: how often its job repeats
     int64_t inner_first, inner_end  # a pool's columns whose windows lie wholly inside x
 
 
@@ -28,14 +29,20 @@ cdef void reduce_stretch(
 ) noexcept nogil:
     cdef const Folder *it = <const Folder *>context
     cdef FoldJob job = it.job
-    job.lines = end - first
-    it.fold(&job, <const char *>frame.data[it.node.operands[0]] + first * job.line_pitch,
-            <char *>frame.data[it.index] + first * job.channels * job.target_size)
+    cdef const char *x = <const char *>frame.data[it.node.operands[0]]
+    cdef int64_t block, line
+    while first < end:
+        block, line = first // it.job.lines, first % it.job.lines
+        job.lines = min(it.job.lines - line, end - first)
+        it.fold(&job, x + block * job.rows * job.row_pitch + line * job.line_pitch,
+                <char *>frame.data[it.index] + first * job.channels * job.target_size)
+        first += job.lines
 
 
 cdef void run_reduce(const void *context, const Frame *frame) noexcept nogil:
     cdef const Folder *it = <const Folder *>context
-    share_out(reduce_stretch, it, frame, it.job.lines, 2 * it.x.count + 32 * it.job.lines)
+    cdef int64_t lines = it.blocks * it.job.lines
+    share_out(reduce_stretch, it, frame, lines, 2 * it.x.count + 32 * lines)
 
 
 cdef void pool_stretch(
@@ -58,7 +65,7 @@ cdef void pool_stretch(
             left = tap_position(&attrs.window, 1, column, columns.low)
             job.rows = max(rows.high - rows.low + 1, 0)
             job.columns = max(columns.high - columns.low + 1, 0)
-            job.start = <int32_t>-(<uint64_t>attrs.x_zero * job.rows * job.columns)
+            job.start = <int64_t>-(<uint64_t>attrs.x_zero * job.rows * job.columns)
             job.lines = it.inner_end - column if it.inner_first <= column < it.inner_end else 1
             left = top * shape[2] + left if job.rows and job.columns else 0
             it.fold(&job, <const char *>frame.data[it.node.operands[0]] + left * pixel,
@@ -87,23 +94,23 @@ cdef void shape_pool(Folder *it) noexcept nogil:
 
 
 cdef bint shape_reduce(Folder *it) noexcept nogil:
-    """Sees x as [lines, columns, channels]. False unless the folded axes are neighbours."""
-    cdef int64_t axes = (<const ReduceAttrs *>it.node.attrs).axes, extent
+    """Sees x as [blocks, rows, lines, columns, channels], and folds the rows and the columns.
+    False if the folded axes form more runs than those two."""
+    cdef int64_t axes = (<const ReduceAttrs *>it.node.attrs).axes
+    cdef int64_t[5] runs = [1, 1, 1, 1, 1]
     cdef FoldJob *job = &it.job
-    cdef int axis
-    job.lines = job.rows = job.columns = job.channels = 1
-    for axis in range(it.x.rank):
-        extent = it.x.shape[axis]
-        if axes >> axis & 1 and extent > 1:
-            if job.channels > 1:
+    cdef int axis, run = 4 if it.node.count < it.x.count else 2
+    for axis in range(it.x.rank - 1, -1, -1):
+        if it.x.shape[axis] > 1:
+            run -= run % 2 != (axes >> axis & 1)
+            if run < 0:
                 return False
-            job.columns *= extent
-        elif job.columns > 1:
-            job.channels *= extent
-        else:
-            job.lines *= extent
+            runs[run] *= it.x.shape[axis]
+    it.blocks, job.rows, job.lines, job.columns = runs[0], runs[1], runs[2], runs[3]
+    job.channels = runs[4]
     job.column_pitch = job.channels * tsr_dtype_size(it.x.dtype)
     job.line_pitch = job.columns * job.column_pitch
+    job.row_pitch = job.lines * job.line_pitch
     return True
 
 
@@ -115,25 +122,24 @@ cdef int plan_fold(Planner *planner, int index) noexcept nogil:
     cdef int64_t kind = node.attrs[0]
     if x.op == OP_CONSTANT or x.count == 0:
         return decline(planner, index, "it folds a constant or an empty tensor")
-    if x.dtype == TSR_INT64 or not fits_int32(x.range) or not fits_int32(node.range):
-        return decline(planner, index, "its values are wider than 32 bits")
-    cdef StreamKernels kernels = stream_kernels(planner.isa)
     cdef Folder *it = <Folder *>arena_take(planner.arena, 1, sizeof(Folder))
     if not it:
         return out_of_memory(planner.error)
-    it.x, it.node, it.index, it.fold = x, node, index, kernels.fold_channels
+    it.x, it.node, it.index = x, node, index
     it.job.dtype, it.job.target_size = x.dtype, tsr_dtype_size(node.dtype)
     it.job.is_sum, it.job.flip = kind == FOLD_SUM, -(kind == FOLD_MIN or kind == FOLD_ARGMIN)
     if node.op == OP_POOL:
         shape_pool(it)
     elif not shape_reduce(it):
-        return decline(planner, index, "the axes that it folds are not neighbours")
-    elif it.job.channels == 1:
-        it.fold = kernels.fold_lines
-    if kind >= FOLD_ARGMAX:
-        it.job.index_bits = bit_length(it.job.columns)
-        if bit_length(range_magnitude(x.range)) + it.job.index_bits > 31:
-            return decline(planner, index, "a value and its index are wider than 32 bits together")
-    add_step(planner, new_step(run_pool if node.op == OP_POOL else run_reduce, it,
-                               kernels.fold_name), &index, 1)
+        return decline(planner, index, "the axes that it folds lie in three or more runs")
+    it.job.index_bits = bit_length(it.job.columns) if kind >= FOLD_ARGMAX else 0
+    cdef int key_bits = bit_length(max(x.range.high, ~x.range.low)) + it.job.index_bits
+    if key_bits > 63:
+        return decline(planner, index, "a value and its index are wider than 64 bits together")
+    cdef StreamKernels kernels = stream_kernels(planner.isa)
+    cdef bint narrow = x.dtype != TSR_INT64 and key_bits <= 31 and fits_int32(node.range)
+    cdef FoldKernel kernel = kernels.narrow_fold if narrow else kernels.wide_fold
+    it.fold = kernel.along if node.op == OP_REDUCE and it.job.channels == 1 else kernel.across
+    add_step(planner, new_step(run_pool if node.op == OP_POOL else run_reduce, it, kernel.name),
+             &index, 1)
     return TSR_OK

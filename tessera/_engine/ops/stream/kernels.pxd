@@ -35,8 +35,12 @@ cdef extern from "kernels/stream.h" nogil:
 
     ctypedef struct FoldJob:
         int is_sum, flip, index_bits, dtype, target_size
-        int32_t start
-        int64_t lines, line_pitch, channels, rows, row_pitch, columns, column_pitch
+        int64_t start, lines, line_pitch, channels, rows, row_pitch, columns, column_pitch
+
+    ctypedef struct FoldKernel:
+        const char *name
+        void (*across)(const FoldJob *job, const char *x, char *y) noexcept nogil
+        void (*along)(const FoldJob *job, const char *x, char *y) noexcept nogil
 
     ctypedef struct Quantizer:
         float scale, low, high
@@ -49,15 +53,13 @@ cdef extern from "kernels/stream.h" nogil:
 
     ctypedef struct StreamKernels:
         ChainKernel narrow, wide
+        FoldKernel narrow_fold, wide_fold
         const char *table_name
-        const char *fold_name
         const char *resize_name
         const char *pick_name
         void (*look_up)(
             uint8_t *y, const uint8_t *x, int64_t count, const uint8_t *table
         ) noexcept nogil
-        void (*fold_channels)(const FoldJob *job, const char *x, char *y) noexcept nogil
-        void (*fold_lines)(const FoldJob *job, const char *x, char *y) noexcept nogil
         void (*blend)(
             int32_t *y, const int32_t *a, const int32_t *b, int32_t a_weight, int32_t b_weight,
             int32_t offset, int64_t count,
