@@ -87,7 +87,9 @@ def hazards(text, is_interface):
             r"(from \S+ )?cimport |ctypedef |cdef (packed )?(struct|union|enum)\b", statement
         ):
             continue
-        if re.fullmatch(r"cdef extern from .*|cdef const \w+ \w+ = [-\w.]+", statement):
+        if statement.startswith("cdef extern from "):
+            continue
+        if not is_interface and re.fullmatch(r"cdef const \w+ \w+ = [-\w.]+", statement):
             continue
         if not re.fullmatch(r"cdef .*<.*> noexcept nogil:?", statement):
             yield statement  # a variable, which would read as zero, or Python

@@ -70,9 +70,10 @@ cdef int64_t interpret_group(const Planner *planner, const Group *group, int64_t
     return values[group.count - 1]
 
 
-cdef bint is_lookup(const Planner *planner, const Group *group, const Node *result) noexcept nogil:
+cdef bint is_lookup(const Planner *planner, const Group *group, int index) noexcept nogil:
     if group.input_count != 1:
         return False
+    cdef const Node *result = node_at(planner, index)
     cdef const Node *source = node_at(planner, group.inputs[0])
     return (source.op != OP_CONSTANT and source.count == result.count
             and tsr_dtype_size(source.dtype) == 1 == tsr_dtype_size(result.dtype))
@@ -175,8 +176,11 @@ cdef int plan_chain(Planner *planner, int result) noexcept nogil:
     cdef Group group
     if not is_chained(planner, result):
         return TSR_OK
-    gather_group(planner, result, &group)
-    if is_lookup(planner, &group, node_at(planner, result)):
+    gather_group(planner, result, False, &group)
+    # Bytes cost little to store, and the part that makes them may be a table or have a shortcut.
+    if node_at(planner, result).count >= CHUNK and not is_lookup(planner, &group, result):
+        gather_group(planner, result, True, &group)
+    if is_lookup(planner, &group, result):
         return add_lookup(planner, &group, result)
     if takes_resize(planner, &group):
         return add_resize(planner, &group)

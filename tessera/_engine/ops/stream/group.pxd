@@ -20,8 +20,10 @@ cdef extern bint is_chained(const Planner *planner, int node) noexcept nogil
 # How often the members read `node`.
 cdef extern int reads_of(const Planner *planner, const Group *group, int node) noexcept nogil
 
-# The largest group that ends at `result`.
-cdef extern void gather_group(const Planner *planner, int result, Group *group) noexcept nogil
+# The largest group that ends at `result`; with `split`, the largest with no bytes inside it.
+cdef extern void gather_group(
+    const Planner *planner, int result, bint split, Group *group
+) noexcept nogil
 
 
 cdef inline int lane_operands(const Node *node) noexcept nogil:

@@ -1,5 +1,6 @@
 from libc.string cimport memmove
 
+from tessera._engine.base.abi cimport TSR_INT8, TSR_UINT8
 from tessera._engine.ops.graph cimport OP_CONSTANT, OP_RESCALE, OP_TABLE, Node
 from tessera._engine.ops.plan.steps cimport Planner, node_at
 
@@ -32,12 +33,13 @@ cdef int latest_operand(const Planner *planner, const Group *group, int before) 
     return latest
 
 
-cdef void gather_group(const Planner *planner, int result, Group *group) noexcept nogil:
+cdef void gather_group(const Planner *planner, int result, bint split, Group *group) noexcept nogil:
     """Operands are met from the latest down, so all readers of one are settled before it is."""
     group.count, group.input_count, group.members[0] = 1, 0, result
     cdef int index = latest_operand(planner, group, result)
     while index >= 0:
         if (group.count < MAX_MEMBERS and is_chained(planner, index)
+                and not (split and node_at(planner, index).dtype in (TSR_INT8, TSR_UINT8))
                 and node_at(planner, index).count == node_at(planner, result).count
                 and reads_of(planner, group, index) == planner.slots[index].readers):
             memmove(&group.members[1], &group.members[0], group.count * sizeof(int))
