@@ -9,11 +9,12 @@ from pathlib import Path
 import cffi
 
 ROOT = Path(__file__).resolve().parent.parent
+HEADER = ROOT / "include/tessera.h"
 
 
 def declarations() -> str:
     """The header without comments, includes and guards: the C that cffi can parse."""
-    text = "\n".join(path.read_text() for path in sorted((ROOT / "include").glob("tessera*.h")))
+    text = HEADER.read_text()
     text = re.sub(r"/\*.*?\*/", "", text, flags=re.DOTALL)
     text = re.sub(r"#ifdef __cplusplus.*?#endif", "", text, flags=re.DOTALL)
     return re.sub(r"^#(?!define \w+ +\d).*$", "", text, flags=re.MULTILINE)
@@ -25,8 +26,8 @@ def exports() -> list[str]:
 
 def status_names() -> str:
     """The cases of tsr_status_name."""
-    bodies = re.findall(r"enum tsr_\w*status \{(.*?)\}", declarations(), flags=re.DOTALL)
-    codes = re.findall(r"TSR_(\w+) = (\d+)", "".join(bodies))
+    (body,) = re.findall(r"enum tsr_status \{(.*?)\}", declarations(), flags=re.DOTALL)
+    codes = re.findall(r"TSR_(\w+) = (\d+)", body)
     return "".join(f'case {number}: return "{name.lower()}";\n' for name, number in codes)
 
 

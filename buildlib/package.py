@@ -36,8 +36,7 @@ def build_into(root: Path) -> None:
     prefix = root / "tessera/_lib"
     for name in ("libtessera.so", "libtessera.a"):
         _place(ROOT / BUILD / name, prefix / "lib" / name)
-    for header in (ROOT / "include").glob("*.h"):
-        _place(header, prefix / "include" / header.name)
+    _place(abi.HEADER, prefix / "include/tessera.h")
     for template in (ROOT / "buildlib/templates").iterdir():
         folder = "lib/pkgconfig" if template.suffix == ".pc" else "lib/cmake/tessera"
         text = template.read_text().replace("@VERSION@", abi.version())

@@ -31,6 +31,7 @@ enum tsr_status {
     TSR_CANCELLED = 5,
     TSR_UNSUPPORTED = 6,
 
+    /* Containers */
     TSR_NOT_A_CONTAINER = 10,
     TSR_NEWER_VERSION = 11,
     TSR_TRUNCATED = 12,
@@ -40,6 +41,7 @@ enum tsr_status {
     TSR_POLICY_MISMATCH = 16,
     TSR_WRONG_KIND = 17,
 
+    /* Models */
     TSR_GRAPH_MALFORMED = 20,
     TSR_SHAPE_MISMATCH = 21,
     TSR_DTYPE_MISMATCH = 22,
@@ -49,7 +51,54 @@ enum tsr_status {
     TSR_DTYPE_OVERFLOW = 26,
     TSR_OPERAND_RANGE = 27,
     TSR_STATE_RANGE = 28,
-    TSR_KERNELS_UNAVAILABLE = 29
+    TSR_KERNELS_UNAVAILABLE = 29,
+
+    /* The tiler */
+    TSR_OUT_OF_BOUNDS = 30,
+    TSR_READ_ONLY = 31,
+    TSR_SPAN_OVERFLOW = 32,
+    TSR_NOT_INJECTIVE = 33,
+    TSR_LAYOUT_MISMATCH = 34,
+    TSR_UNSUPPORTED_DTYPE = 35,
+
+    /* The explorer */
+    TSR_MACHINE_MALFORMED = 40,
+    TSR_TRACE_MISMATCH = 41,
+
+    /* Choreographies */
+    TSR_PROGRAM_MALFORMED = 100,
+    TSR_NOT_SCHEDULED = 101,
+    TSR_MISSING_INPUT = 102,
+    TSR_TRIP_OUT_OF_RANGE = 103,
+    TSR_DEADLOCK = 104,
+    TSR_BUFFER_OVERFLOW = 105,
+    TSR_BUFFER_UNDERFLOW = 106,
+    TSR_PUSH_WITHOUT_DATA = 107,
+    TSR_READ_BEFORE_WAIT = 108,
+    TSR_POP_BEFORE_WAIT = 109,
+    TSR_PAGES_UNCONSUMED = 110,
+    TSR_RESERVATION_OPEN = 111,
+    TSR_MULTICAST_UNRESERVED = 112,
+    TSR_SEMAPHORE_PROTOCOL = 113,
+    TSR_ACCUMULATOR_FULL = 114,
+    TSR_ACCUMULATOR_PROTOCOL = 115,
+    TSR_ALIAS_CLOBBER = 116,
+    TSR_STORE_CONFLICT = 117,
+    TSR_NEVER_STORED = 118,
+    TSR_TILE_OUT_OF_RANGE = 119,
+    TSR_READ_BEFORE_WRITE = 120,
+    TSR_STALE_STATE = 121,
+    TSR_SCHEDULERS_DISAGREE = 122,
+    TSR_GATHER_OUT_OF_RANGE = 123,
+    TSR_INTEGER_OVERFLOW = 124,
+    TSR_DIVISION_BY_ZERO = 125,
+    TSR_DATA_RACE = 126,
+    TSR_RING_STRADDLED = 127,
+    TSR_IN_FLIGHT_AT_EXIT = 128,
+    TSR_REMOTE_BUFFER = 129,
+    TSR_TARGET_LIMIT = 130,
+
+    TSR_RELAUNCH_DIFFERS = 150 /* a note, which no call returns */
 };
 
 typedef struct tsr_error {
@@ -252,6 +301,453 @@ int tsr_session_run(tsr_session *session, const tsr_buffer *inputs, size_t input
 int tsr_session_profile(tsr_session *session, const tsr_buffer *inputs, size_t input_count,
                         const tsr_buffer *outputs, size_t output_count, uint64_t *nanoseconds,
                         size_t node_count, tsr_error *error);
+
+/* ---- Strided views --------------------------------------------------------------------------- */
+
+/* Copies, updates and maps between views of any rank and strides. docs/strided.md gives the method. */
+
+/* ---- Strided views --------------------------------------------------------------------------- */
+
+#define TSR_MAX_VIEW_RANK 64
+
+/* Element [i, j, ...] starts at base + offset + i * strides[0] + j * strides[1] + ..., and every
+ * element must lie within the `bytes` at `base`. */
+typedef struct tsr_view {
+    void *base;
+    size_t bytes;
+    size_t offset;
+    size_t element_size;
+    const int64_t *shape;
+    const int64_t *strides; /* in bytes, of any sign and alignment; NULL for dense row-major */
+    int32_t rank;
+    int32_t read_only;      /* non-zero: refuse it as a destination */
+} tsr_view;
+
+typedef struct tsr_strided_options {
+    size_t size;
+    const tsr_allocator *allocator;
+    const char *kernels;            /* "auto", or a name from tsr_kernel_set */
+    const volatile int32_t *cancel; /* set it non-zero, from anywhere, to stop the call */
+    uint64_t budget;                /* elements that a call may write; default: no limit */
+    size_t cache_bytes;             /* the cache to tile for, 1 KiB to 1 GiB; default: 1 MiB */
+    int32_t threads;                /* default: the CPUs that this process may use */
+    int32_t reserved;
+} tsr_strided_options;
+
+enum tsr_route {
+    TSR_ROUTE_EMPTY = 0,
+    TSR_ROUTE_FITS = 1,        /* left whole: it fits cache */
+    TSR_ROUTE_STREAMS = 2,     /* left whole: both sides are walked in order or in long runs */
+    TSR_ROUTE_INTERLEAVED = 3, /* left whole: 2 to 4 planes, interleaved on one side */
+    TSR_ROUTE_ORDERED = 4,     /* the destination may name an element twice */
+    TSR_ROUTE_TILED = 5
+};
+
+/* Of a call that moves several pieces: the highest route and thread count, and the sums. */
+typedef struct tsr_strided_report {
+    int64_t tiles;    /* counted by the workers as they finish */
+    int64_t elements; /* likewise */
+    int32_t route;
+    int32_t threads;  /* that the work was offered to */
+    int32_t buffered; /* the operands overlap, so the source was copied first */
+    int32_t streamed; /* stores bypassed the cache */
+} tsr_strided_report;
+
+/* dst = alpha * f(src) + beta * dst. Integers wrap. Each real multiply and add is rounded by
+ * itself, and a NaN result is the positive quiet NaN. A factor of 1 is not multiplied by, a beta of
+ * 0 never reads dst, and the two together, without conjugation, are a copy. */
+typedef struct tsr_update {
+    const void *alpha; /* one element of `dtype`; NULL is 1 */
+    const void *beta;
+    int32_t dtype;     /* any but TSR_BOOL */
+    int32_t conjugate; /* non-zero: f conjugates a complex element */
+} tsr_update;
+
+/* Computes `count` destination elements from as many source elements, which may be a copy. It is
+ * called from several threads at once unless options.threads is 1, and sees each element once. */
+typedef void (*tsr_map_function)(void *context, void *dst, int64_t dst_stride, const void *src,
+                                 int64_t src_stride, int64_t count);
+
+/* Both views have one shape, and except in a map one element size. A copy keeps every bit. */
+int tsr_strided_copy(const tsr_view *dst, const tsr_view *src, const tsr_strided_options *options,
+                     tsr_strided_report *report, tsr_error *error);
+int tsr_strided_update(const tsr_view *dst, const tsr_view *src, const tsr_update *update,
+                       const tsr_strided_options *options, tsr_strided_report *report,
+                       tsr_error *error);
+int tsr_strided_map(const tsr_view *dst, const tsr_view *src, tsr_map_function function,
+                    void *context, const tsr_strided_options *options, tsr_strided_report *report,
+                    tsr_error *error);
+
+/* Axis k of dst is axis axes[k] of src. NULL reverses their order. */
+int tsr_strided_transpose(const tsr_view *dst, const tsr_view *src, const int32_t *axes,
+                          const tsr_strided_options *options, tsr_strided_report *report,
+                          tsr_error *error);
+/* dst[i, ...] = src[starts[0] + i * steps[0], ...]. NULL steps are all 1. */
+int tsr_strided_slice(const tsr_view *dst, const tsr_view *src, const int64_t *starts,
+                      const int64_t *steps, const tsr_strided_options *options,
+                      tsr_strided_report *report, tsr_error *error);
+/* Runs backwards along each axis k for which bit k of `axes` is set. */
+int tsr_strided_reverse(const tsr_view *dst, const tsr_view *src, uint64_t axes,
+                        const tsr_strided_options *options, tsr_strided_report *report,
+                        tsr_error *error);
+int tsr_strided_concatenate(const tsr_view *dst, const tsr_view *sources, size_t count,
+                            int32_t axis, const tsr_strided_options *options,
+                            tsr_strided_report *report, tsr_error *error);
+/* dst[starts[0] + i, ...] = src[i, ...]. The window must lie inside dst. */
+int tsr_strided_dynamic_update(const tsr_view *dst, const tsr_view *src, const int64_t *starts,
+                               const tsr_strided_options *options, tsr_strided_report *report,
+                               tsr_error *error);
+/* Adds slice i of src along `axis` to slice indices[i] of dst, for i = 0, 1, ... in that order.
+ * There is one index, from 0 up, for each slice of src. */
+int tsr_strided_scatter_add(const tsr_view *dst, const tsr_view *src, int32_t axis,
+                            const int64_t *indices, int32_t dtype,
+                            const tsr_strided_options *options, tsr_strided_report *report,
+                            tsr_error *error);
+
+/* A copy or an update, prepared for one shape and one pair of strides. Threads may run one plan at
+ * once: the first has the plan's scratch and workers, and the others use small tiles on their own
+ * stacks. options.cancel must outlive the plan. */
+typedef struct tsr_strided_plan tsr_strided_plan;
+
+/* The decision, for the compressed layout. Its axes are the destination's fastest first. */
+typedef struct tsr_strided_info {
+    const char *kernels;
+    const int64_t *shape, *dst_strides, *src_strides;
+    int64_t tile_rows;    /* elements of a tile along the destination's fastest axes */
+    int64_t tile_columns; /* and along the source's */
+    int64_t tiles;
+    size_t scratch_bytes; /* for each thread */
+    int32_t rank;
+    int32_t route;
+    int32_t threads;
+    int32_t staged;       /* tiles pass through a buffer */
+    int32_t streamed;
+    int32_t reserved;
+} tsr_strided_info;
+
+/* Only the shapes, strides and element sizes are read. A NULL `update` prepares a copy. */
+int tsr_strided_prepare(const tsr_view *dst, const tsr_view *src, const tsr_update *update,
+                        const tsr_strided_options *options, tsr_strided_plan **plan,
+                        tsr_error *error);
+void tsr_strided_plan_free(tsr_strided_plan *plan);
+const tsr_strided_info *tsr_strided_describe(const tsr_strided_plan *plan);
+
+/* The views must be laid out as the prepared ones were. Allocates nothing unless they overlap. */
+int tsr_strided_run(tsr_strided_plan *plan, const tsr_view *dst, const tsr_view *src,
+                    tsr_strided_report *report, tsr_error *error);
+
+/* ---- The explorer ---------------------------------------------------------------------------- */
+
+/* Hangs and races of a small abstract machine, over all its interleavings. docs/explorer.md gives
+ * the method. */
+
+#define TSR_EXPLORE_MAX_OPS 67108864 /* also of threads, counters, barriers and cells */
+#define TSR_EXPLORE_MAX_ENGINES 4096
+#define TSR_EXPLORE_MAX_VALUE 4294967296 /* in magnitude: what is added, set or counted */
+#define TSR_EXPLORE_DEFAULT_BUDGET 1000000000
+#define TSR_EXPLORE_DEFAULT_MEMORY 2147483648
+#define TSR_EXPLORE_DEFAULT_FINDINGS 16
+
+/* What an operation does, in one atomic step. Only the three waits can block. */
+enum tsr_op_kind {
+    TSR_OP_MARK = 0,        /* nothing: a point for `after` to name, or to carry an `after` */
+    TSR_OP_READ = 1,        /* `value` cells from `object` on; extra = 1: all must be written */
+    TSR_OP_WRITE = 2,       /* `value` cells from `object` on */
+    TSR_OP_ADD = 3,         /* counter += value, of either sign */
+    TSR_OP_SET = 4,         /* counter = value */
+    TSR_OP_LOAD = 5,        /* remembers the counter's value */
+    TSR_OP_STORE = 6,       /* counter = what the LOAD with index `value` remembers; that LOAD is
+                               earlier in this thread, or is or precedes `after` in its thread */
+    TSR_OP_WAIT = 7,        /* blocks until value <= counter <= extra */
+    TSR_OP_EXPECT = 8,      /* a finding unless value <= counter <= extra */
+    TSR_OP_ARRIVE = 9,      /* barrier: pending bytes += extra, pending arrivals -= value; when
+                               both are zero the phase ends and the count reloads */
+    TSR_OP_WAIT_PHASE = 10, /* blocks until phase `value`, from 0, has ended */
+    TSR_OP_WAIT_PARITY = 11 /* blocks while the current phase's parity is `value` */
+};
+
+/* An operation is ready once the one before it in its thread, and `after`, have happened. */
+typedef struct tsr_op {
+    int32_t kind;
+    int32_t thread;
+    int32_t after;  /* the index of an earlier operation, or -1 */
+    int32_t object; /* a counter, a barrier or a first cell */
+    int64_t value, extra;
+    int64_t tag;    /* the caller's; findings of one kind with the same tags are reported once */
+} tsr_op;
+
+/* Threads below `engine_count` are engines, and may wait. The others are flows: asynchronous work,
+ * which never waits and costs next to nothing. A thread runs its operations in array order. */
+typedef struct tsr_machine {
+    const tsr_op *ops;
+    const int64_t *counters; /* initial values */
+    const int64_t *barriers; /* the arrivals that end a phase, at least 1 */
+    int32_t op_count, counter_count, barrier_count, cell_count;
+    int32_t engine_count, thread_count;
+} tsr_machine;
+
+enum tsr_explore_method {
+    TSR_EXPLORE_AUTO = 0,      /* clocks, then the reduced search if they leave a doubt */
+    TSR_EXPLORE_CLOCKS = 1,    /* clocks alone: a doubt that no run confirms is "bounded" */
+    TSR_EXPLORE_REDUCED = 2,   /* the reduced search alone */
+    TSR_EXPLORE_UNREDUCED = 3, /* every reachable state */
+    TSR_EXPLORE_REPLAY = 4     /* one run that begins with `trace`; it never proves */
+};
+
+typedef struct tsr_explore_options {
+    size_t size;
+    const tsr_allocator *allocator;
+    uint64_t budget;                /* steps; TSR_EXPLORE_DEFAULT_BUDGET */
+    uint64_t max_memory;            /* bytes of clocks and states; TSR_EXPLORE_DEFAULT_MEMORY */
+    const volatile int32_t *cancel; /* set it non-zero, from anywhere, to stop */
+    const int32_t *trace;           /* for TSR_EXPLORE_REPLAY */
+    int32_t trace_length;
+    int32_t method;
+    int32_t max_findings;           /* TSR_EXPLORE_DEFAULT_FINDINGS */
+    int32_t reserved;
+} tsr_explore_options;
+
+enum tsr_finding_kind {
+    TSR_FOUND_RACE = 1,       /* `op` and `other` are ready at once; `value` is a cell of both */
+    TSR_FOUND_CYCLE = 2,      /* a hang: each wait of `cycle` needs the next to pass first */
+    TSR_FOUND_STARVED = 3,    /* a hang: all that is left to run cannot satisfy the wait `op` */
+    TSR_FOUND_PASSED = 4,     /* a hang: the counter is above the wait `op`, for good */
+    TSR_FOUND_UNEXPECTED = 5, /* the EXPECT `op` fails */
+    TSR_FOUND_UNWRITTEN = 6,  /* the READ `op` finds the cell `value` unwritten */
+    TSR_FOUND_LAPPED = 7,     /* the arrival `other` ends a further phase before the wait `op` */
+    TSR_FOUND_OVERRUN = 8     /* the arrival `op` is more than the `value` that are pending */
+};
+
+/* Operations are named by index. Each finding was seen in a real run, which `trace` replays. */
+typedef struct tsr_finding {
+    const int32_t *trace;
+    const int32_t *cycle;   /* begins with `op` */
+    const int32_t *blocked; /* in a hang, every wait that is stuck */
+    int64_t value;          /* unless said above: the counter, or the phases ended, at `op` */
+    int32_t kind;
+    int32_t op, other;      /* `other` is -1 where there is none */
+    int32_t trace_length, cycle_length, blocked_count;
+} tsr_finding;
+
+enum tsr_verdict {
+    TSR_PROVED = 0,
+    TSR_FAULTY = 1,
+    TSR_BOUNDED = 2 /* the budget or `max_memory` ran out with nothing found */
+};
+
+typedef struct tsr_exploration {
+    const tsr_finding *findings;
+    uint64_t steps;  /* of the budget */
+    uint64_t runs;   /* interleavings followed to their end */
+    uint64_t states; /* at which the search had to choose */
+    int32_t finding_count;
+    int32_t verdict;
+    int32_t method;  /* the last one used; never TSR_EXPLORE_AUTO */
+    int32_t reserved;
+} tsr_exploration;
+
+/* Only reads the machine, and keeps nothing of it. A budget that runs out is a verdict, not a
+ * failure. After a failure *exploration is NULL and nothing stays allocated. */
+int tsr_explore(const tsr_machine *machine, const tsr_explore_options *options,
+                tsr_exploration **exploration, tsr_error *error);
+void tsr_exploration_free(tsr_exploration *exploration);
+
+/* ---- Choreographies -------------------------------------------------------------------------- */
+
+/* Placed, scheduled programs for a grid of tile cores. docs/choreography.md gives their meaning. */
+
+#define TSR_CHOREO_MAX_TILE 128
+#define TSR_CHOREO_MAX_DECLARATIONS 65536 /* of each kind */
+#define TSR_CHOREO_MAX_OPERATIONS 1048576 /* as written, with loops not unrolled */
+#define TSR_CHOREO_MAX_BODY 4096          /* nodes of one generic body */
+#define TSR_CHOREO_MAX_NESTING 8
+#define TSR_CHOREO_MAX_ENGINES 8          /* on one site */
+#define TSR_CHOREO_DEFAULT_BUDGET 4294967296
+
+/* Where a fault is. A part that does not apply is "" or -1. */
+typedef struct tsr_choreo_place {
+    char source[256]; /* "file:line path": the author's line, if known, and the path in the JSON */
+    char engine[64];
+    int32_t x, y;
+} tsr_choreo_place;
+
+/* ---- Programs -------------------------------------------------------------------------------- */
+
+/* A program that is valid for its target. Immutable, so threads may share it. */
+typedef struct tsr_choreo tsr_choreo;
+
+typedef struct tsr_choreo_options {
+    size_t size;
+    const tsr_allocator *allocator;
+    const char *digest;      /* 64 hexadecimal digits: refuse any other file */
+    tsr_choreo_place *place; /* if not NULL, receives the place of a refusal */
+} tsr_choreo_options;
+
+enum tsr_choreo_role {
+    TSR_ROLE_INPUT = 0,
+    TSR_ROLE_PARAM = 1,
+    TSR_ROLE_STATE = 2,
+    TSR_ROLE_OUTPUT = 3,
+    TSR_ROLE_ACTIVATION = 4
+};
+
+typedef struct tsr_choreo_tensor {
+    const char *name;
+    const int64_t *shape;
+    size_t bytes;
+    int64_t tile_rows, tile_cols;
+    int32_t dtype, rank, role;
+    int32_t required; /* it starts filled and the program holds no values for it */
+} tsr_choreo_tensor;
+
+typedef struct tsr_choreo_engine {
+    const char *name;
+    const char *kind;
+    int64_t low, high; /* in a result: of its accumulator, with low > high if it held no integer */
+    int32_t x, y;
+} tsr_choreo_engine;
+
+typedef struct tsr_choreo_info {
+    const char *digest;
+    const char *target;
+    const tsr_choreo_tensor *tensors;
+    const tsr_choreo_engine *engines;
+    size_t tensor_count, engine_count;
+    int32_t tile;
+} tsr_choreo_info;
+
+/* `bytes` may be freed once it returns. After a failure *program is NULL. */
+int tsr_choreo_load(const void *bytes, size_t size, const tsr_choreo_options *options,
+                    tsr_choreo **program, tsr_error *error);
+void tsr_choreo_free(tsr_choreo *program); /* after all its results */
+const tsr_choreo_info *tsr_choreo_describe(const tsr_choreo *program);
+
+/* ---- Results --------------------------------------------------------------------------------- */
+
+/* An access of a race, or a wait of a cycle. */
+typedef struct tsr_choreo_remark {
+    tsr_choreo_place place;
+    char message[256];
+} tsr_choreo_remark;
+
+/* One step: an engine's operation, or the departure or landing of its semaphore message. */
+typedef struct tsr_choreo_event {
+    const char *operation; /* "push", "read", ..., or "arrive", "depart" or "land" */
+    const char *source;
+    const char *section;
+    uint64_t count;        /* which of the engine's operations, from 0 */
+    int32_t engine;        /* in `engines` */
+    int32_t buffer;        /* in `buffers`, or -1 */
+    int32_t pages;         /* pushed and not popped in that buffer, after the step */
+    int32_t waited;        /* the engine was blocked here first */
+    int32_t x, y;          /* where a message lands; otherwise the engine's site */
+} tsr_choreo_event;
+
+typedef struct tsr_choreo_finding {
+    tsr_error error;
+    tsr_choreo_place place;
+    const tsr_choreo_remark *related;
+    size_t related_count;
+    const tsr_choreo_event *trace; /* from a check: the steps to it, maybe after a "skip" */
+    size_t trace_count;
+    const int64_t *trips;          /* from a check: the value behind each trip */
+    size_t trip_count;
+    char repair[160];              /* from a check: a change that was seen to mend it, or "" */
+} tsr_choreo_finding;
+
+/* In the two structs below, low > high where no integer was seen. */
+typedef struct tsr_choreo_buffer {
+    const char *name;
+    int64_t low, high;
+    int32_t x, y;
+    int32_t pages;
+    int32_t high_water; /* after a check: the least depth that it needs, or 0 if unknown */
+} tsr_choreo_buffer;
+
+typedef struct tsr_choreo_node {
+    const char *source; /* of its generic operation */
+    const char *operation;
+    int64_t low, high;
+    int32_t index;      /* in the body */
+} tsr_choreo_node;
+
+typedef struct tsr_choreo_reads { /* of one read operation, over all sites and iterations */
+    const char *tensor;
+    const char *section;
+    uint64_t tiles;
+} tsr_choreo_reads;
+
+/* What a run or a check found. All that it points at lives until tsr_choreo_result_free. */
+typedef struct tsr_choreo_result {
+    const tsr_buffer *tensors; /* as in tsr_choreo_info, after a data run without a fault; or NULL */
+    const tsr_choreo_finding *findings;
+    const tsr_choreo_finding *notes;
+    const tsr_choreo_buffer *buffers;
+    const tsr_choreo_engine *engines;
+    const tsr_choreo_node *nodes;
+    const tsr_choreo_reads *reads;
+    const tsr_choreo_event *events;
+    size_t finding_count, note_count, buffer_count, engine_count, node_count, read_count;
+    size_t event_count;
+    uint64_t steps;
+    const char *kernel; /* of the float tile matmul */
+    const char *scope;  /* from a check: what the verdict covers */
+    int32_t complete;   /* from a check: it covered everything, so no finding means proved */
+} tsr_choreo_result;
+
+void tsr_choreo_result_free(tsr_choreo_result *result);
+
+/* ---- Runs ------------------------------------------------------------------------------------ */
+
+enum tsr_choreo_scheduler {
+    TSR_ROUND_ROBIN = 0,
+    TSR_REVERSE = 1,
+    TSR_SEEDED = 2,
+    TSR_MOVEMENT_FIRST = 3,
+    TSR_COMPUTE_FIRST = 4,
+    TSR_ALL_SCHEDULERS = 5 /* a confluence run: all five must leave the same bits */
+};
+
+typedef struct tsr_choreo_run_options {
+    size_t size;
+    const tsr_allocator *allocator;   /* default: the program's */
+    const char *kernels;              /* "auto", or a name from tsr_kernel_set */
+    const volatile int32_t *cancel;   /* set it non-zero, from anywhere, to stop the run */
+    uint64_t budget;                  /* steps, weighed by their data; TSR_CHOREO_DEFAULT_BUDGET */
+    uint64_t max_memory;              /* bytes; TSR_DEFAULT_WORKSPACE */
+    uint64_t seed;
+    uint64_t max_events;              /* keep this many of the first steps */
+    const tsr_choreo_finding *replay; /* take this finding's trace and trips first */
+    int32_t scheduler;
+    int32_t dry;                      /* tokens only; a trip whose input is absent takes its most */
+} tsr_choreo_run_options;
+
+/* `inputs` is empty, or has one entry for each tensor, with `data` NULL for those not given. An
+ * input, param or state that is given replaces the program's own values; to carry state, pass one
+ * result's tensor to the next run. Inputs are only read.
+ *
+ * After TSR_OK, and after a fault, *result is set: a fault is its one finding. After any other
+ * failure it is NULL. */
+int tsr_choreo_run(const tsr_choreo *program, const tsr_buffer *inputs, size_t input_count,
+                   const tsr_choreo_run_options *options, tsr_choreo_result **result,
+                   tsr_error *error);
+
+/* ---- Checks ---------------------------------------------------------------------------------- */
+
+typedef struct tsr_choreo_check_options {
+    size_t size;
+    const tsr_allocator *allocator; /* default: the program's */
+    const volatile int32_t *cancel; /* set it non-zero, from anywhere, to stop the check */
+    uint64_t budget;                /* steps; TSR_EXPLORE_DEFAULT_BUDGET */
+    uint64_t max_memory;            /* bytes; TSR_EXPLORE_DEFAULT_MEMORY */
+    int32_t method;                 /* a tsr_explore_method, up to TSR_EXPLORE_UNREDUCED */
+    int32_t reserved;
+} tsr_choreo_check_options;
+
+/* Looks for a fault in every interleaving, for every admitted trip count. Findings and a budget that
+ * runs out are results, not failures. After a failure *result is NULL. */
+int tsr_choreo_check(const tsr_choreo *program, const tsr_choreo_check_options *options,
+                     tsr_choreo_result **result, tsr_error *error);
 
 #ifdef __cplusplus
 }

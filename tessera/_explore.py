@@ -1,4 +1,4 @@
-"""The explorer of include/tessera_explore.h, for front ends written in Python."""
+"""The explorer of include/tessera.h, for front ends written in Python."""
 
 import struct
 import threading

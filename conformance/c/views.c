@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "tape.h"
-#include "tessera_strided.h"
+#include "tessera.h"
 
 enum { MAX_VIEWS = 16, MAX_NUMBERS = 4096, MANY_THREADS = 3 };
 

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "tessera_strided.h"
+#include <tessera.h>
 
 enum { ROWS = 90, COLUMNS = 70, DEPTH = 50, COUNT = ROWS * COLUMNS * DEPTH };
 

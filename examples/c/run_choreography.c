@@ -9,7 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include <tessera_choreo.h>
+#include <tessera.h>
 
 static void refuse(const char *what, const char *why) {
     fprintf(stderr, "run_choreography: %s: %s\n", what, why);

@@ -1,4 +1,4 @@
-"""The machine of tessera_explore.h by brute force: every state, and every fault in any of them."""
+"""The machine of tessera.h by brute force: every state, and every fault in any of them."""
 
 from tessera._explore import Op
 

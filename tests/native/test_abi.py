@@ -16,7 +16,7 @@ def describe_abi():
     )
     for name in sorted(line.split()[2] for line in symbols.splitlines()):
         yield f"function {name} {ffi.typeof(getattr(lib, name)).cname}"
-    header = "".join(path.read_text() for path in Path(tessera.get_include()).iterdir())
+    header = Path(tessera.get_include(), "tessera.h").read_text()
     for name in sorted(set(re.findall(r"\bTSR_\w+", header)) & set(dir(lib))):
         yield f"constant {name} {getattr(lib, name)}"
     for name in sorted(re.findall(r"struct (tsr_\w+) \{", header)):

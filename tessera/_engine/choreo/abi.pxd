@@ -1,10 +1,10 @@
-# include/tessera_choreo.h, as Cython sees it.
+# include/tessera.h, as Cython sees it.
 from libc.stdint cimport int32_t, int64_t, uint64_t
 
 from tessera._engine.base.abi cimport tsr_allocator, tsr_buffer, tsr_error
 
 
-cdef extern from "tessera_choreo.h" nogil:
+cdef extern from "tessera.h" nogil:
     enum:
         TSR_PROGRAM_MALFORMED, TSR_NOT_SCHEDULED, TSR_MISSING_INPUT, TSR_TRIP_OUT_OF_RANGE
         TSR_DEADLOCK, TSR_BUFFER_OVERFLOW, TSR_BUFFER_UNDERFLOW, TSR_PUSH_WITHOUT_DATA

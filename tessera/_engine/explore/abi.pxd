@@ -1,10 +1,10 @@
-# include/tessera_explore.h, as Cython sees it. The header holds the contracts.
+# include/tessera.h, as Cython sees it. The header holds the contracts.
 from libc.stdint cimport int32_t, int64_t, uint64_t
 
 from tessera._engine.base.abi cimport tsr_allocator
 
 
-cdef extern from "tessera_explore.h" nogil:
+cdef extern from "tessera.h" nogil:
     enum:
         TSR_MACHINE_MALFORMED, TSR_TRACE_MISMATCH
         TSR_EXPLORE_MAX_OPS, TSR_EXPLORE_MAX_ENGINES, TSR_EXPLORE_DEFAULT_FINDINGS

@@ -1,4 +1,4 @@
-# The explorer, for a front end inside the engine. include/tessera_explore.h defines the machine.
+# The explorer, for a front end inside the engine. include/tessera.h defines the machine.
 #
 # A front end unrolls its program into operations, in any order that keeps each thread's own order
 # and puts an `after` before its user: engine by engine will do. Thresholds and cells are fixed

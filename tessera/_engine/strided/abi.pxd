@@ -1,10 +1,10 @@
-# include/tessera_strided.h, as Cython sees it.
+# include/tessera.h, as Cython sees it.
 from libc.stdint cimport int32_t, int64_t, uint64_t
 
 from tessera._engine.base.abi cimport tsr_allocator
 
 
-cdef extern from "tessera_strided.h" nogil:
+cdef extern from "tessera.h" nogil:
     enum:
         TSR_OUT_OF_BOUNDS, TSR_READ_ONLY, TSR_SPAN_OVERFLOW, TSR_NOT_INJECTIVE
         TSR_LAYOUT_MISMATCH, TSR_UNSUPPORTED_DTYPE
