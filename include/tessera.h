@@ -65,7 +65,7 @@ enum tsr_status {
     TSR_MACHINE_MALFORMED = 40,
     TSR_TRACE_MISMATCH = 41,
 
-    /* Choreographies */
+    /* The faults of choreographies. TSR_UNSUPPORTED is one too. */
     TSR_PROGRAM_MALFORMED = 100,
     TSR_NOT_SCHEDULED = 101,
     TSR_MISSING_INPUT = 102,
@@ -304,7 +304,14 @@ int tsr_session_profile(tsr_session *session, const tsr_buffer *inputs, size_t i
 
 /* ---- Strided views --------------------------------------------------------------------------- */
 
-/* Copies, updates and maps between views of any rank and strides. docs/strided.md gives the method. */
+/* Copies, updates and maps between views of any rank and strides. docs/strided.md gives the method.
+ * For every call in this section:
+ *   - A refused call, and one that runs out of memory, has written nothing. After TSR_CANCELLED
+ *     some of the destination is done and the rest is as it was.
+ *   - Where source and destination overlap, the result is as if the source had been read first.
+ *   - A destination that cannot be proved injective is walked in row-major order on one thread by
+ *     the plan-free calls, and refused by plans.
+ *   - `report` may be NULL. Otherwise it is filled with what the call did. */
 
 /* ---- Strided views --------------------------------------------------------------------------- */
 
