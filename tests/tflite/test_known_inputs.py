@@ -101,3 +101,13 @@ def test_a_mean_onto_a_vanishing_scale_saturates():
     data = write(chain(Operator("MEAN", [x, constant([1])], [mean], "Reducer")))
     (output,) = tessera.load(data).run(np.array([[-900, 7], [5, -5], [900, -7]], np.int16))
     np.testing.assert_array_equal(output, [-32768, 0, 32767])
+
+
+def test_a_group_norms_sum_over_axes_that_lie_apart_runs_in_kernels():
+    x, total = Tensor((1, 6, 5, 4, 3), "int8", 1.0), Tensor((1, 4), "int8", 1.0)
+    data = write(chain(Operator("SUM", [x, constant([1, 2, 4])], [total], "Reducer")))
+    values = np.random.default_rng(0).integers(-1, 2, x.shape, np.int8)
+    for kernels in kernel_sets():
+        model = tessera.load(data, kernels=kernels)
+        np.testing.assert_array_equal(model.run(values)[0], values.sum((1, 2, 4)), kernels)
+    assert not any(node.declined for node in tessera.load(data).explain() if node.op == "reduce")

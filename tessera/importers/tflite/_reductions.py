@@ -19,7 +19,13 @@ def _axes(op: Step) -> list[int]:
 
 
 def _fold(op: Step, kind: str, dtype: str | None = None) -> Tensor:
-    return op.g.reduce(op.x(), kind, _axes(op), dtype=dtype)
+    """Axes that lie apart, as a group norm's do, fold in turn: the kernels take neighbours."""
+    x, run = op.x(), list[int]()
+    for axis in _axes(op):
+        if run and math.prod(x.shape[run[-1] + 1 : axis]) > 1:
+            x, run = op.g.reduce(x, kind, run), []
+        run.append(axis)
+    return op.g.reduce(x, kind, run, dtype=dtype)
 
 
 def _shaped(op: Step, folded: Tensor) -> Tensor:
