@@ -1,8 +1,6 @@
 """A timeline as terminal text, as a picture, and as a Perfetto trace."""
 
-import io
 import json
-import warnings
 from dataclasses import dataclass
 from itertools import groupby, pairwise
 from typing import Any
@@ -10,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from tessera._extras import require
+from tessera._figures import plain, render
 from tessera.pipeline._table import KINDS, NONE, Array, Table
 
 _MEANINGS = ("forward", "backward", "input gradient", "weight gradient")
@@ -31,11 +30,6 @@ class Chart:
     @property
     def length(self) -> float:
         return float(self.end.max()) or 1.0
-
-    @property
-    def caption(self) -> str:
-        """The title, which holds a file's name, with nothing that could drive a terminal."""
-        return "".join(c if c.isprintable() else "?" for c in self.title)
 
     def sample(self, columns: int) -> Array:
         """The action in the middle of each of so many slices of time, by rank, or NONE."""
@@ -83,7 +77,7 @@ def text(chart: Chart, width: int, colour: bool) -> str:
         cell, room = legible, room - room % legible
     full = table.stages > table.ranks and cell >= legible + len(str(table.stages - 1))
     found, colours = chart.sample(round(cell * ticks) or room), chart.colours() if colour else None
-    lines = [chart.caption]
+    lines = [plain(chart.title)]
     for left in range(0, found.shape[1], room):
         lines += [f"from time {left * chart.length / found.shape[1]:.4g}"] * (left > 0)
         for rank, row in enumerate(found[:, left : left + room].tolist()):
@@ -111,27 +105,23 @@ def _bars(chart: Chart, axes: Any) -> None:
         axes.text(*middle, str(table.batch[index]), ha="center", va="center", size=7)
 
 
-def picture(chart: Chart, kind: str) -> bytes:
-    matplotlib, table = require("matplotlib", "plot"), chart.table
-    size = _INCHES, 1.3 + min(0.36 * table.ranks, 12)
-    figure = require("matplotlib.figure", "plot").Figure(size, layout="constrained")
-    axes = figure.subplots()
+def _fill(chart: Chart, figure: Any) -> None:
+    table, axes = chart.table, figure.subplots()
     _bars(chart, axes)
     axes.set(xlim=(0, chart.length), ylim=(table.ranks - 0.5, -0.5), xlabel="time", ylabel="rank")
     axes.set_yticks(range(0, table.ranks, 1 + table.ranks // 40))
-    axes.set_title(chart.caption, loc="left", parse_math=False)
+    axes.set_title(plain(chart.title), loc="left")
     axes.spines[["top", "right"]].set_visible(False)
     patch = require("matplotlib.patches", "plot").Patch
     key = [patch(color=_COLOURS[it] / 255, label=_MEANINGS[it]) for it in np.unique(table.kind)]
     if table.stages > table.ranks:
         key.append(patch(color="0.85", label="paler: a later chunk"))
     figure.legend(handles=key, loc="outside lower center", ncols=len(key), frameon=False)
-    file = io.BytesIO()
-    settings = {"svg.fonttype": "none", "svg.hashsalt": "tessera"}
-    with matplotlib.rc_context(settings), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph")  # a file's name may be in any script
-        figure.savefig(file, format=kind, dpi=130, metadata={"Date": None})
-    return file.getvalue()
+
+
+def picture(chart: Chart, kind: str) -> bytes:
+    size = _INCHES, 1.3 + min(0.36 * chart.table.ranks, 12)
+    return render(lambda figure: _fill(chart, figure), size, kind, dpi=130)
 
 
 def trace(chart: Chart) -> bytes:

@@ -1,7 +1,6 @@
 """The simulator, and the timeline that it gives."""
 
 import math
-import os
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -13,6 +12,8 @@ from tessera.pipeline import _draw
 from tessera.pipeline._costs import Costs
 from tessera.pipeline._graph import Graph
 from tessera.pipeline._table import NONE, Action, Array, whole_number
+
+FORMATS = ("svg", "png", "json")
 
 
 class Span(NamedTuple):
@@ -92,14 +93,14 @@ class Timeline:
 
     def save(self, path: _files.Path) -> None:
         """Writes a picture (.svg or .png), or a trace that Perfetto opens (.json)."""
-        suffix = os.path.splitext(path)[1].lower()[1:]
-        if suffix not in ("svg", "png", "json"):
-            message = f"{os.fspath(path)}: name a timeline .svg, .png, or .json for Perfetto"
+        _files.write_bytes(path, self._content(path))
+
+    def _content(self, path: _files.Path) -> bytes:
+        suffix = _files.suffix_of(path)
+        if suffix not in FORMATS:
+            message = f"{path}: name a timeline .svg, .png, or .json for Perfetto"
             raise Refusal("invalid_argument", message)
-        chart = self._chart
-        _files.write_bytes(
-            path, _draw.trace(chart) if suffix == "json" else _draw.picture(chart, suffix)
-        )
+        return _draw.trace(self._chart) if suffix == "json" else _draw.picture(self._chart, suffix)
 
     def __str__(self) -> str:
         return self.text()

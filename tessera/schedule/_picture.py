@@ -1,16 +1,14 @@
 """A schedule as a picture: a lane for each role, the hand-offs between them, and shared memory."""
 
 import contextlib
-import os
-import warnings
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
-from tessera._extras import require
-from tessera._files import Path, replacing
+from tessera._figures import plain, render
+from tessera._files import Path, suffix_of, write_bytes
 from tessera._native import Refusal
 from tessera._report import Report
 from tessera.schedule._lower import MBARRIER_BYTES, arrange
@@ -24,6 +22,7 @@ from tessera.schedule._words import Words
 COLUMNS = 44
 MAX_ROLES = 32
 MAX_STAGES = 16  # drawn one by one
+MAX_LABEL = 22
 FORMATS = ("png", "svg", "pdf")
 _FAULT = "#c62828"
 _COLOURS = {
@@ -108,11 +107,6 @@ class _Timeline:
             self._counts[slot] = 0
 
 
-def _plain(text: str, most: int = 22) -> str:
-    text = "".join(c if c.isprintable() else "?" for c in text)
-    return text if len(text) <= most else f"{text[: most - 1]}…"
-
-
 def _caption(step: Step, words: Words) -> str:
     action = step.action
     slots = step.writes if action.kind == "load" else step.reads or step.writes
@@ -122,7 +116,7 @@ def _caption(step: Step, words: Words) -> str:
     elif action.pending is not None:
         names = str(step.number)
     verb = "async " * action.asynchronous + action.kind
-    return f"{verb}\n{_plain(names)}" if names else verb
+    return f"{verb}\n{plain(names, MAX_LABEL)}" if names else verb
 
 
 def _sample(spec: Spec, target: Target, report: Report) -> tuple[Trips, list[list[Step]]]:
@@ -157,7 +151,7 @@ def _draw_roles(axes: Any, spec: Spec, line: _Timeline, lanes: int, report: Repo
         end = wait.column, wait.lane + (side if own else -side)
         axes.annotate("", end, (cause.column, cause.lane + side), arrowprops=arrow, zorder=1)
     roles = {box.lane: box.step.role for box in line.boxes}
-    labels = [f"{_plain(it.name)}\nwarps: {len(it.warps)}" for it in roles.values()]
+    labels = [f"{plain(it.name, MAX_LABEL)}\nwarps: {len(it.warps)}" for it in roles.values()]
     axes.set_yticks(list(roles), labels)
     width = max((box.column + 1 for box in line.boxes), default=1)
     axes.set(xlim=(-0.6, max(width, 16) - 0.4), ylim=(max(lanes, 1) - 0.5, -0.5), xticks=[])
@@ -175,9 +169,8 @@ def _draw_memory(axes: Any, spec: Spec, target: Target) -> None:
         axes.broken_barh(spans, (0, 1), facecolor=colour, edgecolor="#666", linewidth=0.6)
         for stage, (start, _) in enumerate(spans if size > shown / 120 else ()):
             text, turn = f"{name}[{stage}]" if stages > 1 else name, 90 * (size < shown / 20)
-            axes.text(
-                start + size / 2, 0.5, _plain(text), ha="center", va="center", size=8, rotation=turn
-            )
+            text = plain(text, MAX_LABEL)
+            axes.text(start + size / 2, 0.5, text, ha="center", va="center", size=8, rotation=turn)
     for slots in plan.barriers.values():
         if slots.offset is not None:
             span = slots.offset / 1024, slots.stages * MBARRIER_BYTES / 1024
@@ -189,24 +182,22 @@ def _draw_memory(axes: Any, spec: Spec, target: Target) -> None:
 
 
 def draw(spec: Spec, target: Target, report: Report, path: Path) -> None:
-    kind = os.path.splitext(path)[1][1:].lower()
+    kind = suffix_of(path)
     if kind not in FORMATS:
-        raise Refusal("invalid_argument", f"{os.fspath(path)} must end in .png, .svg or .pdf")
-    matplotlib, figures = require("matplotlib", "plot"), require("matplotlib.figure", "plot")
+        raise Refusal("invalid_argument", f"{path} must end in .png, .svg or .pdf")
     trips, steps = _sample(spec, target, report)
     line, lanes = _Timeline(spec, target, [own[: COLUMNS * 2] for own in steps]), max(len(steps), 1)
     codes = ", ".join(dict.fromkeys(finding.code for finding in report.findings))
-    title = f"{_plain(spec.name, 60)} on {_plain(target.name)}: {report.verdict}"
+    title = f"{plain(spec.name, 60)} on {plain(target.name, MAX_LABEL)}: {report.verdict}"
     title += f" ({codes})" * bool(codes) + f"\nThe {'first ' * line.cut}steps of each role"
-    title += f", at {_plain(values_text(trips), 60)}" * bool(trips) + "; arrows are hand-offs"
+    title += f", at {plain(values_text(trips), 60)}" * bool(trips) + "; arrows are hand-offs"
     width = 2 + 0.36 * max([16, *(box.column for box in line.boxes)])
-    with matplotlib.rc_context({"text.parse_math": False}), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph")
-        figure = figures.Figure(figsize=(width, 2.2 + 1.9 * lanes), layout="constrained")
+
+    def fill(figure: Any) -> None:
         roles, memory = figure.subplots(2, height_ratios=(1.9 * lanes, 0.8))
         roles.set_title(title, loc="left", size=11)
         roles.set_frame_on(False)
         _draw_roles(roles, spec, line, lanes, report)
         _draw_memory(memory, spec, target)
-        with replacing(path) as file:
-            figure.savefig(file, format=kind, dpi=110)
+
+    write_bytes(path, render(fill, (width, 2.2 + 1.9 * lanes), kind, dpi=110))
