@@ -4,7 +4,9 @@ import contextlib
 import keyword
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, Self, TypeAlias
+from typing import Any, Self, TypeAlias, TypeVar
+
+import numpy as np
 
 from tessera._report import Where
 from tessera.schedule._arguments import choice, flag, label, listed, malformed, shown, whole
@@ -23,6 +25,7 @@ from tessera.schedule._model import (
 
 MAX_NESTING = 32
 Access: TypeAlias = Region | Operand | str
+Given = TypeVar("Given")
 
 
 def checked_layout(where: Where, layout: Any) -> Layout | None:
@@ -80,6 +83,7 @@ class Role:
     ) -> None:
         self._spec, self._here, self._fresh_name = spec, here, fresh_name
         self._bodies: list[list[Node]] = [spec.body]
+        self._unopened: list[Block] = []  # made by `loop` or `when`, and not yet entered
 
     @property
     def name(self) -> str:
@@ -92,32 +96,42 @@ class Role:
         return None
 
     def _add(self, kind: str, where: Where, stage: Any = 0, **fields: Any) -> None:
+        if self._unopened:
+            problem = (
+                "this governs no action; write `with role.loop(...):` or `with role.when(...):`"
+            )
+            raise malformed(self._unopened.pop().where, problem)
         self._bodies[-1].append(Action(kind, where, as_value(where, "stage", stage), **fields))
 
     @contextlib.contextmanager
-    def _inside(self, block: Block) -> Iterator[None]:
+    def _inside(self, block: Block, given: Given) -> Iterator[Given]:
+        self._unopened = [it for it in self._unopened if it is not block]
         if len(self._bodies) > MAX_NESTING:
             raise malformed(block.where, f"loops and conditions nest at most {MAX_NESTING} deep")
         self._bodies[-1].append(block)
         self._bodies.append(block.body)
         try:
-            yield
+            yield given
         finally:
             self._bodies.pop()
 
-    @contextlib.contextmanager
-    def loop(self, count: Value, name: str | None = None) -> Iterator[Index]:
+    def _offer(self, block: Block, given: Given) -> contextlib.AbstractContextManager[Given]:
+        self._unopened.append(block)
+        return self._inside(block, given)
+
+    def loop(
+        self, count: Value, name: str | None = None
+    ) -> contextlib.AbstractContextManager[Index]:
         """Repeats its block, with a variable that counts from 0. A count below 0 is 0."""
         where = self._here()
         variable = self._fresh_name() if name is None else variable_name(where, name)
-        with self._inside(Block(as_value(where, "count", count), variable, where)):
-            yield Index(variable)
+        return self._offer(Block(as_value(where, "count", count), variable, where), Index(variable))
 
     def when(self, condition: Value) -> contextlib.AbstractContextManager[None]:
         """Runs its block where `condition` is not 0."""
         where = self._here()
-        condition = int(condition) if isinstance(condition, bool) else condition
-        return self._inside(Block(as_value(where, "condition", condition), None, where))
+        condition = int(condition) if isinstance(condition, bool | np.bool_) else condition
+        return self._offer(Block(as_value(where, "condition", condition), None, where), None)
 
     def load(
         self,

@@ -5,12 +5,11 @@ import difflib
 import json
 import json.decoder
 import json.scanner
-import os
 import re
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from tessera._files import Path, read_bytes
+from tessera._files import Path, name_of, read_bytes
 from tessera._report import Where
 from tessera._text import decode
 from tessera.schedule._arguments import malformed, shown
@@ -27,7 +26,7 @@ def line_of(value: object) -> int | None:
 
 
 def read_json(path: Path) -> Any:
-    name = os.fspath(path)
+    name = name_of(path)
     text = decode(read_bytes(path, MAX_FILE_BYTES), name)
     line_starts = [0, *(match.end() for match in re.finditer("\n", text))]
     plain_object: Any = vars(json.decoder)["JSONObject"]

@@ -20,6 +20,9 @@ from tessera.schedule._model import (
 )
 from tessera.schedule._targets import Target
 
+# The types that an instruction may take as its A and B together, where it takes each.
+_MIXES_WITH = {"u8": "i8", "e5m2": "e4m3", "f32": "f16"}
+
 
 def check_duplicates(spec: Spec, _: Target) -> Iterator[Finding]:
     kinds: dict[str, Sequence[Region | Barrier | Trip | RoleSpec]]
@@ -147,6 +150,22 @@ def check_shared_memory(spec: Spec, target: Target) -> Iterator[Finding]:
     yield Finding("shared_memory_exceeded", message, where, related)
 
 
+def check_operand_starts(spec: Spec, target: Target) -> Iterator[Finding]:
+    """A row stride that is aligned does not help a stage whose first row is not."""
+    places, unit = arrange(spec, target).regions, target.row_alignment
+    for _role, action in spec.actions():
+        for operand in (*action.reads[:2], *action.writes[:1]) if action.instruction else ():
+            if not (place := places.get(operand.region)):
+                continue
+            starts = range(place.offset, place.offset + place.bytes, place.stride)[:2]
+            if start := next((it for it in starts if it % unit), None):
+                message = (
+                    f'a stage of "{operand.region}" starts at byte {start:,}, and {target.name} '
+                    f"needs a multiple of {unit}; give the region align={unit}"
+                )
+                yield Finding("operand_alignment", message, action.where)
+
+
 def _features_of(action: Action) -> Iterator[str]:
     if action.is_bulk or action.kind == "fence":
         yield "bulk_copy"
@@ -167,6 +186,9 @@ def check_features(spec: Spec, target: Target) -> Iterator[Finding]:
             shape = shape_name(action.instruction)
             dtypes = [regions[it.region].dtype for it in action.reads[:2] if it.region in regions]
             typed = [f"{shape} on {dtype}" for dtype in dtypes if shape in target.instructions]
+            kinds = {_MIXES_WITH.get(dtype, dtype) for dtype in dtypes}
+            if typed and len(kinds) > 1 and set(dtypes) <= set(target.instructions[shape]):
+                typed = [f"{shape} on {' by '.join(dtypes)}"]
             needs += [(feature, action.where) for feature in typed or [shape]]
     settled = {*target.features, *target.instructions}
     settled |= {f"{shape} on {it}" for shape, types in target.instructions.items() for it in types}
@@ -180,5 +202,5 @@ def check_features(spec: Spec, target: Target) -> Iterator[Finding]:
 CHECKS = (
     *(check_duplicates, check_references, check_variables, check_roles, check_stages),
     *(check_barriers, check_copies, check_shared_memory, check_features),
-    *(check_layouts, check_operands),
+    *(check_layouts, check_operands, check_operand_starts),
 )

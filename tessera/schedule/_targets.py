@@ -1,12 +1,11 @@
 """What each GPU offers a block."""
 
 import dataclasses
-import os
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from types import MappingProxyType
 
-from tessera._files import Path
+from tessera._files import Path, name_of
 from tessera._native import Refusal
 from tessera._report import Where
 from tessera.schedule._arguments import choice, flag, label, listed, malformed, shown, whole
@@ -32,10 +31,10 @@ class Target:
         where = Where(path=f"target {shown(self.name)}")
         label(where, "name", self.name)
         flag(where, "complete", self.complete)
-        for name in ("shared_bytes", "static_shared_bytes"):
-            whole(where, name, getattr(self, name) or 0)
-        for name in ("shared_bytes", "lanes", "max_threads", "row_alignment"):
-            whole(where, name, getattr(self, name), name != "shared_bytes")
+        least = {"shared_bytes": 0, "lanes": 1, "max_threads": 1, "row_alignment": 1}
+        least |= {} if self.static_shared_bytes is None else {"static_shared_bytes": 0}
+        for name, low in least.items():
+            object.__setattr__(self, name, whole(where, name, getattr(self, name), low))
         whole(where, "lanes", self.lanes, 1, 4096)
         if not isinstance(self.instructions, Mapping):
             raise malformed(where, 'instructions must be like {"m16n8k16": ["f16"]}')
@@ -54,11 +53,11 @@ class Target:
     def load(cls, path: Path) -> "Target":
         """Reads a JSON object of these fields."""
         names = [it.name for it in dataclasses.fields(cls)]
-        given = fields(Where(os.fspath(path)), read_json(path), names[:2], names[2:])
+        given = fields(Where(name_of(path)), read_json(path), names[:2], names[2:])
         try:
             return cls(**given)
         except Refusal as refusal:
-            raise malformed(Where(os.fspath(path)), refusal.message) from None
+            raise malformed(Where(name_of(path)), refusal.message) from None
 
 
 _HALVES, _BYTES, _FP8 = ("f16", "bf16"), ("i8", "u8"), ("e4m3", "e5m2")
