@@ -55,7 +55,8 @@ def write_npz(path: Path, arrays: Iterable[tuple[str, Array]]) -> None:
     """Unlike numpy.savez, it takes any name, and the same arrays give the same bytes."""
     with _files.replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
         for name, array in arrays:
-            with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as member:
+            key = name.encode(errors="backslashreplace").decode()  # a file's name may be no UTF-8
+            with archive.open(zipfile.ZipInfo(f"{key}.npy"), "w", force_zip64=True) as member:
                 np.save(member, array, allow_pickle=False)
 
 

@@ -110,7 +110,7 @@ class Reader:
 
     def read(self, arguments: Sequence[str]) -> Cases:
         """From one file for each input, each FILE or NAME=FILE, or from one archive of them all."""
-        paths = self._paths(arguments)
+        paths = self.paths(arguments)
         contents = {path: _files.read_bytes(path) for path in paths}
         if len(contents) < len(paths) and len(arguments) == 1:
             self._expect_archive(paths[0], contents[paths[0]])
@@ -130,7 +130,8 @@ class Reader:
         names = [port.name for port in self.ports]
         return Refusal("input_count", f"the model's inputs are {names}, but {given}")
 
-    def _paths(self, arguments: Sequence[str]) -> list[Path]:
+    def paths(self, arguments: Sequence[str]) -> list[Path]:
+        """The file for each input."""
         named, plain = {}, []
         for argument in arguments:
             name = next((p.name for p in self.ports if argument.startswith(f"{p.name}=")), None)

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 import re
 import textwrap
 from collections.abc import Iterable, Mapping
@@ -32,7 +33,8 @@ def stems(names: Iterable[str]) -> dict[str, str]:
     for name in names:
         stem = re.sub(r"^[.-]|[^A-Za-z0-9_.-]", "_", name)
         if not 0 < len(stem) <= _LONGEST_STEM or _identifier(stem).lower() in taken:
-            stem = f"{stem[:_LONGEST_STEM]}_{hashlib.sha256(name.encode()).hexdigest()[:8]}"
+            mark = hashlib.sha256(name.encode(errors="backslashreplace")).hexdigest()[:8]
+            stem = f"{stem[:_LONGEST_STEM]}_{mark}"
         taken.add(_identifier(stem).lower())
         result[name] = stem
     return result
@@ -62,14 +64,20 @@ def make_folder(folder: Path) -> None:
         raise Refusal("file_unwritable", f"{folder}: {error.strerror}") from None
 
 
+def files(folder: Path, model: Model, form: str) -> dict[str, Path]:
+    """Where `write` puts each tensor."""
+    named = stems(node.name for node in layers(model))
+    return {name: folder / (stem + FORMATS[form]) for name, stem in named.items()}
+
+
 def write(folder: Path, model: Model, trace: Mapping[str, Array], form: str) -> int:
     """Writes each layer's tensor and then the index, and gives their count."""
     make_folder(folder)
     index = []
-    for name, stem in stems(node.name for node in layers(model)).items():
-        path, array = folder / (stem + FORMATS[form]), trace[name]
+    for name, path in files(folder, model, form).items():
+        array = trace[name]
         if form == "c":
-            _files.write_bytes(path, _c_source(stem, name, array).encode())
+            _files.write_bytes(path, _c_source(path.stem, name, array).encode())
         else:
             _arrays.write_array(path, array)
         described = {"dtype": str(array.dtype), "shape": array.shape}
@@ -103,7 +111,7 @@ def _read_tensor(path: Path, node: Node) -> Array:
 
 def read(folder: Path, model: Model) -> tuple[dict[str, Array], list[str]]:
     """The folder's tensors by name, and the files that match none."""
-    if not folder.is_dir():
+    if not os.path.isdir(folder):
         raise Refusal("file_unreadable", f"{folder} is not a folder of dumps, nor litert")
     nodes = {node.name: node for node in layers(model)}
     known = {stem: name for name, stem in stems(nodes).items()} | {name: name for name in nodes}

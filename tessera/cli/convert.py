@@ -6,7 +6,9 @@ from typing import Annotated
 import typer
 
 import tessera
+from tessera import _files
 from tessera.cli import _common
+from tessera.ops import sets
 
 app = _common.new_app()
 
@@ -31,11 +33,14 @@ def convert(
 ) -> None:
     """Certify a model and seal it as a .tsr file, which C programs load."""
     output = output or Path(f"{source.stem}.tsr")
-    if output.resolve() == source.resolve():
+    if _files.same(output, source):
         raise tessera.Refusal("invalid_argument", f"{output} is the model itself; choose -o")
+    if side is not None and (outputs or shape or rounding):
+        message = "--outputs, --shape and --rounding apply to a model, and --side to a decoder set"
+        raise tessera.Refusal("invalid_argument", message)
     if side is not None:
         model = tessera.load(tessera.ops.Decoder(source).model(side).to_bytes(), digest=digest)
-    elif source.suffix.lower() == ".json":
+    elif source.suffix.lower() == ".json" or (str(source) in sets.names() and not source.exists()):
         raise tessera.Refusal("invalid_argument", "a decoder set needs --side, its latent's side")
     else:
         model = _common.load_model(

@@ -1,5 +1,6 @@
 """`tessera diff`: the first layer at which a device or another runtime leaves Tessera's bytes."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path
@@ -94,7 +95,7 @@ def diff(
     else:
         own = Path(against, f"case{case}")
         theirs, strays = _dumps.read(
-            own if cases.stacked and own.is_dir() else Path(against), model
+            own if cases.stacked and os.path.isdir(own) else Path(against), model
         )
     if not any(node.kernel and node.name in theirs for node in model.nodes):
         message = (

@@ -1,5 +1,6 @@
 """`tessera pipeline`: plan, check, simulate and compare pipeline schedules."""
 
+import contextlib
 import os
 import shutil
 import sys
@@ -8,9 +9,10 @@ from typing import Annotated, Any
 
 import typer
 
-from tessera import Refusal, pipeline
+from tessera import Refusal, _files, pipeline
 from tessera.cli._common import Json, conclude, new_app, print_json, print_table, say
 from tessera.pipeline._plan import in_form, open_either
+from tessera.pipeline._timeline import FORMATS
 
 app = new_app(help="Plan, prove and simulate pipeline-parallel schedules.", no_args_is_help=True)
 
@@ -100,15 +102,25 @@ def _run(plan: pipeline.Plan, costs: dict[str, Any], as_json: bool) -> pipeline.
     return plan.simulate(**costs)
 
 
-def _show(
+def _save(
     plan: pipeline.Plan,
     timeline: pipeline.Timeline,
-    near: dict[str, float],
+    output: Path | None,
     pictures: list[Path] | None,
-    as_json: bool,
 ) -> None:
-    for path in pictures or ():
-        timeline.save(path)
+    """Writes all the files, or none."""
+    with contextlib.ExitStack() as staged:
+        for path in pictures or ():
+            staged.enter_context(_files.replacing(path)).write(timeline._content(path))
+        if output and output.suffix.lower() == ".tsr":
+            plan.save(output)
+        elif output:
+            plan.write_csv(output)
+
+
+def _show(
+    plan: pipeline.Plan, timeline: pipeline.Timeline, near: dict[str, float], as_json: bool
+) -> None:
     if as_json:
         names = ("name", "ranks", "stages", "microbatches", "placement", "digest")
         print_json({name: getattr(plan, name) for name in names} | timeline.to_dict() | near)
@@ -149,16 +161,16 @@ def _plan(
     as_json: Json = False,
 ) -> None:
     """Make a schedule, or convert one, and write it for PyTorch or as a sealed file."""
+    if output and _files.suffix_of(output) in FORMATS:
+        message = f"-o writes CSV or a sealed .tsr file; for {output}, use --timeline"
+        raise Refusal("invalid_argument", message)
     costs = _costs(forward, backward_input, backward_weight, communication, activation)
     plan, near = _obtain(source, ranks, microbatches, chunks, costs, memory_limit)
     if comms is not None:
         plan = in_form(plan, comms)
     timeline = _run(plan, costs, as_json)
-    if output and output.suffix.lower() == ".tsr":
-        plan.save(output)
-    elif output:
-        plan.write_csv(output)
-    _show(plan, timeline, near, pictures, as_json)
+    _save(plan, timeline, output, pictures)
+    _show(plan, timeline, near, as_json)
 
 
 @app.command("check")
@@ -196,7 +208,8 @@ def _simulate(
     costs = _costs(forward, backward_input, backward_weight, communication, activation)
     plan, near = _obtain(source, ranks, microbatches, chunks, costs, memory_limit)
     timeline = _run(plan, costs, as_json)
-    _show(plan, timeline, near, pictures, as_json)
+    _save(plan, timeline, None, pictures)
+    _show(plan, timeline, near, as_json)
 
 
 @app.command("compare")

@@ -1,6 +1,7 @@
 """`tessera run`: a model on files."""
 
 import hashlib
+import os
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -112,19 +113,19 @@ class _Job:
 
 def _batch(model: Model, inputs: list[str]) -> list[Path] | None:
     """The files to run one by one: a folder's, or several for a model with one input."""
-    if not any(Path(name).is_dir() for name in inputs):
+    if not any(map(os.path.isdir, inputs)):
         return [*map(Path, inputs)] if len(model.inputs) == 1 < len(inputs) else None
     paths = []
     for path in map(Path, inputs):
-        found = [it for it in sorted(path.glob("[!.]*")) if not it.is_dir()]
-        if path.is_dir() and not found:
+        found = sorted(path.glob("[!.]*")) if os.path.isdir(path) else [path]
+        if not (files := [it for it in found if not os.path.isdir(it)]):
             raise Refusal("input_count", f"the folder {path} holds no files")
-        paths += found if path.is_dir() else [path]
+        paths += files
     return paths
 
 
 def _write_batch(job: _Job, paths: list[Path], output: Path | None) -> None:
-    results = job.run_each([path for path in paths if not output or not _same(path, output)])
+    results = job.run_each([it for it in paths if not output or not _files.same(it, output)])
     if output and output.suffix.lower() == ".npz":
         flat = ((f"{file}/{name}", array) for file, arrays in results for name, array in arrays)
         _arrays.write_npz(output, flat)
@@ -135,13 +136,14 @@ def _write_batch(job: _Job, paths: list[Path], output: Path | None) -> None:
             _arrays.write_npz(output / f"{file}.npz", arrays)
 
 
-def _same(path: Path, other: Path) -> bool:
-    return path.resolve() == other.resolve()
-
-
-def _check_output(output: Path, model: Model, batch: bool, sources: list[Path]) -> None:
-    suffix = output.suffix.lower()
-    if any(_same(output, source) for source in sources):
+def _check_output(output: Path, job: _Job, batch: bool, sources: list[Path]) -> None:
+    suffix, model = output.suffix.lower(), job.model
+    made = job.dump and Path(os.path.realpath(job.dump)).is_relative_to(
+        os.path.realpath(output.parent)
+    )
+    if suffix in _arrays.OUTPUT_SUFFIXES and not made and not os.path.isdir(output.parent):
+        raise Refusal("file_unwritable", f"{output}: there is no folder {output.parent}")
+    if any(_files.same(output, source) for source in sources):
         raise Refusal("invalid_argument", f"-o {output} is also read by this command")
     if batch and suffix in _arrays.OUTPUT_SUFFIXES[1:]:
         raise Refusal("invalid_argument", "the outputs of several files go to an .npz or a folder")
@@ -149,6 +151,16 @@ def _check_output(output: Path, model: Model, batch: bool, sources: list[Path]) 
         raise Refusal("invalid_argument", f"-o must end in {', '.join(_arrays.OUTPUT_SUFFIXES)}")
     if not batch and suffix != ".npz" and len(model.outputs) > 1:
         raise Refusal("invalid_argument", f"the model's {len(model.outputs)} outputs need an .npz")
+
+
+def _check_dump(job: _Job, folder: Path, sources: list[Path]) -> None:
+    read = {os.path.realpath(source) for source in sources}
+    for path in _dumps.files(folder, job.model, job.dump_format).values():
+        if os.path.realpath(path) in read:
+            message = (
+                f"--dump would overwrite {path}, which this command reads; name another folder"
+            )
+            raise Refusal("invalid_argument", message)
 
 
 @app.command()
@@ -190,8 +202,12 @@ def run(
     reader = _cases.Reader(model.inputs, quantize, pixels)
     job = _Job(model, reader, top, [name.strip() for name in names], dump, dump_format, as_json)
     batch = _batch(model, inputs or [])
+    given = reader.paths(inputs or []) if batch is None else map(Path, inputs or [])
+    sources = [model_file, *given, *filter(None, [labels])]
     if output:
-        _check_output(output, model, batch is not None, [model_file, *map(Path, inputs or [])])
+        _check_output(output, job, batch is not None, sources)
+    if dump and batch is None:
+        _check_dump(job, dump, sources)
     if batch is not None:
         _write_batch(job, batch, output)
     else:
