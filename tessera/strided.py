@@ -136,6 +136,8 @@ def concatenate(
     **tuning: Unpack[Tuning],
 ) -> Any:
     """The arrays, of one dtype, joined along `axis`, in `out` or a new dense array."""
+    if not np.iterable(arrays):
+        raise Refusal("invalid_argument", f"arrays is a list of them, not {type(arrays).__name__}")
     sources = [as_array(array, f"source {i}") for i, array in enumerate(arrays)]
     if not sources:
         raise Refusal("invalid_argument", "there are no arrays to concatenate")
@@ -180,7 +182,10 @@ def dynamic_update(
 
 def _positions(indices: Any, count: int, extent: int) -> Array:
     """Dense int64 indices, of which the negative ones have been counted from the end."""
-    listed = np.asarray(indices)
+    try:
+        listed = np.asarray(indices)
+    except ValueError:
+        raise Refusal("shape_mismatch", "the indices must be one flat list") from None
     if listed.size and listed.dtype.kind not in "iu":
         raise Refusal("invalid_argument", f"the indices must be integers, not {listed.dtype}")
     if listed.shape != (count,):

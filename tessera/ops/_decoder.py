@@ -138,7 +138,10 @@ class Decoder:
 
     def payload(self, latent: Any) -> bytes:
         """The payload that carries `latent`, which is [C, S, S] and holds integers."""
-        array = np.asarray(latent)
+        try:
+            array = np.asarray(latent)
+        except ValueError as error:
+            raise Refusal("shape_mismatch", f"the latent is no array: {error}") from None
         if array.ndim != 3 or array.shape != (self.latent_channels, *[array.shape[2] or 1] * 2):
             message = f"a latent is [{self.latent_channels}, S, S], not {list(array.shape)}"
             raise Refusal("shape_mismatch", message)

@@ -1,6 +1,7 @@
 """A graph under construction: its nodes, names, ports and state, and how it is sealed."""
 
 import contextlib
+import numbers
 from collections.abc import Iterator, Sequence
 from typing import Any, TypeAlias
 
@@ -31,6 +32,13 @@ def _integers(value: Any, dtype: str | None) -> Array:
         if least <= low and high <= most:
             return array.astype(name, copy=False)
     raise Refusal("dtype_overflow", f"a constant spans [{low:,}, {high:,}], past {name}")
+
+
+def _scale(value: Any) -> float:
+    number = value[()] if isinstance(value, np.ndarray) else value
+    if number is not None and not isinstance(number, numbers.Real):
+        raise Refusal("graph_malformed", f"a scale is one number, not {value!r:.60}")
+    return float(number or 0)
 
 
 class Draft:
@@ -78,9 +86,11 @@ class Draft:
         With `quantize`, "half_away" or "half_even", the caller passes float32 (EDGE-1).
         """
         _opset.code_of(quantize, _opset.EDGES[:3], "quantize")
-        bounds = range or _opset.dtype_range(_opset.dtype_name(dtype))
+        self._check_name(name, self._names)
+        bounds = _shapes.bounds(range, "range", _opset.dtype_range(_opset.dtype_name(dtype)))
+        quantisation = _scale(scale), _shapes.integer(zero_point, "zero_point")
         tensor = self._node("input", [], shape, bounds, name, dtype)
-        self._inputs.append(Binding(name, tensor, quantize, 0, scale or 0.0, zero_point))
+        self._inputs.append(Binding(name, tensor, quantize, 0, *quantisation))
         return tensor
 
     def constant(self, value: Any, dtype: Any = None, *, name: str | None = None) -> Tensor:
@@ -109,9 +119,10 @@ class Draft:
     ) -> Tensor:
         """A tensor that a session keeps between runs. `update` gives its next value."""
         start = _integers(initial, _opset.dtype_name(dtype))
-        start = np.broadcast_to(start, _shapes.broadcast(start.shape, tuple(shape)))
+        shape = _shapes.integers(shape, "the shape")
+        start = np.broadcast_to(start, _shapes.broadcast(start.shape, shape))
         first = self.constant(start)
-        bounds = range or _opset.dtype_range(first.dtype)
+        bounds = _shapes.bounds(range, "range", _opset.dtype_range(first.dtype))
         return self._node("state", [first], shape, (*bounds, len(self._nodes)), name, dtype)
 
     def update(self, state: Tensor, value: Operand) -> None:
@@ -132,12 +143,13 @@ class Draft:
     ) -> None:
         """Adds an output. It is float32 with `dequantize` (EDGE-2) or an axis to `normalize`."""
         source = self._operand(tensor)
+        quantisation = _scale(scale), _shapes.integer(zero_point, "zero_point")
         self._check_name(name, {port.name for port in self._outputs})
         edge = "normalize" if normalize is not None else "dequantize" if dequantize else None
         axis = 0 if normalize is None else _shapes.axis_of(normalize, source.shape)
         if edge is None and not source.named and name not in self._names:
             self.name(source, name)
-        self._outputs.append(Binding(name, source, edge, axis, scale or 0.0, zero_point))
+        self._outputs.append(Binding(name, source, edge, axis, *quantisation))
 
     def seal(self, profile: str | None = None, *, lowering: str = "graph/1") -> bytes:
         """The certified graph as a .tsr file. With a `profile`, it is refused if it needs more."""
@@ -184,9 +196,9 @@ class Draft:
     ) -> Tensor:
         index, stored = len(self._nodes), _opset.dtype_name(dtype)
         label = f"{self._scope}{op}#{index}" if name is None else name
+        shape = _shapes.integers(shape, f"the shape of {op}")
+        attributes = _shapes.integers(attributes, f"the attributes of {op}")
         self._reserve(label)
         named = name is not None
-        self._nodes.append(
-            Tensor(index, op, tuple(shape), stored, label, named, (*operands,), (*attributes,))
-        )
+        self._nodes.append(Tensor(index, op, shape, stored, label, named, (*operands,), attributes))
         return self._nodes[-1]

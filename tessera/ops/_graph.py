@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Any, TypedDict, Unpack
 
+import numpy as np
+
 from tessera._native import Refusal
 from tessera.ops import _opset, _shapes
 from tessera.ops._draft import Draft, Operand
@@ -69,7 +71,7 @@ class Graph(Draft):
         **result: Unpack[Result],
     ) -> Tensor:
         """MATMUL-1: [..., M, K] by [..., K, N]."""
-        operands = self._operands(a, b, bias)
+        operands = self._operands(a, b) if bias is None else self._operands(a, b, bias)
         left, right = operands[0].shape, operands[1].shape
         if len(left) < 2 or len(right) < 2 or left[-1] != right[-2]:
             raise _shapes.mismatch(f"matmul cannot multiply {list(left)} by {list(right)}")
@@ -90,7 +92,7 @@ class Graph(Draft):
     ) -> Tensor:
         """RESCALE-1. It saturates only to `clamp`: without one, the result must fit its type."""
         code = _opset.code_of(rounding, _opset.ROUNDINGS, "rounding")
-        attributes = (code, x_zero, y_zero, *(clamp or _opset.INT64_RANGE))
+        attributes = (code, x_zero, y_zero, *_shapes.bounds(clamp, "clamp", _opset.INT64_RANGE))
         return self._each("rescale", (x, multiplier, shift), result, attributes)
 
     def add(self, a: Operand, b: Operand, **result: Unpack[Result]) -> Tensor:
@@ -193,8 +195,8 @@ class Graph(Draft):
         """REDUCE-1 and REDUCE-2, over `axes` or all of them."""
         x = self._operand(x)
         listed: Any = range(len(x.shape)) if axes is None else axes
-        listed = listed if hasattr(listed, "__len__") else [listed]
-        folded = {_shapes.axis_of(int(axis), x.shape) for axis in listed}
+        listed = listed if np.iterable(listed) else [listed]
+        folded = {_shapes.axis_of(axis, x.shape) for axis in listed}
         shape = [1 if axis in folded else extent for axis, extent in enumerate(x.shape)]
         attributes = _opset.code_of(kind, _opset.FOLDS, "kind"), sum(1 << axis for axis in folded)
         if keepdims:
@@ -233,7 +235,7 @@ class Graph(Draft):
 
     def transpose(self, x: Operand, axes: Sequence[int], **result: Unpack[Result]) -> Tensor:
         x = self._operand(x)
-        order = [_shapes.axis_of(axis, x.shape) for axis in axes]
+        order = [_shapes.axis_of(axis, x.shape) for axis in _shapes.listed(axes, "axes")]
         return self._move("transpose", [x], [x.shape[axis] for axis in order], order, result)
 
     def slice(
@@ -246,7 +248,8 @@ class Graph(Draft):
     ) -> Tensor:
         """MOVE-3: on each axis, `shape` elements from `start`, `step` apart."""
         x = self._operand(x)
-        steps = [1] * len(x.shape) if step is None else step
+        start, shape = _shapes.integers(start, "start"), _shapes.integers(shape, "the shape")
+        steps = [1] * len(x.shape) if step is None else _shapes.integers(step, "step")
         if not len(start) == len(shape) == len(steps) == len(x.shape):
             raise _shapes.mismatch(f"a slice of {list(x.shape)} needs {len(x.shape)} of each")
         attributes = [word for both in zip(start, steps, strict=True) for word in both]
@@ -254,8 +257,8 @@ class Graph(Draft):
 
     def broadcast_to(self, x: Operand, shape: Sequence[int], **result: Unpack[Result]) -> Tensor:
         """Repeats `x` as VALUE-4 does: a slice with steps of 0."""
-        x = self._operand(x)
-        if _shapes.broadcast(x.shape, tuple(shape)) != tuple(shape):
+        x, shape = self._operand(x), _shapes.integers(shape, "the shape")
+        if _shapes.broadcast(x.shape, shape) != shape:
             raise _shapes.mismatch(f"shape {list(x.shape)} does not broadcast to {list(shape)}")
         if len(x.shape) < len(shape):
             x = self.reshape(x, (1,) * (len(shape) - len(x.shape)) + x.shape)
@@ -266,7 +269,7 @@ class Graph(Draft):
         self, x: Operand, pads: Sequence[Sequence[int]], value: int = 0, **result: Unpack[Result]
     ) -> Tensor:
         """MOVE-4: `pads` holds (before, after) for each axis."""
-        x = self._operand(x)
+        x, pads = self._operand(x), _shapes.listed(pads, "pads")
         if len(pads) != len(x.shape):
             raise _shapes.mismatch(f"padding {list(x.shape)} needs {len(x.shape)} pairs")
         pairs = [_shapes.pair(both, "pads") for both in pads]
@@ -274,7 +277,7 @@ class Graph(Draft):
         return self._move("pad", [x], shape, (value, *(both[0] for both in pairs)), result)
 
     def concat(self, parts: Sequence[Operand], axis: int, **result: Unpack[Result]) -> Tensor:
-        operands = self._operands(*parts)
+        operands = self._operands(*_shapes.listed(parts, "parts"))
         if len({len(part.shape) for part in operands}) != 1:
             raise _shapes.mismatch("concat needs one or more tensors of one rank")
         shape = list(operands[0].shape)
@@ -292,8 +295,8 @@ class Graph(Draft):
         shape = (*x.shape[:axis], *indices.shape, *x.shape[axis + 1 :])
         return self._move("gather", [x, indices], shape, (axis,), result)
 
-    def _operands(self, *values: Operand | None) -> list[Tensor]:
-        return [self._operand(value) for value in values if value is not None]
+    def _operands(self, *values: Operand) -> list[Tensor]:
+        return [self._operand(value) for value in values]
 
     def _emit(
         self,
@@ -330,12 +333,13 @@ class Graph(Draft):
     def _conv(
         self,
         op: str,
-        values: Sequence[Operand | None],
+        values: tuple[Operand, Operand, Operand | None],
         attributes: Sequence[int],
         geometry: tuple[Pair, Pair, Padding, Pair | None],
         result: Result,
     ) -> Tensor:
-        operands = self._operands(*values)
+        x, weights, bias = values
+        operands = self._operands(x, weights) if bias is None else self._operands(x, weights, bias)
         batch, *sides, _ = _shapes.image(operands[0].shape, f"the input of {op}")
         channels, *kernel, _ = _shapes.image(operands[1].shape, f"the weights of {op}")
         out, window = _shapes.window(tuple(sides), kernel, *geometry)

@@ -4,7 +4,7 @@ from _thread import allocate_lock
 from typing import Any
 
 from tessera import _files
-from tessera._native import c_string, call, ffi, lib, options, text, thread_count
+from tessera._native import Refusal, c_string, call, ffi, lib, options, text, thread_count
 from tessera.ops._describe import Certificate, Explanation, Node, port_of
 from tessera.ops._opset import Array
 from tessera.ops._session import Session
@@ -28,6 +28,9 @@ class Model:
         kernels: str = "auto",
         digest: str | None = None,
     ) -> None:
+        if not isinstance(sealed, bytes | bytearray | memoryview):
+            message = f"a Model takes a .tsr file's bytes, not {type(sealed).__name__}"
+            raise Refusal("invalid_argument", f"{message}; tessera.load takes a path")
         self._threads = thread_count(threads)
         self._sealed = sealed = bytes(sealed)
         self._arguments = sealed, threads, kernels

@@ -174,7 +174,7 @@ def quantize(
     if profile not in _DEFAULT_BITS:
         raise _trained.invalid(f"profile is acc32 or acc64, not {profile!r}")
     bits = _DEFAULT_BITS[profile] if bits is None else bits
-    if type(bits) is not int or not 4 <= bits <= 16:
+    if not isinstance(bits, int | np.integer) or not 4 <= bits <= 16:
         raise _trained.invalid(f"bits is from 4 to 16, not {bits!r}")
     ends = _trained.floats(output_range, "output_range")
     if ends.shape != (2,) or ends[0] >= ends[1]:
@@ -187,7 +187,7 @@ def quantize(
     document = {
         "lowering": _synth.LOWERING,
         "latent_channels": real[0].in_ch,
-        "layers": _integer_layers(real, seen, scale, profile, bits),
+        "layers": _integer_layers(real, seen, scale, profile, int(bits)),
     }
     result = Quantized(document, Decoder(document, profile=profile), scale, profile, 0.0, 0.0)
     got = np.concatenate([result.decoder.decode(result.payload(x)).ravel() for x in samples])

@@ -1,6 +1,7 @@
 """The builder's shape arithmetic. The engine checks every shape again when it loads a graph."""
 
 import math
+import operator
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
@@ -18,12 +19,41 @@ def mismatch(message: str) -> Refusal:
     return Refusal("shape_mismatch", message)
 
 
-def pair(value: Any, what: str) -> tuple[Any, Any]:
-    if not hasattr(value, "__len__"):
-        return value, value
-    if len(value) != 2:
+def integer(value: Any, what: str) -> int:
+    """Python's own, since sums of numpy's integers wrap."""
+    try:
+        return operator.index(value)
+    except TypeError:
+        raise Refusal("graph_malformed", f"{what} must be an integer, not {value!r:.60}") from None
+
+
+def listed(values: Any, what: str) -> tuple[Any, ...]:
+    if isinstance(values, str | bytes) or not np.iterable(values):
+        raise Refusal("graph_malformed", f"{what} must be a list, not {values!r:.60}")
+    return tuple(values)
+
+
+def integers(values: Any, what: str) -> Shape:
+    return tuple(integer(value, f"each of {what}") for value in listed(values, what))
+
+
+def bounds(value: Any, what: str, default: tuple[int, int]) -> Shape:
+    ends = default if value is None else integers(value, what)
+    if len(ends) != 2:
+        raise Refusal("graph_malformed", f"{what} must be (low, high), not {value!r:.60}")
+    return ends
+
+
+def _both(value: Any, what: str) -> tuple[Any, ...]:
+    both = tuple(value) if np.iterable(value) else (value, value)
+    if len(both) != 2:
         raise Refusal("graph_malformed", f"{what} must be one integer or two, not {value!r}")
-    return value[0], value[1]
+    return both
+
+
+def pair(value: Any, what: str) -> tuple[int, int]:
+    first, second = _both(value, what)
+    return integer(first, what), integer(second, what)
 
 
 def positive_pair(value: Pair, what: str) -> tuple[int, int]:
@@ -40,6 +70,7 @@ def image(shape: Shape, what: str) -> Shape:
 
 
 def axis_of(axis: int, shape: Shape) -> int:
+    axis = integer(axis, "an axis")
     if not -len(shape) <= axis < len(shape):
         raise mismatch(f"shape {list(shape)} has no axis {axis}")
     return axis % len(shape)
@@ -54,6 +85,7 @@ def broadcast(*shapes: Shape) -> Shape:
 
 def reshaped(old: Shape, new: Sequence[int]) -> Shape:
     """`new` with its -1, if any, filled in."""
+    new = integers(new, "the shape")
     rest = math.prod(extent for extent in new if extent != -1)
     shape = tuple(math.prod(old) // rest if extent == -1 and rest else extent for extent in new)
     if math.prod(shape) != math.prod(old) or min(shape, default=0) < 0:
@@ -75,7 +107,7 @@ def window(
     for axis, (side, step) in enumerate(zip(sides, strides, strict=True)):
         reach = (kernel[axis] - 1) * dilations[axis] + 1
         if not isinstance(padding, str):
-            before, after = pair(pair(padding, "padding")[axis], "padding")
+            before, after = pair(_both(padding, "padding")[axis], "padding")
         elif padding == "valid":
             before = after = 0
         elif padding == "same":

@@ -58,6 +58,7 @@ def _layer(given: Mapping[str, Any], weights: Any, bias: Any, place: str) -> Lay
     for name, value in fields.items():
         if isinstance(value, tuple | list) and len(value) == 2 and value[0] == value[1]:
             fields[name] = value[0]  # as a PyTorch module holds it
+    fields |= {name: it.item() for name, it in fields.items() if isinstance(it, np.generic)}
     unit = {"in_ch": 1, "out_ch": 1, "kernel": 1, "weights": [0], "bias": [0]}
     geometry = _synth.read_layer(fields | unit, place)
     outputs, kernel, _, inputs = weights.shape

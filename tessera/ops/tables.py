@@ -52,6 +52,13 @@ def _whole(value: Any, what: str) -> int:
     return operator.index(value)
 
 
+def _ends(clamp: Any) -> list[int]:
+    ends = [_whole(end, "clamp") for end in clamp] if np.iterable(clamp) else []
+    if len(ends) != 2 or ends[0] > ends[1]:
+        raise Refusal("invalid_argument", f"clamp is (low, high), not {clamp!r}")
+    return ends
+
+
 def _fraction(mp: Any, rest: Any, known: Fraction) -> Fraction:
     """`rest` exactly, unless beside `known` it is so large or small that only its sign counts."""
     if not rest:
@@ -137,9 +144,7 @@ def tabulate(
         raise Refusal("invalid_argument", message)
     if rounding not in _ROUNDERS:
         raise Refusal("invalid_argument", f"rounding is {', '.join(_ROUNDERS)}, not {rounding!r}")
-    if clamp is not None and (len(clamp) != 2 or clamp[0] > clamp[1]):
-        raise Refusal("invalid_argument", f"clamp is (low, high), not {clamp!r}")
-    low, high = (_whole(end, "clamp") for end in clamp) if clamp else (-int(_FAR), int(_FAR))
+    low, high = (-int(_FAR), int(_FAR)) if clamp is None else _ends(clamp)
     stored = _opset.dtype_name(dtype) or "int64"
     least, most = _opset.dtype_range(stored)
     entries = np.empty(last - first + 1, stored)

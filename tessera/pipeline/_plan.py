@@ -168,8 +168,8 @@ def read_csv(path: _files.Path, microbatches: int | None = None) -> Plan:
 
 def load(source: _files.Path | bytes, digest: str | None = None) -> Plan:
     """Opens a sealed plan. One whose digest is not `digest` is refused."""
-    if isinstance(source, bytes):
-        return Plan("sealed plan", _sealed.read(source, None, digest))
+    if isinstance(source, bytes | bytearray | memoryview):
+        return Plan("sealed plan", _sealed.read(bytes(source), None, digest))
     data, file = _files.read_bytes(source, _MAX_FILE_BYTES), os.fspath(source)
     return Plan(os.path.basename(file), _sealed.read(data, file, digest))
 
