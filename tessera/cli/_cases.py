@@ -32,21 +32,24 @@ class Cases:
     stacked: bool
 
 
+@np.errstate(over="ignore", invalid="ignore")  # what overflows to an infinity saturates
 def _quantized(port: Port, real: Array) -> Array:
     if port.edge:
         return real.astype(np.float32)
     if np.isnan(real).any():
         raise Refusal("field_range", f'input "{port.name}" is given NaN')
     steps = real.astype(np.float64) / (port.scale or 1)
-    nearest = np.sign(steps) * np.floor(np.abs(steps) + 0.5)
-    quantized: Array = np.clip(nearest + port.zero_point, *port.range).astype(port.dtype)
-    return quantized
+    whole = np.trunc(steps)
+    nearest = whole + np.sign(steps) * (np.abs(steps - whole) >= 0.5) + port.zero_point
+    low, high = port.range  # chosen, not clipped to, since a float may not hold them
+    inside = np.where(nearest <= low, low, nearest.astype(np.int64))
+    return np.where(nearest >= high, high, inside).astype(port.dtype)
 
 
 def _typed(port: Port, numbers: Array, name: str) -> Array:
     """Text has no type, so its numbers take the input's if they fit it."""
     if port.edge:
-        return numbers.astype(np.float32)
+        return _quantized(port, numbers)
     if (fractions := numbers[numbers != np.floor(numbers * 1)]).size:
         way_out = "; pass --quantize if these are real values" if port.scale else ""
         message = f'{name} holds {fractions[0]}, but input "{port.name}" is {port.dtype}{way_out}'
@@ -55,6 +58,11 @@ def _typed(port: Port, numbers: Array, name: str) -> Array:
     if (outside := numbers[(numbers < low) | (numbers > high)]).size:
         message = f'{name} holds {outside[0]}, outside input "{port.name}"\'s range [{low}, {high}]'
         raise Refusal("field_range", message)
+    if numbers.dtype.kind == "f" and (np.abs(numbers) >= 2**53).any():
+        message = (
+            f"{name} holds numbers past 2^53, which are exact only in a file of 64-bit integers"
+        )
+        raise Refusal("dtype_mismatch", f"{message} with no point or exponent")
     return numbers.astype(port.dtype)
 
 

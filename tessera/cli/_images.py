@@ -61,7 +61,10 @@ def _pixels(data: bytes, name: str, height: int, width: int, mode: str) -> tuple
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("error", pil.DecompressionBombWarning)
-            image = operations.exif_transpose(pil.open(io.BytesIO(data)))
+            stored = pil.open(io.BytesIO(data))
+            image = operations.exif_transpose(stored)
+        if image.mode == "F" or (image.mode, stored.format) == ("I", "TIFF"):
+            raise ValueError("its samples have no fixed white; save 8 or 16 unsigned bits, or .npy")
         if image.mode.startswith("I"):  # 16 bits of grey, which converting would clip
             image = pil.fromarray((np.asarray(image) >> 8).astype(np.uint8))
         resized = image.convert(mode).resize((width, height), pil.Resampling.BILINEAR)
@@ -80,6 +83,9 @@ def read_image(data: bytes, name: str, port: Port, convention: str) -> tuple[Arr
     pixels, how = _pixels(data, name, height, width, _MODES[channels])
     guessed = ", guessed from the input's range; --pixels changes it" * (convention == "auto")
     convention = _guess(port) if convention == "auto" else convention
+    if port.scale is None and convention not in ("raw", "0..255"):
+        message = f'input "{port.name}" has no scale to quantise {convention} by; use --pixels raw'
+        raise Refusal("invalid_argument", message)
     if convention == "raw":
         offset = -128 if port.dtype == np.int8 else 0
         values, how = pixels + offset, f"{how}; pixels{' less 128' if offset else ''} as they are"

@@ -12,6 +12,7 @@ from tessera.ops._opset import Array
 
 _WHOLE = re.compile(r"[+-]?\d{1,19}", re.ASCII)
 _HEX = re.compile(r"[+-]?0[xX][\da-fA-F]{1,16}")
+_OCTAL = re.compile(r"[+-]?0[0-7]{1,22}")
 _REAL = re.compile(r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf(inity)?|nan)", re.ASCII | re.I)
 _ERROR = r"#(N/A|[A-Z/0]+[!?])"  # a spreadsheet's, which is neither a comment nor a title
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
@@ -109,7 +110,8 @@ def read_c_array(data: bytes, name: str) -> Array:
     if len(bodies) != 1:
         raise _malformed(name, f"it must initialise one array, not {len(bodies)}")
     words = re.findall(r"[^\s,{}]+", bodies[0])
-    numbers = [_number(word.rstrip("uUlL")) for word in words]
+    bare = (word.rstrip("uUlL") for word in words)
+    numbers = [int(word, 8) if _OCTAL.fullmatch(word) else _number(word) for word in bare]
     if None in numbers:
         raise _malformed(name, f"{words[numbers.index(None)][:40]!r} is not a number")
     return _array(numbers, name)

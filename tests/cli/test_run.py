@@ -210,3 +210,44 @@ def test_convert_seals_what_load_certifies(cli, corpus, tmp_path):
 def test_convert_lowers_a_decoder_set_for_a_side(cli, tmp_path):
     assert cli("convert", "photo", "--side", "4", "-o", "d.tsr").returncode == 0
     assert tessera.load(tmp_path / "d.tsr").digest == tessera.ops.Decoder("photo").model(4).digest
+
+
+def read_wide(tmp_path, content, **settings):
+    g = Graph()
+    g.output("y", g.input("x", [3], "int64"))
+    (tmp_path / "x.csv").write_text(content)
+    return _cases.Reader(g.build().inputs, **settings).read([str(tmp_path / "x.csv")]).runs[0][0]
+
+
+def test_quantising_rounds_exactly_and_saturates_at_64_bits(tmp_path):
+    got = read_wide(tmp_path, "0.49999999999999994,1e30,-inf", quantize=True)
+    assert got.tolist() == [0, 2**63 - 1, -(2**63)]
+
+
+@pytest.mark.parametrize("content", ["9007199254740993,1.0,1", "9223372036854775808,1,1"])
+def test_a_number_that_reading_would_change_is_refused(tmp_path, content):
+    with pytest.raises(tessera.Refusal, match="past 2"):
+        read_wide(tmp_path, content)
+
+
+def test_a_c_array_is_read_as_c_reads_it(tmp_path):
+    cases = read(tmp_path, "x.h", "int8_t x[] = {010, -07, 0, 0x10};")
+    assert cases.runs[0][0].tolist() == [[8, -7, 0, 16]]
+
+
+def test_a_dump_with_an_infinity_is_refused(tmp_path, model):
+    np.save(tmp_path / "scores.npy", [np.inf, 0, 0])
+    with pytest.raises(tessera.Refusal, match="not whole"):
+        _dumps.read(tmp_path, model)
+
+
+@pytest.mark.parametrize(
+    ("samples", "pixels", "cause"),
+    [("float32", "auto", "white"), ("int32", "auto", "white"), ("uint8", "0..1", "no scale")],
+)
+def test_a_picture_that_would_come_out_black_is_refused(tmp_path, samples, pixels, cause):
+    g = Graph()
+    g.output("y", g.input("x", (1, 2, 2, 1), "uint8"))
+    Image.fromarray(np.full((2, 2), 100, samples)).save(tmp_path / "x.tif")
+    with pytest.raises(tessera.Refusal, match=cause):
+        _cases.Reader(g.build().inputs, pixels=pixels).read([str(tmp_path / "x.tif")])
