@@ -199,3 +199,15 @@ def test_a_schedules_picture_has_the_same_bytes_each_time(tmp_path, monkeypatch,
         monkeypatch.setenv("SOURCE_DATE_EPOCH", epoch)
         product().draw(tmp_path / f"{epoch}.{kind}", "sm_80")
     assert (tmp_path / f"0.{kind}").read_bytes() == (tmp_path / f"86400.{kind}").read_bytes()
+
+
+def test_a_table_of_a_numpy_function_points_to_mpmath():
+    pytest.importorskip("mpmath")
+    assert "compute with mpmath" in refused(tables.tabulate, np.tanh, 0, 1).message
+
+
+def test_a_schedule_in_a_later_format_is_refused_as_newer():
+    later = refused(Schedule.from_dict, {"format": "tessera-schedule/2", "clusters": []})
+    assert later.code == "newer_version"
+    assert "a newer Tessera wrote" in later.message
+    assert refused(Schedule.from_dict, {"format": "other/2"}).code == "schedule_malformed"

@@ -96,6 +96,9 @@ def custom(function: Callable[[Any], Any], mp: Any, x: Fraction) -> Parts:
         value = function(real(mp, x))
     except (ValueError, ZeroDivisionError):  # how mpmath reports a pole
         return _ZERO, None
+    except TypeError as error:
+        message = f"the function cannot take an mpmath number ({error}); compute with mpmath"
+        raise Refusal("invalid_argument", message) from error
     if isinstance(value, int | Fraction) or (isinstance(value, float) and value.is_integer()):
         return Fraction(value), mp.zero
     if not isinstance(value, mp.mpf | mp.mpc | mp.constant):

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from tessera._report import Where
+from tessera._text import refuse_newer
 from tessera.schedule._arguments import choice, label, listed, malformed, shown
 from tessera.schedule._builder import Role
 from tessera.schedule._index import Index, as_value
@@ -83,6 +84,7 @@ def read(make: "type[Schedule]", document: Any, file: str | None) -> "Schedule":
     top = Where(file, line_of(document), path=None if file else "the document")
     optional = ("format", "requires", *(f"{kind}s" for kind in _DECLARATIONS))
     if isinstance(document, Mapping):
+        refuse_newer(document.get("format"), FORMAT, file or "the document")
         choice(top, "format", document.get("format", FORMAT), [FORMAT])
     given = fields(top, document, ("name", "roles"), optional)
     schedule = make(label(top, "name", given["name"]))

@@ -31,7 +31,7 @@ WAIT = "s.json:19 roles[1].actions[0].actions[0]: "
         ('"low": 0', '"low": 0, "low": 1', "s.json:4: 'low' is given twice"),
         ('"low": 0', f'"low": {"9" * 5000}', "s.json: "),
         ('"warps": [0], ', "", 's.json:8 roles[0]: the field "warps" is missing'),
-        ("schedule/1", "schedule/2", "format must be one of tessera-schedule/1"),
+        ("schedule/1", "schedule/one", "format must be one of tessera-schedule/1"),
         ('"wait", "barrier": "full"', '"await"', f'{WAIT}"do" must be one of load, '),
         ('"wait", "barrier": "full"', '"wait", "barrier": 3', f"{WAIT}a barrier's name must"),
         ('"k >= 2"', '"print(k)"', "condition 'print(k)' is not an expression"),
