@@ -182,6 +182,19 @@ def test_a_position_is_cast_to_float(kind, dtype):
     agreeing(position, cast, inputs=(rows,))
 
 
+@pytest.mark.parametrize("kind", _islands.RANKING)
+@pytest.mark.parametrize("function", [None, "ABS", "RELU"])
+def test_a_position_among_floats_is_the_first_of_its_equals(kind, function):
+    operators = [entering(3e-4, 0, "int16")]
+    if function:
+        operators.append(Operator(function, operators[0].outputs, [floats()]))
+    options = kind.title().replace("_", ""), {"OutputType": 4}
+    operands = [*operators[-1].outputs, constant([1])]
+    position = Operator(kind, operands, [Tensor(SHAPE[:1], "int64")], *options)
+    x = np.random.default_rng(0).integers(-9, 9, SHAPE, np.int16) * 3000
+    assert ("table" in work(agreeing(*operators, position, inputs=(x,)))) == bool(function)
+
+
 def test_tables_are_the_same_on_every_host_and_use_no_libm(monkeypatch):
     def forbidden(*_):
         raise AssertionError("libm")

@@ -111,3 +111,14 @@ def test_a_group_norms_sum_over_axes_that_lie_apart_runs_in_kernels():
         model = tessera.load(data, kernels=kernels)
         np.testing.assert_array_equal(model.run(values)[0], values.sum((1, 2, 4)), kernels)
     assert not any(node.declined for node in tessera.load(data).explain() if node.op == "reduce")
+
+
+def test_a_constant_of_zeros_may_have_the_scale_0():
+    def subtracted_from(values):
+        x, y = Tensor((4,), "int16", 0.5), Tensor((4,), "int16", 0.25)
+        return write(chain(Operator("SUB", [constant(values, "int16", 0.0), x], [y], "Sub")))
+
+    (output,) = tessera.load(subtracted_from([0] * 4)).run(np.array([-9, 0, 1, 700], np.int16))
+    np.testing.assert_array_equal(output, [18, 0, -2, -1400])
+    with pytest.raises(tessera.Refusal, match=r"has the scale 0\.0"):
+        tessera.load(subtracted_from([0, 0, 1, 0]))

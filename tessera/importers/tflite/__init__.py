@@ -71,6 +71,6 @@ def operators() -> dict[str, str]:
             "any integer" if rule.types == INTEGERS else ", ".join(rule.types),
             rule.note,
         ]
-    for kind in (*_islands.FUNCTIONS, *_islands.MIXING):
+    for kind in (*_islands.FUNCTIONS, *_islands.MIXING, *_islands.RANKING):
         notes.setdefault(kind, []).append("float32 in an island")
     return {kind: "; ".join(filter(None, notes[kind])) for kind in sorted(notes)}

@@ -102,6 +102,7 @@ _TRANSCENDENTAL: dict[str, Callable[..., Any]] = {
 _OPTION_OF = {"LEAKY_RELU": "Alpha", "GELU": "Approximate"}
 FUNCTIONS = _EXACT | _TRANSCENDENTAL
 MIXING = {"CONCATENATION": 0, "PACK": 0, "SELECT": 1, "SELECT_V2": 1}  # the first float operand
+RANKING = ("ARG_MAX", "ARG_MIN")
 
 
 def _is_float(value: Any) -> bool:
@@ -249,6 +250,17 @@ def _mix(op: Step, first: int) -> Island:
     return replace(merged, index=index)
 
 
+def _position(op: Step) -> Any:
+    """Only the order of the values matters, so their ranks stand for them."""
+    island = _listed(op, op.values[0])
+    if np.isnan(island.values).any():
+        raise Unsupported("it orders floats that can be NaN")
+    ranks = np.unique(island.values, return_inverse=True)[1].astype(np.int32)
+    rises = np.all(np.diff(ranks) > 0)
+    index = island.index if rises else op.g.table(island.index, ranks, island.first)
+    return RULES[op.kind].lower(replace(op, values=[index, *op.values[1:]]))
+
+
 def on_indices(op: Step, values: list[Any]) -> Step:
     """The operator as one on integers that stand for its floats."""
     outputs = [replace(slot, dtype="int32") for slot in op.operator.outputs]
@@ -263,6 +275,8 @@ def lower(op: Step) -> Any:
         return _convert(op)
     if op.kind == "SOFTMAX":
         return _softmax(op)
+    if op.kind in RANKING and _is_float(op.values[0]) and op.out.dtype not in FLOATS:
+        return _position(op)
     if op.kind == "ZEROS_LIKE" and isinstance(op.values[0], np.ndarray | Island):
         return Island(
             op.g.broadcast_to(0, _listed(op, op.values[0]).index.shape), 0, np.zeros(1, np.float32)

@@ -49,6 +49,8 @@ class Slot:
         if self.scales.size != 1:
             amount = "a scale for each channel" if self.scales.size else "no scale"
             raise Unsupported(f"one of its {self.dtype} tensors has {amount}")
+        if self.scales[0] == 0 and self.data is not None and not self.data.any():
+            return 0.0  # as the 16x8 converter writes a constant of zeros
         if not 0 < self.scales[0] < math.inf:
             raise malformed(f'tensor "{self.name}" has the scale {self.scales[0]}')
         return float(self.scales[0])
