@@ -211,3 +211,9 @@ def test_a_schedule_in_a_later_format_is_refused_as_newer():
     assert later.code == "newer_version"
     assert "a newer Tessera wrote" in later.message
     assert refused(Schedule.from_dict, {"format": "other/2"}).code == "schedule_malformed"
+
+
+def test_a_decoder_set_in_a_later_lowering_is_refused_as_newer():
+    later = refused(tessera.ops.Decoder, {"lowering": "int_synth/2"})
+    assert later.code == "newer_version"
+    assert "a newer Tessera wrote" in later.message

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tessera._native import Refusal
-from tessera._text import decode
+from tessera._text import decode, refuse_newer
 from tessera.ops._opset import Array
 
 LOWERING = "int_synth/1"
@@ -163,6 +163,8 @@ def read_set(data: bytes) -> tuple[Layer, ...]:
         document = json.loads(text, object_pairs_hook=_object, parse_constant=_constant)
     except (ValueError, RecursionError) as error:
         raise malformed(f"the set is not JSON: {getattr(error, 'message', error)}") from None
+    if isinstance(document, dict):
+        refuse_newer(document.get("lowering"), LOWERING, "the set")
     if not isinstance(document, dict) or "layers" not in document:
         raise malformed('the set is not an object with "layers"')
     if document.get("lowering", LOWERING) != LOWERING:
