@@ -42,7 +42,7 @@ SETS = {
     "repeated_key": (b'{"layers": [], "layers": []}', "twice"),
     "not_an_object": (b"[]", 'with "layers"'),
     "no_layers": (b"{}", 'with "layers"'),
-    "other_lowering": (text_of(layer(), lowering="int_synth/2"), 'not "int_synth/1"'),
+    "other_lowering": (text_of(layer(), lowering="other/1"), 'not "int_synth/1"'),
     "layers_not_a_list": (b'{"layers": {}}', "not a list"),
     "layers_empty": (text_of(), "layers is empty"),
     "layer_not_an_object": (text_of(7), "not an object"),

@@ -221,7 +221,7 @@ class Engine:
         tiles = [tile for line in self.source(op["from"], transfer) for _, tile in line]
         for site in sites:
             ring, numbers = self.target(op["into"], site)
-            for number, tile in zip(np.ravel(numbers), tiles, strict=True):
+            for number, tile in zip(np.ravel(numbers).tolist(), tiles, strict=True):
                 ring.store(number, tile, transfer)
 
     def _signal(self, op: Entry, transfer: Transfer) -> None:
