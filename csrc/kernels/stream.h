@@ -53,12 +53,16 @@ enum { ACCUMULATOR_BYTES = 512 }; /* at most, in any kernel set */
 
 typedef struct {
     const char *name, *shortcut_name; /* the second for a program that starts with a shortcut */
+    const char *resize_name;          /* for blends and the program after them */
     int lane_bytes;
     void (*run)(const Instruction *program, void *const *sources, int64_t count);
     /* Writes `runs` runs of `length` lanes, and up to 64 bytes more. Run i takes elements of `dtype`
      * from index i * pitch on, and moves on by `step`, which is 0 or 1. */
     void (*stage)(void *lanes, const void *source, int dtype, int64_t runs, int64_t length,
                   int64_t pitch, int64_t step);
+    /* y = a * weights[0] + b * weights[1] + offset, in whole vectors that cover `count` lanes. */
+    void (*blend)(char *y, const char *a, const char *b, const int64_t weights[2], int64_t offset,
+                  int64_t count);
 } ChainKernel;
 
 /* A fold. An extreme is the greatest key, ((x ^ flip) << index_bits) + ~index. */
@@ -97,11 +101,8 @@ typedef struct {
 typedef struct {
     ChainKernel narrow, wide; /* in 32-bit and in 64-bit lanes */
     FoldKernel narrow_fold, wide_fold;
-    const char *table_name, *resize_name, *pick_name;
+    const char *table_name, *pick_name;
     void (*look_up)(uint8_t *y, const uint8_t *x, int64_t count, const uint8_t table[256]);
-    /* y = a * a_weight + b * b_weight + offset, for whole vectors that cover `count`. */
-    void (*blend)(int32_t *y, const int32_t *a, const int32_t *b, int32_t a_weight,
-                  int32_t b_weight, int32_t offset, int64_t count);
     /* Makes each block of each line of `length` bytes from `depth` picks. The last block of a line
      * ends with it. NULL in a set without byte shuffles. */
     void (*pick)(char *y, const char *x, int64_t lines, int64_t length, int64_t pitch,

@@ -193,12 +193,14 @@ def test_resizes_match_the_interpreter():
         size = (150, 130) if seed < 3 else rng.integers(1, 20, 2)
         mode = pick(rng, ["nearest", "bilinear"])
         x = source(g, rng, shape, DTYPES[:5], 12)
-        y = g.resize(x, size, mode, offset=rng.integers(-9, 9, 2), x_zero=pick(rng, [0, 0, 5]))
+        zero = pick(rng, [0, 0, 5, 2**33])
+        y = g.resize(x, size, mode, offset=rng.integers(-9, 9, 2), x_zero=zero)
         if mode == "bilinear" and rng.random() < 0.6:
-            y = g.clamp(g.div(y, int(np.prod(size)), rounding="half_up"), dtype="int8")
+            mean = g.div(y, int(np.prod(size)), rounding="half_up")
+            y = g.clamp(g.add(mean, zero), dtype="int8")
         g.output("y", y)
         families |= kernels_that_agree(g, rng)
-    assert families == {"resize", "resize_i32"}
+    assert families == {"resize", "resize_i32", "resize_i64"}
 
 
 def test_a_reduction_over_three_separate_axes_is_declined_with_its_reason():

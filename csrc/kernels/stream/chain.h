@@ -174,6 +174,13 @@ static void stage_lanes(void *lanes, const void *source, int given, int64_t runs
     FOR_DTYPE(given, stage_runs(lanes, source, dtype, runs, length, pitch, step));
 }
 
-static ChainKernel chain_kernel(const char *name) {
-    return (ChainKernel){name, name, sizeof(Lane), run_chain, stage_lanes};
+static void blend(char *y, const char *a, const char *b, const int64_t weights[2], int64_t offset,
+                  int64_t count) {
+    Lanes first = repeat(weights[0]), second = repeat(weights[1]), start = repeat(offset);
+    for (int64_t i = 0; i < count * (int64_t)sizeof(Lane); i += VECTOR)
+        save(y + i, plus(plus(times(fetch(a + i), first), start), times(fetch(b + i), second)));
+}
+
+static ChainKernel chain_kernel(const char *name, const char *resize_name) {
+    return (ChainKernel){name, name, resize_name, sizeof(Lane), run_chain, stage_lanes, blend};
 }

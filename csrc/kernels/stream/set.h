@@ -4,13 +4,6 @@
 
 typedef float Floats __attribute__((vector_size(VECTOR)));
 
-static void blend(int32_t *y, const int32_t *a, const int32_t *b, int32_t a_weight, int32_t b_weight,
-                  int32_t offset, int64_t count) {
-    for (int64_t i = 0; i < count; i += LANES)
-        save(y + i, plus(plus(times(fetch(a + i), repeat(a_weight)), repeat(offset)),
-                         times(fetch(b + i), repeat(b_weight))));
-}
-
 INLINE Floats pick_floats(Lanes mask, Floats a, float b) {
     return (Floats)pick(mask, (Lanes)a, (Lanes)(b + (Floats){0}));
 }
@@ -40,11 +33,9 @@ static int quantize(const Quantizer *given, const char *x, char *y, int64_t coun
 }
 
 static void fill_set(StreamKernels *kernels) {
-    kernels->narrow = chain_kernel("chain_i32_" SET);
+    kernels->narrow = chain_kernel("chain_i32_" SET, "resize_i32_" SET);
     kernels->narrow.shortcut_name = "plane_i32_" SET;
     kernels->table_name = "table_u8_" SET;
     kernels->narrow_fold = fold_kernel("fold_i32_" SET);
-    kernels->resize_name = "resize_i32_" SET;
-    kernels->blend = blend;
     kernels->quantize = quantize;
 }

@@ -26,11 +26,16 @@ cdef extern from "kernels/stream.h" nogil:
     ctypedef struct ChainKernel:
         const char *name
         const char *shortcut_name
+        const char *resize_name
         int lane_bytes
         void (*run)(const Instruction *program, void **sources, int64_t count) noexcept nogil
         void (*stage)(
             void *lanes, const void *source, int dtype, int64_t runs, int64_t length, int64_t pitch,
             int64_t step,
+        ) noexcept nogil
+        void (*blend)(
+            char *y, const char *a, const char *b, const int64_t *weights, int64_t offset,
+            int64_t count,
         ) noexcept nogil
 
     ctypedef struct FoldJob:
@@ -55,14 +60,9 @@ cdef extern from "kernels/stream.h" nogil:
         ChainKernel narrow, wide
         FoldKernel narrow_fold, wide_fold
         const char *table_name
-        const char *resize_name
         const char *pick_name
         void (*look_up)(
             uint8_t *y, const uint8_t *x, int64_t count, const uint8_t *table
-        ) noexcept nogil
-        void (*blend)(
-            int32_t *y, const int32_t *a, const int32_t *b, int32_t a_weight, int32_t b_weight,
-            int32_t offset, int64_t count,
         ) noexcept nogil
         void (*pick)(
             char *y, const char *x, int64_t lines, int64_t length, int64_t pitch, const Pick *picks,

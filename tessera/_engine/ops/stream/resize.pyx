@@ -1,4 +1,4 @@
-from libc.stdint cimport int32_t, int64_t, uint64_t
+from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memcpy
 
 from tessera._engine.base.abi cimport TSR_INT32, TSR_INT64, TSR_OK, tsr_dtype_size
@@ -11,7 +11,9 @@ from tessera._engine.ops.plan.steps cimport (
 )
 from tessera._engine.ops.stream.chain cimport chain_scratch, place_saves
 from tessera._engine.ops.stream.group cimport MAX_MEMBERS, MAX_VALUES, Group, reads_of
-from tessera._engine.ops.stream.kernels cimport StreamKernels, share_out, stream_kernels
+from tessera._engine.ops.stream.kernels cimport (
+    ChainKernel, StreamKernels, share_out, stream_kernels,
+)
 from tessera._engine.ops.stream.program cimport CHUNK, Chain, compile_chain
 
 
@@ -19,7 +21,7 @@ cdef enum:
     WIDEST = 1 << 20  # columns; their samples are kept in a table
 
 cdef struct Resizer:
-    StreamKernels kernels
+    ChainKernel kernel  # whose lanes are the resize's type
     const Node *x
     const Node *node
     const Chain *chain  # from the resize's sums to the result; NULL for a plain nearest
@@ -74,20 +76,19 @@ cdef Sample source_rows(const Resizer *it, int64_t row) noexcept nogil:
 
 
 cdef void widen_row(
-    const Resizer *it, const Frame *frame, int64_t row, int32_t *source, int32_t *target
+    const Resizer *it, const Frame *frame, int64_t row, char *source, char *target
 ) noexcept nogil:
     cdef int64_t channels = it.x.shape[3], length = it.x.shape[2] * channels, column
+    cdef int64_t pixel = channels * it.kernel.lane_bytes
     cdef const Sample *sample
-    it.kernels.narrow.stage(
+    it.kernel.stage(
         source, <char *>frame.data[it.node.operands[0]] + row * length * tsr_dtype_size(it.x.dtype),
         it.x.dtype, 1, length, 0, 1,
     )
     for column in range(it.node.shape[2]):
         sample = &it.columns[column]
-        it.kernels.blend(
-            target + column * channels, source + sample.index[0] * channels,
-            source + sample.index[1] * channels, sample.weight[0], sample.weight[1], 0, channels,
-        )
+        it.kernel.blend(target + column * pixel, source + sample.index[0] * pixel,
+                        source + sample.index[1] * pixel, sample.weight, 0, channels)
 
 
 cdef void weighted_stretch(
@@ -98,10 +99,11 @@ cdef void weighted_stretch(
     cdef void *sources[MAX_VALUES]
     cdef char *source = place_saves(chain, sources, <char *>scratch)
     cdef char *kept = source + it.source_bytes  # two resized rows, by their parity
-    cdef int32_t *sums = <int32_t *>(kept + 2 * it.row_bytes)
-    cdef int32_t *pair[2]
+    cdef char *sums = kept + 2 * it.row_bytes
+    cdef char *pair[2]
     cdef int64_t[2] held = [-1, -1]
-    cdef int64_t length = it.node.shape[2] * it.node.shape[3], row, at, side, index
+    cdef int64_t length = it.node.shape[2] * it.node.shape[3], row, at, side, index, count
+    cdef int64_t size = it.kernel.lane_bytes
     cdef uint64_t gain = it.columns[0].weight[0] + it.columns[0].weight[1]
     cdef uint64_t zero = (<const ResizeAttrs *>it.node.attrs).x_zero
     cdef Sample rows
@@ -110,18 +112,18 @@ cdef void weighted_stretch(
         rows = source_rows(it, row)
         for side in range(2):
             index = rows.index[side]
-            pair[side] = <int32_t *>(kept + index % 2 * it.row_bytes)
+            pair[side] = kept + index % 2 * it.row_bytes
             if held[index % 2] != index:
-                widen_row(it, frame, index, <int32_t *>source, pair[side])
+                widen_row(it, frame, index, source, pair[side])
                 held[index % 2] = index
         at = 0
         while at < length:
-            it.kernels.blend(sums, pair[0] + at, pair[1] + at, rows.weight[0], rows.weight[1],
-                             <int32_t>-(zero * gain * (rows.weight[0] + rows.weight[1])),
-                             min(<int64_t>CHUNK, length - at))
+            count = min(<int64_t>CHUNK, length - at)
+            it.kernel.blend(sums, pair[0] + at * size, pair[1] + at * size, rows.weight,
+                            <int64_t>-(zero * gain * (rows.weight[0] + rows.weight[1])), count)
             sources[1] = <char *>frame.data[chain.result] + (row * length + at) * chain.result_size
-            chain.kernel.run(chain.program, sources, min(<int64_t>CHUNK, length - at))
-            at += CHUNK
+            chain.kernel.run(chain.program, sources, count)
+            at += count
 
 
 cdef void run_resize(const void *context, const Frame *frame) noexcept nogil:
@@ -140,8 +142,10 @@ cdef const char *obstacle(const Planner *planner, const Node *node) noexcept nog
     cdef const Node *x = node_at(planner, node.operands[0])
     if x.op == OP_CONSTANT or node.shape[2] > WIDEST:
         return "it resizes a constant, or to more than 2^20 columns"
-    if x.dtype == TSR_INT64 or node.dtype != TSR_INT32 or node.range.low == node.range.high:
-        return "the vector kernel sums into int32, from at most 32 bits that vary"
+    if node.dtype != TSR_INT64 and (node.dtype != TSR_INT32 or x.dtype == TSR_INT64):
+        return "the vector kernel sums into int32 or int64, no narrower than its source"
+    if node.range.low == node.range.high:
+        return "its result never varies"
     return NULL
 
 
@@ -158,15 +162,16 @@ cdef bint takes_resize(const Planner *planner, const Group *group) noexcept nogi
 cdef Resizer *new_resizer(Planner *planner, const Node *node) noexcept nogil:
     cdef Resizer *it = <Resizer *>arena_take(planner.arena, 1, sizeof(Resizer))
     cdef Sample *columns = <Sample *>arena_take(planner.arena, node.shape[2], sizeof(Sample))
-    cdef int64_t column
+    cdef StreamKernels kernels = stream_kernels(planner.isa)
+    cdef int64_t pixel = node.shape[3] * tsr_dtype_size(node.dtype), column
     if not it or not columns:
         return NULL
-    it.kernels, it.columns = stream_kernels(planner.isa), columns
+    it.kernel, it.columns = kernels.wide if node.dtype == TSR_INT64 else kernels.narrow, columns
     it.node, it.x = node, node_at(planner, node.operands[0])
     for column in range(node.shape[2]):
         columns[column] = resize_sample(<const ResizeAttrs *>node.attrs, 1, column, it.x.shape[2])
-    it.source_bytes = round_up(4 * it.x.shape[2] * node.shape[3] + SLACK, ALIGNMENT)
-    it.row_bytes = round_up(4 * node.shape[2] * node.shape[3] + SLACK, ALIGNMENT)
+    it.source_bytes = round_up(it.x.shape[2] * pixel + SLACK, ALIGNMENT)
+    it.row_bytes = round_up(node.shape[2] * pixel + SLACK, ALIGNMENT)
     return it
 
 
@@ -181,8 +186,8 @@ cdef int add_resize(Planner *planner, const Group *group) noexcept nogil:
         it.chain = compile_chain(planner, group, whole.members[group.count])
     if not it or not it.chain:
         return out_of_memory(planner.error)
-    cdef Step step = new_step(run_resize, it, it.kernels.resize_name)
-    step.scratch_bytes = (chain_scratch(it.chain) + it.source_bytes + 2 * it.row_bytes + 4 * CHUNK
+    cdef Step step = new_step(run_resize, it, it.kernel.resize_name)
+    step.scratch_bytes = (chain_scratch(it.chain) + it.source_bytes + 2 * it.row_bytes + 8 * CHUNK
                           + SLACK)
     add_step(planner, step, whole.members, whole.count)
     return TSR_OK
