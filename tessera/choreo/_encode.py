@@ -11,6 +11,7 @@ from typing import Any
 
 from tessera import _container
 from tessera._native import Refusal, lib
+from tessera._text import refuse_newer
 from tessera.choreo import _arrays
 from tessera.choreo._forms import (
     DTYPES,
@@ -159,9 +160,9 @@ class Encoder:
     def _program(self) -> None:
         found = self.document.get("format") if isinstance(self.document, dict) else None
         if found != FORMAT:
-            later = isinstance(found, str) and found.startswith(FORMAT[:-1])
-            code = "newer_version" if later else "program_malformed"
-            raise Refusal(code, f'"format" is {_shown(found)}; this Tessera reads "{FORMAT}"')
+            refuse_newer(found, FORMAT, "the program")
+            message = f'"format" is {_shown(found)}; this Tessera reads "{FORMAT}"'
+            raise Refusal("program_malformed", message)
         document = _record(self.document, ("format", "target", "tile", *_DECLARED, "engines"))
         _one_of(self._get(document, "target", "wormhole"), TARGETS)
         self._put(document, tile=32)

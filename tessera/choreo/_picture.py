@@ -1,12 +1,11 @@
 """A timeline as a picture: for each site, its engines and how full its buffers are."""
 
-import io
-import warnings
 from collections.abc import Sequence
 from itertools import groupby
 from typing import Any
 
 from tessera._extras import require
+from tessera._figures import render
 from tessera.choreo._operands import Site
 from tessera.choreo._timeline import KINDS, Key, Timeline
 
@@ -100,12 +99,6 @@ def _draw(figure: Any, line: Timeline, rows: list[tuple[Key, bool]]) -> None:
 
 
 def picture(line: Timeline, kind: str, sites: Sequence[Site] = ()) -> bytes:
-    matplotlib, rows, file = require("matplotlib", "plot"), _rows(line, sites), io.BytesIO()
+    rows = _rows(line, sites)
     size = _INCHES, 1.6 + len(rows) * (0.62 if line.end <= 110 else 0.3)
-    settings = {"text.parse_math": False, "svg.fonttype": "none", "svg.hashsalt": "tessera"}
-    with matplotlib.rc_context(settings), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph")  # names may be in any script
-        figure = require("matplotlib.figure", "plot").Figure(size, layout="constrained")
-        _draw(figure, line, rows)
-        figure.savefig(file, format=kind, dpi=110, metadata={"Date": None} if kind == "svg" else {})
-    return file.getvalue()
+    return render(lambda figure: _draw(figure, line, rows), size, kind, 110)

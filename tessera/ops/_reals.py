@@ -87,7 +87,9 @@ def polygamma(mp: Any, x: Fraction, order: int = 0) -> Parts:
     # By reflection, since mpmath walks up from a negative x one step at a time.
     turn = real(mp, x - round(x))
     cot = mp.cospi(turn) / mp.sinpi(turn)
-    poles = mp.pi ** (order + 1) * mp.polyval(_cot_derivative(order)[::-1], cot)
+    poles = mp.pi ** (order + 1) * mp.fsum(
+        factor * cot**power for power, factor in enumerate(_cot_derivative(order))
+    )
     return _ZERO, (-1) ** order * mp.psi(order, real(mp, 1 - x)) - poles
 
 
