@@ -1,6 +1,7 @@
 """The handle on libtessera, and its statuses as exceptions."""
 
 import os
+from numbers import Integral
 from typing import Any
 
 try:
@@ -81,7 +82,7 @@ def thread_count(threads: int | None) -> int:
     """`threads` as the ABI takes it: 0 for the CPUs that this process may use."""
     if threads is None:
         return 0
-    if not hasattr(threads, "__index__") or not 1 <= threads <= lib.TSR_MAX_THREADS:
+    if not isinstance(threads, Integral) or not 1 <= int(threads) <= lib.TSR_MAX_THREADS:
         raise Refusal(
             "invalid_argument",
             f"threads must be None or from 1 to {lib.TSR_MAX_THREADS}, not {threads!r}",

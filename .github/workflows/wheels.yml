@@ -23,3 +23,17 @@ jobs:
         with:
           name: dist-${{ matrix.os }}
           path: dist
+
+  installs:
+    runs-on: ubuntu-24.04
+    strategy:
+      matrix:
+        python: ["3.11", "3.12", "3.13"]
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0
+      - uses: actions/setup-python@v5
+        with:
+          python-version: ${{ matrix.python }}
+      - run: .ci/packages python

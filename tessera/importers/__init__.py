@@ -49,6 +49,8 @@ def _options(
     except (AttributeError, TypeError):
         message = "outputs is a list of names, and shapes maps input names to lists of integers"
         raise Refusal("invalid_argument", message) from None
+    if not isinstance(rounding, str | None):
+        raise Refusal("invalid_argument", f"rounding is a name such as 'single', not {rounding!r}")
     if cut == ():
         raise Refusal("invalid_argument", "outputs names no tensor")
     return ImportOptions(cut, fixed, rounding, None if path is None else Path(path).parent)

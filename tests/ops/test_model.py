@@ -87,7 +87,7 @@ def test_an_input_one_past_its_range_is_named(model, value):
 def test_wrong_settings_are_refused(model, tmp_path):
     data = model.to_bytes()
     assert code_of(tessera.load, data, kernels="abacus") == "kernels_unavailable"
-    for threads in (0, -1, 65, 1.5):
+    for threads in (0, -1, 65, 1.5, np.arange(2)):
         assert code_of(tessera.load, data, threads=threads) == "invalid_argument"
     assert (
         code_of(tessera.load, data, outputs=["y"]) == code_of(tessera.load, 3) == "invalid_argument"
