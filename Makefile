@@ -20,7 +20,7 @@ test: dev
 lint: dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check --quiet .
-	$(BIN)/cython-lint tessera
+	PATH="$(BIN):$$PATH" cython-lint tessera
 	$(BIN)/mypy
 
 # The header, both libraries, and the files for pkg-config and CMake.
