@@ -97,7 +97,9 @@ def check(case: Case) -> Iterator[str]:
 def required() -> list[str]:
     fields = ("padding", "output_padding", "shift", "relu", "clamp")
     keys = ["type:conv", "type:conv_transpose", "refused", "fast"]
-    return [*keys, *(f"field:{name}" for name in fields), *(f"set:{name}" for name in SHIPPED)]
+    # A run of one profile is gated too, so only the sets that both profiles draw are demanded.
+    sets = [name for name, verdict in SHIPPED.items() if verdict == "acc32"]
+    return [*keys, *(f"field:{name}" for name in fields), *(f"set:{name}" for name in sets)]
 
 
 def shrink(case: Case) -> Iterator[Case]:

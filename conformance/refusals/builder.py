@@ -47,6 +47,10 @@ GRAPHS: list[tuple[str, str | None, Callable[[Graph, Tensor], Any]]] = [
     ("no_axis", SHAPE, lambda g, x: g.reduce(x, "sum", 4)),
     ("no_pair", MALFORMED, lambda g, x: g.conv(x, FILTER, stride=(1, 1, 1))),
     ("stride_0", MALFORMED, lambda g, x: g.conv(x, FILTER, stride=0)),
+    ("many_scales", MALFORMED, lambda g, x: g.output("z", x, scale=[0.5, 0.25])),  # type: ignore[arg-type]
+    ("fractional_axis", MALFORMED, lambda g, x: g.concat([x, x], 0.5)),  # type: ignore[arg-type]
+    ("shape_is_no_list", MALFORMED, lambda g, x: g.input("z", 3, "int8")),  # type: ignore[arg-type]
+    ("three_ends", MALFORMED, lambda g, x: g.input("z", [3], "int8", (0, 1, 2))),  # type: ignore[arg-type]
     ("padding_by_name", MALFORMED, lambda g, x: g.conv(x, FILTER, padding="full")),
 ]
 CALLS: list[tuple[str, str | None, Callable[[], Any]]] = [

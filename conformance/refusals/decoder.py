@@ -130,6 +130,7 @@ def _calls() -> Iterator[Fixture]:
     yield Fixture("side_fractional", "invalid_argument", partial(decoder.model, 1.5))
     yield Fixture("side_negative", "payload_malformed", partial(decoder.model, -1))
     yield Fixture("latent_not_square", "shape_mismatch", partial(decoder.payload, [[[1, 2]]]))
+    yield Fixture("latent_ragged", "shape_mismatch", partial(decoder.payload, [[1], [1, 2]]))
     yield Fixture("latent_of_floats", "dtype_mismatch", partial(decoder.payload, [[[1.0]]]))
     yield Fixture("latent_past_int8", "field_range", partial(decoder.payload, [[[128]]]))
 

@@ -124,6 +124,8 @@ FROM_PYTHON: Rows = [
     ("step_0", INVALID, lambda: strided.slice(_a(), [0, 0], [1, 1], [1, 0])),
     ("nothing_to_join", INVALID, lambda: strided.concatenate([])),
     ("window_rank", SHAPE, lambda: strided.dynamic_update(_a(), _a()[0], [0, 0])),
+    ("no_list_to_join", INVALID, lambda: strided.concatenate(3)),  # type: ignore[arg-type]
+    ("ragged_indices", SHAPE, lambda: strided.scatter_add(_a(), [[0], [0, 1]], _a())),
     ("fractional_indices", INVALID, lambda: strided.scatter_add(_a(), [0.5, 1], _a())),
     ("too_few_indices", SHAPE, lambda: strided.scatter_add(_a(), [0], _a())),
     ("index_minus_2", None, lambda: strided.scatter_add(_a(), [0, -2], _a())),
