@@ -4,9 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from tessera.ops._describe import Certificate, Node, Port
-from tessera.ops._graph import Graph
 from tessera.ops._model import Model, kernel_sets
-from tessera.ops._nodes import Tensor
 from tessera.ops._session import Session
 
 __all__ = [
@@ -26,6 +24,8 @@ __all__ = [
 
 _LATE = {
     "Decoder": "_decoder",
+    "Graph": "_graph",
+    "Tensor": "_nodes",
     "Quantized": "_quantize",
     "quantize": "_quantize",
     "tables": "tables",
@@ -34,6 +34,8 @@ _LATE = {
 if TYPE_CHECKING:
     from tessera.ops import tables
     from tessera.ops._decoder import Decoder
+    from tessera.ops._graph import Graph
+    from tessera.ops._nodes import Tensor
     from tessera.ops._quantize import Quantized, quantize
 else:
 
