@@ -81,7 +81,7 @@ Value: TypeAlias = Index | int
 def combine(where: Where, sign: str, left: Value, right: Value) -> Index:
     index = Index(sign, left, right)
     if index._terms > MAX_TERMS:
-        raise malformed(where, f"an expression may have at most {MAX_TERMS} terms")
+        raise malformed(where, f"an expression may have at most {MAX_TERMS} terms and operators")
     return index
 
 

@@ -73,6 +73,8 @@ def check_variables(spec: Spec, _: Target) -> Iterator[Finding]:
 def check_roles(spec: Spec, target: Target) -> Iterator[Finding]:
     owners: dict[int, RoleSpec] = {}
     busy = {role for role, _ in spec.actions()}
+    if not spec.roles:
+        yield Finding("empty_role", f'the schedule "{spec.name}" has no role', Where())
     for role in spec.roles:
         if not role.warps or role not in busy:
             lack = "actions" if role.warps else "warps"

@@ -204,3 +204,9 @@ def test_lower_refuses_what_is_not_proved():
         sketch("W sync R").lower("sm_90", budget=10)
     with pytest.raises(Refusal, match=r"unknown_target.*sm_90a"):
         sketch("W").lower("sm90")
+
+
+def test_a_schedule_without_roles_is_not_proved():
+    report = Schedule("nothing").verify("sm_90")
+    assert (report.verdict, [it.code for it in report.findings]) == ("faulty", ["empty_role"])
+    assert 'the schedule "nothing" has no role' in str(report)

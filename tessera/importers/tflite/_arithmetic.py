@@ -35,6 +35,8 @@ def _plain(op: Step, result: Tensor) -> Tensor:
 
 @rule("ADD", "SUB", "ADD_N", types=NUMBERS)
 def add(op: Step) -> Tensor:
+    if op.kind != "ADD_N" and len(op.values) != 2:
+        raise ValueError(f"it takes 2 operands, not {len(op.values)}")
     combine = op.g.sub if op.kind == "SUB" else op.g.add
     if not op.out.quantized:
         total = functools.reduce(combine, map(op.x, range(len(op.values))))
