@@ -4,6 +4,7 @@ import contextlib
 import faulthandler
 import multiprocessing
 import os
+import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -71,6 +72,17 @@ def run_case(lane: str, case: Case) -> tuple[str, str] | None:
     return None
 
 
+def _end_with_parent() -> None:
+    """A killed run leaves no worker behind."""
+
+    def watch() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
+
+
 class Local:
     """Worker processes. When one dies, the futures in flight raise `lost`, and new ones start."""
 
@@ -81,7 +93,9 @@ class Local:
         self._executor = self._start()
 
     def _start(self) -> ProcessPoolExecutor:
-        return ProcessPoolExecutor(self.width, multiprocessing.get_context("spawn"))
+        return ProcessPoolExecutor(
+            self.width, multiprocessing.get_context("spawn"), _end_with_parent
+        )
 
     def submit(self, function: Callable[..., Any], *arguments: Any) -> Future[Any]:
         try:
