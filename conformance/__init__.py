@@ -41,8 +41,19 @@ faults/NAME.toml, the faults that `falsify` plants.
     `python -m conformance`, as one string, that must then fail).
 """
 
-from conformance._case import Array, Case, Fixture, Mismatch, Vector, missing, same
+from conformance._case import Array, Case, Fixture, Mismatch, Vector, missing, same, scratch
 from conformance._dice import Dice
 from conformance._tape import Tape
 
-__all__ = ["Array", "Case", "Dice", "Fixture", "Mismatch", "Tape", "Vector", "missing", "same"]
+__all__ = [
+    "Array",
+    "Case",
+    "Dice",
+    "Fixture",
+    "Mismatch",
+    "Tape",
+    "Vector",
+    "missing",
+    "same",
+    "scratch",
+]

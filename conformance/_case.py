@@ -1,8 +1,11 @@
 """What lanes, vectors and fixtures are made of."""
 
 import importlib.util
-from collections.abc import Callable, Sequence
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -45,6 +48,13 @@ def missing(*modules: str) -> str | None:
     """A reason to skip, if one of these top-level modules is not installed."""
     absent = [name for name in modules if importlib.util.find_spec(name) is None]
     return f"not installed: {', '.join(absent)}" if absent else None
+
+
+@contextmanager
+def scratch(name: str) -> Iterator[Path]:
+    """A path in a folder of its own, which goes when the block ends."""
+    with tempfile.TemporaryDirectory() as folder:
+        yield Path(folder, name)
 
 
 def same(what: str, got: Any, want: Any) -> None:

@@ -1,32 +1,22 @@
 """What the pipeline lane, vectors and fixtures share."""
 
-import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
-from conformance import Dice
+from conformance import Dice, scratch
 from tessera import pipeline
 
 FIXED_CHUNKS = {"gpipe": 1, "1f1b": 1, "zero-bubble": 1, "zbv": 2, "dualpipe-v": 2}
 EXPORTED = tuple(name for name in pipeline.PLANNERS if name != "decoupled")
 
 
-@contextmanager
-def scratch(name: str = "schedule.csv") -> Iterator[Path]:
-    with tempfile.TemporaryDirectory() as folder:
-        yield Path(folder, name)
-
-
 def read(text: str, microbatches: int | None = None) -> pipeline.Plan:
-    with scratch() as path:
+    with scratch("schedule.csv") as path:
         path.write_text(text, "utf-8")
         return pipeline.read_csv(path, microbatches)
 
 
 def written(plan: pipeline.Plan, communication: bool | None = None) -> str:
-    with scratch() as path:
+    with scratch("schedule.csv") as path:
         plan.write_csv(path, communication=communication)
         return path.read_text("ascii")
 

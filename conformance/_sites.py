@@ -13,6 +13,7 @@ _FAIL = re.compile(rf"\bfail\(\s*[\w.&]+,[^,\"']+,\s*((?:{_LITERAL}\s*)+)")
 _EXPECT = re.compile(
     rf"\b(?:expect_between|expect_rank|within_limit|admit)\((?:[^\"':=]|==|<=)*?({_LITERAL})"
 )
+_REFUSERS = ("Refusal", "_shapes.mismatch", "malformed")  # each takes its words last
 _CONVERSION = re.compile(r"%[-0-9.*]*[lz]*[a-z]")
 
 
@@ -41,7 +42,7 @@ def _python(source: str) -> Iterator[tuple[int, list[str]]]:
     for node in sorted(nodes, key=lambda node: node.lineno):
         if isinstance(node, ast.Assign):
             assigned[ast.unparse(node.targets[0])] = node.value
-        elif ast.unparse(node.func).endswith(("Refusal", "_shapes.mismatch")) and node.args:
+        elif ast.unparse(node.func).endswith(_REFUSERS) and node.args:
             yield node.lineno, _pieces(assigned.get(ast.unparse(node.args[-1]), node.args[-1]))
 
 

@@ -131,11 +131,15 @@ def generate(dice: Dice, profile: str) -> Case:
 
 
 def check(case: Case) -> set[str]:
-    report = Schedule.from_dict(case).verify("sm_90a")
     try:
-        truth = oracle.faults(case, MOST_STATES)
+        return compare(case, oracle.faults(case, MOST_STATES))
     except oracle.TooLarge:
         return {"too large for the oracle"}
+
+
+def compare(document: Case, truth: set[str]) -> set[str]:
+    """`truth` holds the kinds of fault that the search finds."""
+    report = Schedule.from_dict(document).verify("sm_90a")
     codes = {finding.code for finding in report.findings}
     if report.verdict != ("faulty" if truth else "proved"):
         raise Mismatch(f"verdict: got {report.verdict} {sorted(codes)}, want {sorted(truth)}")

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import tessera
 from conformance import Case, Dice, missing, same
 from conformance.tflite_models import FAMILIES, oracles
+from conformance.tflite_models.draw import Family
 from tessera.ops import kernel_sets
 
 
@@ -33,7 +34,11 @@ def generate(dice: Dice, profile: str) -> Case:
     """Every other case is a network, and the rest take the families in turn."""
     networks = [one for one in FAMILIES if one.kind == "NETWORK"]
     family = dice.choice(networks) if dice.index % 2 else FAMILIES[dice.index // 2 % len(FAMILIES)]
-    case = family.case(dice.getrandbits(32))
+    return case_of(family, dice.getrandbits(32))
+
+
+def case_of(family: Family, seed: int) -> Case:
+    case = family.case(seed)
     return {
         "family": str(family),
         "oracle": family.oracle,
@@ -42,10 +47,14 @@ def generate(dice: Dice, profile: str) -> Case:
     }
 
 
+def answered(case: Case) -> Case:
+    return case | {"wanted": oracles.ORACLES[case["oracle"]](case["model"], case["steps"])}
+
+
 def check(case: Case) -> Iterator[str]:
     if case["family"] in _unjudged():
         return
-    expected = oracles.ORACLES[case["oracle"]](case["model"], case["steps"])
+    expected = case.get("wanted") or answered(case)["wanted"]
     sealed = tessera.load(case["model"], kernels="reference").to_bytes()
     for kernels in kernel_sets():
         model = tessera.load(sealed, threads=1, kernels=kernels)
@@ -57,4 +66,4 @@ def check(case: Case) -> Iterator[str]:
 
 def shrink(case: Case) -> Iterator[Case]:
     for count in range(1, len(case["steps"])):
-        yield {**case, "steps": case["steps"][:count]}
+        yield {**case, "steps": case["steps"][:count], "wanted": None}

@@ -19,12 +19,16 @@ def generate(dice: Dice, profile: str) -> Case:
     return {"kind": kind, "model": model, "inputs": inputs}
 
 
+def answered(case: Case) -> Case:
+    like = tessera.load(case["model"], threads=1, kernels="reference").run(*case["inputs"])
+    return case | {"wanted": writer.reference(case["model"], case["inputs"], like)}
+
+
 def check(case: Case) -> Iterator[str]:
     sealed = tessera.load(case["model"], kernels="reference").to_bytes()
-    wanted = None
+    wanted = case.get("wanted") or answered(case)["wanted"]
     for kernels in kernel_sets():
         results = tessera.load(sealed, threads=1, kernels=kernels).run(*case["inputs"])
-        wanted = wanted or writer.reference(case["model"], case["inputs"], results)
         for at, (got, want) in enumerate(zip(results, wanted, strict=True)):
             same(f"{case['kind']} {kernels} out{at}", got, want)
     yield f"tosa:{case['kind']}"

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterator
 from functools import partial
 
-from conformance import Fixture
-from conformance._pipelines import read, scratch, sealed, written
+from conformance import Fixture, scratch
+from conformance._pipelines import read, sealed, written
 from conformance.oracles.ops import container
 from tessera import pipeline
 from tessera.pipeline import best, clock, load, plan

@@ -1,28 +1,38 @@
 """Seeded choices for generated models, and the table of their families."""
 
-import zlib
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import numpy as np
 
+from conformance._dice import Dice
 from conformance.tflite_models.writer import Array, Operator, Subgraph, Tensor, chain, write
 
 _STEPS = 3  # runs of each model, so that state shows
 
 
 class Draw:
-    """The choices for one model of the builtin `kind` on `dtype`."""
+    """The choices for one model of the builtin `kind` on `dtype`, the same on any host."""
 
     def __init__(self, kind: str, dtype: str, seed: int) -> None:
         self.kind, self.dtype = kind, dtype
-        self.rng = np.random.default_rng([zlib.crc32(f"{kind} {dtype}".encode()), seed])
+        self._dice = Dice(f"{kind} {dtype}", seed)
         self.ranges: dict[Tensor, tuple[int, int]] = {}  # of inputs that cannot take every value
         self.nonzero: set[Tensor] = set()
 
     def between(self, low: int, high: int) -> int:
-        return int(self.rng.integers(low, high + 1))
+        return self._dice.between(int(low), int(high))
+
+    def integers(self, low: int, high: int, shape: int | Sequence[int]) -> Array:
+        """Any of [low, high], evenly."""
+        raw = np.frombuffer(self._dice.randbytes(8 * int(np.prod(shape))), "<u8")
+        values: Array = (raw % np.uint64(high - low + 1)).astype(np.int64) + low
+        return values.reshape(shape)
+
+    def shuffled(self, items: Iterable[int]) -> list[int]:
+        return sorted(items, key=lambda _: self._dice.random())
 
     def pick(self, *choices: Any) -> Any:
         return choices[self.between(0, len(choices) - 1)]
@@ -31,7 +41,11 @@ class Draw:
         return bool(self.pick(False, True))
 
     def spread(self, low: float, high: float) -> float:
-        return float(np.exp(self.rng.uniform(np.log(low), np.log(high))))
+        """About as likely in each octave. It avoids exp, whose last bit depends on the host."""
+        while True:
+            octave = self.between(math.frexp(low)[1], math.frexp(high)[1])
+            if low <= (value := math.ldexp(1 + self._dice.random(), octave - 1)) <= high:
+                return value
 
     def shape(self, low: int = 1, high: int = 4, extent: int = 6) -> tuple[int, ...]:
         return tuple(self.between(1, extent) for _ in range(self.between(low, high)))
@@ -57,12 +71,13 @@ class Draw:
 
     def values(self, tensor: Tensor) -> Array:
         if tensor.dtype == "float32":
-            return self.rng.normal(0, 4, tensor.shape).astype(np.float32)
+            bell = self.integers(-(2**22), 2**22, (3, *tensor.shape)).sum(axis=0)
+            return np.asarray(bell / 2**20, np.float32)
         low, high = {"bool": (0, 1), "int32": (-999, 999), "int64": (-999, 999)}.get(
             tensor.dtype
         ) or (int(np.iinfo(tensor.dtype).min), int(np.iinfo(tensor.dtype).max))
         low, high = self.ranges.get(tensor, (low, high))
-        values = self.rng.integers(low, high + 1, tensor.shape)
+        values = self.integers(low, high, tensor.shape)
         if tensor in self.nonzero:
             values = np.where(values == tensor.zero, low if tensor.zero != low else high, values)
         return np.asarray(values, tensor.dtype)

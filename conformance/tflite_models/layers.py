@@ -16,15 +16,15 @@ def weights_of(d: Draw, shape: Sequence[int], axis: int = 0, per_channel: bool =
         return d.filled(d.tensor(shape, 2))
     dtype = d.pick(*["int8"] * 4, "int4") if d.dtype == "int8" and "CONV_2D" in d.kind else "int8"
     top = 7 if dtype == "int4" else 127
-    scales = d.rng.uniform(0.3, 1, shape[axis] if per_channel else 1) / top
-    return constant(d.rng.integers(-top, top + 1, shape), dtype, scales, axis=axis)
+    scales = d.integers(300_000, 10**6, shape[axis] if per_channel else 1) / 10**6 / top
+    return constant(d.integers(-top, top, shape), dtype, scales, axis=axis)
 
 
 def bias_of(d: Draw, x: Tensor, weights: Tensor, count: int, dtypes: Sequence[str] = ()) -> Tensor:
     dtype = d.pick(*dtypes or ["int64"]) if d.dtype == "int16" else "int32"
     reach = 1 << (20 if d.dtype == "int16" else 12)
     scales = np.float32(x.scale) * np.asarray(weights.scale, np.float32)
-    return constant(d.rng.integers(-reach, reach, count), dtype, scales)
+    return constant(d.integers(-reach, reach - 1, count), dtype, scales)
 
 
 def _result(d: Draw, shape: Sequence[int], depth: int) -> Tensor:

@@ -23,7 +23,7 @@ def _with(shape: tuple[int, ...], axis: int, *extents: int) -> tuple[int, ...]:
 @family("RESHAPE", SIGNED, "uint8")
 def reshape(d: Draw) -> Operator:
     x = d.tensor(d.shape())
-    y = d.like(x, d.rng.permutation([*x.shape, 1]).tolist())
+    y = d.like(x, d.shuffled([*x.shape, 1]))
     shape = np.array(d.pick(y.shape, (-1, *y.shape[1:])), np.int32)
     return d.operator([x, constant(shape)][: d.pick(1, 2)], y, "Reshape", NewShape=shape)
 
@@ -31,9 +31,9 @@ def reshape(d: Draw) -> Operator:
 @family("DENSIFY", "", "int8")
 def densify(d: Draw) -> Operator:
     (rows, runs), block = d.shape(2, 2), d.pick(1, 4, 16)
-    kept = d.rng.integers(0, 2, (rows, runs, 1))
+    kept = d.integers(0, 1, (rows, runs, 1))
     kept[0, 0] = 1
-    values = d.rng.integers(1, 128, (rows, runs, block)) * kept
+    values = d.integers(1, 127, (rows, runs, block)) * kept
     x = constant(values.reshape(rows, -1), "int8", 0.5, block=block)
     return d.operator([x], d.like(x))
 
@@ -56,7 +56,7 @@ def expand_dims(d: Draw) -> Operator:
 @family("TRANSPOSE", SIGNED, "uint8")
 def transpose(d: Draw) -> Operator:
     x = d.tensor(d.shape(1, 5))
-    order = d.rng.permutation(len(x.shape))
+    order = d.shuffled(range(len(x.shape)))
     return d.operator([x, constant(order)], d.like(x, [x.shape[axis] for axis in order]))
 
 
@@ -283,5 +283,5 @@ def scatter_nd(d: Draw) -> Operator:
 def bucketize(d: Draw) -> Operator:
     x = d.tensor(d.shape())
     d.ranges[x] = (-6, 6)
-    edges = np.sort(d.rng.integers(-10, 10, d.between(1, 6))).astype(np.float32) / 2
+    edges = np.sort(d.integers(-10, 9, d.between(1, 6))).astype(np.float32) / 2
     return d.operator([x], d.like(x), "Bucketize", Boundaries=edges)

@@ -34,7 +34,7 @@ def lstm(d: Draw) -> Operator:
 
 
 def _vector(d: Draw, units: int, dtype: str, reach: int, scale: float) -> Tensor:
-    return constant(d.rng.integers(-reach, reach, units), dtype, scale)
+    return constant(d.integers(-reach, reach - 1, units), dtype, scale)
 
 
 @family("LSTM LSTM_VARIANTS", "", "int8")
@@ -78,7 +78,7 @@ def svdf(d: Draw) -> Operator:
     times = d.tensor((units * rank, memory), 8, dtype)
     state.zero = times.zero = 0
     d.ranges[times] = (-2000, 2000) if dtype == "int16" else (-8, 8)
-    bias = constant(d.rng.integers(-999, 999, units), "int32", state.scale * times.scale)
+    bias = constant(d.integers(-999, 999, units), "int32", state.scale * times.scale)
     inputs = [x, features, d.filled(times), bias, state]
     y = d.tensor((batch, units), 8)
     return d.operator(inputs, y, "SVDF", Rank=rank, FusedActivationFunction=1)

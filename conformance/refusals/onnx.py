@@ -1,0 +1,93 @@
+"""What `tessera.load` refuses of an ONNX model, beside twins that just pass."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+from onnx import ModelProto, TensorProto, helper, numpy_helper
+
+import tessera
+from conformance import Fixture, scratch
+
+SOURCES = ("tessera/importers/_flow.py", "tessera/importers/onnx/*.py")
+
+_BAD, _EXTERNAL = "model_malformed", "external_data"
+_WEIGHTS = np.arange(4, dtype=np.int32)
+
+
+def _model(
+    kind: str = "Add",
+    reads: Sequence[str] = ("x", "w"),
+    shape: Sequence[int | str] = (4,),
+    w: Any = _WEIGHTS,
+    gives: str = "y",
+) -> ModelProto:
+    graph = helper.make_graph(
+        [helper.make_node(kind, reads, [gives])],
+        "one",
+        [helper.make_tensor_value_info("x", TensorProto.INT32, shape)],
+        [helper.make_tensor_value_info("y", TensorProto.INT32, None)],
+        [numpy_helper.from_array(np.asarray(w), "w")],
+    )
+    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)])
+
+
+def _load(model: ModelProto, **arguments: Any) -> tessera.Model:
+    return tessera.load(model.SerializeToString(), threads=1, **arguments)
+
+
+def _edited(edit: Callable[[ModelProto], object]) -> tessera.Model:
+    edit(model := _model())
+    return _load(model)
+
+
+def _external(location: str, length: int = 16, by_path: bool = True) -> tessera.Model:
+    model = _model()
+    weights = model.graph.initializer[0]
+    weights.ClearField("raw_data")
+    weights.data_location = TensorProto.EXTERNAL
+    weights.external_data.add(key="location", value=location)
+    weights.external_data.add(key="length", value=str(length))
+    with scratch("model.onnx") as path:
+        path.write_bytes(model.SerializeToString())
+        path.with_name("w.bin").write_bytes(_WEIGHTS.astype("<i4").tobytes())
+        return tessera.load(path, threads=1) if by_path else _load(model)
+
+
+_VAST = np.array([2**15, 2**16], np.int64)
+_ATTEMPTS: dict[str, tuple[str | None, Callable[[], object]]] = {
+    "sound": (None, lambda: _load(_model())),
+    "cut_short": (_BAD, lambda: tessera.load(_model().SerializeToString()[:30])),
+    "no_outputs": (_BAD, partial(_edited, lambda it: it.graph.ClearField("output"))),
+    "no_operator_set": (_BAD, partial(_edited, lambda it: it.ClearField("opset_import"))),
+    "nul_in_a_name": (_BAD, lambda: _load(_model(gives="y\0"))),
+    "negative_extent": (_BAD, partial(_edited, lambda it: it.graph.initializer[0].dims.append(-1))),
+    "sparse_weights": (
+        "unsupported_operator",
+        partial(_edited, lambda it: it.graph.sparse_initializer.add()),
+    ),
+    "undefined_operand": (_BAD, lambda: _load(_model(reads=["x", "z"]))),
+    "undefined_output": (_BAD, lambda: _load(_model(gives="z"))),
+    "one_addend": (_BAD, lambda: _load(_model(reads=["x"]))),
+    "unknown_operator": ("unsupported_operator", lambda: _load(_model("Mine"))),
+    "vast_constant": ("limit_exceeded", lambda: _load(_model("ConstantOfShape", ["w"], w=_VAST))),
+    "vast_result": ("limit_exceeded", lambda: _load(_model("Expand", shape=[1], w=_VAST))),
+    "another_rounding": ("invalid_argument", lambda: _load(_model(), rounding="double")),
+    "its_own_rounding": (None, lambda: _load(_model(), rounding="half_even")),
+    "unknown_output": ("invalid_argument", lambda: _load(_model(), outputs=["z"])),
+    "another_shape": ("shape_mismatch", lambda: _load(_model(), shapes={"x": [5]})),
+    "open_shape": ("shape_mismatch", lambda: _load(_model(shape=["batch", "n"]))),
+    "open_batch": (None, lambda: _load(_model(shape=["batch", 4]))),
+    "fixed_shape": (None, lambda: _load(_model(shape=["batch", "n"]), shapes={"x": [2, 4]})),
+    "external_data": (None, partial(_external, "w.bin")),
+    "external_data_from_bytes": (_EXTERNAL, partial(_external, "w.bin", by_path=False)),
+    "external_data_elsewhere": (_EXTERNAL, partial(_external, "../w.bin")),
+    "external_data_missing": (_EXTERNAL, partial(_external, "v.bin")),
+    "external_data_cut_short": (_EXTERNAL, partial(_external, "w.bin", 17)),
+}
+
+
+def build() -> Iterator[Fixture]:
+    for name, (code, attempt) in _ATTEMPTS.items():
+        yield Fixture(name, code, attempt)
