@@ -4,16 +4,57 @@ The model is cut at every integer tensor. Each piece gets Tessera's values as it
 step of difference does not spread, and each operator is judged on its own.
 """
 
+import copy
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import onnx
 import onnxruntime
-from onnx import helper
+from onnx import TensorProto, helper, numpy_helper
 
 import tessera
 from conformance._case import Array, Mismatch, same
+
+# Of each operator that multiplies bytes: the positions of its weights and of their zero point.
+_WEIGHTS_AT = {
+    **dict.fromkeys(("QLinearConv", "QLinearMatMul", "QGemm"), (3, 5)),
+    **dict.fromkeys(("ConvInteger", "MatMulInteger"), (1, 3)),
+    "MatMulIntegerToFloat": (1, 5),
+}
+
+
+def _without_mixed_signs(source: Any) -> Any:
+    """The same function, with int8 weights of uint8 data and their zero point both raised by 128.
+
+    Without VNNI, ONNX Runtime adds pairs of uint8 by int8 products in 16 bits, and saturates.
+    """
+    model = copy.deepcopy(source)
+    graph, nodes = model.graph, []
+    types = {it.name: it.type.tensor_type.elem_type for it in graph.input}
+    types |= {it.name: it.data_type for it in graph.initializer}
+    for number, node in enumerate(source.graph.node):
+        node, places = copy.deepcopy(node), _WEIGHTS_AT.get(node.op_type, ())
+        operands = [types.get(node.input[at]) for at in (0, *places[:1]) if places]
+        for at in places if operands == [TensorProto.UINT8, TensorProto.INT8] else ():
+            node.input.extend([""] * (at + 1 - len(node.input)))
+            old, new = node.input[at], f"operand {at} of node {number}, unsigned"
+            wide, raised = f"{new}: wide", f"{new}: raised"
+            half = numpy_helper.from_array(np.array(128, np.int32), f"{new}: 128")
+            graph.initializer.append(half)
+            if old:
+                nodes.append(helper.make_node("Cast", [old], [wide], to=TensorProto.INT32))
+                nodes.append(helper.make_node("Add", [wide, half.name], [raised]))
+            nodes.append(
+                helper.make_node(
+                    "Cast", [raised if old else half.name], [new], to=TensorProto.UINT8
+                )
+            )
+            node.input[at] = new
+        nodes.append(node)
+    graph.ClearField("node")
+    graph.node.extend(nodes)
+    return model
 
 
 def run(model: Any, inputs: Mapping[str, Array]) -> dict[str, Array]:
@@ -21,8 +62,7 @@ def run(model: Any, inputs: Mapping[str, Array]) -> dict[str, Array]:
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.intra_op_num_threads, options.log_severity_level = 1, 4
-    options.add_session_config_entry("session.x64quantprecision", "1")
-    session = onnxruntime.InferenceSession(model.SerializeToString(), options)
+    session = onnxruntime.InferenceSession(_without_mixed_signs(model).SerializeToString(), options)
     names = [output.name for output in session.get_outputs()]
     return dict(zip(names, session.run(None, dict(inputs)), strict=True))
 
