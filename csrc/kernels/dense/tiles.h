@@ -121,9 +121,29 @@ INLINE int fetch_step(Shape shape) {
     return shape.family == GEMM && shape.rows > 1 ? shape.width * VECTOR / 4 : 0;
 }
 
+INLINE int weight_bytes(Shape shape) { return shape.form == FORM_THIN ? VECTOR / 2 : VECTOR; }
+
+/* Adds the products of the word at `offset` in each cell. Returns the next word's weights. */
+INLINE const char *add_word(Shape shape, const char *packed, const char *const *cells,
+                            int32_t offset, Sums sums[][MAX_WIDTH]) {
+    Words weights[MAX_WIDTH];
+    UNROLLED for (int v = 0; v < shape.width; v++, packed += weight_bytes(shape))
+        weights[v] = shape.form == FORM_THIN ? load_widened(packed) : load_words(packed);
+    UNROLLED for (int row = 0; row < shape.rows; row++) {
+        const char *word = cells[row] + offset;
+        UNROLLED for (int v = 0; v < shape.width; v++) {
+            Words elements = shape.family == DEPTHWISE   ? load_words(word + v * VECTOR)
+                             : shape.form == FORM_OCTETS ? repeat_two_words(word)
+                                                         : repeat_word(word);
+            sums[row][v] =
+                add_products(shape.family, shape.form, sums[row][v], elements, weights[v]);
+        }
+    }
+    return packed;
+}
+
 INLINE void accumulate(Shape shape, const Panel *panel, const char *source, const Spot *spots,
                        const char *ahead, Sums sums[][MAX_WIDTH]) {
-    const int weight_size = shape.form == FORM_THIN ? VECTOR / 2 : VECTOR;
     const int32_t *offset = panel->offsets, *end = offset + panel->words;
     const char *packed = panel->weights, *cells[MAX_ROWS];
     UNROLLED for (int row = 0; row < shape.rows; row++) {
@@ -134,24 +154,17 @@ INLINE void accumulate(Shape shape, const Panel *panel, const char *source, cons
                                ? (Sums){{0}, {0}}
                                : begin_sums(shape.form, load_words(panel->constants + v * VECTOR));
     }
+    /* With one cell, the loop's own instructions would be a quarter of all. */
+    if (shape.rows == 1 && shape.form == FORM_THIN)
+        for (; end - offset > 4; offset += 4)
+            UNROLLED for (int i = 0; i < 4; i++)
+                packed = add_word(shape, packed, cells, offset[i], sums);
     do {
-        Words weights[MAX_WIDTH];
         if (fetch_step(shape) >= 32) {
             __builtin_prefetch(ahead, 0, 2);
             ahead = (const char *)((uintptr_t)ahead + (uintptr_t)fetch_step(shape));
         }
-        UNROLLED for (int v = 0; v < shape.width; v++, packed += weight_size)
-            weights[v] = shape.form == FORM_THIN ? load_widened(packed) : load_words(packed);
-        UNROLLED for (int row = 0; row < shape.rows; row++) {
-            const char *word = cells[row] + *offset;
-            UNROLLED for (int v = 0; v < shape.width; v++) {
-                Words elements = shape.family == DEPTHWISE   ? load_words(word + v * VECTOR)
-                                 : shape.form == FORM_OCTETS ? repeat_two_words(word)
-                                                             : repeat_word(word);
-                sums[row][v] =
-                    add_products(shape.family, shape.form, sums[row][v], elements, weights[v]);
-            }
-        }
+        packed = add_word(shape, packed, cells, *offset, sums);
     } while (++offset < end);
 }
 
