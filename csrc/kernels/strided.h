@@ -39,6 +39,7 @@ typedef void (*StridedRow)(void *context, void *to, int64_t to_step, const void 
 
 typedef struct {
     const char *name;
+    int clashes; /* `transpose` writes more columns at once than one set of the cache holds */
     void (*transpose)(const StridedTile *tile);
     /* In the order of the loops, so `to` may name an element twice. */
     void (*copy_plane)(const StridedPlane *plane);

@@ -6,13 +6,24 @@
 
 #include "kernels/strided.h"
 
-enum { LONGEST_INLINE_MOVE = 256 };
+enum { LONGEST_INLINE_MOVE = 256, PAGE = 4096 };
+
+/* On AMD's Zen 3, the C library's string move is ten times slower where `to` is 1 to 31 bytes
+ * further into its page than `from`. Moving backwards keeps loads clear of the latest stores. */
+STRIDED_INLINE void move_long(char *to, const char *from, int64_t size) {
+    if (((uintptr_t)to - (uintptr_t)from - 1) % PAGE >= 31) {
+        memcpy(to, from, (size_t)size);
+        return;
+    }
+    for (int64_t at = size - 32; at > 0; at -= 32) memcpy(to + at, from + at, 32);
+    memcpy(to, from, 32);
+}
 
 /* `piece` is a constant: `size` itself, a power of two below it, or 0 for the C library. The last
  * piece overlaps the one before, where `size` is no multiple. */
 STRIDED_INLINE void move_element(char *to, const char *from, int64_t size, int piece) {
     if (!piece) {
-        memcpy(to, from, (size_t)size);
+        move_long(to, from, size);
         return;
     }
     memcpy(to, from, (size_t)piece);

@@ -43,6 +43,9 @@ def test_a_layout_is_tiled_exactly_as_its_compressed_form(plan):
         (lambda a: a[::-1, :, ::2], "streams"),
         (lambda a: a.transpose(1, 0, 2), "streams"),
         (lambda a: np.broadcast_to(a[0, 0, 0], a.shape), "streams"),
+        (lambda a: a[..., 15::-1].transpose(1, 0, 2), "streams"),
+        (lambda a: a[..., ::2].T, "tiled"),
+        (lambda a: a.reshape(-1, 20, 20)[..., ::2].transpose(0, 2, 1), "streams"),
         (lambda a: a.T, "tiled"),
         (lambda a: a[..., :8].transpose(1, 0, 2), "tiled"),
     ],
@@ -134,3 +137,13 @@ def test_threads_may_run_one_plan_at_once():
 
     with ThreadPoolExecutor(4) as pool:
         assert all(np.array_equal(dst, 20 * src) for dst in pool.map(accumulate, range(4)))
+
+
+@pytest.mark.parametrize("ahead", [0, 1, 16, 31, 32])
+@pytest.mark.parametrize("length", [257, 288, 1001])
+def test_a_long_run_is_copied_whole_wherever_it_lies_in_its_page(ahead, length):
+    memory = np.random.default_rng(0).integers(0, 256, 8192, np.uint8)
+    want, window = memory.copy(), slice(4096 + ahead, 4096 + ahead + length)
+    want[window] = want[:length]
+    strided.copy(memory[window], memory[:length])
+    assert np.array_equal(memory, want)

@@ -39,6 +39,7 @@ static void tsr_transpose_64_avx512(const StridedTile *tile) {
 
 const StridedKernels tsr_strided_avx512 = {
     .name = "avx512vnni",
+    .clashes = 1,
     .transpose = tsr_transpose_64_avx512,
     .copy_plane = tsr_copy_plane_avx2,
     .interleave = tsr_interleave_avx2,

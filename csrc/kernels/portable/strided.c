@@ -4,6 +4,13 @@ enum { WIDEST_BAND = 8, FEW_COLUMNS = 8 };
 
 STRIDED_INLINE void gather_column(char *to, int64_t step, const char *const *rows, int64_t at,
                                   int band, int64_t size, int piece) {
+    if (band == WIDEST_BAND && size == piece && piece <= 2 && step == size) { /* one store */
+        char column[2 * WIDEST_BAND];
+#pragma GCC unroll 8
+        for (int k = 0; k < band; k++) memcpy(column + k * piece, rows[k] + at, (size_t)piece);
+        memcpy(to, column, (size_t)(band * piece));
+        return;
+    }
 #pragma GCC unroll 8
     for (int k = 0; k < band; k++) move_element(to + k * step, rows[k] + at, size, piece);
 }

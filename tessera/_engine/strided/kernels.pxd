@@ -35,6 +35,7 @@ cdef extern from "kernels/strided.h" nogil:
 
     ctypedef struct StridedKernels:
         const char *name
+        bint clashes
         void (*transpose)(const StridedTile *tile) noexcept nogil
         void (*copy_plane)(const StridedPlane *plane) noexcept nogil
         void (*interleave)(const StridedPlane *plane) noexcept nogil

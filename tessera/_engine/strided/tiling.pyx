@@ -22,6 +22,7 @@ cdef enum:
     WIDEST_UNIT = 16  # a copy treats a dense run up to this long as one element
     LONGEST_RUN = 1024
     SHORT_LOOP = 16
+    LONG_PLANE = 64  # elements that pay for a call
     STRAND_BLOCK = 512  # elements, whose source lines stay in the first cache level between strands
     MAX_COLUMNS = 2048
     NEAR = 4 * CACHE_LINE  # a source stride too short to leave to the rows
@@ -117,7 +118,23 @@ cdef bint has_short_loops(const Draft *draft) noexcept nogil:
     if not draft.copies:
         return row < SHORT_LOOP
     row = 1 if starts_dense(draft) else row
-    return draft.rank > 2 and draft.axes[1].extent * row < SHORT_LOOP
+    return draft.rank > 2 and draft.axes[1].extent * row < 2 * SHORT_LOOP
+
+
+cdef bint gains_nothing_from_tiles(const Draft *draft, int64_t total) noexcept nogil:
+    """A copy whose tiles would move single elements, where plain loops read each line once too."""
+    cdef int fastest = source_fastest(draft)
+    cdef int64_t size = draft.tiling.src_size, lines = 1
+    cdef Axis row = draft.axes[0], axis
+    if row.extent < SHORT_LOOP // 2 or row.extent * draft.axes[1].extent < LONG_PLANE:
+        return False
+    if fastest == 0:
+        return not starts_dense(draft) and row.extent * llabs(row.src) >= CACHE_LINE
+    if llabs(draft.axes[fastest].src) == size or total >= STREAM_MULTIPLE * draft.cache:
+        return False
+    for axis in draft.axes[:fastest]:
+        lines *= axis.extent
+    return lines <= draft.cache // TILE_SHARE // CACHE_LINE and row.src % CLASHING_STRIDE != 0
 
 
 cdef bint has_few_strands(const Draft *draft) noexcept nogil:
@@ -371,7 +388,7 @@ cdef void cut_into_tiles(Draft *draft) noexcept nogil:
         cut_freely(draft, rows, room)
     find_stretch(t)
     if dense and not lean and 4 <= size <= WIDEST_UNIT and t.count * size > room:
-        staged |= t.axes[t.columns.first].dst % CLASHING_STRIDE == 0
+        staged |= t.kernels.clashes and t.axes[t.columns.first].dst % CLASHING_STRIDE == 0
     lay_out_scratch(t, staged)
 
 
@@ -399,6 +416,9 @@ cdef void choose_route(Draft *draft, const Layout *layout) noexcept nogil:
     elif has_few_strands(draft):
         t.streams = False
         leave_whole(draft, ROUTE_STRANDS, 0, source_fastest(draft) - 1)
+    elif copies and gains_nothing_from_tiles(draft, total):
+        t.streams = False
+        leave_whole(draft, ROUTE_STREAMS, 0, 0)
     else:
         if starts_dense(draft):
             fold_unit(draft)
