@@ -137,6 +137,7 @@ def _break(dice: Dice, case: Case) -> None:
         node["attributes"][at] = min(max(value, held(None)[0] + 1), held(None)[1])
     elif kind == 3 and node["shape"]:
         at = dice.between(0, len(node["shape"]) - 1)
+        node["shape"] = list(node["shape"])  # it may be an input's list too
         node["shape"][at] = abs(node["shape"][at] + dice.choice((-1, 1)))
     elif kind == 4:
         node["operands"][dice.between(0, len(node["operands"]) - 1)] = dice.between(0, index - 1)
