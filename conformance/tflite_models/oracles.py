@@ -1,15 +1,20 @@
 """TFLite Micro and LiteRT's reference kernels. Nothing here imports Tessera.
 
-Run as a script, this answers pickled requests, so that another environment's LiteRT can judge.
+Each judges in a process of its own, in which this file answers pickled requests. So it can come
+from another environment, and use the float functions of conformance/c/rounded_libm.c.
 """
 
 import atexit
+import contextlib
 import os
 import pickle
+import shutil
 import subprocess
 import sys
+import tempfile
 from collections.abc import Sequence
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -21,8 +26,7 @@ Steps = Sequence[Sequence[Array]]
 PINNED_PYTHON = "TESSERA_LITERT_PYTHON"
 
 
-def micro(model: bytes, steps: Steps) -> list[list[Array]]:
-    """The outputs of each step."""
+def _run_micro(model: bytes, steps: Steps) -> list[list[Array]]:
     import tflite
     from tflite_micro.python.tflite_micro import runtime
 
@@ -37,7 +41,7 @@ def micro(model: bytes, steps: Steps) -> list[list[Array]]:
     return results
 
 
-def installed_litert(model: bytes, steps: Steps) -> list[list[Array]]:
+def _run_litert(model: bytes, steps: Steps) -> list[list[Array]]:
     from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
     reference = OpResolverType.BUILTIN_REF
@@ -54,22 +58,53 @@ def installed_litert(model: bytes, steps: Steps) -> list[list[Array]]:
 
 
 @cache
+def _rounded_libm() -> str:
+    folder = tempfile.mkdtemp(prefix="tessera-libm-")
+    atexit.register(shutil.rmtree, folder)
+    library, source = f"{folder}/rounded.so", Path(__file__).parents[1] / "c" / "rounded_libm.c"
+    flags = ["-shared", "-fPIC", "-fno-builtin"]
+    subprocess.run(["cc", *flags, str(source), "-o", library, "-lm"], check=True)
+    return library
+
+
+@cache
 def _server(python: str) -> Any:
-    pipe = subprocess.PIPE
-    server = subprocess.Popen([python, "-I", __file__], stdin=pipe, stdout=pipe)
+    pipe, environment = subprocess.PIPE, {**os.environ, "LD_PRELOAD": _rounded_libm()}
+    server = subprocess.Popen([python, "-I", __file__], stdin=pipe, stdout=pipe, env=environment)
     atexit.register(server.communicate)
     return server
 
 
+def _ask(python: str, judge: str, model: bytes, steps: Steps) -> list[list[Array]]:
+    """Raises a ValueError if the judge cannot run the model."""
+    server = _server(python)
+    try:
+        pickle.dump((judge, model, steps), server.stdin)
+        server.stdin.flush()
+        answer: list[list[Array]] | str = pickle.load(server.stdout)
+    except (EOFError, BrokenPipeError):
+        _server.cache_clear()
+        raise RuntimeError(f"{judge} ended with status {server.wait()}") from None
+    if isinstance(answer, str):
+        raise ValueError(answer)
+    return answer
+
+
+def micro(model: bytes, steps: Steps) -> list[list[Array]]:
+    """The outputs of each step."""
+    return _ask(sys.executable, "micro", model, steps)
+
+
+def installed_litert(model: bytes, steps: Steps) -> list[list[Array]]:
+    return _ask(sys.executable, "litert", model, steps)
+
+
 def pinned_litert(model: bytes, steps: Steps) -> list[list[Array]] | None:
     """LiteRT 1.2.0's outputs, or None if it is not there or has no such kernel."""
-    if not (python := os.environ.get(PINNED_PYTHON)):
-        return None
-    server = _server(python)
-    pickle.dump((model, steps), server.stdin)
-    server.stdin.flush()
-    results: list[list[Array]] | None = pickle.load(server.stdout)
-    return results
+    if python := os.environ.get(PINNED_PYTHON):
+        with contextlib.suppress(ValueError):
+            return _ask(python, "litert", model, steps)
+    return None
 
 
 def litert(model: bytes, steps: Steps) -> list[list[Array]]:
@@ -80,14 +115,15 @@ ORACLES = {"micro": micro, "litert": litert}
 
 
 def _serve() -> None:
+    answers = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)  # the interpreters may print
     while sys.stdin.buffer.peek(1):  # type: ignore[union-attr]
-        request = pickle.load(sys.stdin.buffer)
+        judge, *request = pickle.load(sys.stdin.buffer)
         try:
-            results = installed_litert(*request)
-        except (RuntimeError, ValueError):
-            results = None
-        pickle.dump(results, sys.stdout.buffer)
-        sys.stdout.buffer.flush()
+            pickle.dump({"micro": _run_micro, "litert": _run_litert}[judge](*request), answers)
+        except (RuntimeError, ValueError) as error:
+            pickle.dump(f"{judge}: {error}", answers)
+        answers.flush()
 
 
 if __name__ == "__main__":
