@@ -8,6 +8,8 @@ from xml.etree import ElementTree
 
 from conformance import _store
 
+_KEYS_SHOWN = 12
+
 
 @dataclass
 class Failure:
@@ -45,7 +47,10 @@ class Suite:
         line = f"{self.name}: {self.cases:,} cases, {len(self.failures):,} failed"
         line += f", {len(self.covered):,} keys covered" if self.covered else ""
         notes = [f"skipped: {gap}" for gap in self.gaps]
-        notes += [f"not reached: {', '.join(self.unreached)}"] if self.unreached else []
+        if self.unreached:
+            more = len(self.unreached) - _KEYS_SHOWN
+            rest = f", and {more:,} more that --json lists" if more > 0 else ""
+            notes.append(f"not reached: {', '.join(self.unreached[:_KEYS_SHOWN])}{rest}")
         return "\n  ".join([f"{line}, {self.seconds:,.1f} s", *notes])
 
 

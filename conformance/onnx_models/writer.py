@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import onnx
+import onnxruntime
 from onnx import helper, numpy_helper
 
 from conformance._case import Array
@@ -117,6 +118,7 @@ def quantize(model: Any, examples: dict[str, Array], scheme: str, **options: Any
             return self._left.pop() if self._left else None
 
     form, activations, weights, per_channel = SCHEMES[scheme]
+    onnxruntime.set_default_logger_severity(3)  # errors only
     logging.disable(logging.WARNING)
     try:
         with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(io.StringIO()):
