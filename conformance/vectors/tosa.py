@@ -12,9 +12,12 @@ from conformance.tosa_models.families import FAMILIES
 __all__ = ["build", "check"]
 
 _EACH = 2
+_CONVOLUTIONS = 6  # to reach each of their pairs of types, int4 weights among them
 
 
 def build() -> Iterator[Vector]:
-    for index in range(_EACH * len(FAMILIES)):
-        case = answered(generate(Dice("tosa", index), "any"))
-        yield Vector(f"{case['kind']}/{index // len(FAMILIES)}", [case["kind"]], case)
+    for turn in range(_CONVOLUTIONS):
+        for at, kind in enumerate(FAMILIES):
+            if turn < _EACH or "CONV" in kind:
+                case = generate(Dice("tosa", turn * len(FAMILIES) + at), "any")
+                yield Vector(f"{kind}/{turn}", [kind], answered(case))
