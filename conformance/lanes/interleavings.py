@@ -64,6 +64,13 @@ def _pipe(dice: Dice) -> Cast:
     return [(HOME, _make("a", _load(dice, "a"))), (HOME, _take("a", use))]
 
 
+def _one_ahead(dice: Dice) -> Cast:
+    """The producer reserves its next page early, which is legal only if it leaves it empty."""
+    producer, consumer = _pipe(dice)
+    early = [_op("reserve", buffer="a"), *dice.choice([[], _load(dice, "a")])]
+    return [(HOME, producer[1] + early), consumer]
+
+
 def _two_consumers(dice: Dice) -> Cast:
     peek = [_op("wait", buffer="a"), *_look("a"), *_tell("s", HOME), *_hear(dice, "t")]
     popper = [
@@ -129,7 +136,8 @@ def _disturb(dice: Dice, ops: Ops, cast: Cast) -> None:
 
 def generate(dice: Dice, profile: str) -> Case:
     """A program that may well be right, with up to three changes."""
-    cast = dice.choice([_pipe, _two_consumers, _handshake, _handshake, _layers, _aliases])(dice)
+    casts = [_pipe, _one_ahead, _two_consumers, _handshake, _handshake, _layers, _aliases]
+    cast = dice.choice(casts)(dice)
     for _ in range(dice.choice([0, 1, 1, 1, 2, 3])):
         _disturb(dice, dice.choice(cast)[1], cast)
     high, pages = dice.between(1, 2), dice.between(1, 2)
