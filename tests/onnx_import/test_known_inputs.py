@@ -172,3 +172,38 @@ def test_importing_calls_no_function_of_the_hosts_libm(monkeypatch):
         for module in (np, math):
             monkeypatch.setattr(module, name, None, raising=False)
     assert all(tessera.load(model).digest for model in models)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "mode", "rounding", "at", "want"),
+    [
+        (7, 4, "asymmetric", "round_prefer_ceil", 2, 4),
+        (20, 6, "half_pixel", "round_prefer_ceil", 4, 15),
+        (14, 19, "half_pixel", "round_prefer_floor", 9, 6),
+    ],
+)
+def test_a_tie_that_float32_misses_is_a_tie(old, new, mode, rounding, at, want):
+    n = Net()
+    x = n.given(np.arange(old, dtype=np.uint8).reshape(1, 1, 1, old))
+    options = {"coordinate_transformation_mode": mode, "nearest_mode": rounding}
+    assert results(n.giving(n.Resize(x, None, None, [1, 1, 1, new], **options)))[at] == want
+
+
+def test_the_norm_of_16_bit_data_is_held_to_a_fine_step():
+    n, zero = Net(), np.int16(0)
+    levels = np.random.default_rng(1).integers(-3000, 3000, (3, 64)).astype(np.int16)
+    norms = n.ReduceL2(n.DequantizeLinear(n.given(levels), 2.0**-13, zero), [1])
+    got = results(n.giving(n.QuantizeLinear(norms, 2.0**-13, zero)))
+    assert got == np.rint(np.linalg.norm(levels.astype(float), axis=1)).tolist()
+
+
+@pytest.mark.parametrize("weights_first", [False, True])
+def test_float_weights_beside_16_bit_data_are_held_to_a_fine_step(weights_first):
+    n, zero, rng = Net(), np.int16(0), np.random.default_rng(2)
+    levels = rng.integers(-300, 300, (64, 64)).astype(np.int16)
+    weights = rng.uniform(-2, 2, (64, 64)).astype(np.float32)
+    order = slice(None, None, -1 if weights_first else 1)
+    x = n.DequantizeLinear(n.given(levels), 2.0**-13, zero)
+    got = results(n.giving(n.QuantizeLinear(n.MatMul(*[x, weights][order]), 2.0**-14, zero)))
+    want = 2 * np.matmul(*[levels.astype(float), weights][order])
+    assert np.abs(got - want.ravel()).max() < 0.51

@@ -57,7 +57,7 @@ def _separable(scale: Array, rank: int, summed: tuple[int, ...]) -> Array | None
     return squeezed(full) if all(full.shape[axis] == 1 for axis in summed) else None
 
 
-def _constant_factor(value: Any, summed: tuple[int, ...]) -> _Factor:
+def _constant_factor(value: Any, summed: tuple[int, ...], bits: int) -> _Factor:
     rank, error, zero = len(value.shape), 0.0, 0
     scale = _separable(value.scale, rank, summed) if isinstance(value, Weights) else None
     if scale is None:
@@ -65,7 +65,7 @@ def _constant_factor(value: Any, summed: tuple[int, ...]) -> _Factor:
         if not np.isfinite(floats).all():
             raise Unsupported("its weights are not all finite")
         peaks = np.abs(floats).max(summed, keepdims=True, initial=0)
-        units = np.ldexp(1.0, np.frexp(peaks)[1] - _FLOAT_WEIGHT_BITS)
+        units = np.ldexp(1.0, np.frexp(peaks)[1] - bits)
         levels, scale = np.rint(floats / units).astype(np.int32), squeezed(units)
         error = largest(levels * units - floats)
     elif value.zero.ndim:
@@ -77,9 +77,18 @@ def _constant_factor(value: Any, summed: tuple[int, ...]) -> _Factor:
     return _Factor(levels, zero, scale, error, span_of(sizes)[1], span_of(sizes.sum(summed))[1])
 
 
-def _factor(g: Graph, value: Value, summed: tuple[int, ...], bits: int) -> _Factor:
+def _weight_bits(weights: Value, summed: tuple[int, ...], data: Value) -> int:
+    """Data of 16 bits leads to finer steps, so its weights get more bits where the sum has room."""
+    grid = data.grid if isinstance(data, Real) else None
+    count = math.prod(weights.shape[axis] for axis in summed)
+    if grid is None or not 2**8 <= grid.reach < 2**16:
+        return _FLOAT_WEIGHT_BITS
+    return max(_FLOAT_WEIGHT_BITS, min(_reals.BITS, 43 - count.bit_length()))
+
+
+def _factor(g: Graph, value: Value, summed: tuple[int, ...], bits: int, other: Value) -> _Factor:
     if is_constant(value):
-        return _constant_factor(value, summed)
+        return _constant_factor(value, summed, _weight_bits(value, summed, other))
     source = _reals.as_real(g, value)
     term, error = source.only, source.error
     scale = _separable(term.scale, len(source.shape), summed) if term else None
@@ -94,8 +103,9 @@ def _factors(
     g: Graph, a: Value, a_summed: tuple[int, ...], b: Value, b_summed: tuple[int, ...]
 ) -> tuple[_Factor, _Factor]:
     """Both operands, narrow enough for their sums to fit 64 bits."""
-    right = _factor(g, b, b_summed, 24)
-    return _factor(g, a, a_summed, max(min(_reals.BITS, 60 - right.mass.bit_length()), 17)), right
+    right = _factor(g, b, b_summed, 24, a)
+    bits = max(min(_reals.BITS, 60 - right.mass.bit_length()), 17)
+    return _factor(g, a, a_summed, bits, b), right
 
 
 def _summed(

@@ -51,12 +51,24 @@ def total(g: Graph, x: Any, axes: Sequence[int]) -> Any:
     )
 
 
+def _sum_of_squares(op: Step, x: Any, axes: Sequence[int]) -> Any:
+    """Exact for a quantised tensor, since a root would magnify any rounding."""
+    g, count = op.g, math.prod(x.shape[axis] for axis in axes)
+    term = x.grid if isinstance(x, Real) and not x.error else None
+    if term is None or term.reach**2 * count >= 2**60:
+        return total(g, op.as_kind("Mul", x, x), axes)
+    centred = term.centred(g)
+    squares = each(g, g.mul, centred, centred, span=(0, term.reach**2))
+    return real(_layout.reduce(g, squares, "sum", axes), term.scale**2)
+
+
 @rule("ReduceSum", "ReduceMean", "ReduceL1", "ReduceSumSquare", "ReduceL2", note="integers; floats")
 def _sum(op: Step) -> Any:
     kind, x, axes = op.node.kind, op.value(), _axes(op)
     if kind in ("ReduceSumSquare", "ReduceL2"):
-        x = op.as_kind("Mul", x, x)
-    result = total(op.g, op.as_kind("Abs", x) if kind == "ReduceL1" else x, axes)
+        result = _sum_of_squares(op, x, axes)
+    else:
+        result = total(op.g, op.as_kind("Abs", x) if kind == "ReduceL1" else x, axes)
     if kind == "ReduceMean":
         count = math.prod(x.shape[axis] for axis in axes)
         result = op.as_kind("Div", result, np.array(count, getattr(result, "dtype", "float32")))

@@ -26,6 +26,7 @@ from tessera.ops import Graph
 from tessera.ops._opset import Array
 
 _MAX_UNIT = 1 << 11  # two of them and 8 bits fit int32
+_TIE = 1e-6  # a float32 position this near a half is a tie, as in ONNX Runtime
 _Line = tuple[int, int, int]  # unit, step and offset, as in RESIZE-1
 
 
@@ -36,22 +37,23 @@ class _Axis:
     scale: float
 
     def positions(self, mode: str, dtype: Any) -> Array:
-        """Where each output stands in the input. ONNX Runtime works this out in float32."""
+        """Where each output stands in the input, rounded where ONNX Runtime rounds to float32."""
         check_folded([self.new])
         at, half = np.arange(self.new, dtype=dtype), dtype(0.5)
         old, new, scale = dtype(self.old), dtype(self.new), dtype(self.scale)
         centred = (at + half) / scale - half
+        shift = old / 2 * (1 - new / (scale * old))
         modes = {
             "half_pixel": centred,
             "pytorch_half_pixel": centred if self.new > 1 else at,
-            "half_pixel_symmetric": old / 2 * (1 - new / (scale * old)) + centred,
+            "half_pixel_symmetric": shift + (at.astype(np.float64) + 0.5) / scale - 0.5,
             "align_corners": at * (old - 1) / (new - 1) if self.new > 1 else at,
             "asymmetric": at / scale,
             "tf_half_pixel_for_nn": (at + half) / scale,
         }
         if mode not in modes:
             raise Unsupported(f'it has the coordinate mode "{mode}"')
-        return np.asarray(modes[mode])
+        return np.asarray(modes[mode], dtype)
 
 
 def _axes(op: Step) -> list[_Axis]:
@@ -93,7 +95,8 @@ def _nearest_indices(axis: _Axis, mode: str, rounding: str) -> Array:
     if rounding == "simple":
         rounding = "ceil" if axis.scale < 1 else "floor"
     picks = {"floor": np.floor(at), "ceil": np.ceil(at)}
-    picks |= {"round_prefer_floor": np.ceil(at - 0.5), "round_prefer_ceil": np.floor(at + 0.5)}
+    picks["round_prefer_floor"] = np.ceil(at - 0.5 - _TIE)
+    picks["round_prefer_ceil"] = np.floor(at + 0.5 + _TIE)
     indices = np.arange(axis.new) if axis.scale == 1 else picks[rounding]
     return np.asarray(np.clip(indices, 0, axis.old - 1), np.int32)
 
