@@ -2,7 +2,7 @@
 
 import argparse
 
-from buildlib import native, package
+from buildlib import derive, native, package
 from buildlib.abi import ROOT
 
 
@@ -13,8 +13,12 @@ def main() -> None:
     parser.add_argument("--shared", action="store_true", help="with --out: libtessera.so too")
     parser.add_argument("--cc", default=tools.cc, help="with --out: the C compiler")
     parser.add_argument("--cflags", default=tools.cflags, help="with --out: as --cflags='-O1 -g'")
+    parser.add_argument("--docs", action="store_true", help="rewrite the manual's derived tables")
     args = parser.parse_args()
-    if args.out is None:
+    if args.docs:
+        for path, text in derive.pages().items():
+            native.write_if_changed(path, text)
+    elif args.out is None:
         package.build_into(ROOT)
     else:
         targets = ("static", "shared") if args.shared else ("static",)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import ninja
 
-from buildlib import abi
+from buildlib import abi, derive
 from buildlib.abi import ROOT
 
 # csrc/kernels/<isa>/ is compiled with these flags, and only for its machine.
@@ -62,20 +62,27 @@ def _run_ninja(file: Path) -> None:
 
 
 def _translated(source: str) -> str:
-    return f"build/cython/{source.removesuffix('.pyx')}.c"
+    return f"build/cython/{source.removeprefix('build/').removesuffix('.pyx')}.c"
+
+
+def _derived(suffix: str) -> list[str]:
+    return [name for name in derive.files() if name.endswith(suffix)]
 
 
 def translate() -> None:
     """Cython to C, once for every toolchain."""
+    for name, text in derive.files().items():
+        write_if_changed(ROOT / name, text)
+    sources = _sources("tessera/**/*.pyx") + _derived(".pyx")
     file = ROOT / "build/cython/build.ninja"
-    cython = f"{shlex.quote(sys.executable)} -m cython -3 -M -Werror -I . -X {DIRECTIVES}"
+    cython = f"{shlex.quote(sys.executable)} -m cython -3 -M -Werror -I . -I build -X {DIRECTIVES}"
     lines = [
         "builddir = build/cython",
         "rule cython",
         f"  command = {os.environ.get('CYTHON_LAUNCHER', '')} {cython} $in -o $out",
         "  depfile = $out.dep",
         "  deps = gcc",
-        *(f"build {_translated(name)}: cython {name}" for name in _sources("tessera/**/*.pyx")),
+        *(f"build {_translated(name)}: cython {name}" for name in sources),
     ]
     write_if_changed(file, "\n".join(lines) + "\n")
     _run_ninja(file)
@@ -84,11 +91,11 @@ def translate() -> None:
 def _units(machine: str) -> list[tuple[str, str]]:
     """Each C file of the library, with its own flags."""
     units = []
-    for name in _sources("tessera/_engine/**/*.pyx"):
+    for name in _sources("tessera/_engine/**/*.pyx") + _derived(".pyx"):
         # Two modules may share a file name, and so the initialiser that the link then drops.
         unique = name.removesuffix(".pyx").replace("/", "_")
         units.append((_translated(name), f"$cython_flags -DPyInit_{Path(name).stem}={unique}"))
-    for name in _sources("csrc/**/*.c"):
+    for name in _sources("csrc/**/*.c") + _derived(".c"):
         needs, flags = ISA_FLAGS.get(Path(name).parent.name, (machine, ""))
         if needs == machine:
             units.append((name, f"{C_FLAGS} {flags}"))
@@ -101,7 +108,7 @@ def _rules(out: str, tools: Toolchain) -> str:
     return f"""builddir = {out}
 cython_flags = {CYTHON_C_FLAGS} -isystem {python}
 rule cc
-  command = {tools.cc} {COMMON_FLAGS} $flags {tools.cflags} -Iinclude -Icsrc -I{out} $
+  command = {tools.cc} {COMMON_FLAGS} $flags {tools.cflags} -Iinclude -Icsrc -Ibuild -I{out} $
     -MMD -MF $out.d -c $in -o $out
   depfile = $out.d
   deps = gcc

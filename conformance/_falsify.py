@@ -18,7 +18,8 @@ from conformance._store import BadInput
 from conformance._subjects import ROOT
 
 COPIED = ("tessera", "csrc", "include", "buildlib", "conformance", "docs")
-BUILT = ("build/cython", "build/native")  # with their times, so only a fault's files are remade
+# With their times, so that only a fault's files are remade.
+BUILT = ("build/derived", "build/cython", "build/native")
 
 
 @dataclass(frozen=True)

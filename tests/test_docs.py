@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pytest
 
+from buildlib import derive
+
 ROOT = Path(__file__).resolve().parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 DRIVER = """
@@ -59,3 +61,8 @@ def test_the_operator_table_is_what_the_code_generates(cli):
     assert (ROOT / "docs/supported-operators.md").read_text() == cli(
         "registry", "--markdown"
     ).stdout
+
+
+def test_derived_sections_are_what_the_vocabularies_give():
+    stale = [path.name for path, text in derive.pages().items() if path.read_text() != text]
+    assert stale == [], "run python -m buildlib --docs"
