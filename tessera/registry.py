@@ -8,7 +8,7 @@ from msgspec import Meta
 
 import tessera
 from tessera.importers import FORMATS, Format
-from tessera.ops import _opset, _synth
+from tessera.ops import OPERATORS, OPSET, PROFILES, _synth
 
 __all__ = ["describe", "schema"]
 
@@ -51,20 +51,16 @@ def _importer(source: Format) -> Capability:
         lowering, subset = importer.LOWERING, dict(sorted(importer.operators().items()))
     except tessera.Refusal as refusal:
         unavailable = refusal.message
-    profiles = list(_opset.PROFILES)
-    return Capability(
-        source.name, "importer", _opset.OPSET, profiles, lowering, subset, unavailable
-    )
+    profiles = list(PROFILES)
+    return Capability(source.name, "importer", OPSET, profiles, lowering, subset, unavailable)
 
 
 def describe() -> dict[str, Any]:
     """The registry, as JSON values."""
-    profiles, subset = list(_opset.PROFILES), _synth.LAYER_TYPES
-    decoder = Capability(
-        "decoder", "decoder", _opset.OPSET, profiles, _synth.LOWERING, subset, None
-    )
+    profiles, subset = list(PROFILES), _synth.LAYER_TYPES
+    decoder = Capability("decoder", "decoder", OPSET, profiles, _synth.LOWERING, subset, None)
     built = [it for it in FORMATS if importlib.util.find_spec(f"tessera.importers.{it.name}")]
-    operator_sets = {_opset.OPSET: list(_opset.OPERATORS)}
+    operator_sets = {OPSET: list(OPERATORS)}
     capabilities = [decoder, *map(_importer, built)]
     registry = Registry("tessera-registry/1", tessera.__version__, operator_sets, capabilities)
     described: dict[str, Any] = msgspec.to_builtins(registry)

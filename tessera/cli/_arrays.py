@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from tessera import _files
+from tessera._arrays import Array
 from tessera._native import Refusal
 from tessera.cli import _numbers
-from tessera.ops._opset import Array
 
 TEXT_SUFFIXES = (".csv", ".tsv", ".txt", ".json", ".h", ".c")
 OUTPUT_SUFFIXES = (".npz", ".npy", ".csv", ".bin", ".raw")

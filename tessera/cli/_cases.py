@@ -10,11 +10,10 @@ import numpy as np
 import typer
 
 from tessera import _files
+from tessera._arrays import Array
 from tessera._native import Refusal
 from tessera.cli import _arrays, _images
-from tessera.ops import Port
-from tessera.ops._inputs import conform
-from tessera.ops._opset import Array
+from tessera.ops import Port, conform
 
 _PIXELS = ("auto", "raw", *_images.CONVENTIONS)
 

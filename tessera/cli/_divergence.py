@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tessera._arrays import Array
 from tessera._native import Refusal
-from tessera.ops import Graph, Model, Node, Tensor
-from tessera.ops._opset import ROUNDINGS, Array
+from tessera.ops import ROUNDINGS, Graph, Model, Node, Tensor
 
 KNOWN_ROUNDINGS = {
     "double": "gemmlowp's two roundings, as in TFLite Micro",

@@ -11,10 +11,10 @@ from pathlib import Path
 import numpy as np
 
 from tessera import _files
+from tessera._arrays import Array
 from tessera._native import Refusal
 from tessera.cli import _arrays
 from tessera.ops import Model, Node
-from tessera.ops._opset import Array
 
 FORMATS = {"npy": ".npy", "c": ".h", "raw": ".bin", "csv": ".csv"}
 INDEX = "index.json"

@@ -5,10 +5,10 @@ import warnings
 
 import numpy as np
 
+from tessera._arrays import Array
 from tessera._extras import require
 from tessera._native import Refusal
 from tessera.ops import Port
-from tessera.ops._opset import Array
 
 SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".webp", ".tif", ".tiff", ".ppm", ".pgm")
 # real = (pixel / 255 - mean) / deviation, for red, green and blue.

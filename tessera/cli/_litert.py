@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from tessera import _files
+from tessera._arrays import Array
 from tessera._extras import require
 from tessera._native import Refusal
 from tessera.cli import _dumps
 from tessera.ops import Model
-from tessera.ops._opset import Array
 
 # What --against calls each of LiteRT's sets of kernels.
 RESOLVERS = {

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from tessera import _text
+from tessera._arrays import Array
 from tessera._native import Refusal
-from tessera.ops._opset import Array
 
 _WHOLE = re.compile(r"[+-]?\d{1,19}", re.ASCII)
 _HEX = re.compile(r"[+-]?0[xX][\da-fA-F]{1,16}")

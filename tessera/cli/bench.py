@@ -8,10 +8,10 @@ from typing import Annotated, Any, TypeVar
 import numpy as np
 import typer
 
+from tessera._arrays import Array
 from tessera.cli import _cases, _common
 from tessera.cli._steps import steps_of
 from tessera.ops import Model, Port
-from tessera.ops._opset import Array
 
 app = _common.new_app()
 

@@ -7,9 +7,9 @@ import typer
 
 import tessera
 from tessera import _files
+from tessera._arrays import Array
 from tessera.cli._common import EXIT_FINDING, Json, Threads, new_app, print_json, print_table, say
 from tessera.ops import Decoder, _pictures, _synth, sets
-from tessera.ops._opset import Array
 
 app = new_app()
 

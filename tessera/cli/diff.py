@@ -8,11 +8,11 @@ from typing import Annotated, Any
 
 import typer
 
+from tessera._arrays import Array
 from tessera._native import Refusal
 from tessera.cli import _cases, _common, _dumps, _litert
 from tessera.cli._divergence import KNOWN_ROUNDINGS, Layer, difference
 from tessera.ops import Model
-from tessera.ops._opset import Array
 
 app = _common.new_app()
 

@@ -14,10 +14,10 @@ from rich.console import Console
 from rich.progress import track
 
 from tessera import _files, _text
+from tessera._arrays import Array
 from tessera._native import Refusal
 from tessera.cli import _arrays, _cases, _common, _dumps
 from tessera.ops import Model, Port
-from tessera.ops._opset import Array
 
 app = _common.new_app()
 

@@ -4,19 +4,29 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from tessera.ops._describe import Certificate, Node, Port
+from tessera.ops._inputs import conform
 from tessera.ops._model import Model, kernel_sets
+from tessera.ops._opset import FOLDS, OPERATORS, OPSET, PROFILES, ROUNDINGS
 from tessera.ops._session import Session
 
 __all__ = [
+    "FOLDS",
+    "OPERATORS",
+    "OPSET",
+    "PROFILES",
+    "ROUNDINGS",
     "Certificate",
     "Decoder",
     "Graph",
     "Model",
     "Node",
+    "Operand",
     "Port",
     "Quantized",
     "Session",
     "Tensor",
+    "axis_of",
+    "conform",
     "kernel_sets",
     "quantize",
     "tables",
@@ -25,6 +35,8 @@ __all__ = [
 _LATE = {
     "Decoder": "_decoder",
     "Graph": "_graph",
+    "Operand": "_draft",
+    "axis_of": "_shapes",
     "Tensor": "_nodes",
     "Quantized": "_quantize",
     "quantize": "_quantize",
@@ -34,9 +46,11 @@ _LATE = {
 if TYPE_CHECKING:
     from tessera.ops import tables
     from tessera.ops._decoder import Decoder
+    from tessera.ops._draft import Operand
     from tessera.ops._graph import Graph
     from tessera.ops._nodes import Tensor
     from tessera.ops._quantize import Quantized, quantize
+    from tessera.ops._shapes import axis_of
 else:
 
     def __getattr__(name: str) -> Any:

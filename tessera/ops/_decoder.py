@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from tessera import _files
+from tessera._arrays import INT64_RANGE, Array, dtype_range
 from tessera._native import Refusal, thread_count
 from tessera.ops import _opset, _synth, sets
 from tessera.ops._graph import Graph
 from tessera.ops._model import Model
 from tessera.ops._nodes import Tensor
-from tessera.ops._opset import Array
 from tessera.ops._synth import Layer
 
 _MAX_SHIFT = 62  # RESCALE-1
@@ -25,7 +25,7 @@ Bounds = tuple[int, int]
 
 def _narrowest(low: int, high: int) -> str:
     for name in ("int8", "uint8", "int16", "uint16", "int32"):
-        least, most = _opset.dtype_range(name)
+        least, most = dtype_range(name)
         if least <= low and high <= most:
             return name
     return "int64"
@@ -34,8 +34,8 @@ def _narrowest(low: int, high: int) -> str:
 def _bounds(layer: Layer, last: bool) -> Bounds:
     """The one clamp that does the work of all those in SYNTH-10 and SYNTH-11, in their order."""
     # Past the largest shift, only the sign of a 64-bit sum is left.
-    low, high = (-1, 0) if layer.shift > _MAX_SHIFT else _opset.INT64_RANGE
-    for clamp in (layer.relu and (0, _opset.INT64_RANGE[1]), layer.clamp, last and (0, 255)):
+    low, high = (-1, 0) if layer.shift > _MAX_SHIFT else INT64_RANGE
+    for clamp in (layer.relu and (0, INT64_RANGE[1]), layer.clamp, last and (0, 255)):
         if clamp:
             low, high = (min(max(end, clamp[0]), clamp[1]) for end in (low, high))
     return low, high

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from tessera._arrays import Array
 from tessera._native import ffi, lib, text
-from tessera.ops._opset import EDGES, Array
+from tessera.ops._opset import EDGES
 
 
 def _dtype(code: int) -> np.dtype[Any]:

@@ -7,11 +7,11 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from tessera._arrays import Array, dtype_range
 from tessera._native import Refusal, lib
 from tessera.ops import _opset, _shapes
 from tessera.ops._model import Model
 from tessera.ops._nodes import Binding, Encoding, Tensor
-from tessera.ops._opset import Array
 
 Operand: TypeAlias = Tensor | Array | int | Sequence[Any]
 
@@ -28,7 +28,7 @@ def _integers(value: Any, dtype: str | None) -> Array:
         dtype = array.dtype.name
     low, high = (int(array.min()), int(array.max())) if array.size else (0, 0)
     for name in [dtype] if dtype else ["int8", "int16", "int32", "int64"]:
-        least, most = _opset.dtype_range(name)
+        least, most = dtype_range(name)
         if least <= low and high <= most:
             return array.astype(name, copy=False)
     raise Refusal("dtype_overflow", f"a constant spans [{low:,}, {high:,}], past {name}")
@@ -87,7 +87,7 @@ class Draft:
         """
         _opset.code_of(quantize, _opset.EDGES[:3], "quantize")
         self._check_name(name, self._names)
-        bounds = _shapes.bounds(range, "range", _opset.dtype_range(_opset.dtype_name(dtype)))
+        bounds = _shapes.bounds(range, "range", dtype_range(_opset.dtype_name(dtype)))
         quantisation = _scale(scale), _shapes.integer(zero_point, "zero_point")
         tensor = self._node("input", [], shape, bounds, name, dtype)
         self._inputs.append(Binding(name, tensor, quantize, 0, *quantisation))
@@ -122,7 +122,7 @@ class Draft:
         shape = _shapes.integers(shape, "the shape")
         start = np.broadcast_to(start, _shapes.broadcast(start.shape, shape))
         first = self.constant(start)
-        bounds = _shapes.bounds(range, "range", _opset.dtype_range(first.dtype))
+        bounds = _shapes.bounds(range, "range", dtype_range(first.dtype))
         return self._node("state", [first], shape, (*bounds, len(self._nodes)), name, dtype)
 
     def update(self, state: Tensor, value: Operand) -> None:

@@ -5,6 +5,7 @@ from typing import Any, TypedDict, Unpack
 
 import numpy as np
 
+from tessera._arrays import INT64_RANGE, dtype_range
 from tessera._native import Refusal
 from tessera.ops import _opset, _shapes
 from tessera.ops._draft import Draft, Operand
@@ -92,7 +93,7 @@ class Graph(Draft):
     ) -> Tensor:
         """RESCALE-1. It saturates only to `clamp`: without one, the result must fit its type."""
         code = _opset.code_of(rounding, _opset.ROUNDINGS, "rounding")
-        attributes = (code, x_zero, y_zero, *_shapes.bounds(clamp, "clamp", _opset.INT64_RANGE))
+        attributes = (code, x_zero, y_zero, *_shapes.bounds(clamp, "clamp", INT64_RANGE))
         return self._each("rescale", (x, multiplier, shift), result, attributes)
 
     def add(self, a: Operand, b: Operand, **result: Unpack[Result]) -> Tensor:
@@ -150,7 +151,7 @@ class Graph(Draft):
         self, x: Operand, low: int | None = None, high: int | None = None, **result: Unpack[Result]
     ) -> Tensor:
         """CLAMP-1. A bound left out is that of `dtype`, so this is also a saturating cast."""
-        least, most = _opset.dtype_range(_opset.dtype_name(result.get("dtype")))
+        least, most = dtype_range(_opset.dtype_name(result.get("dtype")))
         bounds = least if low is None else low, most if high is None else high
         return self._each("clamp", (x,), result, bounds)
 

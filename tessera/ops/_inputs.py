@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from tessera._arrays import Array
 from tessera._native import Refusal
 from tessera.ops._describe import Port
-from tessera.ops._opset import Array
 
 
 def _from_python(port: Port, value: Any) -> Array:
@@ -26,6 +26,7 @@ def _from_python(port: Port, value: Any) -> Array:
 
 
 def conform(port: Port, value: Any) -> Array:
+    """`value` as the dense array that `port` takes, or the refusal that `Model.run` gives it."""
     plain = isinstance(value, list | tuple | int | float) and not isinstance(value, np.generic)
     array = _from_python(port, value) if plain else np.asarray(value)
     if array.dtype.newbyteorder("=") != port.dtype:

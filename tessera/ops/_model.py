@@ -4,9 +4,9 @@ from _thread import allocate_lock
 from typing import Any
 
 from tessera import _files
+from tessera._arrays import Array
 from tessera._native import Refusal, c_string, call, ffi, lib, options, text, thread_count
 from tessera.ops._describe import Certificate, Explanation, Node, port_of
-from tessera.ops._opset import Array
 from tessera.ops._session import Session
 
 

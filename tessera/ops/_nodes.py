@@ -6,8 +6,9 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from tessera import _container
+from tessera._arrays import Array
 from tessera._native import Refusal
-from tessera.ops._opset import DTYPES, EDGES, OPERATORS, OPSET, Array
+from tessera.ops._opset import DTYPES, EDGES, OPERATORS, OPSET
 
 _CONSTANT_ALIGNMENT = 8
 

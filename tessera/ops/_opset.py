@@ -1,12 +1,10 @@
 """The names and codes of tessera-ops/1, as docs/operators.md pins them."""
 
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
 from tessera._native import Refusal
-
-Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 
 OPSET = "tessera-ops/1"
 # A name's position is its code.
@@ -22,7 +20,6 @@ RESIZE_MODES = ("nearest", "bilinear")
 DTYPES = (None, "bool", "int8", "uint8", "int16", "uint16", "int32", "uint32", "int64")
 EDGES = (None, "half_away", "half_even", "dequantize", "normalize")
 PROFILES = ("acc32", "acc64")
-INT64_RANGE = (-(2**63), 2**63 - 1)
 
 
 def code_of(name: object, table: tuple[str | None, ...], what: str) -> int:
@@ -40,10 +37,3 @@ def dtype_name(dtype: Any) -> str | None:
     except TypeError:
         name = str(dtype)
     return DTYPES[code_of(name, DTYPES, "type")]
-
-
-def dtype_range(dtype: str | None) -> tuple[int, int]:
-    if dtype == "bool":
-        return 0, 1
-    limits = np.iinfo(dtype or "int64")
-    return int(limits.min), int(limits.max)

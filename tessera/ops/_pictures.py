@@ -6,7 +6,7 @@ import zlib
 
 import numpy as np
 
-from tessera.ops._opset import Array
+from tessera._arrays import Array
 
 _SIGNATURE = b"\x89PNG\r\n\x1a\n"
 _FILTER_UP = 2  # a row is stored less the row above

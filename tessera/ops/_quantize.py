@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 
 from tessera import _files
+from tessera._arrays import Array
 from tessera._native import Refusal
 from tessera.ops import _pictures, _synth, _trained
 from tessera.ops._decoder import Decoder
-from tessera.ops._opset import Array
 from tessera.ops._synth import Layer
 
 _DEFAULT_BITS = {"acc32": 8, "acc64": 16}

@@ -1,8 +1,8 @@
 from collections.abc import Sequence
 from typing import Any
 
+from tessera._arrays import Array
 from tessera.ops._describe import Port
-from tessera.ops._opset import Array
 
 class Runner:
     def __init__(

@@ -2,17 +2,24 @@
 
 from _thread import allocate_lock
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import numpy as np
 
+from tessera._arrays import Array
 from tessera._native import address, call, ffi, lib, options
+from tessera.ops._describe import Port
 from tessera.ops._inputs import arrange
-from tessera.ops._opset import Array
 from tessera.ops._runner import Runner
 
-if TYPE_CHECKING:
-    from tessera.ops._model import Model
+
+class Runnable(Protocol):
+    """What a session needs of a `Model`."""
+
+    _handle: Any
+    _threads: int
+    inputs: list[Port]
+    outputs: list[Port]
 
 
 def _buffers(arrays: Sequence[Array], infos: Sequence[Any]) -> Any:
@@ -24,7 +31,7 @@ def _buffers(arrays: Sequence[Array], infos: Sequence[Any]) -> Any:
 class Session:
     """Runs a model with state of its own. Calls from several threads take turns."""
 
-    def __init__(self, model: "Model", observer: Any = ffi.NULL) -> None:
+    def __init__(self, model: Runnable, observer: Any = ffi.NULL) -> None:
         native, created = model._handle, ffi.new("tsr_session **")
         settings = options("tsr_session_options", threads=model._threads, observer=observer)
         call(lib.tsr_session_create, native, settings, created)

@@ -70,6 +70,7 @@ def image(shape: Shape, what: str) -> Shape:
 
 
 def axis_of(axis: int, shape: Shape) -> int:
+    """`axis` counted from the front of `shape`. One that `shape` lacks is refused."""
     axis = integer(axis, "an axis")
     if not -len(shape) <= axis < len(shape):
         raise mismatch(f"shape {list(shape)} has no axis {axis}")

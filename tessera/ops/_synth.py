@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from tessera._arrays import Array
 from tessera._native import Refusal
 from tessera._text import decode, refuse_newer
-from tessera.ops._opset import Array
 
 LOWERING = "int_synth/1"
 LAYER_TYPES = {

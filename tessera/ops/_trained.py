@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from tessera._arrays import Array
 from tessera._native import Refusal
 from tessera.ops import _synth
-from tessera.ops._opset import Array
 from tessera.ops._synth import Layer
 
 _GEOMETRY = ("type", "stride", "padding", "output_padding", "relu")

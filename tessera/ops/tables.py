@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
+from tessera._arrays import Array, dtype_range
 from tessera._extras import require
 from tessera._native import Refusal
 from tessera.ops import _opset, _reals
-from tessera.ops._opset import Array
 
 __all__ = ["FUNCTIONS", "tabulate"]
 
@@ -146,7 +146,7 @@ def tabulate(
         raise Refusal("invalid_argument", f"rounding is {', '.join(_ROUNDERS)}, not {rounding!r}")
     low, high = (-int(_FAR), int(_FAR)) if clamp is None else _ends(clamp)
     stored = _opset.dtype_name(dtype) or "int64"
-    least, most = _opset.dtype_range(stored)
+    least, most = dtype_range(stored)
     entries = np.empty(last - first + 1, stored)
     for q in range(first, last + 1):
         x = (q - x_zero) * x_step

@@ -7,8 +7,7 @@ import numpy as np
 from tessera._native import lib
 from tessera.choreo._arrays import Array
 from tessera.choreo.lowerings._terms import Item, constant, narrowest
-from tessera.ops import Model
-from tessera.ops._describe import Node, Port
+from tessera.ops import Model, Node, Port
 
 _MOST_JOINED = 8  # operands of one concat, so that a tile of each fits a page
 _EXACT_IN_FP32, _EXACT_IN_FP64 = 2**24, 2**53

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from tessera._arrays import INT64_RANGE
 from tessera.choreo import expr
 from tessera.choreo._values import node, value_of
 from tessera.choreo.lowerings._terms import (
@@ -26,7 +27,7 @@ from tessera.choreo.lowerings._terms import (
     within,
 )
 from tessera.choreo.lowerings._windows import PAGE_BYTES
-from tessera.ops._opset import FOLDS, INT64_RANGE, ROUNDINGS
+from tessera.ops import FOLDS, ROUNDINGS
 
 
 @dataclass(frozen=True)

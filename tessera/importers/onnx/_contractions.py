@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from tessera._arrays import Array
 from tessera.importers._compound import conv3d
 from tessera.importers.onnx import _integers, _layout, _reals
 from tessera.importers.onnx._movement import moved, reshaped, transposed
@@ -29,7 +30,6 @@ from tessera.importers.onnx._values import (
 )
 from tessera.importers.onnx._windows import Window, as_image, from_image, window_of
 from tessera.ops import Graph, Tensor
-from tessera.ops._opset import Array
 
 _FLOAT_WEIGHT_BITS = 23
 _NOTE = "weights per tensor, per channel, per block, or float"

@@ -5,10 +5,10 @@ from collections.abc import Callable
 
 import numpy as np
 
+from tessera._arrays import Array
 from tessera.importers.onnx import _layout
 from tessera.importers.onnx._values import Ints, Real, Shares, each, real
 from tessera.ops import Graph, Tensor
-from tessera.ops._opset import Array
 
 ONE = 1 << 30
 ROOT_ERROR = 2.0**-20  # relative, of `mantissa_curve` for 1/x and the two square roots

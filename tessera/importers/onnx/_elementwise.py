@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from tessera._arrays import Array
 from tessera.importers.onnx import _fixed_point, _functions, _integers, _reals
 from tessera.importers.onnx._functions import exp, normal_share, sigmoid, softplus, tanh
 from tessera.importers.onnx._reader import storage, type_name
@@ -29,7 +30,6 @@ from tessera.importers.onnx._values import (
     real,
     span_of,
 )
-from tessera.ops._opset import Array
 
 Form = Callable[..., Any]  # of the step and the operands
 _BOOL = (0, 1)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from tessera._arrays import Array
 from tessera.importers.onnx import _curves, _reals
 from tessera.importers.onnx._curves import ONE
 from tessera.importers.onnx._values import (
@@ -20,7 +21,6 @@ from tessera.importers.onnx._values import (
     real,
 )
 from tessera.ops import Graph, Tensor
-from tessera.ops._opset import Array
 
 _CURVE_FRACTION = 24  # bits of a curve's argument
 _CURVE_REACH = 16

@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
+from tessera._arrays import Array
 from tessera._extras import require
 from tessera.importers.onnx._values import Unsupported
-from tessera.ops._opset import Array
 
 _LN2 = 0.6931471805599453
 _MAX_SLOW = 1 << 17

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from tessera._arrays import Array
 from tessera.importers._compound import wrapped
 from tessera.importers.onnx._reader import storage
 from tessera.importers.onnx._values import (
@@ -20,7 +21,6 @@ from tessera.importers.onnx._values import (
     span_of,
 )
 from tessera.ops import Graph, Tensor
-from tessera.ops._opset import Array
 
 
 def typed(g: Graph, x: Ints, dtype: str) -> Ints:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from tessera._arrays import Array
 from tessera.importers.onnx import _curves, _fixed_point, _functions, _layout, _reals
 from tessera.importers.onnx._curves import ONE
 from tessera.importers.onnx._movement import reshaped
@@ -23,7 +24,6 @@ from tessera.importers.onnx._values import (
     real,
 )
 from tessera.ops import Graph
-from tessera.ops._opset import Array
 
 _FAINT = 22  # exp(-22) is under half of 2^-30
 _GAP_FRACTION = 24

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from tessera._arrays import Array
 from tessera.importers.onnx import _layout, _reals
 from tessera.importers.onnx._reader import type_name
 from tessera.importers.onnx._reals import Grid
@@ -21,7 +22,6 @@ from tessera.importers.onnx._values import (
     span_of,
     squeezed,
 )
-from tessera.ops._opset import Array
 
 QUANTIZE = ("QuantizeLinear", MICROSOFT + "QuantizeLinear")
 DEQUANTIZE = ("DequantizeLinear", MICROSOFT + "DequantizeLinear")

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from tessera._arrays import Array
 from tessera._extras import require
 from tessera._native import Refusal, lib
-from tessera.ops._opset import Array
 
 # By TensorProto.DataType.
 _TYPES = (

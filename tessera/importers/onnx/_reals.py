@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from tessera._arrays import Array
 from tessera.importers.onnx import _curves, _layout
 from tessera.importers.onnx._reader import storage
 from tessera.importers.onnx._values import (
@@ -33,7 +34,6 @@ from tessera.importers.onnx._values import (
     squeezed,
 )
 from tessera.ops import Graph
-from tessera.ops._opset import Array
 
 BITS = 30  # of a fixed-point tensor, so that it and the sum of two fit int32
 _HUGE = 1e39  # stands in for infinity

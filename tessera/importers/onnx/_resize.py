@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from tessera._arrays import Array
 from tessera.importers.onnx import _layout, _reals
 from tessera.importers.onnx._movement import moved
 from tessera.importers.onnx._step import Step, axis_in, rule
@@ -23,7 +24,6 @@ from tessera.importers.onnx._values import (
 )
 from tessera.importers.onnx._windows import as_image, from_image
 from tessera.ops import Graph
-from tessera.ops._opset import Array
 
 _MAX_UNIT = 1 << 11  # two of them and 8 bits fit int32
 _TIE = 1e-6  # a float32 position this near a half is a tie, as in ONNX Runtime

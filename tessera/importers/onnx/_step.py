@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from tessera._arrays import Array
 from tessera.importers.onnx._reader import Node
 from tessera.importers.onnx._values import Unsupported, folded
 from tessera.ops import Graph
-from tessera.ops._opset import Array
 
 MICROSOFT = "com.microsoft."
 

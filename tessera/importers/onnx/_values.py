@@ -11,14 +11,15 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from tessera._arrays import Array, dtype_range
 from tessera._native import Refusal, lib
 from tessera.ops import Graph, Tensor
-from tessera.ops._opset import DTYPES, Array, dtype_range
 
 Shape: TypeAlias = tuple[int, ...]
 Span: TypeAlias = tuple[int, int]
 
-RANGES = {name: dtype_range(name) for name in DTYPES if name}
+_INTEGERS = ("bool", "int8", "uint8", "int16", "uint16", "int32", "uint32", "int64")
+RANGES = {name: dtype_range(name) for name in _INTEGERS}
 RANGES |= {"int4": (-8, 7), "uint4": (0, 15), "int2": (-2, 1), "uint2": (0, 3)}
 _MAX_FOLDED = 1 << 27  # elements of a constant that is computed at import
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from tessera._arrays import Array
 from tessera.importers.onnx import _reals
 from tessera.importers.onnx._movement import picked
 from tessera.importers.onnx._step import Step, rule
@@ -22,7 +23,6 @@ from tessera.importers.onnx._values import (
     real,
 )
 from tessera.ops import Graph, Tensor
-from tessera.ops._opset import Array
 
 
 @dataclass(frozen=True)

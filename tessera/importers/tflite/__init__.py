@@ -22,7 +22,7 @@ from tessera.importers.tflite._lowering import CONTROL, Lowering, Missing, Walk
 from tessera.importers.tflite._reader import INTEGERS, read
 from tessera.importers.tflite._refusal import refuse
 from tessera.importers.tflite._step import RULES
-from tessera.ops._graph import Graph
+from tessera.ops import Graph
 
 __all__ = ["LOWERING", "lower", "operators"]
 

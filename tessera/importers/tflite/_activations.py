@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from tessera._arrays import Array, dtype_range
 from tessera.importers.tflite import _fixed, _floats, _sigmoid
 from tessera.importers.tflite._floats import f32
 from tessera.importers.tflite._step import (
@@ -17,9 +18,7 @@ from tessera.importers.tflite._step import (
     rule,
     saturate,
 )
-from tessera.ops._graph import Graph
-from tessera.ops._nodes import Tensor
-from tessera.ops._opset import Array, dtype_range
+from tessera.ops import Graph, Tensor
 
 RELU_BOUNDS = {
     "RELU": (0.0, None),

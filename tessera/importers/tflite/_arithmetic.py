@@ -4,11 +4,11 @@ import functools
 
 import numpy as np
 
+from tessera._arrays import dtype_range
 from tessera.importers.tflite import _fixed
 from tessera.importers.tflite._reader import INTEGERS, Unsupported
 from tessera.importers.tflite._step import BYTES, NUMBERS, PLAIN, QUANTIZED, Step, rule
-from tessera.ops._nodes import Tensor
-from tessera.ops._opset import dtype_range
+from tessera.ops import Tensor
 
 
 def _aligned(op: Step, left: int, unit: float) -> list[Tensor]:

@@ -10,15 +10,14 @@ from typing import Any
 
 import numpy as np
 
+from tessera._arrays import Array, dtype_range
 from tessera.importers.tflite import _fixed, _sigmoid
 from tessera.importers.tflite._contractions import ratio
 from tessera.importers.tflite._fixed import INT16, INT32
 from tessera.importers.tflite._floats import f32
 from tessera.importers.tflite._reader import Unsupported
 from tessera.importers.tflite._step import Step, levels
-from tessera.ops._graph import Graph
-from tessera.ops._nodes import Tensor
-from tessera.ops._opset import Array, dtype_range
+from tessera.ops import Graph, Tensor
 
 _ADMIT, _KEEP, _CANDIDATE, _SHOW = _GATES = range(4)  # the input, forget, cell and output gates
 # Operands. A group of four has one for each gate.

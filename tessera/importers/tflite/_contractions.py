@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
+from tessera._arrays import Array
 from tessera.importers.tflite._reader import Slot, Unsupported, malformed
 from tessera.importers.tflite._step import QUANTIZED, Integers, Step, rule
-from tessera.ops._nodes import Tensor
-from tessera.ops._opset import Array
+from tessera.ops import Tensor
 
 _WEIGHTS = "int4 or 8-bit weights, per tensor or per channel"
 

@@ -12,7 +12,7 @@ from tessera.importers.tflite._lowering import CONTROL, Walk
 from tessera.importers.tflite._ports import variable_of
 from tessera.importers.tflite._reader import INTEGERS, Slot, Unsupported, malformed
 from tessera.importers.tflite._step import Step
-from tessera.ops._nodes import Tensor
+from tessera.ops import Tensor
 
 _MAX_DEPTH = 16
 _MAX_ROUNDS = 4096

@@ -10,12 +10,9 @@ from typing import Any
 
 import numpy as np
 
+from tessera._arrays import Array
 from tessera.importers.tflite._reader import malformed
-from tessera.ops._draft import Operand
-from tessera.ops._graph import Graph
-from tessera.ops._model import Model
-from tessera.ops._nodes import Tensor
-from tessera.ops._opset import Array
+from tessera.ops import Graph, Model, Operand, Tensor
 
 ONE = 2**31 - 1  # of Q0, which cannot hold 1 itself
 INT16 = (-(2**15), 2**15 - 1)

@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
+from tessera._arrays import Array
 from tessera._extras import require
 from tessera.importers.tflite._fixed import INT16, nearest
-from tessera.ops._opset import Array
 
 Function = Callable[[Array], Array]
 _HUGE = 2.0**128  # stands in for infinity: past every float32, and harmless to mpmath

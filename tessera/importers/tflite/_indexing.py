@@ -8,11 +8,10 @@ import math
 
 import numpy as np
 
+from tessera._arrays import Array
 from tessera.importers.tflite._reader import Unsupported, malformed
 from tessera.importers.tflite._step import NUMBERS, PLAIN, Integers, Step, rule
-from tessera.ops._nodes import Tensor
-from tessera.ops._opset import Array
-from tessera.ops._shapes import axis_of
+from tessera.ops import Tensor, axis_of
 
 _MAX_POSITIONS = 1 << 24  # in a constant that numbers an axis
 _MAX_TOP = 256  # of TOPK_V2, which takes a few nodes for each

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from tessera._arrays import Array, dtype_range
 from tessera.importers.tflite import _fixed, _floats
 from tessera.importers.tflite._activations import RELU_BOUNDS
 from tessera.importers.tflite._reader import FLOATS, Slot, Unsupported
@@ -24,8 +25,7 @@ from tessera.importers.tflite._step import (
     levels,
     quantize,
 )
-from tessera.ops._nodes import Tensor
-from tessera.ops._opset import FOLDS, Array, dtype_range
+from tessera.ops import FOLDS, Tensor
 
 _MAX_ENTRIES = 1 << 20
 _MAX_TRANSCENDENTALS = 1 << 16  # each takes mpmath some 20 microseconds

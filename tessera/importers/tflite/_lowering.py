@@ -21,8 +21,7 @@ from tessera.importers.tflite._reader import (
     malformed,
 )
 from tessera.importers.tflite._step import RULES, Rule, Step
-from tessera.ops._graph import Graph
-from tessera.ops._nodes import Tensor
+from tessera.ops import Graph, Tensor
 
 _MAX_FOLDED = 1 << 24  # elements of a result that is computed at import
 _SCOPE_LENGTH = 200  # of a name where it leads those of inner nodes; converters write far longer

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from tessera._arrays import Array
+from tessera._native import Refusal
 from tessera.importers.tflite._reader import Unsupported, malformed
 from tessera.importers.tflite._step import Integers, Step, levels, rule, saturate
-from tessera.ops._nodes import Tensor
-from tessera.ops._opset import Array
-from tessera.ops._shapes import axis_of, mismatch
+from tessera.ops import Tensor, axis_of
 
 
 @rule("RESHAPE", moves=True)
@@ -110,7 +110,9 @@ def reverse(op: Step) -> Tensor:
 
 def _pieces(op: Step, x: Tensor, axis: int, sizes: Sequence[int]) -> list[Tensor]:
     if sum(sizes) != x.shape[axis] or min(sizes) < 0:
-        raise mismatch(f"an axis of {x.shape[axis]} does not split into {list(sizes)}")
+        raise Refusal(
+            "shape_mismatch", f"an axis of {x.shape[axis]} does not split into {list(sizes)}"
+        )
     ends = np.cumsum(sizes).tolist()
     return [_along(op, x, axis, range(end - n, end)) for end, n in zip(ends, sizes, strict=True)]
 
@@ -183,7 +185,10 @@ def mirror_pad(op: Step) -> Tensor:
     for axis, (before, after) in enumerate(_pairs(op, 1, "padding")):
         whole = range(x.shape[axis])
         if max(before, after) > max(len(whole) - skip, 0):
-            raise mismatch(f"an axis of {len(whole)} cannot mirror {max(before, after)} elements")
+            raise Refusal(
+                "shape_mismatch",
+                f"an axis of {len(whole)} cannot mirror {max(before, after)} elements",
+            )
         if before or after:
             head, tail = whole[skip : skip + before][::-1], whole[::-1][skip : skip + after]
             x = op.g.concat([_along(op, x, axis, head), x, _along(op, x, axis, tail)], axis)

@@ -9,7 +9,7 @@ from tessera.importers.tflite._fixed import INT16, INT32
 from tessera.importers.tflite._islands import Island, Shares, dequantized, fixed_point
 from tessera.importers.tflite._reader import INTEGERS, Operator, Slot, Subgraph
 from tessera.importers.tflite._step import PLAIN, QUANTIZED, RULES
-from tessera.ops._graph import Graph
+from tessera.ops import Graph
 
 _CALLS = ("WHILE", "IF", "STABLEHLO_COMPOSITE")
 _WIDENING = (

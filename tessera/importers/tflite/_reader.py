@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from tessera._arrays import Array
 from tessera._extras import require
 from tessera._native import Refusal, lib
-from tessera.ops._opset import Array
 
 INTEGERS = ("bool", "int8", "uint8", "int16", "uint16", "int32", "uint32", "int64")
 FLOATS = ("float16", "float32", "float64")

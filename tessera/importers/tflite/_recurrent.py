@@ -1,10 +1,10 @@
 """Operators that keep state in variable tensors. A rule replaces the state among `op.values`."""
 
+from tessera._arrays import dtype_range
 from tessera.importers.tflite._cells import CELL, HIDDEN, LiteRTCell, MicroCell
 from tessera.importers.tflite._reader import Unsupported
 from tessera.importers.tflite._step import Step, rule
-from tessera.ops._nodes import Tensor
-from tessera.ops._opset import dtype_range
+from tessera.ops import Tensor
 
 _TANH = 4  # the schema's code of that activation
 _MAX_STEPS = 16384

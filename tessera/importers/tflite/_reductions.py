@@ -7,8 +7,7 @@ import numpy as np
 from tessera.importers.tflite import _fixed, _floats
 from tessera.importers.tflite._reader import Unsupported
 from tessera.importers.tflite._step import NUMBERS, PLAIN, Step, rule
-from tessera.ops._nodes import Tensor
-from tessera.ops._shapes import axis_of
+from tessera.ops import Tensor, axis_of
 
 _MAX_FACTORS = 64  # of a product, which takes a node for each
 

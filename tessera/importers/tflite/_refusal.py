@@ -8,7 +8,7 @@ from tessera.importers._support import Offences
 from tessera.importers.tflite._islands import FUNCTIONS, Island
 from tessera.importers.tflite._lowering import Walk
 from tessera.importers.tflite._reader import FLOATS, Operator, Slot
-from tessera.ops._nodes import Tensor
+from tessera.ops import Tensor
 
 _CUTS_SHOWN = 16
 _QUANTIZE = (

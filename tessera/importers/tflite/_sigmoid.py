@@ -4,11 +4,10 @@ import math
 
 import numpy as np
 
+from tessera._arrays import Array
 from tessera.importers.tflite import _fixed
 from tessera.importers.tflite._step import narrow
-from tessera.ops._graph import Graph
-from tessera.ops._nodes import Tensor
-from tessera.ops._opset import Array
+from tessera.ops import Graph, Tensor
 
 # How much 65536 logistic(i / 24) rises from each i to the next. TFLite's samples are fitted to
 # lessen the error between them, so they are listed and not computed.

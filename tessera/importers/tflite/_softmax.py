@@ -4,14 +4,13 @@ from functools import cache
 
 import numpy as np
 
+from tessera._arrays import Array, dtype_range
 from tessera.importers.tflite import _fixed, _floats
 from tessera.importers.tflite._activations import look_up_16
 from tessera.importers.tflite._fixed import INT16, ONE
 from tessera.importers.tflite._reader import Unsupported
 from tessera.importers.tflite._step import BYTES, QUANTIZED, Step, rule
-from tessera.ops._graph import Graph
-from tessera.ops._nodes import Tensor
-from tessera.ops._opset import Array, dtype_range
+from tessera.ops import Graph, Tensor
 
 _SUM_BITS = 12  # integer bits of a sum of exponentials
 

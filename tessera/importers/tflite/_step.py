@@ -6,12 +6,10 @@ from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
+from tessera._arrays import Array, dtype_range
 from tessera.importers.tflite import _fixed
 from tessera.importers.tflite._reader import INTEGERS, Operator, Slot, Unsupported, malformed
-from tessera.ops._draft import Operand
-from tessera.ops._graph import Graph
-from tessera.ops._nodes import Tensor
-from tessera.ops._opset import Array, dtype_range
+from tessera.ops import Graph, Operand, Tensor
 
 BYTES = ("int8", "uint8")
 QUANTIZED = (*BYTES, "int16")

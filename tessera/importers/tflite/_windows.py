@@ -4,12 +4,12 @@ import math
 
 import numpy as np
 
+from tessera._arrays import Array, dtype_range
 from tessera._native import lib
 from tessera.importers.tflite import _fixed
 from tessera.importers.tflite._reader import malformed
 from tessera.importers.tflite._step import NUMBERS, QUANTIZED, Step, narrow, rule
-from tessera.ops._nodes import Tensor
-from tessera.ops._opset import Array, dtype_range
+from tessera.ops import Tensor
 
 _BILINEAR_BITS = 10  # of a signed type's source positions
 

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from tessera._arrays import Array
 from tessera._extras import require
 from tessera._native import Refusal
 from tessera.importers.tosa import _schema
-from tessera.ops._opset import Array
 
 BITS = {"bool": 1, "int4": 4, "int8": 8, "int16": 16, "int32": 32, "int48": 48, "int64": 64}
 STORAGE = {name: name for name in BITS} | {"int4": "int8", "int48": "int64"}

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from tessera._arrays import Array, dtype_range
 from tessera.importers._compound import wrapped
 from tessera.importers.tosa._reader import STORAGE, Slot, range_of
 from tessera.ops import Graph, Tensor
-from tessera.ops._opset import Array, dtype_range
 
 _DEPTH = 6  # of the nodes that `span` looks through
 _KEEPS_VALUES = ("reshape", "transpose", "slice", "gather")

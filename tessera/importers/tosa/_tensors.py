@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from tessera._arrays import Array
 from tessera.importers._compound import conv3d
 from tessera.importers.tosa import _schema
 from tessera.importers.tosa._reader import range_of
 from tessera.importers.tosa._step import Step, rule
 from tessera.ops import Tensor
-from tessera.ops._opset import Array
 
 _SUMS = "int8 by int8 or int4, and int16 by int8; refused if a sum can overflow"
 _MAX_SIDE = 1 << 24
