@@ -39,13 +39,14 @@ class Fault:
 def listed(chosen: Sequence[str] = ()) -> list[Fault]:
     """The faults with these names, or of these subjects; by default, all."""
     faults, unknown = [], set(chosen)
-    for subject in _subjects.names("faults", suffix=".toml"):
-        text = (_subjects.PACKAGE / "faults" / f"{subject}.toml").read_text("utf-8")
-        for fault in (Fault(**row) for row in tomllib.loads(text)["fault"]):
+    for subject, path in _subjects.files("faults", ".toml"):
+        for row in tomllib.loads(path.read_text("utf-8"))["fault"]:
+            fault = Fault(**row)
             unknown -= {subject, fault.name}
-            faults += [fault] if not chosen or {subject, fault.name} & set(chosen) else []
+            if not chosen or subject in chosen or fault.name in chosen:
+                faults.append(fault)
     if unknown:
-        raise BadInput(f'no fault or subject is "{min(unknown)}"; see conformance/faults/')
+        raise BadInput(f'no fault or subject is "{min(unknown)}"; see conformance/*/faults*.toml')
     return faults
 
 

@@ -1,5 +1,6 @@
 """Checks the golden vectors: their files, the rules that they cite, and Tessera's answers."""
 
+import os
 import re
 import time
 from collections.abc import Iterable
@@ -14,7 +15,7 @@ _RULE = re.compile(r"\*\*([A-Z]+-\d+)\*\*")
 
 
 def path_of(name: str) -> Path:
-    return _subjects.PACKAGE / "vectors" / f"{name}.jsonl"
+    return _subjects.source("vectors", name).with_name(f"{name}.jsonl")
 
 
 def rules_of(pages: Iterable[Path]) -> set[str]:
@@ -61,9 +62,7 @@ def check(name: str, write: bool = False) -> Suite:
     vectors = [vector for _, vector in _store.read(path)]
     check_citations(suite, subject, vectors)
     for vector in vectors:
-        replay = (
-            f"python -m conformance replay conformance/vectors/{path.name} --name {vector.name}"
-        )
+        replay = f"python -m conformance replay {os.path.relpath(path)} --name {vector.name}"
         run(suite, subject, vector, replay)
     suite.seconds = time.monotonic() - start
     return suite

@@ -1,4 +1,4 @@
-"""Finds the modules under lanes/, vectors/ and refusals/, and calls their optional parts."""
+"""Finds the subjects' lanes, vectors and refusals by their place, and calls their hooks."""
 
 import importlib
 from collections.abc import Iterable, Sequence
@@ -11,30 +11,51 @@ from conformance._store import BadInput
 
 PACKAGE = Path(__file__).resolve().parent
 ROOT = PACKAGE.parent
+STEMS = {"lanes": "lane", "vectors": "vectors", "refusals": "refusals"}
 
 
-def names(folder: str, chosen: Sequence[str] | None = None, suffix: str = ".py") -> list[str]:
-    """The subjects of a folder: all of them, or the chosen ones, which must exist."""
-    known = sorted(path.stem for path in (PACKAGE / folder).glob(f"[a-z]*{suffix}"))
+def files(stem: str, suffix: str) -> list[tuple[str, Path]]:
+    """Each STEM_NAME of a subject's folder after its NAME, and each STEM after its folder's."""
+    plain = [(path.parent.name, path) for path in PACKAGE.glob(f"*/{stem}{suffix}")]
+    named = PACKAGE.glob(f"*/{stem}_*{suffix}")
+    return sorted([*plain, *((path.stem.removeprefix(f"{stem}_"), path) for path in named)])
+
+
+def _sources(kind: str) -> dict[str, Path]:
+    found: dict[str, Path] = {}
+    for name, path in files(STEMS[kind], ".py"):
+        if found.setdefault(name, path) != path:
+            raise BadInput(f"{found[name]} and {path} are both {kind}/{name}")
+    return found
+
+
+def names(kind: str, chosen: Sequence[str] | None = None) -> list[str]:
+    """The lanes, the vectors or the refusals: all of them, or the chosen ones, which must exist."""
+    known = list(_sources(kind))
     for name in chosen or ():
         if name not in known:
-            raise BadInput(f'{folder} has no "{name}"; it has {", ".join(known)}')
+            raise BadInput(f'{kind} has no "{name}"; it has {", ".join(known)}')
     return list(dict.fromkeys(chosen or known))
 
 
-def module(folder: str, name: str) -> ModuleType:
-    names(folder, [name])
-    return importlib.import_module(f"conformance.{folder}.{name}")
+def source(kind: str, name: str) -> Path:
+    names(kind, [name])
+    return _sources(kind)[name]
+
+
+def module(kind: str, name: str) -> ModuleType:
+    path = source(kind, name)
+    return importlib.import_module(f"conformance.{path.parent.name}.{path.stem}")
 
 
 def optional(subject: ModuleType, hook: str, *arguments: Any, default: Any = ()) -> Any:
     return getattr(subject, hook)(*arguments) if hasattr(subject, hook) else default
 
 
-def skip_reason(folder: str, name: str) -> str | None:
+def skip_reason(kind: str, name: str) -> str | None:
     """Why a subject cannot run here. A package that it imports may be absent, but not our own."""
     try:
-        reason: str | None = optional(module(folder, name), "skip", default=None)
+        reason: str | None = optional(module(kind, name), "skip", default=None)
     except ModuleNotFoundError as error:
         if (error.name or "tessera").split(".")[0] in ("tessera", "conformance"):
             raise

@@ -12,8 +12,8 @@ import tessera
 from conformance import _goldens, _store
 from conformance._store import BadInput
 from conformance._subjects import PACKAGE, ROOT
-from conformance.graphs.answers import ROOMY
-from conformance.oracles.ops import container
+from conformance.ops.answers import ROOMY
+from conformance.ops.oracle import container
 
 REPLAYER = ("replay.c", "tape.c", "models.c", "views.c")
 _CHECKED = "-g1 -fno-omit-frame-pointer -fsanitize=address,undefined -fno-sanitize-recover=all"

@@ -60,12 +60,17 @@ def test_engine_imports_point_down():
     assert wrong == []
 
 
+def is_oracle(path):
+    return any(part.startswith("oracle") for part in path.relative_to(ROOT).parts)
+
+
 def test_conformance_uses_the_public_api_and_its_oracles_use_none():
+    assert sum(map(is_oracle, (ROOT / "conformance").glob("*/*"))) >= 8
     wrong = [
         f"{path.relative_to(ROOT)}: {name}"
         for path in (ROOT / "conformance").rglob("*.py")
         for name in imported_by(path)
-        if name.split(".")[0] == "tessera" and ("oracles" in path.parts or "._" in name)
+        if name.split(".")[0] == "tessera" and (is_oracle(path) or "._" in name)
     ]
     assert wrong == []
 

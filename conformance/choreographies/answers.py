@@ -5,7 +5,7 @@ from typing import Any
 
 import tessera
 from conformance import Case, Mismatch, same
-from conformance.oracles.evaluator import machine
+from conformance.choreographies.oracle import machine
 from tessera import choreo
 
 

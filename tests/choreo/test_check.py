@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from conformance._dice import Dice
-from conformance.lanes import interleavings
+from conformance.explorer import lane_interleavings as interleavings
 from tessera import choreo
 
 HOME = (0, 0)

@@ -7,8 +7,8 @@ import subprocess
 import pytest
 
 from conformance._dice import Dice
-from conformance.lanes import interleavings
-from conformance.oracles.interleavings import unrolled
+from conformance.explorer import lane_interleavings as interleavings
+from conformance.explorer.oracle import unrolled
 from tessera import choreo
 
 pytestmark = [pytest.mark.spin, pytest.mark.skipif(not shutil.which("spin"), reason="no spin")]

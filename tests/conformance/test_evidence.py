@@ -11,11 +11,11 @@ import pytest
 from conformance import _falsify, _fixtures, _goldens, _recording, _store, _subjects, _targets
 from conformance._tape import Tape
 from conformance._workers import Batch, run_batch
-from conformance.graphs import answers
-from conformance.graphs.draft import Draft, node_of
-from conformance.oracles.ops import shapes
-from conformance.oracles.ops.terms import exact, rounded
-from conformance.refusals._files import FILE
+from conformance.ops import answers
+from conformance.ops.draft import Draft, node_of
+from conformance.ops.files import FILE
+from conformance.ops.oracle import shapes
+from conformance.ops.oracle.terms import exact, rounded
 
 
 def assert_passes(suite):

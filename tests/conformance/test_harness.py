@@ -16,9 +16,9 @@ import tessera
 from conformance import Dice, Mismatch, _differential, _fixtures, _goldens, _store, _subjects, same
 from conformance._outcome import Reports
 from conformance._workers import Batch, Cluster, run_batch
-from conformance.graphs import answers, shrinking
-from conformance.refusals import container
-from conformance.vectors import strided
+from conformance.ops import answers, shrinking
+from conformance.ops import refusals_container as container
+from conformance.strided import vectors as strided
 
 TOY = """
 import os
@@ -46,8 +46,9 @@ def required():
 def command(tmp_path):
     """Runs a copy of the harness that has two more lanes."""
     shutil.copytree(_subjects.PACKAGE, tmp_path / "conformance")
-    (tmp_path / "conformance/lanes/toy.py").write_text(TOY)
-    (tmp_path / "conformance/lanes/absent.py").write_text("import no_such_peer\n")
+    (tmp_path / "conformance/toy").mkdir()
+    (tmp_path / "conformance/toy/lane.py").write_text(TOY)
+    (tmp_path / "conformance/toy/lane_absent.py").write_text("import no_such_peer\n")
 
     def run(arguments):
         done = subprocess.run(

@@ -9,10 +9,8 @@ import numpy as np
 import pytest
 
 import tessera
-from conformance import Dice, _decoders
-from conformance.lanes import decoder as lane
-from conformance.oracles import decoder as oracle
-from conformance.refusals import decoder as refusals
+from conformance import Dice
+from conformance.decoder import answers, lane, oracle, refusals
 from examples.decoders import make_synthetic
 from tessera.ops import Decoder, _pictures, sets
 
@@ -20,7 +18,7 @@ LATENT = Dice("latent").array((4, 5, 5), "int8")
 
 
 def test_every_shipped_set_has_a_committed_verdict_and_all_stay_under_a_megabyte():
-    assert sets.names() == sorted(_decoders.SHIPPED)
+    assert sets.names() == sorted(answers.SHIPPED)
     assert sum(path.stat().st_size for path in sets.FOLDER.glob("*.*")) < 10**6
 
 
@@ -30,7 +28,7 @@ def test_the_synthetic_sets_are_what_their_script_writes():
 
 
 def test_each_malformed_input_has_a_message_of_its_own():
-    sound = _decoders.text_of(_decoders.layer())
+    sound = answers.text_of(answers.layer())
     cases = [(sound, payload) for payload, _ in refusals.PAYLOADS.values() if payload]
     cases += [(text, b"\2abcd") for name, (text, _) in refusals.SETS.items() if name != "no_layers"]
     messages = set()
@@ -51,7 +49,7 @@ def test_random_sets_match_the_direct_decode_on_fast_kernels(profile):
 def test_the_direct_decode_has_pytorchs_layouts_and_geometry():
     torch = pytest.importorskip("torch")
     x = torch.tensor(LATENT, dtype=torch.float64)
-    for layer in oracle.layers_of(_decoders.shipped_text("noise")):
+    for layer in oracle.layers_of(answers.shipped_text("noise")):
         shape = [layer[name] for name in ("out_ch", "in_ch", "kernel", "kernel")]
         weights, bias = (torch.tensor(layer[name]).double() for name in ("weights", "bias"))
         geometry = bias, layer["stride"], layer["padding"]
@@ -88,7 +86,7 @@ def test_the_saved_graph_gives_the_decoders_picture(tmp_path):
 
 
 def test_a_set_is_the_same_from_a_path_bytes_a_mapping_or_a_pickle(tmp_path):
-    text = _decoders.shipped_text("noise")
+    text = answers.shipped_text("noise")
     (tmp_path / "set.json").write_bytes(text.decode().replace("\n", "\r\n").encode("utf-16"))
     arrays = json.loads(text)
     arrays["layers"][0]["weights"] = np.array(arrays["layers"][0]["weights"], np.int8)
@@ -99,7 +97,7 @@ def test_a_set_is_the_same_from_a_path_bytes_a_mapping_or_a_pickle(tmp_path):
 
 def test_a_file_comes_before_a_shipped_set_of_its_name(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    (tmp_path / "photo").write_bytes(_decoders.shipped_text("noise"))
+    (tmp_path / "photo").write_bytes(answers.shipped_text("noise"))
     assert Decoder("photo").latent_channels == 4
 
 
@@ -110,7 +108,7 @@ def test_a_payload_is_the_side_in_leb128_and_then_the_latent(side):
 
 
 def test_threads_share_a_decoder_across_more_sides_than_it_keeps():
-    decoder, text = Decoder("bilinear"), _decoders.shipped_text("bilinear")
+    decoder, text = Decoder("bilinear"), answers.shipped_text("bilinear")
     payloads = [decoder.payload(Dice().array((3, n, n), "int8")) for n in [*range(1, 13)] * 2]
     with ThreadPoolExecutor(4) as pool:
         for payload, picture in zip(payloads, pool.map(decoder.decode, payloads), strict=True):
@@ -130,8 +128,8 @@ def read_png(path):
 
 
 def test_decode_writes_the_picture_and_reports_its_hash(cli, tmp_path):
-    payload = _decoders.payload_of(LATENT)
-    want = oracle.decode(_decoders.shipped_text("noise"), payload)
+    payload = answers.payload_of(LATENT)
+    want = oracle.decode(answers.shipped_text("noise"), payload)
     (tmp_path / "p.bin").write_bytes(payload)
     done = cli("decode", sets.FOLDER / "noise.json", "p.bin", "-o", "out.png", "--json")
     assert json.loads(done.stdout)["pixels_sha256"] == hashlib.sha256(want.tobytes()).hexdigest()
@@ -152,7 +150,7 @@ def test_a_refused_decode_exits_2_and_keeps_the_old_picture(cli, tmp_path):
 def test_the_demo_gives_the_direct_decode_under_every_kernel_set(cli, tmp_path):
     report = json.loads(cli("demo", "--json").stdout)
     payload = (sets.FOLDER / "astronaut.bin").read_bytes()
-    want = oracle.decode(_decoders.shipped_text("photo"), payload)
+    want = oracle.decode(answers.shipped_text("photo"), payload)
     hashes = {run["kernels"]: run["pixels_sha256"] for run in report["runs"]}
     assert hashes == dict.fromkeys(
         tessera.kernel_sets(), hashlib.sha256(want.tobytes()).hexdigest()

@@ -3,7 +3,7 @@ import pytest
 
 import tessera
 from conformance import Dice
-from conformance.lanes import lowering
+from conformance.lowerings import lane_lowering as lowering
 from tessera import choreo
 from tessera.ops import Graph
 

@@ -2,7 +2,7 @@ import pytest
 
 from conformance import Dice, Mismatch
 from conformance.choreographies import corners
-from conformance.lanes import evaluator
+from conformance.choreographies import lane_evaluator as evaluator
 
 
 def test_random_programs_agree_with_the_oracle():

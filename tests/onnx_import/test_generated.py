@@ -8,7 +8,7 @@ from conformance import Dice
 
 pytest.importorskip("onnxruntime")
 
-from conformance.onnx_models import integers, networks, operators, oracle
+from conformance.onnx_models import answers, integers, networks, operators
 from conformance.onnx_models.writer import SCHEMES
 
 CORPUS = (
@@ -23,7 +23,7 @@ def test_a_corpus_model_is_within_one_step_at_each_operator(corpus, name):
     model, cases = tessera.load(path), np.load(path.with_suffix(".npz"))
     assert model.certificate.profile == "acc32"
     for x in cases["in0"][:2]:
-        _, apart = oracle.hold(path.read_bytes(), {model.inputs[0].name: x})
+        _, apart = answers.hold(path.read_bytes(), {model.inputs[0].name: x})
         assert apart < 0.01
     step = model.outputs[0].scale or 1e-6
     for x, want in zip(cases["in0"], cases["out0"], strict=True):
@@ -34,14 +34,14 @@ def test_a_corpus_model_is_within_one_step_at_each_operator(corpus, name):
 def test_a_quantised_operator_is_within_one_step(family):
     for seed in range(4):
         net = operators.FAMILIES[family](dice := Dice(family, seed))
-        oracle.hold(net.quantized(dice.choice(net.schemes)), net.examples)
+        answers.hold(net.quantized(dice.choice(net.schemes)), net.examples)
 
 
 @pytest.mark.parametrize("scheme", ["qdq-int8", "qdq-uint16", "qoperator-uint8"])
 @pytest.mark.parametrize("family", networks.FAMILIES)
 def test_a_quantised_network_is_within_one_step_at_each_operator(family, scheme):
     net = networks.FAMILIES[family](Dice(family, list(SCHEMES).index(scheme)))
-    kinds, apart = oracle.hold(net.quantized(scheme), net.examples)
+    kinds, apart = answers.hold(net.quantized(scheme), net.examples)
     assert any(kind.startswith("QLinear") for kind in kinds) == scheme.startswith("qoperator")
     assert apart < 0.1
 
@@ -50,7 +50,7 @@ def test_a_quantised_network_is_within_one_step_at_each_operator(family, scheme)
 def test_an_integer_operator_is_exact(family):
     for seed in range(30):
         net = integers.FAMILIES[family](Dice(family, seed))
-        assert oracle.hold(net.to_bytes(), net.examples)[1] == 0
+        assert answers.hold(net.to_bytes(), net.examples)[1] == 0
 
 
 def test_the_judge_sees_two_steps(monkeypatch):
@@ -62,7 +62,7 @@ def test_the_judge_sees_two_steps(monkeypatch):
 
     monkeypatch.setattr(tessera.ops.Model, "trace", spoilt)
     with pytest.raises(Exception, match=r"gemm.*: got -?\d+, want"):
-        oracle.hold(model, net.examples)
+        answers.hold(model, net.examples)
 
 
 def test_convolutions_fuse_and_the_layout_changes_only_at_the_ends():

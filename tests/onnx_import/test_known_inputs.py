@@ -13,7 +13,7 @@ from tessera.ops import kernel_sets
 
 pytest.importorskip("onnxruntime")
 
-from conformance.onnx_models import networks, oracle
+from conformance.onnx_models import answers, networks
 from conformance.onnx_models.writer import Net
 
 ZERO = np.int8(0)
@@ -92,7 +92,7 @@ def test_an_infinite_mask_leaves_a_trailing_softmax_its_precision():
     mask = np.where(np.tri(5), 0, -np.inf).astype(np.float32)
     chosen = n.Where(n.given(np.tri(5, dtype=bool)), x, -math.inf)
     n.giving(n.Softmax(n.Add(x, mask)), n.Softmax(chosen))
-    oracle.hold(n.to_bytes(), n.examples)
+    answers.hold(n.to_bytes(), n.examples)
 
 
 @pytest.mark.parametrize("count", [256, 257, 3000])
@@ -101,14 +101,14 @@ def test_a_long_softmax_is_within_one_step(count, dtype):
     n = Net(Dice("softmax", count))
     x = n.DequantizeLinear(n.given(n.dice.array([8, count], "int8")), 0.1, ZERO)
     n.giving(n.QuantizeLinear(n.Softmax(x), 1 / np.iinfo(dtype).max, np.zeros((), dtype)))
-    oracle.hold(n.to_bytes(), n.examples)
+    answers.hold(n.to_bytes(), n.examples)
 
 
 def test_a_nearly_constant_row_is_normalised_within_one_step():
     n, x = Net(), np.full((3, 768), 100, np.int8)
     x[0, 5], x[1, :384] = 101, 99
     normal = n.LayerNormalization(n.DequantizeLinear(n.given(x), 0.5, ZERO), np.ones(768, "f4"))
-    oracle.hold(n.giving(n.QuantizeLinear(normal, 0.25, ZERO)).to_bytes(), n.examples)
+    answers.hold(n.giving(n.QuantizeLinear(normal, 0.25, ZERO)).to_bytes(), n.examples)
 
 
 def test_runtimes_own_operators_match_it():
@@ -140,7 +140,7 @@ def test_runtimes_own_operators_match_it():
             "com.microsoft.MatMulIntegerToFloat", rows, weights, 0.1, 0.2, point, ZERO, n.floats(5)
         ),
     ]
-    oracle.hold(n.to_bytes(), n.examples)
+    answers.hold(n.to_bytes(), n.examples)
 
 
 def test_weights_in_blocks_are_within_one_step():
@@ -149,7 +149,7 @@ def test_weights_in_blocks_are_within_one_step():
         n.dice.array([8, 3], "int8"), np.abs(n.floats(2, 3)) / 100, axis=0, block_size=4
     )
     x = n.DequantizeLinear(n.given(n.dice.array([9, 8], "int8")), 0.1, ZERO)
-    oracle.hold(n.giving(n.QuantizeLinear(n.MatMul(x, weights), 0.2, ZERO)).to_bytes(), n.examples)
+    answers.hold(n.giving(n.QuantizeLinear(n.MatMul(x, weights), 0.2, ZERO)).to_bytes(), n.examples)
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ from conformance import Dice
 onnx = pytest.importorskip("onnx")
 pytest.importorskip("onnxruntime")
 
-from conformance.onnx_models import networks, oracle  # noqa: E402
+from conformance.onnx_models import answers, networks  # noqa: E402
 from conformance.onnx_models.writer import Net  # noqa: E402
 
 
@@ -75,7 +75,7 @@ def test_an_input_with_two_quantisers_serves_both():
     n = Net()
     x = n.given(n.floats(200, spread=5))
     n.giving(n.QuantizeLinear(x, 0.01, np.int8(3)), n.QuantizeLinear(n.Relu(x), 0.3))
-    assert oracle.hold(n.to_bytes(), n.examples)[1] < 0.01
+    assert answers.hold(n.to_bytes(), n.examples)[1] < 0.01
 
 
 def test_an_input_is_never_saturated_for_a_quantiser_that_it_was_not_scaled_for():

@@ -3,7 +3,7 @@ import csv
 import pytest
 
 import tessera
-from conformance._pipelines import read, written
+from conformance.pipeline.answers import read, written
 from tessera.pipeline import plan, read_csv
 
 OURS = {

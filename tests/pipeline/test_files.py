@@ -4,7 +4,7 @@ import io
 import pytest
 
 import tessera
-from conformance._pipelines import read, sealed, written
+from conformance.pipeline.answers import read, sealed, written
 from tessera.pipeline import load, plan, read_csv
 
 PAIRED = plan("dualpipe-v", 2, 5)

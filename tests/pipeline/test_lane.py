@@ -1,5 +1,5 @@
 from conformance import Dice
-from conformance.lanes import pipeline as lane
+from conformance.pipeline import lane
 
 
 def test_the_checker_and_the_simulator_agree_with_a_run_of_damaged_schedules():

@@ -3,8 +3,8 @@ import itertools
 import pytest
 
 import tessera
-from conformance._pipelines import FIXED_CHUNKS, read, written
-from conformance.oracles import pipeline as oracle
+from conformance.pipeline import oracle
+from conformance.pipeline.answers import FIXED_CHUNKS, read, written
 from tessera.pipeline import PLANNERS, Action, clock, plan
 
 SHAPES = list(itertools.product(range(1, 7), range(1, 6), range(1, 13)))

@@ -6,7 +6,7 @@ import pytest
 
 import tessera
 from conformance import Dice
-from conformance._pipelines import FIXED_CHUNKS, draw_costs, read
+from conformance.pipeline.answers import FIXED_CHUNKS, draw_costs, read
 from tessera.pipeline import PLANNERS, best, plan
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from conformance._pipelines import EXPORTED
+from conformance.pipeline.answers import EXPORTED
 from tessera.pipeline import best, plan
 
 ROOT = Path(__file__).resolve().parents[2]

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from conformance._dice import Dice
-from conformance.lanes import schedules as lane
+from conformance.schedules import lane
 from tessera._explore import DEFAULT_BUDGET, Method, explore
 from tessera.schedule import TARGETS, Schedule
 from tessera.schedule._survey import survey

@@ -13,8 +13,8 @@ from tessera.ops import kernel_sets
 
 pytest.importorskip("tosa_tools")
 
-from conformance.lanes.tosa import check
 from conformance.tosa_models import families, writer
+from conformance.tosa_models.lane_tosa import check
 
 
 @pytest.mark.parametrize("kind", families.FAMILIES)

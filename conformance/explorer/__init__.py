@@ -1,0 +1,1 @@
+"""The explorer, whose verdicts on choreographies are held to an unreduced search."""

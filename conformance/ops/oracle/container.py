@@ -1,0 +1,63 @@
+"""Writes the sealed file of docs/container.md. It checks nothing, so it can write bad ones too."""
+
+import struct
+from collections.abc import Iterable, Mapping
+from hashlib import sha256
+
+from conformance.ops.oracle.terms import EDGES, OPERATORS, TYPES, Graph
+
+MAGIC = bytes.fromhex("89 54 53 52 0D 0A 1A 0A")
+
+
+def policy_text(profile: str, workspace: int | str, **changes: str) -> bytes:
+    fields = {"opset": "tessera-ops/1", "profile": profile, "lowering": "conformance/1"}
+    fields |= {"entry": "main", "workspace": str(workspace), **changes}
+    return "".join(["tessera-policy/1\n", *(f"{k} {v}\n" for k, v in fields.items())]).encode()
+
+
+def manifest_text(policy: bytes, sections: Mapping[str, bytes], kind: str = "graph") -> bytes:
+    lines = ["tessera-manifest/1", f"kind {kind}", f"policy {sha256(policy).hexdigest()}"]
+    lines += [f"section {k} {len(data)} {sha256(data).hexdigest()}" for k, data in sections.items()]
+    return "".join(line + "\n" for line in lines).encode()
+
+
+def assemble(policy: bytes, manifest: bytes, sections: Mapping[str, bytes]) -> bytes:
+    body = policy + manifest
+    for data in sections.values():
+        body += bytes(-len(body) % 64) + data
+    sizes = struct.pack("<IIQII", 1, len(sections), 64 + len(body), len(policy), len(manifest))
+    return MAGIC + sizes + sha256(manifest).digest() + body
+
+
+def seal(policy: bytes, sections: Mapping[str, bytes], kind: str = "graph") -> bytes:
+    return assemble(policy, manifest_text(policy, sections, kind), sections)
+
+
+def pack(words: Iterable[int]) -> bytes:
+    return b"".join(word.to_bytes(8, "little", signed=True) for word in words)
+
+
+def sections_of(graph: Graph, workspace: int) -> dict[str, bytes]:
+    """Node `i` is named "n{i}", and the ports "x{i}" and "y{i}"."""
+    nodes, inputs, outputs = graph["nodes"], graph["inputs"], graph["outputs"]
+    words = [1, int(graph["profile"][3:]), workspace, len(nodes), len(inputs), len(outputs)]
+    constants = b""
+    for node in nodes:
+        attributes = node["attributes"]
+        if "value" in node:
+            attributes = [len(constants)]
+            constants += node["value"].astype(node["value"].dtype.newbyteorder("<")).tobytes()
+            constants += bytes(-len(constants) % 8)
+        lists = node["shape"], node["operands"], attributes
+        words += [OPERATORS.index(node["op"]), TYPES.index(node["type"]), 1, *map(len, lists)]
+        words += [word for each in lists for word in each]
+    for port in (*inputs, *outputs):
+        words += [port["node"], EDGES.index(port["edge"]), port["axis"]]
+        words += [port["scale_bits"], port["zero_point"]]
+    counts = zip("nxy", map(len, (nodes, inputs, outputs)), strict=True)
+    names = "".join(f"{letter}{i}\0" for letter, count in counts for i in range(count))
+    return {"graph": pack(words), "names": names.encode(), "constants": constants}
+
+
+def sealed(graph: Graph, workspace: int) -> bytes:
+    return seal(policy_text(graph["profile"], workspace), sections_of(graph, workspace))

@@ -1,1 +1,0 @@
-"""What the docs say, slowly and plainly. Nothing here imports from `tessera`."""

@@ -1,1 +1,0 @@
-"""One module for each subject of the refusal fixtures."""

@@ -1,0 +1,1 @@
+"""Kernel schedules. A case has a schedule, as its JSON holds it."""

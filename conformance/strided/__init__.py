@@ -1,0 +1,1 @@
+"""Calls of the strided tiler as cases. conformance.strided.oracle describes their fields."""

@@ -1,1 +1,0 @@
-"""One module for each subject of the golden vectors, with the stored vectors beside it."""

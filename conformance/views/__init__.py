@@ -1,1 +1,0 @@
-"""Calls of the strided tiler as cases. conformance.oracles.strided describes their fields."""
