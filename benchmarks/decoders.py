@@ -14,7 +14,7 @@ import torch
 from torch import nn
 
 from benchmarks._timing import hardware, interleaved
-from tessera.ops import Decoder, _pictures, _synth, quantize, sets
+from tessera.codecs import Decoder, pictures, quantize, sets
 
 TARGETS = {"8-bit acc32": 1.0, "photo acc64": 2.0}  # the most time, as a multiple of PyTorch's
 
@@ -44,8 +44,8 @@ def main() -> int:
     photo = json.loads((sets.FOLDER / "photo.json").read_bytes())
     layers = photo["layers"]
     payload = (sets.FOLDER / "astronaut.bin").read_bytes()
-    original = _pictures.from_own_png((sets.FOLDER / "astronaut.png").read_bytes())
-    latent = torch.from_numpy(_synth.read_payload(payload, layers[0]["in_ch"]).copy())
+    original = pictures.read((sets.FOLDER / "astronaut.png").read_bytes())
+    latent = torch.from_numpy(Decoder(photo).latent(payload).copy())
     geometry = [{name: it[name] for name in ("type", "stride", "padding", "relu")} for it in layers]
     narrow = quantize(float_network(layers).state_dict(), latent, geometry, output_range=(0, 255))
     sides: dict[str, Any] = {}
@@ -60,7 +60,7 @@ def main() -> int:
     peer = min(time for name, time in seconds.items() if name not in TARGETS)
     print(f"{hardware()}; one thread; kernels {kernels}; PyTorch {torch.__version__}")
     for name, time in seconds.items():
-        quality = _pictures.psnr(np.asarray(sides[name]()), original)
+        quality = pictures.psnr(np.asarray(sides[name]()), original)
         target = f"  (target {TARGETS[name]:.0f}x)" if name in TARGETS else ""
         print(f"{name:24}{quality:6.2f} dB{time * 1e3:8.2f} ms{time / peer:6.2f}x{target}")
     return int(any(seconds[name] > most * peer for name, most in TARGETS.items()))

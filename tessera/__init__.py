@@ -9,7 +9,7 @@ from tessera._native import Refusal, get_include, get_library
 from tessera.ops import Model, kernel_sets
 
 if TYPE_CHECKING:
-    from tessera import choreo, pipeline, registry, schedule, strided
+    from tessera import choreo, codecs, pipeline, registry, schedule, strided
     from tessera._report import Finding, Report
 
 __version__ = _native.text(_native.lib.tsr_version())
@@ -19,6 +19,7 @@ __all__ = [
     "Refusal",
     "Report",
     "choreo",
+    "codecs",
     "get_include",
     "get_library",
     "kernel_sets",

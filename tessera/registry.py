@@ -7,8 +7,9 @@ import msgspec
 from msgspec import Meta
 
 import tessera
+from tessera import codecs
 from tessera.importers import FORMATS, Format
-from tessera.ops import OPERATORS, OPSET, PROFILES, _synth
+from tessera.ops import OPERATORS, OPSET, PROFILES
 
 __all__ = ["describe", "schema"]
 
@@ -57,8 +58,8 @@ def _importer(source: Format) -> Capability:
 
 def describe() -> dict[str, Any]:
     """The registry, as JSON values."""
-    profiles, subset = list(PROFILES), _synth.LAYER_TYPES
-    decoder = Capability("decoder", "decoder", OPSET, profiles, _synth.LOWERING, subset, None)
+    profiles, subset = list(PROFILES), codecs.LAYER_TYPES
+    decoder = Capability("decoder", "decoder", OPSET, profiles, codecs.LOWERINGS[-1], subset, None)
     built = [it for it in FORMATS if importlib.util.find_spec(f"tessera.importers.{it.name}")]
     operator_sets = {OPSET: list(OPERATORS)}
     capabilities = [decoder, *map(_importer, built)]

@@ -10,7 +10,8 @@ import pytest
 import tessera
 from tessera import pipeline, strided
 from tessera.cli import main
-from tessera.ops import Graph, quantize, tables
+from tessera.codecs import quantize
+from tessera.ops import Graph, tables
 from tessera.schedule import Schedule, Target
 
 WEIGHTS = np.ones((2, 1, 1, 2), np.int8)
@@ -214,6 +215,6 @@ def test_a_schedule_in_a_later_format_is_refused_as_newer():
 
 
 def test_a_decoder_set_in_a_later_lowering_is_refused_as_newer():
-    later = refused(tessera.ops.Decoder, {"lowering": "int_synth/2"})
+    later = refused(tessera.codecs.Decoder, {"lowering": "int_synth/2"})
     assert later.code == "newer_version"
     assert "a newer Tessera wrote" in later.message

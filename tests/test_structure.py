@@ -12,13 +12,14 @@ ENGINE = ROOT / "tessera/_engine"
 # A part imports from lower layers only. Private modules of the package itself are the lowest.
 PYTHON_LAYERS = [
     {"ops", "strided"},
-    {"importers", "choreo", "schedule", "pipeline"},
+    {"importers", "codecs", "choreo", "schedule", "pipeline"},
     {"registry"},
     {"cli"},
 ]
 ENGINE_LAYERS = [{"base"}, {"strided"}, {"explore", "ops"}, {"choreo"}]
 # What gathers the layers into the public face.
 FRONT = {"__init__", "__main__", "_load"}
+FORWARDERS = {"tessera/ops/__init__.py", "tessera/ops/sets.py"}
 
 
 def layer_of(part, layers):
@@ -42,7 +43,9 @@ def test_python_imports_point_down():
     wrong = []
     for path in (ROOT / "tessera").rglob("*.py"):
         own = path.relative_to(ROOT / "tessera").parts[0].removesuffix(".py")
-        for name in [] if own in FRONT else imported_by(path):
+        for name in (
+            [] if own in FRONT or str(path.relative_to(ROOT)) in FORWARDERS else imported_by(path)
+        ):
             top, other, *_ = [*name.split("."), ""]
             upward = top == "tessera" and points_up(own, other, PYTHON_LAYERS)
             if upward or other == "_engine" or top in ("conformance", "benchmarks", "buildlib"):

@@ -1,7 +1,6 @@
 """What the decoder's vectors, fixtures and lane share."""
 
 import json
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,7 +15,7 @@ SHIPPED = {"bilinear": "acc32", "noise": "acc32", "ycbcr": "acc32", "photo": "ac
 
 
 def shipped_text(name: str) -> bytes:
-    return Path(tessera.ops.__file__).with_name("sets").joinpath(f"{name}.json").read_bytes()
+    return tessera.codecs.sets.FOLDER.joinpath(f"{name}.json").read_bytes()
 
 
 def text_of(*layers: Any, **fields: Any) -> bytes:
@@ -39,7 +38,9 @@ def check_everywhere(text: bytes, payload: bytes, image: Array, profile: str | N
     """Holds every kernel set to `image`, and gives the kernels that ran."""
     ran = set()
     for index, kernels in enumerate(tessera.kernel_sets()):
-        decoder = tessera.ops.Decoder(text, profile=profile, kernels=kernels, threads=1 + index % 3)
+        decoder = tessera.codecs.Decoder(
+            text, profile=profile, kernels=kernels, threads=1 + index % 3
+        )
         same(f"{kernels} image", decoder.decode(payload), image)
         side = oracle.latent_of(payload, decoder.latent_channels).shape[-1]
         ran |= {node.kernel for node in decoder.model(side).explain() if "conv" in node.op}
@@ -47,7 +48,7 @@ def check_everywhere(text: bytes, payload: bytes, image: Array, profile: str | N
 
 
 def record(text: bytes, payload: bytes, image: Array, tape: Tape) -> None:
-    decoder = tessera.ops.Decoder(text)
+    decoder = tessera.codecs.Decoder(text)
     latent = oracle.latent_of(payload, decoder.latent_channels).astype(np.int16)
     tape.load(decoder.model(latent.shape[-1]).to_bytes())
     tape.run([latent], [image])

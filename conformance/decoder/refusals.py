@@ -12,7 +12,7 @@ from conformance.decoder import oracle
 from conformance.decoder.answers import layer, text_of
 from conformance.decoder.oracle import leb128
 
-SOURCES = ("tessera/ops/_synth.py", "tessera/ops/_decoder.py")
+SOURCES = ("tessera/codecs/_synth.py", "tessera/codecs/_decoder.py")
 
 _SET, _PAYLOAD = text_of(layer()), b"\2\1\2\3\4"
 _UP = "conv_transpose"
@@ -93,7 +93,7 @@ def _both(text: bytes, payload: bytes, words: str) -> None:
     else:
         raise Mismatch("the direct decode takes it")
     try:
-        tessera.ops.Decoder(text).decode(payload)
+        tessera.codecs.Decoder(text).decode(payload)
     except tessera.Refusal as refusal:
         same("the direct decode's code", direct.code, refusal.code)
         for message in (direct.message, refusal.message):
@@ -107,21 +107,21 @@ def _latent(value: int) -> Any:
 
 
 def _run(value: int) -> None:
-    tessera.ops.Decoder(_SET).model(1).run(_latent(value))
+    tessera.codecs.Decoder(_SET).model(1).run(_latent(value))
 
 
 def _record_run(value: int, code: str | None, tape: Tape) -> None:
-    tape.load(tessera.ops.Decoder(_SET).model(1).to_bytes())
+    tape.load(tessera.codecs.Decoder(_SET).model(1).to_bytes())
     image = np.clip(value * np.arange(1, 4), 0, 255).astype(np.uint8).reshape(3, 1, 1)
     tape.run([_latent(value)], [image], code)
 
 
 def _certify(profile: str, *layers: Any) -> None:
-    tessera.ops.Decoder(text_of(*layers), profile=profile).model(1)
+    tessera.codecs.Decoder(text_of(*layers), profile=profile).model(1)
 
 
 def _calls() -> Iterator[Fixture]:
-    make: Any = tessera.ops.Decoder
+    make: Any = tessera.codecs.Decoder
     decoder = make(_SET)
     yield Fixture("set_of_another_type", "invalid_argument", partial(make, 7))
     yield Fixture("mapping_not_json", "payload_malformed", partial(make, {"layers": {1}}))
@@ -136,7 +136,7 @@ def _calls() -> Iterator[Fixture]:
 
 
 def build() -> Iterator[Fixture]:
-    yield Fixture("sound", None, lambda: tessera.ops.Decoder(_SET).decode(_PAYLOAD))
+    yield Fixture("sound", None, lambda: tessera.codecs.Decoder(_SET).decode(_PAYLOAD))
     for name, (payload, words) in PAYLOADS.items():
         yield Fixture(name, "payload_malformed", partial(_both, _SET, payload, words))
     for code, table in (("payload_malformed", SETS), ("limit_exceeded", LIMITS)):

@@ -17,7 +17,7 @@ _WIDEST = 2**32 - 1
 
 
 def _graph(name: str) -> dict[str, Any]:
-    model = tessera.ops.Decoder(shipped_text(name)).model(_GRAPH_SIDE)
+    model = tessera.codecs.Decoder(shipped_text(name)).model(_GRAPH_SIDE)
     nodes = [
         f"{it.name}: {it.op}{list(it.operands)} {list(it.attributes)}"
         f" {it.dtype}{list(it.shape)} in {list(it.partial_range)}"

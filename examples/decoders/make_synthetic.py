@@ -1,4 +1,4 @@
-"""Writes the small shipped sets: python -m examples.decoders.make_synthetic tessera/ops/sets"""
+"""Writes the small shipped sets: python -m examples.decoders.make_synthetic tessera/codecs/sets"""
 
 import hashlib
 import sys
@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tessera.ops import _synth
+from tessera.codecs import _synth
 
 
 def layer(kind: str, weights: Any, bias: Any, **fields: Any) -> dict[str, Any]:
@@ -52,7 +52,7 @@ def files() -> dict[str, bytes]:
     made = {f"{make.__name__}.json": make() for make in (ycbcr, bilinear, noise)}
     return {
         name: _synth.write_set(
-            {"lowering": _synth.LOWERING, "latent_channels": layers[0]["in_ch"], "layers": layers}
+            {"lowering": "int_synth/1", "latent_channels": layers[0]["in_ch"], "layers": layers}
         )
         for name, layers in made.items()
     }

@@ -1,6 +1,6 @@
 """Trains the `photo` decoder, quantises it, and encodes a picture that training never saw.
 
-    python -m examples.decoders.train_photo PICTURES -o tessera/ops/sets
+    python -m examples.decoders.train_photo PICTURES -o tessera/codecs/sets
 
 PICTURES is the `data` folder of scikit-image. The pictures named below are public domain or CC0.
 """
@@ -16,7 +16,6 @@ from torch import nn
 from torch.nn import functional
 
 import tessera
-from tessera.ops import _pictures
 
 TRAINING = (
     *("chelsea.png", "coffee.png", "rocket.jpg", "hubble_deep_field.jpg", "retina.jpg"),
@@ -138,7 +137,7 @@ def export(encoder: Any, decoder: Any, folder: Path, output: Path) -> None:
     decoder.requires_grad_(False)
     pictures = [[read(folder / name, 2)] for name in TRAINING]
     latents = encoder(crops(pictures, 512, np.random.default_rng(1)))
-    result = tessera.ops.quantize(
+    result = tessera.codecs.quantize(
         decoder.state_dict(), latents, geometry(decoder), profile="acc64", output_range=(-0.5, 0.5)
     )
     result.save(output / "photo.json")
@@ -147,10 +146,10 @@ def export(encoder: Any, decoder: Any, folder: Path, output: Path) -> None:
     payload = result.payload(encode(encoder, decoder, picture, limit))
     original = ((picture + 0.5) * 255).round().byte().numpy()
     (output / "astronaut.bin").write_bytes(payload)
-    (output / "astronaut.png").write_bytes(_pictures.to_png(original))
+    (output / "astronaut.png").write_bytes(pictures.to_png(original))
     print(result)
     for name, data in (("encoder", result.payload(encoder(picture))), ("refined", payload)):
-        print(f"{name}: {_pictures.psnr(result.decoder.decode(data), original):.2f} dB")
+        print(f"{name}: {pictures.psnr(result.decoder.decode(data), original):.2f} dB")
 
 
 def main() -> None:

@@ -1,13 +1,10 @@
 """A picture as a model's input."""
 
-import io
-import warnings
-
 import numpy as np
 
 from tessera._arrays import Array
-from tessera._extras import require
 from tessera._native import Refusal
+from tessera.codecs import pictures
 from tessera.ops import Port
 
 SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".webp", ".tif", ".tiff", ".ppm", ".pgm")
@@ -18,7 +15,6 @@ CONVENTIONS = {
     "0..255": ((0.0,), (1 / 255,)),
     "imagenet": ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225)),
 }
-_MODES = {1: "L", 3: "RGB", 4: "RGBA"}
 
 
 def _geometry(port: Port) -> tuple[int, int, int, bool]:
@@ -26,9 +22,9 @@ def _geometry(port: Port) -> tuple[int, int, int, bool]:
     shape = port.shape[1:] if len(port.shape) > 2 and port.shape[0] == 1 else port.shape
     if len(shape) == 2 and min(shape) > 1:
         return shape[0], shape[1], 1, False
-    if len(shape) == 3 and all(shape) and shape[2] in _MODES:
+    if len(shape) == 3 and all(shape) and shape[2] in pictures.MODES:
         return shape[0], shape[1], shape[2], False
-    if len(shape) == 3 and all(shape) and shape[0] in _MODES:
+    if len(shape) == 3 and all(shape) and shape[0] in pictures.MODES:
         return shape[1], shape[2], shape[0], True
     message = f'input "{port.name}" has shape {list(port.shape)}, which is not one picture'
     raise Refusal("shape_mismatch", message)
@@ -56,31 +52,19 @@ def _guess(port: Port) -> str:
     return "raw" if distance(best) > 0.2 and port.dtype.itemsize == 1 else best
 
 
-def _pixels(data: bytes, name: str, height: int, width: int, mode: str) -> tuple[Array, str]:
-    pil, operations = require("PIL.Image", "images"), require("PIL.ImageOps", "images")
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("error", pil.DecompressionBombWarning)
-            stored = pil.open(io.BytesIO(data))
-            image = operations.exif_transpose(stored)
-        if image.mode == "F" or (image.mode, stored.format) == ("I", "TIFF"):
-            raise ValueError("its samples have no fixed white; save 8 or 16 unsigned bits, or .npy")
-        if image.mode.startswith("I"):  # 16 bits of grey, which converting would clip
-            image = pil.fromarray((np.asarray(image) >> 8).astype(np.uint8))
-        resized = image.convert(mode).resize((width, height), pil.Resampling.BILINEAR)
-    except Exception as error:
-        cause = "its format is unknown" if isinstance(error, pil.UnidentifiedImageError) else error
-        raise Refusal("image_malformed", f"{name} is not a readable picture: {cause}") from None
-    how = f"{image.width} x {image.height} as {mode}"
-    if image.size != resized.size:
+def _pixels(data: bytes, name: str, height: int, width: int, channels: int) -> tuple[Array, str]:
+    picture = pictures.read(data, name, channels)
+    how = f"{picture.shape[2]} x {picture.shape[1]} as {pictures.MODES[channels]}"
+    if picture.shape[1:] != (height, width):
+        picture = pictures.resized(picture, height, width)
         how += f", resized bilinearly to {width} x {height}"
-    return np.asarray(resized).reshape(height, width, -1).astype(np.int64), how
+    return picture.transpose(1, 2, 0).astype(np.int64), how
 
 
 def read_image(data: bytes, name: str, port: Port, convention: str) -> tuple[Array, bool, str]:
     """The picture in the input's shape; whether those are real values; and how it was made."""
     height, width, channels, planar = _geometry(port)
-    pixels, how = _pixels(data, name, height, width, _MODES[channels])
+    pixels, how = _pixels(data, name, height, width, channels)
     guessed = ", guessed from the input's range; --pixels changes it" * (convention == "auto")
     convention = _guess(port) if convention == "auto" else convention
     if port.scale is None and convention not in ("raw", "0..255"):

@@ -8,7 +8,7 @@ import typer
 import tessera
 from tessera import _files
 from tessera.cli import _common
-from tessera.ops import sets
+from tessera.codecs import sets
 
 app = _common.new_app()
 
@@ -39,7 +39,7 @@ def convert(
         message = "--outputs, --shape and --rounding apply to a model, and --side to a decoder set"
         raise tessera.Refusal("invalid_argument", message)
     if side is not None:
-        model = tessera.load(tessera.ops.Decoder(source).model(side).to_bytes(), digest=digest)
+        model = tessera.load(tessera.codecs.Decoder(source).model(side).to_bytes(), digest=digest)
     elif source.suffix.lower() == ".json" or (str(source) in sets.names() and not source.exists()):
         raise tessera.Refusal("invalid_argument", "a decoder set needs --side, its latent's side")
     else:

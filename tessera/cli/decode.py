@@ -7,7 +7,7 @@ import typer
 
 from tessera import Refusal, _files
 from tessera.cli._common import Json, Kernels, Threads, new_app, print_json, say
-from tessera.ops import Decoder, _pictures, _synth, sets
+from tessera.codecs import Decoder, pictures, sets
 
 app = new_app()
 
@@ -35,10 +35,10 @@ def main(
     decoder = Decoder(parameter_set, profile=profile, threads=threads, kernels=kernels)
     data = _files.read_bytes(payload)
     picture = decoder.decode(data)
-    model = decoder.model(_synth.read_payload(data, decoder.latent_channels).shape[-1])
+    model = decoder.model(decoder.latent(data).shape[-1])
     with _files.replacing(output) as file:
         if suffix == ".png":
-            file.write(_pictures.to_png(picture))
+            file.write(pictures.to_png(picture))
         else:
             np.save(file, picture)
     _, height, width = picture.shape

@@ -9,7 +9,7 @@ import tessera
 from tessera import _files
 from tessera._arrays import Array
 from tessera.cli._common import EXIT_FINDING, Json, Threads, new_app, print_json, print_table, say
-from tessera.ops import Decoder, _pictures, _synth, sets
+from tessera.codecs import LAYER_TYPES, Decoder, pictures, sets
 
 app = new_app()
 
@@ -30,19 +30,19 @@ def _measure(threads: int | None) -> tuple[Array, dict[str, Any]]:
     payload, runs = _files.read_bytes(sets.FOLDER / "astronaut.bin"), []
     for kernels in tessera.kernel_sets():
         decoder = Decoder(sets.FOLDER / "photo.json", threads=threads, kernels=kernels)
-        model = decoder.model(_synth.read_payload(payload, decoder.latent_channels).shape[-1])
+        model = decoder.model(decoder.latent(payload).shape[-1])
         picture, seconds = _timed(decoder, payload)
         pixels = hashlib.sha256(picture.data).hexdigest()
         runs.append({"kernels": kernels, "seconds": seconds, "pixels_sha256": pixels})
-    original = _pictures.from_own_png(_files.read_bytes(sets.FOLDER / "astronaut.png"))
+    original = pictures.read(_files.read_bytes(sets.FOLDER / "astronaut.png"))
     layers = [
         {"op": node.op, "shape": node.shape[1:], "range": node.partial_range, "bits": node.bits}
         for node in model.nodes
-        if node.op in _synth.LAYER_TYPES
+        if node.op in LAYER_TYPES
     ]
     return picture, {
         "payload_bytes": len(payload),
-        "psnr": _pictures.psnr(picture, original),
+        "psnr": pictures.psnr(picture, original),
         "digest": model.digest,
         "profile": model.certificate.profile,
         "layers": layers,
@@ -87,7 +87,7 @@ def main(
 ) -> None:
     """Decode a photograph with a learned decoder, under every kernel set."""
     picture, report = _measure(threads)
-    _files.write_bytes(output, _pictures.to_png(picture))
+    _files.write_bytes(output, pictures.to_png(picture))
     report["output"] = str(output)
     if as_json:
         print_json(report)

@@ -1,4 +1,4 @@
-"""Graphs in tessera-ops/1: building, loading and running them; learned decoders; exact tables."""
+"""Graphs in tessera-ops/1: building, loading and running them; exact tables."""
 
 import importlib
 from typing import TYPE_CHECKING, Any
@@ -32,24 +32,26 @@ __all__ = [
     "tables",
 ]
 
+# The module that holds each name that is imported late, or that is the name itself.
 _LATE = {
-    "Decoder": "_decoder",
-    "Graph": "_graph",
-    "Operand": "_draft",
-    "axis_of": "_shapes",
-    "Tensor": "_nodes",
-    "Quantized": "_quantize",
-    "quantize": "_quantize",
-    "tables": "tables",
+    "Graph": "tessera.ops._graph",
+    "Operand": "tessera.ops._draft",
+    "Tensor": "tessera.ops._nodes",
+    "axis_of": "tessera.ops._shapes",
+    "tables": "tessera.ops.tables",
+    # These belong to tessera.codecs, and programs also import them from here.
+    "Decoder": "tessera.codecs",
+    "Quantized": "tessera.codecs",
+    "quantize": "tessera.codecs",
+    "sets": "tessera.ops.sets",
 }
 
 if TYPE_CHECKING:
+    from tessera.codecs import Decoder, Quantized, quantize
     from tessera.ops import tables
-    from tessera.ops._decoder import Decoder
     from tessera.ops._draft import Operand
     from tessera.ops._graph import Graph
     from tessera.ops._nodes import Tensor
-    from tessera.ops._quantize import Quantized, quantize
     from tessera.ops._shapes import axis_of
 else:
 
@@ -57,8 +59,8 @@ else:
         """Imports a name when it is first used, which keeps `import tessera` quick."""
         if name not in _LATE:
             raise AttributeError(f"module 'tessera.ops' has no attribute {name!r}")
-        module = importlib.import_module(f"tessera.ops.{_LATE[name]}")
-        return module if name == _LATE[name] else getattr(module, name)
+        module = importlib.import_module(_LATE[name])
+        return module if _LATE[name] == f"{__name__}.{name}" else getattr(module, name)
 
 
 def __dir__() -> list[str]:

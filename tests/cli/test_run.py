@@ -209,7 +209,9 @@ def test_convert_seals_what_load_certifies(cli, corpus, tmp_path):
 
 def test_convert_lowers_a_decoder_set_for_a_side(cli, tmp_path):
     assert cli("convert", "photo", "--side", "4", "-o", "d.tsr").returncode == 0
-    assert tessera.load(tmp_path / "d.tsr").digest == tessera.ops.Decoder("photo").model(4).digest
+    assert (
+        tessera.load(tmp_path / "d.tsr").digest == tessera.codecs.Decoder("photo").model(4).digest
+    )
 
 
 def read_wide(tmp_path, content, **settings):

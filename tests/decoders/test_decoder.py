@@ -7,12 +7,13 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from PIL import Image
 
 import tessera
 from conformance import Dice
 from conformance.decoder import answers, lane, oracle, refusals
 from examples.decoders import make_synthetic
-from tessera.ops import Decoder, _pictures, sets
+from tessera.codecs import Decoder, _synth, pictures, sets
 
 LATENT = Dice("latent").array((4, 5, 5), "int8")
 
@@ -115,8 +116,8 @@ def test_threads_share_a_decoder_across_more_sides_than_it_keeps():
             assert np.array_equal(picture, oracle.decode(text, payload))
 
 
-def test_importing_tessera_leaves_the_decoder_and_mpmath_unloaded():
-    code = "import sys, tessera; print({'mpmath', 'tessera.ops._decoder'} & set(sys.modules))"
+def test_importing_tessera_leaves_the_decoder_mpmath_and_pillow_unloaded():
+    code = "import sys, tessera; print({'mpmath', 'PIL', 'tessera.codecs'} & set(sys.modules))"
     done = subprocess.run(
         [sys.executable, "-c", code], capture_output=True, cwd=sets.FOLDER.parents[2]
     )
@@ -124,7 +125,7 @@ def test_importing_tessera_leaves_the_decoder_and_mpmath_unloaded():
 
 
 def read_png(path):
-    return np.array(pytest.importorskip("PIL.Image").open(path)).transpose(2, 0, 1)
+    return np.array(Image.open(path)).transpose(2, 0, 1)
 
 
 def test_decode_writes_the_picture_and_reports_its_hash(cli, tmp_path):
@@ -156,5 +157,20 @@ def test_the_demo_gives_the_direct_decode_under_every_kernel_set(cli, tmp_path):
         tessera.kernel_sets(), hashlib.sha256(want.tobytes()).hexdigest()
     )
     assert np.array_equal(read_png(tmp_path / "tessera-demo.png"), want)
-    assert report["psnr"] == _pictures.psnr(want, read_png(sets.FOLDER / "astronaut.png"))
+    assert report["psnr"] == pictures.psnr(want, read_png(sets.FOLDER / "astronaut.png"))
     assert round(report["psnr"], 2) == 30.98
+
+
+def test_a_latent_comes_back_from_its_payload():
+    decoder = Decoder("noise")
+    assert np.array_equal(decoder.latent(decoder.payload(LATENT)), LATENT)
+
+
+def test_each_listed_version_loads_and_is_sealed_as_itself(monkeypatch):
+    monkeypatch.setattr(_synth, "LOWERINGS", ("int_synth/1", "int_synth/2"))
+    layers = json.loads((sets.FOLDER / "ycbcr.json").read_bytes())["layers"]
+    assert Decoder({"layers": layers}).model(1).lowering == "int_synth/1"
+    for version in _synth.LOWERINGS:
+        assert Decoder({"lowering": version, "layers": layers}).model(1).lowering == version
+    with pytest.raises(tessera.Refusal, match="newer_version"):
+        Decoder({"lowering": "int_synth/3", "layers": layers})

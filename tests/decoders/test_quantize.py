@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import tessera
-from tessera.ops import Decoder, quantize
+from tessera.codecs import Decoder, quantize
 
 LAYERS = [
     {"type": "conv", "stride": 2, "padding": 3, "relu": True},

@@ -4,7 +4,7 @@ import sys
 import pytest
 
 from tessera import importers, registry
-from tessera.ops import Decoder, _synth
+from tessera.codecs import Decoder, _synth
 
 
 def capabilities():

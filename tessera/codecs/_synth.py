@@ -1,17 +1,18 @@
 """The format int_synth/1: parameter sets and payloads, by the rules of docs/decoders.md."""
 
 import json
-from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from tessera import _json
 from tessera._arrays import Array
 from tessera._native import Refusal
 from tessera._text import decode, refuse_newer
 
-LOWERING = "int_synth/1"
+# The versions that load, oldest first. A set that names none is in the first.
+LOWERINGS = ("int_synth/1",)
 LAYER_TYPES = {
     "conv": "square kernel; weights [out_ch, in_ch, kernel, kernel]",
     "conv_transpose": "square kernel, output padding; weights [in_ch, out_ch, kernel, kernel]",
@@ -71,6 +72,12 @@ class Layer:
             message = f"{place} has an uncropped output of {size}, past {MAX_UNCROPPED:,} elements"
             raise Refusal("limit_exceeded", f"{message}; decode a smaller latent")
         return result
+
+
+@dataclass(frozen=True)
+class ParameterSet:
+    lowering: str  # one of LOWERINGS
+    layers: tuple[Layer, ...]
 
 
 def _shown(value: Any) -> str:
@@ -144,31 +151,25 @@ def read_layer(fields: Any, place: str) -> Layer:
     return Layer(kind, **counts, relu=relu, clamp=clamp, weights=weights, bias=bias)
 
 
-def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    """JSON readers disagree on which of two equal keys wins, so neither does."""
-    if len(fields := dict(pairs)) < len(pairs):
-        name = Counter(name for name, _ in pairs).most_common(1)[0][0]
-        raise ValueError(f"an object has the key {_shown(name)} twice")
-    return fields
-
-
-def _constant(name: str) -> None:
-    raise ValueError(f"{name} is no JSON number")
-
-
-def read_set(data: bytes) -> tuple[Layer, ...]:
-    """SYNTH-1 to SYNTH-4."""
+def _document(data: bytes) -> Any:
     try:
         text = decode(data, "it")
-        document = json.loads(text, object_pairs_hook=_object, parse_constant=_constant)
-    except (ValueError, RecursionError) as error:
-        raise malformed(f"the set is not JSON: {getattr(error, 'message', error)}") from None
+    except Refusal as refusal:
+        raise malformed(f"the set is not JSON: {refusal.message}") from None
+    return _json.parse(text, "the set", "payload_malformed", allow_nan=False)
+
+
+def read_set(data: bytes) -> ParameterSet:
+    """SYNTH-1 to SYNTH-4."""
+    document = _document(data)
     if isinstance(document, dict):
-        refuse_newer(document.get("lowering"), LOWERING, "the set")
+        refuse_newer(document.get("lowering"), LOWERINGS[-1], "the set")
     if not isinstance(document, dict) or "layers" not in document:
         raise malformed('the set is not an object with "layers"')
-    if document.get("lowering", LOWERING) != LOWERING:
-        raise malformed(f'lowering is {_shown(document["lowering"])}, not "{LOWERING}"')
+    lowering = document.get("lowering", LOWERINGS[0])
+    if lowering not in LOWERINGS:
+        known = " or ".join(f'"{version}"' for version in LOWERINGS)
+        raise malformed(f"lowering is {_shown(lowering)}, not {known}")
     if not isinstance(document["layers"], list):
         raise malformed(f"layers is {_shown(document['layers'])}, not a list")
     if not document["layers"]:
@@ -182,7 +183,7 @@ def read_set(data: bytes) -> tuple[Layer, ...]:
         channels = layer.out_ch
     if channels != 3:
         raise malformed(f"the output is [{channels}, H, W], not [3, H, W]")
-    return tuple(layers)
+    return ParameterSet(lowering, tuple(layers))
 
 
 def write_set(document: dict[str, Any]) -> bytes:

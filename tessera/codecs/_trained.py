@@ -8,8 +8,8 @@ import numpy as np
 
 from tessera._arrays import Array
 from tessera._native import Refusal
-from tessera.ops import _synth
-from tessera.ops._synth import Layer
+from tessera.codecs import _synth
+from tessera.codecs._synth import Layer
 
 _GEOMETRY = ("type", "stride", "padding", "output_padding", "relu")
 

@@ -11,11 +11,9 @@ import numpy as np
 from tessera import _files
 from tessera._arrays import INT64_RANGE, Array, dtype_range
 from tessera._native import Refusal, thread_count
-from tessera.ops import _opset, _synth, sets
-from tessera.ops._graph import Graph
-from tessera.ops._model import Model
-from tessera.ops._nodes import Tensor
-from tessera.ops._synth import Layer
+from tessera.codecs import _synth, sets
+from tessera.codecs._synth import Layer, ParameterSet
+from tessera.ops import PROFILES, Graph, Model, Tensor
 
 _MAX_SHIFT = 62  # RESCALE-1
 _MODELS_KEPT = 8
@@ -35,9 +33,13 @@ def _bounds(layer: Layer, last: bool) -> Bounds:
     """The one clamp that does the work of all those in SYNTH-10 and SYNTH-11, in their order."""
     # Past the largest shift, only the sign of a 64-bit sum is left.
     low, high = (-1, 0) if layer.shift > _MAX_SHIFT else INT64_RANGE
-    for clamp in (layer.relu and (0, INT64_RANGE[1]), layer.clamp, last and (0, 255)):
-        if clamp:
-            low, high = (min(max(end, clamp[0]), clamp[1]) for end in (low, high))
+    clamps = [(0, INT64_RANGE[1])] if layer.relu else []
+    if layer.clamp:
+        clamps.append(layer.clamp)
+    if last:
+        clamps.append((0, 255))
+    for least, most in clamps:
+        low, high = (min(max(end, least), most) for end in (low, high))
     return low, high
 
 
@@ -60,7 +62,11 @@ def _graph(layers: Sequence[Layer], side: int, ranges: Mapping[str, Bounds]) -> 
     x = graph.transpose(graph.reshape(x, (1, *shape)), (0, 2, 3, 1))
     for index, layer in enumerate(layers):
         name, last = f"layers[{index}]", index == len(layers) - 1
-        dtype = "uint8" if last else _narrowest(*ranges[name]) if ranges else None
+        dtype = None  # open, until a first certificate has given the ranges
+        if last:
+            dtype = "uint8"
+        elif ranges:
+            dtype = _narrowest(*ranges[name])
         shift, clamp = min(layer.shift, _MAX_SHIFT), _bounds(layer, last)
         sums = _sums(graph, x, layer, name)
         x = graph.rescale(sums, 1, shift, rounding="floor", clamp=clamp, dtype=dtype, name=name)
@@ -68,14 +74,15 @@ def _graph(layers: Sequence[Layer], side: int, ranges: Mapping[str, Bounds]) -> 
     return graph
 
 
-def lower(layers: Sequence[Layer], side: int, profile: str | None) -> bytes:
+def lower(parameters: ParameterSet, side: int, profile: str | None) -> bytes:
     """The sealed graph. A first certificate gives the ranges, and so each layer's storage type."""
+    layers = parameters.layers
     _synth.latent_size(layers[0].in_ch, side)
     extent = side
     for index, layer in enumerate(layers):
         extent = layer.output_side(extent, f"layers[{index}]")
     ranges = _graph(layers, side, {}).build(profile, kernels="reference").certificate.ranges
-    return _graph(layers, side, ranges).seal(profile, lowering=_synth.LOWERING)
+    return _graph(layers, side, ranges).seal(profile, lowering=parameters.lowering)
 
 
 def _text_of(source: Any) -> bytes:
@@ -109,13 +116,13 @@ class Decoder:
         threads: int | None = None,
         kernels: str = "auto",
     ) -> None:
-        if profile not in (None, *_opset.PROFILES):
+        if profile not in (None, *PROFILES):
             raise Refusal("invalid_argument", f"profile is acc32 or acc64, not {profile!r}")
         thread_count(threads)
-        self._layers = _synth.read_set(_text_of(parameter_set))
+        self._set = _synth.read_set(_text_of(parameter_set))
         self._profile, self._threads, self._kernels = profile, threads, kernels
         self._models: dict[int, Model] = {}
-        self.latent_channels: int = self._layers[0].in_ch
+        self.latent_channels: int = self._set.layers[0].in_ch
 
     def model(self, side: int) -> Model:
         """The certified graph for latents of this side: int16 "latent" to uint8 "image"."""
@@ -124,17 +131,21 @@ class Decoder:
         except TypeError:
             raise Refusal("invalid_argument", f"a side is an integer, not {side!r}") from None
         if (model := self._models.get(side)) is None:
-            model = Model(lower(self._layers, side, self._profile), self._threads, self._kernels)
+            model = Model(lower(self._set, side, self._profile), self._threads, self._kernels)
             # Threads may decode at once, so the table is replaced and never edited.
             self._models = dict([*self._models.items(), (side, model)][-_MODELS_KEPT:])
         return model
 
     def decode(self, payload: bytes | bytearray | memoryview) -> Array:
         """The picture, uint8 [3, H, W]."""
+        latent = self.latent(payload)
+        return self.model(latent.shape[-1]).run(latent.astype(np.int16))[0]
+
+    def latent(self, payload: bytes | bytearray | memoryview) -> Array:
+        """The latent that `payload` carries, int8 [C, S, S], read-only."""
         if not isinstance(payload, bytes | bytearray | memoryview):
             raise Refusal("invalid_argument", f"a payload is bytes, not {type(payload).__name__}")
-        latent = _synth.read_payload(bytes(payload), self.latent_channels)
-        return self.model(latent.shape[-1]).run(latent.astype(np.int16))[0]
+        return _synth.read_payload(bytes(payload), self.latent_channels)
 
     def payload(self, latent: Any) -> bytes:
         """The payload that carries `latent`, which is [C, S, S] and holds integers."""
@@ -142,7 +153,8 @@ class Decoder:
             array = np.asarray(latent)
         except ValueError as error:
             raise Refusal("shape_mismatch", f"the latent is no array: {error}") from None
-        if array.ndim != 3 or array.shape != (self.latent_channels, *[array.shape[2] or 1] * 2):
+        side = array.shape[2] if array.ndim == 3 else 0
+        if side == 0 or array.shape != (self.latent_channels, side, side):
             message = f"a latent is [{self.latent_channels}, S, S], not {list(array.shape)}"
             raise Refusal("shape_mismatch", message)
         if array.dtype.kind not in "iu":
@@ -153,5 +165,5 @@ class Decoder:
         return _synth.write_payload(array)
 
     def __repr__(self) -> str:
-        channels = [self.latent_channels, *(layer.out_ch for layer in self._layers)]
+        channels = [self.latent_channels, *(layer.out_ch for layer in self._set.layers)]
         return f"<Decoder of {' -> '.join(map(str, channels))} channels>"

@@ -13,9 +13,9 @@ import numpy as np
 from tessera import _files
 from tessera._arrays import Array
 from tessera._native import Refusal
-from tessera.ops import _pictures, _synth, _trained
-from tessera.ops._decoder import Decoder
-from tessera.ops._synth import Layer
+from tessera.codecs import _synth, _trained, pictures
+from tessera.codecs._decoder import Decoder
+from tessera.codecs._synth import Layer
 
 _DEFAULT_BITS = {"acc32": 8, "acc64": 16}
 _ROOM = 2.0**30  # half of int32: the rest is for the rounding of the weights and of the result
@@ -185,7 +185,7 @@ def quantize(
     scale = np.ones(real[0].in_ch) if whole else seen[0].reach() / 127
     real[-1] = _in_pixel_levels(real[-1], *ends.tolist())
     document = {
-        "lowering": _synth.LOWERING,
+        "lowering": _synth.LOWERINGS[0],  # the oldest, which holds every layer written here
         "latent_channels": real[0].in_ch,
         "layers": _integer_layers(real, seen, scale, profile, int(bits)),
     }
@@ -194,4 +194,4 @@ def quantize(
     levels = (np.concatenate([y.ravel() for y in outputs]) - ends[0]) * (255 / (ends[1] - ends[0]))
     wanted = levels.clip(0, 255)
     error = float(np.abs(got - wanted).max())
-    return replace(result, psnr=_pictures.psnr(got, wanted), max_error=error)
+    return replace(result, psnr=pictures.psnr(got, wanted), max_error=error)
