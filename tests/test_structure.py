@@ -12,6 +12,7 @@ ENGINE = ROOT / "tessera/_engine"
 # A part imports from lower layers only. Private modules of the package itself are the lowest.
 PYTHON_LAYERS = [
     {"ops", "strided"},
+    {"_layers"},
     {"importers", "codecs", "choreo", "schedule", "pipeline"},
     {"registry"},
     {"cli"},

@@ -10,7 +10,7 @@ from onnx import ModelProto, TensorProto, helper, numpy_helper
 import tessera
 from conformance import Fixture, scratch
 
-SOURCES = ("tessera/importers/_flow.py", "tessera/importers/onnx/*.py")
+SOURCES = ("tessera/importers/_flow.py", "tessera/importers/onnx/*.py", "tessera/_layers/*.py")
 
 _BAD, _EXTERNAL = "model_malformed", "external_data"
 _WEIGHTS = np.arange(4, dtype=np.int32)

@@ -8,6 +8,10 @@ from tessera._native import Refusal
 _PLACES_SHOWN = 3
 
 
+class Missing:
+    """The value of a tensor behind an offence, where nothing can stand in for it."""
+
+
 class Offences:
     """Collects the operators that cannot be lowered, so that one refusal lists them all."""
 

@@ -10,14 +10,15 @@ from typing import Any
 
 import numpy as np
 
+from tessera import _functions
 from tessera._arrays import Array, dtype_range
 from tessera._extras import require
 from tessera._native import Refusal
-from tessera.ops import _opset, _reals
+from tessera.ops import _opset
 
 __all__ = ["FUNCTIONS", "tabulate"]
 
-FUNCTIONS = tuple(_reals.NAMED)
+FUNCTIONS = tuple(_functions.SPLITS)
 
 _HALF = Fraction(1, 2)
 _ROUNDERS: dict[str, Callable[[Fraction], int]] = {
@@ -73,7 +74,11 @@ def _fraction(mp: Any, rest: Any, known: Fraction) -> Fraction:
 
 
 def _rounded(
-    mp: Any, split: _reals.Split, x: Fraction, y_scale: Fraction, rounder: Callable[[Fraction], int]
+    mp: Any,
+    split: _functions.Split,
+    x: Fraction,
+    y_scale: Fraction,
+    rounder: Callable[[Fraction], int],
 ) -> int | None:
     """Raises the precision until the rounding is beyond doubt. None where undefined."""
     earlier, coarse = None, 0
@@ -83,7 +88,7 @@ def _rounded(
             if rest is None:
                 return None
             known /= y_scale
-            value = _fraction(mp, rest / _reals.real(mp, y_scale), known)
+            value = _fraction(mp, rest / _functions.real(mp, y_scale), known)
         if earlier is not None and value:  # a 0 may be all that cancellation has left
             # The coarser result is out by about this much, and this one by far less.
             doubt = abs(value - earlier) + abs(value) / 2**coarse
@@ -96,20 +101,20 @@ def _rounded(
     return rounder(boundary if on_it else known + value)
 
 
-def _split_of(function: Any, order: int | None) -> tuple[Any, _reals.Split]:
+def _split_of(function: Any, order: int | None) -> tuple[Any, _functions.Split]:
     mpmath = require("mpmath", "tables")
     if (function == "polygamma") != (order is not None):
         raise Refusal("invalid_argument", '"polygamma" needs an order, and nothing else has one')
     if callable(function):
-        return mpmath.mp, partial(_reals.custom, function)
+        return mpmath.mp, partial(_functions.custom, function)
     if function not in FUNCTIONS:
         message = f"{function!r} is neither an mpmath function nor one of {', '.join(FUNCTIONS)}"
         raise Refusal("invalid_argument", message)
     if order is None:
-        return mpmath.MPContext(), _reals.NAMED[function]
-    if not 0 <= _whole(order, "order") <= _reals.MAX_ORDER:
-        raise Refusal("invalid_argument", f"order is from 0 to {_reals.MAX_ORDER}, not {order}")
-    return mpmath.MPContext(), partial(_reals.polygamma, order=int(order))
+        return mpmath.MPContext(), _functions.SPLITS[function]
+    if not 0 <= _whole(order, "order") <= _functions.MAX_ORDER:
+        raise Refusal("invalid_argument", f"order is from 0 to {_functions.MAX_ORDER}, not {order}")
+    return mpmath.MPContext(), partial(_functions.polygamma, order=int(order))
 
 
 def tabulate(

@@ -8,7 +8,7 @@ import pytest
 
 import tessera
 from conformance import Dice
-from tessera.importers.onnx import _functions
+from tessera._functions import FLOAT64
 from tessera.ops import kernel_sets
 
 pytest.importorskip("onnxruntime")
@@ -163,7 +163,7 @@ def test_weights_in_blocks_are_within_one_step():
 )
 def test_a_series_is_good_to_thirteen_digits(name, exact, points):
     wanted = [float(exact(point)) for point in points.tolist()]
-    np.testing.assert_allclose(getattr(_functions, name)(points), wanted, rtol=1e-13)
+    np.testing.assert_allclose(getattr(FLOAT64, name)(points), wanted, rtol=1e-13)
 
 
 def test_importing_calls_no_function_of_the_hosts_libm(monkeypatch):

@@ -4,22 +4,27 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from tessera._layers import Unsupported
+from tessera._layers.values import RANGES, is_integer
 from tessera._native import Refusal
 from tessera.importers._flow import ordered
 from tessera.importers._options import ImportOptions
+from tessera.importers._support import Missing
 from tessera.importers.onnx import (  # noqa: F401 - each enters its rules in the table
     _contractions,
     _elementwise,
     _indexing,
+    _movement,
     _normalization,
     _ports,
+    _quantization,
     _reductions,
     _resize,
+    _windows,
 )
 from tessera.importers.onnx._reader import Node, malformed, read
 from tessera.importers.onnx._step import RULES
-from tessera.importers.onnx._values import RANGES, Unsupported, is_integer
-from tessera.importers.onnx._walk import Missing, Walk
+from tessera.importers.onnx._walk import Walk
 from tessera.ops import Graph
 
 __all__ = ["LOWERING", "lower", "operators"]

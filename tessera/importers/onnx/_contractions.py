@@ -1,146 +1,32 @@
-"""Convolutions and matrix products: one integer contraction, whose scale is the two scales'."""
+"""Convolutions and matrix products."""
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from tessera._arrays import Array
+from tessera._layers import Unsupported, layout, products, reals
+from tessera._layers.movement import moved, reshaped, transposed
+from tessera._layers.values import Ints, Real, Value, Weights, as_ints, channels_last, is_integer
 from tessera.importers._compound import conv3d
-from tessera.importers.onnx import _integers, _layout, _reals
-from tessera.importers.onnx._movement import moved, reshaped, transposed
+from tessera.importers.onnx import _integers
 from tessera.importers.onnx._step import Step, rule
-from tessera.importers.onnx._values import (
-    Ints,
-    Real,
-    Unsupported,
-    Value,
-    Weights,
-    as_ints,
-    channels_last,
-    is_constant,
-    is_integer,
-    largest,
-    plain,
-    real,
-    span_of,
-    squeezed,
-)
 from tessera.importers.onnx._windows import Window, as_image, from_image, window_of
 from tessera.ops import Graph, Tensor
 
-_FLOAT_WEIGHT_BITS = 23
 _NOTE = "weights per tensor, per channel, per block, or float"
-
-
-@dataclass(frozen=True)
-class _Factor:
-    """An operand whose scale does not vary along the axes that are summed over."""
-
-    levels: Any  # an array, or Ints
-    zero: int
-    scale: Array  # rank 0, or the operand's rank
-    error: float
-    reach: int
-    mass: int  # the most that |levels - zero| sums to over those axes
-
-    def tensor(self, g: Graph, order: Any = None) -> Tensor:
-        if isinstance(self.levels, Ints):
-            return self.levels.laid(g, order)
-        return g.constant(self.levels.transpose(order) if order else self.levels)
-
-
-def _separable(scale: Array, rank: int, summed: tuple[int, ...]) -> Array | None:
-    full = scale.reshape((1,) * (rank - scale.ndim) + scale.shape)
-    return squeezed(full) if all(full.shape[axis] == 1 for axis in summed) else None
-
-
-def _constant_factor(value: Any, summed: tuple[int, ...], bits: int) -> _Factor:
-    rank, error, zero = len(value.shape), 0.0, 0
-    scale = _separable(value.scale, rank, summed) if isinstance(value, Weights) else None
-    if scale is None:
-        floats = value.floats() if isinstance(value, Weights) else value.astype(np.float64)
-        if not np.isfinite(floats).all():
-            raise Unsupported("its weights are not all finite")
-        peaks = np.abs(floats).max(summed, keepdims=True, initial=0)
-        units = np.ldexp(1.0, np.frexp(peaks)[1] - bits)
-        levels, scale = np.rint(floats / units).astype(np.int32), squeezed(units)
-        error = largest(levels * units - floats)
-    elif value.zero.ndim:
-        levels = value.levels.astype(np.int64) - value.zero
-        levels = levels.astype(np.min_scalar_type(-int(largest(levels)) - 1))
-    else:
-        levels, zero = value.levels, int(value.zero)
-    sizes = np.abs(levels.astype(np.int64) - zero)
-    return _Factor(levels, zero, scale, error, span_of(sizes)[1], span_of(sizes.sum(summed))[1])
-
-
-def _weight_bits(weights: Value, summed: tuple[int, ...], data: Value) -> int:
-    """Data of 16 bits leads to finer steps, so its weights get more bits where the sum has room."""
-    grid = data.grid if isinstance(data, Real) else None
-    count = math.prod(weights.shape[axis] for axis in summed)
-    if grid is None or not 2**8 <= grid.reach < 2**16:
-        return _FLOAT_WEIGHT_BITS
-    return max(_FLOAT_WEIGHT_BITS, min(_reals.BITS, 43 - count.bit_length()))
-
-
-def _factor(g: Graph, value: Value, summed: tuple[int, ...], bits: int, other: Value) -> _Factor:
-    if is_constant(value):
-        return _constant_factor(value, summed, _weight_bits(value, summed, other))
-    source = _reals.as_real(g, value)
-    term, error = source.only, source.error
-    scale = _separable(term.scale, len(source.shape), summed) if term else None
-    if not term or scale is None or source.clipped or source.offset.any() or term.reach >> bits:
-        term, error = _reals.fixed(g, source, bits)
-        scale = term.scale
-    count = math.prod(source.shape[axis] for axis in summed)
-    return _Factor(term.ints, term.zero, scale, error, term.reach, term.reach * count)
-
-
-def _factors(
-    g: Graph, a: Value, a_summed: tuple[int, ...], b: Value, b_summed: tuple[int, ...]
-) -> tuple[_Factor, _Factor]:
-    """Both operands, narrow enough for their sums to fit 64 bits."""
-    right = _factor(g, b, b_summed, 24, a)
-    bits = max(min(_reals.BITS, 60 - right.mass.bit_length()), 17)
-    return _factor(g, a, a_summed, bits, b), right
-
-
-def _summed(
-    g: Graph,
-    pair: tuple[_Factor, _Factor],
-    count: int,
-    scale: Array,
-    bias: Value | None,
-    bias_shape: tuple[int, ...],
-    build: Callable[[Array | None], Ints],
-) -> Real:
-    """What `build` sums, with as much of a constant bias as whole units hold."""
-    a, b = pair
-    whole = None
-    if bias is not None and is_constant(bias):
-        floats = _reals.as_real(g, bias).offset
-        steps = np.rint(np.nan_to_num(floats / scale))
-        if np.broadcast_shapes(steps.shape, bias_shape)[-len(bias_shape) :] == bias_shape and (
-            steps.size <= math.prod(bias_shape) and largest(steps) < 2**31
-        ):
-            whole = np.broadcast_to(steps.ravel(), bias_shape[:1]).astype(np.int32)
-            bias = np.asarray(floats - steps * scale)
-    sums = build(whole)
-    reach = a.reach * b.mass + (0 if whole is None else int(largest(whole.astype(np.int64))))
-    error = a.error * b.mass * largest(b.scale)
-    error += b.error * count * (a.reach * largest(a.scale) + a.error)
-    result = real(sums.like(sums.tensor, (-reach, reach)), scale, 0, error)
-    return result if bias is None else _reals.add(g, result, bias)
 
 
 def _convolution(
     op: Step, weights: Value, window: Window, emit: Callable[..., Tensor], **options: Any
 ) -> Real:
     g, rank = op.g, len(weights.shape)
-    x, w = pair = _factors(g, op.value(), tuple(range(rank)), weights, tuple(range(1, rank)))
+    x, w = pair = products.factors(
+        g, op.value(), tuple(range(rank)), weights, tuple(range(1, rank))
+    )
     per_channel = (weights.shape[0],) + (1,) * (rank - 2)
     bias = None
     if op.has(2):
@@ -161,7 +47,9 @@ def _convolution(
 
     options |= window.options()
     scale = x.scale * (w.scale.reshape(per_channel) if w.scale.ndim else w.scale)
-    return _summed(g, pair, math.prod(weights.shape[1:]), scale, bias, per_channel, build)
+    return products.contracted(
+        g, pair, math.prod(weights.shape[1:]), scale, bias, per_channel, build
+    )
 
 
 @rule("Conv", note=f"1-D to 3-D; {_NOTE}")
@@ -194,23 +82,12 @@ def _conv_transpose(op: Step) -> Real:
     channels, filters, *kernel = op.value(1).shape
 
     def filters_first(weights: Any) -> Any:
-        split = _layout.reshape(g, weights, [groups, channels // groups, filters, *kernel])
-        swapped = _layout.transpose(split, [0, 2, 1, *range(3, len(kernel) + 3)])
-        return _layout.reshape(g, swapped, [groups * filters, channels // groups, *kernel])
+        split = layout.reshape(g, weights, [groups, channels // groups, filters, *kernel])
+        swapped = layout.transpose(split, [0, 2, 1, *range(3, len(kernel) + 3)])
+        return layout.reshape(g, swapped, [groups * filters, channels // groups, *kernel])
 
     window = _transposed_window(op, tuple(kernel))
     return _convolution(op, moved(g, op.value(1), filters_first), window, g.conv_transpose)
-
-
-def product(g: Graph, left: Value, right: Value, bias: Value | None = None) -> Real:
-    """`left @ right + bias`, for operands of rank 2 or more."""
-    a, b = pair = _factors(g, left, (len(left.shape) - 1,), right, (len(right.shape) - 2,))
-
-    def build(whole: Array | None) -> Ints:
-        sums = g.matmul(a.tensor(g), b.tensor(g), whole, a_zero=a.zero, b_zero=b.zero)
-        return plain(sums, (0, 0))
-
-    return _summed(g, pair, left.shape[-1], a.scale * b.scale, bias, right.shape[-1:], build)
 
 
 @rule("MatMul", note=f"integers, wrapping; quantised operands, or {_NOTE}")
@@ -219,7 +96,7 @@ def _matmul(op: Step) -> Any:
     row, column = len(a.shape) == 1, len(b.shape) == 1
     a = reshaped(g, a, (1, *a.shape)) if row else a
     b = reshaped(g, b, (*b.shape, 1)) if column else b
-    result = _integers.matmul(g, a, b) if is_integer(a) else product(g, a, b)
+    result = _integers.matmul(g, a, b) if is_integer(a) else products.matmul(g, a, b)
     *batch, rows, columns = result.shape
     shape = (*batch, *([] if row else [rows]), *([] if column else [columns]))
     return reshaped(g, result, shape)
@@ -230,7 +107,7 @@ def _times(g: Graph, value: Value, factor: float) -> Value:
         return value
     if isinstance(value, Weights):
         return replace(value, scale=np.asarray(value.scale * factor))
-    return value * factor if isinstance(value, np.ndarray) else _reals.scaled(g, value, factor)
+    return value * factor if isinstance(value, np.ndarray) else reals.scaled(g, value, factor)
 
 
 @rule("Gemm", note=f"alpha, beta and both transposes; {_NOTE}")
@@ -243,7 +120,7 @@ def _gemm(op: Step) -> Real:
         for index, name in enumerate(("transA", "transB"))
     )
     bias = _times(g, op.value(2), op.attr("beta", 1.0)) if op.has(2) else None
-    return product(g, a, _times(g, b, op.attr("alpha", 1.0)), bias)
+    return products.matmul(g, a, _times(g, b, op.attr("alpha", 1.0)), bias)
 
 
 def _labels(equation: str, ranks: list[int]) -> tuple[list[str], str]:

@@ -14,38 +14,40 @@ from typing import Any
 import numpy as np
 
 from tessera._arrays import Array
-from tessera.importers.onnx import _fixed_point, _functions, _integers, _reals
-from tessera.importers.onnx._functions import exp, normal_share, sigmoid, softplus, tanh
-from tessera.importers.onnx._reader import storage, type_name
-from tessera.importers.onnx._step import MICROSOFT, RULES, Step, rule
-from tessera.importers.onnx._values import (
+from tessera._functions import FLOAT64
+from tessera._layers import Unsupported, nonlinear, reals
+from tessera._layers.values import (
     RANGES,
     Ints,
     Listed,
-    Unsupported,
     check_folded,
     each,
     folded,
     is_integer,
     real,
     span_of,
+    storage,
 )
+from tessera.importers.onnx import _integers
+from tessera.importers.onnx._reader import type_name
+from tessera.importers.onnx._step import MICROSOFT, RULES, Step, rule
 
 Form = Callable[..., Any]  # of the step and the operands
 _BOOL = (0, 1)
+_MAX_RARE = 1 << 17  # values of a function that mpmath computes
 
 
 @dataclass(frozen=True)
 class _Forms:
     arrays: Form
     integers: Form | None = None
-    reals: Form | None = None
+    floats: Form | None = None
     linear: bool = False  # its fixed-point form is exact and free, so a list is no gain
 
     @property
     def note(self) -> str:
-        floats = "floats" if self.reals else "floats as a table of one quantised tensor"
-        return f"integers; {floats}" if self.integers else floats
+        takes = "floats" if self.floats else "floats as a table of one quantised tensor"
+        return f"integers; {takes}" if self.integers else takes
 
 
 def _data(op: Step, operands: list[Any]) -> Any:
@@ -68,7 +70,7 @@ def _as_one_list(operands: list[Any]) -> tuple[Listed, list[Array]] | None:
         if isinstance(operand, np.ndarray) and operand.size == 1:
             arrays.append(operand.reshape(()))
             continue
-        table = _reals.listed(operand)
+        table = reals.listed(operand)
         if table is None or table.shape != shape or (shared and shared.index is not table.index):
             return None
         shared = table
@@ -92,13 +94,13 @@ def _apply(op: Step, forms: _Forms, *values: Any) -> Any:
     if not free and (found := _as_one_list(operands)):
         table, result = found[0], _on_arrays(op, forms, found[1])
         return table.lookup(op.g, result) if result.dtype == bool else replace(table, values=result)
-    if forms.reals is None and len(operands) == 1:
-        by_channel = _reals.listed_by_channel(op.g, operands[0])
+    if forms.floats is None and len(operands) == 1:
+        by_channel = reals.listed_by_channel(op.g, operands[0])
         if by_channel:
             return replace(by_channel, values=_on_arrays(op, forms, [by_channel.values]))
-    if forms.reals is None:
+    if forms.floats is None:
         raise Unsupported("it computes in float32, and not from one quantised tensor")
-    return forms.reals(op, *operands)
+    return forms.floats(op, *operands)
 
 
 def _number(value: float) -> Array:
@@ -112,7 +114,7 @@ def _trunc_divide(_: Step, a: Array, b: Array) -> Any:
 def _power(_: Step, a: Array, b: Array) -> Any:
     if a.dtype.kind != "f" and b.dtype.kind != "f":
         return np.power(a, b)
-    return _functions.power(a.astype(np.float64), b.astype(np.float64))
+    return FLOAT64.power(a.astype(np.float64), b.astype(np.float64))
 
 
 def _compared(kind: str, swap: bool = False, negate: bool = False) -> _Forms:
@@ -121,20 +123,20 @@ def _compared(kind: str, swap: bool = False, negate: bool = False) -> _Forms:
         result = each(g, getattr(g, kind), *((b, a) if swap else (a, b)), span=_BOOL)
         return each(g, g.equal, result, 0, span=_BOOL) if negate else result
 
-    def reals(op: Step, a: Any, b: Any) -> Ints:
-        return integers(op, _fixed_point.difference(op.g, a, b), np.zeros((), np.int8))
+    def floats(op: Step, a: Any, b: Any) -> Ints:
+        return integers(op, nonlinear.difference(op.g, a, b), np.zeros((), np.int8))
 
     def arrays(_: Step, a: Array, b: Array) -> Any:
         return getattr(np, kind)(*((b, a) if swap else (a, b))) ^ negate
 
-    return _Forms(arrays, integers, reals)
+    return _Forms(arrays, integers, floats)
 
 
-def _arithmetic(kind: str, arrays: Any, reals: Form, linear: bool = True) -> _Forms:
+def _arithmetic(kind: str, arrays: Any, floats: Form, linear: bool = True) -> _Forms:
     return _Forms(
         lambda _, a, b: arrays(a, b),
         lambda op, a, b: _integers.arithmetic(op.g, kind, a, b),
-        lambda op, a, b: reals(op.g, a, b),
+        lambda op, a, b: floats(op.g, a, b),
         linear,
     )
 
@@ -156,9 +158,7 @@ def _abs(op: Step, x: Ints) -> Ints:
 
 def _smooth(function: Callable[[Step, Array], Array]) -> _Forms:
     """A function between -1 and 1 that is flat beyond 16."""
-    return _Forms(
-        function, None, lambda op, x: _fixed_point.curve(op.g, x, lambda v: function(op, v))
-    )
+    return _Forms(function, None, lambda op, x: nonlinear.curve(op.g, x, lambda v: function(op, v)))
 
 
 def _gated(gate: _Forms) -> _Forms:
@@ -166,23 +166,23 @@ def _gated(gate: _Forms) -> _Forms:
     return _Forms(
         lambda op, x: x * gate.arrays(op, x),
         None,
-        lambda op, x: _reals.multiply(op.g, x, _apply(op, gate, x)),
+        lambda op, x: reals.multiply(op.g, x, _apply(op, gate, x)),
     )
 
 
 def _ramp(slope: float) -> _Forms:
-    def reals(op: Step, x: Any) -> Any:
-        line = _reals.scaled(op.g, x, op.attr("alpha", slope))
-        return _reals.clip(op.g, _reals.add(op.g, line, _number(op.attr("beta", 0.5))), 0, 1)
+    def floats(op: Step, x: Any) -> Any:
+        line = reals.scaled(op.g, x, op.attr("alpha", slope))
+        return reals.clip(op.g, reals.add(op.g, line, _number(op.attr("beta", 0.5))), 0, 1)
 
     return _Forms(
-        lambda op, x: np.clip(x * op.attr("alpha", slope) + op.attr("beta", 0.5), 0, 1), None, reals
+        lambda op, x: np.clip(x * op.attr("alpha", slope) + op.attr("beta", 0.5), 0, 1), None, floats
     )
 
 
 def _leaky(op: Step, x: Any, slope: Any) -> Any:
-    below = _reals.multiply(op.g, _reals.clip(op.g, x, -math.inf, 0), slope)
-    return _reals.add(op.g, _reals.clip(op.g, x, 0, math.inf), below)
+    below = reals.multiply(op.g, reals.clip(op.g, x, -math.inf, 0), slope)
+    return reals.add(op.g, reals.clip(op.g, x, 0, math.inf), below)
 
 
 def _of(function: Callable[[Array], Any]) -> _Forms:
@@ -194,35 +194,43 @@ def _exponential(settings: Callable[[Step], tuple[float, float, float]]) -> _For
 
     def arrays(op: Step, x: Array) -> Array:
         gain, depth, width = settings(op)
-        return np.where(x > 0, gain * x, gain * depth * (exp(x / width) - 1))
+        return np.where(x > 0, gain * x, gain * depth * (FLOAT64.exp(x / width) - 1))
 
-    def reals(op: Step, x: Any) -> Any:
+    def floats(op: Step, x: Any) -> Any:
         g, (gain, depth, width) = op.g, settings(op)
-        below = _fixed_point.curve(g, _reals.scaled(g, x, 1 / width), lambda v: exp(v) - 1, high=0)
-        total = _reals.add(g, _reals.clip(g, x, 0, math.inf), _reals.scaled(g, below, depth))
-        return _reals.scaled(g, total, gain)
+        below = nonlinear.curve(
+            g, reals.scaled(g, x, 1 / width), lambda v: FLOAT64.exp(v) - 1, high=0
+        )
+        total = reals.add(g, reals.clip(g, x, 0, math.inf), reals.scaled(g, below, depth))
+        return reals.scaled(g, total, gain)
 
-    return _Forms(arrays, None, reals)
+    return _Forms(arrays, None, floats)
 
 
 def _softplus(op: Step, x: Any) -> Any:
-    bump = _fixed_point.curve(op.g, op.as_kind("Neg", op.as_kind("Abs", x)), softplus, high=0)
-    return _reals.add(op.g, _reals.clip(op.g, x, 0, math.inf), bump)
+    bump = nonlinear.curve(op.g, op.as_kind("Neg", op.as_kind("Abs", x)), FLOAT64.softplus, high=0)
+    return reals.add(op.g, reals.clip(op.g, x, 0, math.inf), bump)
 
 
-_SLOW = ("Sin", "Cos", "Tan", "Asin", "Acos", "Atan", "Sinh", "Cosh", "Asinh", "Acosh", "Atanh")
+def _rare(name: str, x: Array) -> Array:
+    if x.size > _MAX_RARE:
+        raise Unsupported(f"it computes in float32, on {x.size:,} values")
+    return FLOAT64.rare(name, x)
+
+
+_RARE = ("Sin", "Cos", "Tan", "Asin", "Acos", "Atan", "Sinh", "Cosh", "Asinh", "Acosh", "Atanh")
 _SELU = 1.67326319217681884765625, 1.05070102214813232421875
-_GELU = _gated(_smooth(lambda op, x: normal_share(x, op.attr("approximate") == "tanh")))
+_GELU = _gated(_smooth(lambda op, x: FLOAT64.normal_cdf(x, op.attr("approximate") == "tanh")))
 _FORMS: dict[str, _Forms] = {
-    "Add": _arithmetic("add", np.add, _reals.add),
-    "Sub": _arithmetic("sub", np.subtract, _fixed_point.subtract),
-    "Mul": _arithmetic("mul", np.multiply, _reals.multiply),
-    "Min": _arithmetic("min", np.minimum, functools.partial(_fixed_point.extreme, "min"), False),
-    "Max": _arithmetic("max", np.maximum, functools.partial(_fixed_point.extreme, "max"), False),
+    "Add": _arithmetic("add", np.add, reals.add),
+    "Sub": _arithmetic("sub", np.subtract, reals.subtract),
+    "Mul": _arithmetic("mul", np.multiply, reals.multiply),
+    "Min": _arithmetic("min", np.minimum, functools.partial(nonlinear.extreme, "min"), False),
+    "Max": _arithmetic("max", np.maximum, functools.partial(nonlinear.extreme, "max"), False),
     "Div": _Forms(
         _trunc_divide,
         lambda op, a, b: _integers.divide(op.g, a, b),
-        lambda op, a, b: _fixed_point.divide(op.g, a, b),
+        lambda op, a, b: nonlinear.divide(op.g, a, b),
     ),
     "Mod": _Forms(
         lambda op, a, b: np.fmod(a, b) if op.attr("fmod") else np.mod(a, b),
@@ -231,52 +239,50 @@ _FORMS: dict[str, _Forms] = {
     "Pow": _Forms(
         _power,
         lambda op, a, b: _integers.power(op.g, a, op.static(1, "exponent")),
-        lambda op, a, b: _fixed_point.power(op.g, a, b),
+        lambda op, a, b: nonlinear.power(op.g, a, b),
     ),
     "Neg": _Forms(
         lambda _, x: -x,
         lambda op, x: _integers.arithmetic(op.g, "sub", np.zeros((), x.dtype), x),
-        lambda op, x: _reals.scaled(op.g, x, -1),
+        lambda op, x: reals.scaled(op.g, x, -1),
         linear=True,
     ),
-    "Abs": _Forms(lambda _, x: np.abs(x), _abs, lambda op, x: _fixed_point.magnitude(op.g, x)),
+    "Abs": _Forms(lambda _, x: np.abs(x), _abs, lambda op, x: nonlinear.magnitude(op.g, x)),
     "Sign": _Forms(
         lambda _, x: np.sign(x),
         lambda op, x: x.like(op.g.clamp(x.tensor, -1, 1, dtype=x.dtype), (-(x.span[0] < 0), 1)),
     ),
-    "Where": _Forms(
-        lambda _, *x: np.where(*x), _select, lambda op, *x: _fixed_point.choose(op.g, *x)
-    ),
+    "Where": _Forms(lambda _, *x: np.where(*x), _select, lambda op, *x: nonlinear.choose(op.g, *x)),
     "Equal": _compared("equal"),
     "Less": _compared("less"),
     "Greater": _compared("less", swap=True),
     "LessOrEqual": _compared("less", swap=True, negate=True),
     "GreaterOrEqual": _compared("less", negate=True),
-    "Sqrt": _Forms(lambda _, x: np.sqrt(x), None, lambda op, x: _fixed_point.root(op.g, x)),
+    "Sqrt": _Forms(lambda _, x: np.sqrt(x), None, lambda op, x: nonlinear.root(op.g, x)),
     "Reciprocal": _Forms(
-        lambda _, x: 1 / x, None, lambda op, x: _fixed_point.divide(op.g, _number(1), x)
+        lambda _, x: 1 / x, None, lambda op, x: nonlinear.divide(op.g, _number(1), x)
     ),
-    "Sigmoid": _smooth(lambda _, x: sigmoid(x)),
-    "Tanh": _smooth(lambda _, x: tanh(x)),
-    "Erf": _smooth(lambda _, x: _functions.erf(x)),
+    "Sigmoid": _smooth(lambda _, x: FLOAT64.sigmoid(x)),
+    "Tanh": _smooth(lambda _, x: FLOAT64.tanh(x)),
+    "Erf": _smooth(lambda _, x: FLOAT64.erf(x)),
     "HardSigmoid": _ramp(0.2),
     "HardSwish": _gated(_ramp(1 / 6)),
     "Gelu": _GELU,
     MICROSOFT + "Gelu": _GELU,
-    "Mish": _gated(_smooth(lambda _, x: tanh(softplus(x)))),
+    "Mish": _gated(_smooth(lambda _, x: FLOAT64.tanh(FLOAT64.softplus(x)))),
     "PRelu": _Forms(lambda _, x, slope: np.where(x < 0, x * slope, x), None, _leaky),
     "Elu": _exponential(lambda op: (1, op.attr("alpha", 1.0), 1)),
     "Celu": _exponential(lambda op: (1, op.attr("alpha", 1.0), op.attr("alpha", 1.0))),
     "Selu": _exponential(lambda op: (op.attr("gamma", _SELU[1]), op.attr("alpha", _SELU[0]), 1)),
-    "Softplus": _Forms(lambda _, x: softplus(x), None, _softplus),
+    "Softplus": _Forms(lambda _, x: FLOAT64.softplus(x), None, _softplus),
     "ThresholdedRelu": _Forms(lambda op, x: np.where(x > op.attr("alpha", 1.0), x, 0.0)),
     "Softsign": _of(lambda x: x / (1 + np.abs(x))),
-    "Exp": _of(exp),
-    "Log": _of(_functions.log),
+    "Exp": _of(FLOAT64.exp),
+    "Log": _of(FLOAT64.log),
     "Floor": _of(np.floor),
     "Ceil": _of(np.ceil),
     "Round": _of(np.rint),
-    **{kind: _of(_functions.slow(kind.lower())) for kind in _SLOW},
+    **{kind: _of(functools.partial(_rare, kind.lower())) for kind in _RARE},
 }
 _LOGIC: dict[str, _Forms] = {
     **{
@@ -348,9 +354,7 @@ def _clip(op: Step) -> Any:
     (high,) = op.numbers("max", 2) or [math.inf]
     if isinstance(x, Listed):
         return replace(x, values=np.minimum(np.maximum(x.values, low), high))
-    return _reals.clip(
-        op.g, x, low if low > -3e38 else -math.inf, high if high < 3e38 else math.inf
-    )
+    return reals.clip(op.g, x, low if low > -3e38 else -math.inf, high if high < 3e38 else math.inf)
 
 
 def _truncated(values: Array, dtype: str) -> Array:
@@ -375,7 +379,7 @@ def _cast(op: Step, dtype: str) -> Any:
         return real(x, 1) if dtype == "float32" else _integers.typed(g, x, dtype)
     if dtype == "float32":
         return x
-    if (table := _reals.listed(x)) is None:
+    if (table := reals.listed(x)) is None:
         raise Unsupported("it computes in float32, and not from one quantised tensor")
     return table.lookup(g, _truncated(table.values, dtype))
 

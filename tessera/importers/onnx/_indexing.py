@@ -5,14 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from tessera.importers._compound import take_along
-from tessera.importers.onnx import _layout, _reals
-from tessera.importers.onnx._movement import ANY, moved, reshaped
-from tessera.importers.onnx._step import Step, rule
-from tessera.importers.onnx._values import (
+from tessera._layers import Unsupported, layout, reals
+from tessera._layers.movement import moved, reshaped
+from tessera._layers.values import (
     Ints,
     Real,
-    Unsupported,
     as_ints,
     check_folded,
     each,
@@ -22,6 +19,9 @@ from tessera.importers.onnx._values import (
     plain,
     span_of,
 )
+from tessera.importers._compound import take_along
+from tessera.importers.onnx._movement import ANY
+from tessera.importers.onnx._step import Step, rule
 from tessera.ops import Graph
 
 
@@ -52,7 +52,7 @@ def _source(op: Step, indices: Any) -> Any:
     value = op.value()
     if not is_constant(value) or is_integer(value) or isinstance(indices, np.ndarray):
         return value
-    term, error = _reals.fixed(op.g, value)
+    term, error = reals.fixed(op.g, value)
     return Real(value.shape, (term,), error=error)
 
 
@@ -60,7 +60,7 @@ def _source(op: Step, indices: Any) -> Any:
 def _gather(op: Step) -> Any:
     g, axis = op.g, op.axis(0)
     indices = _checked(g, op.value(1), op.value().shape[axis])
-    return moved(g, _source(op, indices), lambda x: _layout.gather(g, x, indices, axis))
+    return moved(g, _source(op, indices), lambda x: layout.gather(g, x, indices, axis))
 
 
 @rule("GatherElements", note=ANY, moves=True)
@@ -97,7 +97,7 @@ def _gather_nd(op: Step) -> Any:
     g, shape, batch = op.g, op.value().shape, op.attr("batch_dims", 0)
     flat, used = _flat_index(g, op.value(1), shape, batch), batch + op.value(1).shape[-1]
     rows = reshaped(g, _source(op, flat), [math.prod(shape[:used]), *shape[used:]])
-    return moved(g, rows, lambda x: _layout.gather(g, x, flat, 0))
+    return moved(g, rows, lambda x: layout.gather(g, x, flat, 0))
 
 
 @rule("ScatterND", note="at constant indices, without a reduction")

@@ -8,18 +8,9 @@ from typing import Any
 import numpy as np
 
 from tessera._arrays import Array
+from tessera._layers import Unsupported
+from tessera._layers.values import RANGES, Ints, Span, as_ints, each, plain, span_of, storage
 from tessera.importers._compound import wrapped
-from tessera.importers.onnx._reader import storage
-from tessera.importers.onnx._values import (
-    RANGES,
-    Ints,
-    Span,
-    Unsupported,
-    as_ints,
-    each,
-    plain,
-    span_of,
-)
 from tessera.ops import Graph, Tensor
 
 

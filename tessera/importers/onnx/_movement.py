@@ -1,81 +1,27 @@
 """Operators that move elements and compute nothing, and those that make constants."""
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from tessera.importers.onnx import _layout, _reals
-from tessera.importers.onnx._step import Step, axis_in, rule
-from tessera.importers.onnx._values import (
+from tessera._layers import Unsupported, layout, reals
+from tessera._layers.movement import moved, reshaped, transposed
+from tessera._layers.values import (
     RANGES,
-    Ints,
     Joined,
-    Listed,
     Real,
-    Shares,
     Term,
-    Unsupported,
-    Weights,
-    as_ints,
     check_folded,
     folded,
     is_constant,
     is_integer,
     real,
-    squeezed,
 )
+from tessera.importers.onnx._step import Step, axis_in, rule
 from tessera.ops import Graph
 
 ANY = "any tensor"
-
-
-def moved(g: Graph, value: Any, move: Callable[[Any], Any]) -> Any:
-    """`value` after `move`, which rearranges an array or `Ints`."""
-    if isinstance(value, np.ndarray | Ints):
-        return move(value)
-    if isinstance(value, Listed):
-        return replace(value, index=move(value.index))
-    if isinstance(value, Weights):
-        zero, scale = (
-            squeezed(move(np.broadcast_to(part, value.shape))) if part.ndim else part
-            for part in (value.zero, value.scale)
-        )
-        return Weights(move(value.levels), zero, scale)
-    source = _reals.as_real(g, value)
-    term, error = source.only, source.error
-    if term is None or term.scale.ndim or source.offset.ndim:
-        term, error = _reals.fixed(g, source)
-        source = Real((), ())
-    ints = move(term.ints)
-    return replace(source, shape=ints.shape, terms=(replace(term, ints=ints),), error=error)
-
-
-def picked(g: Graph, value: Any, pick: Callable[[Ints], Ints]) -> Any:
-    """`value` after `pick`, which chooses among integers by their order."""
-    if is_integer(value):
-        return pick(as_ints(g, value))
-    term, error = _reals.fixed(g, value)
-    return real(pick(term.ints), term.scale, term.zero, error)
-
-
-def transposed(g: Graph, value: Any, axes: Sequence[int]) -> Any:
-    if sorted(axes) != list(range(len(value.shape))):
-        raise ValueError(f"{list(axes)} is no order of {len(value.shape)} axes")
-    if isinstance(value, Shares):
-        weights = _layout.transpose(value.weights, axes)
-        return replace(value, weights=weights, axis=list(axes).index(value.axis))
-    return moved(g, value, lambda x: _layout.transpose(x, axes))
-
-
-def reshaped(g: Graph, value: Any, shape: Sequence[int]) -> Any:
-    if math.prod(shape) != math.prod(value.shape) or min(shape, default=0) < 0:
-        raise ValueError(f"shape {list(value.shape)} cannot become {list(shape)}")
-    if tuple(shape) == value.shape:
-        return value
-    return moved(g, value, lambda x: _layout.reshape(g, x, shape))
 
 
 @rule("Identity", note=ANY, moves=True)
@@ -128,7 +74,7 @@ def _unsqueeze(op: Step) -> Any:
 
 
 def _sliced(g: Graph, value: Any, picks: dict[int, range]) -> Any:
-    return moved(g, value, lambda x: _layout.strided(g, x, picks)) if picks else value
+    return moved(g, value, lambda x: layout.strided(g, x, picks)) if picks else value
 
 
 @rule("Slice", note=ANY, moves=True)
@@ -161,7 +107,7 @@ def _split(op: Step) -> Any:
 @rule("Expand", note=ANY, moves=True)
 def _expand(op: Step) -> Any:
     shape = np.broadcast_shapes(op.value().shape, tuple(op.numbers("shape", 1)))
-    return moved(op.g, op.value(), lambda x: _layout.broadcast(op.g, x, shape))
+    return moved(op.g, op.value(), lambda x: layout.broadcast(op.g, x, shape))
 
 
 @rule("Tile", note=ANY, moves=True)
@@ -170,7 +116,7 @@ def _tile(op: Step) -> Any:
         for axis, (_, count) in enumerate(zip(x.shape, op.numbers("repeats", 1), strict=True)):
             if count != 1:
                 check_folded([x.shape[axis], count])
-                x = _layout.gather(op.g, x, np.tile(np.arange(x.shape[axis]), count), axis)
+                x = layout.gather(op.g, x, np.tile(np.arange(x.shape[axis]), count), axis)
         return x
 
     return moved(op.g, op.value(), tile)
@@ -198,9 +144,9 @@ def _shuffle(op: Step) -> Any:
         shape = [batch, height // size, width // size, channels * size**2]
 
     def shuffle(x: Any) -> Any:
-        blocks = _layout.reshape(g, _layout.transpose(x, [0, 2, 3, 1]), split)
-        image = _layout.reshape(g, _layout.transpose(blocks, axes), shape)
-        return _layout.transpose(image, [0, 3, 1, 2])
+        blocks = layout.reshape(g, layout.transpose(x, [0, 2, 3, 1]), split)
+        image = layout.reshape(g, layout.transpose(blocks, axes), shape)
+        return layout.transpose(image, [0, 3, 1, 2])
 
     return moved(g, op.value(), shuffle)
 
@@ -209,12 +155,12 @@ def _shuffle(op: Step) -> Any:
 def _concat(op: Step) -> Any:
     g, parts, axis = op.g, list(op.values), op.axis(1)
     if is_integer(parts[0]) or all(map(is_constant, parts)):
-        return _layout.concat(g, [folded(part) for part in parts], axis)
+        return layout.concat(g, [folded(part) for part in parts], axis)
     if len({(*part.shape[:axis], None, *part.shape[axis + 1 :]) for part in parts}) > 1:
         raise ValueError(f"shapes {[list(part.shape) for part in parts]} do not join")
     terms = [part.grid for part in parts if isinstance(part, Real) and part.grid]
     if len(terms) == len(parts) and len({(term.zero, float(term.scale)) for term in terms}) == 1:
-        ints = _layout.concat(g, [term.ints for term in terms], axis)
+        ints = layout.concat(g, [term.ints for term in terms], axis)
         return real(ints, terms[0].scale, terms[0].zero, max(part.error for part in parts))
     shape = list(parts[0].shape)
     shape[axis] = sum(part.shape[axis] for part in parts)
@@ -223,17 +169,17 @@ def _concat(op: Step) -> Any:
 
 def _filled(g: Graph, value: Any, pads: list[tuple[int, int]], fill: Any) -> Any:
     if is_integer(value) or is_constant(value):
-        return _layout.pad(g, folded(value), pads, fill)
+        return layout.pad(g, folded(value), pads, fill)
     term: Term
-    term, error = _reals.fixed(g, value)
+    term, error = reals.fixed(g, value)
     level = np.rint(np.nan_to_num(fill / term.scale))
     least, most = RANGES[term.ints.tensor.dtype or "int32"]
     if np.float32(level * term.scale) == np.float32(fill) and least <= level + term.zero <= most:
-        ints = _layout.pad(g, term.ints, pads, int(level) + term.zero)
+        ints = layout.pad(g, term.ints, pads, int(level) + term.zero)
         return real(ints, term.scale, term.zero, error)
-    inside = real(_layout.pad(g, term.centred(g), pads, 0), term.scale, 0, error)
+    inside = real(layout.pad(g, term.centred(g), pads, 0), term.scale, 0, error)
     frame = np.zeros([n if any(both) else 1 for n, both in zip(value.shape, pads, strict=True)])
-    return _reals.add(g, inside, _layout.pad(g, frame, pads, fill))
+    return reals.add(g, inside, layout.pad(g, frame, pads, fill))
 
 
 @rule("Pad", note="every mode; negative pads crop", moves=True)
@@ -256,7 +202,7 @@ def _pad(op: Step) -> Any:
         for axis, both in enumerate(pads):
             if any(both):
                 check_folded([sum(both)])
-                x = _layout.gather(g, x, np.pad(np.arange(x.shape[axis]), both, mode), axis)
+                x = layout.gather(g, x, np.pad(np.arange(x.shape[axis]), both, mode), axis)
         return x
 
     return moved(g, _sliced(g, op.value(), crops), extend)
@@ -281,7 +227,7 @@ def _constant(op: Step) -> Any:
 @rule("ConstantOfShape", note="of a constant shape")
 def _constant_of_shape(op: Step) -> Any:
     value = op.attr("value", np.zeros(1, np.float32))
-    return _layout.broadcast(op.g, value.reshape(()), op.numbers("shape", 0))
+    return layout.broadcast(op.g, value.reshape(()), op.numbers("shape", 0))
 
 
 @rule("Range", note="of constants")

@@ -1,32 +1,28 @@
 """A model's inputs and outputs: their shapes, and the edges that floats cross."""
 
-import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from tessera._native import Refusal
-from tessera.importers._flow import unknown
-from tessera.importers.onnx import _reals
-from tessera.importers.onnx._quantization import QUANTIZE, target
-from tessera.importers.onnx._reader import Body, Node, storage
-from tessera.importers.onnx._step import RULES, Step
-from tessera.importers.onnx._values import (
+from tessera._layers import Unsupported, edges, reals
+from tessera._layers.values import (
     RANGES,
     Ints,
-    Listed,
     Real,
-    Shares,
-    Unsupported,
     Value,
     as_ints,
     folded,
     is_integer,
     largest,
     plain,
-    real,
+    storage,
 )
+from tessera._native import Refusal
+from tessera.importers._flow import unknown
+from tessera.importers.onnx._quantization import QUANTIZE, target
+from tessera.importers.onnx._reader import Body, Node
+from tessera.importers.onnx._step import RULES, Step
 from tessera.ops import Graph
 
 AFFINE = ("Add", "Sub", "Mul", "Div")
@@ -137,20 +133,14 @@ def float_input(
     """An edge onto the grid of the input's quantiser, or onto a fine one if that cannot be."""
     try:
         grids, reach = _demands(name, nodes, step_of, served)
-        fine = _reals.unit_for(reach or 1.0, _reals.BITS)
+        fine = reals.unit_for(reach or 1.0, reals.BITS)
     except (Unsupported, ValueError):  # the walk meets the fault again, and names its place
         served.clear()
         grids, fine = set(), 1.0
     if len(grids) == 1 and None not in grids:
         scale, zero, dtype = grids.pop()
-        span, error = RANGES[dtype], 0.0
-    else:
-        scale, zero, dtype = fine, 0, "int32"
-        span, error = (-(2**_reals.BITS), 2**_reals.BITS), fine / 2
-    options: dict[str, Any] = {"scale": scale, "zero_point": zero, "quantize": "half_even"}
-    return real(
-        plain(g.input(name, shape, storage(dtype), span, **options), span), scale, zero, error
-    )
+        return edges.quantized_input(g, name, shape, scale, zero, dtype)
+    return edges.fine_input(g, name, shape, fine)
 
 
 def integer_input(g: Graph, name: str, shape: tuple[int, ...], dtype: str, grid: Any) -> Ints:
@@ -163,20 +153,5 @@ def declare_output(g: Graph, name: str, value: Value, grid: Mapping[str, Any]) -
     if is_integer(value):
         assert isinstance(value, Ints | np.ndarray)
         g.output(name, as_ints(g, value).laid(g), **grid)
-    elif isinstance(value, Shares):
-        g.output(name, value.weights.laid(g), normalize=value.axis)
     else:
-        term, error = _reals.fixed(g, value, _output_bits(g, value))
-        if error > max(2**-10, math.ldexp(term.bound, -26)):
-            raise Unsupported("its float result cannot be held in fixed point")
-        scale, tensor = float(term.scale), term.ints.laid(g)
-        g.output(name, tensor, scale=scale, zero_point=term.zero, dequantize=True)
-
-
-def _output_bits(g: Graph, value: Value) -> int:
-    """Few enough to stay within int32 where that is good to a millionth."""
-    if isinstance(value, Listed):
-        return _reals.BITS if largest(np.nan_to_num(value.values, posinf=0)) < 1024 else 60
-    if isinstance(value, Real) and value.grid:
-        return 62
-    return _reals.BITS if _reals.as_real(g, value).bound < 1024 else 50
+        edges.float_output(g, name, value)

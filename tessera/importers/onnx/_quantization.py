@@ -6,14 +6,11 @@ from typing import Any
 import numpy as np
 
 from tessera._arrays import Array
-from tessera.importers.onnx import _layout, _reals
-from tessera.importers.onnx._reader import type_name
-from tessera.importers.onnx._reals import Grid
-from tessera.importers.onnx._step import MICROSOFT, Step, axis_in, rule
-from tessera.importers.onnx._values import (
+from tessera._layers import Unsupported, grids, layout, reals
+from tessera._layers.grids import Grid
+from tessera._layers.values import (
     RANGES,
     Ints,
-    Unsupported,
     Weights,
     channels_last,
     each,
@@ -22,6 +19,8 @@ from tessera.importers.onnx._values import (
     span_of,
     squeezed,
 )
+from tessera.importers.onnx._reader import type_name
+from tessera.importers.onnx._step import MICROSOFT, Step, axis_in, rule
 
 QUANTIZE = ("QuantizeLinear", MICROSOFT + "QuantizeLinear")
 DEQUANTIZE = ("DequantizeLinear", MICROSOFT + "DequantizeLinear")
@@ -30,15 +29,15 @@ DEQUANTIZE = ("DequantizeLinear", MICROSOFT + "DequantizeLinear")
 def _spread(op: Step, parameter: Any, shape: tuple[int, ...], axis: int | None) -> Any:
     """A scale or zero point, in a shape that broadcasts."""
     if all(extent == 1 for extent in parameter.shape):
-        return _layout.reshape(op.g, parameter, ())
+        return layout.reshape(op.g, parameter, ())
     if axis is None:
         raise Unsupported("it takes one scale and zero point for a whole tensor")
     axis = axis_in(axis, len(shape))
     if block := op.attr("block_size", 0):
-        parameter = _layout.gather(op.g, parameter, np.arange(shape[axis]) // block, axis)
+        parameter = layout.gather(op.g, parameter, np.arange(shape[axis]) // block, axis)
     elif len(parameter.shape) == 1:
         later = [1] * (len(shape) - 1 - axis)
-        parameter = _layout.reshape(op.g, parameter, [*parameter.shape, *later])
+        parameter = layout.reshape(op.g, parameter, [*parameter.shape, *later])
     if np.broadcast_shapes(parameter.shape, shape) != shape:
         raise ValueError(f"scales of shape {list(parameter.shape)} do not fit {list(shape)}")
     return parameter if isinstance(parameter, Ints) else squeezed(parameter)
@@ -93,7 +92,7 @@ def target(op: Step, shape: tuple[int, ...]) -> Grid:
 @rule(*QUANTIZE, note="to integers of 2 to 16 bits; per tensor, axis or block")
 def _quantize(op: Step) -> Any:
     x = op.value()
-    return _reals.quantize(op.g, real(x, 1) if isinstance(x, Ints) else x, target(op, x.shape))
+    return grids.quantize(op.g, real(x, 1) if isinstance(x, Ints) else x, target(op, x.shape))
 
 
 @rule(*DEQUANTIZE, note="from integers of 2 to 32 bits; per tensor, axis or block")
@@ -105,7 +104,7 @@ def _dequantize(op: Step) -> Any:
 
 def _requantized(op: Step, result: Any, scale: int, like: int = 0) -> Any:
     grid = grid_of(op, scale, result.shape, str(op.value(like).dtype), None)
-    return _reals.quantize(op.g, result, grid)
+    return grids.quantize(op.g, result, grid)
 
 
 def _triple(op: Step, first: int, axis: int | None = None) -> Any:
@@ -117,12 +116,12 @@ def _channels_first(op: Step) -> Step:
     if not op.attr("channels_last"):
         return op
     axes = np.argsort(channels_last(len(op.value().shape))).tolist()
-    return replace(op, values=[_layout.transpose(op.value(), axes), *op.values[1:]])
+    return replace(op, values=[layout.transpose(op.value(), axes), *op.values[1:]])
 
 
 def _as_given(op: Step, result: Any) -> Any:
     last = op.attr("channels_last")
-    return _layout.transpose(result, channels_last(len(result.shape))) if last else result
+    return layout.transpose(result, channels_last(len(result.shape))) if last else result
 
 
 def _plain_kind(op: Step) -> str:
@@ -214,4 +213,4 @@ def _matmul_integer(op: Step) -> Any:
 @rule(MICROSOFT + "MatMulIntegerToFloat", note="with constant scales")
 def _matmul_to_float(op: Step) -> Any:
     sums = op.as_kind("MatMul", dequantized(op, 0, 2, 4, -2), dequantized(op, 1, 3, 5, -1))
-    return _reals.add(op.g, sums, op.value(6)) if op.has(6) else sums
+    return reals.add(op.g, sums, op.value(6)) if op.has(6) else sums

@@ -10,6 +10,7 @@ import numpy as np
 
 from tessera._arrays import Array
 from tessera._extras import require
+from tessera._layers.values import storage
 from tessera._native import Refusal, lib
 
 # By TensorProto.DataType.
@@ -18,7 +19,6 @@ _TYPES = (
     *("bool", "float16", "float64", "uint32", "uint64", "complex64", "complex128", "bfloat16"),
     *("float8", "float8", "float8", "float8", "uint4", "int4", "float4", "float8", "uint2", "int2"),
 )
-_PACKED = {"uint4": "uint8", "int4": "int8", "uint2": "uint8", "int2": "int8"}
 _STANDARD = ("", "ai.onnx")
 
 
@@ -28,11 +28,6 @@ def malformed(message: str) -> Refusal:
 
 def type_name(code: int) -> str:
     return _TYPES[code] if 0 <= code < len(_TYPES) else f"type {code}"
-
-
-def storage(dtype: str) -> str:
-    """The type that holds one element of `dtype`."""
-    return _PACKED.get(dtype, dtype)
 
 
 @dataclass(frozen=True)
@@ -116,7 +111,7 @@ def _array(tensor: Any, folder: Path | None) -> Array:
         tensor.data_location = onnx.TensorProto.DEFAULT
     array: Array = onnx.numpy_helper.to_array(tensor)
     dtype = type_name(tensor.data_type)
-    return array.astype(_PACKED[dtype]) if dtype in _PACKED else array
+    return array if storage(dtype) == dtype else array.astype(storage(dtype))
 
 
 def _attribute(attribute: Any, folder: Path | None) -> Any:

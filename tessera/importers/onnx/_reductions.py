@@ -7,20 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from tessera.importers.onnx import _integers, _layout, _reals
-from tessera.importers.onnx._movement import picked, reshaped
+from tessera._layers import Unsupported, layout, reals
+from tessera._layers.movement import picked, reshaped
+from tessera._layers.values import RANGES, Ints, Real, as_ints, each, folded, is_integer, real
+from tessera.importers.onnx import _integers
 from tessera.importers.onnx._step import Step, axis_in, rule
-from tessera.importers.onnx._values import (
-    RANGES,
-    Ints,
-    Real,
-    Unsupported,
-    as_ints,
-    each,
-    folded,
-    is_integer,
-    real,
-)
 from tessera.ops import Graph
 
 _MAX_UNROLLED = 256
@@ -44,10 +35,10 @@ def total(g: Graph, x: Any, axes: Sequence[int]) -> Any:
     if is_integer(x):
         if isinstance(x, np.ndarray):
             return np.asarray(x.sum(tuple(axes), x.dtype, keepdims=True))
-        return _integers.typed(g, _layout.reduce(g, x, "sum", axes), x.dtype)
-    term, error = _reals.fixed(g, x, max(_reals.BITS - count.bit_length(), 24))
+        return _integers.typed(g, layout.reduce(g, x, "sum", axes), x.dtype)
+    term, error = reals.fixed(g, x, max(reals.BITS - count.bit_length(), 24))
     return real(
-        _layout.reduce(g, term.ints, "sum", axes), term.scale, term.zero * count, error * count
+        layout.reduce(g, term.ints, "sum", axes), term.scale, term.zero * count, error * count
     )
 
 
@@ -59,7 +50,7 @@ def _sum_of_squares(op: Step, x: Any, axes: Sequence[int]) -> Any:
         return total(g, op.as_kind("Mul", x, x), axes)
     centred = term.centred(g)
     squares = each(g, g.mul, centred, centred, span=(0, term.reach**2))
-    return real(_layout.reduce(g, squares, "sum", axes), term.scale**2)
+    return real(layout.reduce(g, squares, "sum", axes), term.scale**2)
 
 
 @rule("ReduceSum", "ReduceMean", "ReduceL1", "ReduceSumSquare", "ReduceL2", note="integers; floats")
@@ -85,7 +76,7 @@ def _extreme(op: Step) -> Any:
         return _kept(op, np.full(shape, RANGES[str(x.dtype)][kind == "min"], x.dtype), axes)
     if isinstance(x, np.ndarray):
         return _kept(op, np.asarray(getattr(x, kind)(tuple(axes), keepdims=True)), axes)
-    result = picked(g, x, lambda it: _layout.reduce(g, it, kind, axes, dtype=it.tensor.dtype))
+    result = picked(g, x, lambda it: layout.reduce(g, it, kind, axes, dtype=it.tensor.dtype))
     return _kept(op, result, axes)
 
 
@@ -104,18 +95,18 @@ def _product(op: Step) -> Any:
 
 def _ordered(g: Graph, x: Any) -> Ints:
     """Integers in the order of `x`."""
-    return as_ints(g, x) if is_integer(x) else _reals.fixed(g, x)[0].ints
+    return as_ints(g, x) if is_integer(x) else reals.fixed(g, x)[0].ints
 
 
 def _reversed(g: Graph, x: Any, axis: int) -> Any:
-    return _layout.strided(g, x, {axis: range(x.shape[axis])[::-1]})
+    return layout.strided(g, x, {axis: range(x.shape[axis])[::-1]})
 
 
 @rule("ArgMax", "ArgMin", note="integers; floats")
 def _place(op: Step) -> Any:
     g, axis, x = op.g, op.axis(0), _ordered(op.g, getattr(op.value(), "weights", op.value()))
     last = op.attr("select_last_index")
-    place = _layout.reduce(g, _reversed(g, x, axis) if last else x, op.node.kind.lower(), [axis])
+    place = layout.reduce(g, _reversed(g, x, axis) if last else x, op.node.kind.lower(), [axis])
     if last:
         place = each(g, g.sub, x.shape[axis] - 1, place, span=place.span)
     return _kept(op, _integers.typed(g, place, "int64"), [axis])
@@ -132,10 +123,10 @@ def _top(op: Step) -> Any:
     )
     beaten, places = x.span[0] - 1 if largest else x.span[1] + 1, []
     for _ in range(count):
-        places.append(_layout.reduce(g, x, "argmax" if largest else "argmin", [axis]))
+        places.append(layout.reduce(g, x, "argmax" if largest else "argmin", [axis]))
         taken = each(g, g.equal, places[-1], positions, span=(0, 1))
         x = each(g, g.select, taken, beaten, x, span=x.span)
-    indices = _integers.typed(g, _layout.concat(g, places, axis), "int64")
+    indices = _integers.typed(g, layout.concat(g, places, axis), "int64")
     return [op.as_kind("GatherElements", op.value(), indices, axis=axis), indices]
 
 
@@ -145,7 +136,7 @@ def _running(g: Graph, x: Ints, axis: int, exclusive: bool) -> Ints:
 
     def delayed(it: Ints, by: int) -> Any:
         pads = [(by * (other == axis), 0) for other in range(len(it.shape))]
-        return _layout.strided(g, _layout.pad(g, it, pads, 0), {axis: range(extent)})
+        return layout.strided(g, layout.pad(g, it, pads, 0), {axis: range(extent)})
 
     span = min(x.span[0], 0) * extent, max(x.span[1], 0) * extent
     x = delayed(x, 1) if exclusive else x
@@ -158,7 +149,7 @@ def _running(g: Graph, x: Ints, axis: int, exclusive: bool) -> Ints:
 def _cumulative(op: Step) -> Any:
     g, x = op.g, op.value()
     axis, flip = axis_in(op.numbers("axis", 1)[0], len(x.shape)), op.attr("reverse")
-    term, error = (None, 0.0) if is_integer(x) else _reals.fixed(g, x)
+    term, error = (None, 0.0) if is_integer(x) else reals.fixed(g, x)
     ints = term.centred(g) if term else as_ints(g, x)
     sums = _running(g, _reversed(g, ints, axis) if flip else ints, axis, op.attr("exclusive"))
     sums = _reversed(g, sums, axis) if flip else sums

@@ -9,19 +9,10 @@ from typing import Any
 import numpy as np
 
 from tessera._arrays import Array
-from tessera.importers.onnx import _layout, _reals
-from tessera.importers.onnx._movement import moved
+from tessera._layers import Unsupported, grids, layout, reals
+from tessera._layers.movement import moved
+from tessera._layers.values import Ints, Real, Term, as_ints, check_folded, is_integer, real
 from tessera.importers.onnx._step import Step, axis_in, rule
-from tessera.importers.onnx._values import (
-    Ints,
-    Real,
-    Term,
-    Unsupported,
-    as_ints,
-    check_folded,
-    is_integer,
-    real,
-)
 from tessera.importers.onnx._windows import as_image, from_image
 from tessera.ops import Graph
 
@@ -119,7 +110,7 @@ def _nearest(op: Step, axes: list[_Axis], mode: str, rounding: str) -> Any:
         if isinstance(x, Ints) and _is_image(axes) and len(lines) == len(axes):
             return _by_lines(g, x, "nearest", axes, lines[2:])
         for index, axis in enumerate(axes):
-            x = x if axis.scale == 1 else _layout.gather(g, x, picks[index], index)
+            x = x if axis.scale == 1 else layout.gather(g, x, picks[index], index)
         return x
 
     return moved(g, op.value(), pick)
@@ -163,16 +154,16 @@ def _interpolated(op: Step, value: Any, axes: list[_Axis], mode: str) -> Any:
     lines = [line for at in positions[2:] if (line := _exact_line(at))]
     simple = op.attr("mode") != "cubic" and not op.attr("antialias") and _is_image(axes)
     if simple and len(lines) == len(axes) - 2:
-        term, error = _reals.fixed(g, value)
+        term, error = reals.fixed(g, value)
         units = math.prod(line[0] for line in lines)
         sums = _by_lines(g, term.ints, "bilinear", axes, lines, term.zero)
         reach = term.reach * units
         return real(sums.like(sums.tensor, (-reach, reach)), term.scale / units, 0, error)
     for index, axis in enumerate(axes):
         if axis.scale != 1:
-            (term, error), later = _reals.fixed(g, value), [1] * (len(axes) - 1 - index)
+            (term, error), later = reals.fixed(g, value), [1] * (len(axes) - 1 - index)
             terms = tuple(
-                Term(_layout.gather(g, term.ints, at, index), term.zero, scale.reshape(-1, *later))
+                Term(layout.gather(g, term.ints, at, index), term.zero, scale.reshape(-1, *later))
                 for at, weight in _taps(op, axis, positions[index])
                 for scale in [weight * term.scale]
             )
@@ -190,4 +181,4 @@ def _resize(op: Step) -> Any:
     if not is_integer(x):
         return _interpolated(op, x, axes, mode)
     result = _interpolated(op, real(as_ints(op.g, x), 1), axes, mode)
-    return _reals.quantize(op.g, result, _reals.Grid(np.ones(()), np.zeros((), int), str(x.dtype)))
+    return grids.quantize(op.g, result, grids.Grid(np.ones(()), np.zeros((), int), str(x.dtype)))

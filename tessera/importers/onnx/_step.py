@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from tessera._arrays import Array
+from tessera._layers import Unsupported
+from tessera._layers.values import folded
 from tessera.importers.onnx._reader import Node
-from tessera.importers.onnx._values import Unsupported, folded
 from tessera.ops import Graph
 
 MICROSOFT = "com.microsoft."

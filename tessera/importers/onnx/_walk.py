@@ -6,14 +6,15 @@ from typing import Any
 
 import numpy as np
 
+from tessera._layers import Unsupported
+from tessera._layers.values import RANGES, Ints, is_constant, plain, real, storage
 from tessera._native import Refusal
 from tessera.importers._flow import ordered, way_out
-from tessera.importers._support import Offences
+from tessera.importers._support import Missing, Offences
 from tessera.importers.onnx import _ports
 from tessera.importers.onnx._quantization import DEQUANTIZE, QUANTIZE
-from tessera.importers.onnx._reader import Body, Declared, Node, malformed, storage
+from tessera.importers.onnx._reader import Body, Declared, Node, malformed
 from tessera.importers.onnx._step import RULES, Step
-from tessera.importers.onnx._values import RANGES, Ints, Unsupported, is_constant, plain, real
 from tessera.ops import Graph
 
 _IN_FLOATS = "it computes in float32"
@@ -30,10 +31,6 @@ _REASONS = dict.fromkeys(
     ),
     _DYNAMIC,
 )
-
-
-class Missing:
-    """The value of a tensor behind an offence, if the file does not say enough to stand one in."""
 
 
 @dataclass

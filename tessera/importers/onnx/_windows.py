@@ -9,19 +9,10 @@ from typing import Any
 import numpy as np
 
 from tessera._arrays import Array
-from tessera.importers.onnx import _reals
-from tessera.importers.onnx._movement import picked
+from tessera._layers import Unsupported, reals
+from tessera._layers.movement import picked
+from tessera._layers.values import Ints, Real, Span, as_ints, channels_last, check_folded, real
 from tessera.importers.onnx._step import Step, rule
-from tessera.importers.onnx._values import (
-    Ints,
-    Real,
-    Span,
-    Unsupported,
-    as_ints,
-    channels_last,
-    check_folded,
-    real,
-)
 from tessera.ops import Graph, Tensor
 
 
@@ -134,7 +125,7 @@ def _counts(window: Window, wider: Window, sides: Sequence[int], padded: bool) -
 def _average_pool(op: Step) -> Real:
     g, window = op.g, window_of(op, op.attr("kernel_shape"), 3)
     wider, size = _ceiled(op, window), math.prod(window.kernel)
-    term, error = _reals.fixed(g, op.value(), max(_reals.BITS - size.bit_length(), 24))
+    term, error = reals.fixed(g, op.value(), max(reals.BITS - size.bit_length(), 24))
     reach = term.reach * size
     sums = _pool(g, as_ints(g, term.ints), "sum", wider, (-reach, reach), term.zero)
     counted = wider if op.attr("counts_overhang") else window

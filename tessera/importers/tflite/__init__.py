@@ -4,6 +4,7 @@ import numpy as np
 
 from tessera._native import Refusal
 from tessera.importers._options import ImportOptions
+from tessera.importers._support import Missing
 from tessera.importers.tflite import (  # noqa: F401 - each enters its rules in a table
     _activations,
     _arithmetic,
@@ -18,7 +19,7 @@ from tessera.importers.tflite import (  # noqa: F401 - each enters its rules in 
     _softmax,
     _windows,
 )
-from tessera.importers.tflite._lowering import CONTROL, Lowering, Missing, Walk
+from tessera.importers.tflite._lowering import CONTROL, Lowering, Walk
 from tessera.importers.tflite._reader import INTEGERS, read
 from tessera.importers.tflite._refusal import refuse
 from tessera.importers.tflite._step import RULES

@@ -1,13 +1,18 @@
-"""Functions of one quantised tensor. With 8 bits, each is one table."""
+"""Functions of one quantised tensor. With 8 bits, each is one table.
+
+The `float_` functions round to float32 after each operation, in the order of TFLite's kernels.
+"""
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy import float32 as f32
 
 from tessera._arrays import Array, dtype_range
-from tessera.importers.tflite import _fixed, _floats, _sigmoid
-from tessera.importers.tflite._floats import f32
+from tessera._functions import FLOAT32
+from tessera.importers.tflite import _fixed, _sigmoid
 from tessera.importers.tflite._step import (
     BYTES,
     NUMBERS,
@@ -20,12 +25,59 @@ from tessera.importers.tflite._step import (
 )
 from tessera.ops import Graph, Tensor
 
+Function = Callable[[Array], Array]
+_KNOTS = 512
+
 RELU_BOUNDS = {
     "RELU": (0.0, None),
     "RELU6": (0.0, 6.0),
     "RELU_N1_TO_1": (-1.0, 1.0),
     "RELU_0_TO_1": (0.0, 1.0),
 }
+
+
+def float_rsqrt(x: Array) -> Array:
+    result: Array = f32(1) / np.sqrt(x)
+    return result
+
+
+def float_elu(x: Array) -> Array:
+    return np.where(x < 0, FLOAT32.exp(x) - f32(1), x)
+
+
+def float_gelu(x: Array, approximate: bool) -> Array:
+    if approximate:
+        return np.asarray(f32(0.5) * x * (f32(1) + FLOAT32.cubic_tanh(x)))
+    return np.asarray(f32(0.5) * x * FLOAT32.named("erfc", x * f32(-0.7071067811865476)))
+
+
+def float_hard_swish(x: Array) -> Array:
+    result: Array = x * np.clip(x + f32(3), f32(0), f32(6)) / f32(6)
+    return result
+
+
+def knots_of(function: Function, source: tuple[float, int], result: tuple[float, int]) -> Array:
+    """TFLite's 513 samples of a function between two int16 grids, each a (scale, zero point).
+
+    A sample is moved by half the error that interpolation makes in the middle of its segment.
+    """
+    low, high = (f32(source[0]) * f32(limit - source[1]) for limit in _fixed.INT16)
+    least, most = (f32(result[0]) * f32(limit - result[1]) for limit in _fixed.INT16)
+    step, gain = (high - low) / f32(_KNOTS), f32(65536) / (most - least)
+    points = low + np.arange(_KNOTS + 1, dtype=np.float32) * step
+
+    def sample(at: Array) -> Array:
+        return np.clip(np.nan_to_num(function(at) * gain), f32(-(2**30)), f32(2**30))
+
+    values = sample(points)
+    rounded = _fixed.nearest(values[:-1])
+    error = _fixed.nearest((values[1:] + rounded) / f32(2)) - _fixed.nearest(
+        sample(points[:-1] + step / f32(2))
+    )
+    samples = np.append(
+        rounded - _fixed.nearest(error / f32(2)), _fixed.nearest(sample(np.array([high])))
+    )
+    return np.asarray(np.clip(samples, *_fixed.INT16), np.int16)
 
 
 def _ratio(op: Step, factor: float = 1.0, precision: Any = None) -> Any:
@@ -127,39 +179,39 @@ def rsqrt(op: Step) -> Tensor:
 
 
 def look_up_16(g: Graph, x: Tensor, knots: Array, dtype: str | None = None) -> Tensor:
-    """An int16 function from the samples of `_floats.knots`."""
+    """An int16 function from the samples of `knots_of`."""
     bounds = int(knots.min()), int(knots.max())
     return g.rescale(_fixed.interpolate(g, x, knots, 7), 1, 7, clamp=bounds, dtype=dtype)
 
 
-def _sampled(op: Step, function: _floats.Function) -> Tensor:
+def _sampled(op: Step, function: Function) -> Tensor:
     source, out = op.slot(), op.out
     if source.dtype in BYTES:
         gain = f32(1) / f32(out.scale)
         return op.lookup(saturate(function(dequantized_levels(source)) * gain, out))
-    knots = _floats.knots(function, (source.scale, source.zero), (out.scale, out.zero))
+    knots = knots_of(function, (source.scale, source.zero), (out.scale, out.zero))
     return look_up_16(op.g, op.x(), knots, out.dtype)
 
 
 @rule("ELU", types=("int8",))
 def elu(op: Step) -> Tensor:
-    return _sampled(op, _floats.elu)
+    return _sampled(op, float_elu)
 
 
 @rule("EXP", types=QUANTIZED)
 def exp(op: Step) -> Tensor:
-    return _sampled(op, _floats.exp)
+    return _sampled(op, FLOAT32.exp)
 
 
 @rule("LOG", types=QUANTIZED, note="an operand of 0 or less gives the least result")
 def log(op: Step) -> Tensor:
     least = f32(dtype_range(op.out.dtype)[0] - op.out.zero) * f32(op.out.scale)
-    return _sampled(op, lambda x: np.where(x > 0, _floats.log(x), least))
+    return _sampled(op, lambda x: np.where(x > 0, FLOAT32.log(x), least))
 
 
 @rule("GELU", types=QUANTIZED, note="exact and approximate")
 def gelu(op: Step) -> Tensor:
-    return _sampled(op, functools.partial(_floats.gelu, approximate=op.option("Approximate")))
+    return _sampled(op, functools.partial(float_gelu, approximate=op.option("Approximate")))
 
 
 @rule("SQRT", types=("int8", "int16"), note="a negative operand counts as 0")
@@ -190,7 +242,7 @@ def _sigmoid_8(op: Step) -> Tensor:
 def sigmoid(op: Step) -> Tensor:
     is_tanh = op.kind == "TANH"
     if op.slot().dtype == "uint8":
-        return _sampled(op, _floats.tanh if is_tanh else _floats.logistic)
+        return _sampled(op, FLOAT32.tanh if is_tanh else FLOAT32.sigmoid)
     if op.slot().dtype == "int8":
         return _sigmoid_8(op)
     function = _sigmoid.tanh if is_tanh else _sigmoid.logistic

@@ -5,8 +5,9 @@ import functools
 import numpy as np
 
 from tessera._arrays import dtype_range
+from tessera._layers import Unsupported
 from tessera.importers.tflite import _fixed
-from tessera.importers.tflite._reader import INTEGERS, Unsupported
+from tessera.importers.tflite._reader import INTEGERS
 from tessera.importers.tflite._step import BYTES, NUMBERS, PLAIN, QUANTIZED, Step, rule
 from tessera.ops import Tensor
 

@@ -9,13 +9,13 @@ from functools import cache
 from typing import Any
 
 import numpy as np
+from numpy import float32 as f32
 
 from tessera._arrays import Array, dtype_range
+from tessera._layers import Unsupported
 from tessera.importers.tflite import _fixed, _sigmoid
 from tessera.importers.tflite._contractions import ratio
 from tessera.importers.tflite._fixed import INT16, INT32
-from tessera.importers.tflite._floats import f32
-from tessera.importers.tflite._reader import Unsupported
 from tessera.importers.tflite._step import Step, levels
 from tessera.ops import Graph, Tensor
 

@@ -5,7 +5,8 @@ import math
 import numpy as np
 
 from tessera._arrays import Array
-from tessera.importers.tflite._reader import Slot, Unsupported, malformed
+from tessera._layers import Unsupported
+from tessera.importers.tflite._reader import Slot, malformed
 from tessera.importers.tflite._step import QUANTIZED, Integers, Step, rule
 from tessera.ops import Tensor
 

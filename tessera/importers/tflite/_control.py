@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from tessera._layers import Unsupported
 from tessera.importers.tflite import _islands
 from tessera.importers.tflite._islands import InFloats, Island
 from tessera.importers.tflite._lowering import CONTROL, Walk
 from tessera.importers.tflite._ports import variable_of
-from tessera.importers.tflite._reader import INTEGERS, Slot, Unsupported, malformed
+from tessera.importers.tflite._reader import INTEGERS, Slot, malformed
 from tessera.importers.tflite._step import Step
 from tessera.ops import Tensor
 

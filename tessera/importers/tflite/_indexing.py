@@ -9,7 +9,8 @@ import math
 import numpy as np
 
 from tessera._arrays import Array
-from tessera.importers.tflite._reader import Unsupported, malformed
+from tessera._layers import Unsupported
+from tessera.importers.tflite._reader import malformed
 from tessera.importers.tflite._step import NUMBERS, PLAIN, Integers, Step, rule
 from tessera.ops import Tensor, axis_of
 

@@ -7,14 +7,23 @@ picks among them; a float operator maps the list, and the QUANTIZE at the end ma
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from tessera._arrays import Array, dtype_range
-from tessera.importers.tflite import _fixed, _floats
-from tessera.importers.tflite._activations import RELU_BOUNDS
-from tessera.importers.tflite._reader import FLOATS, Slot, Unsupported
+from tessera._functions import FLOAT32
+from tessera._layers import Unsupported
+from tessera.importers.tflite import _fixed
+from tessera.importers.tflite._activations import (
+    RELU_BOUNDS,
+    float_elu,
+    float_gelu,
+    float_hard_swish,
+    float_rsqrt,
+)
+from tessera.importers.tflite._reader import FLOATS, Slot
 from tessera.importers.tflite._softmax import gaps
 from tessera.importers.tflite._step import (
     ACTIVATIONS,
@@ -71,7 +80,7 @@ _EXACT: dict[str, Callable[..., Any]] = {
     "FLOOR": np.floor,
     "CEIL": np.ceil,
     "ROUND": np.rint,
-    "RSQRT": _floats.rsqrt,
+    "RSQRT": float_rsqrt,
     "ADD": np.add,
     "SUB": np.subtract,
     "MUL": np.multiply,
@@ -88,16 +97,19 @@ _EXACT: dict[str, Callable[..., Any]] = {
     **{kind: lambda x, ends=ends: _clip(x, *ends) for kind, ends in RELU_BOUNDS.items()},
     "FLOOR_DIV": lambda a, b: np.floor(a / b),
     "SQUARED_DIFFERENCE": lambda a, b: np.square(a - b),
-    "HARD_SWISH": _floats.hard_swish,
+    "HARD_SWISH": float_hard_swish,
     "PRELU": lambda x, alpha: np.where(x >= 0, x, x * alpha),
     "LEAKY_RELU": lambda x, alpha: np.where(x > 0, x, x * np.float32(alpha)),
 }
 _TRANSCENDENTAL: dict[str, Callable[..., Any]] = {
-    **{kind: _floats.exact(kind.lower()) for kind in ("EXP", "LOG", "SIN", "COS", "TANH", "ATAN2")},
-    "LOGISTIC": _floats.logistic,
-    "ELU": _floats.elu,
-    "GELU": _floats.gelu,
-    "POW": _floats.exact("power"),
+    **{
+        kind: partial(FLOAT32.named, kind.lower())
+        for kind in ("EXP", "LOG", "SIN", "COS", "TANH", "ATAN2")
+    },
+    "LOGISTIC": FLOAT32.sigmoid,
+    "ELU": float_elu,
+    "GELU": float_gelu,
+    "POW": partial(FLOAT32.named, "power"),
 }
 _OPTION_OF = {"LEAKY_RELU": "Alpha", "GELU": "Approximate"}
 FUNCTIONS = _EXACT | _TRANSCENDENTAL
@@ -226,7 +238,7 @@ def _softmax(op: Step) -> Shares:
     step = island.grid.scale * op.option("Beta")
     # Past 23 the weight rounds to 0, which spares most of an int16 table.
     count = min(island.values.size, int(23 / step) + 2)
-    weights = _floats.exp(-np.arange(count) * step).astype(np.float64) * _SOFTMAX_ONE
+    weights = FLOAT32.exp(-np.arange(count) * step).astype(np.float64) * _SOFTMAX_ONE
     entries = _fixed.nearest(weights).astype(np.int32)
     return Shares(op.g.table(gaps(op.g, island.index, count - 1), entries))
 

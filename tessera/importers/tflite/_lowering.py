@@ -7,29 +7,19 @@ from typing import Any
 
 import numpy as np
 
+from tessera._layers import Unsupported
 from tessera._native import Refusal, lib
+from tessera.importers._support import Missing
 from tessera.importers.tflite import _fixed, _islands
 from tessera.importers.tflite._islands import InFloats, Island, Shares
 from tessera.importers.tflite._ports import Uses
-from tessera.importers.tflite._reader import (
-    FLOATS,
-    INTEGERS,
-    Operator,
-    Slot,
-    Subgraph,
-    Unsupported,
-    malformed,
-)
+from tessera.importers.tflite._reader import FLOATS, INTEGERS, Operator, Slot, Subgraph, malformed
 from tessera.importers.tflite._step import RULES, Rule, Step
 from tessera.ops import Graph, Tensor
 
 _MAX_FOLDED = 1 << 24  # elements of a result that is computed at import
 _SCOPE_LENGTH = 200  # of a name where it leads those of inner nodes; converters write far longer
 _MAX_OPERATORS = 1 << 17  # once loops are unrolled
-
-
-class Missing:
-    """The value of a float tensor that has no lowering."""
 
 
 @dataclass(frozen=True)

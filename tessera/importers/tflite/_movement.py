@@ -6,8 +6,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from tessera._arrays import Array
+from tessera._layers import Unsupported
 from tessera._native import Refusal
-from tessera.importers.tflite._reader import Unsupported, malformed
+from tessera.importers.tflite._reader import malformed
 from tessera.importers.tflite._step import Integers, Step, levels, rule, saturate
 from tessera.ops import Tensor, axis_of
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from tessera._arrays import Array
 from tessera._extras import require
+from tessera._layers import Unsupported
 from tessera._native import Refusal, lib
 
 INTEGERS = ("bool", "int8", "uint8", "int16", "uint16", "int32", "uint32", "int64")
@@ -16,10 +17,6 @@ FLOATS = ("float16", "float32", "float64")
 _SCHEMA_VERSION = 3
 _MAX_EXPANSION = 1000  # elements of a sparse tensor for each byte of the file
 _NAME_BYTES = 3500  # leaves room in the engine's limit for the suffixes of inner nodes
-
-
-class Unsupported(Exception):
-    """An operator is well formed, but has no lowering. The text says why."""
 
 
 def malformed(cause: str) -> Refusal:

@@ -1,8 +1,8 @@
 """Operators that keep state in variable tensors. A rule replaces the state among `op.values`."""
 
 from tessera._arrays import dtype_range
+from tessera._layers import Unsupported
 from tessera.importers.tflite._cells import CELL, HIDDEN, LiteRTCell, MicroCell
-from tessera.importers.tflite._reader import Unsupported
 from tessera.importers.tflite._step import Step, rule
 from tessera.ops import Tensor
 

@@ -4,8 +4,9 @@ import math
 
 import numpy as np
 
-from tessera.importers.tflite import _fixed, _floats
-from tessera.importers.tflite._reader import Unsupported
+from tessera._functions import FLOAT32
+from tessera._layers import Unsupported
+from tessera.importers.tflite import _fixed
 from tessera.importers.tflite._step import NUMBERS, PLAIN, Step, rule
 from tessera.ops import Tensor, axis_of
 
@@ -73,7 +74,7 @@ def product(op: Step) -> Tensor:
             result = g.clamp(g.mul(result, factor), dtype=op.out.dtype)
         return _shaped(op, result)
     # Each factor brings an equal share of the change of scale.
-    real = op.slot().scale / _floats.scalar("power", op.out.scale, 1 / count)
+    real = op.slot().scale / float(FLOAT32.unrounded("power", op.out.scale, 1 / count))
     for factor in factors:
         result = op.scale_wide(g.mul(result, factor), real, clamp=_fixed.INT32)
     return _shaped(op, op.scale_wide(result, real, **op.onto_output()))

@@ -5,10 +5,11 @@ from functools import cache
 import numpy as np
 
 from tessera._arrays import Array, dtype_range
-from tessera.importers.tflite import _fixed, _floats
-from tessera.importers.tflite._activations import look_up_16
+from tessera._functions import FLOAT32
+from tessera._layers import Unsupported
+from tessera.importers.tflite import _fixed
+from tessera.importers.tflite._activations import knots_of, look_up_16
 from tessera.importers.tflite._fixed import INT16, ONE
-from tessera.importers.tflite._reader import Unsupported
 from tessera.importers.tflite._step import BYTES, QUANTIZED, Step, rule
 from tessera.ops import Graph, Tensor
 
@@ -56,10 +57,10 @@ def _softmax_8(op: Step) -> Tensor:
 @cache
 def _knots_16() -> tuple[Array, Array]:
     """exp on [-10, 0], and 1 / (1 + x) on [0, 1]."""
-    one, fraction = _floats.f32(1), (2 / 65535, 0)
+    one, fraction = np.float32(1), (2 / 65535, 0)
     return (
-        _floats.knots(_floats.exp, (10 / 65535, INT16[1]), fraction),
-        _floats.knots(lambda x: one / (one + x), (1 / 65535, INT16[0]), fraction),
+        knots_of(FLOAT32.exp, (10 / 65535, INT16[1]), fraction),
+        knots_of(lambda x: one / (one + x), (1 / 65535, INT16[0]), fraction),
     )
 
 

@@ -7,8 +7,9 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 
 from tessera._arrays import Array, dtype_range
+from tessera._layers import Unsupported
 from tessera.importers.tflite import _fixed
-from tessera.importers.tflite._reader import INTEGERS, Operator, Slot, Unsupported, malformed
+from tessera.importers.tflite._reader import INTEGERS, Operator, Slot, malformed
 from tessera.ops import Graph, Operand, Tensor
 
 BYTES = ("int8", "uint8")

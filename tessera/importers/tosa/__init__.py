@@ -7,13 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from tessera._layers import Unsupported
 from tessera._native import Refusal, lib
 from tessera.importers import _flow
 from tessera.importers._options import ImportOptions
 from tessera.importers._support import Offences
 from tessera.importers.tosa import _elementwise, _movement, _tensors  # noqa: F401 - their rules
 from tessera.importers.tosa._reader import STORAGE, Block, Operator, Slot, malformed, range_of, read
-from tessera.importers.tosa._step import RULES, Step, Unsupported
+from tessera.importers.tosa._step import RULES, Step
 from tessera.ops import Graph, Tensor
 
 __all__ = ["LOWERING", "lower", "operators"]

@@ -9,16 +9,13 @@ from typing import Any
 import numpy as np
 
 from tessera._arrays import Array, dtype_range
+from tessera._layers import Unsupported
 from tessera.importers._compound import wrapped
 from tessera.importers.tosa._reader import STORAGE, Slot, range_of
 from tessera.ops import Graph, Tensor
 
 _DEPTH = 6  # of the nodes that `span` looks through
 _KEEPS_VALUES = ("reshape", "transpose", "slice", "gather")
-
-
-class Unsupported(Exception):
-    """An operator is well formed, but has no lowering. The text says why."""
 
 
 def span(x: Tensor, depth: int = _DEPTH) -> tuple[int, int]:

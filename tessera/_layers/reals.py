@@ -1,20 +1,19 @@
-"""Float tensors in fixed point: sums, products, and the step onto a quantised grid.
+"""Float tensors in fixed point: sums, products and clips.
 
-Every rounding here adds to a `Real`'s error, and `quantize` refuses a value whose error could
-reach half a step. That is what keeps each operator within one step of its float definition.
+Every rounding here adds to a `Real`'s error, and `grids.quantize` refuses a value whose error
+could reach half a step. That is what keeps each layer within one step of its float definition.
 """
 
 import functools
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from tessera._arrays import Array
-from tessera.importers.onnx import _curves, _layout
-from tessera.importers.onnx._reader import storage
-from tessera.importers.onnx._values import (
+from tessera._layers import Unsupported, curves, layout
+from tessera._layers.values import (
     RANGES,
     Ints,
     Joined,
@@ -22,7 +21,6 @@ from tessera.importers.onnx._values import (
     Real,
     Shares,
     Term,
-    Unsupported,
     Value,
     Weights,
     as_ints,
@@ -39,22 +37,6 @@ BITS = 30  # of a fixed-point tensor, so that it and the sum of two fit int32
 _HUGE = 1e39  # stands in for infinity
 _MAX_LEVELS = 1 << 16
 _MAX_ENTRIES = 1 << 20
-_NEGLIGIBLE = 2**-7  # of a step
-
-
-@dataclass(frozen=True)
-class Grid:
-    """The target of a QuantizeLinear. The scale and the zero point broadcast."""
-
-    scale: Array
-    zero: Array
-    dtype: str
-
-    def levels(self, values: Any) -> Array:
-        """QuantizeLinear of constants, in float32 as ONNX has it. NaN becomes the zero point."""
-        steps = np.rint(np.asarray(values, np.float32) / self.scale.astype(np.float32))
-        levels = np.nan_to_num(steps.astype(np.float64)) + self.zero
-        return np.asarray(np.clip(levels, *RANGES[self.dtype]), storage(self.dtype))
 
 
 def exponent(bound: float) -> int:
@@ -114,11 +96,12 @@ def _from_joined(g: Graph, value: Joined) -> Real:
     parts = [unclipped(g, part) for part in value.parts]
     unit = unit_for(max(part.bound for part in parts), BITS)
     fixed = [in_units(g, part, unit) for part in parts]
-    joined = _layout.concat(g, [ints for ints, _ in fixed], value.axis)
+    joined = layout.concat(g, [ints for ints, _ in fixed], value.axis)
     return real(joined, unit, error=max(error for _, error in fixed))
 
 
 def as_real(g: Graph, value: Value, bits: int = BITS) -> Real:
+    """Any float value as a sum of terms. A list becomes a table of `bits` bits."""
     if isinstance(value, Real):
         return value
     if isinstance(value, Listed):
@@ -126,7 +109,7 @@ def as_real(g: Graph, value: Value, bits: int = BITS) -> Real:
     if isinstance(value, Joined):
         return _from_joined(g, value)
     if isinstance(value, Shares):
-        return _curves.divided(g, value)
+        return curves.divided(g, value)
     if is_integer(value):
         raise TypeError("an integer tensor stands where a float one must")
     floats = value.floats() if isinstance(value, Weights) else np.asarray(value, np.float64)
@@ -141,7 +124,7 @@ def _multiplier(ratio: Array, bits: int) -> tuple[Array, Array]:
     return squeezed(narrow), squeezed(shift.astype(np.int8))
 
 
-def _rescaled(g: Graph, term: Term, unit: Any, **options: Any) -> tuple[Ints, float]:
+def rescaled(g: Graph, term: Term, unit: Any, **options: Any) -> tuple[Ints, float]:
     """`term / unit` by one rescale, and the error before its rounding."""
     error = 0.0
     if (excess := term.reach.bit_length() - 38) > 0:  # leaves the multiplier 24 bits
@@ -165,7 +148,7 @@ def in_units(g: Graph, value: Real, unit: Any) -> tuple[Ints, float]:
     """`value / unit` before its clip, rounded term by term, and the error of that."""
     parts, error = [], value.error
     for term in value.terms:
-        ints, lost = _rescaled(g, term, unit)
+        ints, lost = rescaled(g, term, unit)
         parts.append(ints)
         bits = max(24, min(31, 62 - term.reach.bit_length()))
         error += lost + largest(unit) / 2 + math.ldexp(term.bound, -bits)
@@ -173,7 +156,7 @@ def in_units(g: Graph, value: Real, unit: Any) -> tuple[Ints, float]:
     if offset.any() or not parts:
         parts.append(as_ints(g, offset.astype(np.int32) if largest(offset) < 2**31 else offset))
     total = functools.reduce(functools.partial(_plus, g), parts)
-    return _layout.broadcast(g, total, value.shape), error + largest(offset * unit - value.offset)
+    return layout.broadcast(g, total, value.shape), error + largest(offset * unit - value.offset)
 
 
 def tamed(g: Graph, value: Real, margin: float) -> Real:
@@ -226,6 +209,10 @@ def add(g: Graph, left: Value, right: Value) -> Real:
     return Real(shape, a.terms + b.terms, offset, error=a.error + b.error)
 
 
+def subtract(g: Graph, a: Value, b: Value) -> Real:
+    return add(g, a, scaled(g, b, -1))
+
+
 def scaled(g: Graph, source: Value, by: Any) -> Real:
     """`source` times a constant."""
     value = unclipped(g, source)
@@ -260,71 +247,3 @@ def clip(g: Graph, source: Value, low: float, high: float) -> Real:
         ints = term.ints.like(g.clamp(term.ints.tensor, *span, dtype=term.ints.tensor.dtype), span)
         return real(ints, term.scale, term.zero, value.error)
     return replace(value, low=low, high=high)
-
-
-def _averaged(g: Graph, term: Term, grid: Grid, clamp: tuple[int, int]) -> Ints | None:
-    """A sum over counts that no binary multiplier holds: only a division finds the ties."""
-    counts = np.asarray(grid.scale / term.scale)
-    if not (
-        np.all((counts >= 1) & (counts < 2**31)) and np.allclose(counts, counts.round(), 1e-14, 0)
-    ):
-        return None
-    counts = np.asarray(counts.round(), np.int32)
-    if not np.any((counts % 2 == 0) & (np.bitwise_and(counts, counts - 1) != 0)):
-        return None
-    mean = each(g, g.div, term.centred(g), counts, rounding="half_even", span=clamp)
-    options: dict[str, Any] = {"y_zero": int(grid.zero), "dtype": storage(grid.dtype)}
-    return each(g, g.rescale, mean, 1, 0, clamp=clamp, span=clamp, **options)
-
-
-def _requantized(g: Graph, value: Real, grid: Grid) -> tuple[Ints, float]:
-    least, most = RANGES[grid.dtype]
-    if grid.scale.ndim or grid.zero.ndim:
-        value, clamp = unclipped(g, value), (least, most)
-    else:
-        clamp = int(grid.levels(value.low)), int(grid.levels(value.high))
-    if grid.zero.ndim:
-        wide = Grid(grid.scale, np.zeros((), np.int64), "int32")
-        steps, error = _requantized(g, tamed(g, value, (most - least) * largest(grid.scale)), wide)
-        total = each(g, g.add, steps, grid.zero, span=clamp)
-        return total.like(g.clamp(total.tensor, *clamp, dtype=storage(grid.dtype))), error
-    value = tamed(g, value, (most - least + 1) * largest(grid.scale))
-    options = {"rounding": "half_even", "y_zero": int(grid.zero), "clamp": clamp}
-    options["dtype"] = storage(grid.dtype)
-    if (term := value.only) and largest(value.offset / grid.scale) < _NEGLIGIBLE:
-        same = term.ints.dtype == options["dtype"] and term.zero == grid.zero
-        inside = clamp[0] <= term.ints.span[0] and term.ints.span[1] <= clamp[1]
-        if same and inside and np.all(term.scale == grid.scale):
-            return term.ints, value.error
-        if mean := _averaged(g, term, grid, clamp):
-            return mean, value.error
-        ints, lost = _rescaled(g, term, grid.scale, **options)
-        return ints, value.error + lost
-    whole = max(exponent(value.bound / float(grid.scale.min())), 0)
-    fraction = BITS - whole if whole <= BITS - 8 else 8
-    if whole + fraction > 60:
-        raise Unsupported("its float arithmetic spans more than fixed point can hold")
-    total, error = in_units(g, value, grid.scale / 2**fraction)
-    return each(g, g.rescale, total, 1, fraction, span=clamp, **options), error
-
-
-def quantize(g: Graph, value: Value, grid: Grid) -> Ints | Array:
-    """QuantizeLinear."""
-    if isinstance(value := folded(value), np.ndarray):
-        return grid.levels(value)
-    if not grid.scale.ndim and not grid.zero.ndim:
-        if isinstance(value, Joined):
-            parts = [quantize(g, part, grid) for part in value.parts]
-            joined: Ints = _layout.concat(g, parts, value.axis)
-            return joined
-        table = listed(value)
-        term = value.grid if isinstance(value, Real) else None
-        unchanged = term and term.scale == grid.scale and term.zero == grid.zero
-        if table and not unchanged and (table is value or table.values.size <= 256):
-            return table.lookup(g, grid.levels(table.values))
-    ints, error = _requantized(g, as_real(g, value), grid)
-    if not error < grid.scale.min() / 2:
-        raise Unsupported(
-            "the float operators before it cannot be held within one step in fixed point"
-        )
-    return ints

@@ -6,8 +6,8 @@ from collections.abc import Callable
 import numpy as np
 
 from tessera._arrays import Array
-from tessera.importers.onnx import _layout
-from tessera.importers.onnx._values import Ints, Real, Shares, each, real
+from tessera._layers import layout
+from tessera._layers.values import Ints, Real, Shares, each, real
 from tessera.ops import Graph, Tensor
 
 ONE = 1 << 30
@@ -48,7 +48,7 @@ def divided(g: Graph, shares: Shares) -> Real:
     drop = count.bit_length() if count <= 256 else 0
     weights = shares.weights
     coarse = weights.like(g.rescale(weights.tensor, 1, drop), (0, ONE >> drop)) if drop else weights
-    total = _layout.reduce(g, coarse, "sum", [shares.axis])
+    total = layout.reduce(g, coarse, "sum", [shares.axis])
     total = total.like(total.tensor, (ONE >> drop, max(total.span[1], ONE >> drop)))
     inverse, pairs = mantissa_curve(g, total, lambda m: 0.25 / m)
     shift = pairs.like(g.add(g.mul(pairs.tensor, 2), drop - 2))

@@ -1,7 +1,7 @@
-"""What a source tensor is while a model is lowered.
+"""What a front end's tensor is while a model is lowered.
 
 A constant is an array, and an integer tensor is `Ints`. A float tensor never exists at run time.
-It is a recipe over integer tensors, which the QuantizeLinear or the output at its end carries out.
+It is a recipe over integer tensors, which the quantiser or the output at its end carries out.
 """
 
 import math
@@ -21,11 +21,13 @@ Span: TypeAlias = tuple[int, int]
 _INTEGERS = ("bool", "int8", "uint8", "int16", "uint16", "int32", "uint32", "int64")
 RANGES = {name: dtype_range(name) for name in _INTEGERS}
 RANGES |= {"int4": (-8, 7), "uint4": (0, 15), "int2": (-2, 1), "uint2": (0, 3)}
+_PACKED = {"uint4": "uint8", "int4": "int8", "uint2": "uint8", "int2": "int8"}
 _MAX_FOLDED = 1 << 27  # elements of a constant that is computed at import
 
 
-class Unsupported(Exception):
-    """An operator has no lowering. The text says why, as in "it computes in float32"."""
+def storage(dtype: str) -> str:
+    """The type that holds one element of `dtype`."""
+    return _PACKED.get(dtype, dtype)
 
 
 def check_folded(shape: Sequence[int]) -> None:
@@ -35,7 +37,7 @@ def check_folded(shape: Sequence[int]) -> None:
 
 @dataclass(frozen=True, eq=False)
 class Ints:
-    """An integer tensor whose stored axis `i` is the source's axis `order[i]`."""
+    """An integer tensor whose stored axis `i` is the front end's axis `order[i]`."""
 
     tensor: Tensor
     order: Shape
@@ -56,7 +58,7 @@ class Ints:
         return self.tensor.dtype or "int64"
 
     def laid(self, g: Graph, order: Sequence[int] | None = None) -> Tensor:
-        """The tensor with its axes in `order`, by default the source's. Leading axes are added."""
+        """The tensor with its axes in `order`, by default the front end's; it may gain some."""
         order = tuple(range(len(self.order)) if order is None else order)
         if order == self.order:
             return self.tensor
@@ -78,6 +80,7 @@ class Ints:
 
 
 def plain(tensor: Tensor, span: Span) -> Ints:
+    """A tensor that is stored in the front end's order."""
     return Ints(tensor, tuple(range(len(tensor.shape))), span)
 
 
@@ -186,6 +189,7 @@ class Real:
 
 
 def real(ints: Ints, scale: Any, zero: int = 0, error: float = 0.0) -> Real:
+    """`(ints - zero) * scale`."""
     term = Term(ints, zero, squeezed(np.asarray(scale, np.float64)))
     return Real(np.broadcast_shapes(ints.shape, np.shape(scale)), (term,), error=error)
 

@@ -1,4 +1,4 @@
-"""Movement of an array or of `Ints`, by the source's axes. A tensor keeps its layout if it can."""
+"""Movement of an array or of `Ints`, by the front end's axes. The layout stays if it can."""
 
 import math
 from collections.abc import Sequence
@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tessera.importers.onnx._values import Ints, as_ints, check_folded, plain, span_of
+from tessera._layers.values import Ints, as_ints, check_folded, plain, span_of
 from tessera.ops import Graph
 
 

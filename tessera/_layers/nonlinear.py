@@ -1,4 +1,4 @@
-"""Float operators that are not sums or products, for operands too wide to list."""
+"""Operations that are not sums or products, for operands too wide to list."""
 
 import math
 from collections.abc import Callable
@@ -8,18 +8,9 @@ from typing import Any
 import numpy as np
 
 from tessera._arrays import Array
-from tessera.importers.onnx import _curves, _reals
-from tessera.importers.onnx._curves import ONE
-from tessera.importers.onnx._values import (
-    Ints,
-    Real,
-    Term,
-    Unsupported,
-    Value,
-    each,
-    largest,
-    real,
-)
+from tessera._layers import Unsupported, curves, reals
+from tessera._layers.curves import ONE
+from tessera._layers.values import Ints, Real, Term, Value, each, largest, real
 from tessera.ops import Graph, Tensor
 
 _CURVE_FRACTION = 24  # bits of a curve's argument
@@ -31,51 +22,47 @@ def least_divisor(bound: float) -> float:
     return min(bound / 256, 1 / 16)
 
 
-def subtract(g: Graph, a: Value, b: Value) -> Real:
-    return _reals.add(g, a, _reals.scaled(g, b, -1))
-
-
 def difference(g: Graph, a: Value, b: Value) -> Ints:
     """An integer with the sign of `a - b`."""
-    gap = subtract(g, a, b)
-    return _reals.fixed(g, gap, 50 if len(gap.terms) == 1 else _reals.BITS)[0].centred(g)
+    gap = reals.subtract(g, a, b)
+    return reals.fixed(g, gap, 50 if len(gap.terms) == 1 else reals.BITS)[0].centred(g)
 
 
 def extreme(kind: str, g: Graph, a: Value, b: Value) -> Real:
     for tensor, end in ((a, b), (b, a)):
         if isinstance(end, np.ndarray) and end.size == 1 and end.ndim <= len(tensor.shape):
             ends = (end.item(), math.inf) if kind == "max" else (-math.inf, end.item())
-            return _reals.clip(g, tensor, *ends)
+            return reals.clip(g, tensor, *ends)
     ends = (0, math.inf) if kind == "max" else (-math.inf, 0)
-    return _reals.add(g, b, _reals.clip(g, subtract(g, a, b), *ends))
+    return reals.add(g, b, reals.clip(g, reals.subtract(g, a, b), *ends))
 
 
 def magnitude(g: Graph, x: Value) -> Real:
-    term, error = _reals.fixed(g, x)
+    term, error = reals.fixed(g, x)
     return real(each(g, g.abs, term.centred(g), span=(0, term.reach)), term.scale, 0, error)
 
 
 def _kept(g: Graph, value: Any, keep: Any) -> Real:
     """`value` where the 0 or 1 of `keep` says so, and 0 elsewhere."""
     if isinstance(keep, np.ndarray):
-        return _reals.scaled(g, value, keep)
-    return _reals.multiply(g, value, real(keep, 1))
+        return reals.scaled(g, value, keep)
+    return reals.multiply(g, value, real(keep, 1))
 
 
 def choose(g: Graph, condition: Any, a: Value, b: Value) -> Real:
     constant = isinstance(condition, np.ndarray)
     other = ~condition if constant else each(g, g.equal, condition, 0, span=(0, 1))
-    return _reals.add(g, _kept(g, a, condition), _kept(g, b, other))
+    return reals.add(g, _kept(g, a, condition), _kept(g, b, other))
 
 
 def divide(g: Graph, a: Value, b: Value) -> Real:
     """A zero divisor gives a value past all that any other divisor gives."""
     if isinstance(b, np.ndarray):
-        return _reals.scaled(g, a, 1 / b.astype(np.float64))
-    table = _reals.listed(b)
+        return reals.scaled(g, a, 1 / b.astype(np.float64))
+    table = reals.listed(b)
     if table and table.values.size <= 256:
-        return _reals.multiply(g, a, replace(table, values=1 / table.values.astype(np.float64)))
-    (top, top_error), (bottom, bottom_error) = _reals.fixed(g, a), _reals.fixed(g, b)
+        return reals.multiply(g, a, replace(table, values=1 / table.values.astype(np.float64)))
+    (top, top_error), (bottom, bottom_error) = reals.fixed(g, a), reals.fixed(g, b)
     lift = 60 - top.reach.bit_length()
     reach = top.reach << lift
 
@@ -93,17 +80,15 @@ def divide(g: Graph, a: Value, b: Value) -> Real:
 
 def root(g: Graph, x: Value) -> Real:
     """The square root, and 0 below zero."""
-    term, error = _reals.fixed(g, x, 50)
+    term, error = reals.fixed(g, x, 50)
     square = term.centred(g)
-    mantissa, pairs = _curves.mantissa_curve(
-        g, square.like(square.tensor, (0, term.reach)), np.sqrt
-    )
+    mantissa, pairs = curves.mantissa_curve(g, square.like(square.tensor, (0, term.reach)), np.sqrt)
     most = pairs.span[1]
     roots = g.rescale(mantissa.tensor, 1, g.sub(most, pairs.tensor))
     ints = square.like(g.select(g.less(0, square.tensor), roots, 0), (0, ONE))
     unit = math.sqrt(term.scale) * 2**most / ONE
     error /= 2 * least_divisor(unit * ONE)
-    return real(ints, unit, 0, error + unit * ONE * _curves.ROOT_ERROR / 8)
+    return real(ints, unit, 0, error + unit * ONE * curves.ROOT_ERROR / 8)
 
 
 def power(g: Graph, x: Value, exponent: Value) -> Value:
@@ -114,15 +99,15 @@ def power(g: Graph, x: Value, exponent: Value) -> Value:
         raise Unsupported("it computes in float32, and not from one quantised tensor")
     result = x
     for _ in range(int(count) - 1):
-        result = _reals.multiply(g, result, x)
+        result = reals.multiply(g, result, x)
     return result
 
 
 def in_steps(g: Graph, x: Value, fraction: int, low: float, high: float) -> tuple[Term, float]:
     """`x`, clipped, in units of `2^-fraction`, and its error."""
-    term, error = _reals.fixed(g, _reals.clip(g, x, low, high))
+    term, error = reals.fixed(g, reals.clip(g, x, low, high))
     span = int(low * 2**fraction), int(high * 2**fraction)
-    ints, error = _reals.in_units(g, Real(x.shape, (term,), error=error), 2.0**-fraction)
+    ints, error = reals.in_units(g, Real(x.shape, (term,), error=error), 2.0**-fraction)
     return Term(ints.like(g.clamp(ints.tensor, *span), span), 0, np.asarray(2.0**-fraction)), error
 
 
@@ -132,5 +117,5 @@ def curve(g: Graph, x: Value, function: Callable[[Array], Array], high: int = _C
     knots = np.arange(-_CURVE_REACH * 256, high * 256 + 1) / 256
     bend = largest(np.diff(function(knots), 2)) / 8
     ints = term.ints
-    line = _curves.polyline(g, ints.tensor, ints.span, 16, lambda v: function(v * term.scale) * ONE)
+    line = curves.polyline(g, ints.tensor, ints.span, 16, lambda v: function(v * term.scale) * ONE)
     return real(ints.like(line, (-ONE, ONE)), 1 / ONE, 0, 2 * error + bend + 2**-22)

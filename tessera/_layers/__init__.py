@@ -1,0 +1,22 @@
+"""Fixed-point layers: float arithmetic as integer nodes of a `Graph`, with its error tracked.
+
+A front end holds each tensor as a `values.Value`, and calls these with its graph first:
+
+    edges       float32 inputs and outputs
+    reals       sums, products and clips
+    nonlinear   division, roots, extremes and smooth functions
+    products    matrix products, and the parts of other contractions
+    softmax     softmax and its logarithm
+    norms       layer, RMS, batch and local response normalisation
+    movement    reshapes, transposes and any other rearrangement; `layout` has them for integers
+    grids       quantising, which ends a recipe and refuses it if it could be half a step off
+
+Axes count from the front, in the front end's own order. Nothing here knows a source format.
+"""
+
+
+class Unsupported(Exception):
+    """Something well formed has no lowering. The text says why, as in "it computes in float32".
+
+    The front end, which knows the place, turns it into a refusal.
+    """

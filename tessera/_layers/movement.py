@@ -1,0 +1,68 @@
+"""Rearranging any kind of value. A float's recipe stays, and its integers move."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from tessera._layers import layout, reals
+from tessera._layers.values import (
+    Ints,
+    Listed,
+    Real,
+    Shares,
+    Weights,
+    as_ints,
+    is_integer,
+    real,
+    squeezed,
+)
+from tessera.ops import Graph
+
+
+def moved(g: Graph, value: Any, move: Callable[[Any], Any]) -> Any:
+    """`value` after `move`, which rearranges an array or `Ints`."""
+    if isinstance(value, np.ndarray | Ints):
+        return move(value)
+    if isinstance(value, Listed):
+        return replace(value, index=move(value.index))
+    if isinstance(value, Weights):
+        zero, scale = (
+            squeezed(move(np.broadcast_to(part, value.shape))) if part.ndim else part
+            for part in (value.zero, value.scale)
+        )
+        return Weights(move(value.levels), zero, scale)
+    source = reals.as_real(g, value)
+    term, error = source.only, source.error
+    if term is None or term.scale.ndim or source.offset.ndim:
+        term, error = reals.fixed(g, source)
+        source = Real((), ())
+    ints = move(term.ints)
+    return replace(source, shape=ints.shape, terms=(replace(term, ints=ints),), error=error)
+
+
+def picked(g: Graph, value: Any, pick: Callable[[Ints], Ints]) -> Any:
+    """`value` after `pick`, which chooses among integers by their order."""
+    if is_integer(value):
+        return pick(as_ints(g, value))
+    term, error = reals.fixed(g, value)
+    return real(pick(term.ints), term.scale, term.zero, error)
+
+
+def transposed(g: Graph, value: Any, axes: Sequence[int]) -> Any:
+    if sorted(axes) != list(range(len(value.shape))):
+        raise ValueError(f"{list(axes)} is no order of {len(value.shape)} axes")
+    if isinstance(value, Shares):
+        weights = layout.transpose(value.weights, axes)
+        return replace(value, weights=weights, axis=list(axes).index(value.axis))
+    return moved(g, value, lambda x: layout.transpose(x, axes))
+
+
+def reshaped(g: Graph, value: Any, shape: Sequence[int]) -> Any:
+    if math.prod(shape) != math.prod(value.shape) or min(shape, default=0) < 0:
+        raise ValueError(f"shape {list(value.shape)} cannot become {list(shape)}")
+    if tuple(shape) == value.shape:
+        return value
+    return moved(g, value, lambda x: layout.reshape(g, x, shape))
