@@ -13,7 +13,7 @@ from conformance._abi import call, options, release, words
 from conformance.strided import answers
 from tessera import strided
 
-SOURCES = ("tessera/_engine/strided/*.pyx", "tessera/strided.py", "tessera/_strided/*.py")
+SOURCES = ("tessera/_engine/strided/*.pyx", "tessera/strided/*.py")
 UNREACHED = {
     "are not whole bytes": "no installed library lends such a tensor",
     "uses DLPack": "no library speaks a later DLPack",

@@ -2,7 +2,7 @@
 
 from tessera import strided
 from tessera._native import c_string, call, ffi, options
-from tessera._strided.plans import ROUTES
+from tessera.strided._plans import ROUTES
 
 REPORT = ffi.new("tsr_strided_report *")
 

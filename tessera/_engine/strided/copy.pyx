@@ -2,7 +2,7 @@ from libc.stdint cimport int64_t
 
 from tessera._engine.base.arena cimport Arena, arena_take
 from tessera._engine.strided.kernels cimport strided_kernels
-from tessera._engine.strided.layout cimport Layout, compress_layout
+from tessera._engine.strided.layout cimport PairedLayout, compress_layout
 from tessera._engine.strided.sweep cimport Sweep, sweep_tiles
 from tessera._engine.strided.tiling cimport DEFAULT_CACHE, LEAN_WORDS, Tiling, choose_tiling
 
@@ -12,7 +12,7 @@ cdef const Tiling *strided_prepare(
     const int64_t *src_strides, int64_t element_size, int isa,
 ) noexcept nogil:
     cdef Tiling *tiling = <Tiling *>arena_take(arena, 1, sizeof(Tiling))
-    cdef Layout layout
+    cdef PairedLayout layout
     if tiling:
         compress_layout(&layout, rank, extents, dst_strides, src_strides, element_size,
                         element_size)
@@ -35,7 +35,7 @@ cdef void strided_copy(
     const int64_t *extents, int64_t element_size, int isa,
 ) noexcept nogil:
     cdef int64_t scratch[LEAN_WORDS]
-    cdef Layout layout
+    cdef PairedLayout layout
     cdef Tiling tiling
     compress_layout(&layout, rank, extents, dst_strides, src_strides, element_size, element_size)
     choose_tiling(&tiling, &layout, strided_kernels(isa), True, DEFAULT_CACHE, True)

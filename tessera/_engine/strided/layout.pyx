@@ -3,9 +3,9 @@ from libc.stdlib cimport llabs
 from libc.string cimport memcpy
 
 
-cdef bint sort_if_injective(Layout *layout) noexcept nogil:
+cdef bint sort_if_injective(PairedLayout *layout) noexcept nogil:
     """The proof: taken by stride, each axis steps over all that the faster ones span."""
-    cdef Axis ordered[MAX_AXES]
+    cdef PairedAxis ordered[MAX_AXES]
     cdef int64_t spanned = layout.dst_size
     cdef int i, at
     for i in range(layout.rank):
@@ -18,16 +18,16 @@ cdef bint sort_if_injective(Layout *layout) noexcept nogil:
         if llabs(ordered[i].dst) < spanned:
             return False
         spanned += llabs(ordered[i].dst) * (ordered[i].extent - 1)
-    memcpy(layout.axes, ordered, layout.rank * sizeof(Axis))
+    memcpy(layout.axes, ordered, layout.rank * sizeof(PairedAxis))
     for i in range(layout.rank):
         if layout.axes[i].dst < 0:
             turn_axis(&layout.axes[i], &layout.dst_start, &layout.src_start)
     return True
 
 
-cdef void fuse_neighbours(Layout *layout) noexcept nogil:
-    cdef Axis *last = layout.axes
-    cdef Axis axis
+cdef void fuse_neighbours(PairedLayout *layout) noexcept nogil:
+    cdef PairedAxis *last = layout.axes
+    cdef PairedAxis axis
     for axis in layout.axes[1:layout.rank]:
         if (continues(axis.dst, last.dst, last.extent)
                 and continues(axis.src, last.src, last.extent)):
@@ -39,7 +39,7 @@ cdef void fuse_neighbours(Layout *layout) noexcept nogil:
 
 
 cdef void compress_layout(
-    Layout *layout, int rank, const int64_t *extents, const int64_t *dst_strides,
+    PairedLayout *layout, int rank, const int64_t *extents, const int64_t *dst_strides,
     const int64_t *src_strides, int64_t dst_size, int64_t src_size,
 ) noexcept nogil:
     cdef int i
@@ -51,7 +51,7 @@ cdef void compress_layout(
     layout.count = 1
     for i in range(rank - 1, -1, -1):
         if extents[i] > 1:
-            layout.axes[layout.rank] = Axis(
+            layout.axes[layout.rank] = PairedAxis(
                 extents[i],
                 dst_strides[i] if dst_strides else layout.count * dst_size,
                 src_strides[i] if src_strides else layout.count * src_size,

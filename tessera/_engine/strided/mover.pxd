@@ -5,7 +5,7 @@ from tessera._engine.base.abi cimport tsr_error
 from tessera._engine.base.arena cimport Arena
 from tessera._engine.strided.abi cimport tsr_strided_options, tsr_strided_report, tsr_update
 from tessera._engine.strided.kernels cimport StridedFactors, StridedKernels, StridedRow
-from tessera._engine.strided.layout cimport Layout
+from tessera._engine.strided.layout cimport PairedLayout
 from tessera._engine.strided.tiling cimport Tiling
 from tessera._engine.strided.views cimport View
 
@@ -43,7 +43,7 @@ cdef extern int mover_admits(
 cdef extern int mover_threads(const Mover *mover, const Tiling *tiling) noexcept nogil
 
 # Chooses a tiling and finds its scratch. Short of memory, it settles for a lean one.
-cdef extern void mover_tile(Mover *mover, Tiling *tiling, const Layout *layout) noexcept nogil
+cdef extern void mover_tile(Mover *mover, Tiling *tiling, const PairedLayout *layout) noexcept nogil
 
 # Without enough scratch in the mover, the tiling must be lean, and runs on the calling thread.
 cdef extern int mover_sweep(

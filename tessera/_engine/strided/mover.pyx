@@ -15,9 +15,12 @@ from tessera._engine.strided.abi cimport (
     TSR_UNSUPPORTED_DTYPE, tsr_strided_options, tsr_strided_report, tsr_update,
 )
 from tessera._engine.strided.kernels cimport StridedRow, strided_kernels
-from tessera._engine.strided.layout cimport Layout
+from tessera._engine.strided.layout cimport PairedLayout
 from tessera._engine.strided.sweep cimport Sweep, sweep_tiles
-from tessera._engine.strided.tiling cimport DEFAULT_CACHE, LEAN_WORDS, Tiling, choose_tiling
+from tessera._engine.strided.tiling cimport (
+    DEFAULT_CACHE, LEAN_WORDS, ROUTE_FITS, ROUTE_ORDERED, ROUTE_STREAMS, ROUTE_TILED, ROUTE_WOVEN,
+    Tiling, choose_tiling,
+)
 from tessera._engine.strided.views cimport (
     View, pair_views, same_strides, view_count, views_match, views_may_overlap,
 )
@@ -27,7 +30,7 @@ cdef enum:
     LEAST_CACHE = 1 << 10
     MOST_CACHE = 1 << 30
 
-cdef struct Factor:
+cdef struct FactorTraits:
     bint is_zero, is_one
 
 
@@ -70,26 +73,34 @@ cdef uint64_t bits_of_one(int dtype) noexcept nogil:
         return 0x3f80
     if dtype == TSR_FLOAT32 or dtype == TSR_COMPLEX64:
         return 0x3f800000
-    return <uint64_t>0x3ff << 52 if dtype == TSR_FLOAT64 or dtype == TSR_COMPLEX128 else 1
+    if dtype == TSR_FLOAT64 or dtype == TSR_COMPLEX128:
+        return <uint64_t>0x3ff << 52
+    return 1  # an integer: the kernels have refused any other type
 
 
 cdef inline char *low_bytes(uint64_t *word, size_t width) noexcept nogil:
     return <char *>word + (sizeof(uint64_t) - width if HOST_IS_BIG_ENDIAN else 0)
 
 
-cdef Factor read_factor(unsigned char *stored, const void *given, int dtype) noexcept nogil:
+cdef FactorTraits read_factor(unsigned char *stored, const void *given, int dtype) noexcept nogil:
     """Stores a factor as StridedFactors wants it."""
     cdef int parts = 2 if dtype == TSR_COMPLEX64 or dtype == TSR_COMPLEX128 else 1, i
     cdef size_t width = tsr_dtype_size(dtype) // parts
-    cdef uint64_t one = bits_of_one(dtype), sign = <uint64_t>(one != 1) << (8 * width - 1)
-    cdef uint64_t bits[3]
-    bits[0], bits[1] = 0 if given else one, 0
-    for i in range(parts if given else 0):
-        memcpy(low_bytes(&bits[i], width), <const char *>given + i * width, width)
+    cdef uint64_t one = bits_of_one(dtype)
+    cdef bint is_float = one != 1
+    cdef uint64_t sign = <uint64_t>1 << (8 * width - 1) if is_float else 0
+    cdef uint64_t bits[3]  # the real part, the imaginary part, and its negation
+    bits[0], bits[1] = 0, 0
+    if given:
+        for i in range(parts):
+            memcpy(low_bytes(&bits[i], width), <const char *>given + i * width, width)
+    else:
+        bits[0] = one
     bits[2] = bits[1] ^ sign
     for i in range(3):
         memcpy(stored + i * width, low_bytes(&bits[i], width), width)
-    return Factor(not (bits[0] | bits[1]) & ~sign, bits[0] == one and not bits[1] & ~sign)
+    cdef bint is_real = (bits[1] & ~sign) == 0
+    return FactorTraits(is_real and (bits[0] & ~sign) == 0, is_real and bits[0] == one)
 
 
 cdef int mover_set_update(Mover *mover, const tsr_update *update, tsr_error *error) noexcept nogil:
@@ -99,8 +110,8 @@ cdef int mover_set_update(Mover *mover, const tsr_update *update, tsr_error *err
     if not mover.function:
         return fail(error, TSR_UNSUPPORTED_DTYPE,
                     "an update takes an integer, float or complex type, not type %d", update.dtype)
-    cdef Factor alpha = read_factor(mover.factors.alpha, update.alpha, update.dtype)
-    cdef Factor beta = read_factor(mover.factors.beta, update.beta, update.dtype)
+    cdef FactorTraits alpha = read_factor(mover.factors.alpha, update.alpha, update.dtype)
+    cdef FactorTraits beta = read_factor(mover.factors.beta, update.beta, update.dtype)
     mover.factors.alpha_is_one = alpha.is_one
     mover.factors.beta_is_one, mover.factors.beta_is_zero = beta.is_one, beta.is_zero
     mover.factors.conjugate = update.conjugate and (
@@ -122,7 +133,7 @@ cdef int mover_admits(
     if mover.dtype and <size_t>dst.size != tsr_dtype_size(mover.dtype):
         return fail(error, TSR_DTYPE_MISMATCH, "the views' elements have %ld bytes, but %s has %lu",
                     dst.size, tsr_dtype_name(mover.dtype), tsr_dtype_size(mover.dtype))
-    if 0 < mover.options.budget < <uint64_t>count:
+    if mover.options.budget and <uint64_t>count > mover.options.budget:
         return fail(error, TSR_BUDGET_EXHAUSTED, "%ld elements are past the budget of %lu; pass a "
                     "larger one", count, mover.options.budget)
     return TSR_OK
@@ -134,7 +145,7 @@ cdef int mover_threads(const Mover *mover, const Tiling *tiling) noexcept nogil:
     return min(mover.options.threads or usable_cpus(), tiling.most_threads)
 
 
-cdef void mover_tile(Mover *mover, Tiling *tiling, const Layout *layout) noexcept nogil:
+cdef void mover_tile(Mover *mover, Tiling *tiling, const PairedLayout *layout) noexcept nogil:
     choose_tiling(tiling, layout, mover.kernels, mover.function == NULL, mover.cache, False)
     cdef int threads = mover_threads(mover, tiling)
     cdef int64_t needed = threads * tiling.scratch_bytes
@@ -144,6 +155,21 @@ cdef void mover_tile(Mover *mover, Tiling *tiling, const Layout *layout) noexcep
     mover.scratch_bytes = needed if mover.scratch else 0
     if not mover.scratch:
         choose_tiling(tiling, layout, mover.kernels, mover.function == NULL, mover.cache, True)
+
+
+cdef inline int route_weight(int route) noexcept nogil:
+    """A call that moves several pieces reports the weightiest of their routes."""
+    if route == ROUTE_TILED:
+        return 5
+    if route == ROUTE_ORDERED:
+        return 4
+    if route == ROUTE_WOVEN:
+        return 3
+    if route == ROUTE_STREAMS:
+        return 2
+    if route == ROUTE_FITS:
+        return 1
+    return 0  # nothing was moved
 
 
 cdef int mover_sweep(
@@ -163,7 +189,8 @@ cdef int mover_sweep(
     cdef bint finished = sweep_tiles(&sweep, threads)
     report.tiles += sweep.tiles
     report.elements += sweep.elements
-    report.route = max(report.route, <int>tiling.route)
+    if route_weight(tiling.route) > route_weight(report.route):
+        report.route = tiling.route
     report.threads = max(report.threads, threads)
     report.streamed |= tiling.streams
     return TSR_OK if finished else fail(error, TSR_CANCELLED, "the caller set the cancel flag")
@@ -190,7 +217,7 @@ cdef int64_t pack_view(View *packed, const View *view) noexcept nogil:
 
 cdef int mover_buffer(Mover *mover, View *src, tsr_error *error) noexcept nogil:
     cdef View packed, distinct
-    cdef Layout layout
+    cdef PairedLayout layout
     cdef Tiling tiling
     cdef int axis
     cdef int64_t total = pack_view(&packed, src)
@@ -214,7 +241,7 @@ cdef int mover_buffer(Mover *mover, View *src, tsr_error *error) noexcept nogil:
 
 
 cdef int mover_move(Mover *mover, const View *dst, View *src, tsr_error *error) noexcept nogil:
-    cdef Layout layout
+    cdef PairedLayout layout
     cdef Tiling tiling
     cdef int status = views_match(dst, src, -1, error) or mover_admits(
         mover, dst, src, view_count(dst), error

@@ -17,13 +17,13 @@ from tessera._engine.strided.views cimport (
 )
 
 
-cdef struct Move:
+cdef struct ViewPair:
     Mover mover
     View dst, src
 
 
 cdef int begin(
-    Move *move, const tsr_view *dst, const tsr_view *src, const tsr_strided_options *options,
+    ViewPair *move, const tsr_view *dst, const tsr_view *src, const tsr_strided_options *options,
     tsr_error *error,
 ) noexcept nogil:
     return (mover_open(&move.mover, options, error) or view_destination(&move.dst, dst, error)
@@ -31,7 +31,7 @@ cdef int begin(
 
 
 cdef int finish(
-    Move *move, int status, tsr_strided_report *report, tsr_error *error
+    ViewPair *move, int status, tsr_strided_report *report, tsr_error *error
 ) noexcept nogil:
     status = status or mover_move(&move.mover, &move.dst, &move.src, error)
     return mover_close(&move.mover, status, report)
@@ -60,17 +60,20 @@ cdef int keep_every(
     cdef int64_t extent = view.shape[axis]
     cdef int64_t distance = checked_mul(max(count - 1, 0), step, &overflow)
     cdef int64_t last = checked_add(start, distance, &overflow)
-    if overflow or min(start, last) < 0 or max(start, last) > extent - (count > 0):
+    # An empty window may start just past the end.
+    cdef int64_t furthest = extent - 1 if count > 0 else extent
+    if overflow or min(start, last) < 0 or max(start, last) > furthest:
         return fail(error, TSR_OUT_OF_BOUNDS, "%ld elements from %ld in steps of %ld leave axis "
                     "%d, of extent %ld", count, start, step, axis, extent)
     if count and view.strides[axis]:
         view.data += start * view.strides[axis]
-    view.shape[axis], view.strides[axis] = count, view.strides[axis] * step if count > 1 else 0
+    view.shape[axis] = count
+    view.strides[axis] = view.strides[axis] * step if count > 1 else 0
     return TSR_OK
 
 
 cdef int select_window(
-    Move *move, View *view, const View *window, const int64_t *starts, const int64_t *steps,
+    ViewPair *move, View *view, const View *window, const int64_t *starts, const int64_t *steps,
     tsr_error *error,
 ) noexcept nogil:
     cdef int axis
@@ -101,7 +104,7 @@ cdef public int tsr_strided_copy(
     const tsr_view *dst, const tsr_view *src, const tsr_strided_options *options,
     tsr_strided_report *report, tsr_error *error,
 ) noexcept nogil:
-    cdef Move move
+    cdef ViewPair move
     return finish(&move, begin(&move, dst, src, options, error), report, error)
 
 
@@ -109,7 +112,7 @@ cdef public int tsr_strided_update(
     const tsr_view *dst, const tsr_view *src, const tsr_update *update,
     const tsr_strided_options *options, tsr_strided_report *report, tsr_error *error,
 ) noexcept nogil:
-    cdef Move move
+    cdef ViewPair move
     cdef int status = begin(&move, dst, src, options, error)
     return finish(&move, status or mover_set_update(&move.mover, update, error), report, error)
 
@@ -118,7 +121,7 @@ cdef public int tsr_strided_map(
     const tsr_view *dst, const tsr_view *src, tsr_map_function function, void *context,
     const tsr_strided_options *options, tsr_strided_report *report, tsr_error *error,
 ) noexcept nogil:
-    cdef Move move
+    cdef ViewPair move
     cdef int status = begin(&move, dst, src, options, error)
     if not status and not function:
         status = fail(error, TSR_INVALID_ARGUMENT, "the map's function is NULL")
@@ -130,7 +133,7 @@ cdef public int tsr_strided_transpose(
     const tsr_view *dst, const tsr_view *src, const int32_t *axes,
     const tsr_strided_options *options, tsr_strided_report *report, tsr_error *error,
 ) noexcept nogil:
-    cdef Move move
+    cdef ViewPair move
     cdef int status = begin(&move, dst, src, options, error) or permute(&move.src, axes, error)
     return finish(&move, status, report, error)
 
@@ -139,7 +142,7 @@ cdef public int tsr_strided_slice(
     const tsr_view *dst, const tsr_view *src, const int64_t *starts, const int64_t *steps,
     const tsr_strided_options *options, tsr_strided_report *report, tsr_error *error,
 ) noexcept nogil:
-    cdef Move move
+    cdef ViewPair move
     cdef int status = begin(&move, dst, src, options, error) or select_window(
         &move, &move.src, &move.dst, starts, steps, error
     )
@@ -150,7 +153,7 @@ cdef public int tsr_strided_reverse(
     const tsr_view *dst, const tsr_view *src, uint64_t axes, const tsr_strided_options *options,
     tsr_strided_report *report, tsr_error *error,
 ) noexcept nogil:
-    cdef Move move
+    cdef ViewPair move
     cdef int status = begin(&move, dst, src, options, error) or turn(&move.src, axes, error)
     return finish(&move, status, report, error)
 
@@ -159,7 +162,7 @@ cdef public int tsr_strided_dynamic_update(
     const tsr_view *dst, const tsr_view *src, const int64_t *starts,
     const tsr_strided_options *options, tsr_strided_report *report, tsr_error *error,
 ) noexcept nogil:
-    cdef Move move
+    cdef ViewPair move
     cdef int status = begin(&move, dst, src, options, error) or select_window(
         &move, &move.dst, &move.src, starts, NULL, error
     )

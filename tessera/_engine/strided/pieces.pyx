@@ -9,7 +9,7 @@ from tessera._engine.base.status cimport fail, fail_within
 from tessera._engine.strided.abi cimport (
     TSR_OUT_OF_BOUNDS, tsr_strided_options, tsr_strided_report, tsr_update, tsr_view,
 )
-from tessera._engine.strided.layout cimport Layout
+from tessera._engine.strided.layout cimport PairedLayout
 from tessera._engine.strided.mover cimport (
     Mover, mover_admits, mover_buffer, mover_close, mover_open, mover_set_update, mover_sweep,
     mover_tile,
@@ -34,7 +34,7 @@ cdef int open_pieces(
     Mover *mover, View *dst, const tsr_view *given, int axis, const tsr_strided_options *options,
     tsr_error *error,
 ) noexcept nogil:
-    cdef Layout layout
+    cdef PairedLayout layout
     cdef int status = (mover_open(mover, options, error) or view_destination(dst, given, error)
                        or view_has_axis(dst, axis, error))
     if not status:
@@ -79,7 +79,9 @@ cdef int buffer_sources(
         if not views_may_overlap(dst, &src):
             continue
         end[0] = <Buffered *>arena_take(&mover.arena, 1, sizeof(Buffered))
-        status = mover_buffer(mover, &src, error) if end[0] else out_of_memory(error)
+        if not end[0]:
+            return out_of_memory(error)
+        status = mover_buffer(mover, &src, error)
         if status:
             return status
         end[0].index, end[0].view = i, src
@@ -92,7 +94,7 @@ cdef int join_sources(
 ) noexcept nogil:
     cdef Buffered *buffered = NULL
     cdef View src, window
-    cdef Layout layout
+    cdef PairedLayout layout
     cdef Tiling tiling
     cdef int64_t start = 0
     cdef size_t i = 0
@@ -138,7 +140,9 @@ cdef int settle_indices(
                         "%ld", i, indices[0][i], axis, dst.shape[axis])
     listed.data, listed.rank, listed.size = <char *>indices[0], 1, sizeof(int64_t)
     listed.shape[0], listed.strides[0] = count, sizeof(int64_t)
-    cdef int status = mover_buffer(mover, &listed, error) if views_may_overlap(dst, &listed) else 0
+    if not views_may_overlap(dst, &listed):
+        return TSR_OK
+    cdef int status = mover_buffer(mover, &listed, error)
     indices[0] = <const int64_t *>listed.data
     return status
 
@@ -147,7 +151,7 @@ cdef int add_slices(
     Mover *mover, View *dst, View *src, int axis, const int64_t *indices, tsr_error *error
 ) noexcept nogil:
     cdef int64_t count = src.shape[axis], to = dst.strides[axis], step = src.strides[axis], i
-    cdef Layout layout
+    cdef PairedLayout layout
     cdef Tiling tiling
     cdef int status
     dst.shape[axis] = src.shape[axis] = 1

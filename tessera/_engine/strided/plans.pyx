@@ -10,7 +10,7 @@ from tessera._engine.strided.abi cimport (
     TSR_LAYOUT_MISMATCH, TSR_NOT_INJECTIVE, tsr_strided_info, tsr_strided_options, tsr_strided_plan,
     tsr_strided_report, tsr_update, tsr_view,
 )
-from tessera._engine.strided.layout cimport MAX_AXES, Layout
+from tessera._engine.strided.layout cimport MAX_AXES, PairedLayout
 from tessera._engine.strided.mover cimport (
     Mover, mover_admits, mover_close, mover_move, mover_open, mover_set_update, mover_sweep,
     mover_threads,
@@ -27,7 +27,7 @@ cdef extern from * nogil:
     enum:
         ACQUIRE_RELEASE "__ATOMIC_ACQ_REL"
 
-cdef struct Prepared:
+cdef struct StridedPlan:
     Arena arena  # holds the plan itself too
     Mover mover  # holds no memory: each run starts from a copy
     View dst, src
@@ -41,7 +41,7 @@ cdef struct Prepared:
     int64_t src_strides[MAX_AXES]
 
 
-cdef void describe(Prepared *plan, const Layout *layout) noexcept nogil:
+cdef void describe(StridedPlan *plan, const PairedLayout *layout) noexcept nogil:
     cdef const Tiling *t = &plan.tiling
     cdef int i
     for i in range(layout.rank):
@@ -55,10 +55,10 @@ cdef void describe(Prepared *plan, const Layout *layout) noexcept nogil:
 
 
 cdef int build_plan(
-    Prepared *plan, const tsr_view *dst, const tsr_view *src, tsr_error *error
+    StridedPlan *plan, const tsr_view *dst, const tsr_view *src, tsr_error *error
 ) noexcept nogil:
     cdef Mover *mover = &plan.mover
-    cdef Layout layout
+    cdef PairedLayout layout
     cdef int status = (view_layout(&plan.dst, dst, "destination", error)
                        or view_layout(&plan.src, src, "source", error)
                        or views_match(&plan.dst, &plan.src, -1, error)
@@ -96,7 +96,7 @@ cdef public int tsr_strided_prepare(
     if status:
         return status
     cdef Arena arena = mover.arena
-    cdef Prepared *plan = <Prepared *>arena_take(&arena, 1, sizeof(Prepared))
+    cdef StridedPlan *plan = <StridedPlan *>arena_take(&arena, 1, sizeof(StridedPlan))
     if not plan:
         return out_of_memory(error)
     plan.arena, plan.mover = arena, mover
@@ -110,13 +110,13 @@ cdef public int tsr_strided_prepare(
 
 cdef public void tsr_strided_plan_free(tsr_strided_plan *plan) noexcept nogil:
     if plan:
-        arena_release(&(<Prepared *>plan).arena)
+        arena_release(&(<StridedPlan *>plan).arena)
 
 
 cdef public const tsr_strided_info *tsr_strided_describe(
     const tsr_strided_plan *plan
 ) noexcept nogil:
-    return &(<const Prepared *>plan).info if plan else NULL
+    return &(<const StridedPlan *>plan).info if plan else NULL
 
 
 cdef int check_layout(
@@ -133,7 +133,7 @@ cdef int check_layout(
 
 
 cdef int run_plan(
-    Prepared *plan, Mover *mover, const View *dst, View *src, tsr_error *error
+    StridedPlan *plan, Mover *mover, const View *dst, View *src, tsr_error *error
 ) noexcept nogil:
     cdef bint has_scratch = plan.tiling.scratch_bytes and not atomic_exchange(
         &plan.scratch_is_taken, True, ACQUIRE_RELEASE
@@ -158,7 +158,7 @@ cdef public int tsr_strided_run(
     tsr_strided_plan *handle, const tsr_view *to, const tsr_view *source,
     tsr_strided_report *report, tsr_error *error,
 ) noexcept nogil:
-    cdef Prepared *plan = <Prepared *>handle
+    cdef StridedPlan *plan = <StridedPlan *>handle
     cdef View dst, src
     if not plan:
         return fail(error, TSR_INVALID_ARGUMENT, "the plan is NULL")

@@ -5,8 +5,8 @@ from tessera._engine.base.calls cimport check_cancel
 from tessera._engine.base.checked cimport round_up
 from tessera._engine.base.host cimport pool_run
 from tessera._engine.strided.kernels cimport CACHE_LINE, STREAM_GRAIN, StridedPlane, StridedTile
-from tessera._engine.strided.layout cimport MAX_AXES, Axis
-from tessera._engine.strided.tiling cimport ROUTE_TILED, ROUTE_WOVEN, Group, Tiling
+from tessera._engine.strided.layout cimport MAX_AXES, PairedAxis
+from tessera._engine.strided.tiling cimport ROUTE_TILED, ROUTE_WOVEN, AxisGroup, Tiling
 
 
 cdef extern from * nogil:
@@ -20,18 +20,18 @@ cdef enum:
     LONGEST_PATTERN = 64
 
 cdef struct Odometer:  # a position in a group of axes
-    const Axis *axes
+    const PairedAxis *axes
     int rank
     int64_t dst, src
     int64_t digits[MAX_AXES]
 
-cdef struct Block:
+cdef struct IndexRange:
     int64_t first, count
 
-cdef struct Cursor:  # a tile
+cdef struct TileCursor:  # a tile
     char *dst  # where its outer indices lead
     const char *src
-    Block rows, columns
+    IndexRange rows, columns
     int64_t row, column  # the numbers of those blocks
     int64_t rows_back, columns_back
     Odometer outer
@@ -51,7 +51,7 @@ cdef struct Lookahead:  # how much of the next tile's source has been asked for
     int64_t row, segment, at
 
 
-cdef inline void seek(Odometer *at, const Axis *axes, int rank, int64_t index) noexcept nogil:
+cdef inline void seek(Odometer *at, const PairedAxis *axes, int rank, int64_t index) noexcept nogil:
     cdef int i
     at.axes, at.rank, at.dst, at.src = axes, rank, 0, 0
     for i in range(at.rank):
@@ -77,7 +77,7 @@ cdef inline void advance(Odometer *at) noexcept nogil:
 
 
 cdef void list_offsets(
-    int64_t *offsets, const Axis *axes, int rank, Block block, bint in_dst
+    int64_t *offsets, const PairedAxis *axes, int rank, IndexRange block, bint in_dst
 ) noexcept nogil:
     """The short leading axes make a pattern, which is repeated for each step of the others."""
     cdef int64_t pattern[LONGEST_PATTERN]
@@ -102,22 +102,22 @@ cdef void list_offsets(
         advance(&at)
 
 
-cdef inline Block block_of(const Group *group, int64_t index, int64_t back) noexcept nogil:
+cdef inline IndexRange block_of(const AxisGroup *group, int64_t index, int64_t back) noexcept nogil:
     """Every edge between blocks is moved `back`, which lengthens the last block."""
     cdef int64_t first = index * group.block - back if index else 0
     if index + 1 == group.blocks:
-        return Block(first, group.extent - first)
-    return Block(first, (index + 1) * group.block - back - first)
+        return IndexRange(first, group.extent - first)
+    return IndexRange(first, (index + 1) * group.block - back - first)
 
 
-cdef inline void settle(Cursor *at, const Sweep *sweep) noexcept nogil:
+cdef inline void settle(TileCursor *at, const Sweep *sweep) noexcept nogil:
     cdef const Tiling *t = sweep.tiling
     at.dst, at.src = sweep.dst + t.dst_start + at.outer.dst, sweep.src + t.src_start + at.outer.src
     at.rows = block_of(&t.rows, at.row, at.rows_back)
     at.columns = block_of(&t.columns, at.column, at.columns_back)
 
 
-cdef inline void start_at(Cursor *at, const Sweep *sweep, int64_t tile) noexcept nogil:
+cdef inline void start_at(TileCursor *at, const Sweep *sweep, int64_t tile) noexcept nogil:
     cdef const Tiling *t = sweep.tiling
     cdef int64_t dst_in_line = <uintptr_t>(sweep.dst + t.dst_start) % CACHE_LINE
     cdef int64_t src_in_line = <uintptr_t>(sweep.src + t.src_start) % CACHE_LINE
@@ -128,7 +128,7 @@ cdef inline void start_at(Cursor *at, const Sweep *sweep, int64_t tile) noexcept
     settle(at, sweep)
 
 
-cdef inline void step_on(Cursor *at, const Sweep *sweep) noexcept nogil:
+cdef inline void step_on(TileCursor *at, const Sweep *sweep) noexcept nogil:
     """The first tile follows the last."""
     at.row += 1
     if at.row == sweep.tiling.rows.blocks:
@@ -149,10 +149,10 @@ cdef void open_tables(Tables *tables, const Sweep *sweep, int worker) noexcept n
     tables.stage_columns = tables.dst_columns + width
     tables.rows_of = tables.segments_of = tables.columns_of = -1
     if t.pitch:
-        list_offsets(tables.stage_columns, t.staged, t.columns.rank, Block(0, width), True)
+        list_offsets(tables.stage_columns, t.staged, t.columns.rank, IndexRange(0, width), True)
 
 
-cdef void list_source(Tables *tables, const Tiling *t, const Cursor *at) noexcept nogil:
+cdef void list_source(Tables *tables, const Tiling *t, const TileCursor *at) noexcept nogil:
     cdef int64_t run = min(t.run, at.columns.count), segments = at.columns.count // run
     cdef int64_t step = t.src_size if t.pitch else t.axes[0].dst
     if tables.rows_of != at.row:
@@ -161,7 +161,8 @@ cdef void list_source(Tables *tables, const Tiling *t, const Cursor *at) noexcep
         tables.segments[0] = at.columns.first * t.src_size
     elif tables.segments_of != at.column:
         list_offsets(tables.segments, &t.axes[t.columns.first + t.run_rank],
-                     t.columns.rank - t.run_rank, Block(at.columns.first // run, segments), False)
+                     t.columns.rank - t.run_rank, IndexRange(at.columns.first // run, segments),
+                     False)
     tables.rows_of, tables.segments_of = at.row, at.column
     tables.source = StridedTile(NULL, at.src, tables.rows, tables.segments, NULL, at.rows.count,
                                 segments, run, t.src_size, step, t.prefetches)
@@ -241,12 +242,12 @@ cdef void unstage(
         first = end
 
 
-cdef void move_tile(const Sweep *sweep, Tables *tables, Cursor *at) noexcept nogil:
+cdef void move_tile(const Sweep *sweep, Tables *tables, TileCursor *at) noexcept nogil:
     """Ends with the cursor and the source's tables at the next tile."""
     cdef const Tiling *t = sweep.tiling
     cdef char *dst = at.dst + at.rows.first * t.axes[0].dst
     cdef int64_t rows = at.rows.count * t.depth
-    cdef Block drained = Block(at.columns.first // t.depth, at.columns.count // t.depth)
+    cdef IndexRange drained = IndexRange(at.columns.first // t.depth, at.columns.count // t.depth)
     if tables.columns_of != at.column and t.pitch:
         list_offsets(tables.dst_columns, t.drained, t.drained_rank, drained, True)
     elif tables.columns_of != at.column:
@@ -262,10 +263,10 @@ cdef void move_tile(const Sweep *sweep, Tables *tables, Cursor *at) noexcept nog
 
 
 cdef inline void move_plane(
-    const Sweep *sweep, char *dst, const char *src, Block rows, Block columns
+    const Sweep *sweep, char *dst, const char *src, IndexRange rows, IndexRange columns
 ) noexcept nogil:
     cdef const Tiling *t = sweep.tiling
-    cdef Axis inner = t.axes[0], second = t.axes[1]
+    cdef PairedAxis inner = t.axes[0], second = t.axes[1]
     cdef StridedPlane plane
     cdef int64_t i
     dst += rows.first * inner.dst + columns.first * second.dst
@@ -297,7 +298,7 @@ cdef void sweep_part(void *context, int64_t part, int worker) noexcept nogil:
         return
     cdef int64_t first = part * t.tiles_per_part, tiles = min(t.tiles_per_part, t.tiles - first)
     cdef int64_t units = 0, _
-    cdef Cursor at
+    cdef TileCursor at
     cdef Tables tables
     start_at(&at, sweep, first)
     if t.route == ROUTE_TILED:

@@ -6,7 +6,7 @@
 from libc.stdint cimport int64_t
 
 from tessera._engine.strided.kernels cimport StridedKernels
-from tessera._engine.strided.layout cimport MAX_AXES, Axis, Layout
+from tessera._engine.strided.layout cimport MAX_AXES, PairedAxis, PairedLayout
 
 
 cdef enum:
@@ -14,7 +14,7 @@ cdef enum:
     LEAN_WORDS = 3072  # of scratch: what a caller may be asked to find on its stack
     MAX_COLUMN_AXES = 16
 
-cdef enum Route:  # the numbers of tsr_route
+cdef enum TilingRoute:  # the numbers of tsr_route
     ROUTE_EMPTY
     ROUTE_FITS  # left whole, as are the next three: plain loops with one axis in each group
     ROUTE_STREAMS
@@ -23,19 +23,19 @@ cdef enum Route:  # the numbers of tsr_route
     ROUTE_TILED
     ROUTE_STRANDS  # only while choosing: streams, in blocks that a few passes find in cache
 
-cdef struct Group:
+cdef struct AxisGroup:
     int first, rank  # in Tiling.axes
     int64_t extent, block, blocks
     int64_t slack  # how far the edges between blocks may move, to fall on cache lines
 
 cdef struct Tiling:
-    Route route
+    TilingRoute route
     const StridedKernels *kernels
     int64_t count  # of elements
     int64_t unit  # neighbours on both sides, that move as one: a row or column counts these
     int64_t dst_size, src_size  # of a unit
     int64_t dst_start, src_start
-    Group rows, columns, outer
+    AxisGroup rows, columns, outer
     int64_t run  # columns that are neighbours in the source
     int run_rank  # the column axes that make it
     # Where rows fill the gaps between runs: the bytes of a tile's source that lie together, at a
@@ -52,14 +52,14 @@ cdef struct Tiling:
     # are *chained* onto the rows in the staging buffer, so that the destination is written so too.
     int64_t depth  # the product of their extents; 1 if there are none
     int drained_rank
-    Axis axes[MAX_AXES + 2]
-    Axis staged[MAX_COLUMN_AXES]  # the columns' axes, with their strides in the buffer as `dst`
-    Axis drained[MAX_COLUMN_AXES]  # those of them that are not chained
+    PairedAxis axes[MAX_AXES + 2]
+    PairedAxis staged[MAX_COLUMN_AXES]  # the columns' axes; `dst` is their stride in the buffer
+    PairedAxis drained[MAX_COLUMN_AXES]  # those of them that are not chained
 
 
 # `copies` is false where a row function does the writing. With `lean`, the scratch is at most
 # LEAN_WORDS.
 cdef extern void choose_tiling(
-    Tiling *tiling, const Layout *layout, const StridedKernels *kernels, bint copies,
+    Tiling *tiling, const PairedLayout *layout, const StridedKernels *kernels, bint copies,
     int64_t cache, bint lean,
 ) noexcept nogil

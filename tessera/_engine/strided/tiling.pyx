@@ -1,11 +1,11 @@
-from libc.stdint cimport int64_t, uint64_t
+from libc.stdint cimport int64_t
 from libc.stdlib cimport llabs
 from libc.string cimport memmove, memset
 
 from tessera._engine.base.abi cimport TSR_MAX_THREADS
 from tessera._engine.base.checked cimport ceil_div, clamp, round_up
 from tessera._engine.strided.kernels cimport CACHE_LINE, MAX_WOVEN, StridedKernels
-from tessera._engine.strided.layout cimport MAX_AXES, Axis, Layout, continues, turn_axis
+from tessera._engine.strided.layout cimport MAX_AXES, PairedAxis, PairedLayout, continues, turn_axis
 
 
 cdef enum:
@@ -32,30 +32,30 @@ cdef enum:
     LEAN_STAGE = 12 << 10
     BLOCKS_PER_GROUP = 32  # a group this long loses little to its clipped last block
 
-cdef struct Draft:  # the axes that no group has taken yet, in the destination's order
+cdef struct TilingDraft:  # the axes that no group has taken yet, in the destination's order
     Tiling *tiling
     int64_t cache
     bint copies, lean
     int rank, placed
-    Axis axes[MAX_AXES]
+    PairedAxis axes[MAX_AXES]
 
 
-cdef Axis take(Draft *draft, int index) noexcept nogil:
-    cdef Axis axis = draft.axes[index]
+cdef PairedAxis take(TilingDraft *draft, int index) noexcept nogil:
+    cdef PairedAxis axis = draft.axes[index]
     draft.rank -= 1
-    memmove(&draft.axes[index], &draft.axes[index + 1], (draft.rank - index) * sizeof(Axis))
+    memmove(&draft.axes[index], &draft.axes[index + 1], (draft.rank - index) * sizeof(PairedAxis))
     return axis
 
 
-cdef void open_group(Draft *draft, Group *group) noexcept nogil:
-    group[0] = Group(draft.placed, 0, 1, 1, 1, 0)
+cdef void open_group(TilingDraft *draft, AxisGroup *group) noexcept nogil:
+    group[0] = AxisGroup(draft.placed, 0, 1, 1, 1, 0)
 
 
-cdef void place(Draft *draft, Group *group, Axis axis) noexcept nogil:
+cdef void place(TilingDraft *draft, AxisGroup *group, PairedAxis axis) noexcept nogil:
     """Appends to a group, moving the later groups' axes up."""
     cdef Tiling *t = draft.tiling
     cdef int at = group.first + group.rank
-    memmove(&t.axes[at + 1], &t.axes[at], (draft.placed - at) * sizeof(Axis))
+    memmove(&t.axes[at + 1], &t.axes[at], (draft.placed - at) * sizeof(PairedAxis))
     t.axes[at] = axis
     draft.placed += 1
     group.rank += 1
@@ -64,39 +64,41 @@ cdef void place(Draft *draft, Group *group, Axis axis) noexcept nogil:
         t.columns.first += 1
 
 
-cdef void cut(Group *group, int64_t wanted, int64_t multiple) noexcept nogil:
+cdef void cut(AxisGroup *group, int64_t wanted, int64_t multiple) noexcept nogil:
     """Even blocks near the wanted length, so that the last is no sliver."""
     cdef int64_t even = ceil_div(group.extent, ceil_div(group.extent, max(wanted, 1)))
     group.block = min(round_up(even, multiple), group.extent)
     group.blocks = ceil_div(group.extent, group.block)
 
 
-cdef int source_fastest(const Draft *draft) noexcept nogil:
+cdef int source_fastest(const TilingDraft *draft) noexcept nogil:
     """The free axis with the shortest source stride. Strides of 0 come last."""
     cdef int best = 0, i
+    cdef int64_t stride, shortest
     for i in range(1, draft.rank):
-        if <uint64_t>llabs(draft.axes[i].src) - 1 < <uint64_t>llabs(draft.axes[best].src) - 1:
+        stride, shortest = llabs(draft.axes[i].src), llabs(draft.axes[best].src)
+        if stride != 0 and (shortest == 0 or stride < shortest):
             best = i
     return best
 
 
-cdef bint starts_dense(const Draft *draft) noexcept nogil:
+cdef bint starts_dense(const TilingDraft *draft) noexcept nogil:
     return (draft.rank > 0 and draft.axes[0].dst == draft.tiling.dst_size
             and draft.axes[0].src == draft.tiling.src_size)
 
 
-cdef void fold_unit(Draft *draft) noexcept nogil:
+cdef void fold_unit(TilingDraft *draft) noexcept nogil:
     cdef int64_t extent = take(draft, 0).extent
     draft.tiling.unit *= extent
     draft.tiling.dst_size *= extent
     draft.tiling.src_size *= extent
 
 
-cdef bint already_streams(const Draft *draft) noexcept nogil:
+cdef bint already_streams(const TilingDraft *draft) noexcept nogil:
     """Walking the destination in order reads the source in order too, or in long runs."""
     cdef int64_t size = max(draft.tiling.src_size, draft.tiling.dst_size), slowest = 0
     cdef int64_t long_run = clamp(draft.cache // LONG_RUN_SHARE, 2 * CACHE_LINE, LONGEST_RUN)
-    cdef Axis axis
+    cdef PairedAxis axis
     if draft.rank < 2 or size >= long_run:
         return True
     if draft.axes[0].src == 0 and draft.axes[0].extent * size >= 2 * CACHE_LINE:
@@ -110,22 +112,23 @@ cdef bint already_streams(const Draft *draft) noexcept nogil:
     return not has_short_loops(draft)
 
 
-cdef bint has_short_loops(const Draft *draft) noexcept nogil:
+cdef bint has_short_loops(const TilingDraft *draft) noexcept nogil:
     """Plain loops would spend more on their calls, one a plane or one a row, than on elements."""
     cdef int64_t row = draft.axes[0].extent
     if row * draft.tiling.dst_size >= 2 * CACHE_LINE:
         return False
     if not draft.copies:
         return row < SHORT_LOOP
-    row = 1 if starts_dense(draft) else row
+    if starts_dense(draft):
+        row = 1
     return draft.rank > 2 and draft.axes[1].extent * row < 2 * SHORT_LOOP
 
 
-cdef bint gains_nothing_from_tiles(const Draft *draft, int64_t total) noexcept nogil:
+cdef bint gains_nothing_from_tiles(const TilingDraft *draft, int64_t total) noexcept nogil:
     """A copy whose tiles would move single elements, where plain loops read each line once too."""
     cdef int fastest = source_fastest(draft)
     cdef int64_t size = draft.tiling.src_size, lines = 1
-    cdef Axis row = draft.axes[0], axis
+    cdef PairedAxis row = draft.axes[0], axis
     if row.extent < SHORT_LOOP // 2 or row.extent * draft.axes[1].extent < LONG_PLANE:
         return False
     if fastest == 0:
@@ -137,26 +140,27 @@ cdef bint gains_nothing_from_tiles(const Draft *draft, int64_t total) noexcept n
     return lines <= draft.cache // TILE_SHARE // CACHE_LINE and row.src % CLASHING_STRIDE != 0
 
 
-cdef bint has_few_strands(const Draft *draft) noexcept nogil:
+cdef bint has_few_strands(const TilingDraft *draft) noexcept nogil:
     """The source is a few long rows woven together, and too few to fill a vector."""
     cdef int other = source_fastest(draft)
     cdef int64_t size = draft.tiling.src_size, strands = 1
-    cdef Axis axis
+    cdef PairedAxis axis
     if other == 0 or draft.axes[0].extent < 2 * SHORT_LOOP or not draft.axes[0].src:
         return False
     for axis in draft.axes[1:draft.rank]:
-        strands *= axis.extent if 0 < llabs(axis.src) < llabs(draft.axes[0].src) else 1
+        if 0 < llabs(axis.src) < llabs(draft.axes[0].src):
+            strands *= axis.extent
     return strands <= MAX_WOVEN or (strands == draft.axes[other].extent and strands * size < 16)
 
 
-cdef bint is_woven(Axis groups, Axis planes, int64_t size) noexcept nogil:
+cdef bint is_woven(PairedAxis groups, PairedAxis planes, int64_t size) noexcept nogil:
     if planes.extent > MAX_WOVEN or groups.extent < SHORT_LOOP:
         return False
     return (groups.src == size and planes.dst == size and groups.dst == planes.extent * size
             or groups.dst == size and planes.src == size and groups.src == planes.extent * size)
 
 
-cdef bint try_weaving(Draft *draft) noexcept nogil:
+cdef bint try_weaving(TilingDraft *draft) noexcept nogil:
     cdef int64_t size = draft.tiling.dst_size
     cdef int other = source_fastest(draft)
     if other == 0 or size not in (1, 2, 4, 8):
@@ -168,10 +172,10 @@ cdef bint try_weaving(Draft *draft) noexcept nogil:
     return draft.tiling.route == ROUTE_WOVEN
 
 
-cdef void leave_whole(Draft *draft, Route route, int inner, int second) noexcept nogil:
+cdef void leave_whole(TilingDraft *draft, TilingRoute route, int inner, int second) noexcept nogil:
     """Two plain loops, cut only so that threads can share them and a cancel is seen."""
     cdef Tiling *t = draft.tiling
-    cdef Axis single = Axis(1, t.dst_size, t.src_size)
+    cdef PairedAxis single = PairedAxis(1, t.dst_size, t.src_size)
     cdef int64_t units = max(draft.cache // PART_SHARE // max(t.dst_size, t.src_size), 1)
     t.route = ROUTE_STREAMS if route == ROUTE_STRANDS else route
     place(draft, &t.rows, take(draft, inner) if draft.rank else single)
@@ -183,12 +187,12 @@ cdef void leave_whole(Draft *draft, Route route, int inner, int second) noexcept
         cut(&t.columns, units // t.rows.block if t.rows.blocks == 1 else 1, 1)
 
 
-cdef bint extends_rows(const Draft *draft) noexcept nogil:
+cdef bint extends_rows(const TilingDraft *draft) noexcept nogil:
     cdef const Tiling *t = draft.tiling
     return draft.rank > 0 and continues(draft.axes[0].dst, t.axes[0].dst, t.rows.extent)
 
 
-cdef void gather_rows(Draft *draft, int64_t wanted) noexcept nogil:
+cdef void gather_rows(TilingDraft *draft, int64_t wanted) noexcept nogil:
     """Rows may take any axis but the source's fastest, and that one too if it is short."""
     cdef Tiling *t = draft.tiling
     cdef bint fastest_is_free = source_fastest(draft) != 0
@@ -201,11 +205,11 @@ cdef void gather_rows(Draft *draft, int64_t wanted) noexcept nogil:
         place(draft, &t.rows, take(draft, 0))
 
 
-cdef inline bint lengthens_run(const Tiling *t, Axis axis) noexcept nogil:
+cdef inline bint lengthens_run(const Tiling *t, PairedAxis axis) noexcept nogil:
     return t.run == t.columns.extent and llabs(axis.src) == t.run * t.src_size
 
 
-cdef void add_column_axis(Draft *draft, Axis axis, bint may_turn) noexcept nogil:
+cdef void add_column_axis(TilingDraft *draft, PairedAxis axis, bint may_turn) noexcept nogil:
     cdef Tiling *t = draft.tiling
     if axis.src < 0 and may_turn:
         turn_axis(&axis, &t.dst_start, &t.src_start)
@@ -214,7 +218,7 @@ cdef void add_column_axis(Draft *draft, Axis axis, bint may_turn) noexcept nogil
     place(draft, &t.columns, axis)
 
 
-cdef void gather_columns(Draft *draft, int64_t wanted) noexcept nogil:
+cdef void gather_columns(TilingDraft *draft, int64_t wanted) noexcept nogil:
     """Takes axes in the source's order. Past `wanted`, only those that lengthen its dense run."""
     cdef Tiling *t = draft.tiling
     while draft.rank and t.columns.extent < 4 * wanted:
@@ -222,12 +226,14 @@ cdef void gather_columns(Draft *draft, int64_t wanted) noexcept nogil:
             break
         add_column_axis(draft, take(draft, source_fastest(draft)), True)
     if not t.columns.rank:
-        place(draft, &t.columns, Axis(1, 0, 0))
+        place(draft, &t.columns, PairedAxis(1, 0, 0))
 
 
-cdef bint lines_agree(const Draft *draft, const Group *across, bint in_dst) noexcept nogil:
+cdef bint lines_agree(
+    const TilingDraft *draft, const AxisGroup *across, bint in_dst
+) noexcept nogil:
     """Whether a step of that group, or of an outer axis, keeps the place within a cache line."""
-    cdef Axis axis
+    cdef PairedAxis axis
     cdef int64_t strides = 0
     for axis in draft.tiling.axes[across.first:across.first + across.rank]:
         strides |= axis.dst if in_dst else axis.src
@@ -236,9 +242,9 @@ cdef bint lines_agree(const Draft *draft, const Group *across, bint in_dst) noex
     return strides % CACHE_LINE == 0
 
 
-cdef int64_t lengthen(const Tiling *t, const Group *group, int64_t stretch) noexcept nogil:
+cdef int64_t lengthen(const Tiling *t, const AxisGroup *group, int64_t stretch) noexcept nogil:
     """By the axis that continues it, if a block of this group holds the whole of that axis."""
-    cdef Axis axis
+    cdef PairedAxis axis
     cdef int64_t held = 1
     for axis in t.axes[group.first:group.first + group.rank]:
         held *= axis.extent
@@ -249,7 +255,7 @@ cdef int64_t lengthen(const Tiling *t, const Group *group, int64_t stretch) noex
 
 cdef void find_stretch(Tiling *t) noexcept nogil:
     cdef int64_t stretch = t.src_size, before = 0, columns = 1
-    cdef Axis axis
+    cdef PairedAxis axis
     t.runs_per_stretch = 1
     while stretch != before:
         before, stretch = stretch, lengthen(t, &t.rows, lengthen(t, &t.columns, stretch))
@@ -257,7 +263,8 @@ cdef void find_stretch(Tiling *t) noexcept nogil:
         if llabs(axis.src) >= stretch and axis.src % stretch:
             return
     for axis in t.axes[t.columns.first:t.columns.first + t.columns.rank]:
-        columns *= axis.extent if 0 < axis.src < stretch else 1
+        if 0 < axis.src < stretch:
+            columns *= axis.extent
     if stretch > t.run * t.src_size:
         t.stretch, t.runs_per_stretch = stretch, ceil_div(columns, t.run)
 
@@ -272,16 +279,16 @@ cdef int64_t choose_pitch(const Tiling *t, int64_t height) noexcept nogil:
     return (ceil_div(height * t.src_size, CACHE_LINE) | 1) * CACHE_LINE
 
 
-cdef inline bint is_chained(const Tiling *t, Axis axis) noexcept nogil:
+cdef inline bint is_chained(const Tiling *t, PairedAxis axis) noexcept nogil:
     return t.depth > 1 and 0 < axis.dst < t.rows.extent * t.depth * t.dst_size
 
 
 cdef void lay_out_scratch(Tiling *t, bint staged) noexcept nogil:
     cdef int64_t height = t.rows.block + t.rows.slack, width = t.columns.block + t.columns.slack
     cdef int64_t before = 1
-    cdef Axis axis
+    cdef PairedAxis axis
     cdef int i
-    t.drained[0] = Axis(1, 0, 0)
+    t.drained[0] = PairedAxis(1, 0, 0)
     for axis in t.axes[t.columns.first:t.columns.first + t.columns.rank]:
         if not is_chained(t, axis):
             t.drained[t.drained_rank] = axis
@@ -290,22 +297,22 @@ cdef void lay_out_scratch(Tiling *t, bint staged) noexcept nogil:
     for i in range(t.columns.rank):
         axis = t.axes[t.columns.first + i]
         if is_chained(t, axis):
-            t.staged[i] = Axis(axis.extent, axis.dst // t.dst_size * t.src_size, 0)
+            t.staged[i] = PairedAxis(axis.extent, axis.dst // t.dst_size * t.src_size, 0)
         else:
-            t.staged[i] = Axis(axis.extent, before * t.pitch if before < width else 0, 0)
+            t.staged[i] = PairedAxis(axis.extent, before * t.pitch if before < width else 0, 0)
             before *= axis.extent
     t.scratch_bytes = (round_up(t.pitch * (width // t.depth), CACHE_LINE)
                        + round_up((height + 3 * width) * sizeof(int64_t), CACHE_LINE))
 
 
-cdef int find_chain(Draft *draft, int64_t rows) noexcept nogil:
+cdef int find_chain(TilingDraft *draft, int64_t rows) noexcept nogil:
     """If the rows would take an axis that is near in the source, after their first cache line:
     sets the depth, and returns how many axes make that line. Otherwise 0."""
     cdef Tiling *t = draft.tiling
     cdef int64_t band = 1, depth = 1
     cdef int band_rank = 0
     cdef bint near = False
-    cdef Axis axis
+    cdef PairedAxis axis
     for axis in draft.axes[:draft.rank]:
         if axis.dst != band * depth * t.dst_size or band * depth * axis.extent > 2 * rows:
             break
@@ -320,7 +327,7 @@ cdef int find_chain(Draft *draft, int64_t rows) noexcept nogil:
     return band_rank
 
 
-cdef void cut_chained(Draft *draft, int band_rank, int64_t room) noexcept nogil:
+cdef void cut_chained(TilingDraft *draft, int band_rank, int64_t room) noexcept nogil:
     """A tile holds every axis of its rows and columns whole, but for the last column axis."""
     cdef Tiling *t = draft.tiling
     cdef int64_t left, whole
@@ -344,7 +351,7 @@ cdef void cut_chained(Draft *draft, int band_rank, int64_t room) noexcept nogil:
     cut(&t.columns, whole * max(left, 1), whole)
 
 
-cdef void cut_freely(Draft *draft, int64_t rows, int64_t room) noexcept nogil:
+cdef void cut_freely(TilingDraft *draft, int64_t rows, int64_t room) noexcept nogil:
     """Blocks start anywhere along the rows and the columns."""
     cdef bint lean = draft.lean
     cdef Tiling *t = draft.tiling
@@ -370,15 +377,20 @@ cdef void cut_freely(Draft *draft, int64_t rows, int64_t room) noexcept nogil:
         t.columns.slack = line - 1
 
 
-cdef void cut_into_tiles(Draft *draft) noexcept nogil:
+cdef void cut_into_tiles(TilingDraft *draft) noexcept nogil:
     cdef Tiling *t = draft.tiling
     cdef int64_t size = t.src_size
     cdef bint dense = draft.axes[0].dst == t.dst_size, lean = draft.lean
-    t.route, t.run, t.depth, t.streams = ROUTE_TILED, 1, 1, t.streams and dense and not lean
+    t.route, t.run, t.depth = ROUTE_TILED, 1, 1
+    t.streams = t.streams and dense and not lean
     cdef bint staged = t.streams or not draft.copies
     cdef int64_t room = LEAN_STAGE if lean and staged else draft.cache // TILE_SHARE
     cdef int64_t rows = max(draft.cache // ROW_SHARE, 4 * CACHE_LINE) // size
-    rows = max(rows * 4 if size >= CACHE_LINE else rows // 2 if size < 4 else rows, 2)
+    if size >= CACHE_LINE:
+        rows *= 4
+    elif size < 4:
+        rows //= 2
+    rows = max(rows, 2)
     if lean:
         rows = clamp(4 * CACHE_LINE // size, 1, rows) if staged else min(rows, LEAN_ROWS)
     cdef int band_rank = 0 if lean else find_chain(draft, min(rows, MAX_COLUMNS))
@@ -392,7 +404,7 @@ cdef void cut_into_tiles(Draft *draft) noexcept nogil:
     lay_out_scratch(t, staged)
 
 
-cdef void choose_route(Draft *draft, const Layout *layout) noexcept nogil:
+cdef void choose_route(TilingDraft *draft, const PairedLayout *layout) noexcept nogil:
     cdef Tiling *t = draft.tiling
     cdef bint copies = draft.copies
     cdef int64_t total = layout.count * max(layout.dst_size, layout.src_size)
@@ -426,10 +438,10 @@ cdef void choose_route(Draft *draft, const Layout *layout) noexcept nogil:
 
 
 cdef void choose_tiling(
-    Tiling *t, const Layout *layout, const StridedKernels *kernels, bint copies, int64_t cache,
-    bint lean,
+    Tiling *t, const PairedLayout *layout, const StridedKernels *kernels, bint copies,
+    int64_t cache, bint lean,
 ) noexcept nogil:
-    cdef Draft draft
+    cdef TilingDraft draft
     memset(t, 0, <char *>t.axes - <char *>t)
     t.kernels, t.count, t.unit, t.most_threads = kernels, layout.count, 1, 1
     t.dst_size, t.src_size = layout.dst_size, layout.src_size
@@ -438,7 +450,7 @@ cdef void choose_tiling(
         return
     draft.tiling, draft.cache, draft.rank, draft.placed = t, cache, layout.rank, 0
     draft.copies, draft.lean = copies, lean
-    memmove(draft.axes, layout.axes, layout.rank * sizeof(Axis))
+    memmove(draft.axes, layout.axes, layout.rank * sizeof(PairedAxis))
     open_group(&draft, &t.rows)
     open_group(&draft, &t.columns)
     choose_route(&draft, layout)

@@ -3,7 +3,7 @@ from libc.stdint cimport int64_t
 
 from tessera._engine.base.abi cimport tsr_error
 from tessera._engine.strided.abi cimport tsr_view
-from tessera._engine.strided.layout cimport MAX_AXES, Layout, compress_layout
+from tessera._engine.strided.layout cimport MAX_AXES, PairedLayout, compress_layout
 
 
 # Its span, and its count times its size, fit int64. An axis of extent 1 has stride 0, as does every
@@ -58,5 +58,5 @@ cdef inline bint same_strides(const View *a, const View *b) noexcept nogil:
     return True
 
 
-cdef inline void pair_views(Layout *layout, const View *dst, const View *src) noexcept nogil:
+cdef inline void pair_views(PairedLayout *layout, const View *dst, const View *src) noexcept nogil:
     compress_layout(layout, dst.rank, dst.shape, dst.strides, src.strides, dst.size, src.size)

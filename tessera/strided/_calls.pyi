@@ -1,7 +1,7 @@
 from collections.abc import Mapping
 
-from tessera._strided.arrays import Array
-from tessera._strided.factors import Update
+from tessera._arrays import Array
+from tessera.strided._factors import Update
 
 _Tuning = Mapping[str, object]
 

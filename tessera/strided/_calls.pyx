@@ -13,7 +13,7 @@ from tessera._engine.strided.abi cimport (
 import numpy
 
 from tessera._native import Refusal, address, lib, refusal, thread_count
-from tessera._strided.arrays import as_array, common_dtype
+from tessera.strided._arrays import as_array, common_dtype
 
 
 cdef extern from *:
@@ -71,7 +71,7 @@ cdef object owner_of(array):
     return owner
 
 
-cdef class Operand:
+cdef class HeldArray:
     """An array, held for the length of a call, and bounded by the memory that it is a view of."""
 
     cdef Py_buffer buffer
@@ -81,8 +81,8 @@ cdef class Operand:
         PyBuffer_Release(&self.buffer)
 
 
-cdef Operand hold(array):
-    cdef Operand held = Operand.__new__(Operand)
+cdef HeldArray hold(array):
+    cdef HeldArray held = HeldArray.__new__(HeldArray)
     cdef Py_buffer whole
     cdef Py_buffer *own = &held.buffer
     PyObject_GetBuffer(array, own, PyBUF_STRIDES)
@@ -142,7 +142,7 @@ def move(dst, src, tuple update, threads, dict tuning):
     cdef tsr_error error
     cdef int status
     _name = read_options(&options, threads, tuning)
-    cdef Operand to = hold(dst), source = hold(src)
+    cdef HeldArray to = hold(dst), source = hold(src)
     if update is None:
         with nogil:
             status = copy_views(&to.view, &source.view, &options, &last_report, &error)
@@ -159,13 +159,13 @@ def concatenate(dst, list sources, int axis, threads, dict tuning):
     cdef size_t count = len(sources), i
     cdef int status
     _name = read_options(&options, threads, tuning)
-    cdef Operand to = hold(dst)
+    cdef HeldArray to = hold(dst)
     cdef list held = [hold(source) for source in sources]
     cdef tsr_view *views = <tsr_view *>PyMem_Calloc(count, sizeof(tsr_view))
     if not views:
         raise MemoryError
     for i in range(count):
-        memcpy(&views[i], &(<Operand>held[i]).view, sizeof(tsr_view))
+        memcpy(&views[i], &(<HeldArray>held[i]).view, sizeof(tsr_view))
     with nogil:
         status = join_views(&to.view, views, count, axis, &options, &last_report, &error)
     PyMem_Free(views)
@@ -178,7 +178,7 @@ def scatter_add(dst, src, int axis, indices, int dtype, threads, dict tuning):
     cdef tsr_error error
     cdef int status
     _name = read_options(&options, threads, tuning)
-    cdef Operand to = hold(dst), source = hold(src), listed = hold(indices)
+    cdef HeldArray to = hold(dst), source = hold(src), listed = hold(indices)
     with nogil:
         status = scatter_views(&to.view, &source.view, axis, <int64_t *>listed.buffer.buf, dtype,
                                &options, &last_report, &error)
@@ -196,7 +196,7 @@ cdef class Prepared:
         cdef tsr_update factors
         cdef tsr_error error
         _name = read_options(&options, threads, tuning)
-        cdef Operand to = hold(dst), source = hold(src)
+        cdef HeldArray to = hold(dst), source = hold(src)
         if update is not None:
             factors = read_update(update)
         self.dtype = dst.dtype
@@ -218,7 +218,7 @@ cdef class Prepared:
         if dst.dtype is not self.dtype or src.dtype is not self.dtype:
             if common_dtype(dst, src) != self.dtype:
                 raise Refusal("dtype_mismatch", f"the plan is for {self.dtype}, not {dst.dtype}")
-        cdef Operand to = hold(dst), source = hold(src)
+        cdef HeldArray to = hold(dst), source = hold(src)
         with nogil:
             status = run_plan(self.plan, &to.view, &source.view, &last_report, &error)
         check(status, &error)

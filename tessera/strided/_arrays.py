@@ -6,9 +6,9 @@ from typing import Any, SupportsIndex
 
 import numpy as np
 
+from tessera._arrays import Array
 from tessera._native import Refusal
-
-Array = np.ndarray[Any, np.dtype[Any]]
+from tessera.strided._dlpack import borrow
 
 
 def as_array(value: Any, role: str) -> Array:
@@ -25,9 +25,7 @@ def as_array(value: Any, role: str) -> Array:
         scalar.flags.writeable = False
         return scalar
     if hasattr(value, "__dlpack__"):
-        from tessera._strided import dlpack
-
-        return dlpack.borrow(value, role)
+        return borrow(value, role)
     try:
         return np.asarray(memoryview(value))
     except (TypeError, ValueError, BufferError) as cause:

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from tessera._arrays import Array
 from tessera._extras import bfloat16
 from tessera._native import Refusal
-from tessera._strided.arrays import Array
 
 _CPU_DEVICES = (1, 3, 11)  # plain memory, and that pinned by CUDA or ROCm
 _KINDS = {0: "i", 1: "u", 2: "f", 5: "c", 6: "b"}
@@ -71,7 +71,7 @@ def _export(value: Any, role: str) -> object:
 def _dtype(tensor: _Tensor, role: str) -> np.dtype[Any]:
     if (tensor.code, tensor.bits, tensor.lanes) == (_BFLOAT, 16, 1):
         return bfloat16()
-    if tensor.bits % 8 or not tensor.bits * tensor.lanes:
+    if tensor.bits % 8 or tensor.bits == 0 or tensor.lanes == 0:
         raise Refusal("unsupported_dtype", f"the {role}'s elements are not whole bytes")
     size = tensor.bits // 8 * tensor.lanes
     name = f"{_KINDS.get(tensor.code)}{size}"

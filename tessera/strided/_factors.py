@@ -5,11 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from tessera._native import Refusal, lib, text
+from tessera._native import Refusal, lib
 
 Update = tuple[bytes, bytes, int, bool]  # alpha, beta, tsr_dtype, conjugate
 
-_CODES = {text(lib.tsr_dtype_name(n)): n for n in range(lib.TSR_INT8, lib.TSR_COMPLEX128 + 1)}
+_ARITHMETIC = (
+    *("int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64"),
+    *("float16", "bfloat16", "float32", "float64", "complex64", "complex128"),
+)
+_CODES = {name: getattr(lib, f"TSR_{name.upper()}") for name in _ARITHMETIC}
 _KNOWN: dict[np.dtype[Any], int] = {}  # dtype.name takes microseconds
 
 

@@ -1,14 +1,16 @@
 """Prepared copies and updates."""
 
-from typing import Any, Literal, TypedDict, Unpack
+from typing import Any, Literal, TypedDict, Unpack, get_args
 
 from tessera._native import ffi, lib, text
-from tessera._strided import calls
-from tessera._strided.arrays import as_array, common_dtype
-from tessera._strided.factors import describe_update
+from tessera.strided import _calls
+from tessera.strided._arrays import as_array, common_dtype
+from tessera.strided._factors import describe_update
 
 Route = Literal["empty", "fits", "streams", "interleaved", "ordered", "tiled"]
-ROUTES: tuple[Route, ...] = ("empty", "fits", "streams", "interleaved", "ordered", "tiled")
+ROUTES: dict[int, Route] = {
+    getattr(lib, f"TSR_ROUTE_{route.upper()}"): route for route in get_args(Route)
+}
 
 _WHY_WHOLE = {
     "empty": "nothing to move",
@@ -26,7 +28,7 @@ class Tuning(TypedDict, total=False):
 
 
 class _Plan:
-    _prepared: calls.Prepared
+    _prepared: _calls.Prepared
 
     def run(self, dst: Any, src: Any) -> None:
         """Executes the plan on arrays with the prepared dtype, shape and strides.
@@ -43,8 +45,7 @@ class _Plan:
 
     @property
     def route(self) -> Route:
-        route: int = self._info.route
-        return ROUTES[route]
+        return ROUTES[self._info.route]
 
     def explain(self) -> str:
         """The decision, which depends on the compressed layout alone."""
@@ -82,7 +83,7 @@ class CopyPlan(_Plan):
     ) -> None:
         dst, src = as_array(dst, "destination"), as_array(src, "source")
         common_dtype(dst, src)
-        self._prepared = calls.Prepared(dst, src, None, threads, tuning)
+        self._prepared = _calls.Prepared(dst, src, None, threads, tuning)
 
 
 class UpdatePlan(_Plan):
@@ -103,4 +104,4 @@ class UpdatePlan(_Plan):
     ) -> None:
         dst, src = as_array(dst, "destination"), as_array(src, "source")
         update = describe_update(common_dtype(dst, src), alpha, beta, conjugate)
-        self._prepared = calls.Prepared(dst, src, update, threads, tuning)
+        self._prepared = _calls.Prepared(dst, src, update, threads, tuning)

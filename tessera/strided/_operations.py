@@ -1,9 +1,4 @@
-"""Copies and updates between arrays of any rank and strides, near the speed of memcpy.
-
-An operand is a numpy array, a buffer or a CPU DLPack tensor. Where operands overlap, the result is
-as if the source had been read first. A refused call has written nothing. `threads=None` is the CPUs
-that this process may use; small work stays serial.
-"""
+"""The calls that copy or update once."""
 
 import builtins
 from collections.abc import Iterable, Sequence
@@ -11,30 +6,18 @@ from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 
+from tessera._arrays import Array
 from tessera._native import Refusal
-from tessera._strided import calls
-from tessera._strided.arrays import Array, as_array, axis_numbers, common_dtype, integers
-from tessera._strided.factors import describe_update, dtype_code
-from tessera._strided.plans import ROUTES, CopyPlan, Route, Tuning, UpdatePlan
-
-__all__ = [
-    "CopyPlan",
-    "Run",
-    "UpdatePlan",
-    "concatenate",
-    "copy",
-    "dynamic_update",
-    "last_run",
-    "reverse",
-    "scatter_add",
-    "slice",
-    "transpose",
-    "update",
-]
+from tessera.strided import _calls
+from tessera.strided._arrays import as_array, axis_numbers, common_dtype, integers
+from tessera.strided._factors import describe_update, dtype_code
+from tessera.strided._plans import ROUTES, Route, Tuning
 
 
 class Run(NamedTuple):
     """What a call did. The workers count the tiles and elements as they finish them."""
+
+    __module__ = "tessera.strided"
 
     route: Route
     tiles: int
@@ -46,7 +29,7 @@ class Run(NamedTuple):
 
 def last_run() -> Run:
     """What this thread's latest call or plan run did."""
-    route, *counts = calls.last_run()
+    route, *counts = _calls.last_run()
     return Run._make([ROUTES[route], *counts])
 
 
@@ -54,7 +37,7 @@ def copy(dst: Any, src: Any, threads: int | None = None, **tuning: Unpack[Tuning
     """`dst[...] = src`, bit for bit. The two have one shape and one dtype."""
     dst, src = as_array(dst, "destination"), as_array(src, "source")
     common_dtype(dst, src)
-    calls.move(dst, src, None, threads, tuning)
+    _calls.move(dst, src, None, threads, tuning)
 
 
 def update(
@@ -70,7 +53,7 @@ def update(
     """`dst = alpha * f(src) + beta * dst`, where f conjugates or not. beta=0 never reads dst."""
     dst, src = as_array(dst, "destination"), as_array(src, "source")
     factors = describe_update(common_dtype(dst, src), alpha, beta, conjugate)
-    calls.move(dst, src, factors, threads, tuning)
+    _calls.move(dst, src, factors, threads, tuning)
 
 
 def _materialise(view: Array, out: Any, threads: int | None, tuning: Tuning) -> Any:
@@ -101,8 +84,9 @@ def reverse(
 ) -> Any:
     """The elements of `numpy.flip(a, axes)`, in `out` or a new dense array."""
     a = as_array(a, "source")
-    listed = range(a.ndim) if axes is None else axes if isinstance(axes, Iterable) else [axes]
-    turned = axis_numbers(listed, a.ndim)
+    if axes is None:
+        axes = range(a.ndim)
+    turned = axis_numbers(axes if isinstance(axes, Iterable) else [axes], a.ndim)
     index = [builtins.slice(None, None, -1 if axis in turned else 1) for axis in range(a.ndim)]
     return _materialise(a[*index, ...], out, threads, tuning)
 
@@ -120,7 +104,7 @@ def slice(
     a = as_array(a, "source")
     steps = [1] * a.ndim if steps is None else integers(steps, "steps", a.ndim)
     try:
-        if not len(starts) == len(stops) == a.ndim:
+        if len(starts) != len(stops) or len(starts) != a.ndim:
             raise ValueError(f"starts and stops need one entry for each of {a.ndim} axes")
         view = a[*map(builtins.slice, starts, stops, steps), ...]
     except (TypeError, ValueError) as cause:
@@ -149,7 +133,7 @@ def concatenate(
     dst = as_array(out, "destination")
     for source in sources:
         common_dtype(dst, source)
-    calls.concatenate(dst, sources, axis, threads, tuning)
+    _calls.concatenate(dst, sources, axis, threads, tuning)
     return out
 
 
@@ -215,4 +199,4 @@ def scatter_add(
         raise Refusal("shape_mismatch", f"slices of {src.shape} cannot be added to {dst.shape}")
     (axis,) = axis_numbers([axis], dst.ndim)
     positions = _positions(indices, src.shape[axis], dst.shape[axis])
-    calls.scatter_add(dst, src, axis, positions, code, threads, tuning)
+    _calls.scatter_add(dst, src, axis, positions, code, threads, tuning)

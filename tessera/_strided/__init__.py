@@ -1,1 +1,0 @@
-"""What tessera.strided stands on."""
