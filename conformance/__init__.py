@@ -41,8 +41,9 @@ faults/NAME.toml, the faults that `falsify` plants.
     `python -m conformance`, as one string, that must then fail).
 """
 
-from conformance._case import Array, Case, Fixture, Mismatch, Vector, missing, same, scratch
+from conformance._case import Array, Case, Fixture, Mismatch, Vector, same, scratch
 from conformance._dice import Dice
+from conformance._skips import Skip, missing
 from conformance._tape import Tape
 
 __all__ = [
@@ -51,6 +52,7 @@ __all__ = [
     "Dice",
     "Fixture",
     "Mismatch",
+    "Skip",
     "Tape",
     "Vector",
     "missing",

@@ -20,6 +20,7 @@ from conformance import (
     _workers,
 )
 from conformance._outcome import Reports, Suite, printable
+from conformance._skips import UnexpectedSkip
 from conformance._store import BadInput
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, no_args_is_help=True)
@@ -58,7 +59,7 @@ def _conclude(suites: list[Suite], reports: Reports | None = None) -> None:
     print(printable("\n".join(map(str, suites))))
     if reports:
         reports.write(suites)
-    raise typer.Exit(int(any(suite.failures for suite in suites)))
+    raise typer.Exit(1 if any(suite.failures for suite in suites) else 0)
 
 
 @app.command()
@@ -91,14 +92,16 @@ def differential(
     lane: Annotated[list[str] | None, typer.Option(help="Default: all that can run.")] = None,
     workers: Annotated[int | None, typer.Option(min=1, help="Default: the local cores.")] = None,
     scheduler: Annotated[str | None, typer.Option(help="A Dask scheduler's address.")] = None,
-    require_coverage: Annotated[bool, typer.Option(help="Fail on what is never reached.")] = False,
+    require_coverage: Annotated[bool, typer.Option(help="Fail on what is not reached.")] = False,
     shrink: Annotated[bool, typer.Option(help="Shrink and save the first failures.")] = True,
     failures: Failures = FAILURES,
     json: Json = None,
     junit: Junit = None,
 ) -> None:
     """Compare oracles, interpreter, kernels and peers on seeded random cases."""
-    seconds = _seconds(duration) if duration is not None else None if cases else DEFAULT_SECONDS
+    seconds = None if cases else DEFAULT_SECONDS
+    if duration is not None:
+        seconds = _seconds(duration)
     plan = _differential.Plan(_seed(seed), seconds, cases, 0, failures, require_coverage, shrink)
     streams = _differential.streams_of(lane or (), profile or ())
     pool = _workers.Cluster(scheduler) if scheduler else _workers.Local(workers)
@@ -123,8 +126,8 @@ def replay(
         raise BadInput("replay takes either a file or --case")
     plan = _differential.Plan(_seed(seed), cases=1, first=case, failures=failures)
     streams = _differential.streams_of([lane], [profile] if profile else ())
-    if reason := streams[0].suite.skipped:
-        raise BadInput(f"the lane {lane} cannot run here: {reason}")
+    if skip := streams[0].skip:
+        raise BadInput(f"the lane {lane} cannot run here: {skip}")
     suites = _differential.Differential(plan, streams, _workers.Local(1)).run(Reports())
     for suite in suites:
         suite.unreached = []
@@ -180,3 +183,6 @@ if __name__ == "__main__":
     except BadInput as error:
         print(printable(f"conformance: {error}"), file=sys.stderr)
         sys.exit(2)
+    except UnexpectedSkip as error:
+        print(printable(f"FAILED {error}"))
+        sys.exit(1)

@@ -1,6 +1,5 @@
 """What lanes, vectors and fixtures are made of."""
 
-import importlib.util
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -42,12 +41,6 @@ class Fixture:
     attempt: Callable[[], object]
     record: Callable[[Tape], object] | None = None
     heavy: bool = False
-
-
-def missing(*modules: str) -> str | None:
-    """A reason to skip, if one of these top-level modules is not installed."""
-    absent = [name for name in modules if importlib.util.find_spec(name) is None]
-    return f"not installed: {', '.join(absent)}" if absent else None
 
 
 @contextmanager

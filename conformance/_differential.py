@@ -12,6 +12,7 @@ from pathlib import Path
 from conformance import _store, _subjects, _workers
 from conformance._case import Case, Vector
 from conformance._outcome import Reports, Suite
+from conformance._skips import ANYTHING, INSTRUCTION_SETS, Skip
 from conformance._workers import Batch, Cluster, Local, Tally
 
 BATCH_SECONDS = 1.0
@@ -32,6 +33,11 @@ class Plan:
     require_coverage: bool = False
     shrink: bool = True
 
+    @property
+    def usual_skips(self) -> str:
+        """What may be skipped where the job has no list of its own."""
+        return INSTRUCTION_SETS if self.require_coverage else ANYTHING
+
 
 @dataclass
 class Stream:
@@ -40,6 +46,7 @@ class Stream:
     lane: str
     profile: str
     suite: Suite
+    skip: Skip | None = None
     dealt: int = 0
 
     @property
@@ -47,21 +54,20 @@ class Stream:
         return self.suite.seconds / self.suite.cases if self.suite.cases else BATCH_SECONDS
 
 
+def _streams_of_lane(lane: str, chosen: Sequence[str]) -> list[Stream]:
+    if skip := _subjects.obstacle("lanes", lane):
+        return [Stream(lane, "any", Suite(lane), skip)]
+    own = getattr(_subjects.module("lanes", lane), "PROFILES", ())
+    if not own:
+        return [Stream(lane, "any", Suite(lane))]
+    if profiles := [profile for profile in own if not chosen or profile in chosen]:
+        return [Stream(lane, profile, Suite(f"{lane}/{profile}")) for profile in profiles]
+    return [Stream(lane, "any", Suite(lane), Skip("profile", f"it is for {', '.join(own)}"))]
+
+
 def streams_of(lanes: Sequence[str], profiles: Sequence[str]) -> list[Stream]:
-    streams = []
-    for name in _subjects.names("lanes", lanes):
-        if reason := _subjects.skip_reason("lanes", name):
-            streams.append(Stream(name, "any", Suite(name, skipped=reason)))
-            continue
-        lane = _subjects.module("lanes", name)
-        own = getattr(lane, "PROFILES", ())
-        if own and profiles and not set(own) & set(profiles):
-            streams.append(Stream(name, "any", Suite(name, skipped=f"it is for {', '.join(own)}")))
-        for profile in [p for p in own if not profiles or p in profiles] if own else ["any"]:
-            gaps = list(_subjects.optional(lane, "gaps"))
-            title = f"{name}/{profile}" if own else name
-            streams.append(Stream(name, profile, Suite(title, gaps=gaps)))
-    return streams
+    names = _subjects.names("lanes", lanes)
+    return [stream for name in names for stream in _streams_of_lane(name, profiles)]
 
 
 class Differential:
@@ -74,6 +80,9 @@ class Differential:
 
     def run(self, reports: Reports) -> list[Suite]:
         suites, shown = [stream.suite for stream in self._streams], 0.0
+        for stream in self._streams:
+            if stream.skip:
+                stream.suite.skip(stream.skip, self._plan.usual_skips)
         self._report(reports, finished=False)
         try:
             while self._deal():
@@ -103,12 +112,16 @@ class Differential:
         line = f"{self._elapsed():,.0f}{goal} s: {cases:,} cases, {failed:,} failed"
         print(line, end="\r" if sys.stderr.isatty() else "\n", file=sys.stderr, flush=True)
 
+    def _wants_more(self, stream: Stream) -> bool:
+        plan = self._plan
+        if stream.skip or stream.dealt == plan.cases or len(stream.suite.failures) >= MAX_FAILURES:
+            return False
+        late = plan.seconds is not None and self._elapsed() >= plan.seconds
+        return not late or stream.dealt == 0
+
     def _next(self) -> tuple[Stream, Batch] | None:
         """A batch of the stream that has had the least time. Each gets at least one case."""
-        plan = self._plan
-        late = plan.seconds is not None and self._elapsed() >= plan.seconds
-        live = [s for s in self._streams if not s.suite.skipped and s.dealt != plan.cases]
-        live = [s for s in live if len(s.suite.failures) < MAX_FAILURES and not (late and s.dealt)]
+        plan, live = self._plan, list(filter(self._wants_more, self._streams))
         if not live:
             return None
         stream = min(live, key=lambda s: s.dealt * s.pace)
@@ -146,6 +159,8 @@ class Differential:
         suite.cases += len(batch.indices)
         suite.seconds += tally.seconds
         suite.covered = dict(sorted((Counter(suite.covered) + tally.covered).items()))
+        for gap in tally.gaps:
+            suite.gap(gap, self._plan.usual_skips)
         for index, (kind, message) in tally.failed.items():
             if len(suite.failures) < MAX_FAILURES:
                 self._fail(suite, batch, index, kind, message)
@@ -187,7 +202,7 @@ class Differential:
 
     def _account(self) -> None:
         """Lists what each lane never reached, in any of its profiles."""
-        last = {stream.lane: stream.suite for stream in self._streams if not stream.suite.skipped}
+        last = {stream.lane: stream.suite for stream in self._streams if not stream.skip}
         for lane, suite in last.items():
             reached = {key for s in self._streams if s.lane == lane for key in s.suite.covered}
             required = _subjects.optional(_subjects.module("lanes", lane), "required")

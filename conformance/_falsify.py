@@ -77,22 +77,27 @@ def _try(scratch: Path, fault: Fault, suite: Suite) -> None:
     suite.cases += 1
 
 
+def _copy_tree(scratch: Path) -> None:
+    for name in (*COPIED, *BUILT):
+        if (ROOT / name).exists():
+            shutil.copytree(ROOT / name, scratch / name)
+    shutil.copy2(ROOT / "pyproject.toml", scratch)
+
+
 def falsify(faults: list[Fault]) -> Suite:
+    _subjects.need_sources("falsify")
     suite, start = Suite("falsify"), time.monotonic()
     for fault in faults:
         fault.planted((ROOT / fault.file).read_text("utf-8"))
     with tempfile.TemporaryDirectory(prefix="tessera-falsify-") as folder:
         scratch = Path(folder)
-        for name in (name for name in (*COPIED, *BUILT) if (ROOT / name).exists()):
-            shutil.copytree(ROOT / name, scratch / name)
-        shutil.copy2(ROOT / "pyproject.toml", scratch)
-        for command in [
-            "buildlib",
-            *sorted({f"conformance {fault.caught_by}" for fault in faults}),
-        ]:
+        _copy_tree(scratch)
+        checks = sorted({f"conformance {fault.caught_by}" for fault in faults})
+        for command in ("buildlib", *checks):
             if (done := _python(scratch, command)).returncode:
                 suite.fail(command, f"it is red without a fault:\n{done.stdout}{done.stderr}")
-        for fault in [] if suite.failures else faults:
-            _try(scratch, fault, suite)
+        if not suite.failures:
+            for fault in faults:
+                _try(scratch, fault, suite)
     suite.seconds = time.monotonic() - start
     return suite

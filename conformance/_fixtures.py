@@ -1,11 +1,13 @@
 """Runs the refusal fixtures, and checks that they reach every place that refuses."""
 
 import time
+from types import ModuleType
 
 import tessera
 from conformance import _sites, _subjects
 from conformance._case import Fixture
 from conformance._outcome import Suite
+from conformance._skips import Skip
 
 
 def attempt(suite: Suite, fixture: Fixture) -> tessera.Refusal | None:
@@ -26,23 +28,34 @@ def attempt(suite: Suite, fixture: Fixture) -> tessera.Refusal | None:
     return None
 
 
+def _check_sites(suite: Suite, subject: ModuleType, messages: set[str]) -> None:
+    globs, excuses = getattr(subject, "SOURCES", ()), getattr(subject, "UNREACHED", {})
+    if globs and (absent := _subjects.absent_sources()):
+        suite.gap(Skip(absent.name, f"the search for places that refuse: {absent}"))
+        return
+    for glob in globs:
+        if not any(_subjects.ROOT.glob(glob)):
+            suite.fail(glob, "SOURCES names no such file")
+    for site in _sites.find(globs):
+        if any(site.pattern.search(message) for message in messages):
+            continue
+        if reasons := [reason for words, reason in excuses.items() if words in site.text]:
+            suite.gaps.append(f"{site.place}: {reasons[0]}")  # the subject itself expects it
+        else:
+            suite.fail(site.place, f'no fixture reaches the refusal "{site.text}"')
+
+
 def check(name: str, heavy: bool = False) -> Suite:
-    suite = Suite(f"refusals/{name}", skipped=_subjects.skip_reason("refusals", name))
-    if suite.skipped:
+    suite = Suite(f"refusals/{name}")
+    if skip := _subjects.obstacle("refusals", name):
+        suite.skip(skip)
         return suite
     subject, start, messages = _subjects.module("refusals", name), time.monotonic(), set()
     for fixture in subject.build():
         if fixture.heavy and not heavy:
-            suite.gaps.append(f"{fixture.name}, which needs --heavy")
+            suite.gap(Skip("heavy", f"{fixture.name}, which needs --heavy"))
         elif refusal := attempt(suite, fixture):
             messages.add(refusal.message)
-    for site in _sites.find(getattr(subject, "SOURCES", ())):
-        if any(site.pattern.search(message) for message in messages):
-            continue
-        excuses = getattr(subject, "UNREACHED", {})
-        if reasons := [reason for words, reason in excuses.items() if words in site.text]:
-            suite.gaps.append(f"{site.place}: {reasons[0]}")
-        else:
-            suite.fail(site.place, f'no fixture reaches the refusal "{site.text}"')
+    _check_sites(suite, subject, messages)
     suite.seconds = time.monotonic() - start
     return suite

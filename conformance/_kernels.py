@@ -4,26 +4,29 @@ import re
 from pathlib import Path
 
 import tessera
-from conformance._subjects import ROOT
+from conformance._skips import Skip
+from conformance._subjects import ROOT, absent_sources
+
+# What starts with one of these is no kernel of a graph, but a C symbol or another engine's kernel.
+_OTHER_PREFIXES = ("tsr", "choreo", "strided")
 
 
 def fast_sets() -> list[str]:
     return [name for name in tessera.kernel_sets() if name != "reference"]
 
 
-def absent_sets() -> list[str]:
+def absent_sets() -> list[Skip]:
     """The folders of csrc/kernels/ that have C files, but whose set this CPU cannot run."""
+    if absent_sources():
+        return [Skip("isa:other", f"this CPU runs no set but {', '.join(fast_sets())}")]
     folders = {path.parent.name for path in ROOT.glob("csrc/kernels/*/*.c")}
-    return [f"this CPU does not run {name}" for name in sorted(folders - set(fast_sets()))]
+    absent = sorted(folders - {"common", *fast_sets()})
+    return [Skip(f"isa:{name}", f"this CPU does not run {name}") for name in absent]
 
 
 def names() -> set[str]:
-    """The strings and symbols of libtessera that end with a set's name.
-
-    One that starts with tsr_, or with another engine's name, is no kernel of a graph.
-    """
-    engines = [path.name for path in (ROOT / "tessera/_engine").iterdir() if path.is_dir()]
-    others, sets = "|".join(["tsr", *engines]), "|".join(fast_sets())
+    """The strings and symbols of libtessera that end with a set's name."""
+    others, sets = "|".join(_OTHER_PREFIXES), "|".join(fast_sets())
     pattern = rf"(?<![ -~])(?!(?:{others})_)[a-z][a-z0-9_]*_(?:{sets})(?=\0)"
     library = Path(tessera.get_library()).read_bytes()
     return {name.decode() for name in re.findall(pattern.encode(), library)}

@@ -7,6 +7,7 @@ from typing import Any
 from xml.etree import ElementTree
 
 from conformance import _store
+from conformance._skips import ANYTHING, Skip
 
 _KEYS_SHOWN = 12
 
@@ -33,6 +34,7 @@ class Suite:
     seconds: float = 0.0
     skipped: str | None = None
     gaps: list[str] = field(default_factory=list)
+    missing: list[str] = field(default_factory=list)  # the names of its skips
     failures: list[Failure] = field(default_factory=list)
     covered: dict[str, int] = field(default_factory=dict)
     unreached: list[str] = field(default_factory=list)
@@ -41,11 +43,29 @@ class Suite:
         self.failures.append(Failure(f"{self.name} {name}", message, replay, saved))
         print(self.failures[-1], flush=True)
 
+    def skip(self, skip: Skip, otherwise: str = ANYTHING) -> None:
+        """None of the suite runs. That fails it, unless the job expects it."""
+        self.skipped = skip.reason
+        self._miss(skip, otherwise)
+
+    def gap(self, skip: Skip, otherwise: str = ANYTHING) -> None:
+        """A part of the suite does not run."""
+        if skip.reason not in self.gaps:
+            self.gaps.append(skip.reason)
+            self._miss(skip, otherwise)
+
+    def _miss(self, skip: Skip, otherwise: str) -> None:
+        if skip.name not in self.missing:
+            self.missing.append(skip.name)
+        if objection := skip.objection(otherwise):
+            self.fail("skip", objection)
+
     def __str__(self) -> str:
         if self.skipped:
             return f"{self.name}: skipped, {self.skipped}"
         line = f"{self.name}: {self.cases:,} cases, {len(self.failures):,} failed"
-        line += f", {len(self.covered):,} keys covered" if self.covered else ""
+        if self.covered:
+            line += f", {len(self.covered):,} keys covered"
         notes = [f"skipped: {gap}" for gap in self.gaps]
         if self.unreached:
             more = len(self.unreached) - _KEYS_SHOWN
@@ -63,7 +83,7 @@ def _junit(suites: list[Suite]) -> bytes:
     root = ElementTree.Element("testsuites")
     for suite in suites:
         counts = {"tests": 1 + len(suite.failures), "failures": len(suite.failures)}
-        counts["skipped"] = int(bool(suite.skipped))
+        counts["skipped"] = 1 if suite.skipped else 0
         element = ElementTree.SubElement(root, "testsuite", {k: str(v) for k, v in counts.items()})
         element.attrib |= {"name": suite.name, "time": f"{suite.seconds:.3f}"}
         title = f"{suite.cases} cases ran"

@@ -3,7 +3,7 @@
 import contextlib
 import hashlib
 import json
-import os
+import uuid
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -26,7 +26,8 @@ def _encode(value: Any) -> Any:
         raise TypeError(f"a case cannot hold {type(value).__name__}")
     head = {"$array": value.dtype.name, "shape": value.shape}
     if value.dtype.kind in "biu":
-        return {**head, "values": (value + 0 if value.dtype == bool else value).ravel().tolist()}
+        numbers = value.astype(np.uint8) if value.dtype == bool else value
+        return {**head, "values": numbers.ravel().tolist()}
     return {**head, "bits": value.astype(value.dtype.newbyteorder("<")).tobytes().hex()}
 
 
@@ -62,7 +63,7 @@ def replacing(path: Path) -> Iterator[Path]:
     if path.exists() and not path.is_file() and not path.is_dir():
         yield path  # a pipe or a device, which a rename would replace
         return
-    staged = path.parent / f".{path.name}.{os.getpid()}.tmp"
+    staged = path.parent / f".{path.name}.{uuid.uuid4().hex}.tmp"
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         yield staged

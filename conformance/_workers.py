@@ -15,6 +15,7 @@ from typing import Any
 from conformance import _subjects
 from conformance._case import Case
 from conformance._dice import Dice
+from conformance._skips import Skip
 from conformance._store import BadInput
 
 HANG_SECONDS = 900  # a worker that spends this long on one case ends itself
@@ -39,22 +40,51 @@ class Tally:
     seconds: float = 0.0
     covered: Counter[str] = field(default_factory=Counter)
     failed: dict[int, tuple[str, str]] = field(default_factory=dict)  # the kind and the message
+    gaps: list[Skip] = field(default_factory=list)
 
 
-@contextlib.contextmanager
-def _watchdog() -> Iterator[None]:
-    faulthandler.dump_traceback_later(HANG_SECONDS, exit=True, file=2)
-    try:
-        yield
-    finally:
-        faulthandler.cancel_dump_traceback_later()
+class Watchdog:
+    """Ends the process when any thread's case takes too long, even one that holds the GIL.
+
+    A process has only one such timer, so it is always set for the earliest deadline.
+    """
+
+    def __init__(self, seconds: float) -> None:
+        self._seconds, self._lock = seconds, threading.Lock()
+        self._deadlines: dict[int, float] = {}  # by thread
+
+    @contextlib.contextmanager
+    def watching(self) -> Iterator[None]:
+        with self._lock:
+            self._deadlines[threading.get_ident()] = time.monotonic() + self._seconds
+            self._set_timer()
+        try:
+            yield
+        finally:
+            with self._lock:
+                del self._deadlines[threading.get_ident()]
+                self._set_timer()
+
+    def _set_timer(self) -> None:
+        if self._deadlines:
+            left = min(self._deadlines.values()) - time.monotonic()
+            faulthandler.dump_traceback_later(max(left, 0.001), exit=True, file=2)
+        else:
+            faulthandler.cancel_dump_traceback_later()
+
+
+_WATCHDOG = Watchdog(HANG_SECONDS)
 
 
 def run_batch(batch: Batch) -> Tally:
-    lane, tally, start = _subjects.module("lanes", batch.lane), Tally(), time.monotonic()
+    """A worker on another machine has peers and a CPU of its own, so it says what it lacks."""
+    if skip := _subjects.obstacle("lanes", batch.lane):
+        raise BadInput(f"a worker cannot run the lane {batch.lane}: {skip}")
+    lane, start = _subjects.module("lanes", batch.lane), time.monotonic()
+    tally = Tally(gaps=list(_subjects.optional(lane, "gaps")))
     for index in batch.indices:
         try:
-            with _watchdog():
+            with _WATCHDOG.watching():
                 tally.covered.update(_subjects.checked(lane, batch.case(index)))
         except Exception as error:
             tally.failed[index] = type(error).__name__, _subjects.describe(error)
@@ -65,7 +95,7 @@ def run_batch(batch: Batch) -> Tally:
 def run_case(lane: str, case: Case) -> tuple[str, str] | None:
     """The kind and the message of the case's failure, if it fails."""
     try:
-        with _watchdog():
+        with _WATCHDOG.watching():
             _subjects.checked(_subjects.module("lanes", lane), case)
     except Exception as error:
         return type(error).__name__, _subjects.describe(error)

@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Iterator
 
-from conformance import Case, Dice, missing
+from conformance import Case, Dice, Skip, missing
 from conformance.choreographies import bodies, drawing
 from conformance.choreographies.answers import answered, check
 
@@ -17,7 +17,7 @@ _FAULTS = """deadlock buffer_overflow push_without_data read_before_wait pop_bef
 accumulator_protocol data_race trip_out_of_range"""
 
 
-def skip() -> str | None:
+def skip() -> Skip | None:
     return missing("ml_dtypes")
 
 

@@ -3,17 +3,15 @@
 import contextlib
 import io
 import logging
-import tempfile
-from collections.abc import Sequence
-from pathlib import Path
+import threading
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import onnx
-import onnxruntime
 from onnx import helper, numpy_helper
 
-from conformance._case import Array
+from conformance._case import Array, scratch
 from conformance._dice import Dice
 
 # The arguments of quantize_static: format, activations, weights and per_channel.
@@ -106,9 +104,23 @@ class Net:
         return quantize(self.proto(), self.examples, scheme, **options)
 
 
+_HUSHED = threading.Lock()
+
+
+@contextlib.contextmanager
+def _hushed() -> Iterator[None]:
+    """Silences the quantiser. Logging and standard output are the process's, so threads queue."""
+    with _HUSHED, contextlib.redirect_stdout(io.StringIO()):
+        logging.disable(logging.WARNING)
+        try:
+            yield
+        finally:
+            logging.disable(logging.NOTSET)
+
+
 def quantize(model: Any, examples: dict[str, Array], scheme: str, **options: Any) -> bytes:
     """`model` as `quantize_static` writes it, calibrated on `examples`."""
-    from onnxruntime import quantization
+    from onnxruntime import quantization, set_default_logger_severity
 
     class Examples:
         def __init__(self) -> None:
@@ -118,22 +130,18 @@ def quantize(model: Any, examples: dict[str, Array], scheme: str, **options: Any
             return self._left.pop() if self._left else None
 
     form, activations, weights, per_channel = SCHEMES[scheme]
-    onnxruntime.set_default_logger_severity(3)  # errors only
-    logging.disable(logging.WARNING)
-    try:
-        with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(io.StringIO()):
-            source, result = Path(folder, "float.onnx"), Path(folder, "quantized.onnx")
-            source.write_bytes(model.SerializeToString())
-            quantization.quantize_static(
-                source,
-                result,
-                Examples(),
-                quant_format=quantization.QuantFormat[form],
-                activation_type=quantization.QuantType[activations],
-                weight_type=quantization.QuantType[weights],
-                per_channel=per_channel,
-                **options,
-            )
-            return result.read_bytes()
-    finally:
-        logging.disable(logging.NOTSET)
+    set_default_logger_severity(3)  # errors only
+    with scratch("float.onnx") as source, _hushed():
+        result = source.with_name("quantized.onnx")
+        source.write_bytes(model.SerializeToString())
+        quantization.quantize_static(
+            source,
+            result,
+            Examples(),
+            quant_format=quantization.QuantFormat[form],
+            activation_type=quantization.QuantType[activations],
+            weight_type=quantization.QuantType[weights],
+            per_channel=per_channel,
+            **options,
+        )
+        return result.read_bytes()

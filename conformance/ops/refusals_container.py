@@ -7,7 +7,7 @@ from conformance.ops.files import FILE, POLICY, SECTIONS, WORKSPACE, loading
 from conformance.ops.oracle.container import assemble, manifest_text, policy_text, seal
 
 SOURCES = ("tessera/_engine/base/container.pyx",)
-UNREACHED = {"are NULL": "refusals/abi reaches it"}
+UNREACHED = {"are NULL": "the abi fixtures reach it"}
 MALFORMED, MANIFEST = "container_malformed", manifest_text(POLICY, SECTIONS)
 
 

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from conformance._kernels import absent_sets as gaps
+from conformance import Skip, missing
+from conformance._kernels import absent_sets
 from conformance.strided.answers import answered, check, record
 from conformance.strided.drawing import ENTRIES, NUMBERS, shrink
 from conformance.strided.drawing import draw as generate
@@ -11,6 +12,12 @@ __all__ = ["answered", "check", "gaps", "generate", "record", "required", "shrin
 
 _ROUTES = ("empty", "fits", "streams", "interleaved", "ordered", "tiled")
 _REFUSALS = ("shape_mismatch", "read_only", "not_injective", "out_of_bounds")
+
+
+def gaps() -> Iterator[Skip]:
+    yield from absent_sets()
+    if absent := missing("ml_dtypes"):
+        yield Skip(absent.name, f"bfloat16: {absent}")
 
 
 def required() -> Iterator[str]:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from conformance import Case, Dice, Vector, missing
+from conformance import Case, Dice, Skip, Vector, missing
 from conformance.strided.answers import answered, check, record
 from conformance.strided.drawing import NUMBERS
 from conformance.strided.oracle import View, dtype_of
@@ -18,7 +18,7 @@ GUARD = 16
 Cases = Iterator[tuple[str, str, Case]]  # a name, the rules, the case
 
 
-def skip() -> str | None:
+def skip() -> Skip | None:
     return missing("ml_dtypes")
 
 

@@ -3,15 +3,14 @@
 import os
 from collections.abc import Iterator
 
-import tessera
-from conformance import Case, Dice, missing, same
+from conformance import Case, Dice, Skip, missing
+from conformance._models import check_everywhere
 from conformance.tflite_models import FAMILIES, oracles
 from conformance.tflite_models.draw import Family
-from tessera.ops import kernel_sets
 
 
-def skip() -> str | None:
-    return missing("tflite_micro", "ai_edge_litert")
+def skip() -> Skip | None:
+    return missing("mpmath", "tflite_micro", "ai_edge_litert")
 
 
 def _unjudged() -> set[str]:
@@ -21,9 +20,10 @@ def _unjudged() -> set[str]:
     return {str(one) for one in FAMILIES if one.needs_pinned_litert or one.dtype == "uint8"}
 
 
-def gaps() -> Iterator[str]:
+def gaps() -> Iterator[Skip]:
     if _unjudged():
-        yield f"uint8 and int16 LEAKY_RELU: {oracles.PINNED_PYTHON} names no LiteRT 1.2.0"
+        reason = f"uint8 and int16 LEAKY_RELU: {oracles.PINNED_PYTHON} names no LiteRT 1.2.0"
+        yield Skip("litert-1.2.0", reason)
 
 
 def required() -> set[str]:
@@ -52,15 +52,11 @@ def answered(case: Case) -> Case:
 
 
 def check(case: Case) -> Iterator[str]:
-    if case["family"] in _unjudged():
-        return
-    expected = case.get("wanted") or answered(case)["wanted"]
-    sealed = tessera.load(case["model"], kernels="reference").to_bytes()
-    for kernels in kernel_sets():
-        model = tessera.load(sealed, threads=1, kernels=kernels)
-        for step, (inputs, wanted) in enumerate(zip(case["steps"], expected, strict=True)):
-            for at, (got, want) in enumerate(zip(model.run(*inputs), wanted, strict=True)):
-                same(f"{case['family']} {kernels} step {step} out{at}", got, want)
+    if not case.get("wanted"):
+        if case["family"] in _unjudged():
+            return
+        case = answered(case)
+    check_everywhere(case["family"], case["model"], case["steps"], case["wanted"])
     yield f"tflite:{case['family']}"
 
 

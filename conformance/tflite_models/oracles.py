@@ -12,7 +12,8 @@ import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Sequence
+import threading
+from collections.abc import Iterator, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -67,24 +68,50 @@ def _rounded_libm() -> str:
     return library
 
 
-@cache
-def _server(python: str) -> Any:
+# By their Python. A request takes a server out of here, so no two threads share a pipe.
+_IDLE: dict[str, list[Any]] = {}
+_IDLE_LOCK = threading.Lock()
+
+
+def _start(python: str) -> Any:
     pipe, environment = subprocess.PIPE, {**os.environ, "LD_PRELOAD": _rounded_libm()}
-    server = subprocess.Popen([python, "-I", __file__], stdin=pipe, stdout=pipe, env=environment)
-    atexit.register(server.communicate)
-    return server
+    return subprocess.Popen([python, "-I", __file__], stdin=pipe, stdout=pipe, env=environment)
+
+
+@atexit.register
+def _stop_idle() -> None:
+    with _IDLE_LOCK:
+        for servers in _IDLE.values():
+            while servers:
+                servers.pop().communicate()
+
+
+@contextlib.contextmanager
+def _server(python: str) -> Iterator[Any]:
+    """A server for this thread alone. One that is left in mid-answer serves nobody else."""
+    with _IDLE_LOCK:
+        idle = _IDLE.setdefault(python, [])
+        server = idle.pop() if idle else _start(python)
+    try:
+        yield server
+    except BaseException:
+        server.kill()
+        with contextlib.suppress(BrokenPipeError):  # from the rest of a request
+            server.communicate()
+        raise
+    with _IDLE_LOCK:
+        idle.append(server)
 
 
 def _ask(python: str, judge: str, model: bytes, steps: Steps) -> list[list[Array]]:
     """Raises a ValueError if the judge cannot run the model."""
-    server = _server(python)
-    try:
-        pickle.dump((judge, model, steps), server.stdin)
-        server.stdin.flush()
-        answer: list[list[Array]] | str = pickle.load(server.stdout)
-    except (EOFError, BrokenPipeError):
-        _server.cache_clear()
-        raise RuntimeError(f"{judge} ended with status {server.wait()}") from None
+    with _server(python) as server:
+        try:
+            pickle.dump((judge, model, steps), server.stdin)
+            server.stdin.flush()
+            answer: list[list[Array]] | str = pickle.load(server.stdout)
+        except (EOFError, BrokenPipeError):
+            raise RuntimeError(f"{judge} ended with status {server.wait()}") from None
     if isinstance(answer, str):
         raise ValueError(answer)
     return answer

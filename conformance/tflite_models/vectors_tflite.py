@@ -5,15 +5,17 @@ A vector's rule is its operator's row in docs/supported-operators.md.
 
 from collections.abc import Iterator
 
-from conformance import Vector, missing
+from conformance import Skip, Vector, missing
 from conformance.tflite_models import FAMILIES
 from conformance.tflite_models.lane_tflite import answered, case_of, check
 
-__all__ = ["build", "check", "skip"]
+__all__ = ["PEERS", "build", "check", "skip"]
+
+PEERS = ("tflite_micro",)
 
 
-def skip() -> str | None:
-    return missing("tflite_micro")
+def skip() -> Skip | None:
+    return missing("mpmath")
 
 
 def build() -> Iterator[Vector]:

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 import tessera
-from conformance import Case, Dice, same
+from conformance import Case, Dice
+from conformance._models import check_everywhere
 from conformance.tosa_models import families, writer
-from tessera.ops import kernel_sets
 
 
 def required() -> set[str]:
@@ -25,10 +25,6 @@ def answered(case: Case) -> Case:
 
 
 def check(case: Case) -> Iterator[str]:
-    sealed = tessera.load(case["model"], kernels="reference").to_bytes()
     wanted = case.get("wanted") or answered(case)["wanted"]
-    for kernels in kernel_sets():
-        results = tessera.load(sealed, threads=1, kernels=kernels).run(*case["inputs"])
-        for at, (got, want) in enumerate(zip(results, wanted, strict=True)):
-            same(f"{case['kind']} {kernels} out{at}", got, want)
+    check_everywhere(case["kind"], case["model"], [case["inputs"]], [wanted])
     yield f"tosa:{case['kind']}"

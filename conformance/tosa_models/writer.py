@@ -4,6 +4,7 @@ import importlib
 import json
 import subprocess
 import tempfile
+import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,6 +18,7 @@ from conformance._dice import Dice
 ts: Any = importlib.import_module("tosa_tools.tosa_serializer")
 _judge: Any = importlib.import_module("tosa_tools.tosa_reference_model")
 PROGRAMS = Path(ts.__file__).parents[1] / "bin"
+_JUDGING = threading.Lock()  # the reference model keeps its settings in globals
 _STORED = {"int4": "int8", "int48": "int64", "fp32": "float32", "shape": "int64"}
 
 
@@ -131,7 +133,8 @@ def reference(model: bytes, inputs: Sequence[Array], like: Sequence[Array]) -> l
     if any(array.dtype == np.int64 for array in (*inputs, *like)):
         results = zip(_by_command(model, inputs), like, strict=True)
         return [result.astype(it.dtype).reshape(it.shape) for result, it in results]
-    outputs, status = _judge.run(model, list(inputs))
+    with _JUDGING:
+        outputs, status = _judge.run(model, list(inputs))
     if status != _judge.GraphStatus.TOSA_VALID:
         raise Mismatch(f"the reference model calls the graph {status}")
     pairs = zip(outputs, like, strict=True)
