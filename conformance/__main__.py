@@ -102,9 +102,9 @@ def differential(
     seconds = None if cases else DEFAULT_SECONDS
     if duration is not None:
         seconds = _seconds(duration)
-    plan = _differential.Plan(_seed(seed), seconds, cases, 0, failures, require_coverage, shrink)
+    plan = _differential.RunPlan(_seed(seed), seconds, cases, 0, failures, require_coverage, shrink)
     streams = _differential.streams_of(lane or (), profile or ())
-    pool = _workers.Cluster(scheduler) if scheduler else _workers.Local(workers)
+    pool = _workers.Cluster(scheduler) if scheduler else _workers.LocalPool(workers)
     print(f"seed {plan.seed}", flush=True)
     _conclude(_differential.Differential(plan, streams, pool).run(Reports(json, junit)))
 
@@ -124,11 +124,11 @@ def replay(
         _conclude([_goldens.replay(file, name)])
     if file or case is None:
         raise BadInput("replay takes either a file or --case")
-    plan = _differential.Plan(_seed(seed), cases=1, first=case, failures=failures)
+    plan = _differential.RunPlan(_seed(seed), cases=1, first=case, failures=failures)
     streams = _differential.streams_of([lane], [profile] if profile else ())
     if skip := streams[0].skip:
         raise BadInput(f"the lane {lane} cannot run here: {skip}")
-    suites = _differential.Differential(plan, streams, _workers.Local(1)).run(Reports())
+    suites = _differential.Differential(plan, streams, _workers.LocalPool(1)).run(Reports())
     for suite in suites:
         suite.unreached = []
     _conclude(suites)

@@ -8,6 +8,12 @@ from typing import Any
 import numpy as np
 
 
+def _limits(dtype: Any) -> tuple[int, int]:
+    if np.dtype(dtype) == bool:
+        return 0, 1
+    return int(np.iinfo(dtype).min), int(np.iinfo(dtype).max)
+
+
 class Dice(random.Random):
     """A `random.Random` that depends on its key alone, on any host.
 
@@ -43,9 +49,9 @@ class Dice(random.Random):
         self, shape: Sequence[int], dtype: Any, low: int | None = None, high: int | None = None
     ) -> np.ndarray[Any, np.dtype[Any]]:
         """Integers of [low, high], by default all that `dtype` holds, with a share of edgy ones."""
-        limits = np.iinfo(np.uint8 if np.dtype(dtype) == bool else dtype)
-        low = int(limits.min) if low is None else low
-        high = (1 if np.dtype(dtype) == bool else int(limits.max)) if high is None else high
+        least, most = _limits(dtype)
+        low = least if low is None else low
+        high = most if high is None else high
         count = math.prod(shape)
         raw = np.frombuffer(self.randbytes(8 * count), "<u8").astype(np.uint64)
         values = raw % np.uint64(high - low + 1) if high - low + 1 < 2**64 else raw

@@ -13,7 +13,7 @@ from conformance import _store, _subjects, _workers
 from conformance._case import Case, Vector
 from conformance._outcome import Reports, Suite
 from conformance._skips import ANYTHING, INSTRUCTION_SETS, Skip
-from conformance._workers import Batch, Cluster, Local, Tally
+from conformance._workers import Batch, Cluster, LocalPool, Tally
 
 BATCH_SECONDS = 1.0
 MAX_BATCH = 2000
@@ -24,7 +24,7 @@ CRASH = "crash", "the worker died or hung on this case"
 
 
 @dataclass(frozen=True)
-class Plan:
+class RunPlan:
     seed: int
     seconds: float | None = None
     cases: int | None = None  # of each suite
@@ -71,11 +71,11 @@ def streams_of(lanes: Sequence[str], profiles: Sequence[str]) -> list[Stream]:
 
 
 class Differential:
-    def __init__(self, plan: Plan, streams: list[Stream], pool: Local | Cluster) -> None:
+    def __init__(self, plan: RunPlan, streams: list[Stream], pool: LocalPool | Cluster) -> None:
         self._plan, self._streams, self._pool = plan, streams, pool
         self._flying: dict[Future[Tally], tuple[Stream, Batch]] = {}
         self._again: deque[tuple[Stream, Batch]] = deque()
-        self._alone = Local(1)  # reruns suspects, so that a crash has only one explanation
+        self._alone = LocalPool(1)  # reruns suspects, so that a crash has only one explanation
         self._start = time.monotonic()
 
     def run(self, reports: Reports) -> list[Suite]:

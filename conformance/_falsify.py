@@ -23,7 +23,7 @@ BUILT = ("build/derived", "build/cython", "build/native")
 
 
 @dataclass(frozen=True)
-class Fault:
+class PlantedFault:
     name: str
     file: str
     old: str
@@ -36,12 +36,12 @@ class Fault:
         return text.replace(self.old, self.new)
 
 
-def listed(chosen: Sequence[str] = ()) -> list[Fault]:
+def listed(chosen: Sequence[str] = ()) -> list[PlantedFault]:
     """The faults with these names, or of these subjects; by default, all."""
     faults, unknown = [], set(chosen)
     for subject, path in _subjects.files("faults", ".toml"):
         for row in tomllib.loads(path.read_text("utf-8"))["fault"]:
-            fault = Fault(**row)
+            fault = PlantedFault(**row)
             unknown -= {subject, fault.name}
             if not chosen or subject in chosen or fault.name in chosen:
                 faults.append(fault)
@@ -59,7 +59,7 @@ def _python(scratch: Path, arguments: str) -> subprocess.CompletedProcess[str]:
     )
 
 
-def _try(scratch: Path, fault: Fault, suite: Suite) -> None:
+def _try(scratch: Path, fault: PlantedFault, suite: Suite) -> None:
     path = scratch / fault.file
     original = path.read_text("utf-8")
     path.write_text(fault.planted(original), "utf-8")
@@ -84,7 +84,7 @@ def _copy_tree(scratch: Path) -> None:
     shutil.copy2(ROOT / "pyproject.toml", scratch)
 
 
-def falsify(faults: list[Fault]) -> Suite:
+def falsify(faults: list[PlantedFault]) -> Suite:
     _subjects.need_sources("falsify")
     suite, start = Suite("falsify"), time.monotonic()
     for fault in faults:

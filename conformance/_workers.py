@@ -52,6 +52,7 @@ class Watchdog:
     def __init__(self, seconds: float) -> None:
         self._seconds, self._lock = seconds, threading.Lock()
         self._deadlines: dict[int, float] = {}  # by thread
+        self._set_for: float | None = None
 
     @contextlib.contextmanager
     def watching(self) -> Iterator[None]:
@@ -66,11 +67,15 @@ class Watchdog:
                 self._set_timer()
 
     def _set_timer(self) -> None:
-        if self._deadlines:
-            left = min(self._deadlines.values()) - time.monotonic()
-            faulthandler.dump_traceback_later(max(left, 0.001), exit=True, file=2)
-        else:
+        earliest = min(self._deadlines.values(), default=None)
+        if earliest == self._set_for:  # setting it again and again would keep it from going off
+            return
+        self._set_for = earliest
+        if earliest is None:
             faulthandler.cancel_dump_traceback_later()
+        else:
+            left = max(earliest - time.monotonic(), 0.001)
+            faulthandler.dump_traceback_later(left, exit=True, file=2)
 
 
 _WATCHDOG = Watchdog(HANG_SECONDS)
@@ -113,7 +118,7 @@ def _end_with_parent() -> None:
     threading.Thread(target=watch, daemon=True).start()
 
 
-class Local:
+class LocalPool:
     """Worker processes. When one dies, the futures in flight raise `lost`, and new ones start."""
 
     lost: type[BaseException] = BrokenExecutor

@@ -26,7 +26,7 @@ def _geometry(dice: Dice, side: int) -> dict[str, Any]:
         try:
             if oracle.output_side(shape | {"out_ch": 1}, side) <= 32:
                 return shape
-        except oracle.Refused:
+        except oracle.DecodeRefused:
             continue
 
 
@@ -54,7 +54,9 @@ def _layer(dice: Dice, x: Array, profile: str, last: bool) -> tuple[dict[str, An
 
 def generate(dice: Dice, profile: str) -> Case:
     if dice.chance(0.1):
-        name = dice.choice([it for it, verdict in SHIPPED.items() if verdict <= profile])
+        name = dice.choice(
+            [it for it, verdict in SHIPPED.items() if _LIMITS[verdict] <= _LIMITS[profile]]
+        )
         channels, side = oracle.layers_of(shipped_text(name))[0]["in_ch"], dice.randint(1, 6)
         latent = dice.array((channels, side, side), "int8")
         return {"profile": profile, "shipped": name, "latent": latent}
@@ -115,7 +117,7 @@ def shrink(case: Case) -> Iterator[Case]:
     for candidate in candidates:
         try:
             oracle.decode(*_inputs(candidate))
-        except oracle.Refused:
+        except oracle.DecodeRefused:
             continue
         yield candidate
 

@@ -14,7 +14,7 @@ _DEFAULTS = {"stride": 1, "padding": 0, "output_padding": 0, "shift": 0, "relu":
 _POSITIVE = ("in_ch", "out_ch", "kernel", "stride")
 
 
-class Refused(Exception):
+class DecodeRefused(Exception):
     def __init__(self, code: str, message: str) -> None:
         super().__init__(message)
         self.code, self.message = code, message
@@ -22,7 +22,7 @@ class Refused(Exception):
 
 def _need(condition: object, message: str, code: str = "payload_malformed") -> None:
     if not condition:
-        raise Refused(code, message)
+        raise DecodeRefused(code, message)
 
 
 def _check_count(name: str, value: Any, least: int) -> None:
@@ -73,7 +73,7 @@ def layers_of(text: bytes) -> list[Layer]:
             parse_constant=lambda name: _need(False, f"the set is not JSON: {name}"),
         )
     except (ValueError, RecursionError):
-        raise Refused("payload_malformed", "the set is not JSON") from None
+        raise DecodeRefused("payload_malformed", "the set is not JSON") from None
     _need(type(top) is dict and "layers" in top, 'the set is not an object with "layers"')
     _need(top.get("lowering", "int_synth/1") == "int_synth/1", 'lowering is not "int_synth/1"')
     _need(type(top["layers"]) is list, "layers is not a list")

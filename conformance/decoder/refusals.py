@@ -88,7 +88,7 @@ LIMITS = {
 def _both(text: bytes, payload: bytes, words: str) -> None:
     try:
         oracle.decode(text, payload)
-    except oracle.Refused as refused:
+    except oracle.DecodeRefused as refused:
         direct = refused
     else:
         raise Mismatch("the direct decode takes it")

@@ -19,7 +19,7 @@ def generate(dice: Dice, profile: str) -> Case:
 
 def required() -> Iterator[str]:
     yield from (f"op:{name}" for name in OPERATORS)
-    yield from (f"edge:{name}" for name in EDGES[1:])
+    yield from (f"edge:{name}" for name in EDGES if name)
 
 
 def check(case: Case) -> Iterator[str]:

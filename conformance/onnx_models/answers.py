@@ -24,36 +24,36 @@ _WEIGHTS_AT = {
 }
 
 
+def _raise_operand(graph: Any, node: Any, at: int, new: str) -> None:
+    """Gives `node` its operand `at` plus 128, as the uint8 tensor `new`. An absent one is 0."""
+    node.input.extend([""] * (at + 1 - len(node.input)))
+    raised = f"{new}: 128"
+    graph.initializer.append(numpy_helper.from_array(np.array(128, np.int32), raised))
+    if old := node.input[at]:
+        half, wide, raised = raised, f"{new}: wide", f"{new}: raised"
+        graph.node.append(helper.make_node("Cast", [old], [wide], to=TensorProto.INT32))
+        graph.node.append(helper.make_node("Add", [wide, half], [raised]))
+    graph.node.append(helper.make_node("Cast", [raised], [new], to=TensorProto.UINT8))
+    node.input[at] = new
+
+
 def _without_mixed_signs(source: Any) -> Any:
     """The same function, with int8 weights of uint8 data and their zero point both raised by 128.
 
     Without VNNI, ONNX Runtime adds pairs of uint8 by int8 products in 16 bits, and saturates.
     """
     model = copy.deepcopy(source)
-    graph, nodes = model.graph, []
+    graph = model.graph
     types = {it.name: it.type.tensor_type.elem_type for it in graph.input}
     types |= {it.name: it.data_type for it in graph.initializer}
-    for number, node in enumerate(source.graph.node):
-        node, places = copy.deepcopy(node), _WEIGHTS_AT.get(node.op_type, ())
-        operands = [types.get(node.input[at]) for at in (0, *places[:1]) if places]
-        for at in places if operands == [TensorProto.UINT8, TensorProto.INT8] else ():
-            node.input.extend([""] * (at + 1 - len(node.input)))
-            old, new = node.input[at], f"operand {at} of node {number}, unsigned"
-            wide, raised = f"{new}: wide", f"{new}: raised"
-            half = numpy_helper.from_array(np.array(128, np.int32), f"{new}: 128")
-            graph.initializer.append(half)
-            if old:
-                nodes.append(helper.make_node("Cast", [old], [wide], to=TensorProto.INT32))
-                nodes.append(helper.make_node("Add", [wide, half.name], [raised]))
-            nodes.append(
-                helper.make_node(
-                    "Cast", [raised if old else half.name], [new], to=TensorProto.UINT8
-                )
-            )
-            node.input[at] = new
-        nodes.append(node)
     graph.ClearField("node")
-    graph.node.extend(nodes)
+    for number, node in enumerate(copy.deepcopy(source).graph.node):
+        if places := _WEIGHTS_AT.get(node.op_type):
+            data, weights = types.get(node.input[0]), types.get(node.input[places[0]])
+            if data == TensorProto.UINT8 and weights == TensorProto.INT8:
+                for at in places:
+                    _raise_operand(graph, node, at, f"operand {at} of node {number}, unsigned")
+        graph.node.append(node)
     return model
 
 

@@ -38,7 +38,9 @@ def arithmetic(d: Dice) -> Net:
     n, dtype = Net(d), d.choice(["int8", "uint8", "int16", "uint16", "int32", "int64"])
     kinds = ["Add", "Sub", "Mul", "Div", "Mod", "BitwiseAnd", "BitwiseOr", "BitwiseXor"]
     kinds += ["Equal", "Less", "Greater", "LessOrEqual", "GreaterOrEqual"]
-    kind = d.choice(kinds + ["Min", "Max"] * ("16" not in dtype))
+    if "16" not in dtype:
+        kinds += ["Min", "Max"]
+    kind = d.choice(kinds)
     ends = (-(2**31), 2**31 - 1) if dtype == "int64" else (None, None)
     a, b = d.array(_SHAPE, dtype, *ends), d.array(_SHAPE[d.between(0, 3) :], dtype, *ends)
     if kind in ("Div", "Mod"):

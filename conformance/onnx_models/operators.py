@@ -44,14 +44,20 @@ def _window(d: Dice, count: int, dilated: bool = True) -> dict[str, Any]:
         return options | {"strides": strides, "auto_pad": mode}
     options["strides"] = [d.between(1, 3) for _ in kernel]
     options["pads"] = [d.between(0, side - 1) for side in kernel * 2]
-    return options | {"dilations": [d.between(1, 1 + dilated) for _ in kernel]}
+    return options | {"dilations": [d.between(1, 2 if dilated else 1) for _ in kernel]}
+
+
+def _ceil_mode(d: Dice, window: dict[str, Any]) -> int:
+    return d.between(0, 1 if "pads" in window else 0)
 
 
 @_family(3, 4, 5)
 def conv(n: Net, x: str, shape: list[int]) -> Any:
     window, group = _window(n.dice, len(shape) - 2), n.dice.choice([1, 2, 4])
     weights = n.weights(8, 4 // group, *window["kernel_shape"])
-    return n.Conv(x, weights, *[n.floats(8)] * n.dice.between(0, 1), group=group, **window)
+    bias = n.floats(8)
+    operands = [weights, bias] if n.dice.between(0, 1) else [weights]
+    return n.Conv(x, *operands, group=group, **window)
 
 
 @_family(3, 4)
@@ -70,7 +76,8 @@ def conv_transpose(n: Net, x: str, shape: list[int]) -> Any:
 def gemm(n: Net, x: str, shape: list[int]) -> Any:
     d = n.dice
     flip_a, flip_b = d.between(0, 1), d.between(0, 1)
-    weights = n.weights(*[shape[1 - flip_a], 7][:: -1 if flip_b else 1])
+    depth = shape[0] if flip_a else shape[1]
+    weights = n.weights(7, depth) if flip_b else n.weights(depth, 7)
     factors = {"alpha": d.choice([1.0, 2.0, 0.3]), "beta": d.choice([1.0, 1.0, 0.5])}
     return n.Gemm(x, weights, n.floats(7), transA=flip_a, transB=flip_b, **factors)
 
@@ -85,7 +92,7 @@ def matmul(n: Net, x: str, shape: list[int]) -> Any:
 @_family(3, 4, 5)
 def max_pool(n: Net, x: str, shape: list[int]) -> Any:
     window = _window(n.dice, len(shape) - 2)
-    return n.MaxPool(x, ceil_mode=n.dice.between(0, "pads" in window), **window)
+    return n.MaxPool(x, ceil_mode=_ceil_mode(n.dice, window), **window)
 
 
 @_family(3, 4, 5)
@@ -93,7 +100,7 @@ def average_pool(n: Net, x: str, shape: list[int]) -> Any:
     window = _window(n.dice, len(shape) - 2, dilated=False)
     window.pop("dilations", None)  # which QLinearAveragePool lacks
     padded = n.dice.between(0, 1)
-    ceiled = n.dice.between(0, "pads" in window)
+    ceiled = _ceil_mode(n.dice, window)
     return n.AveragePool(x, count_include_pad=padded, ceil_mode=ceiled, **window)
 
 
@@ -213,7 +220,9 @@ def pad(n: Net, x: str, shape: list[int]) -> Any:
     mode = n.dice.choice(["constant", "constant", "edge", "reflect"])
     least = -1 if mode == "constant" else 0
     pads = [n.dice.between(least, 3) if axis else 0 for axis in [*range(len(shape))] * 2]
-    return n.Pad(x, pads, *[0.37] * n.dice.between(0, mode == "constant"), mode=mode)
+    if n.dice.between(0, 1 if mode == "constant" else 0):
+        return n.Pad(x, pads, 0.37, mode=mode)
+    return n.Pad(x, pads, mode=mode)
 
 
 @_family(4)

@@ -34,7 +34,7 @@ def _solve(case: Case) -> tuple[bytes, dict[str, Any], list[Array] | None]:
     """The sealed file, what it must give, and every tensor of its first step."""
     graph, spare = case["graph"], case.get("spare", 0)
     try:
-        oracle = machine.Machine(graph)
+        oracle = machine.GraphMachine(graph)
     except Refused as refusal:
         return container.sealed(graph, ROOMY), {"refusal": refusal.args[0]}, None
     workspace = certificate.workspace_of(graph, oracle.proof)
@@ -49,7 +49,8 @@ def _solve(case: Case) -> tuple[bytes, dict[str, Any], list[Array] | None]:
         except Refused as refusal:
             steps.append({"refusal": refusal.args[0]})
         else:
-            first = first if steps else tensors
+            if not steps:
+                first = tensors
             steps.append({"outputs": outputs})
     nodes = [
         {"type": p.type, "partial": list(p.partial)}
@@ -159,7 +160,9 @@ def check(case: Case) -> Iterator[str]:
 
 
 def _check_kernels(model: tessera.Model, fast: list[int]) -> None:
-    for node in (model.nodes[index] for index in fast if model.kernels != "reference"):
+    if model.kernels == "reference":
+        return
+    for node in (model.nodes[index] for index in fast):
         if node.kernel == "reference":
             raise Mismatch(f"{node.op} {node.name} gets no {model.kernels} kernel: {node.declined}")
 

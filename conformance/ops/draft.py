@@ -7,7 +7,7 @@ import numpy as np
 
 from conformance import Array, Case
 from conformance.ops.oracle import certificate, shapes
-from conformance.ops.oracle.terms import ROUNDINGS, Node, held, need
+from conformance.ops.oracle.terms import ROUNDINGS, GraphNode, held, need
 
 
 def port(
@@ -23,7 +23,7 @@ def node_of(
     attributes: Sequence[int] = (),
     dtype: str | None = None,
     shape: Sequence[int] | None = None,
-) -> Node:
+) -> GraphNode:
     extents = None if shape is None else list(shape)
     lists = {"operands": list(operands), "attributes": list(attributes)}
     return {"op": op, "type": dtype, "shape": extents, **lists}
@@ -34,12 +34,12 @@ class Draft:
 
     def __init__(self, profile: str = "acc64") -> None:
         self.profile = profile
-        self.nodes: list[Node] = []
+        self.nodes: list[GraphNode] = []
         self.proof: list[certificate.Proved] = []
         self.inputs: list[dict[str, Any]] = []
-        self.refused: list[Node] | None = None  # the nodes up to one that was refused
+        self.refused: list[GraphNode] | None = None  # the nodes up to one that was refused
 
-    def append(self, node: Node) -> int:
+    def append(self, node: GraphNode) -> int:
         need(certificate.within(node["attributes"], held("int64")), "graph_malformed")
         node["shape"] = shapes.shape_of(node, self.nodes)
         self.refused, before = [*self.nodes, node], self.refused

@@ -13,7 +13,7 @@ from conformance.ops.answers import LAYOUTS
 from conformance.ops.draft import port
 from conformance.ops.moves import Move, Player
 from conformance.ops.oracle.machine import scale_of
-from conformance.ops.oracle.terms import GEOMETRY, SOURCES, TYPES, Node, Refused, held, need
+from conformance.ops.oracle.terms import GEOMETRY, SOURCES, TYPES, GraphNode, Refused, held, need
 
 TRIES = 6
 HUGE = 280_000  # elements
@@ -103,13 +103,15 @@ def _reals(dice: Dice, edge: dict[str, Any], whole: Array) -> Array:
             np.nextafter(reals, reals * dice.array(whole.shape, "int8", 0, 2)), np.float32
         )
     reals[np.isnan(reals)] = 0
-    for _ in range(dice.between(0, 3) if reals.size else 0):
+    if not reals.size:
+        return reals
+    for _ in range(dice.between(0, 3)):
         odd = dice.choice((np.inf, 0.0, 1e-45, 3e38, 2.0**31, 2.0**63, 2.0**23 + 1))
         reals.flat[dice.between(0, reals.size - 1)] = odd * dice.choice((1, -1))
     return reals
 
 
-def _feed(dice: Dice, node: Node, edge: dict[str, Any]) -> Array:
+def _feed(dice: Dice, node: GraphNode, edge: dict[str, Any]) -> Array:
     low, high = node["attributes"]
     values = dice.array(node["shape"], node["type"], low, high)
     if dice.chance(0.15):
@@ -165,7 +167,7 @@ def draw(dice: Dice, profile: str) -> Case:
     return case
 
 
-def _refused(nodes: list[Node], profile: str) -> Case:
+def _refused(nodes: list[GraphNode], profile: str) -> Case:
     """A graph whose last node the certificate refuses. Its states keep their values."""
     nodes = copy.deepcopy(nodes)
     for index, node in enumerate(nodes):

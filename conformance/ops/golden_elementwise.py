@@ -31,7 +31,8 @@ def _roundings() -> Cases:
         rule = f"ROUND-{code + 1}"
         for dtype, shifts in ("int32", [0, 1, 2, 8, 30]), ("int64", [1, 31, 32, 33, 40, 61, 62]):
             ties = [odd << shift >> 1 for shift in shifts for odd in (1, 3, 5)]
-            ties += [2**32 - 2**30, 2**39 - 2**30] if dtype == "int64" else []  # round twice
+            if dtype == "int64":
+                ties += [2**32 - 2**30, 2**39 - 2**30]  # round twice
             values = _around(ties, *held(dtype))
             g = Draft(f"acc{dtype[3:]}")
             y = g.rescale(g.input([len(values), 1], dtype), 1, shifts, rounding)
@@ -44,7 +45,9 @@ def _roundings() -> Cases:
         case = g.case([y], [np.reshape([-32768, *range(-20, 19), 32767], (-1, 1))])
         yield f"rescale_{rounding}_to_int8", f"{rule} RESCALE-1 RESCALE-2", {**case, "fast": [y]}
 
-        for dtype in ("int32", "int64") if rounding != "double" else ():
+        if rounding == "double":  # which no division takes
+            continue
+        for dtype in ("int32", "int64"):
             g, (low, high) = Draft(f"acc{dtype[3:]}"), held(dtype)
             values = _around([0, 3, 6, 9, 10, high // 2], low + 1, high)
             x = g.input([len(values), 1], dtype, (low + 1, high))

@@ -72,7 +72,7 @@ def _contractions() -> Cases:
                 y = g.rescale(sums, multipliers, 39, ROUNDINGS[at % 6], x_type, (0, zeros[0]))
             case = _fed(g, [y], dice)
             fast = scheme != "wide" and 0 not in (*x_shape, *g.shape(y))
-            yield name, f"{rules} CERT-2", {**case, "fast": [sums] * fast}
+            yield name, f"{rules} CERT-2", {**case, "fast": [sums] if fast else []}
         x_shape, w_shape, rest = next(iter(table.values()))
         g = Draft("acc32")
         y = g.add(op, [g.input(x_shape, "int8"), g.input(w_shape, "uint8")], [1, 128, *rest])
@@ -94,7 +94,7 @@ def _windows() -> Cases:
         g, index = Draft("acc32"), name.startswith("arg")
         x = g.input([3, 2, 19], "int8", (-2, 2) if index else held("int8"))
         ys = [g.add("reduce", [x], [kind, mask]) for mask in ((1, 2, 4) if index else range(8))]
-        yield f"reduce_{name}", f"REDUCE-{1 + index}", _fed(g, ys, Dice(name))
+        yield f"reduce_{name}", "REDUCE-2" if index else "REDUCE-1", _fed(g, ys, Dice(name))
     g = Draft("acc32")
     x = g.input([2, 0], "int8", (1, 5))
     yield "empty_sum", "REDUCE-1", _fed(g, [g.add("reduce", [x], [0, 2])], Dice())

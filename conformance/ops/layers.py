@@ -181,7 +181,8 @@ def average(p: Player, x: int) -> int:
     if dice.chance(0.5):
         return requantize(p, summed, terms=9)
     counts = dice.array(dice.choice(([], [*p.shape(summed)[1:3], 1])), "int32", 1, 49)
-    mean = p.add("div", [summed, p.constant(counts)], [dice.choice((0, 1, 2, 2, 3, 5))])
+    rounding = dice.choice(("floor", "half_up", "half_away", "half_away", "half_even", "trunc"))
+    mean = p.add("div", [summed, p.constant(counts)], [ROUNDINGS.index(rounding)])
     return p.add("clamp", [mean], held(p.type(x)), p.type(x))
 
 

@@ -149,7 +149,7 @@ def shift_left(p: Player, x: int) -> int:
 def rescale(p: Player, x: int) -> int:
     dice, bits = p.dice, max(map(abs, p.span(x))).bit_length()
     gain = dice.choice((0, 1, 2, 15, 31, 31, max(62 - bits, 0), max(63 - bits, 0)))
-    most = 2**gain - dice.between(gain == 63, 1)
+    most = 2**gain - dice.between(1 if gain == 63 else 0, 1)
     multiplier = p.partner(x, dice.choice(((most // 2, most), (most, most), (-most, most))), 0.85)
     shift = min(dice.edgy(max(gain - 2, 0), gain + bits), 63 if dice.chance(0.05) else 62)
     shifts = p.partner(x, (max(shift - dice.choice((0, 0, 3, 62)), 0), shift), 0.85)
@@ -203,7 +203,8 @@ def reshape(p: Player, x: int) -> int:
     for _ in range(p.dice.between(0, 4)):
         shape.append(p.dice.choice([n for n in range(1, 34) if count % n == 0]))
         count //= shape[-1]
-    shape += [count] * (count != 1)
+    if count != 1:
+        shape.append(count)
     return p.add("reshape", [x], [], None, p.dice.sample(shape, len(shape)))
 
 
@@ -222,9 +223,14 @@ def slice_(p: Player, x: int) -> int:
     return p.add("slice", [x], attributes, None, shape)
 
 
+def _margin(dice: Dice, share: float) -> int:
+    width = dice.between(0, 3)
+    return width if dice.chance(share) else 0
+
+
 def pad(p: Player, x: int) -> int:
     share = min(0.6, 2 / max(len(p.shape(x)), 1))
-    pads = [[p.dice.between(0, 3) * p.dice.chance(share) for _ in "ab"] for _ in p.shape(x)]
+    pads = [[_margin(p.dice, share), _margin(p.dice, share)] for _ in p.shape(x)]
     shape = [extent + sum(both) for extent, both in zip(p.shape(x), pads, strict=True)]
     return p.add("pad", [x], [p.zero(x), *(before for before, _ in pads)], None, shape)
 
@@ -244,12 +250,12 @@ def gather(p: Player, x: int) -> int:
     need(shape, "shape_mismatch")
     axis = p.dice.between(0, len(shape) - 1)
     indices = [p.extent(5) for _ in range(min(p.dice.between(0, 2), 9 - len(shape)))]
-    last = max(shape[axis] - (not p.dice.chance(0.05)), 0)
+    last = shape[axis] if p.dice.chance(0.05) else max(shape[axis] - 1, 0)
     return p.add("gather", [x, p.source(indices, (0, last))], [axis])
 
 
 def contraction(p: Player, x: int) -> int:
-    """In any types. graphs.layers has the ones that networks use."""
+    """In any types. ops.layers has the ones that networks use."""
     dice, op = p.dice, p.dice.choice(("conv", "conv_transpose", "matmul"))
     x = p.image(x) if op != "matmul" or len(p.shape(x)) < 2 else x
     *batch, rows, depth = p.shape(x)
@@ -273,9 +279,11 @@ def contraction(p: Player, x: int) -> int:
 
 def past_limit(p: Player, x: int) -> int:
     """Moves `x` to the very end of what a type holds, or one past it."""
-    dtype = p.dice.choice(STORED[1:])
+    dtype = p.dice.choice([name for name in STORED if name != "bool"])
     end = p.dice.between(0, 1)
-    distance = held(dtype)[end] - p.span(x)[end] + (2 * end - 1) * p.dice.chance(0.3)
+    distance = held(dtype)[end] - p.span(x)[end]
+    if p.dice.chance(0.3):
+        distance += 1 if end else -1
     need(held(None)[0] <= distance <= held(None)[1], "accumulator_overflow")
     return p.add(
         "add", [x, p.constant(np.int64(distance))], [], dtype if p.dice.chance(0.6) else None

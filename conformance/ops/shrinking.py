@@ -49,7 +49,7 @@ def _cut_before(case: Case) -> Iterator[Case]:
     """One node as an input that is given the values it had."""
     graph = case["graph"]
     with contextlib.suppress(Refused):
-        oracle = machine.Machine(graph)
+        oracle = machine.GraphMachine(graph)
         traces = [oracle.step(inputs)[1] for inputs in case["steps"]]
         for index, proved in reversed(list(enumerate(oracle.proof))):
             if proved.node["op"] not in ("input", "constant"):

@@ -4,18 +4,18 @@ import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
-Step = tuple[int, str, int]  # stage, kind, micro-batch or -1
-Rows = list[list[list[Step]]]  # by rank and cell; an overlapped pair is a cell of two steps
+Action = tuple[int, str, int]  # stage, kind, micro-batch or -1
+Rows = list[list[list[Action]]]  # by rank and cell; an overlapped pair is a cell of two steps
 
 COMPUTE = ("F", "B", "I", "W")
 
 
-class Fault(Exception):
+class RunFailure(Exception):
     """The schedule hangs, crashes, or gives wrong gradients."""
 
 
 def parse(text: str) -> Rows:
-    def steps(cell: str) -> list[Step]:
+    def steps(cell: str) -> list[Action]:
         found = re.findall(r"(\d+)([A-Z_]+)(\d*)", cell)
         return [(int(stage), kind, int(batch or -1)) for stage, kind, batch in found]
 
@@ -24,10 +24,10 @@ def parse(text: str) -> Rows:
 
 def _require(holds: bool, otherwise: str) -> None:
     if not holds:
-        raise Fault(otherwise)
+        raise RunFailure(otherwise)
 
 
-class _Machine:
+class _Ranks:
     def __init__(self, rows: Rows, microbatches: int) -> None:
         self.steps = [(rank, it) for rank, row in enumerate(rows) for cell in row for it in cell]
         self.owner = {stage: rank for rank, (stage, _, _) in self.steps}
@@ -35,8 +35,8 @@ class _Machine:
         kinds = {kind for _, (_, kind, _) in self.steps} - set(COMPUTE)
         self.explicit = bool(kinds)
         self.managed = {stage for _, (stage, kind, _) in self.steps if kind.endswith("SHARD")}
-        self.sharded, self.done = set(self.managed), set[Step]()
-        self.queues = defaultdict[tuple[int, int], list[Step]](list)
+        self.sharded, self.done = set(self.managed), set[Action]()
+        self.queues = defaultdict[tuple[int, int], list[Action]](list)
         _require(all(self.owner[it[0]] == rank for rank, it in self.steps), "a stage on two ranks")
         _require(len(self.owner) == self.last + 1, "a stage on no rank")
 
@@ -69,7 +69,7 @@ class _Machine:
             _require(self.ran(stage, "F", batch), "a backward without its forward")
             _require(not self.ran(stage, "BI", batch), "two backwards")
 
-    def perform(self, step: Step) -> None:
+    def perform(self, step: Action) -> None:
         stage, kind, batch = step
         rank, way = self.owner[stage], kind[-1]
         if kind.endswith("SHARD"):
@@ -86,9 +86,11 @@ class _Machine:
             _require(self.owner.get(target, rank) != rank, "no receiver")
             _require(self.ran(stage, "F" if way == "F" else "BI", batch), "nothing to send")
             self.queues[rank, self.owner[target]].append((target, f"RECV_{way}", batch))
-        else:
+        elif kind.startswith("RECV"):
             sent = self.queues[self.owner[self.source(stage, way)], rank].pop(0)
             _require(sent == step, "the wrong tensor")
+        else:
+            raise ValueError(f"the oracle knows no action {kind}")
         self.done.add(step)
 
 
@@ -96,7 +98,7 @@ def fault(text: str, microbatches: int) -> str | None:
     """The first thing that goes wrong when the schedule is run, if anything does."""
     rows = parse(text)
     try:
-        machine = _Machine(rows, microbatches)
+        machine = _Ranks(rows, microbatches)
         while any(rows):
             able = [row for row in rows if row and all(machine.ready(*it) for it in row[0])]
             _require(bool(able), "a hang")
@@ -106,7 +108,7 @@ def fault(text: str, microbatches: int) -> str | None:
             _require(all(machine.ran(stage, "BW", it) for it in machine.batches), "work left out")
             reduced = (stage, "REDUCE_GRAD", -1) in machine.done
             _require(reduced or not machine.explicit, "no reduction")
-    except Fault as found:
+    except RunFailure as found:
         return str(found)
     return None
 
@@ -121,16 +123,20 @@ def timeline(text: str, costs: Mapping[str, Sequence[int]]) -> dict[str, list[li
     ended: dict[tuple[int, bool, int], int] = {}
     while any(len(row) > len(done) for row, done in zip(rows, ends, strict=True)):
         for rank, row in enumerate(rows):
-            for stage, kind, batch in row[len(ends[rank]) :][:1]:
-                source, start = stage + (-1 if kind == "F" else 1), max(ends[rank], default=0)
-                if kind != "W" and source in owner:
-                    if (source, kind == "F", batch) not in ended:
-                        continue
-                    travel = costs["communication"][min(stage, source)] * (owner[source] != rank)
-                    start = max(start, ended[source, kind == "F", batch] + travel)
-                starts[rank].append(start)
-                ends[rank].append(start + sum(costs[part][stage] for part in parts[kind]))
-                ended.setdefault((stage, kind == "F", batch), ends[rank][-1])
+            if len(ends[rank]) == len(row):
+                continue
+            stage, kind, batch = row[len(ends[rank])]
+            source, start = stage + (-1 if kind == "F" else 1), max(ends[rank], default=0)
+            if kind != "W" and source in owner:
+                if (source, kind == "F", batch) not in ended:
+                    continue
+                arrival = ended[source, kind == "F", batch]
+                if owner[source] != rank:
+                    arrival += costs["communication"][min(stage, source)]
+                start = max(start, arrival)
+            starts[rank].append(start)
+            ends[rank].append(start + sum(costs[part][stage] for part in parts[kind]))
+            ended.setdefault((stage, kind == "F", batch), ends[rank][-1])
     return {
         "starts": starts,
         "ends": ends,
@@ -138,7 +144,7 @@ def timeline(text: str, costs: Mapping[str, Sequence[int]]) -> dict[str, list[li
     }
 
 
-def _peaks(row: list[Step], sizes: Sequence[int]) -> list[int]:
+def _peaks(row: list[Action], sizes: Sequence[int]) -> list[int]:
     alive, count, memory = set(), 0, 0
     for stage, kind, batch in row:
         if kind == "F":

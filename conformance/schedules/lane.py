@@ -60,7 +60,8 @@ def _pipeline(dice: Dice, stages: int, consumers: int) -> list[Actions]:
     roles = [[dice.choice(frees), *_fill(dice, "x", "full")]]
     for _ in range(consumers):
         filled = _do("wait", barrier="full", stage="k")
-        filled |= {"parity": f"k // {stages}"} if dice.chance(0.3) else {}
+        if dice.chance(0.3):
+            filled["parity"] = f"k // {stages}"
         roles.append([filled, *_use(dice, "x"), _do("arrive", barrier="empty", stage="k")])
     return roles
 
@@ -68,9 +69,11 @@ def _pipeline(dice: Dice, stages: int, consumers: int) -> list[Actions]:
 def _lockstep(dice: Dice, others: int) -> list[Actions]:
     load = _do("load", region="x", stage="k")
     fill = dice.choice([[load], [load, _do("fence")], [load | {"asynchronous": True}]])
-    fill += [_do("wait_async")] * ("asynchronous" in fill[0])
+    if "asynchronous" in fill[0]:
+        fill.append(_do("wait_async"))
     sync = _do("sync", scope="role") if not others and dice.chance(0.5) else _do("sync")
-    return [[*fill * (role == 0), sync, *_use(dice, "x"), sync] for role in range(1 + others)]
+    roles = [[sync, *_use(dice, "x"), sync] for _ in range(1 + others)]
+    return [fill + roles[0], *roles[1:]]
 
 
 def _any_action(dice: Dice) -> dict[str, Any]:
@@ -103,7 +106,7 @@ def _disturb(dice: Dice, actions: Actions) -> None:
 
 def generate(dice: Dice, profile: str) -> Case:
     """A schedule that may well be right, with up to three changes."""
-    stages, others = dice.between(1, 2), 1 + dice.chance(0.15)
+    stages, others = dice.between(1, 2), 2 if dice.chance(0.15) else 1
     bodies = _pipeline(dice, stages, others) if dice.chance(0.7) else _lockstep(dice, others - 1)
     for _ in range(dice.choice([0, 1, 1, 1, 2, 3])):
         _disturb(dice, dice.choice(bodies))
@@ -156,7 +159,9 @@ def required() -> list[str]:
 def shrink(case: Case) -> Iterator[Case]:
     for number, role in enumerate(case["roles"]):
         count = len(role["actions"][0]["actions"])
-        for at in range(count if count > 1 else 0):
+        if count == 1:
+            continue
+        for at in range(count):
             smaller = copy.deepcopy(case)
             del smaller["roles"][number]["actions"][0]["actions"][at]
             yield smaller

@@ -60,10 +60,13 @@ def _number(value: int | str, names: Mapping[str, int]) -> int:
 def _deeds(document: Any, actions: Any, names: Mapping[str, int]) -> Iterator[Deed]:
     stages = {it["name"]: it.get("stages", 1) for it in document["regions"] + document["barriers"]}
     for it in actions:
-        if it["do"] in ("loop", "when"):
-            turns = _number(it.get("count", f"({it.get('condition')}) != 0"), names)
-            for turn in range(turns):
+        if it["do"] == "loop":
+            for turn in range(_number(it["count"], names)):
                 yield from _deeds(document, it["actions"], {**names, it.get("name", "_"): turn})
+            continue
+        if it["do"] == "when":
+            if _number(it["condition"], names):
+                yield from _deeds(document, it["actions"], names)
             continue
         numbers = {k: _number(it[k], names) for k in ("bytes", "parity", "pending") if k in it}
         stage = _number(it.get("stage", 0), names)
@@ -76,22 +79,29 @@ def _deeds(document: Any, actions: Any, names: Mapping[str, int]) -> Iterator[De
         )
 
 
+def _commits(deed: Deed, queue: str) -> bool:
+    closes = deed.do == "commit" or (deed.do == "wait_async" and "pending" not in deed.given)
+    return closes and deed.given.get("queue", queue) == queue
+
+
+def _awaited(wait: Deed, earlier: list[Deed]) -> Iterator[int]:
+    """The asynchronous deeds that a wait_async waits for."""
+    for start, work in enumerate(earlier):
+        if work.late and not work.slot[0] and wait.given.get("queue", work.do) == work.do:
+            commits = [it for it in earlier[start:] if _commits(it, work.do)]
+            if len(commits) > wait.numbers.get("pending", -1):
+                yield start
+
+
 def _count_turns(deeds: list[Deed]) -> None:
     for at, deed in enumerate(deeds):
         kin = [(it.do, it.slot, it.given.get("scope")) for it in deeds[: at + 1]]
         deed.turn = kin.count(kin[-1]) - 1
-        for start, work in enumerate(deeds[:at] if deed.do == "wait_async" else ()):
-            if work.late and not work.slot[0] and deed.given.get("queue", work.do) == work.do:
-                commits = sum(
-                    (it.do == "commit" or (it.do == "wait_async" and "pending" not in it.given))
-                    and it.given.get("queue", work.do) == work.do
-                    for it in deeds[start:at]
-                )
-                if commits > deed.numbers.get("pending", -1):
-                    deed.awaits |= {start}
+        if deed.do == "wait_async":
+            deed.awaits = frozenset(_awaited(deed, deeds[:at]))
 
 
-class Search:
+class ThreadSearch:
     def __init__(self, document: Any, trips: Mapping[str, int]) -> None:
         self.roles = document["roles"]
         self.barriers = {it["name"]: it for it in document["barriers"]}
@@ -151,7 +161,8 @@ class Search:
         unit = self.barriers[deed.slot[0]].get("unit", "roles")
         weight = {"roles": 1, "warps": len(role["warps"]), "threads": LANES * len(role["warps"])}
         arrivals = 1 if role.get("solo") or deed.given.get("elected") else weight[unit]
-        arrivals *= deed.do == "arrive"
+        if deed.do == "expect":
+            arrivals = 0
         return self.count(state, deed.slot, arrivals, deed.numbers.get("bytes", 0))
 
     def touch(self, state: State, work: Work) -> State:
@@ -160,10 +171,10 @@ class Search:
             self.faults.add("unwritten")
         if deed.proxied and any(s in deed.reads and t == work[0] for s, _, t in state.unfenced):
             self.faults.add("unfenced")
-        fresh = itertools.product(() if deed.proxied else deed.writes, [work], self.threads)
-        state = state._replace(
-            written=state.written | deed.writes, unfenced=state.unfenced | set(fresh)
-        )
+        state = state._replace(written=state.written | deed.writes)
+        if not deed.proxied:
+            fresh = itertools.product(deed.writes, [work], self.threads)
+            state = state._replace(unfenced=state.unfenced | set(fresh))
         if deed.slot[0]:
             size = deed.numbers.get("bytes", self.sizes[deed.given["region"]])
             state = self.count(state, deed.slot, 0, -size)
@@ -181,12 +192,11 @@ class Search:
 
     def step(self, state: State, work: Work) -> State:
         deed, (role, half) = self.deed(work), work[0]
-        if deed.do == "wait" and "parity" not in deed.given:
-            self.faults |= (
-                {"lapped"} if dict(state.barriers)[deed.slot][0] > deed.turn + 1 else set()
-            )
+        counted = deed.do == "wait" and "parity" not in deed.given
+        if counted and dict(state.barriers)[deed.slot][0] > deed.turn + 1:
+            self.faults.add("lapped")
         moved = zip(self.threads, state.places, strict=True)
-        state = state._replace(places=tuple(at + (it == work[0]) for it, at in moved))
+        state = state._replace(places=tuple(at + 1 if it == work[0] else at for it, at in moved))
         if deed.do == "expect" or deed.given.get("elected"):
             return state if half else self.arrive(state, work)
         if deed.do == "arrive" and self.slowest(state, role) <= work[1]:
@@ -240,5 +250,5 @@ def faults(document: Any, most_states: int) -> set[str]:
     found: set[str] = set()
     for values in itertools.product(*(range(it["low"], it["high"] + 1) for it in trips)):
         names = {trip["name"]: value for trip, value in zip(trips, values, strict=True)}
-        found |= Search(document, names).run(most_states)
+        found |= ThreadSearch(document, names).run(most_states)
     return found

@@ -47,8 +47,10 @@ def call(case: Case, memory: Array, **how: Any) -> None:
         strided.concatenate(sources, case["axis"], dst, **how)
     elif entry == "dynamic_update":
         strided.dynamic_update(dst, src, numbers, **how)
-    else:
+    elif entry == "scatter_add":
         strided.scatter_add(dst, np.array(numbers, np.int64), src, case["axis"], **how)
+    else:
+        raise ValueError(f"the tiler has no entry {entry}")
 
 
 def check(case: Case) -> Iterator[str]:

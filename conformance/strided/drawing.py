@@ -41,12 +41,14 @@ def any_shape(dice: Dice, elements: int) -> list[int]:
         even = max(round((elements / math.prod(shape)) ** (1 / left)), 1)
         odd = dice.choice((1, 2, 3, 4, even + 1, 1 << even.bit_length() - 1, even * 2))
         shape.append(odd if left > 1 and dice.chance(0.5) else even)
-    shape += [1] * (dice.between(0, MAX_RANK - rank) if dice.chance(0.1) else 0)
-    shape += [0] * (len(shape) < MAX_RANK and dice.chance(0.02))
+    if dice.chance(0.1):
+        shape += [1] * dice.between(0, MAX_RANK - rank)
+    if len(shape) < MAX_RANK and dice.chance(0.02):
+        shape.append(0)
     return dice.sample(shape, len(shape))
 
 
-class Block:
+class MemoryMap:
     """Lays views out in one block of memory, with guard bytes between them."""
 
     def __init__(self, dice: Dice, size: int) -> None:
@@ -59,7 +61,9 @@ class Block:
         rough = 1.5 / max(rank, 3) if dice.chance(0.5) else 0
         unit = 1 if dice.chance(0.1) else self.size
         strides, reach = [0] * rank, self.size
-        for axis in order[:: -1 if dice.chance(0.7) else 1]:
+        if dice.chance(0.7):
+            order.reverse()
+        for axis in order:
             if dice.chance(rough):
                 reach += unit * dice.choice((1, 1, 3, 16))
             strides[axis] = -reach if dice.chance(rough) else reach
@@ -110,19 +114,19 @@ def _arguments(dice: Dice, case: Case, shape: list[int]) -> tuple[list[int], lis
         steps = [dice.choice((1, 1, 1, 2, -1)) if entry == "slice" and n else 1 for n in shape]
         part = [len(range(a, n, abs(s))) for a, n, s in zip(starts, shape, steps, strict=True)]
         if entry == "dynamic_update":
-            case["numbers"] = [start + dice.chance(0.01) for start in starts]
+            case["numbers"] = [start + 1 if dice.chance(0.01) else start for start in starts]
             return shape, [part]
         starts = [a if s > 0 else n - 1 for a, n, s in zip(starts, shape, steps, strict=True)]
         case["numbers"] = starts + steps
         return part, [shape]
     elif entry in ("concatenate", "scatter_add"):
         case["axis"] = axis = dice.between(0, rank - 1)
-        counts = [dice.between(0, min(shape[axis] + 2, 12) * bool(shape[axis]))]
+        counts = [dice.between(0, min(shape[axis] + 2, 12) if shape[axis] else 0)]
         if entry == "concatenate":
             cuts = sorted(dice.between(0, shape[axis]) for _ in range(dice.between(0, 3)))
             counts = [b - a for a, b in zip([0, *cuts], [*cuts, shape[axis]], strict=True)]
         else:
-            last = shape[axis] - (not dice.chance(0.05))
+            last = shape[axis] if dice.chance(0.05) else shape[axis] - 1
             case["numbers"] = [dice.edgy(0, last) for _ in range(counts[0])]
         return shape, [[*shape[:axis], count, *shape[axis + 1 :]] for count in counts]
     return shape, [shape]
@@ -132,13 +136,13 @@ def call(dice: Dice, entry: str, dtype: str, shape: list[int], plain: bool = Fal
     """A call with these shapes. Unless `plain`, its views may overlap, repeat or be refused."""
     case: Case = {"entry": entry, "dtype": dtype}
     shape, sources = _arguments(dice, case, shape)
-    block, odds = Block(dice, dtype_of(dtype).itemsize), 0 if plain else 0.12
+    layout, odds = MemoryMap(dice, dtype_of(dtype).itemsize), 0 if plain else 0.12
     small = 0 < math.prod(shape) < 600 and entry not in ("concatenate", "scatter_add")
-    case["dst"] = block.view(shape)
+    case["dst"] = layout.view(shape)
     if small and dice.chance(odds) and any(extent > 1 for extent in shape):
         case["dst"]["strides"][shape.index(max(shape))] = 0
-    case["sources"] = [block.view(each, dice.chance(odds), dice.chance(odds)) for each in sources]
-    return {**case, "memory": block.memory(dtype)}
+    case["sources"] = [layout.view(each, dice.chance(odds), dice.chance(odds)) for each in sources]
+    return {**case, "memory": layout.memory(dtype)}
 
 
 def draw(dice: Dice, profile: str) -> Case:
@@ -149,7 +153,9 @@ def draw(dice: Dice, profile: str) -> Case:
     elements = dice.choice((5, 60, 60, 500, 500, 3000, 3000, 3000, 20_000, 20_000))
     if dice.chance(0.04):
         elements = dice.choice((1, 2)) * 2**20 // max(dtype_of(dtype).itemsize, 2)
-    shape = any_shape(dice, elements) or [3] * (entry in ("concatenate", "scatter_add"))
+    shape = any_shape(dice, elements)
+    if not shape and entry in ("concatenate", "scatter_add"):  # they need an axis
+        shape = [3]
     case = call(dice, entry, dtype, shape)
     case["threads"] = [1, dice.choice((2, 3, 5))] if elements > 3000 else [dice.choice((1, 2))]
     case["cache_bytes"] = dice.choice((0, 1024, 1024, 4096, 32768))

@@ -69,7 +69,11 @@ def _updates() -> Cases:
     for dtype in (*NUMBERS, "bfloat16"):
         kind = dtype_of(dtype).kind
         alpha, beta = ([3, 0], [101, 0]) if kind in "iu" else ([0.3125, 0], [-1.6875, 0])
-        factors = {"alpha": [alpha[0], 2.5 * (kind == "c")], "beta": beta, "conjugate": kind == "c"}
+        factors = {
+            "alpha": [alpha[0], 2.5 if kind == "c" else 0.0],
+            "beta": beta,
+            "conjugate": kind == "c",
+        }
         case = _call("update_plan", dtype, [9, 11], [9, 11], **factors)
         if kind not in "iu":  # numbers of one size, whose sums show a fused multiply-add
             part = np.finfo(dtype).dtype if kind == "c" else dtype_of(dtype)

@@ -4,6 +4,6 @@ Importing a module of families enters them in FAMILIES.
 """
 
 from conformance.tflite_models import elementwise, layers, movement, networks, recurrent  # noqa: F401
-from conformance.tflite_models.draw import FAMILIES, Case, Family
+from conformance.tflite_models.draw import FAMILIES, Family, Sample
 
-__all__ = ["FAMILIES", "Case", "Family"]
+__all__ = ["FAMILIES", "Family", "Sample"]

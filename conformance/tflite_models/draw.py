@@ -100,7 +100,7 @@ BuildT = TypeVar("BuildT", bound=Build)
 
 
 @dataclass(frozen=True)
-class Case:
+class Sample:
     model: bytes
     steps: list[list[Array]]  # the inputs of each run, from a fresh state
 
@@ -120,12 +120,12 @@ class Family:
     def __str__(self) -> str:
         return f"{self.kind}-{self.dtype}"
 
-    def case(self, seed: int) -> Case:
+    def case(self, seed: int) -> Sample:
         draw = Draw(self.kind, self.dtype, seed)
         built = self.build(draw)
         subgraphs = [chain(built)] if isinstance(built, Operator) else built
         steps = [[draw.values(tensor) for tensor in subgraphs[0].inputs] for _ in range(_STEPS)]
-        return Case(write(*subgraphs), steps)
+        return Sample(write(*subgraphs), steps)
 
 
 FAMILIES: list[Family] = []

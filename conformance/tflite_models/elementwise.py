@@ -142,7 +142,7 @@ def sigmoid(d: Draw) -> Operator:
     x = d.tensor(_ROW, d.spread(1, 100))
     if d.dtype == "int16" and d.flag():
         x.scale = 2.0 ** d.between(-13, -10)
-    return d.operator([x], _fixed(_ROW, d.dtype, -(d.kind == "TANH"), 1))
+    return d.operator([x], _fixed(_ROW, d.dtype, -1 if d.kind == "TANH" else 0, 1))
 
 
 def _rows(d: Draw) -> tuple[int, ...]:

@@ -36,7 +36,9 @@ def _window(d: Draw, dilates: bool) -> tuple[list[int], list[int], list[int], di
     valid = d.flag()
     options, sides, kernel, out = {"Padding": int(valid)}, [], [], []
     for axis in "HW":
-        size, stride, dilation = d.between(1, 4), d.between(1, 3), d.pick(1, 1, 2, 3) ** dilates
+        size, stride, dilation = d.between(1, 4), d.between(1, 3), d.pick(1, 1, 2, 3)
+        if not dilates:
+            dilation = 1
         reach = (size - 1) * dilation + 1
         side = d.between(reach if valid else 1, reach + 8)
         sides.append(side)
@@ -124,7 +126,8 @@ def resize(d: Draw) -> Operator:
     corners, centers = d.pick((False, False), (True, False), (False, True))
     size = d.shape(2, 2, 30)
     if d.dtype == "uint8" and d.kind == "RESIZE_BILINEAR":  # float32 is exact on these sizes
-        size = tuple((side - corners) * d.pick(1, 2, 4) + corners for side in x.shape[1:3])
+        shared = 1 if corners else 0
+        size = tuple((side - shared) * d.pick(1, 2, 4) + shared for side in x.shape[1:3])
     y = d.like(x, (x.shape[0], *size, x.shape[3]))
     table = d.kind.title().replace("_", "")
     return d.operator([x, constant(size)], y, table, AlignCorners=corners, HalfPixelCenters=centers)

@@ -97,7 +97,9 @@ def strided_slice(d: Draw) -> Operator:
         "NewAxisMask": [entry is None for entry in entries],
         "ShrinkAxisMask": [isinstance(entry, int) for entry in entries],
     }
-    options = {name: sum(on << at for at, on in enumerate(bits)) for name, bits in masks.items()}
+    options = {
+        name: sum(1 << at for at, on in enumerate(bits) if on) for name, bits in masks.items()
+    }
     limits = zip(
         *((span.start or 0, span.stop or 0, span.step or 1) for span in spans), strict=True
     )

@@ -40,7 +40,7 @@ def _vector(d: Draw, units: int, dtype: str, reach: int, scale: float) -> Tensor
 @family("LSTM LSTM_VARIANTS", "", "int8")
 def lstm_variants(d: Draw) -> Operator:
     """A single step, or a sequence with at least one of the four features that Micro lacks."""
-    operator, features = lstm(d), d.between(d.kind != "LSTM", 15)
+    operator, features = lstm(d), d.between(0 if d.kind == "LSTM" else 1, 15)
     inputs, (y,), inner = list(operator.inputs), operator.outputs, operator.intermediates
     x, hidden, units = inputs[0], inputs[18], y.shape[-1]
     assert x and hidden

@@ -94,8 +94,10 @@ def _calls(fan: int, levels: int) -> bytes:
             for x, y in pairwise(line)
         ]
         subgraphs.append(Subgraph(line[:1], line[-1:], calls))
-    end = [_int8(1)]
-    return write(*subgraphs, *[Subgraph(end, end, [])] * bool(fan))
+    if fan:
+        end = [_int8(1)]
+        subgraphs.append(Subgraph(end, end, []))
+    return write(*subgraphs)
 
 
 def _damaged(model: bytes, find: Callable[[Any], int], value: int) -> bytes:

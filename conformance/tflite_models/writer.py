@@ -52,7 +52,7 @@ class Subgraph:
         return list(dict.fromkeys(filter(None, listed)))
 
 
-class _Writer:
+class _FileWriter:
     def __init__(self) -> None:
         self.builder = flatbuffers.Builder(1024)
         self.buffers = [self.table("Buffer")]
@@ -172,7 +172,7 @@ class _Writer:
 
 def write(*subgraphs: Subgraph) -> bytes:
     """A file whose model is the first subgraph."""
-    writer = _Writer()
+    writer = _FileWriter()
     tables = [writer.subgraph(subgraph) for subgraph in subgraphs]
     codes = [writer.code(kind) for kind in writer.kinds]
     root = writer.table(

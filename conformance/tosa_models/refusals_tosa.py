@@ -10,7 +10,7 @@ from flatbuffers.table import Table
 
 import tessera
 from conformance import Fixture
-from conformance.tosa_models.writer import Block, Ref
+from conformance.tosa_models.writer import Ref, TosaGraph
 
 SOURCES = ("tessera/importers/_flow.py", "tessera/importers/tosa/*.py")
 
@@ -20,22 +20,22 @@ _VERSION, _REGIONS, _BLOCKS, _TENSORS, _DATA, _OUTPUTS = 0, 1, 1, 2, 3, 4
 
 
 def _sum(
-    addend: Callable[[Block], Ref] = lambda b: b.constant("int32", [1, 2, 3, 4]),
+    addend: Callable[[TosaGraph], Ref] = lambda b: b.constant("int32", [1, 2, 3, 4]),
     shape: Sequence[int] = (4,),
     dtype: str = "int32",
 ) -> bytes:
-    b = Block()
+    b = TosaGraph()
     x = b.given(dtype, np.zeros(4), shape)
     return b.to_bytes(b.add("ADD", [x, addend(b)], dtype, shape))
 
 
 def _unwritten_output() -> bytes:
-    b = Block()
+    b = TosaGraph()
     return b.to_bytes(b.tensor("int32", [4]))
 
 
 def _tiled(rows: int) -> bytes:
-    b = Block()
+    b = TosaGraph()
     operands = [b.input("int8", [1, 1]), b.constant("shape", [rows, 2**16])]
     return b.to_bytes(b.add("TILE", operands, "int8", [rows, 2**16]))
 
@@ -82,7 +82,7 @@ def _short_constant() -> bytes:
 
 def _overlapping(count: int) -> bytes:
     """Every entry of the list of tensors points to one that is most of the file."""
-    b = Block()
+    b = TosaGraph()
     for _ in range(count):
         b.tensor("int8", [1])
     data = b.to_bytes(b.constant("int8", np.ones(10**5)))

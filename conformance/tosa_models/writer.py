@@ -31,8 +31,10 @@ def code(dtype: str) -> Any:
 
 
 def ends(dtype: str) -> tuple[int, int]:
-    half = 1 << int(dtype[3:]) - 1 if dtype != "bool" else 0
-    return (-half, half - 1) if half else (0, 1)
+    if dtype == "bool":
+        return 0, 1
+    half = 1 << (int(dtype[3:]) - 1)
+    return -half, half - 1
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,7 @@ class Ref:
     shape: tuple[int, ...]
 
 
-class Block:
+class TosaGraph:
     def __init__(self, dice: Dice | None = None, minor: int = 1) -> None:
         self.dice = dice or Dice()
         self._file = ts.TosaSerializer(targetMinor=minor, targetDraft=minor > 0)

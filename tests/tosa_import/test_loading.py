@@ -9,7 +9,7 @@ from conformance import Dice
 pytest.importorskip("tosa_tools")
 
 from conformance.tosa_models import families
-from conformance.tosa_models.writer import Block, ts
+from conformance.tosa_models.writer import TosaGraph, ts
 
 MOST = 2**31 - 1
 
@@ -32,14 +32,14 @@ def refused(code, *arguments, **options):
     ],
 )
 def test_what_tosa_leaves_unpredictable_has_one_answer(kind, a, b, want):
-    block = Block()
+    block = TosaGraph()
     operands = [block.given("int32", np.array([value], np.int32)) for value in (a, b)]
     model = tessera.load(block.to_bytes(block.add(kind, operands, "int32", [1])))
     assert model.run(*block.examples)[0].tolist() == [want]
 
 
 def test_a_sum_that_int32_cannot_hold_is_refused():
-    b, taps = Block(), 2**17
+    b, taps = TosaGraph(), 2**17
     operands = [b.input("int8", [1, 1, taps]), b.input("int8", [1, taps, 1])]
     zeros = [b.constant("int8", [0]) for _ in range(2)]
     refused(
@@ -48,7 +48,7 @@ def test_a_sum_that_int32_cannot_hold_is_refused():
 
 
 def test_an_open_batch_is_one_unless_shapes_says_otherwise():
-    b = Block()
+    b = TosaGraph()
     x = b.given("int8", np.arange(18, dtype=np.int8).reshape(3, 2, 3), [-1, 2, 3])
     batch, rows = (b.add("DIM", [x], "shape", [1], axis) for axis in (0, 1))
     count = b.add("MUL_SHAPE", [batch, rows], "shape", [1])
@@ -61,7 +61,7 @@ def test_an_open_batch_is_one_unless_shapes_says_otherwise():
 
 
 def test_a_variable_is_the_sessions_state():
-    b = Block()
+    b = TosaGraph()
     total = b.tensor("int32", [2], np.array([10, 20], np.int32), variable=True, variable_name="sum")
     before = b.add("VARIABLE_READ", [total], "int32", [2])
     after = b.add("ADD", [before, b.given("int32", np.array([1, 2], np.int32))], "int32", [2])
@@ -73,7 +73,7 @@ def test_a_variable_is_the_sessions_state():
 
 
 def test_one_refusal_lists_every_offence_and_a_cut_that_runs():
-    b = Block()
+    b = TosaGraph()
     kept = b.add("BITWISE_NOT", [b.input("int8", [4])], "int8", [4])
     floats = b.add("EXP", [b.add("CAST", [kept], "fp32", [4], False)], "fp32", [4])
     custom = b.add("CUSTOM", [kept], "int8", [4], "sparkle", "acme", [])
@@ -87,7 +87,7 @@ def test_one_refusal_lists_every_offence_and_a_cut_that_runs():
 
 
 def test_a_result_that_is_not_as_declared_is_malformed():
-    b = Block()
+    b = TosaGraph()
     data = b.to_bytes(
         b.add("ARGMAX", [b.input("int8", [4, 3])], "int32", [4], 0, ts.NanPropagationMode.IGNORE)
     )

@@ -17,7 +17,7 @@ from conformance.ops.oracle.terms import (
     SOURCES,
     Array,
     Graph,
-    Node,
+    GraphNode,
     exact,
     held,
     need,
@@ -30,7 +30,7 @@ MAX_CHANNELS = 65536
 class Proved:
     """What is known of a tensor. `ends` is a row of lows and one of highs, by channel or whole."""
 
-    node: Node
+    node: GraphNode
     ends: Array
     partial: tuple[int, int] = (0, 0)
     type: str = ""
@@ -89,7 +89,9 @@ def _sum(terms: Array, bias: Array, sums: list[Array]) -> Array:
 _ZERO = exact([[0], [0]])
 
 
-def _conv(node: Node, sums: list[Array], x: Proved, w: Proved, bias: Proved | None = None) -> Array:
+def _conv(
+    node: GraphNode, sums: list[Array], x: Proved, w: Proved, bias: Proved | None = None
+) -> Array:
     x_zero, w_zero, groups, *geometry = node["attributes"]
     outputs, rows, columns, depth = w.node["shape"]
     transposed = node["op"] == "conv_transpose"
@@ -113,7 +115,7 @@ def _conv(node: Node, sums: list[Array], x: Proved, w: Proved, bias: Proved | No
 
 
 def _matmul(
-    node: Node, sums: list[Array], a: Proved, b: Proved, bias: Proved | None = None
+    node: GraphNode, sums: list[Array], a: Proved, b: Proved, bias: Proved | None = None
 ) -> Array:
     a_zero, b_zero = node["attributes"]
     *batch, depth, width = b.node["shape"]
@@ -133,7 +135,7 @@ def _bits(op: str, a_low: int, a_high: int, b_low: int, b_high: int) -> tuple[in
     return 0 if len(natural) == 2 else ~ones, ones
 
 
-def _elementwise(node: Node, sums: list[Array], *operands: Proved) -> Array:
+def _elementwise(node: GraphNode, sums: list[Array], *operands: Proved) -> Array:
     op, ends = node["op"], [operand.ends for operand in operands]
     if op in ("rescale", "shift_left"):
         _admit(operands[-1], 0, MAX_SHIFT)
@@ -153,7 +155,7 @@ def _elementwise(node: Node, sums: list[Array], *operands: Proved) -> Array:
     return _corners(lambda *corner: operators.elementwise(node, *corner), *ends)
 
 
-def _table(node: Node, sums: list[Array], x: Proved, entries: Proved) -> Array:
+def _table(node: GraphNode, sums: list[Array], x: Proved, entries: Proved) -> Array:
     (first,), (count,) = node["attributes"], entries.node["shape"]
     wide(first + count - 1)
     _admit(x, first, first + count - 1)
@@ -163,7 +165,7 @@ def _table(node: Node, sums: list[Array], x: Proved, entries: Proved) -> Array:
     return exact([[int(part.min()), int(part.max())] for part in reached]).T
 
 
-def _pool(node: Node, sums: list[Array], x: Proved) -> Array:
+def _pool(node: GraphNode, sums: list[Array], x: Proved) -> Array:
     kind, x_zero, rows, columns, *geometry = node["attributes"]
     if KINDS[kind] == "max":
         return x.ends
@@ -171,7 +173,7 @@ def _pool(node: Node, sums: list[Array], x: Proved) -> Array:
     return exact(term * min(rows, x.node["shape"][1]) * min(columns, x.node["shape"][2]))
 
 
-def _reduce(node: Node, sums: list[Array], x: Proved) -> Array:
+def _reduce(node: GraphNode, sums: list[Array], x: Proved) -> Array:
     (kind, mask), shape = node["attributes"], x.node["shape"]
     count = math.prod(extent for axis, extent in enumerate(shape) if mask >> axis & 1)
     across = bool(shape) and mask >> (len(shape) - 1) & 1 and shape[-1] > 0
@@ -184,12 +186,12 @@ def _reduce(node: Node, sums: list[Array], x: Proved) -> Array:
     return exact((x.ends if count else _ZERO) * count)
 
 
-def _resize(node: Node, sums: list[Array], x: Proved) -> Array:
+def _resize(node: GraphNode, sums: list[Array], x: Proved) -> Array:
     mode, x_zero, *grid = node["attributes"]
     return exact(wide(x.ends - x_zero) * (grid[0] * grid[3] if MODES[mode] == "bilinear" else 1))
 
 
-def _reshape(node: Node, sums: list[Array], x: Proved) -> Array:
+def _reshape(node: GraphNode, sums: list[Array], x: Proved) -> Array:
     before, after = x.channels.shape[1], (node["shape"] or [1])[-1]
     if before > MAX_CHANNELS:
         return x.whole
@@ -197,12 +199,12 @@ def _reshape(node: Node, sums: list[Array], x: Proved) -> Array:
     return np.tile(hull(x.channels.reshape(-1, period)), after // period)
 
 
-def _slice(node: Node, sums: list[Array], x: Proved) -> Array:
+def _slice(node: GraphNode, sums: list[Array], x: Proved) -> Array:
     start, step = node["attributes"][-2:] or (0, 0)
     return x.channels[:, start + step * np.arange((node["shape"] or [1])[-1])]
 
 
-def _pad(node: Node, sums: list[Array], x: Proved) -> Array:
+def _pad(node: GraphNode, sums: list[Array], x: Proved) -> Array:
     if not node["shape"]:
         return x.ends
     ends = np.full((2, node["shape"][-1]), node["attributes"][0], object)
@@ -213,17 +215,17 @@ def _pad(node: Node, sums: list[Array], x: Proved) -> Array:
     return ends
 
 
-def _concat(node: Node, sums: list[Array], *parts: Proved) -> Array:
+def _concat(node: GraphNode, sums: list[Array], *parts: Proved) -> Array:
     ends = [part.channels for part in parts if 0 not in part.node["shape"]]
     last = node["attributes"][0] == len(node["shape"]) - 1
     return np.concatenate(ends, 1) if last else hull(*ends)
 
 
-def _transpose(node: Node, sums: list[Array], x: Proved) -> Array:
+def _transpose(node: GraphNode, sums: list[Array], x: Proved) -> Array:
     return x.ends if node["attributes"][-1:] == [len(node["shape"]) - 1] else x.whole
 
 
-def _gather(node: Node, sums: list[Array], x: Proved, indices: Proved) -> Array:
+def _gather(node: GraphNode, sums: list[Array], x: Proved, indices: Proved) -> Array:
     (axis,) = node["attributes"]
     _admit(indices, 0, x.node["shape"][axis] - 1)
     return x.ends if axis < len(x.node["shape"]) - 1 else x.whole
@@ -247,7 +249,7 @@ _RULES: dict[str, Callable[..., Array]] = {
 }
 
 
-def _ends(node: Node, operands: list[Proved], sums: list[Array]) -> Array:
+def _ends(node: GraphNode, operands: list[Proved], sums: list[Array]) -> Array:
     """CERT-1."""
     channels = (node["shape"] or [1])[-1]
     if node["op"] in ("input", "state"):
@@ -266,7 +268,7 @@ def _ends(node: Node, operands: list[Proved], sums: list[Array]) -> Array:
     return np.broadcast_to(ends, (2, channels))
 
 
-def prove(node: Node, earlier: Sequence[Proved], profile: str) -> Proved:
+def prove(node: GraphNode, earlier: Sequence[Proved], profile: str) -> Proved:
     """CERT-1 to CERT-5, for one node."""
     sums: list[Array] = []
     ends = _ends(node, [earlier[index] for index in node["operands"]], sums)

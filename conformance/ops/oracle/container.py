@@ -38,7 +38,7 @@ def pack(words: Iterable[int]) -> bytes:
 
 
 def sections_of(graph: Graph, workspace: int) -> dict[str, bytes]:
-    """Node `i` is named "n{i}", and the ports "x{i}" and "y{i}"."""
+    """GraphNode `i` is named "n{i}", and the ports "x{i}" and "y{i}"."""
     nodes, inputs, outputs = graph["nodes"], graph["inputs"], graph["outputs"]
     words = [1, int(graph["profile"][3:]), workspace, len(nodes), len(inputs), len(outputs)]
     constants = b""

@@ -38,7 +38,7 @@ def present(port: dict[str, Any], tensor: Array) -> Array:
     return tensor
 
 
-class Machine:
+class GraphMachine:
     """A graph with its proof and its state. It raises `Refused` where the docs refuse."""
 
     def __init__(self, graph: Graph) -> None:

@@ -13,7 +13,7 @@ from conformance.ops.oracle.terms import (
     MODES,
     ROUNDINGS,
     Array,
-    Node,
+    GraphNode,
     exact,
     rounded,
 )
@@ -36,13 +36,13 @@ _PLAIN: dict[str, Callable[..., Any]] = {
 }
 
 
-def unclamped(node: Node, x: Array, multiplier: Array, shift: Array) -> Array:
+def unclamped(node: GraphNode, x: Array, multiplier: Array, shift: Array) -> Array:
     """RESCALE-1."""
     rounding, x_zero, y_zero, _, _ = node["attributes"]
     return exact(rounded((x - x_zero) * multiplier, 2**shift, ROUNDINGS[rounding]) + y_zero)
 
 
-def elementwise(node: Node, *operands: Array) -> Array:
+def elementwise(node: GraphNode, *operands: Array) -> Array:
     op, attributes = node["op"], node["attributes"]
     values = [np.atleast_1d(operand) for operand in operands]
     if op == "div":
@@ -74,7 +74,7 @@ def _taps(
         yield taps[0], taps[1], (slice(None), *np.ix_(*places)), (slice(None), *np.ix_(*positions))
 
 
-def _conv(node: Node, x: Array, w: Array, bias: Any = 0) -> Any:
+def _conv(node: GraphNode, x: Array, w: Array, bias: Any = 0) -> Any:
     """CONV-1, CONV-2 and CONVT-1."""
     x_zero, w_zero, groups, *geometry = node["attributes"]
     outputs, rows, columns, depth = w.shape
@@ -90,13 +90,13 @@ def _conv(node: Node, x: Array, w: Array, bias: Any = 0) -> Any:
     return exact(y).reshape(node["shape"]) + bias
 
 
-def _matmul(node: Node, a: Array, b: Array, bias: Any = 0) -> Any:
+def _matmul(node: GraphNode, a: Array, b: Array, bias: Any = 0) -> Any:
     a_zero, b_zero = node["attributes"]
     a, b = _narrowed(a - a_zero, b - b_zero, a.shape[-1])
     return exact(a @ b) + bias
 
 
-def _pool(node: Node, x: Array) -> Array:
+def _pool(node: GraphNode, x: Array) -> Array:
     kind, x_zero, rows, columns, *geometry = node["attributes"]
     total = KINDS[kind] == "sum"
     y = np.full(node["shape"], 0 if total else -(2**64), object)
@@ -105,13 +105,13 @@ def _pool(node: Node, x: Array) -> Array:
     return y
 
 
-def _reduce(node: Node, x: Array) -> Any:
+def _reduce(node: GraphNode, x: Array) -> Any:
     kind, mask = node["attributes"]
     axes = tuple(axis for axis in range(x.ndim) if mask >> axis & 1)
     return getattr(np, KINDS[kind])(x, axes[0] if KINDS[kind].startswith("arg") else axes)
 
 
-def _resize(node: Node, x: Array) -> Array:
+def _resize(node: GraphNode, x: Array) -> Array:
     """RESIZE-1 to RESIZE-3, one axis after the other."""
     mode, x_zero, *grid = node["attributes"]
     y = x - x_zero
@@ -124,14 +124,14 @@ def _resize(node: Node, x: Array) -> Array:
     return exact(y)
 
 
-def _slice(node: Node, x: Array) -> Array:
+def _slice(node: GraphNode, x: Array) -> Array:
     for axis, count in enumerate(node["shape"]):
         start, step = node["attributes"][2 * axis : 2 * axis + 2]
         x = x.take(start + step * np.arange(count), axis)
     return x
 
 
-def _pad(node: Node, x: Array) -> Array:
+def _pad(node: GraphNode, x: Array) -> Array:
     value, *before = node["attributes"]
     y = np.full(node["shape"], value, object)
     inside: Any = [slice(at, at + extent) for at, extent in zip(before, x.shape, strict=True)]
@@ -157,7 +157,7 @@ _RULES: dict[str, Callable[..., Any]] = {
 }
 
 
-def evaluate(node: Node, operands: Sequence[Array]) -> Array:
+def evaluate(node: GraphNode, operands: Sequence[Array]) -> Array:
     """The tensor of a computed node of a certified graph."""
     if 0 in node["shape"]:
         return np.zeros(node["shape"], object)

@@ -11,7 +11,7 @@ from conformance.ops.oracle.terms import (
     GEOMETRY,
     KINDS,
     ROUNDINGS,
-    Node,
+    GraphNode,
     Refused,
     held,
     need,
@@ -55,7 +55,7 @@ def window(sides: Shape, size: Shape, geometry: Sequence[int], transposed: bool 
     return result
 
 
-def _conv(node: Node, x: Shape, w: Shape, bias: Shape | None = None) -> Shape:
+def _conv(node: GraphNode, x: Shape, w: Shape, bias: Shape | None = None) -> Shape:
     _, _, groups, *geometry = node["attributes"]
     agree(len(x) == len(w) == 4)
     between([groups], 1)
@@ -65,12 +65,12 @@ def _conv(node: Node, x: Shape, w: Shape, bias: Shape | None = None) -> Shape:
     return [x[0], *sides, w[0]]
 
 
-def _matmul(node: Node, a: Shape, b: Shape, bias: Shape | None = None) -> Shape:
+def _matmul(node: GraphNode, a: Shape, b: Shape, bias: Shape | None = None) -> Shape:
     agree(len(a) >= 2 and len(b) >= 2 and a[-1] == b[-2] and bias in (None, b[-1:]))
     return [*broadcast(a[:-2], b[:-2]), a[-2], b[-1]]
 
 
-def _elementwise(node: Node, *operands: Shape) -> Shape:
+def _elementwise(node: GraphNode, *operands: Shape) -> Shape:
     op, attributes = node["op"], node["attributes"]
     if op in ("rescale", "div"):
         between(attributes[:1], 0, len(ROUNDINGS) - 1)
@@ -80,12 +80,12 @@ def _elementwise(node: Node, *operands: Shape) -> Shape:
     return broadcast(*operands)
 
 
-def _table(node: Node, x: Shape, entries: Shape) -> Shape:
+def _table(node: GraphNode, x: Shape, entries: Shape) -> Shape:
     agree(len(entries) == 1)
     return x
 
 
-def _pool(node: Node, x: Shape) -> Shape:
+def _pool(node: GraphNode, x: Shape) -> Shape:
     kind, x_zero, rows, columns, *geometry = node["attributes"]
     agree(len(x) == 4)
     between([kind], 0, 1)
@@ -101,7 +101,7 @@ def _pool(node: Node, x: Shape) -> Shape:
     return shape
 
 
-def _reduce(node: Node, x: Shape) -> Shape:
+def _reduce(node: GraphNode, x: Shape) -> Shape:
     kind, mask = node["attributes"]
     between([kind], 0, len(KINDS) - 1)
     between([mask], 0, 2 ** len(x) - 1)
@@ -111,7 +111,7 @@ def _reduce(node: Node, x: Shape) -> Shape:
     return [1 if mask >> axis & 1 else extent for axis, extent in enumerate(x)]
 
 
-def _resize(node: Node, x: Shape) -> Shape:
+def _resize(node: GraphNode, x: Shape) -> Shape:
     mode, _, *grid = node["attributes"]
     agree(len(x) == 4)
     between([mode], 0, 1)
@@ -121,19 +121,19 @@ def _resize(node: Node, x: Shape) -> Shape:
     return [x[0], *node["shape"][1:3], x[3]]
 
 
-def _reshape(node: Node, x: Shape) -> Shape:
+def _reshape(node: GraphNode, x: Shape) -> Shape:
     agree(math.prod(x) == math.prod(node["shape"]))
     return list(node["shape"])
 
 
-def _transpose(node: Node, x: Shape) -> Shape:
+def _transpose(node: GraphNode, x: Shape) -> Shape:
     axes = node["attributes"]
     need(sorted(axes) == list(range(len(axes))), "graph_malformed")
     agree(len(axes) == len(x))
     return [x[axis] for axis in axes]
 
 
-def _slice(node: Node, x: Shape) -> Shape:
+def _slice(node: GraphNode, x: Shape) -> Shape:
     shape, attributes = list(node["shape"]), node["attributes"]
     agree(len(x) == len(shape))
     for extent, count, start, step in zip(x, shape, attributes[::2], attributes[1::2], strict=True):
@@ -142,14 +142,14 @@ def _slice(node: Node, x: Shape) -> Shape:
     return shape
 
 
-def _pad(node: Node, x: Shape) -> Shape:
+def _pad(node: GraphNode, x: Shape) -> Shape:
     agree(len(x) == len(node["shape"]))
     for extent, padded, before in zip(x, node["shape"], node["attributes"][1:], strict=True):
         between([before], 0, padded - extent)
     return list(node["shape"])
 
 
-def _concat(node: Node, *parts: Shape) -> Shape:
+def _concat(node: GraphNode, *parts: Shape) -> Shape:
     (axis,) = node["attributes"]
     between([axis], 0, len(parts[0] if node["shape"] is None else node["shape"]) - 1)
     agree(axis < len(parts[0]) and len({len(part) for part in parts}) == 1)
@@ -157,13 +157,13 @@ def _concat(node: Node, *parts: Shape) -> Shape:
     return [*parts[0][:axis], sum(part[axis] for part in parts), *parts[0][axis + 1 :]]
 
 
-def _gather(node: Node, x: Shape, indices: Shape) -> Shape:
+def _gather(node: GraphNode, x: Shape, indices: Shape) -> Shape:
     (axis,) = node["attributes"]
     between([axis], 0, len(x) - 1)
     return [*x[:axis], *indices, *x[axis + 1 :]]
 
 
-def _source(node: Node, initial: Shape | None = None) -> Shape:
+def _source(node: GraphNode, initial: Shape | None = None) -> Shape:
     if node["op"] != "constant":
         low, high = node["attributes"][:2]
         least, most = held(node["type"])
@@ -189,12 +189,12 @@ _RULES: dict[str, Callable[..., Shape]] = {
 }
 
 
-def shape_of(node: Node, nodes: Sequence[Node]) -> Shape:
+def shape_of(node: GraphNode, nodes: Sequence[GraphNode]) -> Shape:
     """What the operands give. The node's own shape may be None, unless its operator reads it."""
     return _RULES[node["op"]](node, *(nodes[index]["shape"] for index in node["operands"]))
 
 
-def validate(nodes: Sequence[Node]) -> None:
+def validate(nodes: Sequence[GraphNode]) -> None:
     for node in nodes:
         if node["op"] == "state":
             initial = nodes[node["operands"][0]]

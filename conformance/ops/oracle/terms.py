@@ -5,7 +5,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
-Node: TypeAlias = dict[str, Any]
+GraphNode: TypeAlias = dict[str, Any]
 Graph: TypeAlias = dict[str, Any]
 
 # In each table, a name's position is its code.
@@ -21,8 +21,11 @@ MODES = ["nearest", "bilinear"]
 TYPES = [None, "bool", "int8", "uint8", "int16", "uint16", "int32", "uint32", "int64"]
 EDGES = [None, "half_away", "half_even", "dequantize", "normalize"]
 
-SOURCES = OPERATORS[:3]
-ELEMENTWISE = OPERATORS[OPERATORS.index("rescale") : OPERATORS.index("table")]
+SOURCES = ["input", "constant", "state"]
+ELEMENTWISE = [
+    *("rescale", "add", "sub", "mul", "div", "min", "max", "bit_and", "bit_or", "bit_xor"),
+    *("shift_left", "equal", "less", "select", "abs", "bit_length", "clamp"),
+]
 GEOMETRY = 2**31 - 1
 MAX_SHIFT = 62
 
