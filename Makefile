@@ -4,7 +4,7 @@ PREFIX ?= /usr/local
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: demo build dev test lint install dist clean
+.PHONY: demo build dev peers test lint install dist clean
 
 demo: build
 	$(BIN)/tessera demo
@@ -14,8 +14,11 @@ build: .venv/installed
 
 dev: build .venv/installed-dev
 
+peers: dev .venv/installed-peers
+
+# An idle worker takes tests from a busy one. ARGS=-n0 runs them in one process.
 test: dev
-	$(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python -m pytest -n auto --maxprocesses 8 --dist worksteal $(ARGS)
 
 lint: dev
 	$(BIN)/ruff check .
@@ -51,4 +54,8 @@ clean:
 .venv/installed-dev: .venv/installed
 	$(PIP) --no-build-isolation -e '.[dev]'
 	$(PIP) --no-deps tosa-tools==2026.11.0
+	touch $@
+
+.venv/installed-peers: .venv/installed-dev
+	$(PIP) --no-build-isolation -e '.[peers]'
 	touch $@

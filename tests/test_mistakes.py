@@ -76,7 +76,7 @@ def test_a_loop_of_links_is_refused(command):
     assert command("convert loop") == command("run m.tsr x.npy -o loop/y.npz") == 2
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="other systems have no such names")
+@pytest.mark.skipif(sys.platform != "linux", reason="linux: other systems have no such names")
 def test_a_file_whose_name_is_no_utf8_runs_with_the_rest(command):
     os.mkdir("in")
     os.rename("x.npy", b"in/caf\xe9.npy")

@@ -9,6 +9,8 @@ jobs:
   differential:
     runs-on: ubuntu-24.04
     timeout-minutes: 100
+    env:
+      TESSERA_EXPECTED_SKIPS: "isa:*"
     strategy:
       fail-fast: false
       matrix:
@@ -32,20 +34,23 @@ jobs:
   environments:
     runs-on: ubuntu-24.04
     timeout-minutes: 90
+    env:
+      TESSERA_EXPECTED_SKIPS: "isa:* ${{ matrix.skips }}"
     strategy:
       fail-fast: false
       matrix:
         include:
-          - { env: py311, python: "3.11" }
-          - { env: py313, python: "3.13" }
+          - { env: py311, python: "3.11", skips: corpus heavy torch ptxas }
+          - { env: py313, python: "3.13", skips: corpus heavy torch ptxas }
           - { env: aarch64, arguments: --cases 1000 --seed "$TODAY" }
           - { env: s390x, arguments: --cases 1000 --seed "$TODAY" }
           - { env: no-avx2, arguments: --seed "$TODAY" }
           - { env: no-dotprod, arguments: --seed "$TODAY" }
           - { env: asan, arguments: --cases 1000 --seed "$TODAY" }
           - { env: tsan, arguments: --cases 300 --seed "$TODAY" }
+          - { env: simde }
           - { env: fuzz }
-          - { env: conformance, arguments: falsify }
+          - { env: conformance, arguments: falsify, skips: heavy }
           - { env: conformance, arguments: refusals --heavy }
           - { env: torch }
           - { env: spin }
@@ -56,7 +61,7 @@ jobs:
         with:
           python: ${{ matrix.python || '3.12' }}
       - run: echo "TODAY=$(date -u +%Y%m%d)" >> "$GITHUB_ENV"
-      - run: tox -e ${{ matrix.env }} -- ${{ matrix.arguments }}
+      - run: tox --skip-missing-interpreters false -e ${{ matrix.env }} -- ${{ matrix.arguments }}
       - if: failure()
         uses: actions/upload-artifact@v4
         with:

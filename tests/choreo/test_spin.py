@@ -11,7 +11,10 @@ from conformance.explorer import lane_interleavings as interleavings
 from conformance.explorer.oracle import unrolled
 from tessera import choreo
 
-pytestmark = [pytest.mark.spin, pytest.mark.skipif(not shutil.which("spin"), reason="no spin")]
+pytestmark = [
+    pytest.mark.spin,
+    pytest.mark.skipif(not shutil.which("spin"), reason="spin: not on the PATH"),
+]
 
 HEAD = """
 byte pushed[2], popped[2], promised[2], reserved[3], waited[3], finished;

@@ -19,10 +19,10 @@ from conformance.ops.oracle.terms import exact, rounded
 
 
 def assert_passes(suite):
-    if suite.skipped:
-        pytest.skip(suite.skipped)
-    assert suite.cases
     assert not suite.failures, "\n".join(map(str, suite.failures))
+    if suite.skipped:
+        pytest.skip(f"{suite.missing[0]}: {suite.skipped}")
+    assert suite.cases
 
 
 @pytest.mark.parametrize("name", _subjects.names("vectors"))
@@ -37,8 +37,8 @@ def test_every_place_that_refuses_gives_its_code(name):
 
 @pytest.mark.parametrize("name", _subjects.names("lanes"))
 def test_a_case_depends_on_seed_and_index_and_survives_saving(name):
-    if reason := _subjects.skip_reason("lanes", name):
-        pytest.skip(reason)
+    if skip := _subjects.obstacle("lanes", name):
+        pytest.skip(f"{skip.name}: {skip}")
     lane = _subjects.module("lanes", name)
     profile = getattr(lane, "PROFILES", ["any"])[0]
     forward = [_store.dumps(Batch(name, profile, 5, range(0)).case(i)) for i in (0, 1, 2)]

@@ -3,9 +3,6 @@
 import dataclasses
 import json
 import os
-import shutil
-import subprocess
-import sys
 from types import SimpleNamespace
 from xml.etree import ElementTree
 
@@ -13,11 +10,21 @@ import numpy as np
 import pytest
 
 import tessera
-from conformance import Dice, Mismatch, _differential, _fixtures, _goldens, _store, _subjects, same
+from conformance import (
+    Dice,
+    Mismatch,
+    Skip,
+    _differential,
+    _fixtures,
+    _goldens,
+    _store,
+    same,
+)
 from conformance._outcome import Reports
 from conformance._workers import Batch, Cluster, run_batch
 from conformance.ops import answers, shrinking
 from conformance.ops import refusals_container as container
+from conformance.strided import lane as strided_lane
 from conformance.strided import vectors as strided
 
 TOY = """
@@ -43,31 +50,19 @@ def required():
 
 
 @pytest.fixture
-def command(tmp_path):
-    """Runs a copy of the harness that has two more lanes."""
-    shutil.copytree(_subjects.PACKAGE, tmp_path / "conformance")
+def command(command, tmp_path):
+    """The copy of the harness has two more lanes."""
     (tmp_path / "conformance/toy").mkdir()
     (tmp_path / "conformance/toy/lane.py").write_text(TOY)
     (tmp_path / "conformance/toy/lane_absent.py").write_text("import no_such_peer\n")
-
-    def run(arguments):
-        done = subprocess.run(
-            [sys.executable, "-m", "conformance", *arguments.split()],
-            cwd=tmp_path,
-            env={**os.environ, "PYTHONPATH": str(_subjects.ROOT)},
-            capture_output=True,
-            text=True,
-        )
-        assert "Traceback" not in done.stderr, done.stderr
-        return done
-
-    return run
+    return command
 
 
 def test_failures_and_crashes_are_shrunk_saved_and_replayable(command, tmp_path):
     lanes = "--lane toy --lane absent --workers 1"
     done = command(
-        f"differential {lanes} --seed 3 --cases 10 --require-coverage --json j --junit x"
+        f"differential {lanes} --seed 3 --cases 10 --require-coverage --json j --junit x",
+        expected="no_such_peer",
     )
     assert done.returncode == 1
     assert "replay --lane toy --seed 3 --case 4" in done.stdout
@@ -95,6 +90,7 @@ def test_failures_and_crashes_are_shrunk_saved_and_replayable(command, tmp_path)
         ("differential --duration soon", "90s, 10m or 1h"),
         ("differential --lane nope", "it has absent"),
         ("replay conformance/__init__.py", "line 1, is no vector"),
+        ("falsify", "falsify needs the sources"),
     ],
 )
 def test_bad_input_is_named(command, arguments, words):
@@ -103,12 +99,36 @@ def test_bad_input_is_named(command, arguments, words):
     assert words in done.stderr
 
 
+def test_two_subjects_may_not_give_one_name(command, tmp_path):
+    (tmp_path / "conformance/toy/lane_ops.py").write_text(TOY)
+    done = command("differential")
+    assert done.returncode == 2
+    assert "are both lanes/ops" in done.stderr
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    ["vectors pipeline", "refusals abi", "differential --lane ops --cases 2 --seed 1 --workers 1"],
+)
+def test_the_harness_runs_without_the_sources(command, tmp_path, arguments):
+    assert command(f"{arguments} --json j", expected="sources isa:*").returncode == 0
+    for suite in json.loads((tmp_path / "j").read_text())["suites"]:
+        assert suite["cases"]
+        assert suite["missing"] in (["sources"], ["isa:other"])
+
+
+def test_a_worker_that_lacks_a_peer_says_so(monkeypatch):
+    monkeypatch.setattr(strided_lane, "skip", lambda: Skip("peer", "no peer"), raising=False)
+    with pytest.raises(_store.BadInput, match="a worker cannot run the lane strided: no peer"):
+        run_batch(Batch("strided", "any", 1, range(1)))
+
+
 def test_a_lost_dask_worker_loses_no_case():
     distributed = pytest.importorskip("distributed")
     loopback = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
     with distributed.LocalCluster(
         n_workers=2,
-        threads_per_worker=1,
+        threads_per_worker=2,
         host="127.0.0.1",
         dashboard_address=None,
         worker_dashboard_address="127.0.0.1:0",
@@ -126,7 +146,7 @@ def test_a_lost_dask_worker_loses_no_case():
 
         pool.submit = submit_and_kill
         streams = _differential.streams_of(["strided"], ())
-        plan = _differential.Plan(seed=2, cases=30)
+        plan = _differential.RunPlan(seed=2, cases=30)
         (suite,) = _differential.Differential(plan, streams, pool).run(Reports())
     assert len(sent) >= 3
     assert (suite.cases, suite.failures) == (30, [])
@@ -164,6 +184,13 @@ def test_a_refusal_without_a_fixture_fails_and_so_does_another_code(monkeypatch)
     first, second = (failure.message for failure in _fixtures.check("container").failures)
     assert first == "got no refusal, want truncated"
     assert "the padding before section" in second
+
+
+def test_a_source_that_has_moved_is_missed(monkeypatch):
+    monkeypatch.setattr(container, "SOURCES", ("tessera/moved.py",))
+    assert [it.message for it in _fixtures.check("container").failures] == [
+        "SOURCES names no such file"
+    ]
 
 
 def test_a_graph_shrinks_to_the_operator_at_fault(monkeypatch):

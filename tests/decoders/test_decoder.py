@@ -47,6 +47,7 @@ def test_random_sets_match_the_direct_decode_on_fast_kernels(profile):
     assert {"fast", "type:conv", "type:conv_transpose", "field:clamp"} <= covered
 
 
+@pytest.mark.torch
 def test_the_direct_decode_has_pytorchs_layouts_and_geometry():
     torch = pytest.importorskip("torch")
     x = torch.tensor(LATENT, dtype=torch.float64)

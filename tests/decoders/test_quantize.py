@@ -18,6 +18,7 @@ PAIRS = [
 LATENTS = RNG.normal(0, 1, (12, 4, 9, 9))
 
 
+@pytest.mark.torch
 def test_the_reported_error_is_the_error_against_pytorch():
     torch = pytest.importorskip("torch")
     torch.manual_seed(0)

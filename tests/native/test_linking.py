@@ -29,7 +29,7 @@ def prefix(tmp_path_factory):
 
 def tool(name):
     found = shutil.which(name, path=f"{Path(sys.executable).parent}:{os.environ['PATH']}")
-    return found or pytest.skip(f"{name} is not installed")
+    return found or pytest.skip(f"{name}: not installed")
 
 
 def copying_choreography():

@@ -15,7 +15,7 @@ ROOT = Path(__file__).resolve().parents[2]
 
 pytestmark = [
     pytest.mark.torch,
-    pytest.mark.skipif(not importlib.util.find_spec("torch"), reason="torch is not installed"),
+    pytest.mark.skipif(not importlib.util.find_spec("torch"), reason="torch: not installed"),
 ]
 
 

@@ -29,13 +29,13 @@ def assembles(tmp_path_factory):
     wheels = [str(it) for folder in folders for it in Path(folder).glob("cuda_nvcc/bin/ptxas")]
     ptxas = next(iter(wheels), None) or shutil.which("ptxas")
     if not ptxas:
-        pytest.skip("no ptxas: pip install nvidia-cuda-nvcc-cu12")
+        pytest.skip("ptxas: pip install nvidia-cuda-nvcc-cu12")
     offered = subprocess.run([ptxas, "--help"], capture_output=True, text=True).stdout
     folder = tmp_path_factory.mktemp("ptx")
 
     def run(target, body):
         if f"'{target}'" not in offered:
-            pytest.skip(f"this ptxas does not know {target}")
+            pytest.skip(f"ptxas: this one does not know {target}")
         (folder / "k.ptx").write_text(
             f".version 8.7\n.target {target}\n.address_size 64\n.visible .entry k() {{\n"
             ".reg .b32 r<256>; .reg .f32 f<256>; .reg .f64 d<16>; .reg .b64 w<2>; .reg .pred p;\n"

@@ -85,7 +85,7 @@ def test_a_copy_keeps_nan_payloads_infinities_and_negative_zero():
 @pytest.mark.parametrize("rank", [28, 33, 64])
 def test_ranks_up_to_numpys_limit_are_tiled(rank):
     if rank > 32 and np.lib.NumpyVersion(np.__version__) < "2.0.0":
-        pytest.skip("numpy 1 stops at rank 32")
+        pytest.skip("numpy-2: numpy 1 stops at rank 32")
     rng = np.random.default_rng(rank)
     shape = rng.permutation([2] * 14 + [1] * (rank - 14))
     through_every_entry(numbered(shape).transpose(rng.permutation(rank)))

@@ -42,6 +42,7 @@ def test_a_dlpack_tensor_is_written_in_place_and_given_back():
     assert alive() is None
 
 
+@pytest.mark.torch
 @pytest.mark.parametrize("name", ["bfloat16", "float16", "complex64", "int8"])
 def test_torch_tensors_are_updated_in_place(name):
     torch = pytest.importorskip("torch")

@@ -19,7 +19,7 @@ SEEDS = 4
 @pytest.mark.parametrize("family", FAMILIES, ids=str)
 def test_an_operator_gives_its_oracles_bytes(family):
     if family.needs_pinned_litert and not os.environ.get(oracles.PINNED_PYTHON):
-        pytest.skip(f"{oracles.PINNED_PYTHON} does not name a Python with LiteRT 1.2.0")
+        pytest.skip(f"litert-1.2.0: {oracles.PINNED_PYTHON} names no Python that has it")
     for seed in range(SEEDS):
         case = family.case(seed)
         model = tessera.load(case.model, threads=1)

@@ -1,5 +1,5 @@
 name: setup
-description: Python, tox, the cross compilers, qemu-user and clang
+description: Python, tox, the compilers, qemu-user, SPIN, SIMDe and LiteRT 1.2.0
 inputs:
   python:
     description: The version of Python
@@ -9,12 +9,20 @@ runs:
   steps:
     - uses: actions/setup-python@v5
       with:
-        python-version: ${{ inputs.python }}
+        # The last is the default. LiteRT 1.2.0 has no wheel for a Python after 3.12.
+        python-version: |
+          3.12
+          ${{ inputs.python }}
     - shell: bash
       run: |
         sudo apt-get update
         sudo apt-get install -y --no-install-recommends qemu-user clang libclang-rt-dev spin \
+          libsimde-dev \
           gcc-aarch64-linux-gnu libc6-dev-arm64-cross gcc-s390x-linux-gnu libc6-dev-s390x-cross
         # ThreadSanitizer cannot map its shadow memory under the runner's wider randomisation.
         sudo sysctl vm.mmap_rnd_bits=28
         python -m pip install tox
+        litert=$(.ci/litert python3.12 "$RUNNER_TEMP/litert12")
+        echo "TESSERA_LITERT_PYTHON=$litert" >> "$GITHUB_ENV"
+        # PyPI's torch brings gigabytes of CUDA.
+        echo "PIP_EXTRA_INDEX_URL=https://download.pytorch.org/whl/cpu" >> "$GITHUB_ENV"
