@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tessera._layers.values import Ints, as_ints, check_folded, plain, span_of
+from tessera._layers.values import Ints, as_ints, channels_last, check_folded, plain, span_of
 from tessera.ops import Graph
 
 
@@ -24,8 +24,8 @@ def reshape(g: Graph, x: Any, shape: Sequence[int]) -> Any:
         return x
     rank = len(shape)
     if len(x.order) > 2 and x.order[-1] == 1 and rank > 2 and tuple(shape[:2]) == x.shape[:2]:
-        order = (0, *range(2, rank), 1)  # only the image's axes change: channels stay last
-        source = x.laid(g, (0, *range(2, len(x.order)), 1))
+        order = channels_last(rank)  # only the image's axes change
+        source = x.laid(g, channels_last(len(x.order)))
         return Ints(g.reshape(source, [shape[axis] for axis in order]), order, x.span)
     return plain(g.reshape(x.laid(g), shape), x.span)
 
@@ -86,5 +86,6 @@ def reduce(g: Graph, x: Ints, kind: str, axes: Sequence[int], **result: Any) -> 
     """Folds `axes` to extent 1."""
     count = math.prod(x.shape[axis] for axis in axes)
     spans = {"sum": (x.span[0] * count, x.span[1] * count), "max": x.span, "min": x.span}
+    spans |= dict.fromkeys(("argmax", "argmin"), (0, count - 1))
     stored = [x.order.index(axis) for axis in axes]
-    return x.like(g.reduce(x.tensor, kind, stored, **result), spans.get(kind, (0, count - 1)))
+    return x.like(g.reduce(x.tensor, kind, stored, **result), spans[kind])

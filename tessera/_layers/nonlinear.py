@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -28,7 +28,7 @@ def difference(g: Graph, a: Value, b: Value) -> Ints:
     return reals.fixed(g, gap, 50 if len(gap.terms) == 1 else reals.BITS)[0].centred(g)
 
 
-def extreme(kind: str, g: Graph, a: Value, b: Value) -> Real:
+def extreme(kind: Literal["min", "max"], g: Graph, a: Value, b: Value) -> Real:
     for tensor, end in ((a, b), (b, a)):
         if isinstance(end, np.ndarray) and end.size == 1 and end.ndim <= len(tensor.shape):
             ends = (end.item(), math.inf) if kind == "max" else (-math.inf, end.item())
@@ -93,8 +93,10 @@ def root(g: Graph, x: Value) -> Real:
 
 def power(g: Graph, x: Value, exponent: Value) -> Value:
     count = exponent.item() if isinstance(exponent, np.ndarray) and exponent.size == 1 else None
-    if count in (0.5, -0.5):
-        return root(g, x) if count == 0.5 else divide(g, np.ones((), np.float32), root(g, x))
+    if count == 0.5:
+        return root(g, x)
+    if count == -0.5:
+        return divide(g, np.ones((), np.float32), root(g, x))
     if count not in (1, 2, 3, 4):
         raise Unsupported("it computes in float32, and not from one quantised tensor")
     result = x

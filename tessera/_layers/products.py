@@ -83,7 +83,8 @@ def _factor(g: Graph, value: Value, summed: tuple[int, ...], bits: int, other: V
     source = reals.as_real(g, value)
     term, error = source.only, source.error
     scale = _separable(term.scale, len(source.shape), summed) if term else None
-    if not term or scale is None or source.clipped or source.offset.any() or term.reach >> bits:
+    is_plain = not source.clipped and not source.offset.any()
+    if not term or scale is None or not is_plain or term.reach >= 2**bits:
         term, error = reals.fixed(g, source, bits)
         scale = term.scale
     count = math.prod(source.shape[axis] for axis in summed)
@@ -114,9 +115,9 @@ def contracted(
     if bias is not None and is_constant(bias):
         floats = reals.as_real(g, bias).offset
         steps = np.rint(np.nan_to_num(floats / scale))
-        if np.broadcast_shapes(steps.shape, bias_shape)[-len(bias_shape) :] == bias_shape and (
-            steps.size <= math.prod(bias_shape) and largest(steps) < 2**31
-        ):
+        spread = np.broadcast_shapes(steps.shape, bias_shape)[-len(bias_shape) :]
+        per_channel = spread == bias_shape and steps.size <= math.prod(bias_shape)
+        if per_channel and largest(steps) < 2**31:
             whole = np.broadcast_to(steps.ravel(), bias_shape[:1]).astype(np.int32)
             bias = np.asarray(floats - steps * scale)
     sums = build(whole)

@@ -61,7 +61,8 @@ def listed(value: Value) -> Listed | None:
         return None
     source = term.ints.listing
     if source is None:
-        low, high = RANGES[term.ints.dtype] if term.ints.dtype[-1] == "8" else term.ints.span
+        is_byte = term.ints.dtype in ("int8", "uint8")
+        low, high = RANGES[term.ints.dtype] if is_byte else term.ints.span
         if high - low >= _MAX_LEVELS:
             return None
         source = Listed(term.ints, low, np.arange(low, high + 1))

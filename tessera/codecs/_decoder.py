@@ -12,7 +12,7 @@ from tessera import _files
 from tessera._arrays import INT64_RANGE, Array, dtype_range
 from tessera._native import Refusal, thread_count
 from tessera.codecs import _synth, sets
-from tessera.codecs._synth import Layer, ParameterSet
+from tessera.codecs._synth import ParameterSet, SynthLayer
 from tessera.ops import PROFILES, Graph, Model, Tensor
 
 _MAX_SHIFT = 62  # RESCALE-1
@@ -29,7 +29,7 @@ def _narrowest(low: int, high: int) -> str:
     return "int64"
 
 
-def _bounds(layer: Layer, last: bool) -> Bounds:
+def _bounds(layer: SynthLayer, last: bool) -> Bounds:
     """The one clamp that does the work of all those in SYNTH-10 and SYNTH-11, in their order."""
     # Past the largest shift, only the sign of a 64-bit sum is left.
     low, high = (-1, 0) if layer.shift > _MAX_SHIFT else INT64_RANGE
@@ -43,7 +43,7 @@ def _bounds(layer: Layer, last: bool) -> Bounds:
     return low, high
 
 
-def _sums(graph: Graph, x: Tensor, layer: Layer, name: str) -> Tensor:
+def _sums(graph: Graph, x: Tensor, layer: SynthLayer, name: str) -> Tensor:
     weights, bias = (
         graph.constant(values, _narrowest(values.min(), values.max()), name=f"{name}/{role}")
         for role, values in (("weights", layer.weights), ("bias", layer.bias))
@@ -56,7 +56,7 @@ def _sums(graph: Graph, x: Tensor, layer: Layer, name: str) -> Tensor:
     return graph.conv_transpose(x, weights, bias, output_padding=layer.output_padding, **common)
 
 
-def _graph(layers: Sequence[Layer], side: int, ranges: Mapping[str, Bounds]) -> Graph:
+def _graph(layers: Sequence[SynthLayer], side: int, ranges: Mapping[str, Bounds]) -> Graph:
     graph, shape = Graph(), (layers[0].in_ch, side, side)
     x = graph.input("latent", shape, "int16", (-128, 127))
     x = graph.transpose(graph.reshape(x, (1, *shape)), (0, 2, 3, 1))

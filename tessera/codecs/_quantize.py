@@ -15,7 +15,7 @@ from tessera._arrays import Array
 from tessera._native import Refusal
 from tessera.codecs import _synth, _trained, pictures
 from tessera.codecs._decoder import Decoder
-from tessera.codecs._synth import Layer
+from tessera.codecs._synth import SynthLayer
 
 _DEFAULT_BITS = {"acc32": 8, "acc64": 16}
 _ROOM = 2.0**30  # half of int32: the rest is for the rounding of the weights and of the result
@@ -75,7 +75,7 @@ def _samples(latents: Any) -> list[Array]:
     return samples
 
 
-def _calibrate(layers: list[Layer], samples: list[Array]) -> tuple[list[_Seen], list[Array]]:
+def _calibrate(layers: list[SynthLayer], samples: list[Array]) -> tuple[list[_Seen], list[Array]]:
     """What each layer's input looks like, and the float decoder's outputs."""
     seen = [_Seen(np.zeros(layer.in_ch), np.zeros(layer.in_ch)) for layer in layers]
     outputs = []
@@ -88,7 +88,7 @@ def _calibrate(layers: list[Layer], samples: list[Array]) -> tuple[list[_Seen], 
     return seen, outputs
 
 
-def _finest_unit(layer: Layer, bits: int, input_bound: int | None) -> Array:
+def _finest_unit(layer: SynthLayer, bits: int, input_bound: int | None) -> Array:
     """For each channel, the least real value of 1 in its sum at which weights and bias fit.
 
     With an `input_bound`, the whole sum must fit 32 bits too.
@@ -99,7 +99,7 @@ def _finest_unit(layer: Layer, bits: int, input_bound: int | None) -> Array:
     return unit
 
 
-def _best_shift(layer: Layer, unit: Array, finest_step: Array, input_power: Array) -> int:
+def _best_shift(layer: SynthLayer, unit: Array, finest_step: Array, input_power: Array) -> int:
     """Balances the noise of rounding the weights against that of rounding the results."""
     taps = layer.kernel**2 / (1 if layer.type == "conv" else layer.stride**2)
     gain = taps * input_power.sum()
@@ -111,7 +111,7 @@ def _best_shift(layer: Layer, unit: Array, finest_step: Array, input_power: Arra
     return min(range(_MAX_SHIFT + 1), key=noise)
 
 
-def _fields(layer: Layer, steps: Array, shift: int, clamp: list[int]) -> dict[str, Any]:
+def _fields(layer: SynthLayer, steps: Array, shift: int, clamp: list[int]) -> dict[str, Any]:
     gain = 2.0**shift / steps
     weights = np.rint(layer.weights * gain[:, None, None, None])
     weights = weights.transpose((0, 3, 1, 2) if layer.type == "conv" else (3, 0, 1, 2))
@@ -126,7 +126,7 @@ def _fields(layer: Layer, steps: Array, shift: int, clamp: list[int]) -> dict[st
 
 
 def _integer_layers(
-    layers: list[Layer], seen: list[_Seen], steps: Array, profile: str, bits: int
+    layers: list[SynthLayer], seen: list[_Seen], steps: Array, profile: str, bits: int
 ) -> list[dict[str, Any]]:
     """`steps` are the latent's, and the last of `layers` gives pixel levels."""
     headroom = 2 ** max(0, (bits - 6) / 8)  # for latents that calibration has not seen
@@ -146,7 +146,7 @@ def _integer_layers(
     return result
 
 
-def _in_pixel_levels(layer: Layer, black: float, white: float) -> Layer:
+def _in_pixel_levels(layer: SynthLayer, black: float, white: float) -> SynthLayer:
     gain = 255 / (white - black)
     floor = min(max(round(-black * gain), 0), 255) if layer.relu else 0
     weights, bias = layer.weights * gain, (layer.bias - black) * gain

@@ -39,7 +39,7 @@ def malformed(message: str) -> Refusal:
 
 
 @dataclass(frozen=True)
-class Layer:
+class SynthLayer:
     type: str
     in_ch: int
     out_ch: int
@@ -77,7 +77,7 @@ class Layer:
 @dataclass(frozen=True)
 class ParameterSet:
     lowering: str  # one of LOWERINGS
-    layers: tuple[Layer, ...]
+    layers: tuple[SynthLayer, ...]
 
 
 def _shown(value: Any) -> str:
@@ -119,7 +119,7 @@ def _clamp(value: Any, place: str) -> tuple[int, int]:
     return low, high
 
 
-def read_layer(fields: Any, place: str) -> Layer:
+def read_layer(fields: Any, place: str) -> SynthLayer:
     if not isinstance(fields, dict):
         raise malformed(f"{place} is {_shown(fields)}, not an object")
     for name in fields:
@@ -148,7 +148,7 @@ def read_layer(fields: Any, place: str) -> Layer:
     else:
         weights = weights.reshape(inputs, outputs, kernel, kernel).transpose(1, 2, 3, 0)
     bias = _words(fields["bias"], outputs, f"{place}.bias")
-    return Layer(kind, **counts, relu=relu, clamp=clamp, weights=weights, bias=bias)
+    return SynthLayer(kind, **counts, relu=relu, clamp=clamp, weights=weights, bias=bias)
 
 
 def _document(data: bytes) -> Any:
@@ -188,9 +188,10 @@ def read_set(data: bytes) -> ParameterSet:
 
 def write_set(document: dict[str, Any]) -> bytes:
     """The set as JSON, with one line for each layer."""
-    head = json.dumps({name: value for name, value in document.items() if name != "layers"})
+    fields = [f"{json.dumps(k)}: {json.dumps(v)}" for k, v in document.items() if k != "layers"]
     rows = ",\n".join(json.dumps(layer, separators=(",", ":")) for layer in document["layers"])
-    return f'{head[:-1]}{", " if head[1:-1] else ""}"layers": [\n{rows}\n]}}\n'.encode()
+    fields.append(f'"layers": [\n{rows}\n]')
+    return f"{{{', '.join(fields)}}}\n".encode()
 
 
 def latent_size(channels: int, side: int) -> int:

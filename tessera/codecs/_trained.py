@@ -9,7 +9,7 @@ import numpy as np
 from tessera._arrays import Array
 from tessera._native import Refusal
 from tessera.codecs import _synth
-from tessera.codecs._synth import Layer
+from tessera.codecs._synth import SynthLayer
 
 _GEOMETRY = ("type", "stride", "padding", "output_padding", "relu")
 
@@ -46,7 +46,7 @@ def _from_state_dict(state: Mapping[str, Any], layers: Sequence[Any]) -> list[tu
     return [(state[f"{prefix}weight"], state.get(f"{prefix}bias")) for prefix in prefixes]
 
 
-def _layer(given: Mapping[str, Any], weights: Any, bias: Any, place: str) -> Layer:
+def _layer(given: Mapping[str, Any], weights: Any, bias: Any, place: str) -> SynthLayer:
     if unknown := given.keys() - {*_GEOMETRY, "name"}:
         raise invalid(f'{place} has "{min(unknown)}"; it takes name, {", ".join(_GEOMETRY)}')
     weights = floats(weights, f"the weight of {place}")
@@ -71,7 +71,7 @@ def _layer(given: Mapping[str, Any], weights: Any, bias: Any, place: str) -> Lay
     )
 
 
-def read_layers(weights: Any, layers: Sequence[Mapping[str, Any]]) -> list[Layer]:
+def read_layers(weights: Any, layers: Sequence[Mapping[str, Any]]) -> list[SynthLayer]:
     """Layers whose weights and biases are floats."""
     if not isinstance(layers, Sequence) or not all(isinstance(it, Mapping) for it in layers):
         raise invalid('layers is a list of mappings such as {"type": "conv", "padding": 1}')
@@ -92,7 +92,7 @@ def read_layers(weights: Any, layers: Sequence[Mapping[str, Any]]) -> list[Layer
     ]
 
 
-def forward(layer: Layer, x: Array, place: str) -> Array:
+def forward(layer: SynthLayer, x: Array, place: str) -> Array:
     """One layer on [S, S, C], with no shift and no clamp."""
     if x.shape[2] != layer.in_ch:
         message = f"{place} takes {layer.in_ch} channels, and gets {x.shape[2]}"

@@ -43,8 +43,10 @@ def _options(
     shapes: Mapping[str, Sequence[int]] | None,
     rounding: str | None,
 ) -> ImportOptions:
+    if isinstance(outputs, str):
+        outputs = (outputs,)
     try:
-        cut = None if outputs is None else (outputs,) if isinstance(outputs, str) else (*outputs,)
+        cut = None if outputs is None else tuple(outputs)
         fixed = {name: (*map(operator.index, shape),) for name, shape in (shapes or {}).items()}
     except (AttributeError, TypeError):
         message = "outputs is a list of names, and shapes maps input names to lists of integers"

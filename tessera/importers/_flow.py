@@ -69,7 +69,9 @@ def way_out(
     """Advice that names the last usable tensors before the outputs, if there are any."""
     wanted, cuts = {*outputs}, []
     for operator in reversed(operators):
-        for name in (name for name in reversed(operator.outputs) if name in wanted):
+        for name in reversed(operator.outputs):
+            if name not in wanted:
+                continue
             if usable(name):
                 cuts.append(name)
             else:
@@ -77,7 +79,7 @@ def way_out(
     if not cuts:
         return f"{otherwise} If a part of it is integer, outputs= (--outputs) cuts it there."
     names = json.dumps(cuts[::-1][:_CUTS_SHOWN], ensure_ascii=False)
-    more = f" and {len(cuts) - _CUTS_SHOWN} more" if cuts[_CUTS_SHOWN:] else ""
+    more = f" and {len(cuts) - _CUTS_SHOWN} more" if len(cuts) > _CUTS_SHOWN else ""
     return (
         f"The integer part runs if you cut the model with outputs={names}{more} (--outputs) and "
         f"finish in your own code. Or: {otherwise}"

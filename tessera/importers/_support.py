@@ -30,7 +30,7 @@ class Offences:
         lines = []
         for (operator, reason), places in self._places.items():
             shown = ", ".join(f'"{place}"' for place in places[:_PLACES_SHOWN])
-            more = f" and {len(places) - _PLACES_SHOWN} more" if places[_PLACES_SHOWN:] else ""
+            more = f" and {len(places) - _PLACES_SHOWN} more" if len(places) > _PLACES_SHOWN else ""
             lines.append(f"\n  {operator}: {reason} (at {shown}{more})")
         if lines:
             message = f"Tessera cannot run these operators exactly:{''.join(lines)}\n{way_out}"

@@ -19,7 +19,7 @@ def _from_python(port: Port, value: Any) -> Array:
     if array.size and array.dtype.kind not in ("biuf" if port.edge else "biu"):
         return array
     low, high = port.range
-    if array.size and not port.edge and not low <= int(array.min()) <= int(array.max()) <= high:
+    if array.size and not port.edge and (int(array.min()) < low or int(array.max()) > high):
         message = f'input "{port.name}" leaves its declared range [{low:,}, {high:,}]'
         raise Refusal("field_range", message)
     return array.astype(port.dtype)

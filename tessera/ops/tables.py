@@ -64,7 +64,8 @@ def _fraction(mp: Any, rest: Any, known: Fraction) -> Fraction:
     """`rest` exactly, unless beside `known` it is so large or small that only its sign counts."""
     if not rest:
         return Fraction(0)
-    sign, tiny = 1 if rest > 0 else -1, known.denominator.bit_length() + 2
+    sign = 1 if rest > 0 else -1
+    tiny = known.denominator.bit_length() + 2
     if mp.mag(rest) > known.numerator.bit_length() + _FAR.numerator.bit_length() + 2:
         return sign * (_FAR + abs(known))
     if mp.mag(rest) < -tiny - 2 * _PRECISIONS[-1]:
@@ -97,13 +98,14 @@ def _rounded(
                 return low
         earlier, coarse = value, precision
     boundary = Fraction(round(2 * (known + value)), 2)
-    on_it = value and abs(known + value - boundary) * 2 ** _PRECISIONS[-2] < 1
+    on_it = value != 0 and abs(known + value - boundary) * 2 ** _PRECISIONS[-2] < 1
     return rounder(boundary if on_it else known + value)
 
 
 def _split_of(function: Any, order: int | None) -> tuple[Any, _functions.Split]:
     mpmath = require("mpmath", "tables")
-    if (function == "polygamma") != (order is not None):
+    needs_order, has_order = function == "polygamma", order is not None
+    if needs_order != has_order:
         raise Refusal("invalid_argument", '"polygamma" needs an order, and nothing else has one')
     if callable(function):
         return mpmath.mp, partial(_functions.custom, function)

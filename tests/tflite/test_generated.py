@@ -8,7 +8,7 @@ import pytest
 import tessera
 from conformance.tflite_models import FAMILIES, oracles
 from conformance.tflite_models.writer import Operator, Tensor, chain, constant, write
-from tessera.importers.tflite import _step
+from tessera.importers.tflite import _rules
 
 pytest.importorskip("tflite_micro")
 pytest.importorskip("ai_edge_litert")
@@ -33,7 +33,7 @@ def test_an_operator_gives_its_oracles_bytes(family):
 
 def test_every_rule_has_a_family():
     of_constants = {"RANGE", "BROADCAST_ARGS"}  # test_shapes.py has these
-    assert {family.kind for family in FAMILIES} | of_constants >= set(_step.RULES)
+    assert {family.kind for family in FAMILIES} | of_constants >= set(_rules.RULES)
 
 
 @pytest.mark.parametrize("kind", ["LOGISTIC", "TANH"])

@@ -22,9 +22,9 @@ from tessera.importers.onnx import (  # noqa: F401 - each enters its rules in th
     _resize,
     _windows,
 )
-from tessera.importers.onnx._reader import Node, malformed, read
-from tessera.importers.onnx._step import RULES
-from tessera.importers.onnx._walk import Walk
+from tessera.importers.onnx._reader import OnnxNode, malformed, read
+from tessera.importers.onnx._rules import RULES
+from tessera.importers.onnx._walk import GraphWalk
 from tessera.ops import Graph
 
 __all__ = ["LOWERING", "lower", "operators"]
@@ -32,12 +32,14 @@ __all__ = ["LOWERING", "lower", "operators"]
 LOWERING = "onnx/1"
 
 
-def _declare_input(walk: Walk, name: str, shape: tuple[int, ...], nodes: Sequence[Node]) -> None:
+def _declare_input(
+    walk: GraphWalk, name: str, shape: tuple[int, ...], nodes: Sequence[OnnxNode]
+) -> None:
     g, dtype = walk.g, walk.body.declared[name].dtype
     if dtype in RANGES:
         walk.values[name] = _ports.integer_input(g, name, shape, dtype, walk.port_grid(name, nodes))
     elif dtype == "float32":
-        walk.values[name] = _ports.float_input(g, name, shape, nodes, walk.step, walk.served)
+        walk.values[name] = _ports.float_input(g, name, shape, nodes, walk.call, walk.served)
         walk.unquantized.add(name)
     else:
         walk.offences.add("input", name, f"it has the type {dtype}")
@@ -47,7 +49,7 @@ def _declare_input(walk: Walk, name: str, shape: tuple[int, ...], nodes: Sequenc
             walk.floating.add(name)
 
 
-def _declare_output(walk: Walk, name: str, nodes: Sequence[Node]) -> None:
+def _declare_output(walk: GraphWalk, name: str, nodes: Sequence[OnnxNode]) -> None:
     if name not in walk.values:
         raise malformed(f'nothing defines the output "{name}"')
     if name in walk.spoilt:
@@ -62,7 +64,7 @@ def _declare_output(walk: Walk, name: str, nodes: Sequence[Node]) -> None:
         _ports.declare_output(walk.g, name, value, grid)
     except Unsupported as reason:
         maker = next(
-            (node for node in nodes if name in node.outputs), Node("input", (), (name,), {})
+            (node for node in nodes if name in node.outputs), OnnxNode("input", (), (name,), {})
         )
         walk.offend(maker, str(reason))
 
@@ -76,7 +78,9 @@ def lower(data: bytes, options: ImportOptions) -> Graph:
     outputs = _ports.chosen_outputs(body, options.outputs)
     nodes = ordered(body.nodes, outputs)
     used = {*outputs, *(name for node in nodes for name in node.reads)}
-    walk = Walk(body, opset, _ports.bound_symbols(body, options.shapes), values={**body.constants})
+    walk = GraphWalk(
+        body, opset, _ports.bound_symbols(body, options.shapes), values={**body.constants}
+    )
     with np.errstate(all="ignore"):  # floats follow IEEE 754 into infinities, as ONNX's do
         rest = walk.fold(nodes)
         for name in body.inputs:

@@ -13,15 +13,19 @@ from tessera._layers.movement import moved, reshaped, transposed
 from tessera._layers.values import Ints, Real, Value, Weights, as_ints, channels_last, is_integer
 from tessera.importers._compound import conv3d
 from tessera.importers.onnx import _integers
-from tessera.importers.onnx._step import Step, rule
-from tessera.importers.onnx._windows import Window, as_image, from_image, window_of
+from tessera.importers.onnx._rules import OnnxCall, rule
+from tessera.importers.onnx._windows import WindowGeometry, as_image, from_image, window_of
 from tessera.ops import Graph, Tensor
 
 _NOTE = "weights per tensor, per channel, per block, or float"
 
 
 def _convolution(
-    op: Step, weights: Value, window: Window, emit: Callable[..., Tensor], **options: Any
+    op: OnnxCall,
+    weights: Value,
+    window: WindowGeometry,
+    emit: Callable[..., Tensor],
+    **options: Any,
 ) -> Real:
     g, rank = op.g, len(weights.shape)
     x, w = pair = products.factors(
@@ -53,12 +57,12 @@ def _convolution(
 
 
 @rule("Conv", note=f"1-D to 3-D; {_NOTE}")
-def _conv(op: Step) -> Real:
+def _conv(op: OnnxCall) -> Real:
     weights = op.value(1)
     return _convolution(op, weights, window_of(op, weights.shape[2:], 3), op.g.conv)
 
 
-def _transposed_window(op: Step, kernel: tuple[int, ...]) -> Window:
+def _transposed_window(op: OnnxCall, kernel: tuple[int, ...]) -> WindowGeometry:
     window = window_of(op, kernel, 2)
     sides, mode = op.value().shape[2:], op.attr("auto_pad", "NOTSET")
     extra = op.attr("output_padding", [0] * len(kernel))
@@ -77,7 +81,7 @@ def _transposed_window(op: Step, kernel: tuple[int, ...]) -> Window:
 
 
 @rule("ConvTranspose", note=f"1-D and 2-D; {_NOTE}")
-def _conv_transpose(op: Step) -> Real:
+def _conv_transpose(op: OnnxCall) -> Real:
     g, groups = op.g, op.attr("group", 1)
     channels, filters, *kernel = op.value(1).shape
 
@@ -91,14 +95,17 @@ def _conv_transpose(op: Step) -> Real:
 
 
 @rule("MatMul", note=f"integers, wrapping; quantised operands, or {_NOTE}")
-def _matmul(op: Step) -> Any:
+def _matmul(op: OnnxCall) -> Any:
     g, a, b = op.g, op.value(0), op.value(1)
     row, column = len(a.shape) == 1, len(b.shape) == 1
     a = reshaped(g, a, (1, *a.shape)) if row else a
     b = reshaped(g, b, (*b.shape, 1)) if column else b
     result = _integers.matmul(g, a, b) if is_integer(a) else products.matmul(g, a, b)
-    *batch, rows, columns = result.shape
-    shape = (*batch, *([] if row else [rows]), *([] if column else [columns]))
+    *shape, rows, columns = result.shape
+    if not row:
+        shape.append(rows)
+    if not column:
+        shape.append(columns)
     return reshaped(g, result, shape)
 
 
@@ -111,7 +118,7 @@ def _times(g: Graph, value: Value, factor: float) -> Value:
 
 
 @rule("Gemm", note=f"alpha, beta and both transposes; {_NOTE}")
-def _gemm(op: Step) -> Real:
+def _gemm(op: OnnxCall) -> Real:
     g = op.g
     if is_integer(op.value()):
         raise Unsupported("it takes integers; MatMul does")
@@ -139,7 +146,7 @@ def _labels(equation: str, ranks: list[int]) -> tuple[list[str], str]:
 
 
 @rule("Einsum", note="a product of two operands, without diagonals")
-def _einsum(op: Step) -> Any:
+def _einsum(op: OnnxCall) -> Any:
     g = op.g
     terms, result = _labels(op.attr("equation"), [len(value.shape) for value in op.values])
     lonely = [

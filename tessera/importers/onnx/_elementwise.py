@@ -30,7 +30,7 @@ from tessera._layers.values import (
 )
 from tessera.importers.onnx import _integers
 from tessera.importers.onnx._reader import type_name
-from tessera.importers.onnx._step import MICROSOFT, RULES, Step, rule
+from tessera.importers.onnx._rules import MICROSOFT, RULES, OnnxCall, rule
 
 Form = Callable[..., Any]  # of the step and the operands
 _BOOL = (0, 1)
@@ -50,12 +50,12 @@ class _Forms:
         return f"integers; {takes}" if self.integers else takes
 
 
-def _data(op: Step, operands: list[Any]) -> Any:
+def _data(op: OnnxCall, operands: list[Any]) -> Any:
     """The operand whose type the result has."""
     return operands[-1 if op.node.kind == "Where" else 0]
 
 
-def _on_arrays(op: Step, forms: _Forms, arrays: list[Array]) -> Array:
+def _on_arrays(op: OnnxCall, forms: _Forms, arrays: list[Array]) -> Array:
     check_folded(np.broadcast_shapes(*(array.shape for array in arrays)))
     wide = [array.astype(np.float64) if array.dtype.kind == "f" else array for array in arrays]
     result = np.asarray(forms.arrays(op, *wide))
@@ -78,7 +78,7 @@ def _as_one_list(operands: list[Any]) -> tuple[Listed, list[Array]] | None:
     return (shared, arrays) if shared else None
 
 
-def _apply(op: Step, forms: _Forms, *values: Any) -> Any:
+def _apply(op: OnnxCall, forms: _Forms, *values: Any) -> Any:
     operands = [folded(value) for value in values]
     if all(isinstance(operand, np.ndarray) for operand in operands):
         return _on_arrays(op, forms, operands)
@@ -107,27 +107,28 @@ def _number(value: float) -> Array:
     return np.array(value, np.float32)
 
 
-def _trunc_divide(_: Step, a: Array, b: Array) -> Any:
+def _trunc_divide(_: OnnxCall, a: Array, b: Array) -> Any:
     return a / b if a.dtype.kind == "f" else (a - np.fmod(a, b)) // b
 
 
-def _power(_: Step, a: Array, b: Array) -> Any:
+def _power(_: OnnxCall, a: Array, b: Array) -> Any:
     if a.dtype.kind != "f" and b.dtype.kind != "f":
         return np.power(a, b)
     return FLOAT64.power(a.astype(np.float64), b.astype(np.float64))
 
 
 def _compared(kind: str, swap: bool = False, negate: bool = False) -> _Forms:
-    def integers(op: Step, a: Any, b: Any) -> Ints:
+    def integers(op: OnnxCall, a: Any, b: Any) -> Ints:
         g = op.g
         result = each(g, getattr(g, kind), *((b, a) if swap else (a, b)), span=_BOOL)
         return each(g, g.equal, result, 0, span=_BOOL) if negate else result
 
-    def floats(op: Step, a: Any, b: Any) -> Ints:
+    def floats(op: OnnxCall, a: Any, b: Any) -> Ints:
         return integers(op, nonlinear.difference(op.g, a, b), np.zeros((), np.int8))
 
-    def arrays(_: Step, a: Array, b: Array) -> Any:
-        return getattr(np, kind)(*((b, a) if swap else (a, b))) ^ negate
+    def arrays(_: OnnxCall, a: Array, b: Array) -> Any:
+        result = getattr(np, kind)(*((b, a) if swap else (a, b)))
+        return np.logical_not(result) if negate else result
 
     return _Forms(arrays, integers, floats)
 
@@ -146,17 +147,22 @@ def _bitwise(kind: str) -> _Forms:
     return _Forms(lambda _, a, b: function(a, b), lambda op, *x: _integers.bitwise(op.g, kind, *x))
 
 
-def _select(op: Step, condition: Any, a: Any, b: Any) -> Ints:
+def _select(op: OnnxCall, condition: Any, a: Any, b: Any) -> Ints:
     span = min(span_of(a)[0], span_of(b)[0]), max(span_of(a)[1], span_of(b)[1])
     return each(op.g, op.g.select, condition, a, b, dtype=a.dtype, span=span)
 
 
-def _abs(op: Step, x: Ints) -> Ints:
+def _abs(op: OnnxCall, x: Ints) -> Ints:
     size = each(op.g, op.g.abs, x, span=(0, _integers.reach_of(x)))
     return _integers.typed(op.g, size, x.dtype)
 
 
-def _smooth(function: Callable[[Step, Array], Array]) -> _Forms:
+def _sign(op: OnnxCall, x: Ints) -> Ints:
+    least = -1 if x.span[0] < 0 else 0
+    return x.like(op.g.clamp(x.tensor, -1, 1, dtype=x.dtype), (least, 1))
+
+
+def _smooth(function: Callable[[OnnxCall, Array], Array]) -> _Forms:
     """A function between -1 and 1 that is flat beyond 16."""
     return _Forms(function, None, lambda op, x: nonlinear.curve(op.g, x, lambda v: function(op, v)))
 
@@ -171,16 +177,18 @@ def _gated(gate: _Forms) -> _Forms:
 
 
 def _ramp(slope: float) -> _Forms:
-    def floats(op: Step, x: Any) -> Any:
+    def floats(op: OnnxCall, x: Any) -> Any:
         line = reals.scaled(op.g, x, op.attr("alpha", slope))
         return reals.clip(op.g, reals.add(op.g, line, _number(op.attr("beta", 0.5))), 0, 1)
 
     return _Forms(
-        lambda op, x: np.clip(x * op.attr("alpha", slope) + op.attr("beta", 0.5), 0, 1), None, floats
+        lambda op, x: np.clip(x * op.attr("alpha", slope) + op.attr("beta", 0.5), 0, 1),
+        None,
+        floats,
     )
 
 
-def _leaky(op: Step, x: Any, slope: Any) -> Any:
+def _leaky(op: OnnxCall, x: Any, slope: Any) -> Any:
     below = reals.multiply(op.g, reals.clip(op.g, x, -math.inf, 0), slope)
     return reals.add(op.g, reals.clip(op.g, x, 0, math.inf), below)
 
@@ -189,14 +197,14 @@ def _of(function: Callable[[Array], Any]) -> _Forms:
     return _Forms(lambda _, x: function(x))
 
 
-def _exponential(settings: Callable[[Step], tuple[float, float, float]]) -> _Forms:
+def _exponential(settings: Callable[[OnnxCall], tuple[float, float, float]]) -> _Forms:
     """`gain * x` above 0, and `gain * depth * (exp(x / width) - 1)` below."""
 
-    def arrays(op: Step, x: Array) -> Array:
+    def arrays(op: OnnxCall, x: Array) -> Array:
         gain, depth, width = settings(op)
         return np.where(x > 0, gain * x, gain * depth * (FLOAT64.exp(x / width) - 1))
 
-    def floats(op: Step, x: Any) -> Any:
+    def floats(op: OnnxCall, x: Any) -> Any:
         g, (gain, depth, width) = op.g, settings(op)
         below = nonlinear.curve(
             g, reals.scaled(g, x, 1 / width), lambda v: FLOAT64.exp(v) - 1, high=0
@@ -207,7 +215,7 @@ def _exponential(settings: Callable[[Step], tuple[float, float, float]]) -> _For
     return _Forms(arrays, None, floats)
 
 
-def _softplus(op: Step, x: Any) -> Any:
+def _softplus(op: OnnxCall, x: Any) -> Any:
     bump = nonlinear.curve(op.g, op.as_kind("Neg", op.as_kind("Abs", x)), FLOAT64.softplus, high=0)
     return reals.add(op.g, reals.clip(op.g, x, 0, math.inf), bump)
 
@@ -248,10 +256,7 @@ _FORMS: dict[str, _Forms] = {
         linear=True,
     ),
     "Abs": _Forms(lambda _, x: np.abs(x), _abs, lambda op, x: nonlinear.magnitude(op.g, x)),
-    "Sign": _Forms(
-        lambda _, x: np.sign(x),
-        lambda op, x: x.like(op.g.clamp(x.tensor, -1, 1, dtype=x.dtype), (-(x.span[0] < 0), 1)),
-    ),
+    "Sign": _Forms(lambda _, x: np.sign(x), _sign),
     "Where": _Forms(lambda _, *x: np.where(*x), _select, lambda op, *x: nonlinear.choose(op.g, *x)),
     "Equal": _compared("equal"),
     "Less": _compared("less"),
@@ -301,7 +306,7 @@ _LOGIC: dict[str, _Forms] = {
 }
 
 
-def _lower(op: Step) -> Any:
+def _lower(op: OnnxCall) -> Any:
     forms = _FORMS.get(op.node.kind) or _LOGIC[op.node.kind]
     if op.node.kind in ("Min", "Max"):
         return functools.reduce(lambda a, b: _apply(op, forms, a, b), op.values)
@@ -315,18 +320,18 @@ for _kind, _forms in (_FORMS | _LOGIC).items():
 
 
 @rule("Sum", "Mean", note="floats")
-def _sum(op: Step) -> Any:
+def _sum(op: OnnxCall) -> Any:
     total = functools.reduce(lambda a, b: op.as_kind("Add", a, b), op.values)
     return op.as_kind("Div", total, _number(len(op.values))) if op.node.kind == "Mean" else total
 
 
 @rule("LeakyRelu", note="floats")
-def _leaky_relu(op: Step) -> Any:
+def _leaky_relu(op: OnnxCall) -> Any:
     return op.as_kind("PRelu", op.value(), _number(op.attr("alpha", 0.01)))
 
 
 @rule("Swish", MICROSOFT + "QuickGelu", note="floats")
-def _swish(op: Step) -> Any:
+def _swish(op: OnnxCall) -> Any:
     alpha = _number(op.attr("alpha", 1.0 if op.node.kind == "Swish" else 1.702))
     return op.as_kind(
         "Mul", op.value(), op.as_kind("Sigmoid", op.as_kind("Mul", op.value(), alpha))
@@ -334,13 +339,14 @@ def _swish(op: Step) -> Any:
 
 
 @rule(MICROSOFT + "FastGelu", MICROSOFT + "BiasGelu", note="floats")
-def _biased_gelu(op: Step) -> Any:
+def _biased_gelu(op: OnnxCall) -> Any:
     x = op.as_kind("Add", *op.values) if op.has(1) else op.value()
-    return op.as_kind("Gelu", x, approximate="tanh" if "Fast" in op.node.kind else "none")
+    is_fast = op.node.kind == MICROSOFT + "FastGelu"
+    return op.as_kind("Gelu", x, approximate="tanh" if is_fast else "none")
 
 
 @rule("Relu", "Clip", note="integers; floats, folded into the next quantiser's clamp")
-def _clip(op: Step) -> Any:
+def _clip(op: OnnxCall) -> Any:
     x = folded(op.value())
     if is_integer(x) or isinstance(x, np.ndarray):
         low = np.zeros((), x.dtype) if op.node.kind == "Relu" else op.attr("min")
@@ -350,7 +356,9 @@ def _clip(op: Step) -> Any:
                     kind, x, op.value(index) if op.has(index) else np.array(end, x.dtype)
                 )
         return x
-    (low,) = [0] if op.node.kind == "Relu" else op.numbers("min", 1) or [-math.inf]
+    low = 0
+    if op.node.kind == "Clip":
+        (low,) = op.numbers("min", 1) or [-math.inf]
     (high,) = op.numbers("max", 2) or [math.inf]
     if isinstance(x, Listed):
         return replace(x, values=np.minimum(np.maximum(x.values, low), high))
@@ -364,7 +372,7 @@ def _truncated(values: Array, dtype: str) -> Array:
     return np.asarray(values != 0 if dtype == "bool" else whole, storage(dtype))
 
 
-def _cast(op: Step, dtype: str) -> Any:
+def _cast(op: OnnxCall, dtype: str) -> Any:
     g, x = op.g, folded(op.value())
     if isinstance(x, np.ndarray) and dtype in (*RANGES, "float16", "float32", "float64"):
         if dtype in RANGES and not is_integer(x):
@@ -385,10 +393,10 @@ def _cast(op: Step, dtype: str) -> Any:
 
 
 @rule("Cast", note="between integers, wrapping; to float32; from it as a table")
-def _cast_to(op: Step) -> Any:
+def _cast_to(op: OnnxCall) -> Any:
     return _cast(op, type_name(op.attr("to")))
 
 
 @rule("CastLike", note=RULES["Cast"].note)
-def _cast_like(op: Step) -> Any:
+def _cast_like(op: OnnxCall) -> Any:
     return _cast(op, str(getattr(op.value(1), "dtype", "float32")))

@@ -21,7 +21,7 @@ from tessera._layers.values import (
 )
 from tessera.importers._compound import take_along
 from tessera.importers.onnx._movement import ANY
-from tessera.importers.onnx._step import Step, rule
+from tessera.importers.onnx._rules import OnnxCall, rule
 from tessera.ops import Graph
 
 
@@ -47,7 +47,7 @@ def _checked(g: Graph, indices: Any, extent: Any) -> Any:
     return each(g, build, indices, extent, span=(0, most - 1))
 
 
-def _source(op: Step, indices: Any) -> Any:
+def _source(op: OnnxCall, indices: Any) -> Any:
     """The data. A constant that computed indices pick from becomes a tensor."""
     value = op.value()
     if not is_constant(value) or is_integer(value) or isinstance(indices, np.ndarray):
@@ -57,14 +57,14 @@ def _source(op: Step, indices: Any) -> Any:
 
 
 @rule("Gather", note=ANY, moves=True)
-def _gather(op: Step) -> Any:
+def _gather(op: OnnxCall) -> Any:
     g, axis = op.g, op.axis(0)
     indices = _checked(g, op.value(1), op.value().shape[axis])
     return moved(g, _source(op, indices), lambda x: layout.gather(g, x, indices, axis))
 
 
 @rule("GatherElements", note=ANY, moves=True)
-def _gather_elements(op: Step) -> Any:
+def _gather_elements(op: OnnxCall) -> Any:
     g, axis = op.g, op.axis(0)
     indices = _checked(g, op.value(1), op.value().shape[axis])
 
@@ -93,7 +93,7 @@ def _flat_index(g: Graph, indices: Any, shape: tuple[int, ...], batch: int) -> A
 
 
 @rule("GatherND", note=ANY, moves=True)
-def _gather_nd(op: Step) -> Any:
+def _gather_nd(op: OnnxCall) -> Any:
     g, shape, batch = op.g, op.value().shape, op.attr("batch_dims", 0)
     flat, used = _flat_index(g, op.value(1), shape, batch), batch + op.value(1).shape[-1]
     rows = reshaped(g, _source(op, flat), [math.prod(shape[:used]), *shape[used:]])
@@ -101,7 +101,7 @@ def _gather_nd(op: Step) -> Any:
 
 
 @rule("ScatterND", note="at constant indices, without a reduction")
-def _scatter_nd(op: Step) -> Any:
+def _scatter_nd(op: OnnxCall) -> Any:
     if op.attr("reduction", "none") != "none":
         raise Unsupported("it has a reduction")
     g, shape, indices = op.g, op.value().shape, op.static(1, "indices")
@@ -116,7 +116,7 @@ def _scatter_nd(op: Step) -> Any:
 
 
 @rule("Trilu", note=ANY)
-def _trilu(op: Step) -> Any:
+def _trilu(op: OnnxCall) -> Any:
     x, diagonal = folded(op.value()), (op.numbers("k", 1) or [0])[0]
     check_folded(x.shape[-2:])
     above = np.arange(x.shape[-1]) - np.arange(x.shape[-2])[:, None]
@@ -125,5 +125,5 @@ def _trilu(op: Step) -> Any:
 
 
 @rule("NonZero", note="of a constant")
-def _non_zero(op: Step) -> Any:
+def _non_zero(op: OnnxCall) -> Any:
     return np.array(np.nonzero(np.atleast_1d(op.static(0, "input"))), np.int64)

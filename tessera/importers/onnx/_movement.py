@@ -18,31 +18,31 @@ from tessera._layers.values import (
     is_integer,
     real,
 )
-from tessera.importers.onnx._step import Step, axis_in, rule
+from tessera.importers.onnx._rules import OnnxCall, axis_in, rule
 from tessera.ops import Graph
 
 ANY = "any tensor"
 
 
 @rule("Identity", note=ANY, moves=True)
-def _identity(op: Step) -> Any:
+def _identity(op: OnnxCall) -> Any:
     return op.value()
 
 
 @rule("Dropout", note="not in training", moves=True)
-def _dropout(op: Step) -> Any:
+def _dropout(op: OnnxCall) -> Any:
     if op.has(2) and op.static(2, "training_mode").any():
         raise Unsupported("it is in training mode")
     return [op.value(), np.broadcast_to(True, op.value().shape)]
 
 
 @rule("Transpose", note=ANY, moves=True)
-def _transpose(op: Step) -> Any:
+def _transpose(op: OnnxCall) -> Any:
     return transposed(op.g, op.value(), op.attr("perm", range(len(op.value().shape))[::-1]))
 
 
 @rule("Reshape", note=ANY, moves=True)
-def _reshape(op: Step) -> Any:
+def _reshape(op: OnnxCall) -> Any:
     old, shape = op.value().shape, op.numbers("shape", 1)
     if not op.attr("allowzero"):
         shape = [extent or old[axis] for axis, extent in enumerate(shape)]
@@ -52,13 +52,13 @@ def _reshape(op: Step) -> Any:
 
 
 @rule("Flatten", note=ANY, moves=True)
-def _flatten(op: Step) -> Any:
+def _flatten(op: OnnxCall) -> Any:
     shape, axis = op.value().shape, op.attr("axis", 1)
     return reshaped(op.g, op.value(), [math.prod(shape[:axis]), math.prod(shape[axis:])])
 
 
 @rule("Squeeze", note=ANY, moves=True)
-def _squeeze(op: Step) -> Any:
+def _squeeze(op: OnnxCall) -> Any:
     shape = op.value().shape
     axes = {axis_in(axis, len(shape)) for axis in op.numbers("axes", 1) or ()}
     axes = axes or {axis for axis, extent in enumerate(shape) if extent == 1}
@@ -66,7 +66,7 @@ def _squeeze(op: Step) -> Any:
 
 
 @rule("Unsqueeze", note=ANY, moves=True)
-def _unsqueeze(op: Step) -> Any:
+def _unsqueeze(op: OnnxCall) -> Any:
     shape, axes = list(op.value().shape), op.numbers("axes", 1)
     for axis in sorted(axis_in(axis, len(op.value().shape) + len(axes)) for axis in axes):
         shape.insert(axis, 1)
@@ -78,7 +78,7 @@ def _sliced(g: Graph, value: Any, picks: dict[int, range]) -> Any:
 
 
 @rule("Slice", note=ANY, moves=True)
-def _slice(op: Step) -> Any:
+def _slice(op: OnnxCall) -> Any:
     shape, starts, ends = op.value().shape, op.numbers("starts", 1), op.numbers("ends", 2)
     axes = op.numbers("axes", 3) or range(len(starts))
     steps = op.numbers("steps", 4) or [1] * len(starts)
@@ -90,7 +90,7 @@ def _slice(op: Step) -> Any:
 
 
 @rule("Split", note=ANY, moves=True)
-def _split(op: Step) -> Any:
+def _split(op: OnnxCall) -> Any:
     axis, count = op.axis(0), len(op.node.outputs)
     extent = op.value().shape[axis]
     even = -(-extent // count)
@@ -105,13 +105,13 @@ def _split(op: Step) -> Any:
 
 
 @rule("Expand", note=ANY, moves=True)
-def _expand(op: Step) -> Any:
+def _expand(op: OnnxCall) -> Any:
     shape = np.broadcast_shapes(op.value().shape, tuple(op.numbers("shape", 1)))
     return moved(op.g, op.value(), lambda x: layout.broadcast(op.g, x, shape))
 
 
 @rule("Tile", note=ANY, moves=True)
-def _tile(op: Step) -> Any:
+def _tile(op: OnnxCall) -> Any:
     def tile(x: Any) -> Any:
         for axis, (_, count) in enumerate(zip(x.shape, op.numbers("repeats", 1), strict=True)):
             if count != 1:
@@ -123,7 +123,7 @@ def _tile(op: Step) -> Any:
 
 
 @rule("DepthToSpace", "SpaceToDepth", note="both modes", moves=True)
-def _shuffle(op: Step) -> Any:
+def _shuffle(op: OnnxCall) -> Any:
     g, size = op.g, op.attr("blocksize")
     batch, channels, height, width = op.value().shape
     blocks_first = op.attr("mode", "DCR") == "DCR"
@@ -152,7 +152,7 @@ def _shuffle(op: Step) -> Any:
 
 
 @rule("Concat", note="any tensors, of any scales")
-def _concat(op: Step) -> Any:
+def _concat(op: OnnxCall) -> Any:
     g, parts, axis = op.g, list(op.values), op.axis(1)
     if is_integer(parts[0]) or all(map(is_constant, parts)):
         return layout.concat(g, [folded(part) for part in parts], axis)
@@ -183,7 +183,7 @@ def _filled(g: Graph, value: Any, pads: list[tuple[int, int]], fill: Any) -> Any
 
 
 @rule("Pad", note="every mode; negative pads crop", moves=True)
-def _pad(op: Step) -> Any:
+def _pad(op: OnnxCall) -> Any:
     g, shape, mode = op.g, op.value().shape, op.attr("mode", "constant")
     counts, axes = op.numbers("pads", 1), op.numbers("axes", 3) or range(len(shape))
     pads, crops = [(0, 0)] * len(shape), {}
@@ -209,13 +209,13 @@ def _pad(op: Step) -> Any:
 
 
 @rule("Shape", "Size", note="a constant, as shapes are static")
-def _shape(op: Step) -> Any:
+def _shape(op: OnnxCall) -> Any:
     shape = op.value().shape[op.attr("start", 0) : op.attr("end")]
     return np.array(shape if op.node.kind == "Shape" else math.prod(shape), np.int64)
 
 
 @rule("Constant", note="dense numbers")
-def _constant(op: Step) -> Any:
+def _constant(op: OnnxCall) -> Any:
     ((name, value),) = op.node.attributes.items()
     if name == "value":
         return value
@@ -225,13 +225,13 @@ def _constant(op: Step) -> Any:
 
 
 @rule("ConstantOfShape", note="of a constant shape")
-def _constant_of_shape(op: Step) -> Any:
+def _constant_of_shape(op: OnnxCall) -> Any:
     value = op.attr("value", np.zeros(1, np.float32))
     return layout.broadcast(op.g, value.reshape(()), op.numbers("shape", 0))
 
 
 @rule("Range", note="of constants")
-def _range(op: Step) -> Any:
+def _range(op: OnnxCall) -> Any:
     start, limit, delta = (op.static(index, "range").reshape(()) for index in range(3))
     count = max(int(-((start.item() - limit.item()) // delta.item())), 0)
     check_folded([count])

@@ -10,11 +10,11 @@ from tessera._layers import Unsupported, norms
 from tessera._layers.movement import reshaped
 from tessera._layers.softmax import log_softmax, softmax
 from tessera._layers.values import Value
-from tessera.importers.onnx._step import Step, rule
+from tessera.importers.onnx._rules import OnnxCall, rule
 
 
 @rule("Softmax", "LogSoftmax", note="any axis; a trailing Softmax gives float32 (EDGE-3)")
-def _softmax(op: Step) -> Any:
+def _softmax(op: OnnxCall) -> Any:
     g, x, shape = op.g, op.value(), op.value().shape
     axis = op.axis(-1 if op.opset >= 13 else 1)
     if op.opset < 13 and math.prod(shape[axis + 1 :]) > 1:  # these took all the later axes too
@@ -23,7 +23,7 @@ def _softmax(op: Step) -> Any:
     return reshaped(g, result, shape)
 
 
-def _affine(op: Step, x: Any, shape: Sequence[int] | None = None) -> Any:
+def _affine(op: OnnxCall, x: Any, shape: Sequence[int] | None = None) -> Any:
     """`x * scale + bias`, from inputs 1 and 2."""
     for index, kind in ((1, "Mul"), (2, "Add")):
         if op.has(index):
@@ -42,7 +42,7 @@ def _per_channel(x: Value) -> list[int]:
     "SimplifiedLayerNormalization",
     note="without the statistics as outputs",
 )
-def _layer(op: Step) -> Any:
+def _layer(op: OnnxCall) -> Any:
     axes = range(op.axis(-1), len(op.value().shape))
     centre = op.node.kind == "LayerNormalization"
     return _affine(
@@ -51,14 +51,14 @@ def _layer(op: Step) -> Any:
 
 
 @rule("InstanceNormalization", note="any rank")
-def _instance(op: Step) -> Any:
+def _instance(op: OnnxCall) -> Any:
     x = op.value()
     normal = norms.standardized(op.g, x, range(2, len(x.shape)), op.attr("epsilon", 1e-5))
     return _affine(op, normal, _per_channel(x))
 
 
 @rule("GroupNormalization", note="any rank")
-def _group(op: Step) -> Any:
+def _group(op: OnnxCall) -> Any:
     g, x, groups = op.g, op.value(), op.attr("num_groups")
     grouped = reshaped(g, x, [x.shape[0], groups, math.prod(x.shape[1:]) // groups])
     normal = norms.standardized(g, grouped, [2], op.attr("epsilon", 1e-5))
@@ -68,21 +68,21 @@ def _group(op: Step) -> Any:
 
 
 @rule("LpNormalization", note="p = 2")
-def _unit_length(op: Step) -> Any:
+def _unit_length(op: OnnxCall) -> Any:
     if op.attr("p", 2) != 2:
         raise Unsupported("its p is not 2")
     return norms.unit_length(op.g, op.value(), op.axis(-1))
 
 
 @rule("LRN", note="a positive bias, and beta up to 1")
-def _local_response(op: Step) -> Any:
+def _local_response(op: OnnxCall) -> Any:
     g, size, beta = op.g, op.attr("size"), op.attr("beta", 0.75)
     bias, alpha = op.attr("bias", 1.0), op.attr("alpha", 1e-4)
     return norms.local_response(g, op.value(), size, bias, alpha, beta)
 
 
 @rule("BatchNormalization", note="not in training")
-def _batch(op: Step) -> Any:
+def _batch(op: OnnxCall) -> Any:
     if op.attr("training_mode"):
         raise Unsupported("it is in training mode")
     g, x = op.g, op.value()

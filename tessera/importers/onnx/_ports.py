@@ -21,8 +21,8 @@ from tessera._layers.values import (
 from tessera._native import Refusal
 from tessera.importers._flow import unknown
 from tessera.importers.onnx._quantization import QUANTIZE, target
-from tessera.importers.onnx._reader import Body, Node
-from tessera.importers.onnx._step import RULES, Step
+from tessera.importers.onnx._reader import Body, OnnxNode
+from tessera.importers.onnx._rules import RULES, OnnxCall
 from tessera.ops import Graph
 
 AFFINE = ("Add", "Sub", "Mul", "Div")
@@ -46,25 +46,27 @@ def bound_symbols(body: Body, shapes: Mapping[str, tuple[int, ...]]) -> dict[str
         declared = body.declared[name].shape
         fits = min(shape, default=0) >= 0 and (declared is None or len(declared) == len(shape))
         for said, extent in zip(declared or (), shape, strict=False):
-            if said != "":
-                fits &= extent == (
-                    said if isinstance(said, int) else symbols.setdefault(said, extent)
-                )
+            if said == "":
+                continue
+            wanted = said if isinstance(said, int) else symbols.setdefault(said, extent)
+            if extent != wanted:
+                fits = False
         if not fits:
             bound = "".join(f", {symbol} = {extent}" for symbol, extent in symbols.items())
             message = f'input "{name}" is {list(declared or ())}{bound}, and not {list(shape)}'
             raise Refusal("shape_mismatch", message)
     for name in body.inputs:
-        for said in (body.declared[name].shape or ())[:1]:
-            if isinstance(said, str) and said:
-                symbols.setdefault(said, 1)
+        declared = body.declared[name].shape
+        if declared and isinstance(declared[0], str) and declared[0]:
+            symbols.setdefault(declared[0], 1)
     return symbols
 
 
 def input_shape(body: Body, name: str, symbols: Mapping[str, int]) -> tuple[int, ...]:
     declared = body.declared[name].shape
     shape = [symbols.get(said, said) if isinstance(said, str) else said for said in declared or ()]
-    shape[:1] = [1 if said == "" else said for said in shape[:1]]
+    if shape and shape[0] == "":
+        shape[0] = 1
     if declared is None or any(isinstance(extent, str) for extent in shape):
         shown = ", ".join(str(extent) if extent != "" else "?" for extent in shape)
         shown = "..." if declared is None else shown
@@ -76,17 +78,17 @@ def input_shape(body: Body, name: str, symbols: Mapping[str, int]) -> tuple[int,
     return tuple(map(int, shape))
 
 
-def keeps_unquantized(step: Step, index: int) -> bool:
+def keeps_unquantized(call: OnnxCall, index: int) -> bool:
     """Whether a node may stand between a float input, at its input `index`, and a quantiser."""
-    kind = step.node.kind
+    kind = call.node.kind
     if kind in AFFINE:
-        constant = step.has(1 - index) and isinstance(folded(step.value(1 - index)), np.ndarray)
+        constant = call.has(1 - index) and isinstance(folded(call.value(1 - index)), np.ndarray)
         return constant and (kind != "Div" or index == 0)
     return index == 0 and (kind in _MONOTONE or (kind in RULES and RULES[kind].moves))
 
 
 def _demands(
-    name: str, nodes: Sequence[Node], step_of: Callable[[Node], Step], served: set[str]
+    name: str, nodes: Sequence[OnnxNode], call_of: Callable[[OnnxNode], OnnxCall], served: set[str]
 ) -> tuple[set[Any], float]:
     """The grids that a float input reaches, and the magnitude past which all of them saturate.
 
@@ -99,25 +101,25 @@ def _demands(
         for index, source in enumerate(node.inputs):
             if source not in reached:
                 continue
-            (gain, offset, untouched), step = reached[source], step_of(node)
-            if node.kind in QUANTIZE and index == 0 and step.has(1):
+            (gain, offset, untouched), call = reached[source], call_of(node)
+            if node.kind in QUANTIZE and index == 0 and call.has(1):
                 served.add(node.place)
-                scale = step.static(1, "scale")
+                scale = call.static(1, "scale")
                 whole = untouched and scale.size == 1
-                grid = target(step, ()) if whole else None
-                grids.add(grid and (float(grid.scale), int(grid.zero), grid.dtype))
-                steps = 1 << 8 * (step.static(2, "zero point").itemsize if step.has(2) else 2)
+                grid = target(call, ()) if whole else None
+                grids.add((float(grid.scale), int(grid.zero), grid.dtype) if grid else None)
+                steps = 1 << 8 * (call.static(2, "zero point").itemsize if call.has(2) else 2)
                 reach = max(reach, steps * largest(scale) / gain + offset)
-            elif keeps_unquantized(step, index):
+            elif keeps_unquantized(call, index):
                 if node.kind in AFFINE:
+                    untouched = False
                     served.add(node.place)
-                    sizes = np.abs(step.static(1 - index, "operand").astype(np.float64))
+                    sizes = np.abs(call.static(1 - index, "operand").astype(np.float64))
                     sizes = 1 / sizes if node.kind == "Div" else sizes
                     if node.kind in ("Add", "Sub"):
                         offset += largest(sizes) / gain
                     elif sizes.any():
                         gain *= float(sizes[sizes > 0].min())
-                untouched &= node.kind not in AFFINE
                 reached |= dict.fromkeys(filter(None, node.outputs), (gain, offset, untouched))
     return grids, reach
 
@@ -126,13 +128,13 @@ def float_input(
     g: Graph,
     name: str,
     shape: tuple[int, ...],
-    nodes: Sequence[Node],
-    step_of: Callable[[Node], Step],
+    nodes: Sequence[OnnxNode],
+    call_of: Callable[[OnnxNode], OnnxCall],
     served: set[str],
 ) -> Real:
     """An edge onto the grid of the input's quantiser, or onto a fine one if that cannot be."""
     try:
-        grids, reach = _demands(name, nodes, step_of, served)
+        grids, reach = _demands(name, nodes, call_of, served)
         fine = reals.unit_for(reach or 1.0, reals.BITS)
     except (Unsupported, ValueError):  # the walk meets the fault again, and names its place
         served.clear()

@@ -20,13 +20,13 @@ from tessera._layers.values import (
     squeezed,
 )
 from tessera.importers.onnx._reader import type_name
-from tessera.importers.onnx._step import MICROSOFT, Step, axis_in, rule
+from tessera.importers.onnx._rules import MICROSOFT, OnnxCall, axis_in, rule
 
 QUANTIZE = ("QuantizeLinear", MICROSOFT + "QuantizeLinear")
 DEQUANTIZE = ("DequantizeLinear", MICROSOFT + "DequantizeLinear")
 
 
-def _spread(op: Step, parameter: Any, shape: tuple[int, ...], axis: int | None) -> Any:
+def _spread(op: OnnxCall, parameter: Any, shape: tuple[int, ...], axis: int | None) -> Any:
     """A scale or zero point, in a shape that broadcasts."""
     if all(extent == 1 for extent in parameter.shape):
         return layout.reshape(op.g, parameter, ())
@@ -43,7 +43,7 @@ def _spread(op: Step, parameter: Any, shape: tuple[int, ...], axis: int | None) 
     return parameter if isinstance(parameter, Ints) else squeezed(parameter)
 
 
-def _scale(op: Step, index: int, shape: tuple[int, ...], axis: int | None) -> Array:
+def _scale(op: OnnxCall, index: int, shape: tuple[int, ...], axis: int | None) -> Array:
     scale = op.static(index, "scale")
     if scale.dtype != np.float32:
         raise Unsupported(f"it computes in {scale.dtype}")
@@ -55,7 +55,9 @@ def _scale(op: Step, index: int, shape: tuple[int, ...], axis: int | None) -> Ar
     return np.asarray(_spread(op, scale, shape, axis), np.float64)
 
 
-def dequantized(op: Step, data: int, scale: int | None, zero: int, axis: int | None = None) -> Any:
+def dequantized(
+    op: OnnxCall, data: int, scale: int | None, zero: int, axis: int | None = None
+) -> Any:
     """The float tensor that three of a node's inputs stand for."""
     g, x = op.g, op.value(data)
     if not is_integer(x):
@@ -70,7 +72,7 @@ def dequantized(op: Step, data: int, scale: int | None, zero: int, axis: int | N
     return real(each(g, g.sub, x, point, span=(low - most, high - least)), step)
 
 
-def grid_of(op: Step, scale: int, shape: tuple[int, ...], dtype: str, axis: int | None) -> Grid:
+def grid_of(op: OnnxCall, scale: int, shape: tuple[int, ...], dtype: str, axis: int | None) -> Grid:
     """The grid of the scale at input `scale` and the zero point after it. `dtype` is a default."""
     zero = np.zeros((), np.int64)
     if op.has(scale + 1):
@@ -84,34 +86,34 @@ def grid_of(op: Step, scale: int, shape: tuple[int, ...], dtype: str, axis: int 
     return Grid(step, _spread(op, zero, shape, axis).astype(np.int64), dtype)
 
 
-def target(op: Step, shape: tuple[int, ...]) -> Grid:
+def target(op: OnnxCall, shape: tuple[int, ...]) -> Grid:
     """The grid of a QuantizeLinear."""
     return grid_of(op, 1, shape, type_name(op.attr("output_dtype") or 2), op.attr("axis", 1))
 
 
 @rule(*QUANTIZE, note="to integers of 2 to 16 bits; per tensor, axis or block")
-def _quantize(op: Step) -> Any:
+def _quantize(op: OnnxCall) -> Any:
     x = op.value()
     return grids.quantize(op.g, real(x, 1) if isinstance(x, Ints) else x, target(op, x.shape))
 
 
 @rule(*DEQUANTIZE, note="from integers of 2 to 32 bits; per tensor, axis or block")
-def _dequantize(op: Step) -> Any:
+def _dequantize(op: OnnxCall) -> Any:
     if (dtype := type_name(op.attr("output_dtype") or 1)) != "float32":
         raise Unsupported(f"it computes in {dtype}")
     return dequantized(op, 0, 1, 2, op.attr("axis", 1))
 
 
-def _requantized(op: Step, result: Any, scale: int, like: int = 0) -> Any:
+def _requantized(op: OnnxCall, result: Any, scale: int, like: int = 0) -> Any:
     grid = grid_of(op, scale, result.shape, str(op.value(like).dtype), None)
     return grids.quantize(op.g, result, grid)
 
 
-def _triple(op: Step, first: int, axis: int | None = None) -> Any:
+def _triple(op: OnnxCall, first: int, axis: int | None = None) -> Any:
     return dequantized(op, first, first + 1, first + 2, axis)
 
 
-def _channels_first(op: Step) -> Step:
+def _channels_first(op: OnnxCall) -> OnnxCall:
     """Undoes the `channels_last` that ONNX Runtime's own operators may have."""
     if not op.attr("channels_last"):
         return op
@@ -119,12 +121,12 @@ def _channels_first(op: Step) -> Step:
     return replace(op, values=[layout.transpose(op.value(), axes), *op.values[1:]])
 
 
-def _as_given(op: Step, result: Any) -> Any:
+def _as_given(op: OnnxCall, result: Any) -> Any:
     last = op.attr("channels_last")
     return layout.transpose(result, channels_last(len(result.shape))) if last else result
 
 
-def _plain_kind(op: Step) -> str:
+def _plain_kind(op: OnnxCall) -> str:
     return op.node.kind.removeprefix(MICROSOFT).removeprefix("QLinear")
 
 
@@ -138,7 +140,7 @@ def _microsoft(*kinds: str) -> list[str]:
     ),
     note="as the float operator, quantised",
 )
-def _unary(op: Step) -> Any:
+def _unary(op: OnnxCall) -> Any:
     inner = replace(_channels_first(op), opset=op.attr("opset", op.opset))
     # Unlike AveragePool, QLinearAveragePool counts what `ceil_mode` adds as padding.
     options = {"axis": op.attr("axis", -1), "counts_overhang": True}
@@ -147,22 +149,22 @@ def _unary(op: Step) -> Any:
 
 
 @rule(*_microsoft("Add", "Mul"), note="as the float operator, quantised")
-def _binary(op: Step) -> Any:
+def _binary(op: OnnxCall) -> Any:
     return _requantized(op, op.as_kind(_plain_kind(op), _triple(op, 0), _triple(op, 3)), 6)
 
 
 @rule(*_microsoft("Concat"), note="as the float operator, quantised")
-def _concat(op: Step) -> Any:
+def _concat(op: OnnxCall) -> Any:
     parts = [_triple(op, first) for first in range(2, len(op.values), 3)]
     return _requantized(op, op.as_kind("Concat", *parts), 0, like=2)
 
 
 @rule(*_microsoft("Where"), note="as the float operator, quantised")
-def _where(op: Step) -> Any:
+def _where(op: OnnxCall) -> Any:
     return _requantized(op, op.as_kind("Where", op.value(), _triple(op, 1), _triple(op, 4)), 7, 1)
 
 
-def _bias(op: Step, index: int, factor: float = 1.0) -> Weights | None:
+def _bias(op: OnnxCall, index: int, factor: float = 1.0) -> Weights | None:
     """An int32 bias, whose scale is the product of the scales at inputs 1 and 4."""
     if not op.has(index):
         return None
@@ -171,25 +173,25 @@ def _bias(op: Step, index: int, factor: float = 1.0) -> Weights | None:
 
 
 @rule("QLinearConv", *_microsoft("Conv"), note="as Conv; weights per tensor or per channel")
-def _conv(op: Step) -> Any:
+def _conv(op: OnnxCall) -> Any:
     inner = _channels_first(op)
     sums = inner.as_kind("Conv", _triple(inner, 0), _triple(op, 3, 0), _bias(op, 8))
     return _as_given(op, _requantized(op, sums, 6))
 
 
 @rule("QLinearMatMul", note="scales per tensor, row or column")
-def _matmul(op: Step) -> Any:
+def _matmul(op: OnnxCall) -> Any:
     return _requantized(op, op.as_kind("MatMul", _triple(op, 0, -2), _triple(op, 3, -1)), 6)
 
 
 @rule(MICROSOFT + "QGemm", note="weights per tensor or per column; a quantised or float result")
-def _gemm(op: Step) -> Any:
+def _gemm(op: OnnxCall) -> Any:
     weights = _triple(op, 3, 0 if op.attr("transB") else 1)
     sums = op.as_kind("Gemm", _triple(op, 0), weights, _bias(op, 6, op.attr("alpha", 1.0)))
     return _requantized(op, sums, 7) if op.has(7) else sums
 
 
-def _int32(op: Step, sums: Any) -> Ints:
+def _int32(op: OnnxCall, sums: Any) -> Ints:
     """The sums of a contraction with scales of 1. The certificate refuses them past int32."""
     ints: Ints = sums.terms[0].ints
     least, most = RANGES["int32"]
@@ -199,18 +201,18 @@ def _int32(op: Step, sums: Any) -> Ints:
 
 
 @rule("ConvInteger", note="exact; refused if a sum can pass int32")
-def _conv_integer(op: Step) -> Any:
+def _conv_integer(op: OnnxCall) -> Any:
     x, weights = dequantized(op, 0, None, 2), dequantized(op, 1, None, 3, 0)
     return _int32(op, op.as_kind("Conv", x, weights))
 
 
 @rule("MatMulInteger", MICROSOFT + "MatMulInteger16", note="exact; refused if a sum can pass int32")
-def _matmul_integer(op: Step) -> Any:
+def _matmul_integer(op: OnnxCall) -> Any:
     a, b = dequantized(op, 0, None, 2, -2), dequantized(op, 1, None, 3, -1)
     return _int32(op, op.as_kind("MatMul", a, b))
 
 
 @rule(MICROSOFT + "MatMulIntegerToFloat", note="with constant scales")
-def _matmul_to_float(op: Step) -> Any:
+def _matmul_to_float(op: OnnxCall) -> Any:
     sums = op.as_kind("MatMul", dequantized(op, 0, 2, 4, -2), dequantized(op, 1, 3, 5, -1))
     return reals.add(op.g, sums, op.value(6)) if op.has(6) else sums

@@ -31,7 +31,7 @@ def type_name(code: int) -> str:
 
 
 @dataclass(frozen=True)
-class Node:
+class OnnxNode:
     kind: str  # with its domain in front, unless that is the standard one
     inputs: tuple[str, ...]  # "" where one is left out
     outputs: tuple[str, ...]
@@ -64,7 +64,7 @@ class Declared:
 
 @dataclass(frozen=True)
 class Body:
-    nodes: list[Node]
+    nodes: list[OnnxNode]
     inputs: list[str]
     outputs: list[str]
     constants: dict[str, Array]
@@ -123,11 +123,11 @@ def _attribute(attribute: Any, folder: Path | None) -> Any:
     return value.decode(errors="replace") if isinstance(value, bytes) else value
 
 
-def _node(node: Any, folder: Path | None) -> Node:
+def _node(node: Any, folder: Path | None) -> OnnxNode:
     domain = "" if node.domain in _STANDARD else f"{_text(node.domain)}."
     attributes = {field.name: _attribute(field, folder) for field in node.attribute}
     inputs, outputs = (tuple(map(_text, names)) for names in (node.input, node.output))
-    return Node(domain + _text(node.op_type), inputs, outputs, attributes)
+    return OnnxNode(domain + _text(node.op_type), inputs, outputs, attributes)
 
 
 def _declared(info: Any) -> Declared:

@@ -9,21 +9,32 @@ import numpy as np
 
 from tessera._layers import Unsupported, layout, reals
 from tessera._layers.movement import picked, reshaped
-from tessera._layers.values import RANGES, Ints, Real, as_ints, each, folded, is_integer, real
+from tessera._layers.values import (
+    RANGES,
+    Ints,
+    Real,
+    Shares,
+    as_ints,
+    each,
+    folded,
+    is_integer,
+    real,
+)
 from tessera.importers.onnx import _integers
-from tessera.importers.onnx._step import Step, axis_in, rule
+from tessera.importers.onnx._rules import OnnxCall, axis_in, rule
 from tessera.ops import Graph
 
 _MAX_UNROLLED = 256
+_EXTREMES = {"ReduceMax": "max", "ReduceMin": "min"}
 
 
-def _axes(op: Step) -> list[int]:
+def _axes(op: OnnxCall) -> list[int]:
     rank = len(op.value().shape)
     given = sorted({axis_in(axis, rank) for axis in op.numbers("axes", 1) or ()})
     return given if given or op.attr("noop_with_empty_axes") else list(range(rank))
 
 
-def _kept(op: Step, result: Any, axes: Sequence[int]) -> Any:
+def _kept(op: OnnxCall, result: Any, axes: Sequence[int]) -> Any:
     if op.attr("keepdims", 1):
         return result
     return reshaped(op.g, result, [n for axis, n in enumerate(result.shape) if axis not in axes])
@@ -42,7 +53,7 @@ def total(g: Graph, x: Any, axes: Sequence[int]) -> Any:
     )
 
 
-def _sum_of_squares(op: Step, x: Any, axes: Sequence[int]) -> Any:
+def _sum_of_squares(op: OnnxCall, x: Any, axes: Sequence[int]) -> Any:
     """Exact for a quantised tensor, since a root would magnify any rounding."""
     g, count = op.g, math.prod(x.shape[axis] for axis in axes)
     term = x.grid if isinstance(x, Real) and not x.error else None
@@ -54,7 +65,7 @@ def _sum_of_squares(op: Step, x: Any, axes: Sequence[int]) -> Any:
 
 
 @rule("ReduceSum", "ReduceMean", "ReduceL1", "ReduceSumSquare", "ReduceL2", note="integers; floats")
-def _sum(op: Step) -> Any:
+def _sum(op: OnnxCall) -> Any:
     kind, x, axes = op.node.kind, op.value(), _axes(op)
     if kind in ("ReduceSumSquare", "ReduceL2"):
         result = _sum_of_squares(op, x, axes)
@@ -66,14 +77,15 @@ def _sum(op: Step) -> Any:
     return _kept(op, op.as_kind("Sqrt", result) if kind == "ReduceL2" else result, axes)
 
 
-@rule("ReduceMax", "ReduceMin", note="integers; floats")
-def _extreme(op: Step) -> Any:
-    g, kind, x, axes = op.g, op.node.kind[-3:].lower(), folded(op.value()), _axes(op)
+@rule(*_EXTREMES, note="integers; floats")
+def _extreme(op: OnnxCall) -> Any:
+    g, kind, x, axes = op.g, _EXTREMES[op.node.kind], folded(op.value()), _axes(op)
     if 0 in (x.shape[axis] for axis in axes):
         if not is_integer(x):
             raise Unsupported("it reduces an empty axis, which gives an infinity")
         shape = [1 if axis in axes else n for axis, n in enumerate(x.shape)]
-        return _kept(op, np.full(shape, RANGES[str(x.dtype)][kind == "min"], x.dtype), axes)
+        least, most = RANGES[str(x.dtype)]
+        return _kept(op, np.full(shape, most if kind == "min" else least, x.dtype), axes)
     if isinstance(x, np.ndarray):
         return _kept(op, np.asarray(getattr(x, kind)(tuple(axes), keepdims=True)), axes)
     result = picked(g, x, lambda it: layout.reduce(g, it, kind, axes, dtype=it.tensor.dtype))
@@ -81,7 +93,7 @@ def _extreme(op: Step) -> Any:
 
 
 @rule("ReduceProd", note=f"constants; tensors, over at most {_MAX_UNROLLED} elements an axis")
-def _product(op: Step) -> Any:
+def _product(op: OnnxCall) -> Any:
     x, axes = folded(op.value()), _axes(op)
     if isinstance(x, np.ndarray) and is_integer(x):
         return _kept(op, np.asarray(x.prod(tuple(axes), x.dtype, keepdims=True)), axes)
@@ -95,6 +107,7 @@ def _product(op: Step) -> Any:
 
 def _ordered(g: Graph, x: Any) -> Ints:
     """Integers in the order of `x`."""
+    x = x.weights if isinstance(x, Shares) else x
     return as_ints(g, x) if is_integer(x) else reals.fixed(g, x)[0].ints
 
 
@@ -103,8 +116,8 @@ def _reversed(g: Graph, x: Any, axis: int) -> Any:
 
 
 @rule("ArgMax", "ArgMin", note="integers; floats")
-def _place(op: Step) -> Any:
-    g, axis, x = op.g, op.axis(0), _ordered(op.g, getattr(op.value(), "weights", op.value()))
+def _place(op: OnnxCall) -> Any:
+    g, axis, x = op.g, op.axis(0), _ordered(op.g, op.value())
     last = op.attr("select_last_index")
     place = layout.reduce(g, _reversed(g, x, axis) if last else x, op.node.kind.lower(), [axis])
     if last:
@@ -113,15 +126,16 @@ def _place(op: Step) -> Any:
 
 
 @rule("TopK", note=f"integers; floats; k is at most {_MAX_UNROLLED}")
-def _top(op: Step) -> Any:
+def _top(op: OnnxCall) -> Any:
     g, axis, (count,) = op.g, op.axis(-1), op.numbers("k", 1)
-    x, largest = _ordered(g, getattr(op.value(), "weights", op.value())), op.attr("largest", 1)
+    x, largest = _ordered(g, op.value()), op.attr("largest", 1)
     if not 0 < count <= min(_MAX_UNROLLED, x.shape[axis]):
         raise Unsupported(f"it takes {count:,} of {x.shape[axis]:,} elements")
     positions = np.arange(x.shape[axis], dtype=np.int32).reshape(
         -1, *[1] * (len(x.shape) - 1 - axis)
     )
-    beaten, places = x.span[0] - 1 if largest else x.span[1] + 1, []
+    beaten = x.span[0] - 1 if largest else x.span[1] + 1
+    places = []
     for _ in range(count):
         places.append(layout.reduce(g, x, "argmax" if largest else "argmin", [axis]))
         taken = each(g, g.equal, places[-1], positions, span=(0, 1))
@@ -135,7 +149,7 @@ def _running(g: Graph, x: Ints, axis: int, exclusive: bool) -> Ints:
     extent = x.shape[axis]
 
     def delayed(it: Ints, by: int) -> Any:
-        pads = [(by * (other == axis), 0) for other in range(len(it.shape))]
+        pads = [(by if other == axis else 0, 0) for other in range(len(it.shape))]
         return layout.strided(g, layout.pad(g, it, pads, 0), {axis: range(extent)})
 
     span = min(x.span[0], 0) * extent, max(x.span[1], 0) * extent
@@ -146,7 +160,7 @@ def _running(g: Graph, x: Ints, axis: int, exclusive: bool) -> Ints:
 
 
 @rule("CumSum", note="integers; floats")
-def _cumulative(op: Step) -> Any:
+def _cumulative(op: OnnxCall) -> Any:
     g, x = op.g, op.value()
     axis, flip = axis_in(op.numbers("axis", 1)[0], len(x.shape)), op.attr("reverse")
     term, error = (None, 0.0) if is_integer(x) else reals.fixed(g, x)

@@ -12,7 +12,7 @@ from tessera._arrays import Array
 from tessera._layers import Unsupported, grids, layout, reals
 from tessera._layers.movement import moved
 from tessera._layers.values import Ints, Real, Term, as_ints, check_folded, is_integer, real
-from tessera.importers.onnx._step import Step, axis_in, rule
+from tessera.importers.onnx._rules import OnnxCall, axis_in, rule
 from tessera.importers.onnx._windows import as_image, from_image
 from tessera.ops import Graph
 
@@ -47,7 +47,7 @@ class _Axis:
         return np.asarray(modes[mode], dtype)
 
 
-def _axes(op: Step) -> list[_Axis]:
+def _axes(op: OnnxCall) -> list[_Axis]:
     shape, old_form = op.value().shape, op.node.kind == "Upsample" or op.opset < 11
     named = [axis_in(axis, len(shape)) for axis in op.attr("axes", range(len(shape)))]
     axes = [_Axis(extent, extent, 1.0) for extent in shape]
@@ -93,16 +93,18 @@ def _nearest_indices(axis: _Axis, mode: str, rounding: str) -> Array:
 
 
 def _line_through(axis: _Axis, indices: Array) -> _Line | None:
+    if axis.new == 0:
+        return None
     unit, step = 2 * axis.new, 2 * axis.old
     for offset in (0, axis.old, axis.old - 1, axis.old - axis.new, axis.new, axis.new - 1):
-        rows = (np.arange(axis.new) * step + offset) // (unit or 1)
-        if unit and np.array_equal(np.clip(rows, 0, axis.old - 1), indices):
+        rows = (np.arange(axis.new) * step + offset) // unit
+        if np.array_equal(np.clip(rows, 0, axis.old - 1), indices):
             common = math.gcd(unit, step)
             return unit // common, step // common, offset // common
     return None
 
 
-def _nearest(op: Step, axes: list[_Axis], mode: str, rounding: str) -> Any:
+def _nearest(op: OnnxCall, axes: list[_Axis], mode: str, rounding: str) -> Any:
     g, picks = op.g, [_nearest_indices(axis, mode, rounding) for axis in axes]
     lines = [line for both in zip(axes, picks, strict=True) if (line := _line_through(*both))]
 
@@ -128,7 +130,7 @@ def _exact_line(at: Array) -> _Line | None:
     )
 
 
-def _taps(op: Step, axis: _Axis, at: Array) -> list[tuple[Array, Array]]:
+def _taps(op: OnnxCall, axis: _Axis, at: Array) -> list[tuple[Array, Array]]:
     """The indices that each output reads, and their weights."""
     cubic, bend = op.attr("mode") == "cubic", op.attr("cubic_coeff_a", -0.75)
     squeeze = min(axis.scale, 1.0) if op.attr("antialias") else 1.0
@@ -149,7 +151,7 @@ def _taps(op: Step, axis: _Axis, at: Array) -> list[tuple[Array, Array]]:
     return [(index, weight / total) for index, weight in taps]
 
 
-def _interpolated(op: Step, value: Any, axes: list[_Axis], mode: str) -> Any:
+def _interpolated(op: OnnxCall, value: Any, axes: list[_Axis], mode: str) -> Any:
     g, positions = op.g, [axis.positions(mode, np.float64) for axis in axes]
     lines = [line for at in positions[2:] if (line := _exact_line(at))]
     simple = op.attr("mode") != "cubic" and not op.attr("antialias") and _is_image(axes)
@@ -162,17 +164,16 @@ def _interpolated(op: Step, value: Any, axes: list[_Axis], mode: str) -> Any:
     for index, axis in enumerate(axes):
         if axis.scale != 1:
             (term, error), later = reals.fixed(g, value), [1] * (len(axes) - 1 - index)
-            terms = tuple(
-                Term(layout.gather(g, term.ints, at, index), term.zero, scale.reshape(-1, *later))
-                for at, weight in _taps(op, axis, positions[index])
-                for scale in [weight * term.scale]
-            )
-            value = Real(terms[0].ints.shape, terms, error=2 * error)
+            terms = []
+            for at, weight in _taps(op, axis, positions[index]):
+                scale = (weight * term.scale).reshape(-1, *later)
+                terms.append(Term(layout.gather(g, term.ints, at, index), term.zero, scale))
+            value = Real(terms[0].ints.shape, tuple(terms), error=2 * error)
     return value
 
 
 @rule("Resize", "Upsample", note="nearest, linear and cubic; not tf_crop_and_resize")
-def _resize(op: Step) -> Any:
+def _resize(op: OnnxCall) -> Any:
     x, axes, old_form = op.value(), _axes(op), op.node.kind == "Upsample" or op.opset < 11
     mode = "asymmetric" if old_form else op.attr("coordinate_transformation_mode", "half_pixel")
     if op.attr("mode", "nearest") == "nearest":

@@ -13,8 +13,8 @@ from tessera.importers._flow import ordered, way_out
 from tessera.importers._support import Missing, Offences
 from tessera.importers.onnx import _ports
 from tessera.importers.onnx._quantization import DEQUANTIZE, QUANTIZE
-from tessera.importers.onnx._reader import Body, Declared, Node, malformed
-from tessera.importers.onnx._step import RULES, Step
+from tessera.importers.onnx._reader import Body, Declared, OnnxNode, malformed
+from tessera.importers.onnx._rules import RULES, OnnxCall
 from tessera.ops import Graph
 
 _IN_FLOATS = "it computes in float32"
@@ -34,7 +34,7 @@ _REASONS = dict.fromkeys(
 
 
 @dataclass
-class Walk:
+class GraphWalk:
     body: Body
     opset: int
     symbols: dict[str, int]
@@ -46,12 +46,14 @@ class Walk:
     floating: set[str] = field(default_factory=set)  # results of computing on those
     spoilt: set[str] = field(default_factory=set)  # all that lies behind an offence
 
-    def step(self, node: Node) -> Step:
+    def call(self, node: OnnxNode) -> OnnxCall:
         declared = [self.body.declared.get(name) for name in node.inputs]
         values = [self.values.get(name) for name in node.inputs]
-        return Step(self.g, node, values, self.opset, [it.dtype if it else None for it in declared])
+        return OnnxCall(
+            self.g, node, values, self.opset, [it.dtype if it else None for it in declared]
+        )
 
-    def fold(self, nodes: Sequence[Node]) -> list[Node]:
+    def fold(self, nodes: Sequence[OnnxNode]) -> list[OnnxNode]:
         """Lowers the nodes that read only constants, and gives the others."""
         rest = []
         for node in nodes:
@@ -61,7 +63,7 @@ class Walk:
                 rest.append(node)
         return rest
 
-    def run(self, nodes: Sequence[Node]) -> None:
+    def run(self, nodes: Sequence[OnnxNode]) -> None:
         for node in nodes:
             for name in node.reads:
                 if name not in self.values:
@@ -78,7 +80,7 @@ class Walk:
                     raise _located(node, error) from error
                 self._stand_in(node)
 
-    def offend(self, node: Node, reason: str) -> None:
+    def offend(self, node: OnnxNode, reason: str) -> None:
         self.offences.add(node.kind, node.place, reason)
         self.spoilt.update(node.outputs)
         if reason in (_IN_FLOATS, _DYNAMIC):
@@ -86,7 +88,7 @@ class Walk:
             self.floating.update(filter(None, floats))
         self._stand_in(node)
 
-    def _stand_in(self, node: Node) -> None:
+    def _stand_in(self, node: OnnxNode) -> None:
         """Lets the walk go on, to find every other offence."""
         for name in filter(None, node.outputs):
             said = self.body.declared.get(name, Declared("", None))
@@ -98,10 +100,10 @@ class Walk:
                 ints = plain(self.g.broadcast_to(np.zeros((), dtype), shape), (0, 1))
                 self.values[name] = ints if said.dtype in RANGES else real(ints, 1)
 
-    def _lower(self, node: Node) -> None:
-        step = self.step(node)
+    def _lower(self, node: OnnxNode) -> None:
+        call = self.call(node)
         if node.kind == "If":
-            return self._branch(step)
+            return self._branch(call)
         raw = [index for index, name in enumerate(node.inputs) if name in self.unquantized]
         floats = self.floating.intersection(node.inputs)
         if node.kind not in RULES:
@@ -112,13 +114,13 @@ class Walk:
                 self.floating.update(filter(None, node.outputs))
             elif node.kind == "CastLike" and raw == [1]:  # it reads only the type
                 pass
-            elif floats or not all(_ports.keeps_unquantized(step, index) for index in raw):
+            elif floats or not all(_ports.keeps_unquantized(call, index) for index in raw):
                 raise Unsupported(_IN_FLOATS)
             elif raw:
                 self.unquantized.update(filter(None, node.outputs))
-        if any(value is Missing for value in step.values):
+        if any(value is Missing for value in call.values):
             return self._stand_in(node)
-        results = RULES[node.kind].lower(step)
+        results = RULES[node.kind].lower(call)
         if raw and node.kind in (*QUANTIZE, *_ports.AFFINE) and node.place not in self.served:
             raise Unsupported(_IN_FLOATS)
         results = results if isinstance(results, list) else [results]
@@ -131,14 +133,14 @@ class Walk:
                 self._bind(name, np.asarray(result) if isinstance(result, np.generic) else result)
         return None
 
-    def _branch(self, step: Step) -> None:
-        if step.value() is Missing:
-            return self._stand_in(step.node)
-        body = step.attr("then_branch" if step.static(0, "condition").all() else "else_branch")
+    def _branch(self, call: OnnxCall) -> None:
+        if call.value() is Missing:
+            return self._stand_in(call.node)
+        body = call.attr("then_branch" if call.static(0, "condition").all() else "else_branch")
         self.values |= body.constants
         self.run(ordered(body.nodes, body.outputs))
-        pairs = zip(body.outputs, step.node.outputs, strict=True)
-        return self.run([Node("Identity", (inner,), (outer,), {}) for inner, outer in pairs])
+        pairs = zip(body.outputs, call.node.outputs, strict=True)
+        return self.run([OnnxNode("Identity", (inner,), (outer,), {}) for inner, outer in pairs])
 
     def _bind(self, name: str, value: Any) -> None:
         """Keeps `value`, and names it in the source's layout for dumps and traces."""
@@ -150,7 +152,7 @@ class Walk:
             else:
                 g.transpose(tensor, np.argsort(value.order).tolist(), name=name)
 
-    def port_grid(self, name: str, nodes: Sequence[Node]) -> dict[str, Any]:
+    def port_grid(self, name: str, nodes: Sequence[OnnxNode]) -> dict[str, Any]:
         """The scale and zero point that a model gives one of its integer inputs or outputs."""
         for node in nodes:
             kind = node.kind.rpartition(".")[2]
@@ -158,11 +160,10 @@ class Walk:
             if node.inputs[:1] == (name,) and (node.kind in DEQUANTIZE or fused):
                 at = 1
             elif name in node.outputs and (node.kind in QUANTIZE or fused):
-                at = 1 if node.kind in QUANTIZE else 7 if kind == "QGemm" else 3
-                at = 6 if at == 3 and len(node.inputs) > 6 else at
+                at = _result_scale_at(node)
             else:
                 continue
-            given: list[Any] = [*self.step(node).values[at : at + 2], None, None]
+            given: list[Any] = [*self.call(node).values[at : at + 2], None, None]
             scale, zero = given[:2]
             zero = np.zeros(1, np.int8) if zero is None else zero
             if all(isinstance(it, np.ndarray) and it.size == 1 for it in (scale, zero)):
@@ -170,7 +171,7 @@ class Walk:
                 return {"scale": scale.item(), "zero_point": int(zero.item())} if usable else {}
         return {}
 
-    def refuse(self, nodes: Sequence[Node], outputs: Sequence[str]) -> None:
+    def refuse(self, nodes: Sequence[OnnxNode], outputs: Sequence[str]) -> None:
         """Raises the one refusal, with the last integer tensors before the offences."""
         unusable = self.spoilt | {
             it.place for it in nodes if self.unquantized.intersection(it.inputs)
@@ -182,12 +183,22 @@ class Walk:
         self.offences.refuse(way_out(nodes, outputs, usable, _QUANTIZE))
 
 
-def _is_fused(node: Node) -> bool:
+def _is_fused(node: OnnxNode) -> bool:
     """Whether it has its own quantisers, so that its only floats are scales."""
     return node.kind.rpartition(".")[2].startswith(("QLinear", "QGemm"))
 
 
-def _located(node: Node, error: Exception) -> Refusal:
+def _result_scale_at(node: OnnxNode) -> int:
+    """Which input of a quantiser or a fused operator is its result's scale."""
+    if node.kind in QUANTIZE:
+        return 1
+    if node.kind.rpartition(".")[2] == "QGemm":
+        return 7
+    has_two_operands = len(node.inputs) > 6
+    return 6 if has_two_operands else 3
+
+
+def _located(node: OnnxNode, error: Exception) -> Refusal:
     place = f'{node.kind} "{node.place}"'
     if isinstance(error, Refusal):
         return Refusal(error.code, f"{place}: {error.message}")

@@ -12,12 +12,12 @@ from tessera._arrays import Array
 from tessera._layers import Unsupported, reals
 from tessera._layers.movement import picked
 from tessera._layers.values import Ints, Real, Span, as_ints, channels_last, check_folded, real
-from tessera.importers.onnx._step import Step, rule
+from tessera.importers.onnx._rules import OnnxCall, rule
 from tessera.ops import Graph, Tensor
 
 
 @dataclass(frozen=True)
-class Window:
+class WindowGeometry:
     kernel: Sequence[int]
     strides: Sequence[int]
     dilations: Sequence[int]
@@ -35,28 +35,33 @@ class Window:
             "padding": [(0, 0)] * row + [*self.pads],
         }
 
-    def part(self, axes: slice) -> "Window":
-        return Window(self.kernel[axes], self.strides[axes], self.dilations[axes], self.pads[axes])
+    def part(self, axes: slice) -> "WindowGeometry":
+        return WindowGeometry(
+            self.kernel[axes], self.strides[axes], self.dilations[axes], self.pads[axes]
+        )
 
 
-def window_of(op: Step, kernel: Sequence[int], most: int) -> Window:
+def window_of(op: OnnxCall, kernel: Sequence[int], most: int) -> WindowGeometry:
     sides, count = op.value().shape[2:], len(kernel)
     strides, dilations = (op.attr(name) or [1] * count for name in ("strides", "dilations"))
     pads, mode = op.attr("pads") or [0] * 2 * count, op.attr("auto_pad", "NOTSET")
-    if not len(sides) == len(strides) == len(dilations) == len(pads) / 2 == count > 0:
+    one_for_each_axis = all(len(each) == count for each in (sides, strides, dilations))
+    if count == 0 or not one_for_each_axis or len(pads) != 2 * count:
         raise ValueError(f"a window of {list(kernel)} does not fit {list(op.value().shape)}")
     if min(*kernel, *strides, *dilations) < 1:
         raise ValueError("a kernel's size, stride or dilation is not positive")
     if count > most:
         raise Unsupported(f"it has {count} spatial axes, and {most} is the most")
-    window = Window(kernel, strides, dilations, list(zip(pads[:count], pads[count:], strict=True)))
+    window = WindowGeometry(
+        kernel, strides, dilations, list(zip(pads[:count], pads[count:], strict=True))
+    )
     if not mode.startswith("SAME"):
         return replace(window, pads=[(0, 0)] * count) if mode == "VALID" else window
     totals = [
         max(window.reach(axis) - (sides[axis] % strides[axis] or strides[axis]), 0)
         for axis in range(count)
     ]
-    befores = [(total + (mode == "SAME_LOWER")) // 2 for total in totals]
+    befores = [(total + 1) // 2 if mode == "SAME_LOWER" else total // 2 for total in totals]
     return replace(window, pads=[(n, total - n) for n, total in zip(befores, totals, strict=True)])
 
 
@@ -71,7 +76,7 @@ def from_image(g: Graph, image: Tensor, rank: int, span: Span) -> Ints:
     return Ints(tensor, channels_last(rank), span)
 
 
-def _ceiled(op: Step, window: Window) -> Window:
+def _ceiled(op: OnnxCall, window: WindowGeometry) -> WindowGeometry:
     """`ceil_mode` as more padding. A last window must start before the input's end."""
     if not op.attr("ceil_mode") or op.attr("auto_pad", "NOTSET").startswith("SAME"):
         return window
@@ -84,7 +89,7 @@ def _ceiled(op: Step, window: Window) -> Window:
     return replace(window, pads=pads)
 
 
-def _pool(g: Graph, x: Ints, kind: str, window: Window, span: Span, zero: int = 0) -> Ints:
+def _pool(g: Graph, x: Ints, kind: str, window: WindowGeometry, span: Span, zero: int = 0) -> Ints:
     rank = len(x.shape)
     if rank < 5:
         size = [1] * (4 - rank) + [*window.kernel]
@@ -100,14 +105,16 @@ def _pool(g: Graph, x: Ints, kind: str, window: Window, span: Span, zero: int = 
 
 
 @rule("MaxPool", note="1-D to 3-D; without the indices", moves=True)
-def _max_pool(op: Step) -> Any:
+def _max_pool(op: OnnxCall) -> Any:
     if any(op.node.outputs[1:]):
         raise Unsupported("its second output, the indices, is not computed")
     g, window = op.g, _ceiled(op, window_of(op, op.attr("kernel_shape"), 3))
     return picked(g, op.value(), lambda x: _pool(g, x, "max", window, x.span))
 
 
-def _counts(window: Window, wider: Window, sides: Sequence[int], padded: bool) -> Array:
+def _counts(
+    window: WindowGeometry, wider: WindowGeometry, sides: Sequence[int], padded: bool
+) -> Array:
     """How many elements each window averages."""
     counts = []
     for axis, side in enumerate(sides):
@@ -122,7 +129,7 @@ def _counts(window: Window, wider: Window, sides: Sequence[int], padded: bool) -
 
 
 @rule("AveragePool", note="1-D to 3-D")
-def _average_pool(op: Step) -> Real:
+def _average_pool(op: OnnxCall) -> Real:
     g, window = op.g, window_of(op, op.attr("kernel_shape"), 3)
     wider, size = _ceiled(op, window), math.prod(window.kernel)
     term, error = reals.fixed(g, op.value(), max(reals.BITS - size.bit_length(), 24))
@@ -134,8 +141,8 @@ def _average_pool(op: Step) -> Real:
 
 
 @rule("GlobalAveragePool", "GlobalMaxPool", note="any rank")
-def _global_pool(op: Step) -> Any:
-    average, sides = "Average" in op.node.kind, list(op.value().shape[2:])
+def _global_pool(op: OnnxCall) -> Any:
+    average, sides = op.node.kind == "GlobalAveragePool", list(op.value().shape[2:])
     if len(sides) == 2 and min(sides) > 0:
         return op.as_kind("AveragePool" if average else "MaxPool", op.value(), kernel_shape=sides)
     axes = list(range(2, len(sides) + 2))

@@ -19,10 +19,10 @@ from tessera.importers.tflite import (  # noqa: F401 - each enters its rules in 
     _softmax,
     _windows,
 )
-from tessera.importers.tflite._lowering import CONTROL, Lowering, Walk
+from tessera.importers.tflite._lowering import CONTROL, ModelLowering, SubgraphWalk
 from tessera.importers.tflite._reader import INTEGERS, read
 from tessera.importers.tflite._refusal import refuse
-from tessera.importers.tflite._step import RULES
+from tessera.importers.tflite._rules import RULES
 from tessera.ops import Graph
 
 __all__ = ["LOWERING", "lower", "operators"]
@@ -48,8 +48,8 @@ def lower(data: bytes, options: ImportOptions) -> Graph:
     needed = _ports.needed(subgraphs, outputs)
     used = {*outputs, *(slot for operator in needed for slot in operator.inputs)}
     as_converted = all(shape == slot.shape == slot.signature for slot, shape in shapes.items())
-    model = Lowering(subgraphs, rounding, _ports.Uses(needed, outputs), as_converted)
-    walk = Walk(model, {})
+    model = ModelLowering(subgraphs, rounding, _ports.Uses(needed, outputs), as_converted)
+    walk = SubgraphWalk(model, {})
     with np.errstate(all="ignore"):  # floats follow IEEE 754 into infinities, as TFLite's do
         for slot, shape in shapes.items():
             if slot in used or not options.outputs:

@@ -13,11 +13,11 @@ from numpy import float32 as f32
 from tessera._arrays import Array, dtype_range
 from tessera._functions import FLOAT32
 from tessera.importers.tflite import _fixed, _sigmoid
-from tessera.importers.tflite._step import (
+from tessera.importers.tflite._rules import (
     BYTES,
     NUMBERS,
     QUANTIZED,
-    Step,
+    TfliteCall,
     dequantized_levels,
     levels,
     rule,
@@ -80,13 +80,13 @@ def knots_of(function: Function, source: tuple[float, int], result: tuple[float,
     return np.asarray(np.clip(samples, *_fixed.INT16), np.int16)
 
 
-def _ratio(op: Step, factor: float = 1.0, precision: Any = None) -> Any:
+def _ratio(op: TfliteCall, factor: float = 1.0, precision: Any = None) -> Any:
     precision = precision or op.precision
     return precision(op.slot().scale) * precision(factor) / precision(op.out.scale)
 
 
 @rule(*RELU_BOUNDS, types=NUMBERS)
-def relu(op: Step) -> Tensor:
+def relu(op: TfliteCall) -> Tensor:
     bounds = op.bounds_of(*RELU_BOUNDS[op.kind])
     if not op.out.quantized:
         return op.g.clamp(op.x(), *bounds, dtype=op.out.dtype)
@@ -98,7 +98,7 @@ def relu(op: Step) -> Tensor:
 
 
 @rule("ABS", types=NUMBERS)
-def absolute(op: Step) -> Tensor:
+def absolute(op: TfliteCall) -> Tensor:
     if not op.out.quantized:
         return op.g.abs(op.x())
     real, zero = _ratio(op), op.slot().zero
@@ -106,11 +106,11 @@ def absolute(op: Step) -> Tensor:
 
 
 @rule("LEAKY_RELU", types=QUANTIZED)
-def leaky_relu(op: Step) -> Tensor:
+def leaky_relu(op: TfliteCall) -> Tensor:
     # TFLite Micro's published int16 goldens come from float32 ratios.
     zero, precision = op.slot().zero, f32 if op.out.dtype == "int16" else None
 
-    def function(op: Step, x: Tensor) -> Tensor:
+    def function(op: TfliteCall, x: Tensor) -> Tensor:
         below, above = (
             op.scale(x, _ratio(op, slope, precision), x_zero=zero, **op.onto_output())
             for slope in (op.option("Alpha"), 1.0)
@@ -121,7 +121,7 @@ def leaky_relu(op: Step) -> Tensor:
 
 
 @rule("PRELU", types=QUANTIZED)
-def prelu(op: Step) -> Tensor:
+def prelu(op: TfliteCall) -> Tensor:
     g, x, zero, alpha = op.g, op.x(), op.slot().zero, op.slot(1)
     multiplier, exponent = _fixed.split(_ratio(op, alpha.scale))
     if isinstance(slopes := op.value(1), Tensor):
@@ -140,12 +140,12 @@ def _short(real: Any) -> tuple[int, int]:
 
 
 @rule("HARD_SWISH", types=BYTES)
-def hard_swish(op: Step) -> Tensor:
+def hard_swish(op: TfliteCall) -> Tensor:
     fine = f32(op.slot().scale) / f32(128)
     to_output, output_exponent = _short(fine / f32(op.out.scale))
     to_gate, gate_exponent = _short(fine / f32(3 / 32768))
 
-    def function(op: Step, x: Tensor) -> Tensor:
+    def function(op: TfliteCall, x: Tensor) -> Tensor:
         """x times a gate that rises from 0 to 1 over [-3, 3], both in 16 bits."""
         g = op.g
         x = g.rescale(x, 128, 0, x_zero=op.slot().zero)
@@ -161,13 +161,13 @@ def hard_swish(op: Step) -> Tensor:
 
 
 @rule("RSQRT", types=("int8", "int16"), note="a negative operand counts as 0")
-def rsqrt(op: Step) -> Tensor:
+def rsqrt(op: TfliteCall) -> Tensor:
     headroom = 20
     real = 1 / (np.sqrt(op.slot().scale) * op.out.scale)
     multiplier, exponent = _fixed.split(real)
     exponent = np.maximum(exponent - headroom, -31)
 
-    def function(op: Step, x: Tensor) -> Tensor:
+    def function(op: TfliteCall, x: Tensor) -> Tensor:
         x = op.g.sub(x, op.slot().zero)
         root, shift = _fixed.inverse_root(op.g, x)
         root = op.g.rescale(1, root, op.g.sub(shift, headroom), rounding=op.rounding)
@@ -184,7 +184,7 @@ def look_up_16(g: Graph, x: Tensor, knots: Array, dtype: str | None = None) -> T
     return g.rescale(_fixed.interpolate(g, x, knots, 7), 1, 7, clamp=bounds, dtype=dtype)
 
 
-def _sampled(op: Step, function: Function) -> Tensor:
+def _sampled(op: TfliteCall, function: Function) -> Tensor:
     source, out = op.slot(), op.out
     if source.dtype in BYTES:
         gain = f32(1) / f32(out.scale)
@@ -194,52 +194,52 @@ def _sampled(op: Step, function: Function) -> Tensor:
 
 
 @rule("ELU", types=("int8",))
-def elu(op: Step) -> Tensor:
+def elu(op: TfliteCall) -> Tensor:
     return _sampled(op, float_elu)
 
 
 @rule("EXP", types=QUANTIZED)
-def exp(op: Step) -> Tensor:
+def exp(op: TfliteCall) -> Tensor:
     return _sampled(op, FLOAT32.exp)
 
 
 @rule("LOG", types=QUANTIZED, note="an operand of 0 or less gives the least result")
-def log(op: Step) -> Tensor:
+def log(op: TfliteCall) -> Tensor:
     least = f32(dtype_range(op.out.dtype)[0] - op.out.zero) * f32(op.out.scale)
     return _sampled(op, lambda x: np.where(x > 0, FLOAT32.log(x), least))
 
 
 @rule("GELU", types=QUANTIZED, note="exact and approximate")
-def gelu(op: Step) -> Tensor:
+def gelu(op: TfliteCall) -> Tensor:
     return _sampled(op, functools.partial(float_gelu, approximate=op.option("Approximate")))
 
 
 @rule("SQRT", types=("int8", "int16"), note="a negative operand counts as 0")
-def sqrt(op: Step) -> Tensor:
+def sqrt(op: TfliteCall) -> Tensor:
     roots = np.sqrt(np.maximum(dequantized_levels(op.slot()), 0))
     return op.lookup(saturate(np.trunc(roots / f32(op.out.scale)), op.out))
 
 
-def _sigmoid_8(op: Step) -> Tensor:
+def _sigmoid_8(op: TfliteCall) -> Tensor:
     """gemmlowp's functions of Q4. The output's scale is fixed by the format."""
     is_tanh = op.kind == "TANH"
     multiplier, exponent = map(int, _fixed.split(op.slot().scale * 2**27))
     radius = (15 << 27) >> max(exponent, 0)
     centered = levels("int8") - op.slot().zero
 
-    def function(op: Step, _: Tensor) -> Tensor:
+    def function(op: TfliteCall, _: Tensor) -> Tensor:
         x = op.multiply(np.clip(centered, -radius, radius), multiplier, exponent)
         word = _fixed.Word(op.g)
-        y = word.tanh(x, 4) if is_tanh else word.logistic(x, 4)
-        zero = 0 if is_tanh else -128
-        return _fixed.halve(op.g, y, 23 + is_tanh, y_zero=zero, clamp=(-128, 127))
+        if is_tanh:
+            return _fixed.halve(op.g, word.tanh(x, 4), 24, clamp=(-128, 127))
+        return _fixed.halve(op.g, word.logistic(x, 4), 23, y_zero=-128, clamp=(-128, 127))
 
     entries = op.tabulate(function)
     return op.lookup(np.select([centered <= -radius, centered >= radius], [-128, 127], entries))
 
 
 @rule("LOGISTIC", "TANH", types=QUANTIZED)
-def sigmoid(op: Step) -> Tensor:
+def sigmoid(op: TfliteCall) -> Tensor:
     is_tanh = op.kind == "TANH"
     if op.slot().dtype == "uint8":
         return _sampled(op, FLOAT32.tanh if is_tanh else FLOAT32.sigmoid)

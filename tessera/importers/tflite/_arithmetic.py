@@ -7,12 +7,14 @@ import numpy as np
 from tessera._arrays import dtype_range
 from tessera._layers import Unsupported
 from tessera.importers.tflite import _fixed
-from tessera.importers.tflite._reader import INTEGERS
-from tessera.importers.tflite._step import BYTES, NUMBERS, PLAIN, QUANTIZED, Step, rule
+from tessera.importers.tflite._rules import BYTES, NUMBERS, PLAIN, QUANTIZED, TfliteCall, rule
 from tessera.ops import Tensor
 
+_NEGATED = ("NOT_EQUAL", "LESS_EQUAL", "GREATER_EQUAL")  # each is the opposite of equal or less
+_SHIFTED = (*BYTES, "int16", "uint16", "int32", "uint32")
 
-def _aligned(op: Step, left: int, unit: float) -> list[Tensor]:
+
+def _aligned(op: TfliteCall, left: int, unit: float) -> list[Tensor]:
     """The operands less their zero points, in steps of `unit / 2^left`."""
     slots = [op.slot(index) for index in range(len(op.values))]
     return [
@@ -21,21 +23,21 @@ def _aligned(op: Step, left: int, unit: float) -> list[Tensor]:
     ]
 
 
-def _unit(op: Step) -> float:
+def _unit(op: TfliteCall) -> float:
     return 2 * max(op.slot(index).scale for index in range(len(op.values)))
 
 
-def _centered(op: Step, index: int) -> Tensor:
+def _centered(op: TfliteCall, index: int) -> Tensor:
     zero = op.slot(index).zero
     return op.g.sub(op.x(index), zero) if zero else op.x(index)
 
 
-def _plain(op: Step, result: Tensor) -> Tensor:
+def _plain(op: TfliteCall, result: Tensor) -> Tensor:
     return op.g.clamp(result, *op.bounds(), dtype=op.out.dtype)
 
 
 @rule("ADD", "SUB", "ADD_N", types=NUMBERS)
-def add(op: Step) -> Tensor:
+def add(op: TfliteCall) -> Tensor:
     if op.kind != "ADD_N" and len(op.values) != 2:
         raise ValueError(f"it takes 2 operands, not {len(op.values)}")
     combine = op.g.sub if op.kind == "SUB" else op.g.add
@@ -43,7 +45,8 @@ def add(op: Step) -> Tensor:
         total = functools.reduce(combine, map(op.x, range(len(op.values))))
         # TFLite Micro's int32 ADD has no activation.
         return total if (op.kind, op.out.dtype) == ("ADD", "int32") else _plain(op, total)
-    left, unit = 15 if op.out.dtype == "int16" else 20, _unit(op)
+    left = 15 if op.out.dtype == "int16" else 20
+    unit = _unit(op)
     total = functools.reduce(combine, _aligned(op, left, unit))
     # TFLite Micro's ADD_N subtracts the zero point once more than it has operands.
     extra = op.slot().zero << left - 1 if op.kind == "ADD_N" else 0
@@ -51,7 +54,7 @@ def add(op: Step) -> Tensor:
 
 
 @rule("MUL", types=NUMBERS)
-def mul(op: Step) -> Tensor:
+def mul(op: TfliteCall) -> Tensor:
     if not op.out.quantized:
         return _plain(op, op.g.mul(op.x(0), op.x(1)))
     a, b, out = (op.precision(slot.scale) for slot in (op.slot(0), op.slot(1), op.out))
@@ -59,30 +62,31 @@ def mul(op: Step) -> Tensor:
 
 
 @rule("SQUARED_DIFFERENCE", types=(*QUANTIZED, "int32"))
-def squared_difference(op: Step) -> Tensor:
+def squared_difference(op: TfliteCall) -> Tensor:
     if not op.out.quantized:
         reach = 1 << 16  # its square saturates an int32
         gap = op.g.clamp(op.g.sub(op.x(0), op.x(1)), -reach, reach)
         return _plain(op, op.g.mul(gap, gap))
-    left, unit = 0 if op.out.dtype == "int16" else 7, _unit(op)
+    left = 0 if op.out.dtype == "int16" else 7
+    unit = _unit(op)
     gap = op.g.sub(*_aligned(op, left, unit))
     real = unit * unit / (4**left * op.out.scale)
     return op.scale(op.g.mul(gap, gap), real, **op.onto_output())
 
 
 @rule("NEG", types=("int8", "int16", *PLAIN))
-def negate(op: Step) -> Tensor:
+def negate(op: TfliteCall) -> Tensor:
     if op.slot().zero or op.out.zero:
         raise Unsupported("it has a zero point, which TFLite's kernel ignores")
     return _plain(op, op.g.sub(0, op.x()))
 
 
 @rule("SIGN", types=PLAIN)
-def sign(op: Step) -> Tensor:
+def sign(op: TfliteCall) -> Tensor:
     return op.g.clamp(op.x(), -1, 1, dtype=op.out.dtype)
 
 
-def _quotient(op: Step, rounding: str) -> Tensor:
+def _quotient(op: TfliteCall, rounding: str) -> Tensor:
     """A computed divisor is made positive, since its range must exclude 0."""
     g, a, b = op.g, op.x(0), op.value(1)
     if not isinstance(b, Tensor) and np.all(b > 0):
@@ -91,17 +95,17 @@ def _quotient(op: Step, rounding: str) -> Tensor:
 
 
 @rule("FLOOR_DIV", types=NUMBERS, note="a divisor of 0 gives 0")
-def floor_div(op: Step) -> Tensor:
+def floor_div(op: TfliteCall) -> Tensor:
     return _plain(op, _quotient(op, "floor"))
 
 
 @rule("FLOOR_MOD", types=NUMBERS, note="a divisor of 0 gives the dividend")
-def floor_mod(op: Step) -> Tensor:
+def floor_mod(op: TfliteCall) -> Tensor:
     return _plain(op, op.g.sub(op.x(0), op.g.mul(_quotient(op, "floor"), op.x(1))))
 
 
 @rule("DIV", types=(*QUANTIZED, "int32"), note="a divisor of 0 gives 0")
-def div(op: Step) -> Tensor:
+def div(op: TfliteCall) -> Tensor:
     if not op.out.quantized:
         return _plain(op, _quotient(op, "trunc"))
     g, divisor = op.g, _centered(op, 1)
@@ -118,51 +122,51 @@ def div(op: Step) -> Tensor:
 
 
 @rule("MAXIMUM", "MINIMUM", types=NUMBERS)
-def extreme(op: Step) -> Tensor:
+def extreme(op: TfliteCall) -> Tensor:
     choose = op.g.max if op.kind == "MAXIMUM" else op.g.min
     return choose(op.x(0), op.x(1), dtype=op.out.dtype)
 
 
 @rule("EQUAL", "NOT_EQUAL", "LESS", "LESS_EQUAL", "GREATER", "GREATER_EQUAL")
-def compare(op: Step) -> Tensor:
+def compare(op: TfliteCall) -> Tensor:
     a, b = _aligned(op, 8, 1.0) if op.slot().quantized else (op.x(0), op.x(1))
     if op.kind in ("GREATER", "LESS_EQUAL"):
         a, b = b, a
     result = op.g.equal(a, b) if op.kind in ("EQUAL", "NOT_EQUAL") else op.g.less(a, b)
-    return op.g.equal(result, 0) if op.kind.endswith("_EQUAL") else result
+    return op.g.equal(result, 0) if op.kind in _NEGATED else result
 
 
 @rule("LOGICAL_AND", "LOGICAL_OR", types=("bool",))
-def logical(op: Step) -> Tensor:
+def logical(op: TfliteCall) -> Tensor:
     return (op.g.min if op.kind == "LOGICAL_AND" else op.g.max)(op.x(0), op.x(1), dtype="bool")
 
 
 @rule("LOGICAL_NOT", types=("bool",))
-def logical_not(op: Step) -> Tensor:
+def logical_not(op: TfliteCall) -> Tensor:
     return op.g.equal(op.x(), 0)
 
 
-@rule("BITWISE_XOR", types=INTEGERS[1:])
-def bitwise_xor(op: Step) -> Tensor:
+@rule("BITWISE_XOR", types=(*_SHIFTED, "int64"))
+def bitwise_xor(op: TfliteCall) -> Tensor:
     return op.g.bit_xor(op.x(0), op.x(1))
 
 
-@rule("RIGHT_SHIFT", types=INTEGERS[1:-1])
-def right_shift(op: Step) -> Tensor:
+@rule("RIGHT_SHIFT", types=_SHIFTED)
+def right_shift(op: TfliteCall) -> Tensor:
     count = op.g.clamp(op.x(1), 0, 8 * np.dtype(op.out.dtype).itemsize - 1)
     return op.g.rescale(op.x(0), 1, count, rounding="floor", dtype=op.out.dtype)
 
 
 @rule("SELECT", "SELECT_V2", data=1)
-def select(op: Step) -> Tensor:
+def select(op: TfliteCall) -> Tensor:
     condition, rank = op.x(0), len(op.x(1).shape)
-    if op.kind == "SELECT" and len(condition.shape) == 1 < rank:  # it chooses whole rows
+    if op.kind == "SELECT" and len(condition.shape) == 1 and rank > 1:  # it chooses whole rows
         condition = op.g.reshape(condition, condition.shape + (1,) * (rank - 1))
     return op.g.select(condition, op.x(1), op.x(2), dtype=op.out.dtype)
 
 
 @rule("CAST", note="a narrowing cast keeps the low bits")
-def cast(op: Step) -> Tensor:
+def cast(op: TfliteCall) -> Tensor:
     g, x = op.g, op.x()
     low, high = dtype_range(op.out.dtype)
     least, most = dtype_range(op.slot().dtype)
@@ -175,7 +179,7 @@ def cast(op: Step) -> Tensor:
 
 
 @rule("QUANTIZE", types=(*QUANTIZED, "int32"), note="also from a float32 input or island")
-def requantize(op: Step) -> Tensor:
+def requantize(op: TfliteCall) -> Tensor:
     source, real = op.slot(), op.slot().scale / op.out.scale
     if op.out.dtype not in (*QUANTIZED, "int32"):
         raise Unsupported(f"its result is {op.out.dtype}")

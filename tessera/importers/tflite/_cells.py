@@ -16,7 +16,7 @@ from tessera._layers import Unsupported
 from tessera.importers.tflite import _fixed, _sigmoid
 from tessera.importers.tflite._contractions import ratio
 from tessera.importers.tflite._fixed import INT16, INT32
-from tessera.importers.tflite._step import Step, levels
+from tessera.importers.tflite._rules import TfliteCall, levels
 from tessera.ops import Graph, Tensor
 
 _ADMIT, _KEEP, _CANDIDATE, _SHOW = _GATES = range(4)  # the input, forget, cell and output gates
@@ -29,14 +29,14 @@ _UNIT_SCALE = 2.0**-15  # of a logistic's or a tanh's result
 
 
 def _sums(
-    op: Step, x: Tensor, zero: int, weights: Sequence[int], biases: Sequence[int] = ()
+    op: TfliteCall, x: Tensor, zero: int, weights: Sequence[int], biases: Sequence[int] = ()
 ) -> Tensor:
     matrix = np.concatenate([op.static(index, "weight matrix") for index in weights]).T
     bias = np.concatenate([op.static(index, "bias") for index in biases]) if biases else None
     return op.g.matmul(x, matrix, bias, a_zero=zero)
 
 
-def _by_column(op: Step, reals: Sequence[Any]) -> Array:
+def _by_column(op: TfliteCall, reals: Sequence[Any]) -> Array:
     units = op.slot(_FROM_INPUT[_KEEP]).shape[0]
     return np.concatenate([np.broadcast_to(real, units) for real in reals])
 
@@ -46,7 +46,7 @@ def _apart(g: Graph, gates: Tensor, count: int) -> list[Tensor]:
     return [g.slice(gates, (0, gate * units), (batch, units)) for gate in range(count)]
 
 
-def _store_cell(op: Step, kept: Tensor, added: Tensor, steps: Any) -> None:
+def _store_cell(op: TfliteCall, kept: Tensor, added: Tensor, steps: Any) -> None:
     """`steps` is the cell's clip in its own steps, or 0 for none."""
     clip = int(min(steps, INT16[1]))
     bounds = (-clip, clip) if steps > 0 else INT16
@@ -54,11 +54,11 @@ def _store_cell(op: Step, kept: Tensor, added: Tensor, steps: Any) -> None:
 
 
 class MicroCell:
-    def __init__(self, op: Step) -> None:
+    def __init__(self, op: TfliteCall) -> None:
         self._op = op
 
     @staticmethod
-    def suits(op: Step) -> bool:
+    def suits(op: TfliteCall) -> bool:
         extras = (*_PEEPHOLES.values(), _PROJECTION, *_NORMS)
         return op.has(_FROM_INPUT[_ADMIT]) and not any(map(op.has, extras))
 
@@ -107,9 +107,10 @@ def _entries(function: str, integer_bits: int) -> Array:
 class LiteRTCell:
     """Its scales combine in float32."""
 
-    def __init__(self, op: Step) -> None:
+    def __init__(self, op: TfliteCall) -> None:
         self._op = op
-        self._gates = _GATES[0 if op.has(_FROM_INPUT[_ADMIT]) else 1 :]
+        has_input_gate = op.has(_FROM_INPUT[_ADMIT])
+        self._gates = _GATES if has_input_gate else (_KEEP, _CANDIDATE, _SHOW)
         self._normalizes = op.has(_NORMS[_KEEP])
         self._cell_bits = 15 + _sigmoid.nearest_power(op.slot(CELL).scale)
         if not 0 <= self._cell_bits <= 6:
@@ -122,7 +123,7 @@ class LiteRTCell:
 
     def _share(self, x: Tensor, source: int, group: range, biased: bool, **rest: Any) -> Tensor:
         op, gates = self._op, self._gates
-        biases = [_BIASES[gate] for gate in gates if biased]
+        biases = [_BIASES[gate] for gate in gates] if biased else []
         sums = _sums(op, x, op.slot(source).zero, [group[gate] for gate in gates], biases)
         reals = _by_column(op, [self._ratio(source, group[gate], gate) for gate in gates])
         return op.scale(sums, reals, **rest)
@@ -166,7 +167,7 @@ class LiteRTCell:
         zero = -inner.zero if op.has(_PROJECTION) else inner.zero
         hidden = op.scale(product, f32(2.0**-30 / inner.scale), y_zero=zero, **byte)
         if op.has(_PROJECTION):
-            biases = [_PROJECTION_BIAS] * op.has(_PROJECTION_BIAS)
+            biases = [_PROJECTION_BIAS] if op.has(_PROJECTION_BIAS) else []
             real = f32(op.slot(_PROJECTION).scale) * f32(inner.scale) / f32(op.slot(HIDDEN).scale)
             if (clip := min(int(f32(op.option("ProjClip")) / f32(op.out.scale)), 127)) > 0:
                 byte["clamp"] = -clip, clip

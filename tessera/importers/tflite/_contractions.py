@@ -7,22 +7,22 @@ import numpy as np
 from tessera._arrays import Array
 from tessera._layers import Unsupported
 from tessera.importers.tflite._reader import Slot, malformed
-from tessera.importers.tflite._step import QUANTIZED, Integers, Step, rule
+from tessera.importers.tflite._rules import QUANTIZED, Integers, TfliteCall, rule
 from tessera.ops import Tensor
 
 _WEIGHTS = "int4 or 8-bit weights, per tensor or per channel"
 
 
-def _transposed(op: Step, value: Integers, axes: tuple[int, ...]) -> Integers:
+def _transposed(op: TfliteCall, value: Integers, axes: tuple[int, ...]) -> Integers:
     return op.g.transpose(value, axes) if isinstance(value, Tensor) else value.transpose(axes)
 
 
-def _swapped(op: Step, value: Integers) -> Integers:
+def _swapped(op: TfliteCall, value: Integers) -> Integers:
     rank = len(value.shape)
     return _transposed(op, value, (*range(rank - 2), rank - 1, rank - 2))
 
 
-def _weights(op: Step, rank: int) -> Integers:
+def _weights(op: TfliteCall, rank: int) -> Integers:
     weights = op.value(1)
     if len(weights.shape) != rank:
         raise malformed(f'the weights "{op.slot(1).name}" have the shape {list(weights.shape)}')
@@ -35,7 +35,7 @@ def _zero(weights: Slot) -> int:
     return weights.zero
 
 
-def _bias(op: Step, index: int) -> Integers | None:
+def _bias(op: TfliteCall, index: int) -> Integers | None:
     if not op.has(index):
         return None
     bias = op.value(index)
@@ -53,7 +53,7 @@ def ratio(x: Slot, weights: Slot, out_scale: float) -> Array:
     return x.scale * weights.scales.astype(np.float64) / out_scale
 
 
-def _finish(op: Step, sums: Tensor, real: Array, wide: bool) -> Tensor:
+def _finish(op: TfliteCall, sums: Tensor, real: Array, wide: bool) -> Tensor:
     if op.out.dtype not in (*QUANTIZED, "int32"):
         raise Unsupported(f"its result is {op.out.dtype}")
     if real.size not in (1, sums.shape[-1]):
@@ -61,12 +61,12 @@ def _finish(op: Step, sums: Tensor, real: Array, wide: bool) -> Tensor:
     return (op.scale_wide if wide else op.scale)(sums, real, **op.onto_output())
 
 
-def _is_wide(op: Step, data: int, bias: int) -> bool:
+def _is_wide(op: TfliteCall, data: int, bias: int) -> bool:
     """Whether TFLite sums in 64 bits, as it does for int16 unless the bias is int32."""
     return op.slot(data).dtype == "int16" and not (op.has(bias) and op.slot(bias).dtype == "int32")
 
 
-def _convolve(op: Step, weights: Integers) -> Tensor:
+def _convolve(op: TfliteCall, weights: Integers) -> Tensor:
     x, source = op.x(), op.slot()
     if len(x.shape) != 4 or not weights.shape[3] or x.shape[3] % weights.shape[3]:
         raise malformed(f'"{op.out.name}" convolves {list(x.shape)} by {list(weights.shape)}')
@@ -86,17 +86,17 @@ def _convolve(op: Step, weights: Integers) -> Tensor:
 
 
 @rule("CONV_2D", types=QUANTIZED, note=f"{_WEIGHTS}; groups")
-def conv(op: Step) -> Tensor:
+def conv(op: TfliteCall) -> Tensor:
     return _convolve(op, _weights(op, 4))
 
 
 @rule("DEPTHWISE_CONV_2D", types=QUANTIZED, note=f"{_WEIGHTS}; any depth multiplier")
-def depthwise_conv(op: Step) -> Tensor:
+def depthwise_conv(op: TfliteCall) -> Tensor:
     return _convolve(op, _transposed(op, _weights(op, 4), (3, 1, 2, 0)))
 
 
 @rule("TRANSPOSE_CONV", types=QUANTIZED, data=2, note=_WEIGHTS)
-def transpose_conv(op: Step) -> Tensor:
+def transpose_conv(op: TfliteCall) -> Tensor:
     x, source, weights = op.x(2), op.slot(2), _weights(op, 4)
     strides, pads = op.pair("Stride{}"), []
     sides = op.result_shape(0)[1:3]
@@ -121,7 +121,7 @@ def transpose_conv(op: Step) -> Tensor:
 
 
 @rule("FULLY_CONNECTED", types=QUANTIZED, note=_WEIGHTS)
-def fully_connected(op: Step) -> Tensor:
+def fully_connected(op: TfliteCall) -> Tensor:
     if op.option("WeightsFormat"):
         raise Unsupported("its weights are shuffled for one CPU")
     x, weights = op.x(), _weights(op, 2)
@@ -142,7 +142,7 @@ def fully_connected(op: Step) -> Tensor:
 
 
 @rule("BATCH_MATMUL", types=QUANTIZED, note="either operand may be transposed; batches broadcast")
-def batch_matmul(op: Step) -> Tensor:
+def batch_matmul(op: TfliteCall) -> Tensor:
     a, b = (
         _swapped(op, op.value(index)) if op.option(flag) else op.value(index)
         for index, flag in enumerate(("AdjX", "AdjY"))

@@ -9,16 +9,16 @@ import numpy as np
 from tessera._layers import Unsupported
 from tessera.importers.tflite import _islands
 from tessera.importers.tflite._islands import InFloats, Island
-from tessera.importers.tflite._lowering import CONTROL, Walk
+from tessera.importers.tflite._lowering import CONTROL, SubgraphWalk
 from tessera.importers.tflite._ports import variable_of
 from tessera.importers.tflite._reader import INTEGERS, Slot, malformed
-from tessera.importers.tflite._step import Step
+from tessera.importers.tflite._rules import TfliteCall
 from tessera.ops import Tensor
 
 _MAX_DEPTH = 16
 _MAX_ROUNDS = 4096
 
-Control = Callable[[Walk, Step], Sequence[Any]]
+Control = Callable[[SubgraphWalk, TfliteCall], Sequence[Any]]
 
 
 def control(kind: str, note: str) -> Callable[[Control], Control]:
@@ -35,7 +35,7 @@ class _Handle:
     name: str
 
 
-def _call(walk: Walk, index: int, arguments: Sequence[Any], label: str) -> list[Any]:
+def _call(walk: SubgraphWalk, index: int, arguments: Sequence[Any], label: str) -> list[Any]:
     """Lowers a subgraph in place, with `label` before the names of its tensors."""
     if not 0 < index < len(walk.model.subgraphs) or walk.depth >= _MAX_DEPTH:
         raise malformed(f"it calls subgraph {index}, which is absent or calls itself")
@@ -46,23 +46,23 @@ def _call(walk: Walk, index: int, arguments: Sequence[Any], label: str) -> list[
     return [inner.value_of(slot) for slot in callee.outputs]
 
 
-def _label(op: Step, part: object) -> str:
+def _label(op: TfliteCall, part: object) -> str:
     """Short, since it leads every name of the callee."""
     return f"{op.out.name[-60:] if op.operator.outputs else op.kind}/{part}"
 
 
 @control("VAR_HANDLE", "a resource variable becomes state")
-def var_handle(walk: Walk, op: Step) -> list[Any]:
+def var_handle(walk: SubgraphWalk, op: TfliteCall) -> list[Any]:
     return [_Handle(variable_of(op.operator), walk.prefix + op.out.name)]
 
 
-def _handle(op: Step) -> _Handle:
+def _handle(op: TfliteCall) -> _Handle:
     if not isinstance(handle := op.values[0], _Handle):
         raise Unsupported("its variable does not come from a VAR_HANDLE")
     return handle
 
 
-def _storage(walk: Walk, handle: _Handle, slot: Slot) -> Slot:
+def _storage(walk: SubgraphWalk, handle: _Handle, slot: Slot) -> Slot:
     """A float variable that is only read through one QUANTIZE is stored as that gives it."""
     if slot.dtype in INTEGERS:
         return slot
@@ -73,12 +73,13 @@ def _storage(walk: Walk, handle: _Handle, slot: Slot) -> Slot:
         for other in operators
         if other.kind == "READ_VARIABLE" and other.inputs[0] in handles
     ]
-    if walk.depth > walk.initializing or (grid := walk.model.uses.grid(*reads)) is None:
+    deepest = 1 if walk.initializing else 0  # the model itself, or the subgraph of its CALL_ONCE
+    if walk.depth > deepest or (grid := walk.model.uses.grid(*reads)) is None:
         raise InFloats(slot.dtype)
     return grid
 
 
-def _stored(op: Step, value: Any, slot: Slot, grid: Slot) -> Any:
+def _stored(op: TfliteCall, value: Any, slot: Slot, grid: Slot) -> Any:
     if slot is grid:
         return value
     if not isinstance(value, Island | np.ndarray):
@@ -87,7 +88,7 @@ def _stored(op: Step, value: Any, slot: Slot, grid: Slot) -> Any:
 
 
 @control("READ_VARIABLE", "integers, or float32 that is quantised straight away")
-def read_variable(walk: Walk, op: Step) -> list[Any]:
+def read_variable(walk: SubgraphWalk, op: TfliteCall) -> list[Any]:
     handle = _handle(op)
     grid, initial = _storage(walk, handle, op.out), walk.model.initial.get(handle.key)
     shape = op.out.shape if initial is None else initial.shape
@@ -101,7 +102,7 @@ def read_variable(walk: Walk, op: Step) -> list[Any]:
 
 
 @control("ASSIGN_VARIABLE", "as READ_VARIABLE")
-def assign_variable(walk: Walk, op: Step) -> list[Any]:
+def assign_variable(walk: SubgraphWalk, op: TfliteCall) -> list[Any]:
     handle, slot = _handle(op), op.slot(1)
     if not walk.initializing:
         grid = _storage(walk, handle, slot)
@@ -114,13 +115,13 @@ def assign_variable(walk: Walk, op: Step) -> list[Any]:
 
 
 @control("CALL_ONCE", "gives variables their initial values")
-def call_once(walk: Walk, op: Step) -> list[Any]:
+def call_once(walk: SubgraphWalk, op: TfliteCall) -> list[Any]:
     index = op.option("InitSubgraphIndex")
     return _call(replace(walk, initializing=True), index, [], f"initialize{index}")
 
 
 @control("WHILE", f"unrolled; the count of rounds is known at import, and at most {_MAX_ROUNDS}")
-def while_(walk: Walk, op: Step) -> list[Any]:
+def while_(walk: SubgraphWalk, op: TfliteCall) -> list[Any]:
     values, offences = op.values, len(walk.model.offences)
     for count in range(_MAX_ROUNDS + 1):
         (again,) = _call(walk, op.option("CondSubgraphIndex"), values, _label(op, f"{count}?"))
@@ -133,7 +134,7 @@ def while_(walk: Walk, op: Step) -> list[Any]:
 
 
 @control("IF", "with a computed condition both branches run, and neither may assign a variable")
-def if_(walk: Walk, op: Step) -> list[Any]:
+def if_(walk: SubgraphWalk, op: TfliteCall) -> list[Any]:
     def branch(name: str) -> list[Any]:
         return _call(walk, op.option(f"{name}SubgraphIndex"), op.values[1:], _label(op, name))
 
@@ -153,5 +154,5 @@ def if_(walk: Walk, op: Step) -> list[Any]:
 
 
 @control("STABLEHLO_COMPOSITE", "lowered through its decomposition")
-def composite(walk: Walk, op: Step) -> list[Any]:
+def composite(walk: SubgraphWalk, op: TfliteCall) -> list[Any]:
     return _call(walk, op.option("DecompositionSubgraphIndex"), op.values, _label(op, "body"))

@@ -35,8 +35,9 @@ def split(real: Any) -> tuple[Array, Array]:
         raise malformed(f"its scales have the ratio {np.max(np.abs(real))}")
     fraction, exponent = np.frexp(np.asarray(real, np.float64))
     multiplier = nearest(fraction * 2.0**31).astype(np.int64)
-    carry = multiplier == 2**31
-    multiplier, exponent = multiplier >> carry, exponent.astype(np.int64) + carry
+    carries = multiplier == 2**31
+    multiplier = np.where(carries, 2**30, multiplier)
+    exponent = np.where(carries, exponent + 1, exponent).astype(np.int64)
     vanishes = exponent < -31
     return np.where(vanishes, 0, multiplier), np.where(vanishes, 0, exponent)
 

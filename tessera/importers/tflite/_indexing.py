@@ -11,17 +11,17 @@ import numpy as np
 from tessera._arrays import Array
 from tessera._layers import Unsupported
 from tessera.importers.tflite._reader import malformed
-from tessera.importers.tflite._step import NUMBERS, PLAIN, Integers, Step, rule
+from tessera.importers.tflite._rules import NUMBERS, PLAIN, QUANTIZED, Integers, TfliteCall, rule
 from tessera.ops import Tensor, axis_of
 
 _MAX_POSITIONS = 1 << 24  # in a constant that numbers an axis
 _MAX_TOP = 256  # of TOPK_V2, which takes a few nodes for each
 
 
-def _inside(op: Step, indices: Integers, extent: int) -> Integers:
+def _inside(op: TfliteCall, indices: Integers, extent: int) -> Integers:
     if isinstance(indices, Tensor):
         return op.g.clamp(indices, 0, max(extent - 1, 0))
-    if indices.size and not 0 <= indices.min() <= indices.max() < extent:
+    if indices.size and (indices.min() < 0 or indices.max() >= extent):
         raise malformed(f'"{op.out.name}" has an index outside [0, {extent})')
     return indices
 
@@ -33,7 +33,9 @@ def _positions(extent: int, trailing: int = 0) -> Array:
     return np.arange(extent, dtype=np.int32).reshape(-1, *[1] * trailing)
 
 
-def _gather_batches(op: Step, x: Tensor, indices: Integers, axis: int, batches: int) -> Tensor:
+def _gather_batches(
+    op: TfliteCall, x: Tensor, indices: Integers, axis: int, batches: int
+) -> Tensor:
     """The leading axes and `axis` become one, and each index moves to its own row of that."""
     g, shape = op.g, x.shape
     batch, between = math.prod(shape[:batches]), math.prod(shape[batches:axis])
@@ -44,22 +46,23 @@ def _gather_batches(op: Step, x: Tensor, indices: Integers, axis: int, batches: 
 
 
 @rule("GATHER", moves=True, note="with batch_dims")
-def gather(op: Step) -> Tensor:
+def gather(op: TfliteCall) -> Tensor:
     x = op.x()
     axis, batches = axis_of(op.option("Axis"), x.shape), op.option("BatchDims")
     indices = _inside(op, op.value(1), x.shape[axis])
     if batches:
-        return _gather_batches(op, x, indices, axis, batches + len(indices.shape) * (batches < 0))
+        leading = batches + len(indices.shape) if batches < 0 else batches
+        return _gather_batches(op, x, indices, axis, leading)
     return op.g.gather(x, indices, axis)
 
 
 @rule("EMBEDDING_LOOKUP", data=1, moves=True)
-def embedding_lookup(op: Step) -> Tensor:
+def embedding_lookup(op: TfliteCall) -> Tensor:
     return op.g.gather(op.x(1), _inside(op, op.value(0), op.x(1).shape[0]))
 
 
 @rule("GATHER_ND", moves=True)
-def gather_nd(op: Step) -> Tensor:
+def gather_nd(op: TfliteCall) -> Tensor:
     g, x, indices = op.g, op.x(), op.x(1)
     extents = x.shape[: indices.shape[-1]]
     strides = [math.prod(extents[axis + 1 :]) for axis in range(len(extents))]
@@ -69,7 +72,7 @@ def gather_nd(op: Step) -> Tensor:
 
 
 @rule("ONE_HOT", data=2)
-def one_hot(op: Step) -> Tensor:
+def one_hot(op: TfliteCall) -> Tensor:
     shape = op.x().shape
     axis = axis_of(op.option("Axis"), (*shape, 1))
     indices = op.g.reshape(op.x(), (*shape[:axis], 1, *shape[axis:]))
@@ -78,7 +81,7 @@ def one_hot(op: Step) -> Tensor:
 
 
 @rule("DYNAMIC_UPDATE_SLICE")
-def dynamic_update_slice(op: Step) -> Tensor:
+def dynamic_update_slice(op: TfliteCall) -> Tensor:
     g, x, update = op.g, op.x(), op.x(1)
     covered = g.constant(True)
     for axis, (extent, size) in enumerate(zip(x.shape, update.shape, strict=True)):
@@ -92,8 +95,8 @@ def dynamic_update_slice(op: Step) -> Tensor:
     return g.select(covered, update, x, dtype=op.out.dtype)
 
 
-@rule("TOPK_V2", types=NUMBERS[:-1], note=f"a constant k of at most {_MAX_TOP}")
-def top_k(op: Step) -> list[Tensor]:
+@rule("TOPK_V2", types=(*QUANTIZED, "int32"), note=f"a constant k of at most {_MAX_TOP}")
+def top_k(op: TfliteCall) -> list[Tensor]:
     g, x, count = op.g, op.x(), op.ints(1, "k")[0]
     if not 0 < count <= min(_MAX_TOP, x.shape[-1]):
         raise Unsupported(f"its k of {count} is not in [1, {min(_MAX_TOP, x.shape[-1])}]")
@@ -109,7 +112,7 @@ def top_k(op: Step) -> list[Tensor]:
 
 
 @rule("SCATTER_ND", types=NUMBERS, data=1, note="a constant shape; indices outside it add nothing")
-def scatter_nd(op: Step) -> Tensor:
+def scatter_nd(op: TfliteCall) -> Tensor:
     g, indices, shape = op.g, op.x(0), op.ints(2, "shape")
     extents = shape[: indices.shape[-1]]
     cells = np.stack(np.unravel_index(_positions(math.prod(extents), 1), extents), axis=-1)
@@ -119,7 +122,7 @@ def scatter_nd(op: Step) -> Tensor:
 
 
 @rule("BUCKETIZE", types=PLAIN)
-def bucketize(op: Step) -> Tensor:
+def bucketize(op: TfliteCall) -> Tensor:
     edges = np.asarray(op.option("BoundariesAsNumpy"), np.float64).ravel()
     below = np.ceil(np.clip(edges, -(2.0**62), 2.0**62)).astype(np.int64) - 1
     passed = op.g.less(below, op.g.reshape(op.x(), (*op.x().shape, 1)))

@@ -24,16 +24,16 @@ from tessera.importers.tflite._activations import (
     float_rsqrt,
 )
 from tessera.importers.tflite._reader import FLOATS, Slot
-from tessera.importers.tflite._softmax import gaps
-from tessera.importers.tflite._step import (
+from tessera.importers.tflite._rules import (
     ACTIVATIONS,
     QUANTIZED,
     RULES,
-    Step,
+    TfliteCall,
     dequantized_levels,
     levels,
     quantize,
 )
+from tessera.importers.tflite._softmax import gaps
 from tessera.ops import FOLDS, Tensor
 
 _MAX_ENTRIES = 1 << 20
@@ -57,7 +57,7 @@ class Island:
 
 
 @dataclass(frozen=True)
-class Shares:
+class FloatSoftmax:
     """The float32 tensor of `weights`, each over the sum of its row (EDGE-3)."""
 
     weights: Tensor
@@ -121,7 +121,7 @@ def _is_float(value: Any) -> bool:
     return isinstance(value, Island) or (isinstance(value, np.ndarray) and value.dtype.kind == "f")
 
 
-def _listed(op: Step, value: Island | Array) -> Island:
+def _listed(op: TfliteCall, value: Island | Array) -> Island:
     """A constant, as an island over its distinct values."""
     if isinstance(value, Island):
         return value
@@ -129,7 +129,7 @@ def _listed(op: Step, value: Island | Array) -> Island:
     return Island(op.g.constant(index.reshape(value.shape), "int32"), 0, bits.view(np.float32))
 
 
-def _joined(op: Step, a: Island, b: Island) -> tuple[Tensor, int, list[Array]]:
+def _joined(op: TfliteCall, a: Island, b: Island) -> tuple[Tensor, int, list[Array]]:
     """One index, its first value, and the two operands' values under it."""
     if a.index is b.index and (a.first, a.values.size) == (b.first, b.values.size):
         return a.index, a.first, [a.values, b.values]
@@ -144,7 +144,7 @@ def _joined(op: Step, a: Island, b: Island) -> tuple[Tensor, int, list[Array]]:
     return index, a.first * b.values.size + b.first, pairs
 
 
-def _apply(op: Step, operands: list[Array]) -> Array:
+def _apply(op: TfliteCall, operands: list[Array]) -> Array:
     size = math.prod(np.broadcast_shapes(*(operand.shape for operand in operands)))
     if size > (_MAX_TRANSCENDENTALS if op.kind in _TRANSCENDENTAL else 1 << 26):
         raise Unsupported(f"it computes in float32, on {size:,} values: too many to list")
@@ -154,7 +154,7 @@ def _apply(op: Step, operands: list[Array]) -> Array:
     return np.asarray(_clip(FUNCTIONS[op.kind](*operands, *extra), *ACTIVATIONS[activation]))
 
 
-def _elementwise(op: Step) -> Any:
+def _elementwise(op: TfliteCall) -> Any:
     if not any(isinstance(value, Island) for value in op.values):
         return _apply(op, [value.astype(np.float32) for value in op.values])
     a, *others = (_listed(op, value) for value in op.values)
@@ -165,7 +165,7 @@ def _elementwise(op: Step) -> Any:
     return Island(index, first, values)
 
 
-def on_grid(op: Step, value: Island | Array, grid: Slot) -> Tensor | Array:
+def on_grid(op: TfliteCall, value: Island | Array, grid: Slot) -> Tensor | Array:
     """`value`, quantised."""
     if not isinstance(value, Island):
         return quantize(value, grid)
@@ -197,7 +197,7 @@ def _declared_range(x: Tensor, dtype: str) -> tuple[int, int]:
     return (x.attributes[0], x.attributes[1]) if x.op == "input" else dtype_range(dtype)
 
 
-def _from_integers(op: Step) -> Island | Array:
+def _from_integers(op: TfliteCall) -> Island | Array:
     source, value = op.slot(), op.value()
     if op.kind == "DEQUANTIZE":
         if source.dtype not in QUANTIZED or source.scales.size != 1:
@@ -214,7 +214,7 @@ def _from_integers(op: Step) -> Island | Array:
     return Island(value, low, np.arange(low, high + 1).astype(np.float32), unit)
 
 
-def _convert(op: Step) -> Any:
+def _convert(op: TfliteCall) -> Any:
     value, dtype = op.values[0], op.out.dtype
     if not _is_float(value):
         return _from_integers(op)
@@ -231,7 +231,7 @@ def _convert(op: Step) -> Any:
     return op.g.table(value.index, entries, value.first) if isinstance(value, Island) else entries
 
 
-def _softmax(op: Step) -> Shares:
+def _softmax(op: TfliteCall) -> FloatSoftmax:
     island = op.values[0]
     if not isinstance(island, Island) or island.grid is None or not op.option("Beta") > 0:
         raise InFloats
@@ -240,10 +240,10 @@ def _softmax(op: Step) -> Shares:
     count = min(island.values.size, int(23 / step) + 2)
     weights = FLOAT32.exp(-np.arange(count) * step).astype(np.float64) * _SOFTMAX_ONE
     entries = _fixed.nearest(weights).astype(np.int32)
-    return Shares(op.g.table(gaps(op.g, island.index, count - 1), entries))
+    return FloatSoftmax(op.g.table(gaps(op.g, island.index, count - 1), entries))
 
 
-def _mix(op: Step, first: int) -> Island:
+def _mix(op: TfliteCall, first: int) -> Island:
     """An operator that picks each element from one of its operands, from `first` on."""
     islands = [_listed(op, value) for value in op.values[first:]]
     merged = islands[0]
@@ -262,7 +262,7 @@ def _mix(op: Step, first: int) -> Island:
     return replace(merged, index=index)
 
 
-def _position(op: Step) -> Any:
+def _position(op: TfliteCall) -> Any:
     """Only the order of the values matters, so their ranks stand for them."""
     island = _listed(op, op.values[0])
     if np.isnan(island.values).any():
@@ -273,17 +273,17 @@ def _position(op: Step) -> Any:
     return RULES[op.kind].lower(replace(op, values=[index, *op.values[1:]]))
 
 
-def on_indices(op: Step, values: list[Any]) -> Step:
+def on_indices(op: TfliteCall, values: list[Any]) -> TfliteCall:
     """The operator as one on integers that stand for its floats."""
     outputs = [replace(slot, dtype="int32") for slot in op.operator.outputs]
     return replace(op, operator=replace(op.operator, outputs=outputs), values=values)
 
 
-def lower(op: Step) -> Any:
+def lower(op: TfliteCall) -> Any:
     """An operator that has a float operand or result, and does not merely move it."""
-    if any(isinstance(value, Shares) for value in op.values):
+    if any(isinstance(value, FloatSoftmax) for value in op.values):
         raise InFloats
-    if op.kind in ("QUANTIZE", "DEQUANTIZE", "CAST") and op.out.dtype not in FLOATS[::2]:
+    if op.kind in ("QUANTIZE", "DEQUANTIZE", "CAST") and op.out.dtype not in ("float16", "float64"):
         return _convert(op)
     if op.kind == "SOFTMAX":
         return _softmax(op)

@@ -11,10 +11,10 @@ from tessera._layers import Unsupported
 from tessera._native import Refusal, lib
 from tessera.importers._support import Missing
 from tessera.importers.tflite import _fixed, _islands
-from tessera.importers.tflite._islands import InFloats, Island, Shares
+from tessera.importers.tflite._islands import FloatSoftmax, InFloats, Island
 from tessera.importers.tflite._ports import Uses
 from tessera.importers.tflite._reader import FLOATS, INTEGERS, Operator, Slot, Subgraph, malformed
-from tessera.importers.tflite._step import RULES, Rule, Step
+from tessera.importers.tflite._rules import RULES, TfliteCall, TfliteRule
 from tessera.ops import Graph, Tensor
 
 _MAX_FOLDED = 1 << 24  # elements of a result that is computed at import
@@ -29,7 +29,7 @@ class Offence:
 
 
 @dataclass
-class Lowering:
+class ModelLowering:
     """What all the subgraphs of one model share."""
 
     subgraphs: list[Subgraph]
@@ -59,14 +59,14 @@ class Lowering:
 
 
 # Operators that reach beyond their operands. `_control` fills the table.
-CONTROL: dict[str, tuple[Callable[["Walk", Step], Sequence[Any]], str]] = {}
+CONTROL: dict[str, tuple[Callable[["SubgraphWalk", TfliteCall], Sequence[Any]], str]] = {}
 
 
 @dataclass
-class Walk:
+class SubgraphWalk:
     """One pass through a subgraph."""
 
-    model: Lowering
+    model: ModelLowering
     values: dict[Slot, Any]
     prefix: str = ""
     depth: int = 0
@@ -88,8 +88,10 @@ class Walk:
                 self._stand_in(operator)
 
     def value_of(self, slot: Slot | None) -> Any:
-        if slot is None or slot in self.values:
-            return self.values[slot] if slot else None
+        if slot is None:
+            return None
+        if slot in self.values:
+            return self.values[slot]
         if slot.is_variable and slot.dtype in INTEGERS:
             return self.model.state(slot, slot.name, slot.shape, slot, None)
         if slot.data is not None:
@@ -109,7 +111,7 @@ class Walk:
 
     def _lower(self, operator: Operator) -> None:
         g, kind = self.model.g, operator.kind
-        op = Step(g, operator, list(map(self.value_of, operator.inputs)), self.model.rounding)
+        op = TfliteCall(g, operator, list(map(self.value_of, operator.inputs)), self.model.rounding)
         with g.scope(op.out.name[:_SCOPE_LENGTH] if operator.outputs else kind):
             results = CONTROL[kind][0](self, op) if kind in CONTROL else _results(op)
             if len(results) != len(operator.outputs):
@@ -128,8 +130,9 @@ class Walk:
             count = math.prod(result.shape)
             if count > lib.TSR_MAX_ELEMENTS:
                 raise Refusal("limit_exceeded", f"its result has {count:,} elements")
-            settled = slot.shape and slot.signature == slot.shape and not self.depth
-            if self.model.checks_shapes and settled and count != math.prod(slot.shape) > 1:
+            settled = self.model.checks_shapes and slot.has_fixed_shape and self.depth == 0
+            declared = math.prod(slot.shape)
+            if settled and declared > 1 and count != declared:
                 raise malformed(f"its result is {list(result.shape)}, not {list(slot.shape)}")
             if result.dtype != slot.dtype:
                 result = g.clamp(result, dtype=slot.dtype)
@@ -144,7 +147,7 @@ def _located(operator: Operator, error: Exception) -> Refusal:
     return malformed(f"the operands and options of {place} do not fit together ({error})")
 
 
-def _results(op: Step) -> Sequence[Any]:
+def _results(op: TfliteCall) -> Sequence[Any]:
     slots = [slot for slot in (*op.operator.inputs, *op.operator.outputs) if slot]
     rule = RULES.get(op.kind)
     if rule is None and op.kind not in (*_islands.FUNCTIONS, "DEQUANTIZE"):
@@ -170,7 +173,7 @@ def _listed(results: Any) -> list[Any]:
     return results if isinstance(results, list) else [results]
 
 
-def _folded(op: Step, rule: Rule) -> list[Any]:
+def _folded(op: TfliteCall, rule: TfliteRule) -> list[Any]:
     """The results of an operator whose operands are all constant, and otherwise none."""
     if any(isinstance(value, Tensor) for value in op.values):
         return []
@@ -185,12 +188,12 @@ def _folded(op: Step, rule: Rule) -> list[Any]:
     return _fixed.compute(g)
 
 
-def _float_results(op: Step, rule: Rule | None) -> Sequence[Any]:
+def _float_results(op: TfliteCall, rule: TfliteRule | None) -> Sequence[Any]:
     shape_only = op.kind in ("SHAPE", "RANK")
     if rule is None or not (rule.moves or shape_only):
         return [_islands.lower(op)]
     moved = op.values[rule.data]
-    if isinstance(moved, Shares) or op.slot(rule.data).dtype not in FLOATS:
+    if isinstance(moved, FloatSoftmax) or op.slot(rule.data).dtype not in FLOATS:
         raise InFloats
     # What moves in place of a float is its index: an island's, or a constant's own position.
     is_island = isinstance(moved, Island)

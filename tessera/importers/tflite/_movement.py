@@ -9,12 +9,12 @@ from tessera._arrays import Array
 from tessera._layers import Unsupported
 from tessera._native import Refusal
 from tessera.importers.tflite._reader import malformed
-from tessera.importers.tflite._step import Integers, Step, levels, rule, saturate
+from tessera.importers.tflite._rules import Integers, TfliteCall, levels, rule, saturate
 from tessera.ops import Tensor, axis_of
 
 
 @rule("RESHAPE", moves=True)
-def reshape(op: Step) -> Tensor:
+def reshape(op: TfliteCall) -> Tensor:
     if op.has(1) and len(op.value(1).shape) == 1:
         shape = op.result_shape(1)
     else:
@@ -25,44 +25,44 @@ def reshape(op: Step) -> Tensor:
 
 
 @rule("DENSIFY", moves=True, note="sparse constants are made dense as they are read")
-def densify(op: Step) -> Integers:
+def densify(op: TfliteCall) -> Integers:
     return op.value()
 
 
 @rule("SQUEEZE", moves=True)
-def squeeze(op: Step) -> Tensor:
+def squeeze(op: TfliteCall) -> Tensor:
     shape = op.x().shape
     axes = [axis_of(axis, shape) for axis in op.option_list("SqueezeDims")]
     axes = axes or [axis for axis, extent in enumerate(shape) if extent == 1]
     return op.g.reshape(op.x(), [extent for axis, extent in enumerate(shape) if axis not in axes])
 
 
-def _expanded(op: Step, x: Tensor, axis: int) -> Tensor:
+def _expanded(op: TfliteCall, x: Tensor, axis: int) -> Tensor:
     axis = axis_of(axis, (*x.shape, 1))
     return op.g.reshape(x, (*x.shape[:axis], 1, *x.shape[axis:]))
 
 
 @rule("EXPAND_DIMS", moves=True)
-def expand_dims(op: Step) -> Tensor:
+def expand_dims(op: TfliteCall) -> Tensor:
     return _expanded(op, op.x(), op.ints(1, "axis")[0])
 
 
 @rule("TRANSPOSE", moves=True)
-def transpose(op: Step) -> Tensor:
+def transpose(op: TfliteCall) -> Tensor:
     return op.g.transpose(op.x(), op.ints(1, "permutation"))
 
 
-def _take(op: Step, x: Tensor, ranges: Sequence[range]) -> Tensor:
+def _take(op: TfliteCall, x: Tensor, ranges: Sequence[range]) -> Tensor:
     starts, steps = [span.start for span in ranges], [span.step for span in ranges]
     return op.g.slice(x, starts, [len(span) for span in ranges], steps)
 
 
-def _along(op: Step, x: Tensor, axis: int, span: range) -> Tensor:
+def _along(op: TfliteCall, x: Tensor, axis: int, span: range) -> Tensor:
     return _take(op, x, [span if at == axis else range(n) for at, n in enumerate(x.shape)])
 
 
 @rule("SLICE", moves=True, note="the start may be computed, and is kept inside the tensor")
-def slice_(op: Step) -> Tensor:
+def slice_(op: TfliteCall) -> Tensor:
     g, x, sizes = op.g, op.x(), op.ints(2, "size")
     if isinstance(op.value(1), Tensor) and min(sizes, default=0) >= 0:
         for axis, size in enumerate(sizes):
@@ -74,28 +74,33 @@ def slice_(op: Step) -> Tensor:
     return _take(op, x, [range(at, end if size < 0 else at + size) for at, size, end in limits])
 
 
+def _has_bit(mask: int, bit: int) -> bool:
+    return bool(mask & (1 << bit))
+
+
 @rule("STRIDED_SLICE", moves=True, note="all five masks")
-def strided_slice(op: Step) -> Tensor:
+def strided_slice(op: TfliteCall) -> Tensor:
     x = op.x()
     begins, ends, steps = (op.ints(index, "range") for index in (1, 2, 3))
     fresh, dots = op.option("NewAxisMask"), op.option("EllipsisMask")
-    named = sum(not (fresh | dots) >> entry & 1 for entry in range(len(begins)))
+    named = len([entry for entry in range(len(begins)) if not _has_bit(fresh | dots, entry)])
     ranges: list[range] = []
     shape: list[int] = []
     for entry, (begin, end, step) in enumerate(zip(begins, ends, steps, strict=True)):
-        if dots >> entry & 1:
+        if _has_bit(dots, entry):
             whole = x.shape[len(ranges) : len(ranges) + len(x.shape) - named]
             ranges, shape = [*ranges, *map(range, whole)], [*shape, *whole]
-        elif fresh >> entry & 1:
+        elif _has_bit(fresh, entry):
             shape.append(1)
         else:
             axis = range(x.shape[len(ranges)])
-            start = None if op.option("BeginMask") >> entry & 1 else begin
-            if op.option("ShrinkAxisMask") >> entry & 1:
+            start = None if _has_bit(op.option("BeginMask"), entry) else begin
+            if _has_bit(op.option("ShrinkAxisMask"), entry):
                 ranges.append(axis[start or 0 :][:1])
                 continue
             stop = end + begin if op.option("Offset") else end
-            ranges.append(axis[start : None if op.option("EndMask") >> entry & 1 else stop : step])
+            to_the_end = _has_bit(op.option("EndMask"), entry)
+            ranges.append(axis[start::step] if to_the_end else axis[start:stop:step])
             shape.append(len(ranges[-1]))
     rest = x.shape[len(ranges) :]
     taken = _take(op, x, [*ranges, *map(range, rest)])
@@ -103,44 +108,43 @@ def strided_slice(op: Step) -> Tensor:
 
 
 @rule("REVERSE_V2", moves=True)
-def reverse(op: Step) -> Tensor:
+def reverse(op: TfliteCall) -> Tensor:
     shape = op.x().shape
     axes = {axis_of(axis, shape) for axis in op.ints(1, "axis")}
     return _take(op, op.x(), [range(n)[:: -1 if at in axes else 1] for at, n in enumerate(shape)])
 
 
-def _pieces(op: Step, x: Tensor, axis: int, sizes: Sequence[int]) -> list[Tensor]:
+def _pieces(op: TfliteCall, x: Tensor, axis: int, sizes: Sequence[int]) -> list[Tensor]:
     if sum(sizes) != x.shape[axis] or min(sizes) < 0:
-        raise Refusal(
-            "shape_mismatch", f"an axis of {x.shape[axis]} does not split into {list(sizes)}"
-        )
+        message = f"an axis of {x.shape[axis]} does not split into {list(sizes)}"
+        raise Refusal("shape_mismatch", message)
     ends = np.cumsum(sizes).tolist()
     return [_along(op, x, axis, range(end - n, end)) for end, n in zip(ends, sizes, strict=True)]
 
 
 @rule("SPLIT", data=1, moves=True)
-def split(op: Step) -> list[Tensor]:
+def split(op: TfliteCall) -> list[Tensor]:
     x, count = op.x(1), len(op.operator.outputs)
     axis = axis_of(op.ints(0, "axis")[0], x.shape)
     return _pieces(op, x, axis, [x.shape[axis] // count] * count)
 
 
 @rule("SPLIT_V", moves=True)
-def split_v(op: Step) -> list[Tensor]:
+def split_v(op: TfliteCall) -> list[Tensor]:
     x, sizes = op.x(), op.ints(1, "list of sizes")
     axis = axis_of(op.ints(2, "axis")[0], x.shape)
     return _pieces(op, x, axis, [x.shape[axis] - sum(sizes) - 1 if n < 0 else n for n in sizes])
 
 
 @rule("UNPACK", moves=True)
-def unpack(op: Step) -> list[Tensor]:
+def unpack(op: TfliteCall) -> list[Tensor]:
     x = op.x()
     axis = axis_of(op.option("Axis"), x.shape)
     pieces = _pieces(op, x, axis, [1] * len(op.operator.outputs))
     return [op.g.reshape(piece, x.shape[:axis] + x.shape[axis + 1 :]) for piece in pieces]
 
 
-def _on_output_scale(op: Step, index: int) -> Tensor:
+def _on_output_scale(op: TfliteCall, index: int) -> Tensor:
     """Only uint8 operands may differ from the output, and are brought to it in float32."""
     source, out = op.slot(index), op.out
     if out.dtype != "uint8" or not (source.quantized and out.quantized):
@@ -153,7 +157,7 @@ def _on_output_scale(op: Step, index: int) -> Tensor:
 
 
 @rule("CONCATENATION")
-def concatenation(op: Step) -> Tensor:
+def concatenation(op: TfliteCall) -> Tensor:
     parts = [_on_output_scale(op, index) for index in range(len(op.values))]
     joined = op.g.concat(parts, op.option("Axis"))
     if not op.option("FusedActivationFunction"):
@@ -162,12 +166,12 @@ def concatenation(op: Step) -> Tensor:
 
 
 @rule("PACK")
-def pack(op: Step) -> Tensor:
+def pack(op: TfliteCall) -> Tensor:
     axis = op.option("Axis")
     return op.g.concat([_expanded(op, op.x(at), axis) for at in range(len(op.values))], axis)
 
 
-def _pairs(op: Step, index: int, what: str) -> list[list[int]]:
+def _pairs(op: TfliteCall, index: int, what: str) -> list[list[int]]:
     pairs: list[list[int]] = op.static(index, what).reshape(-1, 2).tolist()
     if any(min(both) < 0 for both in pairs):
         raise malformed(f'"{op.out.name}" has the {what} {pairs}')
@@ -175,21 +179,20 @@ def _pairs(op: Step, index: int, what: str) -> list[list[int]]:
 
 
 @rule("PAD", "PADV2")
-def pad(op: Step) -> Tensor:
+def pad(op: TfliteCall) -> Tensor:
     value = op.ints(2, "fill value")[0] if op.has(2) else op.out.zero
     return op.g.pad(op.x(), _pairs(op, 1, "padding"), value)
 
 
 @rule("MIRROR_PAD", moves=True, note="reflect and symmetric")
-def mirror_pad(op: Step) -> Tensor:
-    x, skip = op.x(), 0 if op.option("Mode") else 1
+def mirror_pad(op: TfliteCall) -> Tensor:
+    x = op.x()
+    skip = 0 if op.option("Mode") else 1  # reflecting leaves out the edge itself
     for axis, (before, after) in enumerate(_pairs(op, 1, "padding")):
         whole = range(x.shape[axis])
         if max(before, after) > max(len(whole) - skip, 0):
-            raise Refusal(
-                "shape_mismatch",
-                f"an axis of {len(whole)} cannot mirror {max(before, after)} elements",
-            )
+            message = f"an axis of {len(whole)} cannot mirror {max(before, after)} elements"
+            raise Refusal("shape_mismatch", message)
         if before or after:
             head, tail = whole[skip : skip + before][::-1], whole[::-1][skip : skip + after]
             x = op.g.concat([_along(op, x, axis, head), x, _along(op, x, axis, tail)], axis)
@@ -197,7 +200,7 @@ def mirror_pad(op: Step) -> Tensor:
 
 
 @rule("TILE", moves=True)
-def tile(op: Step) -> Tensor:
+def tile(op: TfliteCall) -> Tensor:
     x = op.x()
     for axis, count in reversed(list(enumerate(op.ints(1, "list of multiples")))):
         if count != 1:
@@ -209,41 +212,41 @@ def tile(op: Step) -> Tensor:
 
 
 @rule("BROADCAST_TO", moves=True)
-def broadcast_to(op: Step) -> Tensor:
+def broadcast_to(op: TfliteCall) -> Tensor:
     return op.g.broadcast_to(op.x(), op.ints(1, "shape"))
 
 
 @rule("FILL", data=1, moves=True)
-def fill(op: Step) -> Tensor:
+def fill(op: TfliteCall) -> Tensor:
     return op.g.broadcast_to(op.x(1), op.ints(0, "shape"))
 
 
 @rule("ZEROS_LIKE", note="every stored value is 0, whatever the zero point")
-def zeros_like(op: Step) -> Tensor:
+def zeros_like(op: TfliteCall) -> Tensor:
     return op.g.broadcast_to(np.zeros((), op.out.dtype), op.x().shape)
 
 
 def _shuffled(
-    op: Step, x: Tensor, parts: Sequence[int], order: Sequence[int], shape: Sequence[int]
+    op: TfliteCall, x: Tensor, parts: Sequence[int], order: Sequence[int], shape: Sequence[int]
 ) -> Tensor:
     return op.g.reshape(op.g.transpose(op.g.reshape(x, parts), order), shape)
 
 
 @rule("DEPTH_TO_SPACE", moves=True)
-def depth_to_space(op: Step) -> Tensor:
+def depth_to_space(op: TfliteCall) -> Tensor:
     (n, h, w, _), block = op.x().shape, op.option("BlockSize")
     parts, shape = (n, h, w, block, block, -1), (n, h * block, w * block, -1)
     return _shuffled(op, op.x(), parts, (0, 1, 3, 2, 4, 5), shape)
 
 
 @rule("SPACE_TO_DEPTH", moves=True)
-def space_to_depth(op: Step) -> Tensor:
+def space_to_depth(op: TfliteCall) -> Tensor:
     (n, h, w, c), block = op.x().shape, op.option("BlockSize")
     parts, shape = (n, h // block, block, w // block, block, c), (n, h // block, w // block, -1)
     return _shuffled(op, op.x(), parts, (0, 1, 3, 2, 4, 5), shape)
 
 
-def _blocks(op: Step) -> list[int]:
+def _blocks(op: TfliteCall) -> list[int]:
     blocks = op.ints(1, "block shape")
     if len(op.x().shape) != len(blocks) + 2 or len(blocks) > 3:
         raise Unsupported("its blocks must span the one to three axes between batch and channel")
@@ -251,7 +254,7 @@ def _blocks(op: Step) -> list[int]:
 
 
 @rule("SPACE_TO_BATCH_ND")
-def space_to_batch(op: Step) -> Tensor:
+def space_to_batch(op: TfliteCall) -> Tensor:
     blocks, pads = _blocks(op), _pairs(op, 2, "padding")
     x = op.g.pad(op.x(), [(0, 0), *pads, (0, 0)], op.out.zero)
     n, *sides, c = x.shape
@@ -263,7 +266,7 @@ def space_to_batch(op: Step) -> Tensor:
 
 
 @rule("BATCH_TO_SPACE_ND", moves=True)
-def batch_to_space(op: Step) -> Tensor:
+def batch_to_space(op: TfliteCall) -> Tensor:
     blocks, crops = _blocks(op), _pairs(op, 2, "crop")
     (_, *coarse, c), rank = op.x().shape, len(blocks)
     sides = [side * block for side, block in zip(coarse, blocks, strict=True)]
@@ -274,19 +277,19 @@ def batch_to_space(op: Step) -> Tensor:
 
 
 @rule("SHAPE", "RANK", note="a constant")
-def shape_of(op: Step) -> Array:
+def shape_of(op: TfliteCall) -> Array:
     shape = op.value().shape
     return np.array(shape if op.kind == "SHAPE" else len(shape), op.out.dtype)
 
 
 @rule("BROADCAST_ARGS", note="constant operands")
-def broadcast_args(op: Step) -> Array:
+def broadcast_args(op: TfliteCall) -> Array:
     shapes = [tuple(op.ints(index, "shape")) for index in (0, 1)]
     return np.array(np.broadcast_shapes(*shapes), op.out.dtype)
 
 
 @rule("RANGE", types=("int32", "int64"), note="constant operands")
-def range_(op: Step) -> Integers:
+def range_(op: TfliteCall) -> Integers:
     span = range(*(op.ints(index, "limit")[0] for index in range(3)))
     if len(span) > 1 << 24:
         raise Unsupported(f"it counts {len(span):,} elements")

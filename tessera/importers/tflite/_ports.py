@@ -6,9 +6,9 @@ from typing import Any
 
 from tessera._native import Refusal
 from tessera.importers.tflite._fixed import INT16, INT32
-from tessera.importers.tflite._islands import Island, Shares, dequantized, fixed_point
+from tessera.importers.tflite._islands import FloatSoftmax, Island, dequantized, fixed_point
 from tessera.importers.tflite._reader import INTEGERS, Operator, Slot, Subgraph
-from tessera.importers.tflite._step import PLAIN, QUANTIZED, RULES
+from tessera.importers.tflite._rules import PLAIN, QUANTIZED, RULES
 from tessera.ops import Graph
 
 _CALLS = ("WHILE", "IF", "STABLEHLO_COMPOSITE")
@@ -112,7 +112,8 @@ class Uses:
             for operator, index in self._readers.get(slot, ()):
                 rule = RULES.get(operator.kind)
                 moves = rule is not None and rule.moves and rule.data == index
-                if operator.kind in through if through else moves:
+                passes_on = (operator.kind in through) if through else moves
+                if passes_on:
                     pending += set(operator.outputs) - seen
                     seen.update(operator.outputs)
                 elif operator.kind not in ("SHAPE", "RANK"):
@@ -175,7 +176,7 @@ def declare_outputs(g: Graph, slots: Sequence[Slot], values: Sequence[Any]) -> l
     left_out = []
     for position, (slot, value) in enumerate(zip(slots, values, strict=True)):
         name = f"{slot.name}#{position}" if slot in slots[:position] else slot.name
-        if isinstance(value, Shares):
+        if isinstance(value, FloatSoftmax):
             g.output(name, value.weights, normalize=-1)
         elif isinstance(value, Island) and value.grid:
             g.output(name, value.index, dequantize=True, **_quantization(value.grid))

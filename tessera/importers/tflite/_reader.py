@@ -37,6 +37,11 @@ class Slot:
     is_variable: bool
 
     @property
+    def has_fixed_shape(self) -> bool:
+        """Whether the file gives a shape, and leaves no extent of it open."""
+        return self.shape != () and self.shape == self.signature
+
+    @property
     def quantized(self) -> bool:
         return self.scales.size > 0 and self.dtype in ("int8", "uint8", "int16")
 
@@ -96,7 +101,7 @@ def _shape(table: Any, field: str, name: str) -> tuple[int, ...]:
     return tuple(extents.tolist())
 
 
-class _Reader:
+class _TfliteFile:
     def __init__(self, data: bytes) -> None:
         self._schema = require("tflite", "tflite")
         self._data = data
@@ -135,8 +140,9 @@ class _Reader:
         indices = _vector(table, field)
         if indices.size > lib.TSR_MAX_OPERANDS:
             raise malformed(f"a list of {field.lower()} has {indices.size:,} entries")
+        least = -1 if optional else 0  # -1 marks an operand that is left out
         for index in indices.tolist():
-            if not -optional <= index < len(slots):
+            if not least <= index < len(slots):
                 raise malformed(f"it refers to tensor {index}, and has {len(slots)}")
         return [slots[index] if index >= 0 else None for index in indices.tolist()]
 
@@ -253,7 +259,7 @@ def _elements(raw: memoryview, dtype: str, shape: tuple[int, ...], name: str) ->
 
 def read(data: bytes) -> list[Subgraph]:
     """The file's subgraphs. The first is the model, and the others are its subroutines."""
-    subgraphs = _Reader(data).subgraphs()
+    subgraphs = _TfliteFile(data).subgraphs()
     if not subgraphs or not subgraphs[0].outputs:
         raise malformed("it has no subgraph with an output")
     return subgraphs

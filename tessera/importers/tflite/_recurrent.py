@@ -3,14 +3,14 @@
 from tessera._arrays import dtype_range
 from tessera._layers import Unsupported
 from tessera.importers.tflite._cells import CELL, HIDDEN, LiteRTCell, MicroCell
-from tessera.importers.tflite._step import Step, rule
+from tessera.importers.tflite._rules import TfliteCall, rule
 from tessera.ops import Tensor
 
 _TANH = 4  # the schema's code of that activation
 _MAX_STEPS = 16384
 
 
-def _cell(op: Step) -> MicroCell | LiteRTCell:
+def _cell(op: TfliteCall) -> MicroCell | LiteRTCell:
     if op.option("FusedActivationFunction") != _TANH or op.option("KernelType"):
         raise Unsupported("its activation is not tanh, or it is the basic kernel")
     if op.kind != "LSTM" and MicroCell.suits(op):
@@ -26,7 +26,7 @@ def _cell(op: Step) -> MicroCell | LiteRTCell:
     types=("int8", "int16"),
     note="tanh; int8 also with peepholes, projection, layer norm or a coupled input gate",
 )
-def lstm(op: Step) -> Tensor:
+def lstm(op: TfliteCall) -> Tensor:
     g, x, cell = op.g, op.x(), _cell(op)
     time = 0 if op.kind == "LSTM" or op.option("TimeMajor") else 1
     steps, batch = (1, x.shape[0]) if len(x.shape) == 2 else (x.shape[time], x.shape[1 - time])
@@ -44,7 +44,7 @@ def lstm(op: Step) -> Tensor:
 
 
 @rule("SVDF", types=("int8",), note="int8 or int16 state; as in TFLite, no activation")
-def svdf(op: Step) -> Tensor:
+def svdf(op: TfliteCall) -> Tensor:
     g, state, rank = op.g, op.slot(4), op.option("Rank")
     features, times = op.static(1, "feature matrix"), op.static(2, "time matrix")
     batch, (filters, memory) = op.x().shape[0], times.shape

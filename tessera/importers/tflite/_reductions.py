@@ -2,23 +2,22 @@
 
 import math
 
-import numpy as np
-
 from tessera._functions import FLOAT32
 from tessera._layers import Unsupported
 from tessera.importers.tflite import _fixed
-from tessera.importers.tflite._step import NUMBERS, PLAIN, Step, rule
+from tessera.importers.tflite._rules import NUMBERS, PLAIN, TfliteCall, rule
 from tessera.ops import Tensor, axis_of
 
 _MAX_FACTORS = 64  # of a product, which takes a node for each
+_EXTREMES = {"REDUCE_MAX": "max", "REDUCE_MIN": "min"}
 
 
-def _axes(op: Step) -> list[int]:
+def _axes(op: TfliteCall) -> list[int]:
     shape = op.x().shape
     return sorted({axis_of(axis, shape) for axis in op.ints(1, "axis")}) if shape else []
 
 
-def _fold(op: Step, kind: str, dtype: str | None = None) -> Tensor:
+def _fold(op: TfliteCall, kind: str, dtype: str | None = None) -> Tensor:
     """Axes that lie apart, as a group norm's do, fold in turn: the kernels take neighbours."""
     x, run = op.x(), list[int]()
     for axis in _axes(op):
@@ -28,7 +27,7 @@ def _fold(op: Step, kind: str, dtype: str | None = None) -> Tensor:
     return op.g.reduce(x, kind, run, dtype=dtype)
 
 
-def _shaped(op: Step, folded: Tensor) -> Tensor:
+def _shaped(op: TfliteCall, folded: Tensor) -> Tensor:
     if op.option("KeepDims"):
         return folded
     axes = _axes(op)
@@ -36,7 +35,7 @@ def _shaped(op: Step, folded: Tensor) -> Tensor:
 
 
 @rule("MEAN", "SUM", types=NUMBERS)
-def mean(op: Step) -> Tensor:
+def mean(op: TfliteCall) -> Tensor:
     count = math.prod(op.x().shape[axis] for axis in _axes(op))
     divisor = max(count, 1) if op.kind == "MEAN" else 1
     sums = _fold(op, "sum")
@@ -49,18 +48,18 @@ def mean(op: Step) -> Tensor:
     return _shaped(op, op.multiply(sums, multiplier, exponent, x_zero=zero, **op.onto_output()))
 
 
-@rule("REDUCE_MAX", "REDUCE_MIN", types=NUMBERS)
-def extreme(op: Step) -> Tensor:
-    return _shaped(op, _fold(op, op.kind[-3:].lower(), op.out.dtype))
+@rule(*_EXTREMES, types=NUMBERS)
+def extreme(op: TfliteCall) -> Tensor:
+    return _shaped(op, _fold(op, _EXTREMES[op.kind], op.out.dtype))
 
 
 @rule("REDUCE_ANY", "REDUCE_ALL", types=("bool",))
-def any_or_all(op: Step) -> Tensor:
+def any_or_all(op: TfliteCall) -> Tensor:
     return _shaped(op, _fold(op, "max" if op.kind == "REDUCE_ANY" else "min", "bool"))
 
 
 @rule("REDUCE_PROD", types=("int8", "int16", *PLAIN), note=f"at most {_MAX_FACTORS} factors")
-def product(op: Step) -> Tensor:
+def product(op: TfliteCall) -> Tensor:
     g, x, axes = op.g, op.x(), _axes(op)
     kept = [axis for axis in range(len(x.shape)) if axis not in axes]
     count = math.prod(x.shape[axis] for axis in axes)
@@ -81,18 +80,19 @@ def product(op: Step) -> Tensor:
 
 
 @rule("ARG_MAX", "ARG_MIN", types=("bool", *NUMBERS))
-def arg_extreme(op: Step) -> Tensor:
+def arg_extreme(op: TfliteCall) -> Tensor:
     return _shaped(op, _fold(op, op.kind.replace("_", "").lower(), op.out.dtype))
 
 
-def _running_sum(op: Step, x: Tensor, axis: int) -> Tensor:
+def _running_sum(op: TfliteCall, x: Tensor, axis: int) -> Tensor:
     """Each element takes in its neighbour at distance 1, 2, 4 and so on."""
     extent, reverse = x.shape[axis], op.option("Reverse")
 
     def moved(tensor: Tensor, distance: int) -> Tensor:
-        along = np.arange(len(x.shape)) == axis
-        pads = [((0, distance) if reverse else (distance, 0)) if on else (0, 0) for on in along]
-        return op.g.slice(op.g.pad(tensor, pads), (along * distance * reverse).tolist(), x.shape)
+        pads, start = [(0, 0)] * len(x.shape), [0] * len(x.shape)
+        pads[axis] = (0, distance) if reverse else (distance, 0)
+        start[axis] = distance if reverse else 0
+        return op.g.slice(op.g.pad(tensor, pads), start, x.shape)
 
     total = moved(x, 1) if op.option("Exclusive") else x
     for power in range((extent - 1).bit_length()):
@@ -101,7 +101,7 @@ def _running_sum(op: Step, x: Tensor, axis: int) -> Tensor:
 
 
 @rule("CUMSUM", types=("int8", *PLAIN))
-def cumsum(op: Step) -> Tensor:
+def cumsum(op: TfliteCall) -> Tensor:
     (axis,), source = _axes(op), op.slot()
     if not op.out.quantized:
         return _running_sum(op, op.x(), axis)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from tessera._native import Refusal
 from tessera.importers._support import Offences
 from tessera.importers.tflite._islands import FUNCTIONS, Island
-from tessera.importers.tflite._lowering import Walk
+from tessera.importers.tflite._lowering import SubgraphWalk
 from tessera.importers.tflite._reader import FLOATS, Operator, Slot
 from tessera.ops import Tensor
 
@@ -17,7 +17,7 @@ _QUANTIZE = (
 )
 
 
-def _cuts(walk: Walk, operators: Sequence[Operator], outputs: Sequence[Slot]) -> list[str]:
+def _cuts(walk: SubgraphWalk, operators: Sequence[Operator], outputs: Sequence[Slot]) -> list[str]:
     """The last integer tensors before the offences."""
     spoilt = {slot for offence in walk.model.offences for slot in offence.operator.outputs}
     for operator in operators:
@@ -40,7 +40,7 @@ def _way_out(cuts: Sequence[str], tables: Sequence[str]) -> str:
     if not cuts:
         return f"{_QUANTIZE} If a part of it is integer, outputs= (--outputs) cuts it there."
     names = json.dumps(cuts[:_CUTS_SHOWN], ensure_ascii=False)
-    more = f" and {len(cuts) - _CUTS_SHOWN} more" if cuts[_CUTS_SHOWN:] else ""
+    more = f" and {len(cuts) - _CUTS_SHOWN} more" if len(cuts) > _CUTS_SHOWN else ""
     aside = f"Its other float operators ({', '.join(tables)}) become tables. " if tables else ""
     return (
         f"{aside}The integer part runs if you cut the model with outputs= (--outputs) and finish "
@@ -50,7 +50,10 @@ def _way_out(cuts: Sequence[str], tables: Sequence[str]) -> str:
 
 
 def refuse(
-    walk: Walk, operators: Sequence[Operator], outputs: Sequence[Slot], left_out: Sequence[Slot]
+    walk: SubgraphWalk,
+    operators: Sequence[Operator],
+    outputs: Sequence[Slot],
+    left_out: Sequence[Slot],
 ) -> None:
     """`left_out` are the outputs whose values no edge computes."""
     found = {offence.operator: offence.reason for offence in walk.model.offences}

@@ -6,7 +6,7 @@ import numpy as np
 
 from tessera._arrays import Array
 from tessera.importers.tflite import _fixed
-from tessera.importers.tflite._step import narrow
+from tessera.importers.tflite._rules import narrow
 from tessera.ops import Graph, Tensor
 
 # How much 65536 logistic(i / 24) rises from each i to the next. TFLite's samples are fitted to
@@ -35,14 +35,15 @@ _LARGEST = _fixed.INT16[1]
 def nearest_power(scale: float) -> int:
     """The exponent of the power of two that is nearest to `scale` by ratio."""
     fraction, exponent = math.frexp(scale)
-    return exponent - (fraction * fraction < 0.5)
+    return exponent - 1 if fraction * fraction < 0.5 else exponent
 
 
 def gain(scale: float, is_tanh: bool) -> tuple[int, int]:
     """The multiplier and shift that bring an operand to steps of 1 / (3 * 4096)."""
     left = nearest_power(scale) + 12
     within = 1.0006933874625807  # 2^0.001: how near a power of two counts as one
-    if left in (0, is_tanh) and 1 / within < math.ldexp(scale, 12 - left) < within:
+    can_shift = left == 0 or (is_tanh and left == 1)
+    if can_shift and 1 / within < math.ldexp(scale, 12 - left) < within:
         return 3 << left, 0
     multiplier, shift = scale * 4096 * 3, 0
     while multiplier <= _LARGEST / 2 and shift <= 30:
@@ -70,7 +71,7 @@ def tanh(g: Graph, x: Tensor, multiplier: int, shift: int) -> Tensor:
 
 def mixed(g: Graph, x: Tensor, is_tanh: Array) -> Tensor:
     """Of int16 steps of 2^-12: tanh in the chosen channels, and the logistic in the others."""
-    curve = _curve(g, x, narrow(3 + 3 * is_tanh))
-    centered = _fixed.halve(g, curve, narrow(10 - is_tanh))
-    result = g.add(centered, narrow(_HALF * ~is_tanh))
+    curve = _curve(g, x, narrow(np.where(is_tanh, 6, 3)))
+    centered = _fixed.halve(g, curve, narrow(np.where(is_tanh, 9, 10)))
+    result = g.add(centered, narrow(np.where(is_tanh, 0, _HALF)))
     return g.clamp(result, -_LARGEST, _LARGEST, dtype="int16")

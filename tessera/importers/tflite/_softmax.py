@@ -10,7 +10,7 @@ from tessera._layers import Unsupported
 from tessera.importers.tflite import _fixed
 from tessera.importers.tflite._activations import knots_of, look_up_16
 from tessera.importers.tflite._fixed import INT16, ONE
-from tessera.importers.tflite._step import BYTES, QUANTIZED, Step, rule
+from tessera.importers.tflite._rules import BYTES, QUANTIZED, TfliteCall, rule
 from tessera.ops import Graph, Tensor
 
 _SUM_BITS = 12  # integer bits of a sum of exponentials
@@ -21,14 +21,14 @@ def gaps(g: Graph, x: Tensor, widest: int) -> Tensor:
     return g.clamp(g.sub(g.reduce(x, "max", -1), x), 0, widest)  # a bound
 
 
-def _exponentials(op: Step, beta: float) -> tuple[Array, Array]:
+def _exponentials(op: TfliteCall, beta: float) -> tuple[Array, Array]:
     """For each gap of 8 bits: the exponent in Q5, and its exponential in Q0, or 0 if far out."""
     multiplier, exponent = map(int, _fixed.split(min(beta * op.slot().scale * 2**26, ONE)))
     if multiplier <= 0 or exponent < 0:
         raise Unsupported("its beta times its input scale is below 2^-26")
     count = min((31 << 26) >> exponent, 255) + 1
     g = Graph()
-    scratch = Step(g, op.operator, op.values, op.rounding)
+    scratch = TfliteCall(g, op.operator, op.values, op.rounding)
     powers = scratch.multiply(-np.arange(count), multiplier, exponent)
     g.output("powers", g.pad(powers, [(0, 256 - count)], -(31 << 26)))
     g.output("values", g.pad(_fixed.Word(g).exp_of_negative(powers, 5), [(0, 256 - count)]))
@@ -43,7 +43,7 @@ def _sum(g: Graph, gap: Tensor, exponentials: Array) -> Tensor:
     return g.clamp(total, 1 << 31 - _SUM_BITS, ONE)
 
 
-def _softmax_8(op: Step) -> Tensor:
+def _softmax_8(op: TfliteCall) -> Tensor:
     g, bounds = op.g, dtype_range(op.out.dtype)
     _, exponentials = _exponentials(op, op.option("Beta"))
     gap = gaps(g, op.x(), 255)
@@ -64,7 +64,7 @@ def _knots_16() -> tuple[Array, Array]:
     )
 
 
-def _softmax_16(op: Step) -> Tensor:
+def _softmax_16(op: TfliteCall) -> Tensor:
     g, x, (exp, inverse) = op.g, op.x(), _knots_16()
     # An attention mask can stretch the scale to 1e33. From 2^16 on, any gap is past the table.
     real = min(op.slot().scale * op.option("Beta") / (10 / 65535), 2.0**16)
@@ -78,14 +78,14 @@ def _softmax_16(op: Step) -> Tensor:
 
 
 @rule("SOFTMAX", types=QUANTIZED, note="also int8 to int16, and float32 as the last operator")
-def softmax(op: Step) -> Tensor:
+def softmax(op: TfliteCall) -> Tensor:
     if op.out.dtype not in QUANTIZED:
         raise Unsupported(f"its result is {op.out.dtype}")
     return _softmax_8(op) if op.slot().dtype in BYTES else _softmax_16(op)
 
 
 @rule("LOG_SOFTMAX", types=BYTES)
-def log_softmax(op: Step) -> Tensor:
+def log_softmax(op: TfliteCall) -> Tensor:
     g, bounds = op.g, dtype_range(op.out.dtype)
     exponents, exponentials = _exponentials(op, 1.0)
     gap = gaps(g, op.x(), 255)
@@ -96,7 +96,7 @@ def log_softmax(op: Step) -> Tensor:
 
 
 @rule("L2_NORMALIZATION", types=BYTES)
-def l2_normalization(op: Step) -> Tensor:
+def l2_normalization(op: TfliteCall) -> Tensor:
     g, dtype = op.g, op.out.dtype
     x = g.sub(op.x(), op.slot().zero)
     energy = g.clamp(g.reduce(g.mul(x, x), "sum", -1), 0, ONE)

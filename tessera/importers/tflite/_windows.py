@@ -8,19 +8,19 @@ from tessera._arrays import Array, dtype_range
 from tessera._native import lib
 from tessera.importers.tflite import _fixed
 from tessera.importers.tflite._reader import malformed
-from tessera.importers.tflite._step import NUMBERS, QUANTIZED, Step, narrow, rule
+from tessera.importers.tflite._rules import NUMBERS, QUANTIZED, TfliteCall, narrow, rule
 from tessera.ops import Tensor
 
 _BILINEAR_BITS = 10  # of a signed type's source positions
 
 
-def _pool(op: Step, kind: str) -> Tensor:
+def _pool(op: TfliteCall, kind: str) -> Tensor:
     window, stride = (op.option("FilterHeight"), op.option("FilterWidth")), op.pair("Stride{}")
     return op.g.pool(op.x(), kind, window, stride=stride, padding=op.padding)
 
 
 @rule("MAX_POOL_2D", types=QUANTIZED)
-def max_pool(op: Step) -> Tensor:
+def max_pool(op: TfliteCall) -> Tensor:
     result, bounds = _pool(op, "max"), op.bounds()
     if bounds == dtype_range(op.out.dtype):
         return result
@@ -35,7 +35,7 @@ def _counts(side: int, outputs: int, window: int, stride: int) -> Array:
 
 
 @rule("AVERAGE_POOL_2D", types=QUANTIZED)
-def average_pool(op: Step) -> Tensor:
+def average_pool(op: TfliteCall) -> Tensor:
     sums, (stride_y, stride_x) = _pool(op, "sum"), op.pair("Stride{}")
     rows = _counts(op.x().shape[1], sums.shape[1], op.option("FilterHeight"), stride_y)
     columns = _counts(op.x().shape[2], sums.shape[2], op.option("FilterWidth"), stride_x)
@@ -44,7 +44,7 @@ def average_pool(op: Step) -> Tensor:
     return op.g.clamp(mean, *op.bounds(), dtype=op.out.dtype)
 
 
-def _sides(op: Step) -> list[tuple[int, int]]:
+def _sides(op: TfliteCall) -> list[tuple[int, int]]:
     """The old and new extent of the rows, and of the columns."""
     shape, size = op.x().shape, op.ints(1, "size")
     fits = len(size) == 2 and math.prod(size) <= lib.TSR_MAX_ELEMENTS
@@ -53,12 +53,12 @@ def _sides(op: Step) -> list[tuple[int, int]]:
     return list(zip(shape[1:3], size, strict=True))
 
 
-def _spans(op: Step, old: int, new: int) -> tuple[int, int]:
+def _spans(op: TfliteCall, old: int, new: int) -> tuple[int, int]:
     """The source and result lengths whose ratio is the step."""
     return (old - 1, new - 1) if op.option("AlignCorners") and new > 1 else (old, new)
 
 
-def _bilinear_axis(op: Step, old: int, new: int) -> tuple[int, int, int]:
+def _bilinear_axis(op: TfliteCall, old: int, new: int) -> tuple[int, int, int]:
     """RESIZE-1's unit, step and offset, in lowest terms."""
     source, result = _spans(op, old, new)
     if op.out.dtype == "uint8":
@@ -72,7 +72,7 @@ def _bilinear_axis(op: Step, old: int, new: int) -> tuple[int, int, int]:
 
 
 @rule("RESIZE_BILINEAR", types=QUANTIZED, note="uint8 is the exact value, rounded half up")
-def resize_bilinear(op: Step) -> Tensor:
+def resize_bilinear(op: TfliteCall) -> Tensor:
     sides = _sides(op)
     unit, step, offset = zip(*(_bilinear_axis(op, *side) for side in sides), strict=True)
     size = [new for _, new in sides]
@@ -83,21 +83,22 @@ def resize_bilinear(op: Step) -> Tensor:
     return op.g.div(sums, divisor, rounding="half_away", dtype=dtype)
 
 
-def _nearest_axis(op: Step, old: int, new: int) -> tuple[Array, tuple[int, int, int] | None]:
+def _nearest_axis(op: TfliteCall, old: int, new: int) -> tuple[Array, tuple[int, int, int] | None]:
     """The source indices as float32 gives them, and a RESIZE-1 that gives the same, if any."""
     source, result = _spans(op, old, new)
     centered, rounds = op.option("HalfPixelCenters"), op.option("AlignCorners")
-    positions = np.arange(new, dtype=np.float32) + np.float32(0.5 * centered)
+    positions = np.arange(new, dtype=np.float32) + np.float32(0.5 if centered else 0)
     positions *= np.float32(source) / np.float32(result)
     indices = np.minimum(_fixed.nearest(positions) if rounds else positions, old - 1)
     indices = indices.astype(np.int32)
-    unit, step, offset = 2 * result, 2 * source, source * centered + result * rounds
+    unit, step = 2 * result, 2 * source
+    offset = (source if centered else 0) + (result if rounds else 0)
     exact = np.minimum((np.arange(new) * step + offset) // unit, old - 1)
     return indices, (unit, step, offset) if np.array_equal(exact, indices) else None
 
 
 @rule("RESIZE_NEAREST_NEIGHBOR", types=NUMBERS, moves=True)
-def resize_nearest(op: Step) -> Tensor:
+def resize_nearest(op: TfliteCall) -> Tensor:
     (rows, by_row), (columns, by_column) = (_nearest_axis(op, *side) for side in _sides(op))
     if by_row is None or by_column is None:
         return op.g.gather(op.g.gather(op.x(), columns, 2), rows, 1)

@@ -13,8 +13,16 @@ from tessera.importers import _flow
 from tessera.importers._options import ImportOptions
 from tessera.importers._support import Offences
 from tessera.importers.tosa import _elementwise, _movement, _tensors  # noqa: F401 - their rules
-from tessera.importers.tosa._reader import STORAGE, Block, Operator, Slot, malformed, range_of, read
-from tessera.importers.tosa._step import RULES, Step
+from tessera.importers.tosa._reader import (
+    STORAGE,
+    BasicBlock,
+    TosaOperator,
+    TosaSlot,
+    malformed,
+    range_of,
+    read,
+)
+from tessera.importers.tosa._rules import RULES, TosaCall
 from tessera.ops import Graph, Tensor
 
 __all__ = ["LOWERING", "lower", "operators"]
@@ -23,14 +31,14 @@ LOWERING = "tosa/1"
 _QUANTIZE = "Quantise the model fully, inputs and outputs too, before converting it to TOSA."
 
 
-def _fits(shape: Sequence[int], slot: Slot) -> bool:
+def _fits(shape: Sequence[int], slot: TosaSlot) -> bool:
     if slot.shape is None:
         return True
     pairs = zip(shape, slot.shape, strict=False)
     return len(shape) == len(slot.shape) and all(n == said or said < 0 for n, said in pairs)
 
 
-def _input_shape(slot: Slot, given: tuple[int, ...] | None) -> tuple[int, ...]:
+def _input_shape(slot: TosaSlot, given: tuple[int, ...] | None) -> tuple[int, ...]:
     shape = given
     if shape is None and slot.shape is not None:
         shape = tuple(1 if n < 0 and not axis else n for axis, n in enumerate(slot.shape))
@@ -41,17 +49,19 @@ def _input_shape(slot: Slot, given: tuple[int, ...] | None) -> tuple[int, ...]:
     return shape
 
 
-class _Walk:
+class _BlockWalk:
     """One pass over a block: each operator goes to its rule, or on the list of offences."""
 
-    def __init__(self, block: Block, needed: Sequence[Operator], outputs: Sequence[str]) -> None:
+    def __init__(
+        self, block: BasicBlock, needed: Sequence[TosaOperator], outputs: Sequence[str]
+    ) -> None:
         self.g, self.slots, self.offences = Graph(), block.slots, Offences()
         self.uses = Counter([*outputs, *(name for each in needed for name in each.reads)])
         self.values: dict[str, Any] = {}
         self.states: dict[str, Tensor] = {}
         self.spoilt: set[str] = set()  # what lies behind an offence
 
-    def declare(self, slot: Slot, given: tuple[int, ...] | None = None) -> None:
+    def declare(self, slot: TosaSlot, given: tuple[int, ...] | None = None) -> None:
         """Adds an input or a variable."""
         name, what = slot.name, "variable" if slot.is_variable else "input"
         if slot.dtype not in STORAGE:
@@ -70,7 +80,7 @@ class _Walk:
             zero = np.zeros((), STORAGE.get(slot.dtype, "int8"))
             self.values[slot.name] = self.g.broadcast_to(zero, [abs(n) for n in slot.shape or ()])
 
-    def visit(self, operator: Operator) -> None:
+    def visit(self, operator: TosaOperator) -> None:
         place = next(iter(operator.outputs), operator.kind)
         for name in operator.reads:
             if name not in self.values:
@@ -92,7 +102,7 @@ class _Walk:
         if behind:
             self._stand_in(operator.outputs)
 
-    def _lower(self, operator: Operator) -> None:
+    def _lower(self, operator: TosaOperator) -> None:
         slots = [self.slots[name] for name in (*operator.reads, *operator.outputs)]
         for slot in slots:
             if slot.dtype not in (*STORAGE, "shape"):
@@ -104,10 +114,10 @@ class _Walk:
             raise ValueError(f"it lists {len(operator.outputs)} results")
         values = [self.values[name] for name in operator.reads]
         alone = bool(operands) and self.uses[operands[0].name] == 1
-        step = Step(self.g, operator.kind, operator.attributes, values, operands, out, alone)
-        result = RULES[operator.kind][0](step)
+        call = TosaCall(self.g, operator.kind, operator.attributes, values, operands, out, alone)
+        result = RULES[operator.kind].lower(call)
         if out.dtype != "shape":
-            if not _fits(result.shape, out) or str(result.dtype) != step.dtype:
+            if not _fits(result.shape, out) or str(result.dtype) != call.dtype:
                 found = f"{result.dtype}{list(result.shape)}"
                 raise ValueError(f"its result is {found}, not {out.dtype}{list(out.shape or ())}")
             if (count := math.prod(result.shape)) > lib.TSR_MAX_ELEMENTS:
@@ -133,9 +143,9 @@ def lower(data: bytes, options: ImportOptions) -> Graph:
             raise _flow.unknown(what, strangers[0], known)
     outputs = list(dict.fromkeys(options.outputs or block.outputs))
     variables = {name: slot for name, slot in block.slots.items() if slot.is_variable}
-    steps = [each for each in block.operators if each.kind != "VARIABLE"]
-    needed = _flow.ordered(steps, outputs, variables)
-    walk = _Walk(block, needed, outputs)
+    computing = [each for each in block.operators if each.kind != "VARIABLE"]
+    needed = _flow.ordered(computing, outputs, variables)
+    walk = _BlockWalk(block, needed, outputs)
     for name in block.inputs:
         if name not in variables and (name in walk.uses or not options.outputs):
             walk.declare(block.slots[name], options.shapes.get(name))
@@ -158,4 +168,4 @@ def lower(data: bytes, options: ImportOptions) -> Graph:
 
 def operators() -> dict[str, str]:
     """Each supported operator, with its limits and what it does where TOSA does not say."""
-    return {kind: RULES[kind][1] or "exact" for kind in sorted(RULES)}
+    return {kind: RULES[kind].note or "exact" for kind in sorted(RULES)}

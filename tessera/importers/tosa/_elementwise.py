@@ -6,7 +6,7 @@ import numpy as np
 
 from tessera.importers.tosa import _schema
 from tessera.importers.tosa._reader import BITS, range_of
-from tessera.importers.tosa._step import Step, rule
+from tessera.importers.tosa._rules import TosaCall, rule
 from tessera.ops import Tensor
 
 _SATURATES = "an overflow saturates"
@@ -19,54 +19,54 @@ _DIRECT = {"MAXIMUM": "max", "MINIMUM": "min", "EQUAL": "equal"} | {
 
 
 @rule(*_DIRECT)
-def _direct(op: Step) -> Any:
+def _direct(op: TosaCall) -> Any:
     return getattr(op.g, _DIRECT[op.kind])(op.x(0), op.x(1), dtype=op.dtype)
 
 
 @rule("ADD", "SUB", "ABS", note=_SATURATES)
-def _saturating(op: Step) -> Tensor:
+def _saturating(op: TosaCall) -> Tensor:
     return op.saturated(getattr(op.g, op.kind.lower())(*op.values))
 
 
 @rule("GREATER")
-def _greater(op: Step) -> Tensor:
+def _greater(op: TosaCall) -> Tensor:
     return op.g.less(op.x(1), op.x(0))
 
 
 @rule("GREATER_EQUAL")
-def _greater_equal(op: Step) -> Tensor:
+def _greater_equal(op: TosaCall) -> Tensor:
     return op.g.equal(op.g.less(op.x(0), op.x(1)), 0)
 
 
 @rule("LOGICAL_NOT")
-def _not(op: Step) -> Tensor:
+def _not(op: TosaCall) -> Tensor:
     return op.g.equal(op.x(), 0)
 
 
 @rule("BITWISE_NOT")
-def _invert(op: Step) -> Tensor:
+def _invert(op: TosaCall) -> Tensor:
     return op.g.sub(-1, op.x(), dtype=op.dtype)
 
 
 @rule("SELECT")
-def _select(op: Step) -> Tensor:
+def _select(op: TosaCall) -> Tensor:
     return op.g.select(op.x(0), op.x(1), op.x(2), dtype=op.dtype)
 
 
 @rule("CLZ")
-def _leading_zeros(op: Step) -> Tensor:
+def _leading_zeros(op: TosaCall) -> Tensor:
     g, x = op.g, op.x()
     return g.select(g.less(x, 0), 0, g.sub(BITS[op.out.dtype], g.bit_length(x)), dtype=op.dtype)
 
 
 @rule("NEGATE", note=_SATURATES)
-def _negate(op: Step) -> Tensor:
+def _negate(op: TosaCall) -> Tensor:
     zeros: dict[str, Any] = {"x_zero": op.zero(1), "y_zero": op.zero(2)}
     return op.g.rescale(op.x(), -1, 0, clamp=range_of(op.out.dtype), dtype=op.dtype, **zeros)
 
 
 @rule("MUL", note=f"wraps without a shift; with one, {_SATURATES}")
-def _multiply(op: Step) -> Tensor:
+def _multiply(op: TosaCall) -> Tensor:
     (shift,) = op.ints(2, "shift")
     if not shift:
         return op.wrapped(op.g.mul(op.x(0), op.x(1)))
@@ -76,36 +76,36 @@ def _multiply(op: Step) -> Tensor:
 
 
 @rule("INTDIV", note=f"a zero divisor gives 0, and {_SATURATES}")
-def _divide(op: Step) -> Tensor:
+def _divide(op: TosaCall) -> Tensor:
     g, a, b = op.g, op.x(0), op.x(1)
     if b.value is not None and np.all(b.value > 0):
         return g.div(a, b, rounding="trunc", dtype=op.dtype)
     return op.saturated(g.div(g.mul(a, g.clamp(b, -1, 1)), g.max(g.abs(b), 1), rounding="trunc"))
 
 
-def _count(op: Step) -> Any:
+def _count(op: TosaCall) -> Any:
     count, most = op.values[1], min(BITS[op.out.dtype] - 1, 62)
     return op.g.clamp(count, 0, most) if isinstance(count, Tensor) else np.clip(count, 0, most)
 
 
 @rule("ARITHMETIC_RIGHT_SHIFT", note=_COUNT)
-def _shift_right(op: Step) -> Tensor:
+def _shift_right(op: TosaCall) -> Tensor:
     rounding = "half_up" if op.attributes["round"] else "floor"
     return op.g.rescale(op.x(), 1, _count(op), rounding=rounding, dtype=op.dtype)
 
 
 @rule("LOGICAL_LEFT_SHIFT", note=_COUNT)
-def _shift_left(op: Step) -> Tensor:
+def _shift_left(op: TosaCall) -> Tensor:
     return op.wrapped(op.g.shift_left(op.x(), _count(op)))
 
 
 @rule("LOGICAL_RIGHT_SHIFT", note=_COUNT)
-def _shift_bits_right(op: Step) -> Tensor:
+def _shift_bits_right(op: TosaCall) -> Tensor:
     return op.wrapped(op.g.rescale(op.unsigned(), 1, _count(op), rounding="floor"))
 
 
 @rule("CLAMP")
-def _clamp(op: Step) -> Tensor:
+def _clamp(op: TosaCall) -> Tensor:
     x, width = op.x(), BITS[op.out.dtype] // 8
     low, high = (
         int.from_bytes(bytes(op.attributes[name][:width]), "little", signed=True)
@@ -120,7 +120,7 @@ def _clamp(op: Step) -> Tensor:
 
 
 @rule("TABLE", note="int8, and int16 with interpolation")
-def _table(op: Step) -> Tensor:
+def _table(op: TosaCall) -> Tensor:
     g, x, entries = op.g, op.x(), op.values[1]
     if op.slots[0].dtype == "int8":
         return g.table(x, entries, -128)
@@ -131,7 +131,7 @@ def _table(op: Step) -> Tensor:
 
 
 @rule("CAST", note="between bool and the integers")
-def _cast(op: Step) -> Tensor:
+def _cast(op: TosaCall) -> Tensor:
     if op.out.dtype == "bool":
         return op.g.equal(op.g.equal(op.x(), 0), 0)
     x = op.unsigned() if op.attributes["input_unsigned"] else op.x()
@@ -139,7 +139,7 @@ def _cast(op: Step) -> Tensor:
 
 
 @rule("RESCALE", note=f"single and double rounding; inexact rounds ties to even; {_SATURATES}")
-def _rescale(op: Step) -> Tensor:
+def _rescale(op: TosaCall) -> Tensor:
     g, given = op.g, op.attributes
     multiplier, shift = op.values[1:3]
     if multiplier.shape == shift.shape == (1,):

@@ -6,19 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from tessera.importers.tosa._step import Step, rule
+from tessera.importers.tosa._rules import TosaCall, rule
 from tessera.ops import Graph, Tensor
 
 _INDEX = "an index outside the tensor is clamped to it"
 
 
 @rule("CONST", "CONST_SHAPE")
-def _constant(op: Step) -> Any:
+def _constant(op: TosaCall) -> Any:
     return op.out.values()
 
 
 @rule("IDENTITY")
-def _identity(op: Step) -> Any:
+def _identity(op: TosaCall) -> Any:
     return op.values[0]
 
 
@@ -26,37 +26,37 @@ rule("VARIABLE_READ", "VARIABLE_WRITE", note="a variable is a session's state")(
 
 
 @rule("RESHAPE")
-def _reshape(op: Step) -> Any:
+def _reshape(op: TosaCall) -> Any:
     x, shape = op.values[0], op.ints(1, "shape")
     return op.g.reshape(x, shape) if isinstance(x, Tensor) else x.reshape(shape)
 
 
 @rule("TRANSPOSE")
-def _transpose(op: Step) -> Any:
+def _transpose(op: TosaCall) -> Any:
     x, axes = op.values[0], op.attributes["perms"]
     return op.g.transpose(x, axes) if isinstance(x, Tensor) else x.transpose(axes)
 
 
 @rule("CONCAT")
-def _concat(op: Step) -> Tensor:
+def _concat(op: TosaCall) -> Tensor:
     return op.g.concat(op.values, op.axis())
 
 
 @rule("PAD")
-def _pad(op: Step) -> Tensor:
+def _pad(op: TosaCall) -> Tensor:
     counts, (value,) = op.ints(1, "padding"), op.ints(2, "value")
     return op.g.pad(op.x(), list(zip(counts[::2], counts[1::2], strict=True)), value)
 
 
 @rule("SLICE")
-def _slice(op: Step) -> Tensor:
+def _slice(op: TosaCall) -> Tensor:
     x, start = op.x(), op.ints(1, "start")
     sizes = zip(op.ints(2, "size"), x.shape, start, strict=True)
     return op.g.slice(x, start, [whole - at if n == -1 else n for n, whole, at in sizes])
 
 
 @rule("REVERSE")
-def _reverse(op: Step) -> Tensor:
+def _reverse(op: TosaCall) -> Tensor:
     x, axis = op.x(), op.axis()
     start, step = [0] * len(x.shape), [1] * len(x.shape)
     start[axis], step[axis] = x.shape[axis] - 1, -1
@@ -64,7 +64,7 @@ def _reverse(op: Step) -> Tensor:
 
 
 @rule("TILE")
-def _tile(op: Step) -> Tensor:
+def _tile(op: TosaCall) -> Tensor:
     g, x = op.g, op.x()
     for axis, (extent, count) in enumerate(zip(x.shape, op.ints(1, "multiples"), strict=True)):
         if count != 1:
@@ -85,12 +85,12 @@ def _rows(g: Graph, values: Tensor, indices: Tensor) -> Tensor:
 
 
 @rule("GATHER", note=_INDEX)
-def _gather(op: Step) -> Tensor:
+def _gather(op: TosaCall) -> Tensor:
     return _rows(op.g, op.x(0), op.x(1))
 
 
 @rule("ROW_GATHER", note=_INDEX)
-def _gather_runs(op: Step) -> Tensor:
+def _gather_runs(op: TosaCall) -> Tensor:
     g, values, indices, (count,) = op.g, op.x(0), op.x(1), op.ints(2, "row count")
     if not 0 < count <= values.shape[1]:
         raise ValueError(f"it takes {count} of {values.shape[1]} rows")
@@ -100,7 +100,7 @@ def _gather_runs(op: Step) -> Tensor:
 
 
 @rule("SCATTER", note="an index outside the tensor is ignored, and of equal ones the first counts")
-def _scatter(op: Step) -> Tensor:
+def _scatter(op: TosaCall) -> Tensor:
     g, old, indices = op.g, op.x(0), op.x(1)
     rows = np.arange(old.shape[1], dtype=np.int32)[:, None]
     hits = g.equal(g.reshape(indices, [indices.shape[0], 1, -1]), rows)
@@ -124,27 +124,27 @@ _ON_SHAPES: dict[str, Callable[..., int]] = {
 _FOLDED = "folded at import"
 
 
-def _shapes(op: Step) -> list[list[int]]:
+def _shapes(op: TosaCall) -> list[list[int]]:
     return [op.ints(index, "shape") for index in range(len(op.values))]
 
 
 @rule(*(f"{name}_SHAPE" for name in _ON_SHAPES), note=_FOLDED)
-def _shape_arithmetic(op: Step) -> Any:
+def _shape_arithmetic(op: TosaCall) -> Any:
     function = _ON_SHAPES[op.kind.removesuffix("_SHAPE")]
     return np.array([function(*row) for row in zip(*_shapes(op), strict=True)], np.int64)
 
 
 @rule("DIM", note=_FOLDED)
-def _dim(op: Step) -> Any:
+def _dim(op: TosaCall) -> Any:
     return np.array([op.values[0].shape[op.axis()]], np.int64)
 
 
 @rule("CONCAT_SHAPE", note=_FOLDED)
-def _concat_shape(op: Step) -> Any:
+def _concat_shape(op: TosaCall) -> Any:
     return np.array([extent for shape in _shapes(op) for extent in shape], np.int64)
 
 
 @rule("SLICE_SHAPE", note=_FOLDED)
-def _slice_shape(op: Step) -> Any:
+def _slice_shape(op: TosaCall) -> Any:
     shape, (start,), (size,) = _shapes(op)
     return np.array(shape[start : start + size], np.int64)

@@ -26,7 +26,7 @@ def range_of(dtype: str) -> tuple[int, int]:
 
 
 @dataclass(frozen=True)
-class Slot:
+class TosaSlot:
     """A tensor or a shape, as the file declares it."""
 
     name: str
@@ -52,7 +52,7 @@ class Slot:
 
 
 @dataclass(frozen=True)
-class Operator:
+class TosaOperator:
     kind: str
     reads: list[str]
     outputs: list[str]
@@ -60,14 +60,14 @@ class Operator:
 
 
 @dataclass(frozen=True)
-class Block:
-    operators: list[Operator]
-    slots: dict[str, Slot]
+class BasicBlock:
+    operators: list[TosaOperator]
+    slots: dict[str, TosaSlot]
     inputs: list[str]
     outputs: list[str]
 
 
-class _File:
+class _TosaFile:
     """Reads a table's field by its position in the schema."""
 
     def __init__(self, data: bytes) -> None:
@@ -77,7 +77,7 @@ class _File:
     def _array(self, start: int, count: int, dtype: str) -> Array:
         size = count * np.dtype(dtype).itemsize
         self._budget -= size
-        if not 0 <= start <= start + size <= len(self._data):
+        if start < 0 or size < 0 or start + size > len(self._data):
             raise malformed(
                 f"it has {len(self._data):,} bytes, and points to byte {start + size:,}"
             )
@@ -98,7 +98,7 @@ class _File:
 
     def child(self, table: int, index: int) -> int:
         at = self._field(table, index)
-        return at and self.follow(at)
+        return self.follow(at) if at else 0
 
     def _items(self, vector: int, dtype: str) -> Array:
         count = int(self._array(vector, 1, "<u4")[0]) if vector else 0
@@ -118,19 +118,19 @@ class _File:
     def names(self, table: int, index: int) -> list[str]:
         return [self.text(at) for at in self.children(table, index)]
 
-    def tensor(self, table: int) -> Slot:
+    def tensor(self, table: int) -> TosaSlot:
         code, data = self.number(table, 2), self.vector(table, 3, "u1")
         if not data.size and (offset := self.number(table, 7, "<u8")) > 1:
             data = self._array(offset, self.number(table, 8, "<u8"), "u1")
         shape = None if self.number(table, 5, "u1") else (*self.vector(table, 1, "<i4").tolist(),)
         name, is_variable = self.text(self.child(table, 0)), bool(self.number(table, 4, "u1"))
-        return Slot(name, _named(_schema.TYPES, code, "type"), shape, data, is_variable)
+        return TosaSlot(name, _named(_schema.TYPES, code, "type"), shape, data, is_variable)
 
-    def shape(self, table: int) -> Slot:
+    def shape(self, table: int) -> TosaSlot:
         name, rank = self.text(self.child(table, 0)), self.number(table, 1)
-        return Slot(name, "shape", (rank,), self.vector(table, 2, "u1"))
+        return TosaSlot(name, "shape", (rank,), self.vector(table, 2, "u1"))
 
-    def operator(self, table: int) -> Operator:
+    def operator(self, table: int) -> TosaOperator:
         kind = _named(_schema.OPERATORS, self.number(table, 0), "operator")
         fields, attributes = self.child(table, 2), dict[str, Any]()
         for index, (name, form) in enumerate(_schema.ATTRIBUTES.get(kind, {}).items()):
@@ -139,16 +139,16 @@ class _File:
                 attributes[name] = self.vector(fields, index, dtype).tolist()
             else:
                 attributes[name] = self.number(fields, index, dtype)
-        return Operator(kind, self.names(table, 3), self.names(table, 4), attributes)
+        return TosaOperator(kind, self.names(table, 3), self.names(table, 4), attributes)
 
 
 def _named(names: Any, code: int, what: str) -> str:
     return str(names[code]) if 0 <= code < len(names) else f"{what} {code}"
 
 
-def read(data: bytes) -> Block:
+def read(data: bytes) -> BasicBlock:
     """The main block."""
-    file = _File(data)
+    file = _TosaFile(data)
     root = file.follow(0)
     version = file.child(root, 0)
     major, minor = file.number(version, 0, default=-1), file.number(version, 1, default=-1)
@@ -165,7 +165,7 @@ def read(data: bytes) -> Block:
     main = next((at for at in blocks if file.text(file.child(at, 0)) == "main"), blocks[0])
     slots = [*map(file.tensor, file.children(main, 2)), *map(file.shape, file.children(main, 5))]
     operators = [file.operator(at) for at in file.children(main, 1)]
-    block = Block(
+    block = BasicBlock(
         operators, {it.name: it for it in slots}, file.names(main, 3), file.names(main, 4)
     )
     for names in (block.inputs, block.outputs, *(it.reads + it.outputs for it in operators)):

@@ -10,7 +10,7 @@ from tessera._arrays import Array
 from tessera.importers._compound import conv3d
 from tessera.importers.tosa import _schema
 from tessera.importers.tosa._reader import range_of
-from tessera.importers.tosa._step import Step, rule
+from tessera.importers.tosa._rules import TosaCall, rule
 from tessera.ops import Tensor
 
 _SUMS = "int8 by int8 or int4, and int16 by int8; refused if a sum can overflow"
@@ -21,7 +21,7 @@ def _pairs(counts: Sequence[int]) -> list[tuple[int, int]]:
     return list(zip(counts[::2], counts[1::2], strict=True))
 
 
-def _conv_options(op: Step, filters: int) -> dict[str, Any]:
+def _conv_options(op: TosaCall, filters: int) -> dict[str, Any]:
     bias = op.values[2]
     if bias.shape != (filters,):
         bias = (
@@ -36,19 +36,19 @@ def _conv_options(op: Step, filters: int) -> dict[str, Any]:
 
 
 @rule("CONV2D", "TRANSPOSE_CONV2D", note=_SUMS)
-def _conv(op: Step) -> Tensor:
+def _conv(op: TosaCall) -> Tensor:
     emit = op.g.conv if op.kind == "CONV2D" else op.g.conv_transpose
     return emit(op.x(0), op.x(1), dtype=op.dtype, **_conv_options(op, op.values[1].shape[0]))
 
 
 @rule("CONV3D", note=_SUMS)
-def _conv3d(op: Step) -> Tensor:
+def _conv3d(op: TosaCall) -> Tensor:
     sums = conv3d(op.g, op.x(0), op.x(1), **_conv_options(op, op.values[1].shape[0]))
     return op.g.reshape(sums, sums.shape, dtype=op.dtype)
 
 
 @rule("DEPTHWISE_CONV2D", note=_SUMS)
-def _depthwise(op: Step) -> Tensor:
+def _depthwise(op: TosaCall) -> Tensor:
     g, weights = op.g, op.values[1]
     height, width, channels, copies = weights.shape
     shape = channels * copies, height, width, 1
@@ -60,7 +60,7 @@ def _depthwise(op: Step) -> Tensor:
 
 
 @rule("MATMUL", "MATMUL_T", note="int8 and int16; refused if a sum can overflow")
-def _matmul(op: Step) -> Tensor:
+def _matmul(op: TosaCall) -> Tensor:
     b = op.values[1]
     if op.kind == "MATMUL_T":
         axes = [*range(len(b.shape) - 2), len(b.shape) - 1, len(b.shape) - 2]
@@ -68,7 +68,7 @@ def _matmul(op: Step) -> Tensor:
     return op.g.matmul(op.x(), b, a_zero=op.zero(2), b_zero=op.zero(3), dtype=op.dtype)
 
 
-def _window(op: Step, first: int) -> tuple[list[int], dict[str, Any]]:
+def _window(op: TosaCall, first: int) -> tuple[list[int], dict[str, Any]]:
     """The kernel and the rest: attributes, or the operands from `first` on."""
     names = "kernel", "stride", "pad"
     given = op.attributes or {name: op.ints(first + at, name) for at, name in enumerate(names)}
@@ -76,7 +76,7 @@ def _window(op: Step, first: int) -> tuple[list[int], dict[str, Any]]:
 
 
 @rule("MAX_POOL2D", "MAX_POOL2D_ADAPTIVE")
-def _max_pool(op: Step) -> Tensor:
+def _max_pool(op: TosaCall) -> Tensor:
     kernel, options = _window(op, 1)
     return op.g.pool(op.x(), "max", kernel, **options)
 
@@ -90,7 +90,7 @@ def _reciprocals(counts: Array) -> tuple[Array, Array]:
 
 
 @rule("AVG_POOL2D", "AVG_POOL2D_ADAPTIVE")
-def _average_pool(op: Step) -> Tensor:
+def _average_pool(op: TosaCall) -> Tensor:
     g, x, (kernel, options) = op.g, op.x(), _window(op, 3)
     sums = g.pool(x, "sum", kernel, x_zero=op.zero(1), dtype="int32", **options)
     sides = []
@@ -107,23 +107,23 @@ def _average_pool(op: Step) -> Tensor:
 
 
 @rule("ARGMAX", "ARGMIN")
-def _place(op: Step) -> Tensor:
+def _place(op: TosaCall) -> Tensor:
     return op.g.reduce(op.x(), op.kind.lower(), op.axis(), keepdims=False, dtype=op.dtype)
 
 
 @rule("REDUCE_MAX", "REDUCE_MIN", "REDUCE_ANY", "REDUCE_ALL")
-def _extreme(op: Step) -> Tensor:
+def _extreme(op: TosaCall) -> Tensor:
     kind = "max" if op.kind in ("REDUCE_MAX", "REDUCE_ANY") else "min"
     return op.g.reduce(op.x(), kind, op.axis(), dtype=op.dtype)
 
 
 @rule("REDUCE_SUM", note="an overflow saturates")
-def _sum(op: Step) -> Tensor:
+def _sum(op: TosaCall) -> Tensor:
     return op.saturated(op.g.reduce(op.x(), "sum", op.axis()))
 
 
 @rule("RESIZE", note="nearest and bilinear")
-def _resize(op: Step) -> Tensor:
+def _resize(op: TosaCall) -> Tensor:
     x, scale = op.x(), op.ints(1, "scale")
     offset, border = op.ints(2, "offset"), op.ints(3, "border")
     unit, step = scale[::2], scale[1::2]

@@ -9,18 +9,18 @@ import numpy as np
 from tessera._arrays import Array
 from tessera._layers import Unsupported
 from tessera._layers.values import folded
-from tessera.importers.onnx._reader import Node
+from tessera.importers.onnx._reader import OnnxNode
 from tessera.ops import Graph
 
 MICROSOFT = "com.microsoft."
 
 
 @dataclass(frozen=True)
-class Step:
+class OnnxCall:
     """One node, with the values of its inputs and the graph that it is lowered into."""
 
     g: Graph
-    node: Node
+    node: OnnxNode
     values: Sequence[Any]  # None where an input is left out
     opset: int
     types: Sequence[str | None] = ()  # of the inputs, where the file declares them
@@ -56,7 +56,7 @@ class Step:
     def as_kind(self, kind: str, *values: Any, **attributes: Any) -> Any:
         """Lowers another operator, with this node's attributes."""
         node = replace(self.node, kind=kind, attributes=self.node.attributes | attributes)
-        return RULES[kind].lower(Step(self.g, node, values, self.opset))
+        return RULES[kind].lower(OnnxCall(self.g, node, values, self.opset))
 
 
 def axis_in(axis: int, rank: int) -> int:
@@ -66,18 +66,18 @@ def axis_in(axis: int, rank: int) -> int:
 
 
 @dataclass(frozen=True)
-class Rule:
-    lower: Callable[[Step], Any]  # gives a value, or a list of them
+class OnnxRule:
+    lower: Callable[[OnnxCall], Any]  # gives a value, or a list of them
     note: str
     moves: bool  # it only picks elements of its first input, so it commutes with quantising
 
 
-RULES: dict[str, Rule] = {}
+RULES: dict[str, OnnxRule] = {}
 
 
-def rule(*kinds: str, note: str, moves: bool = False) -> Callable[[Callable[[Step], Any]], Any]:
-    def enter(lower: Callable[[Step], Any]) -> Any:
-        RULES.update(dict.fromkeys(kinds, Rule(lower, note, moves)))
+def rule(*kinds: str, note: str, moves: bool = False) -> Callable[[Callable[[OnnxCall], Any]], Any]:
+    def enter(lower: Callable[[OnnxCall], Any]) -> Any:
+        RULES.update(dict.fromkeys(kinds, OnnxRule(lower, note, moves)))
         return lower
 
     return enter

@@ -11,7 +11,7 @@ import numpy as np
 from tessera._arrays import Array, dtype_range
 from tessera._layers import Unsupported
 from tessera.importers._compound import wrapped
-from tessera.importers.tosa._reader import STORAGE, Slot, range_of
+from tessera.importers.tosa._reader import STORAGE, TosaSlot, range_of
 from tessera.ops import Graph, Tensor
 
 _DEPTH = 6  # of the nodes that `span` looks through
@@ -25,8 +25,11 @@ def span(x: Tensor, depth: int = _DEPTH) -> tuple[int, int]:
     low, high = dtype_range(x.dtype)
     if not depth:
         return low, high
-    if x.op in _KEEPS_VALUES or x.op == "table":
-        return span(x.operands[x.op == "table"], depth - 1)
+    if x.op in _KEEPS_VALUES:
+        return span(x.operands[0], depth - 1)
+    if x.op == "table":
+        _, entries = x.operands
+        return span(entries, depth - 1)
     if x.op in ("clamp", "rescale"):
         low, high = x.attributes[-2:]
     if x.op not in ("add", "sub", "mul", "clamp", "rescale"):
@@ -44,15 +47,15 @@ def span(x: Tensor, depth: int = _DEPTH) -> tuple[int, int]:
 
 
 @dataclass(frozen=True)
-class Step:
+class TosaCall:
     """One operator, with the values of its operands and the graph that it is lowered into."""
 
     g: Graph
     kind: str
     attributes: dict[str, Any]
     values: list[Any]  # tensors, or arrays where they are constant
-    slots: list[Slot]
-    out: Slot
+    slots: list[TosaSlot]
+    out: TosaSlot
     alone: bool  # nothing else reads its first operand
 
     @property
@@ -102,12 +105,18 @@ class Step:
         return np.asarray(value.astype(np.int64) & 2 * most + 1)
 
 
-RULES: dict[str, tuple[Callable[[Step], Any], str]] = {}
+@dataclass(frozen=True)
+class TosaRule:
+    lower: Callable[[TosaCall], Any]
+    note: str
 
 
-def rule(*kinds: str, note: str = "") -> Callable[[Callable[[Step], Any]], Any]:
-    def enter(lower: Callable[[Step], Any]) -> Any:
-        RULES.update(dict.fromkeys(kinds, (lower, note)))
+RULES: dict[str, TosaRule] = {}
+
+
+def rule(*kinds: str, note: str = "") -> Callable[[Callable[[TosaCall], Any]], Any]:
+    def enter(lower: Callable[[TosaCall], Any]) -> Any:
+        RULES.update(dict.fromkeys(kinds, TosaRule(lower, note)))
         return lower
 
     return enter

@@ -21,12 +21,12 @@ NUMBERS = (*QUANTIZED, *PLAIN)
 ACTIVATIONS = {0: (None, None), 1: (0.0, None), 2: (-1.0, 1.0), 3: (0.0, 6.0)}
 
 Integers: TypeAlias = Tensor | Array  # computed, or known at import
-Lower: TypeAlias = Callable[["Step"], Integers | Sequence[Integers]]
+Lower: TypeAlias = Callable[["TfliteCall"], Integers | Sequence[Integers]]
 _LowerT = TypeVar("_LowerT", bound=Lower)
 
 
 @dataclass(frozen=True)
-class Rule:
+class TfliteRule:
     lower: Lower
     types: tuple[str, ...]  # of operand `data`
     note: str
@@ -34,7 +34,7 @@ class Rule:
     moves: bool  # it only rearranges operand `data`, so it commutes with any elementwise function
 
 
-RULES: dict[str, Rule] = {}
+RULES: dict[str, TfliteRule] = {}
 
 
 def rule(
@@ -47,7 +47,7 @@ def rule(
     """Enters a function in the table as the lowering of these builtins."""
 
     def enter(lower: _LowerT) -> _LowerT:
-        RULES.update(dict.fromkeys(kinds, Rule(lower, types, note, data, moves)))
+        RULES.update(dict.fromkeys(kinds, TfliteRule(lower, types, note, data, moves)))
         return lower
 
     return enter
@@ -83,7 +83,7 @@ def dequantized_levels(slot: Slot) -> Array:
 
 
 @dataclass
-class Step:
+class TfliteCall:
     """One operator, with the values of its operands and the graph that it is lowered into."""
 
     g: Graph
@@ -128,7 +128,7 @@ class Step:
 
     def result_shape(self, index: int) -> list[int]:
         """The shape that an operand spells. If that is computed, the one that the file fixes."""
-        if isinstance(self.value(index), Tensor) and self.out.shape == self.out.signature != ():
+        if isinstance(self.value(index), Tensor) and self.out.has_fixed_shape:
             return list(self.out.shape)
         return self.ints(index, "output shape")
 
@@ -198,16 +198,16 @@ class Step:
             return self.x()
         return self.g.table(self.x(), entries.astype(self.out.dtype), dtype_range(dtype)[0])
 
-    def tabulate(self, function: Callable[["Step", Tensor], Tensor]) -> Array:
+    def tabulate(self, function: Callable[["TfliteCall", Tensor], Tensor]) -> Array:
         """`function` of every value of the first operand's type."""
 
         def build(g: Graph) -> Tensor:
-            scratch = Step(g, self.operator, self.values, self.rounding)
+            scratch = TfliteCall(g, self.operator, self.values, self.rounding)
             return function(scratch, g.constant(levels(self.slot().dtype)))
 
         return _fixed.evaluate(build)
 
-    def each(self, function: Callable[["Step", Tensor], Tensor]) -> Tensor:
+    def each(self, function: Callable[["TfliteCall", Tensor], Tensor]) -> Tensor:
         """An elementwise function of the first operand: a table if that has 8 bits."""
         if self.slot().dtype in BYTES:
             return self.lookup(self.tabulate(function))
