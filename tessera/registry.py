@@ -6,8 +6,8 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta
 
-import tessera
 from tessera import codecs
+from tessera._native import Refusal, lib, text
 from tessera.importers import FORMATS, Format
 from tessera.ops import OPERATORS, OPSET, PROFILES
 
@@ -50,7 +50,7 @@ def _importer(source: Format) -> Capability:
     try:
         importer = source.importer()
         lowering, subset = importer.LOWERING, dict(sorted(importer.operators().items()))
-    except tessera.Refusal as refusal:
+    except Refusal as refusal:
         unavailable = refusal.message
     profiles = list(PROFILES)
     return Capability(source.name, "importer", OPSET, profiles, lowering, subset, unavailable)
@@ -63,7 +63,8 @@ def describe() -> dict[str, Any]:
     built = [it for it in FORMATS if importlib.util.find_spec(f"tessera.importers.{it.name}")]
     operator_sets = {OPSET: list(OPERATORS)}
     capabilities = [decoder, *map(_importer, built)]
-    registry = Registry("tessera-registry/1", tessera.__version__, operator_sets, capabilities)
+    version = text(lib.tsr_version())
+    registry = Registry("tessera-registry/1", version, operator_sets, capabilities)
     described: dict[str, Any] = msgspec.to_builtins(registry)
     return described
 

@@ -57,6 +57,14 @@ def _pad(before: int) -> bytes:
     return _model("PAD", [_int8(4), constant([[before, 0]])], _int8(4 + before))
 
 
+def _mirror(before: int) -> bytes:
+    return _model("MIRROR_PAD", [_int8(4), constant([[before, 0]])], _int8(4 + before))
+
+
+def _split(first: int) -> bytes:
+    return _model("SPLIT_V", [_int8(4), constant([first, 1]), constant(0)], _int8(first), _int8(1))
+
+
 def _resize(side: int) -> bytes:
     operands = [_int8(1, 2, 2, 1), constant([side, side])]
     return _model("RESIZE_NEAREST_NEIGHBOR", operands, _int8(1, side, side, 1))
@@ -169,6 +177,10 @@ _FILES: dict[str, tuple[str | None, Callable[[], bytes]]] = {
     "last_index": (None, partial(_gather, 3)),
     "negative_padding": (_BAD, partial(_pad, -1)),
     "no_padding": (None, partial(_pad, 0)),
+    "mirrored_past_the_end": ("shape_mismatch", partial(_mirror, 4)),
+    "mirrored_to_the_end": (None, partial(_mirror, 3)),
+    "parts_short_of_the_whole": ("shape_mismatch", partial(_split, 2)),
+    "parts_that_make_the_whole": (None, partial(_split, 3)),
     "resized_to_nothing": (_BAD, partial(_resize, 0)),
     "resized_to_a_pixel": (None, partial(_resize, 1)),
     "one_addend": (_BAD, lambda: _model("ADD", [_int8(4)], _int8(4))),
