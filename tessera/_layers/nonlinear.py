@@ -56,7 +56,10 @@ def choose(g: Graph, condition: Any, a: Value, b: Value) -> Real:
 
 
 def divide(g: Graph, a: Value, b: Value) -> Real:
-    """A zero divisor gives a value past all that any other divisor gives."""
+    """A zero divisor gives a value past all that any other divisor gives.
+
+    So a quotient's bound is vast, and 30 bits of it are coarse: clip or quantise it next.
+    """
     if isinstance(b, np.ndarray):
         return reals.scaled(g, a, 1 / b.astype(np.float64))
     table = reals.listed(b)

@@ -59,9 +59,12 @@ LAYERS = {
     ),
     "square": (lambda g, x: reals.multiply(g, x, x), np.square),
     "clip": (lambda g, x: reals.clip(g, x, -0.3, 1.7), lambda x: x.clip(-0.3, 1.7)),
-    "quotient": (lambda g, x: nonlinear.divide(g, x, above_one(g, x)), lambda x: x / (abs(x) + 1)),
+    "quotient": (
+        lambda g, x: reals.clip(g, nonlinear.divide(g, x, above_one(g, x)), -1, 1),
+        lambda x: x / (abs(x) + 1),
+    ),
     "inverse_root": (
-        lambda g, x: nonlinear.power(g, above_one(g, x), np.array(-0.5)),
+        lambda g, x: reals.clip(g, nonlinear.power(g, above_one(g, x), np.array(-0.5)), 0, 1),
         lambda x: (abs(x) + 1) ** -0.5,
     ),
     "tanh": (lambda g, x: nonlinear.curve(g, x, FLOAT64.tanh), np.tanh),
@@ -113,10 +116,8 @@ def test_a_layer_is_within_the_error_that_it_reckons(name, dtype):
     g.output("y", term.ints.laid(g))
     (levels,) = g.build().run(values.astype(np.float32))
     got = (levels.astype(np.int64) - term.zero) * term.scale
-    miss = np.abs(got - definition(values)).max()
-    assert miss <= error + 1e-12  # float64's own rounding
-    # A division is reckoned for divisors near 0, which these never are.
-    assert (miss if name in ("quotient", "inverse_root") else error) < 2**-9
+    assert np.abs(got - definition(values)).max() <= error + 1e-12  # float64's own rounding
+    assert error < 2**-9
 
 
 @pytest.mark.parametrize("name", ["affine", "softmax", "layer_norm", "attention"])
