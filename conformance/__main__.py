@@ -13,6 +13,7 @@ from conformance import (
     _differential,
     _falsify,
     _fixtures,
+    _fuzzing,
     _goldens,
     _recording,
     _subjects,
@@ -170,11 +171,13 @@ def fuzz(
     duration: Annotated[str, typer.Option(help="As 90s, 10m or 1h.")] = "1m",
     seed: Seed = None,
     failures: Failures = FAILURES,
+    target: Annotated[
+        list[str] | None, typer.Option(help=f"{', '.join(_fuzzing.FUZZERS)}. Default: all.")
+    ] = None,
 ) -> None:
-    """Fuzz the container loader, with each mutation sealed again."""
-    raise typer.Exit(
-        int(not _targets.fuzz(_seconds(duration), _seed(seed), failures, inputs or []))
-    )
+    """Fuzz the loaders and the explorer. The targets share the time."""
+    passed = _fuzzing.fuzz(target or (), _seconds(duration), _seed(seed), failures, inputs or ())
+    raise typer.Exit(0 if passed else 1)
 
 
 if __name__ == "__main__":

@@ -36,7 +36,7 @@ def stored(tape: Tape) -> None:
 
 def drawn(tape: Tape, seed: int, cases: int) -> None:
     """The first cases of each lane and profile."""
-    for name, lane in _subjects_of("lanes", "record") if cases else ():
+    for name, lane in _subjects_of("lanes", "record"):
         for profile in getattr(lane, "PROFILES", ("any",)):
             batch = Batch(name, profile, seed, range(cases))
             for index in batch.indices:
@@ -63,6 +63,7 @@ def write(path: Path, seed: int, cases: int, folder: Path | None) -> None:
     with _store.replacing(path) as staged, staged.open("w", encoding="ascii") as file:
         tape = Tape(file)
         stored(tape)
-        drawn(tape, seed, cases)
+        if cases:
+            drawn(tape, seed, cases)
         if folder:
             models(tape, folder)

@@ -20,7 +20,8 @@ class Tape:
         self._file = file
 
     def command(self, *words: Any) -> None:
-        """One line. Bytes are a size and hexadecimal; an array is its type, then its bytes."""
+        """One line. Bytes are a size and hexadecimal, and an array is its type and its bytes. A
+        list is its length and its items, and a tuple its items alone."""
         print(*map(_word, words), file=self._file)
 
     def case(self, name: str) -> None:
@@ -36,7 +37,7 @@ class Tape:
         self, inputs: Sequence[Any], outputs: Sequence[Any], refusal: str | None = None
     ) -> None:
         """One step of the last model, in each session. With a refusal, `outputs` give only room."""
-        self.command("run", refusal or "ok", len(inputs), *inputs, len(outputs), *outputs)
+        self.command("run", refusal or "ok", [*inputs], [*outputs])
 
 
 def _word(value: Any) -> str:
@@ -46,4 +47,8 @@ def _word(value: Any) -> str:
         return f"{DTYPES.index(array.dtype.name)} {_word(little.tobytes())}"
     if isinstance(value, bytes):
         return f"{len(value)} {value.hex()}".strip()
+    if isinstance(value, list):
+        return _word((len(value), *value))
+    if isinstance(value, tuple):
+        return " ".join(map(_word, value))
     return str(value)

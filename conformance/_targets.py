@@ -1,4 +1,4 @@
-"""Builds the C replayer and the fuzz target, for other machines and under sanitizers."""
+"""Builds the C replayer, for other machines and under sanitizers."""
 
 import os
 import shlex
@@ -9,14 +9,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import tessera
-from conformance import _goldens, _store
 from conformance._store import BadInput
 from conformance._subjects import PACKAGE, ROOT
-from conformance.ops.answers import ROOMY
-from conformance.ops.oracle import container
 
-REPLAYER = ("replay.c", "tape.c", "models.c", "views.c")
-_CHECKED = "-g1 -fno-omit-frame-pointer -fsanitize=address,undefined -fno-sanitize-recover=all"
+REPLAYER = "replay tape ledger models views programs evaluations checks machines"
+SANITIZED = "-g1 -fno-omit-frame-pointer -fsanitize=address,undefined -fno-sanitize-recover=all"
 
 
 @dataclass(frozen=True)
@@ -40,24 +37,20 @@ TARGETS = {
         "s390x", "s390x-linux-gnu-gcc", "", "qemu-s390x", "big-endian: reference portable"
     ),
     "no-avx2": Target(emulator="qemu-x86_64 -cpu Nehalem", shows="portable"),
-    "asan": Target("asan", "gcc", f"{_CHECKED} -O1 --param asan-globals=0"),
+    "asan": Target("asan", "gcc", f"{SANITIZED} -O1 --param asan-globals=0"),
     "tsan": Target("tsan", "gcc", "-g1 -O1 -fsanitize=thread"),
 }
-_GUIDED = (
-    "-O1 -fsanitize=fuzzer-no-link -mllvm -asan-globals=0"
-    " -fsanitize-ignorelist=conformance/c/unfuzzed.txt"
-    " -fsanitize-coverage-ignorelist=conformance/c/unfuzzed.txt"
-)
-FUZZ = Target("fuzz", "clang", f"{_CHECKED} {_GUIDED}")
 
 
 def _compiler(target: Target) -> str:
     """Behind ccache, if the host's compiler is."""
     host = os.environ.get("CC", "cc")
-    for tool in (target.cc or host, *filter(None, [target.emulator])):
-        if not shutil.which(tool.split()[0]):
+    for tool in (target.cc or host, target.emulator):
+        if tool and not shutil.which(tool.split()[0]):
             raise BadInput(f"{tool.split()[0]} is not installed; see docs/conformance.md")
-    return "ccache " * host.startswith("ccache ") + target.cc if target.cc else host
+    if not target.cc:
+        return host
+    return f"ccache {target.cc}" if host.startswith("ccache ") else target.cc
 
 
 def _must(command: list[str]) -> None:
@@ -75,7 +68,8 @@ def link(target: Target, program: Path, sources: list[Path], flags: str = "") ->
     words = f"{cc} -std=c11 -O2 -Wall -Wextra -Werror -Iinclude {target.flags} {flags}"
     program.parent.mkdir(parents=True, exist_ok=True)
     files = map(str, (*sources, library, "-o", program))
-    _must([*shlex.split(words), *files, "-pthread", "-lm", *["-static"] * bool(target.emulator)])
+    linking = ["-static"] if target.emulator else []
+    _must([*shlex.split(words), *files, "-pthread", "-lm", *linking])
 
 
 def replayer(name: str, folder: Path) -> list[str]:
@@ -83,7 +77,7 @@ def replayer(name: str, folder: Path) -> list[str]:
     if name not in TARGETS:
         raise BadInput(f'no target is "{name}"; there are {", ".join(TARGETS)}')
     program = folder.resolve() / "replay"
-    link(TARGETS[name], program, [PACKAGE / "c" / source for source in REPLAYER])
+    link(TARGETS[name], program, [PACKAGE / f"c/{stem}.c" for stem in REPLAYER.split()])
     return [*TARGETS[name].emulator.split(), str(program)]
 
 
@@ -92,41 +86,9 @@ def play(name: str, command: list[str], tape: Path) -> bool:
     print(f"{name}: {done.stdout}", end="")
     if done.returncode < 0:
         print(f"\nFAILED by signal {-done.returncode}; REPLAY_VERBOSE=1 names each case")
+    elif done.returncode and "FAILED" not in done.stdout:  # a sanitizer, or a bad tape
+        print(f"FAILED with status {done.returncode}; REPLAY_VERBOSE=1 names each case")
     elif not done.stdout.partition("\n")[0].endswith(TARGETS[name].shows):
         print(f'FAILED: the machine does not report "{TARGETS[name].shows}"')
         return False
     return done.returncode == 0
-
-
-def _seed_corpus(folder: Path) -> None:
-    """The golden graphs, in the form that c/fuzz.c reads."""
-    for _, vector in _store.read(_goldens.path_of("ops")):
-        graph = vector.case["graph"]
-        parts = [container.policy_text(graph["profile"], ROOMY)]
-        parts += container.sections_of(graph, ROOMY).values()
-        _store.replace(folder / vector.name, b"<part>".join([*parts, b""]))
-
-
-def fuzz(seconds: float, seed: int, failures: Path, inputs: list[Path]) -> bool:
-    """Fuzzes the loader, or reruns saved inputs. The corpus grows from one run to the next."""
-    folder = ROOT / "build/fuzz"
-    sources = [PACKAGE / "c/fuzz.c", ROOT / "csrc/sha256.c"]
-    link(FUZZ, folder / "fuzz", sources, "-Icsrc -fsanitize=fuzzer")
-    if inputs:
-        return subprocess.call([folder / "fuzz", *inputs]) == 0
-    _seed_corpus(folder / "corpus")
-    limits = {
-        sign * 2**bits + by
-        for bits in (7, 15, 16, 31, 32, 62)
-        for sign in (1, -1)
-        for by in (-1, 0)
-    }
-    words = [container.pack([n]) for n in sorted({*limits, *range(-1, 34), 2**63 - 1, -(2**63)})]
-    escaped = ("".join(f"\\x{byte:02x}" for byte in word) for word in (*words, container.MAGIC))
-    _store.replace(folder / "words", "".join(f'"{word}"\n' for word in escaped).encode())
-    failures.mkdir(parents=True, exist_ok=True)
-    settings = {"max_total_time": max(int(seconds), 1), "seed": seed, "dict": folder / "words"}
-    settings |= {"timeout": 120, "max_len": 8192, "artifact_prefix": f"{failures}/fuzz-"}
-    settings |= {"verbosity": 0, "print_final_stats": 1}
-    flags = [f"-{name}={value}" for name, value in settings.items()]
-    return subprocess.call([folder / "fuzz", *flags, folder / "corpus"]) == 0

@@ -4,9 +4,12 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "commands.h"
+#include "ledger.h"
 #include "tape.h"
 
-enum { MAX_SETS = 16, SESSIONS = 2, MANY_THREADS = 3, SMALL_FILE = 4096, UNTOUCHED = 0xa5 };
+enum { MAX_SETS = 16, MANY_THREADS = 3, SMALL_FILE = 4096, UNTOUCHED = 0xa5 };
+enum { SERIAL, THREADED, SESSIONS };
 
 typedef struct {
     tsr_model *model;
@@ -28,6 +31,13 @@ typedef struct {
     tsr_error error;
 } Call;
 
+typedef struct {
+    Blob file;
+    tsr_model_options options;
+} Load;
+
+static const int THREADS[SESSIONS] = {[SERIAL] = 1, [THREADED] = MANY_THREADS};
+
 static Loaded loaded[MAX_SETS];
 static struct {
     tsr_model_options options;
@@ -40,7 +50,7 @@ void drop_models(void) {
     for (Loaded *it = loaded; it < loaded + MAX_SETS; it++) {
         for (int i = 0; i < SESSIONS; i++) tsr_session_free(it->sessions[i]);
         tsr_model_free(it->model);
-        if (it->ledger.live) complain("%ld blocks were never released", (long)it->ledger.live);
+        close_ledger(&it->ledger, "a model");
         *it = (Loaded){0};
     }
 }
@@ -61,24 +71,18 @@ void play_option(void) {
     }
 }
 
-/* Fails each allocation of a load and a session in turn. */
-static void starve(Blob file, tsr_model_options options) {
-    for (long at = 1;; at++) {
-        Ledger ledger;
-        tsr_model *model;
-        tsr_session *session = NULL;
-        tsr_error error;
-        open_ledger(&ledger, at);
-        options.allocator = &ledger.allocator;
-        int status = tsr_model_load(file.data, file.size, &options, &model, &error);
-        if (!status && tsr_model_describe(model)->workspace < SMALL_FILE * SMALL_FILE)
-            status = tsr_session_create(model, NULL, &session, &error);
-        tsr_session_free(session);
-        tsr_model_free(model);
-        if (ledger.live) complain("a failure of allocation %ld leaks", at);
-        if (ledger.calls < at) return;
-        if (!expect_status("a failed allocation", status, &error, "out_of_memory")) return;
-    }
+static int open_session(const void *context, const tsr_allocator *allocator, tsr_error *error) {
+    const Load *load = context;
+    tsr_model_options options = load->options;
+    tsr_model *model;
+    tsr_session *session = NULL;
+    options.allocator = allocator;
+    int status = tsr_model_load(load->file.data, load->file.size, &options, &model, error);
+    if (!status && tsr_model_describe(model)->workspace < SMALL_FILE * SMALL_FILE)
+        status = tsr_session_create(model, NULL, &session, error);
+    tsr_session_free(session);
+    tsr_model_free(model);
+    return status;
 }
 
 void play_load(void) {
@@ -87,15 +91,17 @@ void play_load(void) {
     Blob file = read_blob();
     tsr_model_options options = next.options;
     options.size = sizeof options;
-    first_session = next.large;
-    for (size_t set = next.large; set < MAX_SETS && tsr_kernel_set(set); set++) {
+    first_session = next.large ? THREADED : SERIAL;
+    size_t first_set = next.large ? 1 : 0; /* set 0 is the interpreter */
+    for (size_t set = first_set; set < MAX_SETS && tsr_kernel_set(set); set++) {
         tsr_error error;
         open_ledger(&loaded[set].ledger, 0);
         options.allocator = &loaded[set].ledger.allocator;
         options.kernels = tsr_kernel_set(set);
         int status = tsr_model_load(file.data, file.size, &options, &loaded[set].model, &error);
         expect_status(options.kernels, status, &error, wanted.text);
-        if (!status && !tsr_kernel_set(set + 1) && file.size < SMALL_FILE) starve(file, options);
+        if (!status && !tsr_kernel_set(set + 1) && file.size < SMALL_FILE)
+            starve("a load", open_session, &(Load){file, options});
     }
     memset(&next, 0, sizeof next);
     free(file.data);
@@ -104,11 +110,7 @@ void play_load(void) {
 static Tensors read_tensors(void) {
     size_t count = read_count(TSR_MAX_NODES);
     Tensors tensors = {count, take(count * sizeof(Blob)), take(count * sizeof(int32_t))};
-    for (size_t i = 0; i < count; i++) {
-        tensors.dtypes[i] = (int32_t)read_count(TSR_COMPLEX128);
-        tensors.blobs[i] = read_blob();
-        to_host_order(tensors.blobs[i], tsr_dtype_size(tensors.dtypes[i]));
-    }
+    for (size_t i = 0; i < count; i++) tensors.blobs[i] = read_tensor(&tensors.dtypes[i]);
     return tensors;
 }
 
@@ -149,7 +151,7 @@ static void run_sessions(Loaded *it, const char *wanted, Tensors inputs, Tensors
     Call calls[SESSIONS];
     pthread_t threads[SESSIONS];
     for (int i = first_session; i < SESSIONS; i++) {
-        tsr_session_options options = {.size = sizeof options, .threads = i ? MANY_THREADS : 1};
+        tsr_session_options options = {.size = sizeof options, .threads = THREADS[i]};
         tsr_error error;
         if (!it->sessions[i] && tsr_session_create(it->model, &options, &it->sessions[i], &error))
             give_up("no session:", error.message);
@@ -163,7 +165,7 @@ static void run_sessions(Loaded *it, const char *wanted, Tensors inputs, Tensors
         char where[WORD_BYTES];
         pthread_join(threads[i], NULL);
         snprintf(where, sizeof where, "%s on %d threads", tsr_model_describe(it->model)->kernels,
-                 i ? MANY_THREADS : 1);
+                 THREADS[i]);
         expect_status(where, calls[i].status, &calls[i].error, wanted);
         settle(where, calls[i].outputs, outputs);
         settle("an input after the run", calls[i].inputs, inputs);
@@ -174,8 +176,9 @@ static void run_sessions(Loaded *it, const char *wanted, Tensors inputs, Tensors
 void play_run(void) {
     Word wanted = read_word();
     Tensors inputs = read_tensors(), outputs = read_tensors();
-    for (size_t i = 0; i < outputs.count && strcmp(wanted.text, "ok"); i++)
-        memset(outputs.blobs[i].data, UNTOUCHED, outputs.blobs[i].size);
+    if (strcmp(wanted.text, "ok")) /* a refused run writes nothing */
+        for (size_t i = 0; i < outputs.count; i++)
+            memset(outputs.blobs[i].data, UNTOUCHED, outputs.blobs[i].size);
     int ran = 0;
     for (Loaded *it = loaded; it < loaded + MAX_SETS; it++)
         if (it->model) {

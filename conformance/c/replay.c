@@ -1,10 +1,17 @@
 /* Plays a tape against libtessera. Status 0 is a pass, 1 a failure, and 2 a bad tape. */
 #include <string.h>
 
+#include "commands.h"
 #include "tape.h"
 
-static void play_case(void) {
+static void end_case(void) {
     drop_models();
+    drop_program();
+    drop_machine();
+}
+
+static void play_case(void) {
+    end_case();
     begin_case(read_word());
 }
 
@@ -12,9 +19,20 @@ static const struct {
     const char *name;
     void (*play)(void);
 } COMMANDS[] = {
-    {"case", play_case}, {"option", play_option},   {"load", play_load},
-    {"run", play_run},   {"strided", play_strided},
+    {"case", play_case},         {"option", play_option},   {"load", play_load},
+    {"run", play_run},           {"strided", play_strided}, {"program", play_program},
+    {"evaluate", play_evaluate}, {"check", play_check},     {"machine", play_machine},
+    {"explore", play_explore},
 };
+
+static void play(const char *command) {
+    for (size_t at = 0; at < COUNT_OF(COMMANDS); at++)
+        if (!strcmp(command, COMMANDS[at].name)) {
+            COMMANDS[at].play();
+            return;
+        }
+    give_up("no command is", command);
+}
 
 int main(int count, char **arguments) {
     if (count != 2) give_up("usage:", "replay TAPE");
@@ -23,12 +41,7 @@ int main(int count, char **arguments) {
     for (size_t set = 0; tsr_kernel_set(set); set++) printf(" %s", tsr_kernel_set(set));
     printf("\n");
     fflush(stdout);
-    for (Word word; next_command(&word);) {
-        size_t at = 0;
-        while (strcmp(word.text, COMMANDS[at].name))
-            if (++at == sizeof COMMANDS / sizeof *COMMANDS) give_up("no command is", word.text);
-        COMMANDS[at].play();
-    }
-    drop_models();
+    for (Word word; next_command(&word);) play(word.text);
+    end_case();
     return print_score();
 }

@@ -19,7 +19,7 @@ void open_tape(const char *path) {
     if (!(tape = fopen(path, "r"))) give_up("cannot open", path);
 }
 
-int next_command(Word *word) { return fscanf(tape, "%255s", word->text) == 1; }
+int next_command(Word *word) { return fscanf(tape, "%511s", word->text) == 1; }
 
 Word read_word(void) {
     Word word;
@@ -42,7 +42,14 @@ size_t read_count(size_t most) {
     return count;
 }
 
-static void *aligned(size_t size, size_t alignment) {
+size_t read_choice(const char *const *names, size_t count) {
+    Word word = read_word();
+    for (size_t at = 0; at < count; at++)
+        if (!strcmp(word.text, names[at])) return at;
+    give_up("this word is unknown here:", word.text);
+}
+
+void *aligned(size_t size, size_t alignment) {
     void *block;
     return posix_memalign(&block, alignment < 8 ? 8 : alignment, size ? size : 1) ? NULL : block;
 }
@@ -68,6 +75,13 @@ Blob read_blob(void) {
         int high = read_digit();
         blob.data[i] = (unsigned char)(high << 4 | read_digit());
     }
+    return blob;
+}
+
+Blob read_tensor(int32_t *dtype) {
+    *dtype = (int32_t)read_count(TSR_COMPLEX128);
+    Blob blob = read_blob();
+    to_host_order(blob, tsr_dtype_size(*dtype));
     return blob;
 }
 
@@ -104,9 +118,32 @@ void complain(const char *format, ...) {
     failures++;
 }
 
+static int is_among(const char *word, const char *choices) {
+    for (;;) {
+        size_t length = strcspn(choices, "|");
+        if (length == strlen(word) && !memcmp(word, choices, length)) return 1;
+        if (!choices[length]) return 0;
+        choices += length + 1;
+    }
+}
+
+int expect_word(const char *where, const char *got, const char *wanted) {
+    comparisons++;
+    if (is_among(got, wanted)) return 1;
+    complain("%s: got %s, want %s", where, got, wanted);
+    return 0;
+}
+
+int expect_number(const char *where, const char *what, int64_t got, int64_t wanted) {
+    comparisons++;
+    if (got == wanted) return 1;
+    complain("%s: %s: got %lld, want %lld", where, what, (long long)got, (long long)wanted);
+    return 0;
+}
+
 int expect_status(const char *where, int status, const tsr_error *error, const char *wanted) {
     comparisons++;
-    if (!strcmp(tsr_status_name(status), wanted) && (!status || error->code == status)) return 1;
+    if (is_among(tsr_status_name(status), wanted) && (!status || error->code == status)) return 1;
     complain("%s: got %s, want %s. %s", where, tsr_status_name(status), wanted,
              status ? error->message : "");
     return 0;
@@ -128,21 +165,5 @@ int print_score(void) {
     if (!comparisons) complain("it holds nothing to compare");
     printf("%ld cases, %ld skipped, %ld comparisons, %ld failed\n", cases, skipped, comparisons,
            failures);
-    return failures != 0;
-}
-
-static void *allocate(void *context, size_t size, size_t alignment) {
-    Ledger *ledger = context;
-    void *block = ++ledger->calls == ledger->fail_at ? NULL : aligned(size, alignment);
-    ledger->live += block != NULL;
-    return block;
-}
-
-static void release(void *context, void *block) {
-    ((Ledger *)context)->live--;
-    free(block);
-}
-
-void open_ledger(Ledger *ledger, long fail_at) {
-    *ledger = (Ledger){.allocator = {allocate, release, ledger}, .fail_at = fail_at};
+    return failures ? EXIT_FAILURE : EXIT_SUCCESS;
 }

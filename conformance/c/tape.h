@@ -2,12 +2,13 @@
 #ifndef CONFORMANCE_TAPE_H
 #define CONFORMANCE_TAPE_H
 
-#include <stdatomic.h>
 #include <stdio.h>
 
 #include "tessera.h"
 
-enum { WORD_BYTES = 256 };
+enum { WORD_BYTES = 512 };
+
+#define COUNT_OF(array) (sizeof(array) / sizeof *(array))
 
 typedef struct {
     char text[WORD_BYTES];
@@ -24,9 +25,12 @@ int next_command(Word *word); /* 0 at the end */
 Word read_word(void);
 int64_t read_number(void);
 size_t read_count(size_t most);
+size_t read_choice(const char *const *names, size_t count); /* the word's place among the names */
 Blob read_blob(void);
+Blob read_tensor(int32_t *dtype); /* in the host's order */
 Blob copy_of(Blob blob);
-void *take(size_t size);
+void *aligned(size_t size, size_t alignment); /* NULL for want of memory */
+void *take(size_t size);                      /* zeroed, and never NULL */
 _Noreturn void give_up(const char *what, const char *detail);
 
 /* Between the tape's little-endian numbers of `unit` bytes and the host's. */
@@ -36,25 +40,12 @@ void to_host_order(Blob blob, size_t unit);
 void begin_case(Word name);
 void skip_case(void);
 void complain(const char *format, ...) __attribute__((format(printf, 1, 2)));
-/* Each complains, and gives 0, unless the result is the wanted one. */
+/* Each complains, and gives 0, unless the result is the wanted one. A wanted word may
+ * offer a choice, as "deadlock|data_race". */
+int expect_word(const char *where, const char *got, const char *wanted);
+int expect_number(const char *where, const char *what, int64_t got, int64_t wanted);
 int expect_status(const char *where, int status, const tsr_error *error, const char *wanted);
 int expect_bytes(const char *where, const void *got, Blob wanted);
 int print_score(void); /* the exit status */
-
-/* An allocator that counts, and fails at its `fail_at`th call unless that is 0. */
-typedef struct {
-    tsr_allocator allocator;
-    atomic_long calls, live;
-    long fail_at;
-} Ledger;
-
-void open_ledger(Ledger *ledger, long fail_at);
-
-/* The commands. */
-void play_option(void);
-void play_load(void);
-void play_run(void);
-void play_strided(void);
-void drop_models(void);
 
 #endif

@@ -2,8 +2,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "commands.h"
+#include "ledger.h"
 #include "tape.h"
-#include "tessera.h"
 
 enum { MAX_VIEWS = 16, MAX_NUMBERS = 4096, MANY_THREADS = 3 };
 
@@ -80,8 +81,10 @@ static int call(const Move *move, const tsr_strided_options *how, tsr_error *err
         return tsr_strided_concatenate(dst, src, move->view_count - 1, axis, how, NULL, error);
     if (!strcmp(entry, "dynamic_update"))
         return tsr_strided_dynamic_update(dst, src, numbers, how, NULL, error);
-    if (strcmp(entry, "scatter_add")) give_up("no entry is", entry);
-    return tsr_strided_scatter_add(dst, src, axis, numbers, move->update.dtype, how, NULL, error);
+    if (!strcmp(entry, "scatter_add"))
+        return tsr_strided_scatter_add(dst, src, axis, numbers, move->update.dtype, how, NULL,
+                                       error);
+    give_up("no entry is", entry);
 }
 
 static void try_move(Move *move, const char *kernels, int threads) {
@@ -100,7 +103,7 @@ static void try_move(Move *move, const char *kernels, int threads) {
     snprintf(where, sizeof where, "%s on %d threads", kernels, threads);
     expect_status(where, call(move, &options, &error), &error, move->wanted.text);
     expect_bytes(where, memory.data, move->after);
-    if (ledger.live) complain("%s: %ld blocks were never released", where, (long)ledger.live);
+    close_ledger(&ledger, where);
     free(memory.data);
 }
 
@@ -110,11 +113,13 @@ void play_strided(void) {
     if (move->before.size != move->after.size) give_up("the memory", "changes its size");
     Blob blobs[] = {move->alpha, move->beta, move->before, move->after};
     for (int i = 0; i < 4; i++) to_host_order(blobs[i], move->unit);
-    int foreign = !move->unit && host_is_big_endian();
-    if (foreign) skip_case();
-    for (size_t set = 0; !foreign && tsr_kernel_set(set); set++) {
-        try_move(move, tsr_kernel_set(set), 1);
-        try_move(move, tsr_kernel_set(set), MANY_THREADS);
+    if (!move->unit && host_is_big_endian()) {
+        skip_case();
+    } else {
+        for (size_t set = 0; tsr_kernel_set(set); set++) {
+            try_move(move, tsr_kernel_set(set), 1);
+            try_move(move, tsr_kernel_set(set), MANY_THREADS);
+        }
     }
     for (int i = 0; i < 4; i++) free(blobs[i].data);
     free(move);

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from typing import Any
 
 import tessera
-from conformance import Case, Mismatch, same
+from conformance import Case, Mismatch, Tape, same
+from conformance.choreographies import recording
 from conformance.choreographies.oracle import machine
 from tessera import choreo
 
@@ -24,7 +25,8 @@ def _compare(run: choreo.Run, expect: dict[str, Any], title: str) -> None:
 
 def keys(program: dict[str, Any]) -> Iterator[str]:
     for op in machine.every_op(program["engines"]):
-        yield from [f"op:{op['op']}"] if "op" in op else ()
+        if "op" in op:
+            yield f"op:{op['op']}"
         yield from (f"node:{node['op']}" for node in op.get("body", ()))
         yield from (f"fold:{op[key]}" for key in ("fold_rows", "fold_cols") if key in op)
     yield from (f"type:{buffer['dtype']}" for buffer in program.get("buffers", ()))
@@ -52,3 +54,11 @@ def check(case: Case) -> Iterator[str]:
             _compare(program.run(tensors=True, kernels=kernels), expect, kernels)
         same("a dry run's steps", program.run(dry=True).trace.steps, expect["steps"])
     yield from keys(case["program"])
+
+
+def record(case: Case, tape: Tape) -> None:
+    expect = (case if "expect" in case else answered(case))["expect"]
+    program = choreo.Program.from_dict(case["program"])
+    recording.load(tape, program.to_bytes())
+    recording.run(tape, program, expect, confluent=case["sound"] and "faults" not in expect)
+    recording.check_as_here(tape, program)

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 from conformance import Case, Dice, Skip, missing
 from conformance.choreographies import bodies, drawing
-from conformance.choreographies.answers import answered, check
+from conformance.choreographies.answers import answered, check, record
 
-__all__ = ["answered", "check", "generate", "required", "shrink", "skip"]
+__all__ = ["answered", "check", "generate", "record", "required", "shrink", "skip"]
 
 _OPERATIONS = """loop reserve push wait pop fill read write send multicast read_barrier
 write_barrier flush atomic_barrier sem_set sem_inc sem_wait sem_wait_min sem_multicast barrier
@@ -43,9 +43,9 @@ def required() -> Iterator[str]:
 def shrink(case: Case) -> Iterator[Case]:
     """Without an engine, then without an operation. What is left need not be sound."""
     engines = case["program"]["engines"]
-    for index in range(len(engines) if engines[1:] else 0):
-        fewer = [*engines[:index], *engines[index + 1 :]]
-        yield {"program": case["program"] | {"engines": fewer}, "sound": False}
+    for index in range(len(engines)):
+        if fewer := [*engines[:index], *engines[index + 1 :]]:
+            yield {"program": case["program"] | {"engines": fewer}, "sound": False}
     for number in range(len(list(drawing.places(engines)))):
         program = copy.deepcopy(case["program"])
         ops, index = list(drawing.places(program["engines"]))[number]

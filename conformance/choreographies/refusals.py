@@ -5,7 +5,8 @@ from functools import partial
 from typing import Any
 
 import tessera
-from conformance import Fixture
+from conformance import Fixture, Tape
+from conformance.choreographies import recording
 from conformance.choreographies.bodies import Entry
 from conformance.choreographies.corners import buffer, engine, program, tensor
 from conformance.choreographies.drawing import loop, op, paged
@@ -82,8 +83,18 @@ def _validate(document: Any) -> None:
     choreo.Program.from_dict(document).validate()
 
 
-def _run(document: Any, **options: Any) -> None:
-    choreo.Program.from_dict(document).run(**options)
+def _record_load(document: Any, tape: Tape) -> None:
+    recording.load(tape, choreo.Program.from_dict(document).to_bytes())
+
+
+def _refused_run(name: str, code: str, document: Any, budget: int) -> Fixture:
+    def record(tape: Tape) -> None:
+        _record_load(document, tape)
+        recording.run(tape, choreo.Program.from_dict(document), {"faults": [code]}, budget=budget)
+
+    return Fixture(
+        name, code, lambda: choreo.Program.from_dict(document).run(budget=budget), record
+    )
 
 
 def _lower(reach: int) -> None:
@@ -94,15 +105,14 @@ def _lower(reach: int) -> None:
 
 def build() -> Iterator[Fixture]:
     for name, (code, most, make) in _LIMITS.items():
-        yield Fixture(f"{name}_at_its_limit", None, partial(_validate, make(most)))
+        twin = make(most)
+        attempt, record = partial(_validate, twin), partial(_record_load, twin)
+        yield Fixture(f"{name}_at_its_limit", None, attempt, record)
         yield Fixture(f"{name}_past_its_limit", code, partial(_validate, make(most + 1)))
     for name, (code, document) in _PROGRAMS.items():
         yield Fixture(name, code, partial(_validate, document))
-    endless = _with(loop(2**59, op("flush")))
-    yield Fixture("endless_loop", "budget_exhausted", partial(_run, endless, budget=10**5))
-    yield Fixture(
-        "no_values", "missing_input", partial(_run, _with(tensors=[tensor("x", "input")]))
-    )
+    yield _refused_run("endless_loop", "budget_exhausted", _with(loop(2**59, op("flush"))), 10**5)
+    yield _refused_run("no_values", "missing_input", _with(tensors=[tensor("x", "input")]), 10**5)
     yield Fixture("edge_of_24_bits", None, partial(_lower, 2**24))
     yield Fixture("edge_past_24_bits", "unsupported", partial(_lower, 2**24 + 1))
     yield Fixture("lowering_of_a_path", "invalid_argument", partial(choreo.lower, "model.tflite"))

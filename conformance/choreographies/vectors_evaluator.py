@@ -7,10 +7,10 @@ from collections.abc import Iterator
 
 from conformance import Dice, Vector
 from conformance.choreographies import corners
-from conformance.choreographies.answers import answered, check
+from conformance.choreographies.answers import answered, check, record
 from conformance.choreographies.lane_evaluator import generate, skip
 
-__all__ = ["build", "check", "skip"]
+__all__ = ["build", "check", "record", "skip"]
 
 _DRAWN = 30
 

@@ -1,1 +1,1 @@
-"""The explorer, whose verdicts on choreographies are held to an unreduced search."""
+"""The explorer: its verdicts on machines and on choreographies, against unreduced searches."""

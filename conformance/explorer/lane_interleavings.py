@@ -4,9 +4,9 @@ import copy
 from collections.abc import Iterator
 from typing import Any
 
-from conformance._case import Case, Mismatch
-from conformance._dice import Dice
-from conformance.explorer import oracle
+from conformance import Case, Dice, Mismatch, Tape
+from conformance.choreographies import recording
+from conformance.explorer.oracle import interleavings as oracle
 from tessera import choreo
 
 MOST_STATES = 5000
@@ -19,8 +19,12 @@ _KINDS = {
     "read_before_write": ("read_before_write", "data_race"),
     "stale_state": ("stale_state", "data_race"),
 }
-_OTHERS = ("data_race", "in_flight_at_exit", "multicast_unreserved", "push_without_data")
-_OTHERS_TOO = ("alias_clobber", "store_conflict", "never_stored")
+_CODES = (
+    *_KINDS,
+    *("data_race", "in_flight_at_exit", "multicast_unreserved", "push_without_data"),
+    *("alias_clobber", "store_conflict", "never_stored"),
+)
+_SEARCHES = ("auto", "reduced", "unreduced")
 Ops = list[dict[str, Any]]
 Cast = list[tuple[list[int], Ops]]
 
@@ -144,6 +148,7 @@ def generate(dice: Dice, profile: str) -> Case:
     stored = any(op.get("tensor") == "y" for _, ops in cast for op in ops)
     roles = {"x": "input", "h": "activation", "cache": "state", "y": "output"}
     ring = {"sites": [HOME, FAR], "pages": pages, "dtype": "int8"}
+    low = high - 1 if dice.chance(0.2) else high
     sections = [f"layer{number}" for number in range(len(cast))]
     return {
         "format": "tessera-choreo/1",
@@ -156,7 +161,7 @@ def generate(dice: Dice, profile: str) -> Case:
         "buffers": [{"name": "a", **ring}, {"name": "b", **ring, "alias": "a"}],
         "semaphores": [{"name": "s"}, {"name": "t"}],
         "groups": ["g"],
-        "trips": [{"name": "n", "tensor": "x", "low": high - dice.chance(0.2), "high": high}],
+        "trips": [{"name": "n", "tensor": "x", "low": low, "high": high}],
         "sections": sections,
         "engines": [
             {"name": section, "kind": "compute", "section": section, "sites": [site]}
@@ -164,6 +169,15 @@ def generate(dice: Dice, profile: str) -> Case:
             for section, (site, ops) in zip(sections, cast, strict=True)
         ],
     }
+
+
+def _is_beyond_the_checker(report: Any) -> bool:
+    return report.verdict == "bounded" and "order of the engines" in report.scope
+
+
+def _codes_of(truth: set[str]) -> set[str]:
+    """The findings that the oracle's faults allow."""
+    return {code for code in (*truth, *_KINDS) if not truth.isdisjoint(_KINDS.get(code, [code]))}
 
 
 def check(case: Case) -> set[str]:
@@ -174,12 +188,12 @@ def check(case: Case) -> set[str]:
     except oracle.TooLarge:
         return {"too large for the oracle"}
     codes = {finding.code for finding in report.findings}
-    if report.verdict == "bounded" and "order of the engines" in report.scope:
+    if _is_beyond_the_checker(report):
         return {f"verdict:bounded, and {'faulty' if truth else 'sound'}"}
     if report.verdict != ("faulty" if truth else "proved"):
         raise Mismatch(f"verdict: got {report.verdict} {sorted(codes)}, want {sorted(truth)}")
     for code in codes:
-        if truth.isdisjoint(_KINDS.get(code, [code])):
+        if code not in _codes_of(truth):
             raise Mismatch(f"findings: got {code}, and the search finds only {sorted(truth)}")
     replays = {_replays(program, finding) for finding in report.findings}
     return {f"verdict:{report.verdict}", *(f"finding:{code}" for code in codes), *replays}
@@ -194,9 +208,23 @@ def _replays(program: choreo.Program, finding: Any) -> str:
     raise Mismatch(f"the trace of {finding.code} does not lead to it")
 
 
+def record(case: Case, tape: Tape) -> None:
+    program = choreo.Program.from_dict(case)
+    recording.load(tape, program.to_bytes())
+    try:
+        truth = oracle.faults(case, MOST_STATES)
+    except oracle.TooLarge:
+        recording.check_as_here(tape, program)
+        return
+    for search in _SEARCHES:
+        verdicts = ["faulty" if truth else "proved"]
+        if _is_beyond_the_checker(program.check(search=search)):
+            verdicts.append("bounded")
+        recording.check(tape, search, verdicts, _codes_of(truth))
+
+
 def required() -> list[str]:
-    codes = [*_KINDS, *_OTHERS, *_OTHERS_TOO]
-    return ["verdict:proved", "verdict:faulty", *(f"finding:{code}" for code in codes)]
+    return ["verdict:proved", "verdict:faulty", *(f"finding:{code}" for code in _CODES)]
 
 
 def shrink(case: Case) -> Iterator[Case]:

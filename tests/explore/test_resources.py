@@ -4,10 +4,10 @@ import threading
 
 import pytest
 
+from conformance.explorer.patterns import all_to_all, multicast_matmul
 from tessera import Refusal
 from tessera._explore import Machine, Method, Op, explore
 from tessera._native import ffi
-from tests.explore.machines import all_to_all, multicast_matmul
 
 
 class Allocator:

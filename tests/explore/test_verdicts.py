@@ -3,14 +3,20 @@ from collections import Counter
 
 import pytest
 
+from conformance.explorer.calls import fault_of
+from conformance.explorer.drawing import probed_machines, random_machine
+from conformance.explorer.oracle import machine as oracle
+from conformance.explorer.patterns import all_to_all, multicast_matmul
 from tessera._explore import AT_LEAST, Found, Machine, Method, Op, explore
-from tests.explore.machines import all_to_all, multicast_matmul, probed_machines, random_machine
-from tests.explore.oracle import Oracle, key_of
+
+
+def key_of(fault):
+    return fault_of(fault.kind.name.lower(), fault.op, fault.other)
 
 
 def replays(machine, fault):
     again = explore(machine, method=Method.REPLAY, trace=fault.trace, max_findings=256)
-    stuck = {("hang", wait) for found in again.faults for wait in found.blocked}
+    stuck = {("hang", wait, oracle.NONE) for found in again.faults for wait in found.blocked}
     return key_of(fault) in stuck | {key_of(found) for found in again.faults}
 
 
@@ -18,7 +24,7 @@ def test_every_method_agrees_with_brute_force_and_its_traces_replay():
     seen = Counter()
     for seed in range(500):
         machine = random_machine(random.Random(seed), 12)
-        truth = Oracle(machine).search()
+        truth = oracle.faults(machine)
         for method in (Method.AUTO, Method.REDUCED, Method.UNREDUCED):
             found = explore(machine, method=method)
             assert (found.proved, bool(found.faults)) == (not truth, bool(truth)), (seed, method)

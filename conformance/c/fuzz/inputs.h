@@ -1,0 +1,35 @@
+/* What the libFuzzer targets share. */
+#ifndef CONFORMANCE_FUZZ_INPUTS_H
+#define CONFORMANCE_FUZZ_INPUTS_H
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "tessera.h"
+
+typedef struct {
+    const uint8_t *data;
+    size_t size;
+} Part;
+
+/* An input is a file's parts, between separators. CODE is a graph, or a choreography's program. */
+enum { POLICY, CODE, NAMES, CONSTANTS, EDITS, PARTS };
+
+void split(Part input, Part parts[PARTS]);
+
+/* The file of these parts, with every hash right, so that a mutation gets past them. Free it. */
+Part seal(const Part parts[PARTS], const char *kind, const char *code_section);
+
+extern const tsr_allocator MODEST; /* has no memory for a large block */
+
+#define REQUIRE(condition)                                                              \
+    do {                                                                                \
+        if (!(condition)) {                                                             \
+            fprintf(stderr, "%s:%d: this fails: %s\n", __FILE__, __LINE__, #condition); \
+            abort();                                                                    \
+        }                                                                               \
+    } while (0)
+
+void require_refusal(int status, const tsr_error *error); /* with its code, and a message */
+
+#endif
