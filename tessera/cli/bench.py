@@ -36,7 +36,7 @@ def _repeat(call: Callable[[], _T], seconds: float) -> list[_T]:
 
 def _layers(model: Model, inputs: list[Array], seconds: float) -> list[dict[str, Any]]:
     session = model.session()
-    medians = np.median(_repeat(lambda: session._profile(inputs), seconds), axis=0) / 1e9
+    medians = np.median(_repeat(lambda: session.profile(*inputs), seconds), axis=0) / 1e9
     return [
         {
             "name": step.result.name,

@@ -61,13 +61,14 @@ class Session:
 
     def _step(self, inputs: tuple[Any, ...], named: dict[str, Any]) -> list[Array]:
         outputs = None if named else self._runner.run(inputs)
-        outputs = outputs or self._runner.run(arrange(self._inputs, inputs, named))
+        if outputs is None:
+            outputs = self._runner.run(arrange(self._inputs, inputs, named))
         assert outputs is not None
         return outputs
 
-    def _profile(self, inputs: Sequence[Array]) -> list[int]:
-        """Runs one step, and gives the nanoseconds of the kernel at each node."""
-        arrays = arrange(self._inputs, inputs, {})
+    def profile(self, /, *inputs: Any, **named: Any) -> list[int]:
+        """Runs one step, and gives the nanoseconds of the kernel at each of `Model.nodes`."""
+        arrays = arrange(self._inputs, inputs, named)
         outputs = [np.empty(port.shape, port.dtype) for port in self._outputs]
         buffers, split = _buffers([*arrays, *outputs], self._infos), len(arrays)
         times = ffi.new("uint64_t[]", lib.tsr_model_describe(self._model).node_count)

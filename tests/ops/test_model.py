@@ -208,3 +208,19 @@ def test_a_float_edge_rounds_saturates_and_refuses_nan(kernels, rounding, ties):
     assert model.run(reals.astype(np.float32))[0].tolist() == want * 3
     reals[29] = np.nan
     assert code_of(model.run, reals.astype(np.float32)) == "field_range"
+
+
+def test_profiling_takes_a_step_and_has_an_entry_for_each_node():
+    model = counter()
+    session = model.session()
+    assert len(session.profile(x=[2])) == len(model.nodes)
+    assert session.run([1])[0].tolist() == [8]
+
+
+def test_conform_and_axis_of_read_their_arguments_as_models_and_graphs_do():
+    (port,) = counter().inputs
+    array = tessera.ops.conform(port, [7])
+    assert (array.dtype, array.tolist()) == (np.uint8, [7])
+    assert code_of(tessera.ops.conform, port, [10]) == "field_range"
+    assert tessera.ops.axis_of(-1, (2, 3)) == 1
+    assert code_of(tessera.ops.axis_of, 2, (2, 3)) == "shape_mismatch"
