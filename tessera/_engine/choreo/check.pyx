@@ -3,18 +3,30 @@ from libc.stdint cimport int64_t, uint64_t
 from libc.stdio cimport snprintf
 from libc.string cimport memcpy, memset, strcmp
 
+from derived.choreo_codes cimport MAX_SITES, is_buffer_op
+from derived.choreo_faults cimport TSR_DEADLOCK, TSR_RING_STRADDLED
+from derived.choreo_op cimport Op
 from tessera._engine.base.abi cimport TSR_INVALID_ARGUMENT, TSR_OK, tsr_dtype_size, tsr_error
 from tessera._engine.base.arena cimport arena_release, arena_take, out_of_memory
 from tessera._engine.base.calls cimport read_options
 from tessera._engine.base.status cimport Text, fail, with_commas
-from tessera._engine.choreo.abi cimport *
+from tessera._engine.choreo.abi cimport (
+    TSR_ROUND_ROBIN, tsr_choreo, tsr_choreo_buffer, tsr_choreo_check_options, tsr_choreo_engine,
+    tsr_choreo_finding, tsr_choreo_result,
+)
+from tessera._engine.choreo.machine cimport Machine
+from tessera._engine.choreo.program cimport Buffer, Placed, Program, Trip, trip_count
 from tessera._engine.choreo.run cimport choreo_open_result
 from tessera._engine.choreo.schedulers cimport choreo_execute
 from tessera._engine.choreo.translate cimport Translation, choreo_translate
-from tessera._engine.choreo.witness cimport *
+from tessera._engine.choreo.witness cimport (
+    MAX_FINDINGS, Checker, Trial, choreo_close_trial, choreo_open_trial, choreo_report_found,
+    choreo_report_run,
+)
 from tessera._engine.explore.abi cimport (
-    TSR_BOUNDED, TSR_EXPLORE_DEFAULT_BUDGET, TSR_EXPLORE_DEFAULT_MEMORY, TSR_EXPLORE_UNREDUCED,
-    TSR_FAULTY, TSR_MACHINE_MALFORMED, TSR_PROVED, tsr_exploration, tsr_explore_options,
+    TSR_BOUNDED, TSR_EXPLORE_AUTO, TSR_EXPLORE_CLOCKS, TSR_EXPLORE_DEFAULT_BUDGET,
+    TSR_EXPLORE_DEFAULT_MEMORY, TSR_EXPLORE_REDUCED, TSR_EXPLORE_UNREDUCED, TSR_FAULTY,
+    TSR_MACHINE_MALFORMED, TSR_PROVED, tsr_exploration, tsr_explore_options,
 )
 from tessera._engine.explore.explorer cimport explore_machine
 
@@ -50,8 +62,8 @@ cdef void find_suspects(Check *check, const Machine *m) noexcept nogil:
     cdef int i
     for i in range(m.program.script_count):
         op = m.engines[i].op
-        if op != NULL and OP_RESERVE <= op.code <= OP_POP:
-            check.suspects[op.subject] = True
+        if op != NULL and is_buffer_op(op.code):
+            check.suspects[op.buffer] = True
 
 
 cdef int explore(Check *check, Trial *trial, Translation *translation, int *verdict) noexcept nogil:
@@ -62,7 +74,7 @@ cdef int explore(Check *check, Trial *trial, Translation *translation, int *verd
     options.budget = max(c.budget.limit - trial.m.budget.spent, <uint64_t>1)
     options.max_memory, options.cancel = max(trial.m.memory_left, <uint64_t>1), c.budget.cancel
     options.method, options.max_findings = c.options.method, MAX_FINDINGS if check.reporting else 1
-    cdef int status = explore_machine(&translation.script.machine, &options, trial.m.arena, &found,
+    cdef int status = explore_machine(&translation.draft.machine, &options, trial.m.arena, &found,
                                       trial.m.error)
     if status == TSR_MACHINE_MALFORMED:
         c.doubt = "a semaphore's value is past the explorer's 2^32"
@@ -71,7 +83,8 @@ cdef int explore(Check *check, Trial *trial, Translation *translation, int *verd
     if status:
         return status
     verdict[0] = found.verdict
-    check.states += found.states * check.reporting
+    if check.reporting:
+        check.states += found.states
     if found.verdict == TSR_BOUNDED:
         c.doubt = "the search ran out of its budget or of max_memory"
     elif found.verdict == TSR_FAULTY and check.reporting:
@@ -125,11 +138,14 @@ cdef bint move_value(Checker *c, int index, bint restart) noexcept nogil:
             low, high = max(low, trips[i].low), min(high, trips[i].high)
             value = min(value, trip_count(&trips[i], c.trips[index]) * trips[i].per
                         - trips[i].bias + 1)
-    value = low if restart else value
-    for i in range(index, c.program.trip_count if value <= high else 0):
+    if restart:
+        value = low
+    if value > high:
+        return False
+    for i in range(index, c.program.trip_count):
         if shares_value(&trips[i], &trips[index]):
             c.trips[i] = value
-    return value <= high
+    return True
 
 
 cdef bint next_counts(Checker *c) noexcept nogil:
@@ -157,8 +173,10 @@ cdef int check_trips(Check *check) noexcept nogil:
             return TSR_FAULTY
         if found != TSR_PROVED and not check.reporting:
             return found
-        verdict = verdict if found == TSR_PROVED else TSR_BOUNDED
-        check.combinations += found == TSR_PROVED and check.reporting
+        if found != TSR_PROVED:
+            verdict = TSR_BOUNDED
+        elif check.reporting:
+            check.combinations += 1
         if c.status or found != TSR_PROVED and c.budget.spent >= c.budget.limit:
             return TSR_BOUNDED
         if not next_counts(c):
@@ -173,9 +191,9 @@ cdef void find_floors(const Program *program, int *floors) noexcept nogil:
         floors[i] = 1
     for i in range(program.op_count):
         op = &program.ops[i]
-        if OP_RESERVE <= op.code <= OP_POP:
-            floors[op.subject] = max(floors[op.subject], op.count)
-        elif op.code == OP_PACK and op.flag:
+        if is_buffer_op(op.code):
+            floors[op.buffer] = max(floors[op.buffer], op.pages)
+        elif op.accumulate and op.target.buffer >= 0:
             floors[op.target.buffer] = max(floors[op.target.buffer],
                                            program.buffers[op.target.buffer].pages)
 
@@ -198,7 +216,8 @@ cdef void find_depths(Check *check, const int *floors) noexcept nogil:
         c.depths[i], verdict = min(floors[i], buffers[i].pages), TSR_FAULTY
         while c.depths[i] < buffers[i].pages and verdict == TSR_FAULTY:
             verdict = check_trips(check)
-            c.depths[i] += verdict == TSR_FAULTY
+            if verdict == TSR_FAULTY:
+                c.depths[i] += 1
         if verdict == TSR_BOUNDED:
             c.depths[i] = buffers[i].pages
         else:
@@ -227,9 +246,11 @@ cdef void find_repair(Check *check, const int *floors) noexcept nogil:
     cdef const Buffer *buffer
     cdef int i, first, extra
     for i in range(c.program.buffer_count):
+        if not check.suspects[i]:
+            continue
         buffer = &c.program.buffers[i]
         first = min(max(floors[i], buffer.pages + 1), c.program.target.memory + 1)
-        for extra in range(first + 32 if check.suspects[i] else 0):
+        for extra in range(first + 32):
             c.depths[i] = first + extra
             if c.status or c.budget.spent >= c.budget.limit or not fits_memory(c):
                 break
@@ -262,7 +283,7 @@ cdef void write_scope(const Check *check, char *scope, int verdict) noexcept nog
         snprintf(scope, SCOPE_BYTES,
                  "no fault in %.30s steps of dry runs and %.30s searched states%.60s; "
                  "but %s%s%.200s", with_commas(result.steps).text, with_commas(check.states).text,
-                 trips.text, c.doubt, &(<const char *>": ")[0 if c.doubted else 2],
+                 trips.text, c.doubt, <const char *>": " if c.doubted else <const char *>"",
                  c.doubted or <const char *>"")
 
 
@@ -334,7 +355,9 @@ cdef public int tsr_choreo_check(
     memset(&check, 0, sizeof(check))
     c.program = <const Program *>program
     cdef int status = read_options(&c.options, sizeof(c.options), given, error)
-    if not status and not 0 <= c.options.method <= TSR_EXPLORE_UNREDUCED:
+    if not status and c.options.method not in (
+        TSR_EXPLORE_AUTO, TSR_EXPLORE_CLOCKS, TSR_EXPLORE_REDUCED, TSR_EXPLORE_UNREDUCED
+    ):
         return fail(error, TSR_INVALID_ARGUMENT, "a check has no method %d", c.options.method)
     status = status or choreo_open_result(&c.result, c.program, c.options.allocator, error)
     if status:

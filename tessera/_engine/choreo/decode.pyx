@@ -3,35 +3,55 @@ from libc.stdint cimport INT32_MAX, INT32_MIN, INT64_MAX, INT64_MIN, int64_t, ui
 from libc.stdio cimport snprintf
 from libc.string cimport memcpy, memset, strcmp, strlen
 
+from derived.choreo_codes cimport (
+    CHOREO_BARRIER, FILL_CONSTANT, FILL_DATA, FILL_IOTA, FILL_NONE, FILL_RANDOM, ITEM_RANK,
+    MAX_RINGS, MAX_SITES, TARGET_COUNT, VAR_COUNT, VAR_ITEM, VAR_X, VAR_Y, is_remote, is_writable,
+    starts_filled,
+)
+from derived.choreo_faults cimport TSR_NOT_SCHEDULED, TSR_REMOTE_BUFFER, TSR_TARGET_LIMIT
+from derived.choreo_op cimport Op
+from derived.choreo_tables cimport (
+    CHOREO_TARGET_NAMES, ChoreoRow, ChoreoTarget, choreo_fills, choreo_kinds, choreo_roles,
+    choreo_targets,
+)
 from tessera._engine.base.abi cimport (
     TSR_LIMIT_EXCEEDED, TSR_MAX_ELEMENTS, TSR_MAX_RANK, TSR_POLICY_MISMATCH, tsr_dtype_size,
     tsr_error,
 )
 from tessera._engine.base.checked cimport ceil_div, round_up
-from tessera._engine.base.container cimport (
-    Container, Section, expect_kind, find_section, words_of,
-)
+from tessera._engine.base.container cimport Container, Section, expect_kind, find_section, words_of
 from tessera._engine.base.host cimport HOST_IS_BIG_ENDIAN
 from tessera._engine.base.status cimport fail, fail_within, with_commas
-from tessera._engine.choreo.abi cimport *
-from tessera._engine.choreo.program cimport *
-from tessera._engine.choreo.reader cimport *
+from tessera._engine.choreo.abi cimport (
+    TSR_CHOREO_MAX_DECLARATIONS, TSR_CHOREO_MAX_ENGINES, TSR_CHOREO_MAX_OPERATIONS,
+    TSR_CHOREO_MAX_TILE, TSR_PROGRAM_MALFORMED, tsr_choreo_engine, tsr_choreo_place,
+    tsr_choreo_tensor,
+)
+from tessera._engine.choreo.operands cimport Term
+from tessera._engine.choreo.program cimport (
+    BLOCK_END, BarrierGroup, Buffer, EngineCode, Part, Placed, Program, Semaphore, Tensor, Trip,
+)
+from tessera._engine.choreo.reader cimport (
+    LARGEST, ProgramReader, choreo_read, choreo_read_block, choreo_read_code, choreo_read_count,
+    choreo_read_dtype, choreo_read_name, choreo_read_number, choreo_refuse, choreo_require_version,
+    choreo_room, unsupported,
+)
 
 
 cdef struct Usage:  # of one site
     int rings, scripts
-    Script script[TSR_CHOREO_MAX_ENGINES]
+    EngineCode script[TSR_CHOREO_MAX_ENGINES]
 
 
-cdef Target target_named(const char *name) noexcept nogil:
-    if strcmp(name, "wormhole") == 0:
-        return Target("wormhole", 8, 8, 32, 1464 * 1024)
-    if strcmp(name, "blackhole") == 0:
-        return Target("blackhole", 13, 10, 64, 1536 * 1024)
-    return Target(NULL, 0, 0, 0, 0)
+cdef const ChoreoTarget *target_named(const char *name) noexcept nogil:
+    cdef int i
+    for i in range(TARGET_COUNT):
+        if strcmp(name, choreo_targets[i].name) == 0:
+            return &choreo_targets[i]
+    return NULL
 
 
-cdef void *declare(Reader *reader, int *count, size_t size, const char *what) noexcept nogil:
+cdef void *declare(ProgramReader *reader, int *count, size_t size, const char *what) noexcept nogil:
     if not reader.status:
         reader.source = ""
     count[0] = choreo_read_count(reader, TSR_CHOREO_MAX_DECLARATIONS, what,
@@ -42,14 +62,14 @@ cdef void *declare(Reader *reader, int *count, size_t size, const char *what) no
     return room
 
 
-cdef const char *read_source(Reader *reader) noexcept nogil:
+cdef const char *read_source(ProgramReader *reader) noexcept nogil:
     if not reader.status:
         reader.source = choreo_read_name(reader)
     return reader.source
 
 
-cdef int read_site(Reader *reader) noexcept nogil:
-    cdef const Target *target = &reader.program.target
+cdef int read_site(ProgramReader *reader) noexcept nogil:
+    cdef const ChoreoTarget *target = &reader.program.target
     cdef int64_t x = choreo_read(reader, INT64_MIN, INT64_MAX, "x")
     cdef int64_t y = choreo_read(reader, INT64_MIN, INT64_MAX, "y")
     if not (0 <= x < target.width and 0 <= y < target.height):
@@ -59,7 +79,7 @@ cdef int read_site(Reader *reader) noexcept nogil:
     return 0 if reader.status else <int>(y * target.width + x)
 
 
-cdef void read_shape(Reader *reader, Tensor *tensor) noexcept nogil:
+cdef void read_shape(ProgramReader *reader, Tensor *tensor) noexcept nogil:
     cdef int64_t count = 1, filled = 1
     cdef int axis, tile = reader.program.tile
     tensor.info.rank = choreo_read(reader, 0, TSR_MAX_RANK, "the rank")
@@ -81,7 +101,7 @@ cdef void read_shape(Reader *reader, Tensor *tensor) noexcept nogil:
     tensor.info.shape, tensor.info.bytes = tensor.shape, count * tsr_dtype_size(tensor.info.dtype)
 
 
-cdef void read_data(Reader *reader, Tensor *tensor, Section *constants) noexcept nogil:
+cdef void read_data(ProgramReader *reader, Tensor *tensor, Section *constants) noexcept nogil:
     cdef size_t size = tensor.info.bytes, step = tsr_dtype_size(tensor.info.dtype), at
     if <size_t>round_up(size, 8) > constants.size:
         choreo_refuse(reader, fail(reader.error, TSR_PROGRAM_MALFORMED,
@@ -98,16 +118,16 @@ cdef void read_data(Reader *reader, Tensor *tensor, Section *constants) noexcept
     constants.size -= round_up(size, 8)
 
 
-cdef void read_tensor(Reader *reader, Tensor *tensor, Section *constants) noexcept nogil:
+cdef void read_tensor(ProgramReader *reader, Tensor *tensor, Section *constants) noexcept nogil:
     cdef tsr_choreo_tensor *info = tensor.info
     tensor.source = read_source(reader)
     info.name = choreo_read_name(reader)
     info.dtype = choreo_read_dtype(reader)
-    info.role = choreo_read(reader, TSR_ROLE_INPUT, TSR_ROLE_ACTIVATION, "the role")
+    info.role = choreo_read_code(reader, &choreo_roles, "the role")
     read_shape(reader, tensor)
-    tensor.fill = choreo_read(reader, FILL_NONE, FILL_RANDOM, "the kind of fill")
-    info.required = info.role < TSR_ROLE_STATE and tensor.fill == FILL_NONE
-    if tensor.fill != FILL_NONE and info.role > TSR_ROLE_STATE:
+    tensor.fill = choreo_read_code(reader, &choreo_fills, "the kind of fill")
+    info.required = not is_writable(info.role) and tensor.fill == FILL_NONE
+    if tensor.fill != FILL_NONE and not starts_filled(info.role):
         choreo_refuse(reader, fail(reader.error, TSR_PROGRAM_MALFORMED,
                                    "an output or an activation starts empty, so it has no fill"))
     elif tensor.fill == FILL_DATA:
@@ -118,6 +138,8 @@ cdef void read_tensor(Reader *reader, Tensor *tensor, Section *constants) noexce
         tensor.seed = choreo_read(reader, 0, INT64_MAX, "the seed")
         tensor.low = choreo_read(reader, INT32_MIN, INT32_MAX, "the fill's low end")
         tensor.high = choreo_read(reader, tensor.low, INT32_MAX, "the fill's high end")
+    elif tensor.fill not in (FILL_NONE, FILL_IOTA):
+        unsupported(reader, "this kind of fill has no reader")
 
 
 cdef int64_t buffer_bytes(const Program *program, const Buffer *buffer) noexcept nogil:
@@ -141,9 +163,9 @@ cdef int64_t site_bytes(const Program *program, int site) noexcept nogil:
     return total
 
 
-cdef void place_buffer(Reader *reader, int index, int site, Usage *usage) noexcept nogil:
+cdef void place_buffer(ProgramReader *reader, int index, int site, Usage *usage) noexcept nogil:
     cdef Program *program = reader.program
-    cdef const Target *target = &program.target
+    cdef const ChoreoTarget *target = &program.target
     cdef Buffer *buffer = &program.buffers[index]
     reader.site = site
     if buffer.rings[site] >= 0:
@@ -170,7 +192,7 @@ cdef void place_buffer(Reader *reader, int index, int site, Usage *usage) noexce
         reader.site = -1
 
 
-cdef void read_buffer(Reader *reader, int index, Usage *usage) noexcept nogil:
+cdef void read_buffer(ProgramReader *reader, int index, Usage *usage) noexcept nogil:
     cdef Buffer *buffer = &reader.program.buffers[index]
     cdef int site, _
     buffer.source = read_source(reader)
@@ -190,24 +212,24 @@ cdef void read_buffer(Reader *reader, int index, Usage *usage) noexcept nogil:
         place_buffer(reader, index, site, &usage[site])
 
 
-cdef void read_semaphore(Reader *reader, int index) noexcept nogil:
+cdef void read_semaphore(ProgramReader *reader, int index) noexcept nogil:
     cdef Semaphore *semaphore = &reader.program.semaphores[index]
     semaphore.source = read_source(reader)
     semaphore.name = choreo_read_name(reader)
     semaphore.initial = choreo_read(reader, -LARGEST, LARGEST, "the initial value")
-    if index == MAX_SEMAPHORES:
+    if index == reader.program.target.semaphores:
         choreo_refuse(reader, fail(reader.error, TSR_TARGET_LIMIT, '"%.80s" is one more than '
                                    "%s's %d semaphores", semaphore.name, reader.program.target.name,
-                                   MAX_SEMAPHORES))
+                                   index))
 
 
-cdef void read_trip(Reader *reader, Trip *trip) noexcept nogil:
+cdef void read_trip(ProgramReader *reader, Trip *trip) noexcept nogil:
     trip.source = read_source(reader)
     trip.tensor = choreo_read(reader, 0, reader.program.tensor_count - 1, "the tensor")
     if reader.status:
         return
     cdef const Tensor *tensor = &reader.program.tensors[trip.tensor]
-    if tensor.info.role > TSR_ROLE_STATE:
+    if not starts_filled(tensor.info.role):
         choreo_refuse(reader, fail(reader.error, TSR_PROGRAM_MALFORMED, "a trip is read before "
                                    "anything runs, so from an input, a param or a state"))
     trip.element = choreo_read(reader, 0, tensor.rows * tensor.cols - 1, "the element")
@@ -217,37 +239,38 @@ cdef void read_trip(Reader *reader, Trip *trip) noexcept nogil:
     trip.per = choreo_read(reader, 1, LARGEST, "per")
 
 
-cdef void require_local(Reader *reader, int buffer, int site) noexcept nogil:
+cdef void require_local(ProgramReader *reader, int buffer, int site) noexcept nogil:
     if buffer >= 0 and reader.program.buffers[buffer].rings[site] < 0:
         choreo_refuse(reader, fail(
             reader.error, TSR_REMOTE_BUFFER, 'buffer "%.80s" is not on this site; only send and '
             "multicast reach another site's", reader.program.buffers[buffer].name))
 
 
-cdef void check_locality(Reader *reader, const Op *op, int site) noexcept nogil:
+cdef void check_locality(ProgramReader *reader, const Op *op, int site) noexcept nogil:
     cdef int i
-    while op.code != OP_LEAVE and not reader.status:
+    while op.code != BLOCK_END and not reader.status:
         reader.source = op.place
-        require_local(reader, op.subject if OP_RESERVE <= op.code <= OP_POP else -1, site)
+        require_local(reader, op.buffer, site)
         require_local(reader, op.source.buffer, site)
         require_local(reader, op.other.buffer, site)
-        if op.code != OP_SEND and op.code != OP_MULTICAST:
+        if not is_remote(op.code):
             require_local(reader, op.target.buffer, site)
         if op.indirect:
             require_local(reader, op.indirect.index.buffer, site)
-        for i in range(op.body.count if op.body else 0):
-            require_local(reader, op.body.nodes[i].tiles.buffer, site)
+        if op.body:
+            for i in range(op.body.count):
+                require_local(reader, op.body.nodes[i].tiles.buffer, site)
         op += 1
 
 
-cdef void append_part(Reader *reader, Usage *usage, Script given) noexcept nogil:
+cdef void append_part(ProgramReader *reader, Usage *usage, EngineCode given) noexcept nogil:
     """Adds given.first to the site's engine of that name, which may be new."""
-    cdef Script *script = usage.script
+    cdef EngineCode *script = usage.script
     while script < usage.script + usage.scripts and strcmp(script.name, given.name):
         script += 1
-    if script == usage.script + TSR_CHOREO_MAX_ENGINES:
+    if script == usage.script + reader.program.target.engines:
         choreo_refuse(reader, fail(reader.error, TSR_TARGET_LIMIT, "a site runs at most %d engines",
-                                   TSR_CHOREO_MAX_ENGINES))
+                                   reader.program.target.engines))
     elif script == usage.script + usage.scripts:
         script[0] = given
         usage.scripts += 1
@@ -260,14 +283,14 @@ cdef void append_part(Reader *reader, Usage *usage, Script given) noexcept nogil
         script.last, script.section = given.first, given.section
 
 
-cdef void read_engine(Reader *reader, Usage *usage, int room) noexcept nogil:
+cdef void read_engine(ProgramReader *reader, Usage *usage, int room) noexcept nogil:
     cdef Program *program = reader.program
     cdef const char *source = read_source(reader)
-    cdef Script script
+    cdef EngineCode script
     cdef Op *ops = program.ops + program.op_count
     cdef int i, _
     script.name = choreo_read_name(reader)
-    script.kind = choreo_read(reader, READER, COMPUTE, "the kind")
+    script.kind = choreo_read_code(reader, &choreo_kinds, "the kind")
     script.section = choreo_read(reader, 0, program.section_count - 1, "the section")
     cdef int count = choreo_read(reader, 0, room - program.op_count - 1, "the count of operations")
     if reader.status:
@@ -276,7 +299,8 @@ cdef void read_engine(Reader *reader, Usage *usage, int room) noexcept nogil:
     choreo_read_block(reader, ops, count, script.kind, script.section)
     program.op_count += count + 1
     for _ in range(choreo_read(reader, 1, MAX_SITES, "the count of sites")):
-        reader.source = reader.source if reader.status else source
+        if not reader.status:
+            reader.source = source
         script.site = read_site(reader)
         script.first = script.last = <Part *>choreo_room(reader, 1, sizeof(Part))
         if reader.status:
@@ -301,25 +325,25 @@ cdef void count_members(Program *program, int *seen) noexcept nogil:
         part = program.scripts[index].first
         while part:
             op = part.ops
-            while op.code != OP_LEAVE:
-                if op.code == OP_BARRIER and seen[op.subject] <= index:
-                    seen[op.subject] = index + 1
-                    program.groups[op.subject].members += 1
+            while op.code != BLOCK_END:
+                if op.code == CHOREO_BARRIER and seen[op.group] <= index:
+                    seen[op.group] = index + 1
+                    program.groups[op.group].members += 1
                 op += 1
             part = part.next
 
 
 cdef void describe_engines(Program *program, tsr_choreo_engine *shown) noexcept nogil:
-    cdef const Script *script
+    cdef const EngineCode *script
     cdef int i, width = program.target.width
     for i in range(program.script_count):
         script = &program.scripts[i]
-        shown[i].name, shown[i].kind = script.name, kind_name(script.kind)
+        shown[i].name, shown[i].kind = script.name, choreo_kinds.rows[script.kind].name
         shown[i].x, shown[i].y, shown[i].low = script.site % width, script.site // width, 1
     program.info.engines, program.info.engine_count = shown, program.script_count
 
 
-cdef void read_engines(Reader *reader, Usage *usage) noexcept nogil:
+cdef void read_engines(ProgramReader *reader, Usage *usage) noexcept nogil:
     cdef Program *program = reader.program
     cdef int site, _, used = 0
     if not reader.status:
@@ -334,30 +358,31 @@ cdef void read_engines(Reader *reader, Usage *usage) noexcept nogil:
                                    "the program has no engine, so nothing is scheduled"))
     for _ in range(blocks):
         read_engine(reader, usage, room)
-    program.scripts = <Script *>choreo_room(reader, program.script_count, sizeof(Script))
+    program.scripts = <EngineCode *>choreo_room(reader, program.script_count, sizeof(EngineCode))
     cdef int *seen = <int *>choreo_room(reader, program.group_count, sizeof(int))
     cdef tsr_choreo_engine *shown = <tsr_choreo_engine *>choreo_room(
         reader, program.script_count, sizeof(tsr_choreo_engine))
     if reader.status:
         return
     for site in range(MAX_SITES):
-        memcpy(program.scripts + used, usage[site].script, usage[site].scripts * sizeof(Script))
+        memcpy(program.scripts + used, usage[site].script, usage[site].scripts * sizeof(EngineCode))
         used += usage[site].scripts
     describe_engines(program, shown)
     if program.group_count:
         count_members(program, seen)
 
 
-cdef void read_declarations(Reader *reader, Usage *usage, Section *constants) noexcept nogil:
+cdef void read_declarations(ProgramReader *reader, Usage *usage, Section *constants) noexcept nogil:
     cdef Program *p = reader.program
     cdef int i
     p.tensors = <Tensor *>declare(reader, &p.tensor_count, sizeof(Tensor), "the count of tensors")
     cdef tsr_choreo_tensor *infos = <tsr_choreo_tensor *>choreo_room(
         reader, p.tensor_count, sizeof(tsr_choreo_tensor))
     p.info.tensors, p.info.tensor_count = infos, p.tensor_count
-    for i in range(p.tensor_count if infos else 0):
-        p.tensors[i].info = &infos[i]
-        read_tensor(reader, &p.tensors[i], constants)
+    if infos:
+        for i in range(p.tensor_count):
+            p.tensors[i].info = &infos[i]
+            read_tensor(reader, &p.tensors[i], constants)
     p.buffers = <Buffer *>declare(reader, &p.buffer_count, sizeof(Buffer), "the count of buffers")
     p.rings = <Placed *>choreo_room(reader, min(p.buffer_count, MAX_RINGS) * MAX_SITES,
                                     sizeof(Placed))
@@ -367,7 +392,8 @@ cdef void read_declarations(Reader *reader, Usage *usage, Section *constants) no
                                         "the count of semaphores")
     for i in range(p.semaphore_count):
         read_semaphore(reader, i)
-    p.groups = <Group *>declare(reader, &p.group_count, sizeof(Group), "the count of groups")
+    p.groups = <BarrierGroup *>declare(reader, &p.group_count, sizeof(BarrierGroup),
+                                       "the count of groups")
     for i in range(p.group_count):
         p.groups[i].name = choreo_read_name(reader)
     p.trips = <Trip *>declare(reader, &p.trip_count, sizeof(Trip), "the count of trips")
@@ -379,7 +405,9 @@ cdef void read_declarations(Reader *reader, Usage *usage, Section *constants) no
         p.sections[i] = choreo_read_name(reader)
 
 
-cdef void read_program(Reader *reader, const Section *names, Section constants) noexcept nogil:
+cdef void read_program(
+    ProgramReader *reader, const Section *names, Section constants
+) noexcept nogil:
     cdef Program *program = reader.program
     cdef char *copy = <char *>choreo_room(reader, names.size, 1)
     cdef Usage *usage = <Usage *>choreo_room(reader, MAX_SITES, sizeof(Usage))
@@ -389,7 +417,10 @@ cdef void read_program(Reader *reader, const Section *names, Section constants) 
         return
     reader.names, reader.names_left = <char *>memcpy(copy, names.data, names.size), names.size
     for i in range(VAR_COUNT):
-        reader.reach[i] = MAX_SITES if i < VAR_ITEM else INT32_MAX if i < VAR_LOOP else -1
+        reader.reach[i] = -1
+    reader.reach[<int>VAR_X] = reader.reach[<int>VAR_Y] = MAX_SITES
+    for i in range(ITEM_RANK):
+        reader.reach[VAR_ITEM + i] = INT32_MAX
     program.tile = program.info.tile = choreo_read(reader, 1, TSR_CHOREO_MAX_TILE, "the tile size")
     while 1 << program.tile_bits < program.tile:
         program.tile_bits += 1
@@ -427,23 +458,26 @@ cdef int choreo_decode(
     cdef const Section *words = find_section(container, "program")
     cdef const Section *names = find_section(container, "names")
     cdef const Section *constants = find_section(container, "constants")
-    cdef Reader reader
+    cdef ProgramReader reader
+    cdef int version = 1
     cdef int status = expect_kind(container, "choreography", "tessera-choreo/1", error)
     if status:
         return status
     if not words or not names or not constants or container.section_count != 3 or words.size % 8:
         return fail(error, TSR_PROGRAM_MALFORMED,
                     "a choreography has the sections program, names and constants")
-    program.target = target_named(container.policy.profile)
-    if not program.target.name:
-        return fail(error, TSR_POLICY_MISMATCH, "the policy names the target %s, not wormhole or "
-                    "blackhole", container.policy.profile)
+    cdef const ChoreoTarget *target = target_named(container.policy.profile)
+    if not target:
+        return fail(error, TSR_POLICY_MISMATCH, "the policy names the target %s, not %s",
+                    container.policy.profile, CHOREO_TARGET_NAMES)
+    program.target = target[0]
     program.digest = container.digest
     program.info.digest, program.info.target = program.digest, program.target.name
     memset(&reader, 0, sizeof(reader))
     reader.program, reader.words, reader.error = program, words_of(words), error
     reader.source = reader.engine = ""
-    reader.site = -1
+    reader.site, reader.version = -1, version
+    choreo_require_version(&reader, ChoreoRow(target.name, target.since))
     read_program(&reader, names, constants[0])
     if reader.status:
         choreo_locate(program, place, reader.source, reader.engine, reader.site, error)

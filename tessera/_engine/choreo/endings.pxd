@@ -1,5 +1,5 @@
 # What is wrong when a run stops.
-from tessera._engine.choreo.machine cimport *
+from tessera._engine.choreo.machine cimport Machine
 
 
 # For a run in which no engine can step and no message is on its way.

@@ -1,10 +1,24 @@
 from libc.stdint cimport int64_t
-from libc.stdio cimport snprintf
 
+from derived.choreo_codes cimport CHOREO_END, MAX_SITES, VAR_LOOP, is_buffer_op, may_block
+from derived.choreo_explain cimport could_end_stop, explain_stop
+from derived.choreo_faults cimport (
+    TSR_ACCUMULATOR_PROTOCOL, TSR_DEADLOCK, TSR_IN_FLIGHT_AT_EXIT, TSR_NEVER_STORED,
+    TSR_PAGES_UNCONSUMED, TSR_RESERVATION_OPEN, TSR_SEMAPHORE_PROTOCOL,
+)
+from derived.choreo_op cimport Op
 from tessera._engine.base.abi cimport TSR_OK
 from tessera._engine.base.status cimport Text, fail
-from tessera._engine.choreo.abi cimport *
+from tessera._engine.choreo.abi cimport (
+    TSR_RELAUNCH_DIFFERS, TSR_ROLE_OUTPUT, tsr_choreo_buffer, tsr_choreo_engine, tsr_choreo_finding,
+)
 from tessera._engine.choreo.decode cimport choreo_locate
+from tessera._engine.choreo.machine cimport (
+    ATOMICS, BARRIER_KINDS, READS, READY_WORDS, Engine, Machine, Mark, Ring, charge, choreo_blame,
+    choreo_relate, choreo_take, choreo_unhandled,
+)
+from tessera._engine.choreo.operations.semaphore cimport has_passed
+from tessera._engine.choreo.program cimport BLOCK_END, NOCS, Part, Semaphore, Tensor
 
 
 cdef int check_exit(Machine *m, const Engine *engine) noexcept nogil:
@@ -29,77 +43,20 @@ cdef int check_exit(Machine *m, const Engine *engine) noexcept nogil:
     return TSR_OK
 
 
-cdef const char *pages_wanted(const Op *op) noexcept nogil:
-    if op.code == OP_WAIT:
-        return "page" if op.count == 1 else "pages"
-    return "free page" if op.count == 1 else "free pages"
-
-
 cdef Text waiting_for(Machine *m, const Engine *engine) noexcept nogil:
-    cdef const Op *op = engine.op
-    cdef const Ring *ring
     cdef Text out
-    if op.code == OP_BARRIER:
-        snprintf(out.text, sizeof(out.text), 'waits at the barrier of "%.60s" with %d of %d there',
-                 m.program.groups[op.subject].name, m.meetings[op.subject].arrived,
-                 m.program.groups[op.subject].members)
-    elif op.code == OP_WAIT or op.code == OP_RESERVE:
-        ring = ring_of(m, op.subject, engine.site)
-        snprintf(out.text, sizeof(out.text), 'waits for %ld %s of "%.60s", which holds %ld of its '
-                 "%d", op.count, pages_wanted(op), ring.buffer.name,
-                 ring.pushed - ring.popped, ring.pages)
-    else:
-        snprintf(out.text, sizeof(out.text), 'waits for "%.60s" to %s %ld, and it is %ld',
-                 m.program.semaphores[op.subject].name,
-                 <const char *>"equal" if op.code == OP_SEM_WAIT else <const char *>"reach",
-                 value_of(&op.value, engine.variables), m.sites[engine.site].semaphores[op.subject])
+    out.text[0] = 0
+    explain_stop(m, engine, &out)
     return out
-
-
-cdef bint has_passed(const Machine *m, const Engine *engine) noexcept nogil:
-    return engine.op.code == OP_SEM_WAIT and (
-        m.sites[engine.site].semaphores[engine.op.subject]
-        > value_of(&engine.op.value, engine.variables))
-
-
-cdef bint may_reach(const Engine *sender, const Op *op, const Engine *waiter) noexcept nogil:
-    cdef int64_t a, b
-    cdef int axis, i
-    for axis in range(2):
-        for i in range(op.corners[axis].count):
-            if op.corners[axis].terms[i].variable >= VAR_ITEM:
-                return True
-        a = value_of(&op.corners[axis], sender.variables)
-        b = value_of(&op.corners[axis + 2], sender.variables)
-        if not min(a, b) <= waiter.variables[axis] <= max(a, b):
-            return False
-    return op.flag or sender != waiter
-
-
-cdef bint supplies(const Machine *m, const Engine *other, const Op *op,
-                   const Engine *waiter) noexcept nogil:
-    """Whether `op` of `other` could end the wait."""
-    cdef const Op *wait = waiter.op
-    cdef bint local = other.site == waiter.site and op.subject == wait.subject
-    if wait.code == OP_WAIT or wait.code == OP_RESERVE:
-        return local and op.code == (OP_PUSH if wait.code == OP_WAIT else OP_POP)
-    if wait.code == OP_BARRIER:
-        return op.code == OP_BARRIER and op.subject == wait.subject and not (
-            other.op.code == OP_BARRIER and other.op.subject == wait.subject)
-    if op.code == OP_SEM_INC and has_passed(m, waiter) and op.value.base >= 0:
-        return False
-    if op.code == OP_SEM_INC or op.code == OP_SEM_MULTICAST:
-        return op.second == wait.subject and may_reach(other, op, waiter)
-    return local and op.code == OP_SEM_SET and (other != waiter or not has_passed(m, waiter))
 
 
 cdef const Op *first_to_come(const Engine *engine) noexcept nogil:
     """The start of the outermost loop that will go round again, or else the next operation."""
     cdef const Op *op = engine.op
     cdef const Op *first = op
-    while op.code != OP_LEAVE:
-        if op.code == OP_END and op.partner < engine.op and (
-            engine.variables[VAR_LOOP + op.depth] + 1 < engine.limits[op.depth]
+    while op.code != BLOCK_END:
+        if op.code == CHOREO_END and op.partner < engine.op and (
+            engine.variables[VAR_LOOP + op.nesting] + 1 < engine.limits[op.nesting]
         ):
             first = op.partner
         op += 1
@@ -113,14 +70,14 @@ cdef const Engine *supplier(Machine *m, const Engine *waiter) noexcept nogil:
     cdef int i
     for i in range(m.program.script_count):
         other = &m.engines[(waiter.index + 1 + i) % m.program.script_count]
-        if not other.op or (waiter.op.code <= OP_POP and other.site != waiter.site):
+        if not other.op or (is_buffer_op(waiter.op.code) and other.site != waiter.site):
             continue
         op, part = first_to_come(other), other.part
         while part and not charge(m, 1):
-            if op.code == OP_LEAVE:
+            if op.code == BLOCK_END:
                 part = part.next
                 op = part.ops if part else NULL
-            elif supplies(m, other, op, waiter):
+            elif could_end_stop(m, waiter, other, op):
                 return other
             else:
                 op += 1
@@ -187,9 +144,13 @@ cdef int check_ring(Machine *m, const Ring *ring) noexcept nogil:
 cdef int check_output(Machine *m, int index) noexcept nogil:
     cdef const Tensor *tensor = &m.program.tensors[index]
     cdef int64_t tile, first = -1, count = 0
-    for tile in range(tensor.tiles if tensor.info.role == TSR_ROLE_OUTPUT else 0):
+    if tensor.info.role != TSR_ROLE_OUTPUT:
+        return m.error.code
+    for tile in range(tensor.tiles):
         if not m.stored[index][tile].written_in:
-            first, count = first if count else tile, count + 1
+            if count == 0:
+                first = tile
+            count += 1
     if count:
         fail(m.error, TSR_NEVER_STORED, '%ld of the %ld tiles of output "%.80s" are never stored; '
              "the first is tile %ld", count, tensor.tiles, tensor.info.name, first)
@@ -215,7 +176,11 @@ cdef int choreo_check_end(Machine *m) noexcept nogil:
     cdef const Engine *stuck = NULL
     cdef int i
     for i in range(m.program.script_count):
-        if m.engines[i].op and (not stuck or has_passed(m, &m.engines[i]) > has_passed(m, stuck)):
+        if not m.engines[i].op:
+            continue
+        if not may_block(m.engines[i].op.code):
+            return choreo_unhandled(m, m.engines[i].op, "waited at")
+        if not stuck or (has_passed(m, &m.engines[i]) and not has_passed(m, stuck)):
             stuck = &m.engines[i]
     if stuck:
         return explain_hang(m, stuck)

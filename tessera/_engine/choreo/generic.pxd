@@ -1,7 +1,8 @@
 # The generic form.
 from libc.stdint cimport int64_t
 
-from tessera._engine.choreo.machine cimport *
+from derived.choreo_op cimport Op
+from tessera._engine.choreo.machine cimport Engine, Machine
 
 
 # Computes op.body into the held accumulator, from tile `first` on.

@@ -2,15 +2,34 @@ from libc.math cimport fabs, floor
 from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memset
 
-from tessera._engine.base.abi cimport TSR_FLOAT32, TSR_INT64, TSR_OK
+from derived.choreo_codes cimport (
+    FOLD_ARGMAX, FOLD_ARGMIN, FOLD_MAX, FOLD_MIN, FOLD_NONE, FOLD_SUM, MAX_ACCUMULATOR_TILES,
+    NODE_CONSTANT, NODE_LOAD, NODE_POSITION, gives_index, is_leaf_node, seeks_greatest,
+)
+from derived.choreo_faults cimport (
+    TSR_ACCUMULATOR_PROTOCOL, TSR_GATHER_OUT_OF_RANGE, TSR_INTEGER_OVERFLOW,
+)
+from derived.choreo_lanes cimport real_of_node, whole_of_node
+from derived.choreo_node cimport BodyNode
+from derived.choreo_op cimport Op
+from derived.choreo_tables cimport choreo_nodes
+from tessera._engine.base.abi cimport TSR_FLOAT32, TSR_INT64, TSR_OK, TSR_UNSUPPORTED
 from tessera._engine.base.checked cimport add_overflows, ceil_div, clamp
 from tessera._engine.base.elements cimport load
 from tessera._engine.base.status cimport fail, fail_within
-from tessera._engine.choreo.abi cimport *
-from tessera._engine.choreo.compute cimport *
-from tessera._engine.choreo.lanes cimport choreo_real_lanes, choreo_whole_lanes
+from tessera._engine.choreo.abi cimport tsr_choreo_node
+from tessera._engine.choreo.body cimport Body
+from tessera._engine.choreo.lanes cimport Lane
+from tessera._engine.choreo.machine cimport (
+    LANES, REAL, Accumulator, Addend, Engine, Machine, Ring, charge, choreo_unhandled, ring_of,
+)
 from tessera._engine.choreo.numerics cimport held_as, mix
-from tessera._engine.choreo.rings cimport Block, choreo_open_source
+from tessera._engine.choreo.operands cimport Map, Scalar, Tiles, value_of
+from tessera._engine.choreo.operations.compute cimport (
+    accumulated, choreo_fold_in, choreo_observe_tile, choreo_prepare_tile, choreo_require_value,
+    choreo_within_accumulator,
+)
+from tessera._engine.choreo.rings cimport TileBlock, choreo_open_source
 
 
 cdef const int64_t FAR = 0x2000000000000000  # outside every plane, and safe to add a map to
@@ -18,13 +37,14 @@ cdef const int64_t FAR = 0x2000000000000000  # outside every plane, and safe to 
 cdef struct Work:
     Machine *m
     Engine *engine
+    const Op *op
     const Body *body
     bint real
     int64_t row, col, k  # of the first lane
     int count  # lanes
 
-cdef struct Best:  # a fold so far
-    Cell value
+cdef struct RunningFold:  # a fold so far
+    Scalar value
     int64_t index
 
 
@@ -34,14 +54,14 @@ cdef inline int64_t start_of(const Work *w, const Map *along) noexcept nogil:
 
 
 cdef inline int64_t gathered(const Work *w, int node, int lane) noexcept nogil:
-    cdef Cell index = w.m.lanes[node * LANES + lane]
+    cdef Scalar index = w.m.lanes[node * LANES + lane]
     if not w.real:
         return clamp(index.whole, -FAR, FAR)
     cdef bint whole = fabs(index.real) < FAR and floor(index.real) == index.real
     return <int64_t>index.real if whole else FAR
 
 
-cdef int load_lanes(const Work *w, const Node *node, Cell *out, int count) noexcept nogil:
+cdef int load_lanes(const Work *w, const BodyNode *node, Scalar *out, int count) noexcept nogil:
     cdef Machine *m = w.m
     cdef const Tiles *tiles = &node.tiles
     cdef const Accumulator *held = &w.engine.accumulator
@@ -49,8 +69,8 @@ cdef int load_lanes(const Work *w, const Node *node, Cell *out, int count) noexc
     cdef int first = value_of(&tiles.first, w.engine.variables), lane, tile, dtype = 0
     cdef int bits = m.program.tile_bits, mask = m.tile - 1
     cdef int64_t height = <int64_t>tiles.rows << bits, width = <int64_t>tiles.cols << bits
-    cdef uint64_t rows = 1 if node.parameter else height
-    cdef uint64_t cols = height * width if node.parameter else width
+    cdef uint64_t rows = 1 if node.flat else height
+    cdef uint64_t cols = height * width if node.flat else width
     cdef int64_t top = start_of(w, &node.row), left = start_of(w, &node.col), row, col, at
     cdef const char *data
     if ring:
@@ -69,7 +89,7 @@ cdef int load_lanes(const Work *w, const Node *node, Cell *out, int count) noexc
                             "plane of %lu x %lu", row, col, rows, cols)
             out[lane].whole = 0
             continue
-        if node.parameter:
+        if node.flat:
             row, col = col // width, col % width
         tile = first + (row >> bits) * tiles.pitch + (col >> bits)
         at = (row & mask) << bits | (col & mask)
@@ -87,36 +107,79 @@ cdef int load_lanes(const Work *w, const Node *node, Cell *out, int count) noexc
     return TSR_OK
 
 
+cdef inline const Scalar *argument(const Work *w, const BodyNode *node, int which) noexcept nogil:
+    """One that the node lacks reads as the first node, and is not used."""
+    return w.m.lanes + max(node.arguments[which], 0) * LANES
+
+
+cdef int whole_lanes(const Work *w, const BodyNode *node, Scalar *out, int count) noexcept nogil:
+    cdef const Scalar *a = argument(w, node, 0)
+    cdef const Scalar *b = argument(w, node, 1)
+    cdef const Scalar *c = argument(w, node, 2)
+    cdef Lane lane = Lane(node, w.m.error, node.code, False, TSR_OK)
+    cdef int i = 0
+    for i in range(count):
+        out[i].whole = whole_of_node(&lane, a[i].whole, b[i].whole, c[i].whole)
+        if lane.failed:
+            break
+    if lane.status or not lane.failed:
+        return lane.status
+    return fail(w.m.error, TSR_INTEGER_OVERFLOW, "%s of %ld and %ld is past 64 bits",
+                choreo_nodes.rows[node.code].name, a[i].whole,
+                b[i].whole if node.arguments[1] >= 0 else a[i].whole)
+
+
+cdef int real_lanes(const Work *w, const BodyNode *node, Scalar *out, int count) noexcept nogil:
+    cdef const Scalar *a = argument(w, node, 0)
+    cdef const Scalar *b = argument(w, node, 1)
+    cdef const Scalar *c = argument(w, node, 2)
+    cdef Lane lane = Lane(node, w.m.error, node.code, False, TSR_OK)
+    cdef int i
+    for i in range(count):
+        out[i].real = real_of_node(&lane, a[i].real, b[i].real, c[i].real)
+        if lane.failed:
+            break
+    return lane.status
+
+
+cdef void affine_lanes(const Work *w, const BodyNode *node, Scalar *out, int count) noexcept nogil:
+    """A constant has no map, and a position has no constant."""
+    cdef int64_t first = node.constant.value.whole + start_of(w, &node.col)
+    cdef int lane
+    for lane in range(count):
+        out[lane].whole = first + lane * node.col.col
+        if w.real:
+            out[lane].real = <double>out[lane].whole
+
+
 cdef int compute_node(const Work *w, int index) noexcept nogil:
-    cdef const Node *node = &w.body.nodes[index]
-    cdef Cell *out = w.m.lanes + index * LANES
+    cdef const BodyNode *node = &w.body.nodes[index]
+    cdef Scalar *out = w.m.lanes + index * LANES
     cdef tsr_choreo_node *seen = <tsr_choreo_node *>&w.m.result.nodes[w.body.first + index]
     cdef int count = w.count if node.by_col else 1, status = TSR_OK, lane
-    cdef int64_t value, low = seen.low, high = seen.high
+    cdef int64_t low = seen.low, high = seen.high
     if node.code == NODE_LOAD:
         status = load_lanes(w, node, out, count)
-    elif node.code > NODE_LOAD:
-        status = (choreo_real_lanes(w.m, node, w.m.lanes, out, count) if w.real
-                  else choreo_whole_lanes(w.m, node, w.m.lanes, out, count))
-    elif node.constant.floating:
+    elif node.code == NODE_CONSTANT and node.constant.floating:
         out[0] = node.constant.value
+    elif node.code == NODE_CONSTANT or node.code == NODE_POSITION:
+        affine_lanes(w, node, out, count)
+    elif w.real:
+        status = real_lanes(w, node, out, count)
     else:
-        value = node.constant.value.whole + start_of(w, &node.col)
-        for lane in range(count):
-            out[lane].whole = value + lane * node.col.col
-            if w.real:
-                out[lane].real = <double>out[lane].whole
+        status = whole_lanes(w, node, out, count)
     if status:
         return fail_within(w.m.error, status, "body node %d, in row %ld: ", index, w.row)
-    for lane in range(0 if w.real else count):
-        low, high = min(low, out[lane].whole), max(high, out[lane].whole)
-    seen.low, seen.high = low, high
+    if not w.real:
+        for lane in range(count):
+            low, high = min(low, out[lane].whole), max(high, out[lane].whole)
+        seen.low, seen.high = low, high
     for lane in range(count, w.count):
         out[lane] = out[0]
     return TSR_OK
 
 
-cdef inline int add_to(const Work *w, Cell *total, Cell value) noexcept nogil:
+cdef inline int add_to(const Work *w, Scalar *total, Scalar value) noexcept nogil:
     if w.real:
         total.real += value.real
     elif add_overflows(total.whole, value.whole, &total.whole):
@@ -124,12 +187,12 @@ cdef inline int add_to(const Work *w, Cell *total, Cell value) noexcept nogil:
     return TSR_OK
 
 
-cdef int contract(Work *w, Cell *sums) noexcept nogil:
+cdef int contract(Work *w, Scalar *sums) noexcept nogil:
     """The body at each lane, summed over k."""
-    cdef const Cell *last = w.m.lanes + (w.body.count - 1) * LANES
+    cdef const Scalar *last = w.m.lanes + (w.body.count - 1) * LANES
     cdef int index, lane
     w.k = 0
-    while w.k < w.body.depth:
+    while w.k < w.op.depth:
         for index in range(w.body.count):
             if (w.k == 0 or w.body.nodes[index].by_k) and compute_node(w, index):
                 return w.m.error.code
@@ -144,51 +207,60 @@ cdef int contract(Work *w, Cell *sums) noexcept nogil:
     return TSR_OK
 
 
-cdef inline int fold_in(const Work *w, int fold, Best *best, Cell value, int64_t at) noexcept nogil:
-    if at and fold == FOLD_SUM:
+cdef inline int fold_in(
+    const Work *w, int fold, RunningFold *best, Scalar value, int64_t at
+) noexcept nogil:
+    if at > 0 and fold == FOLD_SUM:
         return add_to(w, &best.value, value)
-    cdef bint greatest = fold == FOLD_MAX or fold == FOLD_ARGMAX
-    cdef Cell low = best.value if greatest else value, high = value if greatest else best.value
+    cdef Scalar low = best.value if seeks_greatest(fold) else value
+    cdef Scalar high = value if seeks_greatest(fold) else best.value
     if at == 0 or (low.real < high.real if w.real else low.whole < high.whole):
         best.value, best.index = value, at
     return TSR_OK
 
 
-cdef inline Cell folded(const Work *w, int fold, const Best *best) noexcept nogil:
-    cdef Cell result = best.value
-    if fold >= FOLD_ARGMAX and w.real:
+cdef inline Scalar folded(const Work *w, int fold, const RunningFold *best) noexcept nogil:
+    cdef Scalar result = best.value
+    if gives_index(fold) and w.real:
         result.real = best.index
-    elif fold >= FOLD_ARGMAX:
+    elif gives_index(fold):
         result.whole = best.index
     return result
 
 
-cdef int evaluate(Work *w, Cell *plane, int64_t width) noexcept nogil:
-    """Fills `plane`, which has one row if rows fold, and a width of 1 if columns do."""
-    cdef const Body *body = w.body
-    cdef Best *columns = <Best *>(w.m.scratch + ACCUMULATOR_TILES * w.m.area)
-    cdef Best across = Best(plane[0], 0)
-    cdef Cell sums[LANES]
-    cdef Cell *line
-    cdef int64_t col
-    cdef int lane
-    w.row = 0
-    while w.row < body.rows:
-        line, w.col = plane + (0 if body.row_fold else w.row * width), 0
-        while w.col < body.cols:
-            w.count = min(body.cols - w.col, <int64_t>LANES)
-            if contract(w, &sums[0] if body.col_fold else line + w.col):
-                return w.m.error.code
-            for lane in range(w.count if body.col_fold else 0):
-                if fold_in(w, body.col_fold, &across, sums[lane], w.col + lane):
+cdef int evaluate_row(Work *w, Scalar *line) noexcept nogil:
+    cdef int fold = w.op.fold_cols, lane
+    cdef RunningFold across = RunningFold(line[0], 0)
+    cdef Scalar sums[LANES]
+    w.col = 0
+    while w.col < w.op.cols:
+        w.count = min(w.op.cols - w.col, <int64_t>LANES)
+        if contract(w, line + w.col if fold == FOLD_NONE else &sums[0]):
+            return w.m.error.code
+        if fold != FOLD_NONE:
+            for lane in range(w.count):
+                if fold_in(w, fold, &across, sums[lane], w.col + lane):
                     return w.m.error.code
-            w.col += LANES
-        if body.col_fold:
-            line[0] = folded(w, body.col_fold, &across)
-        for col in range(width if body.row_fold else 0):
-            if fold_in(w, body.row_fold, &columns[col], line[col], w.row):
-                return w.m.error.code
-            line[col] = folded(w, body.row_fold, &columns[col])
+        w.col += LANES
+    if fold != FOLD_NONE:
+        line[0] = folded(w, fold, &across)
+    return TSR_OK
+
+
+cdef int evaluate(Work *w, Scalar *plane, int64_t width) noexcept nogil:
+    """Fills `plane`, which has one row if rows fold, and a width of 1 if columns do."""
+    cdef RunningFold *columns = <RunningFold *>(w.m.scratch + MAX_ACCUMULATOR_TILES * w.m.area)
+    cdef int fold = w.op.fold_rows
+    cdef int64_t col
+    w.row = 0
+    while w.row < w.op.rows:
+        if evaluate_row(w, plane + w.row * width if fold == FOLD_NONE else plane):
+            return w.m.error.code
+        if fold != FOLD_NONE:
+            for col in range(width):
+                if fold_in(w, fold, &columns[col], plane[col], w.row):
+                    return w.m.error.code
+                plane[col] = folded(w, fold, &columns[col])
         w.row += 1
     return TSR_OK
 
@@ -199,18 +271,18 @@ cdef int commit(const Work *w, const Op *op, int tile, int64_t left, int64_t wid
     cdef Accumulator *held = &w.engine.accumulator
     cdef int64_t *wholes = <int64_t *>accumulated(m, held, tile)
     cdef float *reals = <float *>wholes
-    cdef int rows = m.tile if w.body.row_fold else w.body.rows, row, col, at
-    cdef int cols = m.tile if w.body.col_fold else min(width - left, m.tile)
-    cdef Cell value
-    if not op.flag:
+    cdef bint one_row = op.fold_rows != FOLD_NONE, one_col = op.fold_cols != FOLD_NONE
+    cdef int rows = m.tile if one_row else op.rows, row, col, at
+    cdef int cols = m.tile if one_col else min(width - left, m.tile)
+    cdef Scalar value
+    if not op.accumulate:
         memset(wholes, 0, m.area * 8)
     for row in range(rows):
         for col in range(cols):
-            value = m.scratch[(0 if w.body.row_fold else row * width)
-                              + (0 if w.body.col_fold else left + col)]
+            value = m.scratch[(0 if one_row else row * width) + (0 if one_col else left + col)]
             at = row * m.tile + col
             if held.kinds[tile] == REAL:
-                reals[at] = reals[at] + <float>value.real if op.flag else <float>value.real
+                reals[at] = reals[at] + <float>value.real if op.accumulate else <float>value.real
             elif add_overflows(wholes[at], <int64_t>value.real if w.real else value.whole,
                                &wholes[at]):
                 return fail(m.error, TSR_INTEGER_OVERFLOW, "the accumulated sum is past 64 bits")
@@ -235,11 +307,11 @@ cdef int open_accumulated(Work *w, const Tiles *tiles) noexcept nogil:
     return TSR_OK
 
 
-cdef int open_operands(Work *w, Fold *fold) noexcept nogil:
+cdef int open_operands(Work *w, Addend *fold) noexcept nogil:
     """Also names what the body reads: its first page, and a hash of the body, pages and maps."""
     cdef uint64_t key = w.body.identity
-    cdef const Node *node
-    cdef Block block
+    cdef const BodyNode *node
+    cdef TileBlock block
     cdef int index
     fold.a, fold.keyed = -1, True
     for index in range(w.body.count):
@@ -252,27 +324,41 @@ cdef int open_operands(Work *w, Fold *fold) noexcept nogil:
             if choreo_open_source(w.m, w.engine, &node.tiles, &block):
                 return w.m.error.code
             key = mix(key + block.identity)
-            fold.a = block.identity if fold.a < 0 else fold.a
+            if fold.a < 0:
+                fold.a = block.identity
+        elif is_leaf_node(node.code) and node.code not in (NODE_CONSTANT, NODE_POSITION):
+            return fail(w.m.error, TSR_UNSUPPORTED, 'the node "%s" cannot be computed',
+                        choreo_nodes.rows[node.code].name)
     fold.b = key
     return charge(w.m, w.body.count >> 2)
 
 
+cdef inline bint is_computed(int fold) noexcept nogil:
+    return fold in (FOLD_NONE, FOLD_SUM, FOLD_MAX, FOLD_MIN, FOLD_ARGMAX, FOLD_ARGMIN)
+
+
 cdef int choreo_generic(Machine *m, Engine *engine, const Op *op, int64_t first) noexcept nogil:
     cdef const Body *body = op.body
-    cdef Work work = Work(m, engine, body, body.floating, 0, 0, 0, 0)
+    cdef Work work = Work(m, engine, op, body, body.floating, 0, 0, 0, 0)
     cdef Accumulator *held = &engine.accumulator
-    cdef int64_t width = 1 if body.col_fold else body.cols, count = ceil_div(width, m.tile)
-    cdef bint indices = (body.row_fold or body.col_fold) >= FOLD_ARGMAX
-    cdef Fold fold
+    cdef int64_t width = op.cols if op.fold_cols == FOLD_NONE else 1
+    cdef int64_t count = ceil_div(width, m.tile)
+    cdef bint indices = gives_index(op.fold_cols if op.fold_rows == FOLD_NONE else op.fold_rows)
+    cdef Addend fold
     cdef int i
-    if (choreo_within_accumulator(m, held, first, count) or open_operands(&work, &fold)
-            or not m.dry and evaluate(&work, m.scratch, width)):
+    if not is_computed(op.fold_rows) or not is_computed(op.fold_cols):
+        return choreo_unhandled(m, op, "run with this fold")
+    if choreo_within_accumulator(m, held, first, count) or open_operands(&work, &fold):
         return m.error.code
+    if not m.dry and evaluate(&work, m.scratch, width):
+        return m.error.code
+    cdef bint adds_pages = op.accumulate and fold.a >= 0 and not body.reads_accumulator
     for i in range(count):
         fold.tile = first + i
-        if (choreo_prepare_tile(m, held, fold.tile, work.real and not indices, op.flag)
-                or op.flag and fold.a >= 0 and not body.reads_accumulator
-                and choreo_fold_in(m, held, fold)
-                or not m.dry and commit(&work, op, fold.tile, i * m.tile, width)):
+        if choreo_prepare_tile(m, held, fold.tile, work.real and not indices, op.accumulate):
+            return m.error.code
+        if adds_pages and choreo_fold_in(m, held, fold):
+            return m.error.code
+        if not m.dry and commit(&work, op, fold.tile, i * m.tile, width):
             return m.error.code
     return TSR_OK

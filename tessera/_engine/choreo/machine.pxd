@@ -6,24 +6,30 @@
 # races cannot tell this from data that moves late.
 from libc.stdint cimport int64_t, uint8_t, uint64_t
 
+from derived.choreo_codes cimport (
+    MAX_ACCUMULATOR_TILES, MAX_RINGS, MAX_SEMAPHORES, MAX_SITES, VAR_COUNT,
+)
+from derived.choreo_op cimport Op
 from tessera._engine.base.abi cimport tsr_buffer, tsr_error
 from tessera._engine.base.arena cimport Arena
 from tessera._engine.base.calls cimport Budget
 from tessera._engine.base.checked cimport Range
 from tessera._engine.choreo.abi cimport (
-    TSR_CHOREO_MAX_NESTING, TSR_PROGRAM_MALFORMED, TSR_RELAUNCH_DIFFERS, tsr_choreo_event,
-    tsr_choreo_finding, tsr_choreo_result, tsr_choreo_run_options,
+    TSR_CHOREO_MAX_NESTING, tsr_choreo_event, tsr_choreo_finding, tsr_choreo_result,
+    tsr_choreo_run_options,
 )
 from tessera._engine.choreo.numerics cimport TileKernel
-from tessera._engine.choreo.program cimport *
+from tessera._engine.choreo.operands cimport Scalar
+from tessera._engine.choreo.program cimport NOCS, Buffer, EngineCode, Part, Program
 
 
 cdef enum:
     LANES = 64  # columns of a generic body computed together
-    READY_WORDS = 17  # a bit for each of 8 engines on 130 sites
+    READY_WORDS = (8 * MAX_SITES + 63) // 64  # a bit for each of 8 engines on each site
     MAX_REMARKS = 64
+    BLOCKED = -1  # in place of a status: the operation cannot happen yet
 
-cdef enum:  # what a barrier waits for, in the order of their operations
+cdef enum:  # what a barrier waits for
     READS, LANDINGS, DEPARTURES, ATOMICS
     BARRIER_KINDS
 
@@ -39,7 +45,7 @@ cdef struct Mark:  # one end of a transfer, or with a serial of 0 a plain access
     int engine
     Rectangle to
 
-cdef struct Slot:  # a tile of a ring
+cdef struct RingSlot:  # a tile of a ring
     Mark writer, reader
     bint filled  # written since it was last popped
     bint holds  # a value of the ring's type, from any lap
@@ -47,7 +53,7 @@ cdef struct Slot:  # a tile of a ring
 cdef struct Ring:
     const Buffer *buffer
     Ring *alias  # the next that shares its memory, in a circle
-    Slot *slots
+    RingSlot *slots
     char *data
     int64_t pushed, popped, reserved_to  # in pages, since the start
     int64_t tile_bytes
@@ -71,9 +77,10 @@ cdef struct Message:  # a semaphore operation on its way to one site
     const Op *op
     int64_t value
     int site
-    bint departed
+    uint8_t atomic  # it adds its value, and atomic_barrier covers it; else it writes, as data does
+    uint8_t departed
 
-cdef struct Fold:  # operands that an accumulator tile has taken in
+cdef struct Addend:  # operands that an accumulator tile has taken in
     int64_t a, b  # by tile_identity
     int tile
     bint keyed  # b is a hash instead
@@ -81,9 +88,9 @@ cdef struct Fold:  # operands that an accumulator tile has taken in
 cdef struct Accumulator:
     const Op *held  # the acquire, or NULL
     int capacity
-    uint8_t kinds[ACCUMULATOR_TILES]
-    Fold latest[ACCUMULATOR_TILES]  # the greatest a and b of each tile
-    Fold *folds
+    uint8_t kinds[MAX_ACCUMULATOR_TILES]
+    Addend latest[MAX_ACCUMULATOR_TILES]  # the greatest a and b of each tile
+    Addend *folds
     int fold_count, fold_room
     char *data  # 8 bytes an element, whichever kind
     Range range
@@ -96,7 +103,7 @@ cdef struct Site:
 cdef struct Engine:
     const Op *op  # the next; NULL after the last
     const Part *part
-    const Script *script
+    const EngineCode *script
     int64_t variables[VAR_COUNT]
     int64_t limits[TSR_CHOREO_MAX_NESTING]
     uint64_t steps
@@ -145,8 +152,8 @@ cdef struct Machine:
     const int *depths  # by buffer, in place of the declared ones; or NULL
     void (*observer)(Machine *m, Engine *engine, const Op *op) noexcept nogil  # after each step
     void *context
-    Cell *lanes  # LANES for each node of a body
-    Cell *scratch  # as large as an accumulator, and two rows more
+    Scalar *lanes  # LANES for each node of a body
+    Scalar *scratch  # as large as an accumulator, and two rows more
 
 
 # `m` must be zero but for its result, depths, observer and what its budget has spent. `trips`
@@ -163,6 +170,8 @@ cdef extern int choreo_blame(Machine *m, const Engine *engine, const Op *op) noe
 cdef extern void choreo_relate(
     Machine *m, int engine, const Op *op, const char *text
 ) noexcept nogil
+# Refuses an operation of the table that has no code to be run, checked or waited at.
+cdef extern int choreo_unhandled(Machine *m, const Op *op, const char *how) noexcept nogil
 # A step of `op`, or with a `name` of its message to `site`.
 cdef extern tsr_choreo_event choreo_event(
     Machine *m, const Engine *engine, const Op *op, uint64_t step, const char *name, int site
@@ -185,7 +194,3 @@ cdef inline void wake(Machine *m, int site) noexcept nogil:
 
 cdef inline Ring *ring_of(Machine *m, int buffer, int site) noexcept nogil:
     return &m.rings[m.program.buffers[buffer].rings[site]]
-
-
-cdef inline bint is_fault(int status) noexcept nogil:
-    return TSR_PROGRAM_MALFORMED < status < TSR_RELAUNCH_DIFFERS

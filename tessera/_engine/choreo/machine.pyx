@@ -4,22 +4,36 @@ from libc.stdint cimport INT64_MAX, INT64_MIN, int64_t, uint64_t
 from libc.stdio cimport snprintf
 from libc.string cimport memcpy, memset
 
+from derived.choreo_codes cimport (
+    CHOREO_READ, FILL_CONSTANT, FILL_IOTA, FILL_NONE, FILL_RANDOM, MAX_ACCUMULATOR_TILES, MAX_SITES,
+    VAR_ITEM, VAR_X, VAR_Y, computes, is_writable, starts_filled,
+)
+from derived.choreo_faults cimport TSR_MISSING_INPUT, TSR_TRIP_OUT_OF_RANGE
+from derived.choreo_op cimport Op
+from derived.choreo_tables cimport choreo_fills, choreo_nodes, choreo_operations
 from tessera._engine.base.abi cimport (
     TSR_BUDGET_EXHAUSTED, TSR_DEFAULT_WORKSPACE, TSR_DTYPE_MISMATCH, TSR_FLOAT32, TSR_INT64,
-    TSR_KERNELS_UNAVAILABLE, TSR_LIMIT_EXCEEDED, TSR_OK, TSR_SHAPE_MISMATCH, tsr_dtype_name,
-    tsr_dtype_size,
+    TSR_KERNELS_UNAVAILABLE, TSR_LIMIT_EXCEEDED, TSR_OK, TSR_SHAPE_MISMATCH, TSR_UNSUPPORTED,
+    tsr_buffer, tsr_dtype_name, tsr_dtype_size,
 )
-from tessera._engine.base.arena cimport arena_take, out_of_memory
+from tessera._engine.base.arena cimport Arena, arena_take, out_of_memory
 from tessera._engine.base.calls cimport check_cancel
 from tessera._engine.base.checked cimport span
 from tessera._engine.base.host cimport find_isa
 from tessera._engine.base.status cimport fail, with_commas
-from tessera._engine.choreo.abi cimport *
+from tessera._engine.choreo.abi cimport (
+    TSR_CHOREO_DEFAULT_BUDGET, TSR_COMPUTE_FIRST, TSR_MOVEMENT_FIRST, tsr_choreo_buffer,
+    tsr_choreo_engine, tsr_choreo_event, tsr_choreo_finding, tsr_choreo_node, tsr_choreo_reads,
+    tsr_choreo_remark, tsr_choreo_result, tsr_choreo_run_options, tsr_choreo_tensor,
+)
 from tessera._engine.choreo.decode cimport choreo_locate
 from tessera._engine.choreo.numerics cimport (
     choreo_convert, choreo_spread, choreo_tile_kernel, held_size, mix,
 )
-from tessera._engine.choreo.reader cimport choreo_node_form, choreo_op_form
+from tessera._engine.choreo.operands cimport Number, Scalar
+from tessera._engine.choreo.program cimport (
+    EngineCode, Placed, Program, Tensor, Trip, is_float, trip_count,
+)
 
 
 cdef enum:
@@ -61,7 +75,7 @@ cdef int choreo_blame(Machine *m, const Engine *engine, const Op *op) noexcept n
 
 
 cdef void choreo_relate(Machine *m, int engine, const Op *op, const char *text) noexcept nogil:
-    cdef const Script *script = &m.program.scripts[engine]
+    cdef const EngineCode *script = &m.program.scripts[engine]
     if not op or m.finding.related_count == MAX_REMARKS:
         return
     cdef tsr_choreo_remark *remark = <tsr_choreo_remark *>m.finding.related
@@ -72,14 +86,20 @@ cdef void choreo_relate(Machine *m, int engine, const Op *op, const char *text) 
              remark.place.x, remark.place.y, text)
 
 
+cdef int choreo_unhandled(Machine *m, const Op *op, const char *how) noexcept nogil:
+    return fail(m.error, TSR_UNSUPPORTED, 'the operation "%s" cannot be %s',
+                choreo_operations.rows[op.code].name, how)
+
+
 cdef tsr_choreo_event choreo_event(
     Machine *m, const Engine *engine, const Op *op, uint64_t step, const char *name, int site
 ) noexcept nogil:
     cdef tsr_choreo_event event
     cdef int buffer = op.target.buffer if op.source.buffer < 0 else op.source.buffer
-    if OP_RESERVE <= op.code <= OP_POP:
-        buffer = op.subject
-    event.operation, event.source = name if name else choreo_op_form(op.code).name, op.place
+    if op.buffer >= 0:
+        buffer = op.buffer
+    event.operation = name if name else choreo_operations.rows[op.code].name
+    event.source = op.place
     event.section, event.count, event.engine = m.program.sections[op.section], step, engine.index
     event.buffer = m.program.buffers[buffer].rings[engine.site] if buffer >= 0 else -1
     event.pages = m.rings[event.buffer].pushed - m.rings[event.buffer].popped if buffer >= 0 else 0
@@ -107,25 +127,31 @@ cdef int blame_declaration(Machine *m, const char *source) noexcept nogil:
     return m.error.code
 
 
-cdef void filled_element(const Tensor *tensor, int64_t index, void *target) noexcept nogil:
+cdef int filled_element(
+    Machine *m, const Tensor *tensor, int64_t index, void *target
+) noexcept nogil:
     cdef uint64_t bits = mix(mix(tensor.seed) + index)
     cdef int64_t width = tensor.high - tensor.low
     cdef Number number
     number.floating = tensor.fill == FILL_RANDOM and is_float(tensor.info.dtype)
     if tensor.fill == FILL_IOTA:
         number.value.whole = index
-    elif tensor.fill != FILL_RANDOM:
+    elif tensor.fill in (FILL_NONE, FILL_CONSTANT):
         number = tensor.constant
+    elif tensor.fill != FILL_RANDOM:
+        return fail(m.error, TSR_UNSUPPORTED, 'the fill "%s" cannot be made',
+                    choreo_fills.rows[tensor.fill].name)
     elif number.floating:
         number.value.real = tensor.low + width * (<double>(bits >> 40) / 16777216.0)
     else:
         number.value.whole = tensor.low + <int64_t>(bits % <uint64_t>(width + 1))
     choreo_spread(target, tensor.info.dtype, False, number, 1)
+    return TSR_OK
 
 
 cdef int check_input(Machine *m, const Tensor *tensor, const tsr_buffer *given) noexcept nogil:
     cdef const tsr_choreo_tensor *info = tensor.info
-    if info.role > TSR_ROLE_STATE:
+    if not starts_filled(info.role):
         return fail(m.error, TSR_SHAPE_MISMATCH, '"%.200s" starts empty, so it takes no values',
                     info.name)
     if given.dtype != info.dtype:
@@ -141,7 +167,7 @@ cdef int open_tensor(Machine *m, int index, const void *given) noexcept nogil:
     cdef const Tensor *tensor = &m.program.tensors[index]
     cdef const tsr_choreo_tensor *info = tensor.info
     cdef int64_t i, count = tensor.rows * tensor.cols
-    if info.role >= TSR_ROLE_STATE:
+    if is_writable(info.role):
         m.stored[index] = <Stored *>choreo_take(m, tensor.tiles, sizeof(Stored))
     if m.dry:
         return m.error.code
@@ -159,8 +185,7 @@ cdef int open_tensor(Machine *m, int index, const void *given) noexcept nogil:
         choreo_spread(data, info.dtype, False, tensor.constant, count)
     elif tensor.fill != FILL_NONE:
         for i in range(count):
-            filled_element(tensor, i, data + i * tsr_dtype_size(info.dtype))
-            if charge(m, 1):
+            if filled_element(m, tensor, i, data + i * tsr_dtype_size(info.dtype)) or charge(m, 1):
                 break
     return m.error.code
 
@@ -176,8 +201,8 @@ cdef int read_trip(Machine *m, const Trip *trip, const void *given, int64_t *val
         memcpy(&element, <const char *>data + trip.element * size, size)
     elif tensor.info.required:
         return TSR_OK
-    else:
-        filled_element(tensor, trip.element, &element)
+    elif filled_element(m, tensor, trip.element, &element):
+        return m.error.code
     choreo_convert(value, TSR_INT64, &element, tensor.info.dtype, 1)
     choreo_convert(&real, TSR_FLOAT32, &element, tensor.info.dtype, 1)
     if floor(real) != real:
@@ -243,7 +268,7 @@ cdef int open_rings(Machine *m) noexcept nogil:
         ring.pages = m.depths[placed.buffer] if m.depths else ring.buffer.pages
         ring.page_tiles = ring.buffer.page_tiles
         ring.tiles = ring.pages * ring.page_tiles
-        ring.slots = <Slot *>choreo_take(m, ring.tiles, sizeof(Slot))
+        ring.slots = <RingSlot *>choreo_take(m, ring.tiles, sizeof(RingSlot))
         root = ring_of(m, ring.buffer.root, ring.site)
         ring.alias = root.alias
         root.alias = ring
@@ -270,15 +295,15 @@ cdef int open_engines(Machine *m) noexcept nogil:
         m.sites[engine.site].word = bit // 64
         m.sites[engine.site].engines |= <uint64_t>1 << (bit % 64)
         m.alive[bit // 64] |= <uint64_t>1 << (bit % 64)
-        if m.scheduler == (TSR_COMPUTE_FIRST if engine.script.kind == COMPUTE
+        if m.scheduler == (TSR_COMPUTE_FIRST if computes(engine.script.kind)
                            else TSR_MOVEMENT_FIRST):
             m.favoured[bit // 64] |= <uint64_t>1 << (bit % 64)
         engine.op, engine.accumulator.range = engine.part.ops, span(INT64_MAX, INT64_MIN)
         shown[0] = program.info.engines[i]
         engine.variables[<int>VAR_X], engine.variables[<int>VAR_Y] = shown.x, shown.y
         memcpy(engine.variables + VAR_ITEM, engine.part.item, sizeof(engine.part.item))
-        if engine.script.kind == COMPUTE and not m.dry:
-            engine.accumulator.data = <char *>choreo_take(m, ACCUMULATOR_TILES * m.area, 8)
+        if computes(engine.script.kind) and not m.dry:
+            engine.accumulator.data = <char *>choreo_take(m, MAX_ACCUMULATOR_TILES * m.area, 8)
     memcpy(m.ready, m.alive, sizeof(m.ready))
     return m.error.code
 
@@ -291,13 +316,15 @@ cdef void open_trace(Machine *m) noexcept nogil:
     cdef int index, i
     for index in range(program.op_count):
         op = &program.ops[index]
-        if op.code == OP_READ:
-            reads = <tsr_choreo_reads *>&m.result.reads[op.second]
-            reads.tensor = program.tensors[op.subject].info.name
+        if op.code == CHOREO_READ:
+            reads = <tsr_choreo_reads *>&m.result.reads[op.read_number]
+            reads.tensor = program.tensors[op.tensor].info.name
             reads.section = program.sections[op.section]
-        for i in range(op.body.count if op.body else 0):
+        if not op.body:
+            continue
+        for i in range(op.body.count):
             node = <tsr_choreo_node *>&m.result.nodes[op.body.first + i]
-            node.source, node.operation = op.place, choreo_node_form(op.body.nodes[i].code).name
+            node.source, node.operation = op.place, choreo_nodes.rows[op.body.nodes[i].code].name
             node.index, node.low, node.high = i, INT64_MAX, INT64_MIN
 
 
@@ -314,8 +341,9 @@ cdef int take_tables(Machine *m) noexcept nogil:
     m.tensors = <tsr_buffer *>choreo_take(m, p.tensor_count, sizeof(tsr_buffer))
     m.trips = <int64_t *>choreo_take(m, p.trip_count, sizeof(int64_t))
     if not m.dry:
-        m.lanes = <Cell *>choreo_take(m, p.longest_body * LANES, sizeof(Cell))
-        m.scratch = <Cell *>choreo_take(m, ACCUMULATOR_TILES * (m.area + 2 * m.tile), sizeof(Cell))
+        m.lanes = <Scalar *>choreo_take(m, p.longest_body * LANES, sizeof(Scalar))
+        m.scratch = <Scalar *>choreo_take(m, MAX_ACCUMULATOR_TILES * (m.area + 2 * m.tile),
+                                          sizeof(Scalar))
     result.buffers = <tsr_choreo_buffer *>choreo_take(m, p.ring_count, sizeof(tsr_choreo_buffer))
     result.engines = <tsr_choreo_engine *>choreo_take(m, p.script_count, sizeof(tsr_choreo_engine))
     result.nodes = <tsr_choreo_node *>choreo_take(m, p.node_count, sizeof(tsr_choreo_node))

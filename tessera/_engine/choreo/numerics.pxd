@@ -2,7 +2,8 @@
 from libc.stdint cimport int64_t, uint16_t, uint64_t
 
 from tessera._engine.base.abi cimport TSR_FLOAT32, tsr_dtype_size
-from tessera._engine.choreo.program cimport Number, is_float
+from tessera._engine.choreo.operands cimport Number
+from tessera._engine.choreo.program cimport is_float
 
 
 cdef extern from "kernels/choreo.h" nogil:

@@ -2,11 +2,14 @@ from libc.math cimport INFINITY, NAN, fabs, floor
 from libc.stdint cimport INT64_MAX, INT64_MIN, int64_t, uint16_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memmove
 
-from tessera._engine.base.abi cimport TSR_BFLOAT16, TSR_FLOAT16, TSR_FLOAT32, TSR_INT64
+from tessera._engine.base.abi cimport (
+    TSR_BFLOAT16, TSR_FLOAT16, TSR_FLOAT32, TSR_INT64, tsr_dtype_size,
+)
 from tessera._engine.base.checked cimport Range, clamp
 from tessera._engine.base.elements cimport dtype_range, load, store
 from tessera._engine.base.rounding cimport ROUND_HALF_EVEN, round_once
-from tessera._engine.choreo.program cimport Cell, Number, is_float
+from tessera._engine.choreo.operands cimport Number, Scalar
+from tessera._engine.choreo.program cimport is_float
 
 
 cdef enum:
@@ -45,10 +48,14 @@ cdef uint16_t narrow_fp16(uint32_t bits) noexcept nogil:
 cdef int64_t nearest_whole(double value) noexcept nogil:
     """Ties to even; saturates; NaN is 0."""
     if not fabs(value) < 9223372036854775808.0:
-        return <int64_t>INT64_MAX if value > 0 else <int64_t>INT64_MIN if value < 0 else 0
+        if value != value:
+            return 0
+        return <int64_t>INT64_MAX if value > 0 else <int64_t>INT64_MIN
     cdef int64_t whole = <int64_t>floor(value)
     cdef double above = value - floor(value)
-    return whole + (whole & 1) if above == 0.5 else whole + 1 if above > 0.5 else whole
+    if above == 0.5:
+        return whole + (whole & 1)
+    return whole + 1 if above > 0.5 else whole
 
 
 cdef void to_floats(float *target, const void *source, int dtype, int64_t count) noexcept nogil:
@@ -116,7 +123,9 @@ cdef void choreo_convert_to_page(
     cdef uint16_t narrow[CHUNK]
     cdef float *floats = <float *>page
     choreo_convert(page, held_as(dtype), source, source_dtype, count)
-    while count > 0 and dtype != held_as(dtype) and dtype != source_dtype:
+    if dtype == held_as(dtype) or dtype == source_dtype:
+        return
+    while count > 0:
         from_floats(narrow, dtype, floats, min(count, <int64_t>CHUNK))
         to_floats(floats, narrow, dtype, min(count, <int64_t>CHUNK))
         floats += CHUNK
@@ -143,15 +152,17 @@ cdef void choreo_spread(
 
 
 cdef inline double power_of_two(int64_t exponent) noexcept nogil:
-    cdef Cell cell
+    cdef Scalar cell
     cell.whole = (exponent + 1023) << 52
     return cell.real
 
 
 cdef double choreo_exp(double x) noexcept nogil:
     """EXP: 2^k times the Taylor series of the remainder, to the 13th power."""
+    if x != x:
+        return x
     if not -746 < x < 710:
-        return x if x != x else INFINITY if x > 0 else 0
+        return INFINITY if x > 0 else 0
     cdef double k = floor(x * 1.4426950408889634 + 0.5)
     cdef double rest = (x - k * LN2_HIGH) - k * LN2_LOW, total = 1
     cdef int n
@@ -162,10 +173,12 @@ cdef double choreo_exp(double x) noexcept nogil:
 
 cdef double choreo_ln(double x) noexcept nogil:
     """LN: k ln 2 plus the series of 2 atanh((m - 1) / (m + 1)), for x = m 2^k and m near 1."""
-    if not 0 < x < INFINITY:
-        return -INFINITY if x == 0 else NAN if x < 0 else x
+    if x <= 0:
+        return -INFINITY if x == 0 else NAN
+    if x != x or x == INFINITY:
+        return x
     cdef int64_t k = -54 if x < power_of_two(-1022) else 0
-    cdef Cell m
+    cdef Scalar m
     m.real = x * power_of_two(-k)
     k += (m.whole >> 52) - 1023
     m.whole = <int64_t>((<uint64_t>m.whole & 0xFFFFFFFFFFFFFULL) | 0x3FF0000000000000ULL)

@@ -1,43 +1,55 @@
 from libc.stdint cimport int64_t
 
+from derived.choreo_codes cimport is_incoming, is_remote
+from derived.choreo_faults cimport (
+    TSR_ACCUMULATOR_PROTOCOL, TSR_ALIAS_CLOBBER, TSR_BUFFER_OVERFLOW, TSR_BUFFER_UNDERFLOW,
+    TSR_DATA_RACE, TSR_MULTICAST_UNRESERVED, TSR_POP_BEFORE_WAIT, TSR_PUSH_WITHOUT_DATA,
+    TSR_READ_BEFORE_WAIT, TSR_RING_STRADDLED, TSR_TILE_OUT_OF_RANGE,
+)
+from derived.choreo_op cimport Op
 from tessera._engine.base.abi cimport TSR_OK
 from tessera._engine.base.checked cimport hull
 from tessera._engine.base.elements cimport scan_range
 from tessera._engine.base.status cimport fail
-from tessera._engine.choreo.abi cimport *
+from tessera._engine.choreo.machine cimport (
+    DEPARTURES, LANDINGS, READS, Claim, Engine, Machine, Mark, Ring, RingSlot, charge,
+    choreo_relate, ring_of, wake,
+)
+from tessera._engine.choreo.operands cimport Tiles, value_of
+from tessera._engine.choreo.program cimport is_float, reaches_self
 
 
 cdef bint choreo_arriving(const Machine *m, const Mark *mark, int site) noexcept nogil:
     cdef const Engine *issuer = &m.engines[mark.engine]
-    if mark.op.code == OP_READ:
+    if is_incoming(mark.op.code):
         return mark.serial > issuer.done[<int>READS][mark.op.noc]
     if mark.serial <= issuer.done[<int>LANDINGS][mark.op.noc]:
         return False
-    return not (is_remote(mark.op) and issuer.ordered
+    return not (is_remote(mark.op.code) and issuer.ordered
                 and issuer.ordered[stream_of(mark.op, site)] >= mark.serial)
 
 
 cdef bint choreo_leaving(const Machine *m, const Mark *mark) noexcept nogil:
     cdef const Engine *issuer = &m.engines[mark.engine]
-    cdef int x, y
-    if mark.op.code == OP_READ:
+    cdef int x, y, site
+    if is_incoming(mark.op.code):
         return mark.serial > issuer.done[<int>READS][mark.op.noc]
     if mark.serial <= issuer.done[<int>DEPARTURES][mark.op.noc]:
         return False
-    if is_remote(mark.op) and issuer.ordered:
+    if is_remote(mark.op.code) and issuer.ordered:
         for y in range(mark.to.top, mark.to.bottom + 1):
             for x in range(mark.to.left, mark.to.right + 1):
-                if (mark.op.flag or y * m.program.target.width + x != issuer.site) and (
-                    issuer.ordered[stream_of(mark.op,
-                                             y * m.program.target.width + x)] >= mark.serial
-                ):
+                site = y * m.program.target.width + x
+                if site == issuer.site and not reaches_self(mark.op):
+                    continue
+                if issuer.ordered[stream_of(mark.op, site)] >= mark.serial:
                     return False
     return True
 
 
 cdef int choreo_race(Machine *m, const Mark *mark, bint writing, const char *name) noexcept nogil:
     cdef const char *barrier = "write_barrier" if writing else "flush"
-    if mark.op.code == OP_READ:
+    if is_incoming(mark.op.code):
         barrier = "read_barrier"
     if writing:
         choreo_relate(m, mark.engine, mark.op, "issued the transfer that writes it")
@@ -51,21 +63,21 @@ cdef int choreo_race(Machine *m, const Mark *mark, bint writing, const char *nam
 
 cdef int straddled(Machine *m, const Ring *ring, const Op *op, int at) noexcept nogil:
     return fail(m.error, TSR_RING_STRADDLED, '%ld pages from page %d run past the end of "%.80s", '
-                "which has %d; make the depth a multiple of the batch", op.count,
+                "which has %d; make the depth a multiple of the batch", op.pages,
                 at // ring.page_tiles, ring.buffer.name, ring.pages)
 
 
 cdef int choreo_push(Machine *m, Engine *engine, const Op *op) noexcept nogil:
-    cdef Ring *ring = ring_of(m, op.subject, engine.site)
+    cdef Ring *ring = ring_of(m, op.buffer, engine.site)
     cdef int64_t held = max(engine.claims[ring.local].reserved_to - ring.pushed, 0)
-    cdef const Slot *slot = ring.slots + ring.back
+    cdef const RingSlot *slot = ring.slots + ring.back
     cdef int page, tile
-    if op.count > held:
+    if op.pages > held:
         return fail(m.error, TSR_BUFFER_OVERFLOW, 'pushes %ld pages of "%.80s" with %ld reserved; '
-                    "reservations do not add up", op.count, ring.buffer.name, held)
-    if ring.back + op.count * ring.page_tiles > ring.tiles:
+                    "reservations do not add up", op.pages, ring.buffer.name, held)
+    if ring.back + op.pages * ring.page_tiles > ring.tiles:
         return straddled(m, ring, op, ring.back)
-    for page in range(op.count):
+    for page in range(op.pages):
         tile = 0
         while tile < ring.page_tiles and not slot[tile].filled:
             tile += 1
@@ -73,12 +85,12 @@ cdef int choreo_push(Machine *m, Engine *engine, const Op *op) noexcept nogil:
             return fail(m.error, TSR_PUSH_WITHOUT_DATA, 'pushes page %d of its reservation in '
                         '"%.80s", which nothing has written', page, ring.buffer.name)
         slot += ring.page_tiles
-    ring.pushed += op.count
+    ring.pushed += op.pages
     ring.back = slot - ring.slots if slot < ring.slots + ring.tiles else 0
     ring.high_water = max(ring.high_water, ring.pushed - ring.popped)
     ring.last_push, ring.pusher = op, engine.index
     wake(m, engine.site)
-    return charge(m, op.count * ring.page_tiles >> 4)
+    return charge(m, op.pages * ring.page_tiles >> 4)
 
 
 cdef int unwaited(
@@ -99,20 +111,20 @@ cdef int unwaited(
 
 
 cdef int choreo_pop(Machine *m, Engine *engine, const Op *op) noexcept nogil:
-    cdef Ring *ring = ring_of(m, op.subject, engine.site)
+    cdef Ring *ring = ring_of(m, op.buffer, engine.site)
     cdef Claim *claim = &engine.claims[ring.local]
-    cdef int64_t end = ring.front + op.count * ring.page_tiles
+    cdef int64_t end = ring.front + op.pages * ring.page_tiles
     cdef int tile
-    if ring.popped + op.count > claim.waited_to:
-        return unwaited(m, ring, claim, op.count, True)
+    if ring.popped + op.pages > claim.waited_to:
+        return unwaited(m, ring, claim, op.pages, True)
     if end > ring.tiles:
         return straddled(m, ring, op, ring.front)
     for tile in range(ring.front, end):
         ring.slots[tile].filled = False
-    ring.popped += op.count
+    ring.popped += op.pages
     claim.front, ring.front = ring.popped, end if end < ring.tiles else 0
     wake(m, engine.site)
-    return charge(m, op.count * ring.page_tiles >> 4)
+    return charge(m, op.pages * ring.page_tiles >> 4)
 
 
 cdef int before_start(Machine *m, const Ring *ring) noexcept nogil:
@@ -121,12 +133,12 @@ cdef int before_start(Machine *m, const Ring *ring) noexcept nogil:
 
 
 cdef int choreo_open_source(
-    Machine *m, Engine *engine, const Tiles *tiles, Block *block
+    Machine *m, Engine *engine, const Tiles *tiles, TileBlock *block
 ) noexcept nogil:
     cdef Ring *ring = ring_of(m, tiles.buffer, engine.site)
     cdef const Claim *claim = &engine.claims[ring.local]
     cdef int64_t reach = locate(engine, tiles, ring, block)
-    cdef Slot *slot
+    cdef RingSlot *slot
     cdef int row, col
     if reach < 0:
         return before_start(m, ring)
@@ -150,7 +162,7 @@ cdef int choreo_open_source(
 
 
 cdef inline int claim_slot(
-    Machine *m, const Ring *ring, Slot *slot, const Mark *mark
+    Machine *m, const Ring *ring, RingSlot *slot, const Mark *mark
 ) noexcept nogil:
     if (slot.writer.serial and choreo_arriving(m, &slot.writer, ring.site)
             and not follows(mark, &slot.writer)):
@@ -183,7 +195,7 @@ cdef int overwrite_aliases(Machine *m, const Ring *ring, int tile, const Mark *m
 cdef int unreserved(Machine *m, const Op *op, int site, int64_t held) noexcept nogil:
     cdef const char *name = m.program.buffers[op.target.buffer].name
     cdef int x = site % m.program.target.width, y = site // m.program.target.width
-    if not is_remote(op):
+    if not is_remote(op.code):
         return fail(m.error, TSR_BUFFER_OVERFLOW, 'writes past the %ld pages that it has reserved '
                     'in "%.80s"', held, name)
     if held < 0:
@@ -194,14 +206,15 @@ cdef int unreserved(Machine *m, const Op *op, int site, int64_t held) noexcept n
 
 
 cdef int choreo_open_target(
-    Machine *m, Engine *engine, const Op *op, int site, Mark mark, Block *block
+    Machine *m, Engine *engine, const Op *op, int site, Mark mark, TileBlock *block
 ) noexcept nogil:
     if m.program.buffers[op.target.buffer].rings[site] < 0:
         return unreserved(m, op, site, -1)
     cdef Ring *ring = ring_of(m, op.target.buffer, site)
     cdef int64_t reach = locate(engine, &op.target, ring, block)
-    cdef int64_t held = ring.reserved_to if is_remote(op) else engine.claims[ring.local].reserved_to
-    cdef Slot *slot
+    cdef int64_t held = (ring.reserved_to if is_remote(op.code)
+                         else engine.claims[ring.local].reserved_to)
+    cdef RingSlot *slot
     cdef int row, col
     if reach < 0:
         return before_start(m, ring)
@@ -214,7 +227,7 @@ cdef int choreo_open_target(
                 ring.alias != ring and overwrite_aliases(m, ring, slot - ring.slots, &mark)
             ):
                 return m.error.code
-            if op.code == OP_PACK and op.flag and not slot.holds:
+            if op.accumulate and not slot.holds:
                 return fail(m.error, TSR_ACCUMULATOR_PROTOCOL, 'adds into a tile of "%.80s" that '
                             "holds no value; pack it plainly first", ring.buffer.name)
             slot.writer, slot.filled, slot.holds = mark, True, True

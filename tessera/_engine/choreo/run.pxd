@@ -5,12 +5,12 @@ from tessera._engine.choreo.abi cimport tsr_choreo_result
 from tessera._engine.choreo.program cimport Program
 
 
-cdef struct Result:
+cdef struct OwnedResult:
     tsr_choreo_result shown
     Arena arena
 
 
 # A NULL allocator means the program's.
 cdef extern int choreo_open_result(
-    Result **result, const Program *program, const tsr_allocator *allocator, tsr_error *error
+    OwnedResult **result, const Program *program, const tsr_allocator *allocator, tsr_error *error
 ) noexcept nogil

@@ -2,16 +2,24 @@
 from libc.stdint cimport uint64_t
 from libc.string cimport memcmp, memset
 
+from derived.choreo_codes cimport SCHEDULER_COUNT
+from derived.choreo_faults cimport TSR_SCHEDULERS_DISAGREE, is_fault
+from derived.choreo_tables cimport choreo_schedulers
 from tessera._engine.base.abi cimport (
-    TSR_INPUT_COUNT, TSR_INVALID_ARGUMENT, TSR_OK, tsr_buffer, tsr_dtype_size,
+    TSR_INPUT_COUNT, TSR_INVALID_ARGUMENT, TSR_OK, tsr_allocator, tsr_buffer, tsr_dtype_size,
+    tsr_error,
 )
-from tessera._engine.base.arena cimport arena_open, arena_release, arena_take, out_of_memory
+from tessera._engine.base.arena cimport Arena, arena_open, arena_release, arena_take, out_of_memory
 from tessera._engine.base.calls cimport read_options
 from tessera._engine.base.container cimport Container, open_container
 from tessera._engine.base.status cimport fail
-from tessera._engine.choreo.abi cimport *
+from tessera._engine.choreo.abi cimport (
+    TSR_ALL_SCHEDULERS, TSR_ROUND_ROBIN, tsr_choreo, tsr_choreo_finding, tsr_choreo_info,
+    tsr_choreo_options, tsr_choreo_place, tsr_choreo_result, tsr_choreo_run_options,
+)
 from tessera._engine.choreo.decode cimport choreo_decode, choreo_locate
-from tessera._engine.choreo.machine cimport *
+from tessera._engine.choreo.machine cimport Machine, choreo_start
+from tessera._engine.choreo.program cimport Program
 from tessera._engine.choreo.schedulers cimport choreo_execute
 
 
@@ -57,7 +65,7 @@ cdef public const tsr_choreo_info *tsr_choreo_describe(const tsr_choreo *program
 
 
 cdef int choreo_open_result(
-    Result **result, const Program *program, const tsr_allocator *allocator, tsr_error *error
+    OwnedResult **result, const Program *program, const tsr_allocator *allocator, tsr_error *error
 ) noexcept nogil:
     cdef Arena arena
     if not program:
@@ -67,7 +75,7 @@ cdef int choreo_open_result(
     cdef int status = arena_open(&arena, allocator, error)
     if status:
         return status
-    result[0] = <Result *>arena_take(&arena, 1, sizeof(Result))
+    result[0] = <OwnedResult *>arena_take(&arena, 1, sizeof(OwnedResult))
     if not result[0]:
         return out_of_memory(error)
     result[0].arena = arena
@@ -76,11 +84,11 @@ cdef int choreo_open_result(
 
 cdef public void tsr_choreo_result_free(tsr_choreo_result *result) noexcept nogil:
     if result:
-        arena_release(&(<Result *>result).arena)
+        arena_release(&(<OwnedResult *>result).arena)
 
 
 cdef int run_once(
-    Result *result, const Program *program, const tsr_buffer *inputs,
+    OwnedResult *result, const Program *program, const tsr_buffer *inputs,
     const tsr_choreo_run_options *options, uint64_t *spent, tsr_error *error,
 ) noexcept nogil:
     cdef tsr_choreo_finding *finding = <tsr_choreo_finding *>arena_take(
@@ -97,7 +105,7 @@ cdef int run_once(
         or choreo_execute(&m, replay.trace if replay else NULL, replay.trace_count if replay else 0)
     )
     spent[0] = m.budget.spent
-    result.shown.findings, result.shown.finding_count = finding, status != TSR_OK
+    result.shown.findings, result.shown.finding_count = finding, 1 if status else 0
     if status and error:
         error[0] = finding.error
     if not status and not m.dry:
@@ -105,22 +113,18 @@ cdef int run_once(
     return status
 
 
-cdef const char *scheduler_name(int scheduler) noexcept nogil:
-    if scheduler == TSR_REVERSE:
-        return "reverse"
-    if scheduler == TSR_SEEDED:
-        return "seeded"
-    return "movement_first" if scheduler == TSR_MOVEMENT_FIRST else "compute_first"
-
-
-cdef int compare(Result *first, const Result *other, const Program *program, int scheduler,
-                 tsr_error *error) noexcept nogil:
+cdef int compare(
+    OwnedResult *first, const OwnedResult *other, const Program *program, int scheduler,
+    tsr_error *error,
+) noexcept nogil:
     cdef tsr_choreo_finding *finding = <tsr_choreo_finding *>first.shown.findings
     cdef const tsr_buffer *ours
     cdef const char *theirs
     cdef size_t at = 0
     cdef int i
-    for i in range(program.tensor_count if first.shown.tensors else 0):
+    if not first.shown.tensors:
+        return TSR_OK
+    for i in range(program.tensor_count):
         ours, theirs = &first.shown.tensors[i], <const char *>other.shown.tensors[i].data
         if memcmp(ours.data, theirs, ours.bytes) == 0:
             continue
@@ -128,7 +132,7 @@ cdef int compare(Result *first, const Result *other, const Program *program, int
             at += 1
         fail(&finding.error, TSR_SCHEDULERS_DISAGREE, 'element %lu of "%.200s" differs between the '
              "schedulers round_robin and %s", at // tsr_dtype_size(ours.dtype),
-             program.tensors[i].info.name, scheduler_name(scheduler))
+             program.tensors[i].info.name, choreo_schedulers.rows[scheduler].name)
         choreo_locate(program, &finding.place, program.tensors[i].source, "", -1, &finding.error)
         first.shown.finding_count, first.shown.tensors = 1, NULL
         return fail(error, TSR_SCHEDULERS_DISAGREE, "%s", finding.error.message)
@@ -136,16 +140,19 @@ cdef int compare(Result *first, const Result *other, const Program *program, int
 
 
 cdef int run_all(
-    Result **result, const Program *program, const tsr_buffer *inputs,
+    OwnedResult **result, const Program *program, const tsr_buffer *inputs,
     tsr_choreo_run_options options, tsr_error *error,
 ) noexcept nogil:
     """Leaves the first run's result, unless a later one fails."""
-    cdef Result *other = NULL
+    cdef OwnedResult *other = NULL
     cdef uint64_t spent = 0
+    cdef int scheduler
     options.scheduler = TSR_ROUND_ROBIN
     cdef int status = run_once(result[0], program, inputs, &options, &spent, error)
-    while not status and options.scheduler < TSR_COMPUTE_FIRST:
-        options.scheduler += 1
+    for scheduler in range(SCHEDULER_COUNT):
+        if status or scheduler == TSR_ROUND_ROBIN:
+            continue
+        options.scheduler = scheduler
         status = choreo_open_result(&other, program, options.allocator, error)
         if status:
             break
@@ -166,7 +173,7 @@ cdef int check_arguments(
     if count and (count != program.info.tensor_count or not inputs):
         return fail(error, TSR_INPUT_COUNT, "pass no inputs, or one for each of the %d tensors",
                     program.tensor_count)
-    if not TSR_ROUND_ROBIN <= options.scheduler <= TSR_ALL_SCHEDULERS:
+    if options.scheduler != TSR_ALL_SCHEDULERS and not 0 <= options.scheduler < SCHEDULER_COUNT:
         return fail(error, TSR_INVALID_ARGUMENT, "there is no scheduler %d", options.scheduler)
     if replay != NULL and (replay.trips != NULL and replay.trip_count != <size_t>program.trip_count
                            or replay.trace_count != 0 and replay.trace == NULL):
@@ -180,7 +187,7 @@ cdef public int tsr_choreo_run(
 ) noexcept nogil:
     cdef const Program *program = <const Program *>handle
     cdef tsr_choreo_run_options options
-    cdef Result *result = NULL
+    cdef OwnedResult *result = NULL
     cdef uint64_t spent = 0
     if not shown:
         return fail(error, TSR_INVALID_ARGUMENT, "the place for the result is NULL")
@@ -188,7 +195,8 @@ cdef public int tsr_choreo_run(
     cdef int status = (read_options(&options, sizeof(options), given, error)
                        or choreo_open_result(&result, program, options.allocator, error)
                        or check_arguments(program, inputs, input_count, &options, error))
-    inputs = inputs if input_count else NULL
+    if input_count == 0:
+        inputs = NULL
     if not status and options.scheduler == TSR_ALL_SCHEDULERS:
         status = run_all(&result, program, inputs, options, error)
     elif not status:

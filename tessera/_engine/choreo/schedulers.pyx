@@ -1,102 +1,40 @@
 from libc.stdint cimport INT64_MAX, int64_t, uint64_t
 from libc.string cimport memcpy, strcmp
 
-from tessera._engine.base.abi cimport TSR_INVALID_ARGUMENT, TSR_OK
+from derived.choreo_codes cimport CHOREO_BARRIER, CHOREO_END, CHOREO_LOOP, VAR_ITEM, VAR_LOOP
+from derived.choreo_op cimport Op
+from derived.choreo_perform cimport perform
+from tessera._engine.base.abi cimport TSR_INVALID_ARGUMENT
 from tessera._engine.base.checked cimport leading_zeros
 from tessera._engine.base.status cimport fail
-from tessera._engine.choreo.abi cimport *
-from tessera._engine.choreo.compute cimport choreo_compute
+from tessera._engine.choreo.abi cimport (
+    TSR_COMPUTE_FIRST, TSR_MOVEMENT_FIRST, TSR_REVERSE, TSR_ROUND_ROBIN, TSR_SEEDED,
+    tsr_choreo_event,
+)
 from tessera._engine.choreo.endings cimport choreo_check_end, choreo_close_trace
+from tessera._engine.choreo.machine cimport (
+    BLOCKED, Engine, Machine, charge, choreo_blame, choreo_event, choreo_log, logging,
+)
 from tessera._engine.choreo.numerics cimport mix
-from tessera._engine.choreo.rings cimport choreo_pop, choreo_push
-from tessera._engine.choreo.transfers cimport *
+from tessera._engine.choreo.operations.barrier cimport arrives_last
+from tessera._engine.choreo.program cimport BLOCK_END
+from tessera._engine.choreo.transfers cimport choreo_depart, choreo_land
 
 
 cdef extern from * nogil:
     int trailing_zeros "__builtin_ctzll"(uint64_t value)
 
-cdef enum:
-    BLOCKED = -1
-
-
-cdef bint arrives_last(Machine *m, Engine *engine, int group) noexcept nogil:
-    """Whether the engine may leave the barrier, at which it arrives on the first call."""
-    cdef Meeting *meeting = &m.meetings[group]
-    if not engine.meeting:
-        engine.meeting = meeting.rounds + 1
-        meeting.arrived += 1
-        if meeting.arrived == m.program.groups[group].members:
-            meeting.rounds, meeting.arrived = meeting.rounds + 1, 0
-            memcpy(m.ready, m.alive, sizeof(m.ready))
-        if logging(m):
-            choreo_log(m, choreo_event(m, engine, engine.op, engine.steps, "arrive", engine.site))
-    return meeting.rounds >= engine.meeting
-
-
-cdef inline int use_semaphore(Machine *m, const Engine *engine, const Op *op) noexcept nogil:
-    cdef int64_t *local = &m.sites[engine.site].semaphores[op.subject]
-    cdef int64_t value = value_of(&op.value, engine.variables)
-    if op.code == OP_SEM_SET:
-        local[0] = value
-        wake(m, engine.site)
-    elif local[0] < value or local[0] > value and op.code == OP_SEM_WAIT:
-        return BLOCKED
-    return TSR_OK
-
-
-cdef inline int perform(Machine *m, Engine *engine, const Op *op) noexcept nogil:
-    """A status, or BLOCKED."""
-    cdef Ring *ring
-    cdef Claim *claim
-    cdef int code = op.code
-    if code == OP_RESERVE:
-        ring = ring_of(m, op.subject, engine.site)
-        if ring.pushed - ring.popped + op.count > ring.pages:
-            return BLOCKED
-        claim = &engine.claims[ring.local]
-        claim.reserved_to = max(claim.reserved_to, ring.pushed + op.count)
-        ring.reserved_to = max(ring.reserved_to, claim.reserved_to)
-    elif code == OP_WAIT:
-        ring = ring_of(m, op.subject, engine.site)
-        if ring.pushed - ring.popped < op.count:
-            return BLOCKED
-        claim = &engine.claims[ring.local]
-        claim.waited_to, claim.front = max(claim.waited_to, ring.popped + op.count), ring.popped
-    elif code == OP_PUSH:
-        return choreo_push(m, engine, op)
-    elif code == OP_POP:
-        return choreo_pop(m, engine, op)
-    elif code == OP_READ or code == OP_WRITE:
-        return choreo_move_tiles(m, engine, op)
-    elif code == OP_FILL:
-        return choreo_fill(m, engine, op)
-    elif code == OP_SEND or code == OP_MULTICAST:
-        return choreo_send(m, engine, op)
-    elif code in (OP_READ_BARRIER, OP_WRITE_BARRIER, OP_FLUSH, OP_ATOMIC_BARRIER):
-        choreo_settle(m, engine, op)
-    elif code == OP_SEM_INC or code == OP_SEM_MULTICAST:
-        return choreo_signal(m, engine, op)
-    elif code in (OP_SEM_SET, OP_SEM_WAIT, OP_SEM_WAIT_MIN):
-        return use_semaphore(m, engine, op)
-    elif code == OP_BARRIER:
-        if not arrives_last(m, engine, op.subject):
-            return BLOCKED
-        engine.meeting = 0
-    else:
-        return choreo_compute(m, engine, op)
-    return TSR_OK
-
 
 cdef inline const Op *follow(Machine *m, Engine *engine, const Op *op) noexcept nogil:
     """What comes after a loop's start or end, or a block's end."""
-    cdef int64_t *counter = &engine.variables[VAR_LOOP + op.depth]
-    if op.code == OP_END:
+    cdef int64_t *counter = &engine.variables[VAR_LOOP + op.nesting]
+    if op.code == CHOREO_END:
         counter[0] += 1
-        return op.partner + 1 if counter[0] < engine.limits[op.depth] else op + 1
-    if op.code == OP_LOOP:
+        return op.partner + 1 if counter[0] < engine.limits[op.nesting] else op + 1
+    if op.code == CHOREO_LOOP:
         counter[0] = 0
-        engine.limits[op.depth] = op.count if op.subject < 0 else m.trips[op.subject]
-        return op + 1 if engine.limits[op.depth] else op.partner + 1
+        engine.limits[op.nesting] = op.count.turns if op.count.trip < 0 else m.trips[op.count.trip]
+        return op + 1 if engine.limits[op.nesting] else op.partner + 1
     engine.part = engine.part.next
     if not engine.part:
         return NULL
@@ -125,7 +63,7 @@ cdef int advance(Machine *m, Engine *engine, int64_t quantum) noexcept nogil:
     while op:
         if charge(m, 1):
             return choreo_blame(m, engine, op)
-        if op.code <= OP_END or op.code == OP_LEAVE:
+        if op.code in (CHOREO_LOOP, CHOREO_END, BLOCK_END):
             op = engine.op = follow(m, engine, op)
             continue
         if quantum == 0:
@@ -135,7 +73,9 @@ cdef int advance(Machine *m, Engine *engine, int64_t quantum) noexcept nogil:
             engine.waited = True
             sleep(m, engine)
             return m.error.code
-        if watch(m, engine, op, status) if watched else status:
+        if watched:
+            status = watch(m, engine, op, status)
+        if status:
             return choreo_blame(m, engine, op)
         engine.steps, quantum = engine.steps + 1, quantum - 1
         op = engine.op = op + 1
@@ -162,7 +102,7 @@ cdef int previous_bit(const Machine *m, int before) noexcept nogil:
     for _ in range(m.words + 1):
         if m.ready[word] & mask:
             return word * 64 + 63 - leading_zeros(m.ready[word] & mask)
-        word, mask = (word or m.words) - 1, ~<uint64_t>0
+        word, mask = word - 1 if word > 0 else m.words - 1, ~<uint64_t>0
     return -1
 
 
@@ -181,7 +121,7 @@ cdef void land_some(Machine *m) noexcept nogil:
     cdef int count = m.program.script_count
     cdef int index = draw(m, count) if m.scheduler == TSR_SEEDED else count - 1
     while not m.engines[index].queued:
-        index = (index or count) - 1
+        index = index - 1 if index > 0 else count - 1
         m.fuel -= 1
     cdef Engine *engine = &m.engines[index]
     if m.scheduler == TSR_SEEDED:
@@ -203,11 +143,14 @@ cdef int schedule(Machine *m) noexcept nogil:
             quantum = 1 + draw(m, 1 << draw(m, 4))
             if not m.queued or draw(m, 4):
                 bit = next_bit(m, m.engines[draw(m, m.program.script_count)].bit, False)
-        else:
-            if scheduler != TSR_ROUND_ROBIN:
-                bit, quantum = next_bit(m, last, True), 1
+        elif scheduler == TSR_ROUND_ROBIN:
+            bit = next_bit(m, last, False)
+        elif scheduler == TSR_MOVEMENT_FIRST or scheduler == TSR_COMPUTE_FIRST:
+            bit, quantum = next_bit(m, last, True), 1
             if bit < 0:
                 bit = next_bit(m, last, False)
+        else:
+            return fail(m.error, TSR_INVALID_ARGUMENT, "there is no scheduler %d", scheduler)
         if bit >= 0:
             engine, last = &m.engines[m.engine_at[bit]], bit
             if advance(m, engine, quantum):
@@ -235,8 +178,8 @@ cdef int replay(Machine *m, const tsr_choreo_event *event) noexcept nogil:
                 choreo_land(m, engine, i)
                 break
     elif strcmp(event.operation, "arrive") == 0:
-        if not advance(m, engine, 0) and engine.op and engine.op.code == OP_BARRIER:
-            arrives_last(m, engine, engine.op.subject)
+        if not advance(m, engine, 0) and engine.op and engine.op.code == CHOREO_BARRIER:
+            arrives_last(m, engine, engine.op.group)
     elif engine.steps <= event.count:
         return advance(m, engine, min(event.count - engine.steps, <uint64_t>INT64_MAX - 1) + 1)
     return m.error.code

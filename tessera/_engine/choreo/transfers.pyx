@@ -1,14 +1,30 @@
 from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memmove, memset
 
+from derived.choreo_codes cimport MAX_SITES, is_incoming
+from derived.choreo_faults cimport (
+    TSR_GATHER_OUT_OF_RANGE, TSR_READ_BEFORE_WRITE, TSR_STALE_STATE, TSR_STORE_CONFLICT,
+    TSR_TARGET_LIMIT, TSR_TILE_OUT_OF_RANGE,
+)
+from derived.choreo_op cimport Op
+from derived.choreo_tables cimport ChoreoTarget
 from tessera._engine.base.abi cimport TSR_OK, tsr_dtype_size
 from tessera._engine.base.elements cimport load
 from tessera._engine.base.status cimport fail
-from tessera._engine.choreo.abi cimport *
+from tessera._engine.choreo.abi cimport TSR_ROLE_STATE, tsr_choreo_reads, tsr_choreo_tensor
+from tessera._engine.choreo.machine cimport (
+    ATOMICS, DEPARTURES, LANDINGS, READS, Engine, Machine, Mark, Message, Rectangle, Ring, Stored,
+    charge, choreo_event, choreo_log, choreo_relate, choreo_take, logging, wake,
+)
 from tessera._engine.choreo.numerics cimport (
     choreo_convert, choreo_convert_to_page, choreo_spread, held_as, held_size,
 )
-from tessera._engine.choreo.rings cimport *
+from tessera._engine.choreo.operands cimport Indirect, value_of
+from tessera._engine.choreo.program cimport CHANNELS, NOCS, Tensor
+from tessera._engine.choreo.rings cimport (
+    TileBlock, choreo_arriving, choreo_leaving, choreo_observe, choreo_open_source,
+    choreo_open_target, choreo_race, follows, plain, slot_of, stream_of, tile_of,
+)
 
 
 cdef enum:
@@ -23,8 +39,8 @@ cdef inline Mark issue(Engine *engine, const Op *op, int barrier) noexcept nogil
 
 
 cdef int check_read(Machine *m, const Op *op, int64_t address, const Mark *mark) noexcept nogil:
-    cdef Stored *tile = &m.stored[op.subject][address]
-    cdef const tsr_choreo_tensor *info = m.program.tensors[op.subject].info
+    cdef Stored *tile = &m.stored[op.tensor][address]
+    cdef const tsr_choreo_tensor *info = m.program.tensors[op.tensor].info
     cdef bint arriving = tile.writer.serial and choreo_arriving(m, &tile.writer, 0)
     if info.role != TSR_ROLE_STATE and (arriving or not (tile.written_in or tile.maybe)):
         choreo_relate(m, tile.writer.engine, tile.writer.op, "writes it, with no barrier yet")
@@ -48,8 +64,8 @@ cdef int check_read(Machine *m, const Op *op, int64_t address, const Mark *mark)
 cdef int check_write(
     Machine *m, const Op *op, int64_t address, const Mark *mark, bint certain
 ) noexcept nogil:
-    cdef Stored *tile = &m.stored[op.subject][address]
-    cdef const tsr_choreo_tensor *info = m.program.tensors[op.subject].info
+    cdef Stored *tile = &m.stored[op.tensor][address]
+    cdef const tsr_choreo_tensor *info = m.program.tensors[op.tensor].info
     cdef bint state = info.role == TSR_ROLE_STATE
     cdef bint again = tile.written_in > (op.section if state else 0)
     if again and tile.maybe and not certain:
@@ -75,9 +91,9 @@ cdef int check_write(
 
 
 cdef int check_block(
-    Machine *m, const Op *op, const Block *block, int64_t base, const Mark *mark, bint certain
+    Machine *m, const Op *op, const TileBlock *block, int64_t base, const Mark *mark, bint certain
 ) noexcept nogil:
-    cdef const Tensor *tensor = &m.program.tensors[op.subject]
+    cdef const Tensor *tensor = &m.program.tensors[op.tensor]
     cdef int64_t address
     cdef int row, col
     for row in range(block.rows):
@@ -87,8 +103,8 @@ cdef int check_block(
                 return fail(m.error, TSR_GATHER_OUT_OF_RANGE if op.indirect
                             else TSR_TILE_OUT_OF_RANGE, 'names tile %ld of "%.80s", which has %ld',
                             address, tensor.info.name, tensor.tiles)
-            if m.stored[op.subject] and (
-                check_read(m, op, address, mark) if op.code == OP_READ
+            if m.stored[op.tensor] and (
+                check_read(m, op, address, mark) if is_incoming(op.code)
                 else check_write(m, op, address, mark, certain)
             ):
                 return m.error.code
@@ -98,7 +114,7 @@ cdef int check_block(
 cdef int read_index(Machine *m, Engine *engine, const Indirect *term, int64_t *step) noexcept nogil:
     cdef int64_t element = value_of(&term.element, engine.variables), value, row, col
     cdef int64_t width = <int64_t>term.index.cols * m.tile
-    cdef Block block
+    cdef TileBlock block
     if choreo_open_source(m, engine, &term.index, &block):
         return m.error.code
     if not 0 <= element < width * block.rows * m.tile:
@@ -117,7 +133,7 @@ cdef int read_index(Machine *m, Engine *engine, const Indirect *term, int64_t *s
 
 
 cdef int check_every_index(
-    Machine *m, const Op *op, const Block *block, int64_t base, const Mark *mark
+    Machine *m, const Op *op, const TileBlock *block, int64_t base, const Mark *mark
 ) noexcept nogil:
     """Where nothing writes the tensor, the two ends of the bound stand for all between."""
     cdef int64_t last = last_step(op), step = 0
@@ -125,21 +141,21 @@ cdef int check_every_index(
         if (check_block(m, op, block, base + step * op.indirect.stride, mark, last == 0)
                 or charge(m, block.rows * block.cols)):
             return m.error.code
-        step = step + 1 if m.stored[op.subject] or step == last else last
+        step = step + 1 if m.stored[op.tensor] or step == last else last
     return TSR_OK
 
 
 cdef void copy_tile(
     Machine *m, const Op *op, int64_t address, Ring *ring, char *page
 ) noexcept nogil:
-    cdef const Tensor *tensor = &m.program.tensors[op.subject]
+    cdef const Tensor *tensor = &m.program.tensors[op.tensor]
     cdef int64_t top = address // tensor.tile_cols * m.tile
     cdef int64_t left = address % tensor.tile_cols * m.tile
     cdef int64_t rows = min(tensor.rows - top, m.tile), cols = min(tensor.cols - left, m.tile), row
     cdef int dtype = tensor.info.dtype, paged = ring.buffer.dtype
     cdef size_t size = tsr_dtype_size(dtype), line = m.tile * held_size(paged)
-    cdef char *dense = <char *>m.tensors[op.subject].data + (top * tensor.cols + left) * size
-    if op.code == OP_WRITE:
+    cdef char *dense = <char *>m.tensors[op.tensor].data + (top * tensor.cols + left) * size
+    if not is_incoming(op.code):
         for row in range(rows):
             choreo_convert(dense + row * tensor.cols * size, dtype, page + row * line,
                            held_as(paged), cols)
@@ -152,7 +168,7 @@ cdef void copy_tile(
     choreo_observe(m, ring, page)
 
 
-cdef void mark_source(const Block *block, Mark mark) noexcept nogil:
+cdef void mark_source(const TileBlock *block, Mark mark) noexcept nogil:
     cdef int row, col
     for row in range(block.rows):
         for col in range(block.cols):
@@ -160,16 +176,16 @@ cdef void mark_source(const Block *block, Mark mark) noexcept nogil:
 
 
 cdef int choreo_move_tiles(Machine *m, Engine *engine, const Op *op) noexcept nogil:
-    cdef Mark mark = issue(engine, op, READS if op.code == OP_READ else LANDINGS)
-    cdef int64_t base = value_of(&op.value, engine.variables), step = 0
-    cdef Block block
+    cdef Mark mark = issue(engine, op, READS if is_incoming(op.code) else LANDINGS)
+    cdef int64_t base = value_of(&op.tile, engine.variables), step = 0
+    cdef TileBlock block
     cdef int row, col
     if op.indirect and read_index(m, engine, op.indirect, &step):
         return m.error.code
-    if op.code == OP_READ:
+    if is_incoming(op.code):
         if choreo_open_target(m, engine, op, engine.site, mark, &block):
             return m.error.code
-        (<tsr_choreo_reads *>m.result.reads)[op.second].tiles += block.rows * block.cols
+        (<tsr_choreo_reads *>m.result.reads)[op.read_number].tiles += block.rows * block.cols
     elif choreo_open_source(m, engine, &op.source, &block):
         return m.error.code
     else:
@@ -182,13 +198,13 @@ cdef int choreo_move_tiles(Machine *m, Engine *engine, const Op *op) noexcept no
         return m.error.code
     for row in range(block.rows):
         for col in range(block.cols):
-            copy_tile(m, op, tile_address(op, base, row, col), block.ring, tile_of(&block, row,
-                                                                                   col))
+            copy_tile(m, op, tile_address(op, base, row, col), block.ring,
+                      tile_of(&block, row, col))
     return charge(m, block.rows * block.cols * (m.area >> 6))
 
 
 cdef int choreo_fill(Machine *m, Engine *engine, const Op *op) noexcept nogil:
-    cdef Block block
+    cdef TileBlock block
     cdef int row, col
     if choreo_open_target(m, engine, op, engine.site, plain(engine, op), &block) or m.dry:
         return m.error.code
@@ -204,12 +220,12 @@ cdef int choreo_rectangle(
     Machine *m, const Engine *engine, const Op *op, Rectangle *to
 ) noexcept nogil:
     """The corners may come in either order, as they do on the two NoCs."""
-    cdef const Target *target = &m.program.target
+    cdef const ChoreoTarget *target = &m.program.target
     cdef int64_t at[4]
     cdef int i
     for i in range(0, 4, 2):
-        at[i] = value_of(&op.corners[i], engine.variables)
-        at[i + 1] = value_of(&op.corners[i + 1], engine.variables)
+        at[i] = value_of(&op.to.corners[i], engine.variables)
+        at[i + 1] = value_of(&op.to.corners[i + 1], engine.variables)
         if not (0 <= at[i] < target.width and 0 <= at[i + 1] < target.height):
             return fail(m.error, TSR_TARGET_LIMIT,
                         "site (%ld, %ld) is outside %s's grid of %d x %d",
@@ -220,10 +236,10 @@ cdef int choreo_rectangle(
 
 
 cdef int deliver(
-    Machine *m, Engine *engine, const Op *op, const Block *source, int site, Mark mark
+    Machine *m, Engine *engine, const Op *op, const TileBlock *source, int site, Mark mark
 ) noexcept nogil:
     cdef size_t size = m.area * held_size(source.ring.buffer.dtype)
-    cdef Block target
+    cdef TileBlock target
     cdef int row, col
     if choreo_open_target(m, engine, op, site, mark, &target) or m.dry:
         return m.error.code
@@ -237,7 +253,7 @@ cdef int deliver(
 
 cdef int choreo_send(Machine *m, Engine *engine, const Op *op) noexcept nogil:
     cdef Mark mark = issue(engine, op, LANDINGS)
-    cdef Block source
+    cdef TileBlock source
     cdef int x, y, site
     if (choreo_rectangle(m, engine, op, &mark.to)
             or choreo_open_source(m, engine, &op.source, &source)):
@@ -251,8 +267,8 @@ cdef int choreo_send(Machine *m, Engine *engine, const Op *op) noexcept nogil:
     return TSR_OK
 
 
-cdef int choreo_signal(Machine *m, Engine *engine, const Op *op) noexcept nogil:
-    cdef Mark mark = issue(engine, op, ATOMICS if op.code == OP_SEM_INC else LANDINGS)
+cdef int choreo_signal(Machine *m, Engine *engine, const Op *op, bint atomic) noexcept nogil:
+    cdef Mark mark = issue(engine, op, ATOMICS if atomic else LANDINGS)
     cdef int64_t value = value_of(&op.value, engine.variables)
     cdef int x, y, site
     if not engine.queue:
@@ -267,7 +283,7 @@ cdef int choreo_signal(Machine *m, Engine *engine, const Op *op) noexcept nogil:
             site = y * m.program.target.width + x
             if receives(engine, op, site):
                 engine.queue[engine.queued] = Message(mark.serial, engine.steps, op, value, site,
-                                                      op.code == OP_SEM_INC)
+                                                      atomic, atomic)
                 engine.queued += 1
                 m.queued += 1
     return charge(m, engine.queued >> 2)
@@ -282,7 +298,7 @@ cdef void choreo_depart(Machine *m, Engine *engine, int index) noexcept nogil:
         choreo_log(m, choreo_event(m, engine, message.op, message.step, "depart", engine.site))
     for i in range(engine.queued):
         if engine.queue[i].serial == message.serial:
-            engine.queue[i].value = m.sites[engine.site].semaphores[message.op.subject]
+            engine.queue[i].value = m.sites[engine.site].semaphores[message.op.semaphore]
             engine.queue[i].departed = True
 
 
@@ -297,8 +313,8 @@ cdef void choreo_land(Machine *m, Engine *engine, int index) noexcept nogil:
             kept += 1
             continue
         choreo_depart(m, engine, i)
-        semaphore = &m.sites[message.site].semaphores[message.op.second]
-        if message.op.code == OP_SEM_INC:
+        semaphore = &m.sites[message.site].semaphores[message.op.signalled]
+        if message.atomic:
             semaphore[0] = <int64_t>(<uint64_t>semaphore[0] + <uint64_t>message.value)
         else:
             semaphore[0] = message.value
@@ -312,11 +328,11 @@ cdef void choreo_land(Machine *m, Engine *engine, int index) noexcept nogil:
     m.queued -= index + 1 - kept
 
 
-cdef void choreo_settle(Machine *m, Engine *engine, const Op *op) noexcept nogil:
-    cdef int barrier = op.code - OP_READ_BARRIER, i = 0
-    cdef int awaited = OP_SEM_INC if barrier == ATOMICS else OP_SEM_MULTICAST
-    while barrier != READS and i < engine.queued:
-        if engine.queue[i].op.code != awaited or engine.queue[i].op.noc != op.noc:
+cdef void settle_messages(Machine *m, Engine *engine, int barrier, int noc) noexcept nogil:
+    cdef bint atomic = barrier == ATOMICS
+    cdef int i = 0
+    while i < engine.queued:
+        if engine.queue[i].atomic != atomic or engine.queue[i].op.noc != noc:
             i += 1
         elif barrier == DEPARTURES:
             choreo_depart(m, engine, i)
@@ -324,6 +340,11 @@ cdef void choreo_settle(Machine *m, Engine *engine, const Op *op) noexcept nogil
         else:
             choreo_land(m, engine, i)
             i = 0
-    engine.done[barrier][op.noc] = engine.serial
+
+
+cdef void choreo_settle(Machine *m, Engine *engine, int barrier, int noc) noexcept nogil:
+    if barrier != READS:
+        settle_messages(m, engine, barrier, noc)
+    engine.done[barrier][noc] = engine.serial
     if barrier == LANDINGS:
-        engine.done[<int>DEPARTURES][op.noc] = engine.serial
+        engine.done[<int>DEPARTURES][noc] = engine.serial

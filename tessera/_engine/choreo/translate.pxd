@@ -5,12 +5,28 @@
 # nothing, each interleaving makes the same accesses as the run, and is as free of faults.
 from libc.stdint cimport int32_t, int64_t, uint64_t
 
-from tessera._engine.choreo.machine cimport *
-from tessera._engine.explore.explorer cimport Script as Unrolled
+from derived.choreo_codes cimport MAX_SITES
+from derived.choreo_op cimport Op
+from tessera._engine.choreo.machine cimport BARRIER_KINDS, Engine, Machine, Ring
+from tessera._engine.choreo.operands cimport Tiles
+from tessera._engine.choreo.program cimport NOCS
+from tessera._engine.choreo.rings cimport TileBlock
+from tessera._engine.explore.explorer cimport MachineDraft
 
 
 cdef enum:  # what an operation of the explorer stands for
     ENGINE_STEP, ARRIVAL, DEPARTURE, LANDING, DATA_MOVE
+
+cdef enum:
+    TENSOR_MEMORY = MAX_SITES  # as a destination, beside the sites
+
+cdef enum:
+    PUSHED, POPPED, RESERVED
+    RING_COUNTERS
+
+cdef struct Thread:
+    int32_t number
+    int32_t after  # what its next operation follows, or -1
 
 cdef struct Origin:
     const Op *op
@@ -41,7 +57,7 @@ cdef struct TensorMap:
     int64_t *versions  # of a state: the writes of each tile so far
 
 cdef struct Translation:
-    Unrolled script
+    MachineDraft draft
     Machine *m
     Origin *origins  # one for each operation
     int32_t room
@@ -54,3 +70,57 @@ cdef struct Translation:
 
 # Makes the started machine `m` fill `translation`, which must be zero, as it runs.
 cdef extern int choreo_translate(Translation *translation, Machine *m) noexcept nogil
+
+# The rest is for the translate_ functions of operations/, which follow each step of the run.
+
+# Appends an operation of the explorer to `thread`, and gives its index.
+cdef extern int32_t choreo_emit(
+    Translation *t, Thread *thread, int kind, int32_t target, int64_t value, int64_t extra
+) noexcept nogil
+# The same, in the engine's own thread.
+cdef extern int32_t choreo_own(
+    Translation *t, int kind, int32_t target, int64_t value, int64_t extra
+) noexcept nogil
+# Counts a write or an issue of the engine.
+cdef extern int32_t choreo_progress(Translation *t) noexcept nogil
+# Counts a transfer towards the barrier of this kind, and waits for those counted.
+cdef extern int32_t choreo_count_done(Translation *t, Thread *thread, int kind) noexcept nogil
+cdef extern void choreo_await_transfers(Translation *t, int kind) noexcept nogil
+# These hold every interleaving to the place in a ring that the run has.
+cdef extern void choreo_hold_end(
+    Translation *t, const Ring *ring, bint back, int64_t moved
+) noexcept nogil
+cdef extern TileBlock choreo_hold_source(Translation *t, const Tiles *tiles) noexcept nogil
+cdef extern TileBlock choreo_hold_target(Translation *t, const Op *op, int site) noexcept nogil
+# The tiles as the run has them on `site`.
+cdef extern TileBlock choreo_block_of(
+    const Translation *t, const Tiles *tiles, int site
+) noexcept nogil
+# Reads or writes the cells of tiles.
+cdef extern void choreo_touch_block(
+    Translation *t, Thread *thread, int kind, TileBlock block
+) noexcept nogil
+cdef extern void choreo_touch_tensor(
+    Translation *t, Thread *thread, const Op *op, TileBlock block
+) noexcept nogil
+# Issues a transfer, and gives a new flow for it; gives the lasting flow to a site.
+cdef extern Thread choreo_issue(Translation *t) noexcept nogil
+cdef extern Thread choreo_stream(Translation *t, int site, int32_t after) noexcept nogil
+# Reads tiles in the engine's own thread.
+cdef extern void choreo_read_now(Translation *t, const Tiles *tiles) noexcept nogil
+# Fills `sites`, and gives their count.
+cdef extern int choreo_receivers(
+    Translation *t, const Engine *engine, const Op *op, int *sites
+) noexcept nogil
+# For an operation that only reads its sources and writes its target, on its own site and at once.
+cdef extern void choreo_work_locally(
+    Translation *t, const Engine *engine, const Op *op
+) noexcept nogil
+
+
+cdef inline int ring_counter(const Translation *t, const Ring *ring, int which) noexcept nogil:
+    return t.ring_counters + RING_COUNTERS * ring.index + which
+
+
+cdef inline int semaphore_counter(const Translation *t, int semaphore, int site) noexcept nogil:
+    return site * t.m.program.semaphore_count + semaphore

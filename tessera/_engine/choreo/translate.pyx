@@ -1,36 +1,32 @@
 from libc.stdint cimport INT64_MAX, int32_t, int64_t
 from libc.string cimport memcpy
 
+from derived.choreo_codes cimport MAX_SITES, is_incoming, is_remote, moves_pages, works_at_back
+from derived.choreo_op cimport Op
+from derived.choreo_translate cimport translate_step
 from tessera._engine.base.abi cimport TSR_LIMIT_EXCEEDED, TSR_OK, TSR_OUT_OF_MEMORY
 from tessera._engine.base.arena cimport out_of_memory
 from tessera._engine.base.status cimport fail
 from tessera._engine.choreo.abi cimport TSR_ROLE_STATE
-from tessera._engine.choreo.rings cimport (
-    Block, is_remote, locate, slot_of, stream_of, tile_identity,
+from tessera._engine.choreo.machine cimport (
+    BARRIER_KINDS, Engine, Machine, Rectangle, Ring, charge, choreo_take, ring_of,
 )
+from tessera._engine.choreo.operands cimport Tiles, value_of
+from tessera._engine.choreo.program cimport BLOCK_END, CHANNELS, NOCS, Part, Program
+from tessera._engine.choreo.rings cimport TileBlock, locate, slot_of, stream_of, tile_identity
 from tessera._engine.choreo.transfers cimport (
     choreo_rectangle, last_step, receives, takes_tiles, tile_address,
 )
 from tessera._engine.explore.abi cimport (
-    TSR_EXPLORE_MAX_OPS, TSR_OP_ADD, TSR_OP_EXPECT, TSR_OP_LOAD, TSR_OP_READ, TSR_OP_SET,
-    TSR_OP_STORE, TSR_OP_WAIT, TSR_OP_WRITE, tsr_op,
+    TSR_EXPLORE_MAX_OPS, TSR_OP_ADD, TSR_OP_EXPECT, TSR_OP_READ, TSR_OP_WAIT, TSR_OP_WRITE, tsr_op,
 )
-from tessera._engine.explore.explorer cimport script_add, script_flow, script_open
+from tessera._engine.explore.explorer cimport draft_add, draft_flow, draft_open
 
 
 cdef enum:
     NOBODY = -1
     SEVERAL = -2
-    MEMORY = 130  # as a destination, beside the sites
-    ENGINE_COUNTERS = 9  # one for each barrier and NoC, then its progress
-
-cdef enum:
-    PUSHED, POPPED, RESERVED
-    RING_COUNTERS
-
-cdef struct Thread:
-    int32_t number
-    int32_t after  # what its next operation follows, or -1
+    ENGINE_COUNTERS = BARRIER_KINDS * NOCS + 1  # one for each barrier and NoC, then its progress
 
 
 cdef bint grow(Translation *t) noexcept nogil:
@@ -46,31 +42,28 @@ cdef bint grow(Translation *t) noexcept nogil:
     return origins != NULL
 
 
-cdef int32_t emit(
+cdef int32_t choreo_emit(
     Translation *t, Thread *thread, int kind, int32_t target, int64_t value, int64_t extra
 ) noexcept nogil:
-    if t.m.error.code or t.script.machine.op_count == t.room and not grow(t):
+    if t.m.error.code or t.draft.machine.op_count == t.room and not grow(t):
         return -1
-    cdef int32_t index = script_add(&t.script, kind, thread.number, thread.after, target, value,
-                                    extra, t.origin.op - t.m.program.ops)
+    cdef int32_t index = draft_add(&t.draft, kind, thread.number, thread.after, target, value,
+                                extra, t.origin.op - t.m.program.ops)
     if index >= 0:
         t.origins[index], thread.after = t.origin, -1
         charge(t.m, 1)
-    elif t.script.status == TSR_OUT_OF_MEMORY:
+    elif t.draft.status == TSR_OUT_OF_MEMORY:
         out_of_memory(t.m.error)
     else:
         fail(t.m.error, TSR_LIMIT_EXCEEDED, "the program unrolls past TSR_EXPLORE_MAX_OPS")
     return index
 
 
-cdef int32_t own(Translation *t, int kind, int32_t target, int64_t value,
-                 int64_t extra) noexcept nogil:
+cdef int32_t choreo_own(
+    Translation *t, int kind, int32_t target, int64_t value, int64_t extra
+) noexcept nogil:
     cdef Thread thread = Thread(t.origin.engine, -1)
-    return emit(t, &thread, kind, target, value, extra)
-
-
-cdef inline int ring_counter(const Translation *t, const Ring *ring, int which) noexcept nogil:
-    return t.ring_counters + RING_COUNTERS * ring.index + which
+    return choreo_emit(t, &thread, kind, target, value, extra)
 
 
 cdef inline int progress_counter(const Translation *t, int engine) noexcept nogil:
@@ -81,29 +74,32 @@ cdef inline int barrier_counter(const Translation *t, int kind) noexcept nogil:
     return t.engine_counters + ENGINE_COUNTERS * t.origin.engine + kind * NOCS + t.origin.op.noc
 
 
-cdef int32_t progress(Translation *t) noexcept nogil:
+cdef int32_t choreo_progress(Translation *t) noexcept nogil:
     t.engines[t.origin.engine].progress += 1
-    return own(t, TSR_OP_ADD, progress_counter(t, t.origin.engine), 1, 0)
+    return choreo_own(t, TSR_OP_ADD, progress_counter(t, t.origin.engine), 1, 0)
 
 
-cdef int32_t count_done(Translation *t, Thread *thread, int kind) noexcept nogil:
+cdef int32_t choreo_count_done(Translation *t, Thread *thread, int kind) noexcept nogil:
     t.engines[t.origin.engine].issued[kind][t.origin.op.noc] += 1
-    return emit(t, thread, TSR_OP_ADD, barrier_counter(t, kind), 1, 0)
+    return choreo_emit(t, thread, TSR_OP_ADD, barrier_counter(t, kind), 1, 0)
 
 
-cdef void hold_end(Translation *t, const Ring *ring, bint back, int64_t moved) noexcept nogil:
+cdef void choreo_hold_end(
+    Translation *t, const Ring *ring, bint back, int64_t moved
+) noexcept nogil:
     """`moved` is what the step itself has added to that end."""
     cdef int mover = t.rings[ring.index].pusher if back else t.rings[ring.index].popper
     cdef int64_t pages = (ring.pushed if back else ring.popped) - moved
     if mover != NOBODY and mover != t.origin.engine:
-        own(t, TSR_OP_EXPECT, ring_counter(t, ring, PUSHED if back else POPPED), pages, pages)
+        choreo_own(t, TSR_OP_EXPECT, ring_counter(t, ring, PUSHED if back else POPPED), pages,
+                   pages)
 
 
 cdef void follow_writer(Translation *t, const Ring *ring, int slot) noexcept nogil:
     """Without a push between them, nothing else says that the slot's writer came first."""
     cdef const Lap *lap = &t.rings[ring.index].laps[slot]
     if lap.progress and lap.engine != t.origin.engine:
-        own(t, TSR_OP_EXPECT, progress_counter(t, lap.engine), lap.progress, INT64_MAX)
+        choreo_own(t, TSR_OP_EXPECT, progress_counter(t, lap.engine), lap.progress, INT64_MAX)
 
 
 cdef void outlive_aliases(Translation *t, const Ring *ring, int slot) noexcept nogil:
@@ -115,60 +111,63 @@ cdef void outlive_aliases(Translation *t, const Ring *ring, int slot) noexcept n
                         min((end - 1) // other.tile_bytes + 1, <int64_t>other.tiles)):
             pages = max(pages, t.rings[other.index].laps[at].pages)
         if pages and t.rings[other.index].popper != t.origin.engine:
-            own(t, TSR_OP_EXPECT, ring_counter(t, other, POPPED), pages, INT64_MAX)
+            choreo_own(t, TSR_OP_EXPECT, ring_counter(t, other, POPPED), pages, INT64_MAX)
         other = other.alias
 
 
-cdef Block block_of(const Translation *t, const Tiles *tiles, int site) noexcept nogil:
-    cdef Block block
+cdef TileBlock choreo_block_of(const Translation *t, const Tiles *tiles, int site) noexcept nogil:
+    cdef TileBlock block
     locate(&t.m.engines[t.origin.engine], tiles, ring_of(t.m, tiles.buffer, site), &block)
     return block
 
 
-cdef Block hold_source(Translation *t, const Tiles *tiles) noexcept nogil:
-    cdef Block block = block_of(t, tiles, t.m.engines[t.origin.engine].site)
+cdef TileBlock choreo_hold_source(Translation *t, const Tiles *tiles) noexcept nogil:
+    cdef TileBlock block = choreo_block_of(t, tiles, t.m.engines[t.origin.engine].site)
     cdef int i
-    hold_end(t, block.ring, tiles.reserved, 0)
-    for i in range(block.rows * block.cols if tiles.reserved else 0):
-        follow_writer(t, block.ring, slot_of(&block, i // block.cols, i % block.cols))
+    choreo_hold_end(t, block.ring, tiles.reserved, 0)
+    if tiles.reserved:
+        for i in range(block.rows * block.cols):
+            follow_writer(t, block.ring, slot_of(&block, i // block.cols, i % block.cols))
     return block
 
 
-cdef Block hold_target(Translation *t, const Op *op, int site) noexcept nogil:
+cdef TileBlock choreo_hold_target(Translation *t, const Op *op, int site) noexcept nogil:
     """To be followed by the step's progress."""
-    cdef Block block = block_of(t, &op.target, site)
+    cdef TileBlock block = choreo_block_of(t, &op.target, site)
     cdef Ring *ring = block.ring
     cdef int64_t pages = 0
     cdef int i, row, col, slot
-    hold_end(t, ring, True, 0)
+    choreo_hold_end(t, ring, True, 0)
     for i in range(block.rows * block.cols):
         row, col = i // block.cols, i % block.cols
         slot = slot_of(&block, row, col)
         pages = (tile_identity(&block, row, col) >> 14) // ring.page_tiles + 1
-        if op.code == OP_PACK and op.flag:
+        if op.accumulate:
             follow_writer(t, ring, slot)
         outlive_aliases(t, ring, slot)
         t.rings[ring.index].laps[slot] = Lap(t.engines[t.origin.engine].progress + 1, pages,
                                              t.origin.engine)
-    if is_remote(op):
-        own(t, TSR_OP_EXPECT, ring_counter(t, ring, RESERVED), pages, INT64_MAX)
+    if is_remote(op.code):
+        choreo_own(t, TSR_OP_EXPECT, ring_counter(t, ring, RESERVED), pages, INT64_MAX)
     return block
 
 
 cdef void touch(Translation *t, Thread *thread, int kind, int first, int count,
                 bint written) noexcept nogil:
     """Cells that continue the step's last access join it."""
-    cdef int32_t last = t.script.machine.op_count - 1
-    cdef tsr_op *op = <tsr_op *>t.script.machine.ops + last if last >= 0 else NULL
+    cdef int32_t last = t.draft.machine.op_count - 1
+    cdef tsr_op *op = <tsr_op *>t.draft.machine.ops + last if last >= 0 else NULL
     if (op != NULL and thread.after < 0 and op.thread == thread.number and op.kind == kind
             and op.object + op.value == first and op.extra == written
             and t.origins[last].step == t.origin.step):
         op.value += count
     else:
-        emit(t, thread, kind, first, count, written)
+        choreo_emit(t, thread, kind, first, count, written)
 
 
-cdef void touch_block(Translation *t, Thread *thread, int kind, Block block) noexcept nogil:
+cdef void choreo_touch_block(
+    Translation *t, Thread *thread, int kind, TileBlock block
+) noexcept nogil:
     cdef const RingMap *cells = &t.rings[block.ring.index]
     cdef int row, col
     for row in range(block.rows):
@@ -177,14 +176,16 @@ cdef void touch_block(Translation *t, Thread *thread, int kind, Block block) noe
                   cells.cells_per_tile, False)
 
 
-cdef void touch_tensor(Translation *t, Thread *thread, const Op *op, Block block) noexcept nogil:
+cdef void choreo_touch_tensor(
+    Translation *t, Thread *thread, const Op *op, TileBlock block
+) noexcept nogil:
     """Without a thread: holds the step to its place among the writes of a state's tiles."""
-    cdef const TensorMap *tensor = &t.tensors[op.subject]
-    cdef int64_t base = value_of(&op.value, t.m.engines[t.origin.engine].variables), step, tile
+    cdef const TensorMap *tensor = &t.tensors[op.tensor]
+    cdef int64_t base = value_of(&op.tile, t.m.engines[t.origin.engine].variables), step, tile
     cdef int64_t stride = op.indirect.stride if op.indirect else 0
-    cdef bint reading = op.code == OP_READ
+    cdef bint reading = is_incoming(op.code)
     cdef int i
-    if not t.m.stored[op.subject] or not thread and not tensor.versions:
+    if not t.m.stored[op.tensor] or not thread and not tensor.versions:
         return
     for step in range(last_step(op) + 1):
         for i in range(block.rows * block.cols):
@@ -193,173 +194,81 @@ cdef void touch_tensor(Translation *t, Thread *thread, const Op *op, Block block
                 touch(t, thread, TSR_OP_READ if reading else TSR_OP_WRITE, tensor.cell + tile, 1,
                       reading and not tensor.versions)
                 continue
-            own(t, TSR_OP_EXPECT, tensor.counter + tile, tensor.versions[tile],
-                tensor.versions[tile])
+            choreo_own(t, TSR_OP_EXPECT, tensor.counter + tile, tensor.versions[tile],
+                       tensor.versions[tile])
             if not reading:
                 tensor.versions[tile] += 1
-                own(t, TSR_OP_ADD, tensor.counter + tile, 1, 0)
+                choreo_own(t, TSR_OP_ADD, tensor.counter + tile, 1, 0)
 
 
-cdef Thread issue(Translation *t) noexcept nogil:
-    cdef int32_t after = progress(t)
+cdef Thread choreo_issue(Translation *t) noexcept nogil:
+    cdef int32_t after = choreo_progress(t)
     t.origin.kind = DATA_MOVE
-    return Thread(script_flow(&t.script), after)
+    return Thread(draft_flow(&t.draft), after)
 
 
-cdef Thread stream(Translation *t, int site, int32_t after) noexcept nogil:
+cdef Thread choreo_stream(Translation *t, int site, int32_t after) noexcept nogil:
     cdef EngineMap *engine = &t.engines[t.origin.engine]
     cdef int at = stream_of(t.origin.op, site)
     if not engine.streams:
-        engine.streams = <int32_t *>choreo_take(t.m, (MEMORY + 1) * NOCS * CHANNELS,
+        engine.streams = <int32_t *>choreo_take(t.m, (TENSOR_MEMORY + 1) * NOCS * CHANNELS,
                                                 sizeof(int32_t))
         if not engine.streams:
             return Thread(0, -1)
     if not engine.streams[at]:
-        engine.streams[at] = script_flow(&t.script)
+        engine.streams[at] = draft_flow(&t.draft)
     t.origin.site = site
     return Thread(engine.streams[at], after)
 
 
-cdef void read_now(Translation *t, const Tiles *tiles) noexcept nogil:
+cdef void choreo_read_now(Translation *t, const Tiles *tiles) noexcept nogil:
     cdef Thread thread = Thread(t.origin.engine, -1)
     if tiles.buffer >= 0:
-        touch_block(t, &thread, TSR_OP_READ, hold_source(t, tiles))
+        choreo_touch_block(t, &thread, TSR_OP_READ, choreo_hold_source(t, tiles))
 
 
-cdef void move_tiles(Translation *t, const Engine *engine, const Op *op) noexcept nogil:
-    if op.indirect:
-        read_now(t, &op.indirect.index)
-    cdef Block block = (hold_target(t, op, engine.site) if op.code == OP_READ
-                        else hold_source(t, &op.source))
-    touch_tensor(t, NULL, op, block)
-    cdef Thread flow = issue(t)
-    if op.code == OP_READ:
-        touch_tensor(t, &flow, op, block)
-        touch_block(t, &flow, TSR_OP_WRITE, block)
-        count_done(t, &flow, READS)
-        return
-    touch_block(t, &flow, TSR_OP_READ, block)
-    cdef int32_t departed = count_done(t, &flow, DEPARTURES)
-    if t.tensors[op.subject].versions:
-        flow = stream(t, MEMORY, departed)
-    touch_tensor(t, &flow, op, block)
-    count_done(t, &flow, LANDINGS)
-
-
-cdef int receivers(Translation *t, const Engine *engine, const Op *op, int *sites) noexcept nogil:
+cdef int choreo_receivers(
+    Translation *t, const Engine *engine, const Op *op, int *sites
+) noexcept nogil:
     cdef Rectangle to
-    cdef int x, y, count = 0
+    cdef int x, y, site, count = 0
     choreo_rectangle(t.m, engine, op, &to)
     for y in range(to.top, to.bottom + 1):
         for x in range(to.left, to.right + 1):
-            sites[count] = y * t.m.program.target.width + x
-            count += (takes_tiles(engine, op, sites[count]) if is_remote(op)
-                      else receives(engine, op, sites[count]))
+            site = y * t.m.program.target.width + x
+            if takes_tiles(engine, op, site) if is_remote(op.code) else receives(engine, op, site):
+                sites[count] = site
+                count += 1
     return count
 
 
-cdef void send_tiles(Translation *t, const Engine *engine, const Op *op) noexcept nogil:
-    cdef int sites[MAX_SITES]
-    cdef int count = receivers(t, engine, op, sites), site
-    cdef Block source = hold_source(t, &op.source)
-    for site in sites[:count]:
-        hold_target(t, op, site)
-    cdef Thread flow = issue(t)
-    touch_block(t, &flow, TSR_OP_READ, source)
-    cdef int32_t departed = count_done(t, &flow, DEPARTURES)
-    for site in sites[:count]:
-        flow = stream(t, site, departed)
-        touch_block(t, &flow, TSR_OP_WRITE, block_of(t, &op.target, site))
-        count_done(t, &flow, LANDINGS)
-
-
-cdef void signal(Translation *t, const Engine *engine, const Op *op) noexcept nogil:
-    cdef int sites[MAX_SITES]
-    cdef int count = receivers(t, engine, op, sites), site, each = t.m.program.semaphore_count
-    cdef int32_t loaded = -1, after = progress(t)
-    cdef Thread flow
-    if op.code == OP_SEM_MULTICAST:
-        flow, t.origin.kind = Thread(script_flow(&t.script), after), DEPARTURE
-        loaded = emit(t, &flow, TSR_OP_LOAD, engine.site * each + op.subject, 0, 0)
-        after = count_done(t, &flow, DEPARTURES)
-    t.origin.kind = LANDING
-    for site in sites[:count]:
-        flow = stream(t, site, after)
-        if op.code == OP_SEM_MULTICAST:
-            emit(t, &flow, TSR_OP_STORE, site * each + op.second, loaded, 0)
-        else:
-            emit(t, &flow, TSR_OP_ADD, site * each + op.subject,
-                 value_of(&op.value, engine.variables), 0)
-        count_done(t, &flow, LANDINGS if op.code == OP_SEM_MULTICAST else ATOMICS)
-
-
-cdef void await_transfers(Translation *t, int kind) noexcept nogil:
+cdef void choreo_await_transfers(Translation *t, int kind) noexcept nogil:
     cdef EngineMap *engine = &t.engines[t.origin.engine]
     cdef int noc = t.origin.op.noc
     if engine.awaited[kind][noc] < engine.issued[kind][noc]:
         engine.awaited[kind][noc] = engine.issued[kind][noc]
-        own(t, TSR_OP_WAIT, barrier_counter(t, kind), engine.issued[kind][noc], INT64_MAX)
+        choreo_own(t, TSR_OP_WAIT, barrier_counter(t, kind), engine.issued[kind][noc], INT64_MAX)
 
 
-cdef void use_ring(Translation *t, Ring *ring, const Op *op) noexcept nogil:
-    cdef RingMap *known = &t.rings[ring.index]
-    cdef bint back = op.code <= OP_PUSH, moving = op.code == OP_PUSH or op.code == OP_POP
-    hold_end(t, ring, back, op.count if moving else 0)
-    if moving:
-        own(t, TSR_OP_ADD, ring_counter(t, ring, PUSHED if back else POPPED), op.count, 0)
-    elif not back:
-        own(t, TSR_OP_WAIT, ring_counter(t, ring, PUSHED), ring.popped + op.count, INT64_MAX)
-    else:
-        own(t, TSR_OP_WAIT, ring_counter(t, ring, POPPED),
-            max(ring.pushed + op.count - ring.pages, 0), INT64_MAX)
-    if known.received and known.reserved < ring.reserved_to:
-        own(t, TSR_OP_ADD, ring_counter(t, ring, RESERVED), ring.reserved_to - known.reserved, 0)
-        known.reserved = ring.reserved_to
-
-
-cdef void work_locally(Translation *t, const Engine *engine, const Op *op) noexcept nogil:
+cdef void choreo_work_locally(Translation *t, const Engine *engine, const Op *op) noexcept nogil:
     cdef Thread thread = Thread(engine.index, -1)
-    cdef Block block
+    cdef TileBlock block
     cdef int i
-    read_now(t, &op.source)
-    read_now(t, &op.other)
-    for i in range(op.body.count if op.body else 0):
-        read_now(t, &op.body.nodes[i].tiles)
+    choreo_read_now(t, &op.source)
+    choreo_read_now(t, &op.other)
+    if op.body:
+        for i in range(op.body.count):
+            choreo_read_now(t, &op.body.nodes[i].tiles)
     if op.target.buffer >= 0:
-        block = hold_target(t, op, engine.site)
-        touch_block(t, &thread, TSR_OP_WRITE, block)
-        progress(t)
+        block = choreo_hold_target(t, op, engine.site)
+        choreo_touch_block(t, &thread, TSR_OP_WRITE, block)
+        choreo_progress(t)
 
 
 cdef void observe(Machine *m, Engine *engine, const Op *op) noexcept nogil:
     cdef Translation *t = <Translation *>m.context
-    cdef int64_t value = value_of(&op.value, engine.variables)
-    cdef int code = op.code
     t.origin = Origin(op, engine.steps, engine.index, ENGINE_STEP, engine.site)
-    if OP_RESERVE <= code <= OP_POP:
-        use_ring(t, ring_of(m, op.subject, engine.site), op)
-    elif code == OP_READ or code == OP_WRITE:
-        move_tiles(t, engine, op)
-    elif is_remote(op):
-        send_tiles(t, engine, op)
-    elif OP_READ_BARRIER <= code <= OP_ATOMIC_BARRIER:
-        await_transfers(t, code - OP_READ_BARRIER)
-        if code == OP_WRITE_BARRIER:
-            await_transfers(t, DEPARTURES)
-    elif code == OP_SEM_INC or code == OP_SEM_MULTICAST:
-        signal(t, engine, op)
-    elif OP_SEM_SET <= code <= OP_SEM_WAIT_MIN:
-        own(t, TSR_OP_SET if code == OP_SEM_SET else TSR_OP_WAIT,
-            engine.site * m.program.semaphore_count + op.subject, value,
-            INT64_MAX if code == OP_SEM_WAIT_MIN else value if code == OP_SEM_WAIT else 0)
-    elif code == OP_BARRIER:
-        t.origin.kind = ARRIVAL
-        own(t, TSR_OP_ADD, t.group_counters + op.subject, 1, 0)
-        t.origin.kind = ENGINE_STEP
-        own(t, TSR_OP_WAIT, t.group_counters + op.subject,
-            m.meetings[op.subject].rounds * m.program.groups[op.subject].members, INT64_MAX)
-    else:
-        work_locally(t, engine, op)
+    translate_step(t, engine, op)
 
 
 cdef void find_movers(Translation *t, const Engine *engine, char *received) noexcept nogil:
@@ -369,12 +278,12 @@ cdef void find_movers(Translation *t, const Engine *engine, char *received) noex
     cdef int *mover
     while part:
         op = part.ops
-        while op.code != OP_LEAVE:
-            if op.code == OP_PUSH or op.code == OP_POP:
-                ring = &t.rings[ring_of(t.m, op.subject, engine.site).index]
-                mover = &ring.pusher if op.code == OP_PUSH else &ring.popper
+        while op.code != BLOCK_END:
+            if moves_pages(op.code):
+                ring = &t.rings[ring_of(t.m, op.buffer, engine.site).index]
+                mover = &ring.pusher if works_at_back(op.code) else &ring.popper
                 mover[0] = engine.index if mover[0] in (NOBODY, engine.index) else SEVERAL
-            elif is_remote(op):
+            elif is_remote(op.code):
                 received[op.target.buffer] = True
             op += 1
         t.m.fuel -= op - part.ops
@@ -416,10 +325,12 @@ cdef int number_objects(Translation *t) noexcept nogil:
     if max(cells, count) > TSR_EXPLORE_MAX_OPS and not m.error.code:
         return fail(m.error, TSR_LIMIT_EXCEEDED, "the program has over TSR_EXPLORE_MAX_OPS tiles")
     cdef int64_t *counters = <int64_t *>choreo_take(m, count, sizeof(int64_t))
-    for i in range(t.ring_counters if counters else 0):
+    if not counters:
+        return m.error.code
+    for i in range(t.ring_counters):
         counters[i] = p.semaphores[i % p.semaphore_count].initial
-    t.script.machine.counters, t.script.machine.counter_count = counters, count
-    t.script.machine.cell_count = cells
+    t.draft.machine.counters, t.draft.machine.counter_count = counters, count
+    t.draft.machine.cell_count = cells
     return m.error.code
 
 
@@ -428,7 +339,7 @@ cdef int choreo_translate(Translation *t, Machine *m) noexcept nogil:
     cdef char *received = <char *>choreo_take(m, p.buffer_count, 1)
     cdef int i
     t.m, m.context, m.observer = m, t, observe
-    script_open(&t.script, m.arena, p.script_count)
+    draft_open(&t.draft, m.arena, p.script_count)
     t.rings = <RingMap *>choreo_take(m, p.ring_count, sizeof(RingMap))
     t.engines = <EngineMap *>choreo_take(m, p.script_count, sizeof(EngineMap))
     t.tensors = <TensorMap *>choreo_take(m, p.tensor_count, sizeof(TensorMap))

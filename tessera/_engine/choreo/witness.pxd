@@ -6,8 +6,9 @@ from tessera._engine.base.calls cimport Budget
 from tessera._engine.choreo.abi cimport (
     tsr_choreo_check_options, tsr_choreo_event, tsr_choreo_finding,
 )
-from tessera._engine.choreo.machine cimport *
-from tessera._engine.choreo.run cimport Result
+from tessera._engine.choreo.machine cimport Machine
+from tessera._engine.choreo.program cimport Program
+from tessera._engine.choreo.run cimport OwnedResult
 from tessera._engine.choreo.translate cimport Translation
 from tessera._engine.explore.abi cimport tsr_exploration
 
@@ -17,7 +18,7 @@ cdef enum:
 
 cdef struct Checker:
     const Program *program
-    Result *result
+    OwnedResult *result
     tsr_choreo_check_options options
     Budget budget
     int64_t *trips  # the value behind each
@@ -28,7 +29,7 @@ cdef struct Checker:
     const char *doubted  # the source that it is about, or NULL
 
 cdef struct Trial:  # one dry run, with memory of its own
-    Result *result
+    OwnedResult *result
     Machine m
     tsr_choreo_finding fault
 

@@ -2,20 +2,32 @@ from libc.stdint cimport int32_t, int64_t, uint64_t
 from libc.stdio cimport snprintf
 from libc.string cimport memcpy, memset, strcmp
 
+from derived.choreo_codes cimport (
+    CHOREO_BARRIER, MAX_SITES, SCHEDULER_COUNT, awaits_semaphore, moves_pages, sets_semaphore,
+)
+from derived.choreo_faults cimport TSR_DATA_RACE, is_fault
+from derived.choreo_op cimport Op
+from derived.choreo_tables cimport choreo_operations
 from tessera._engine.base.abi cimport TSR_BUDGET_EXHAUSTED, TSR_LIMIT_EXCEEDED, TSR_OK
 from tessera._engine.base.arena cimport arena_release, arena_take, out_of_memory
 from tessera._engine.base.status cimport Text, fail
-from tessera._engine.choreo.abi cimport *
+from tessera._engine.choreo.abi cimport (
+    TSR_ROUND_ROBIN, TSR_SEEDED, tsr_choreo_engine, tsr_choreo_event, tsr_choreo_finding,
+    tsr_choreo_place, tsr_choreo_remark, tsr_choreo_result, tsr_choreo_run_options,
+)
+from tessera._engine.choreo.machine cimport (
+    READY_WORDS, Engine, Machine, charge, choreo_blame, choreo_event, choreo_relate, choreo_start,
+)
 from tessera._engine.choreo.numerics cimport mix
-from tessera._engine.choreo.reader cimport choreo_op_form
+from tessera._engine.choreo.program cimport Program
 from tessera._engine.choreo.run cimport choreo_open_result
 from tessera._engine.choreo.schedulers cimport choreo_execute
 from tessera._engine.choreo.translate cimport (
-    ARRIVAL, DATA_MOVE, DEPARTURE, ENGINE_STEP, Origin, RingMap,
+    ARRIVAL, DATA_MOVE, DEPARTURE, ENGINE_STEP, LANDING, Origin, RingMap, Translation,
 )
 from tessera._engine.explore.abi cimport (
     TSR_FOUND_RACE, TSR_FOUND_UNEXPECTED, TSR_FOUND_UNWRITTEN, TSR_OP_EXPECT, TSR_OP_WRITE,
-    tsr_finding, tsr_op,
+    tsr_exploration, tsr_finding, tsr_op,
 )
 
 
@@ -111,6 +123,15 @@ cdef inline bint is_a(const tsr_choreo_event *event, const char *operation) noex
     return strcmp(event.operation, operation) == 0
 
 
+cdef int code_of(const tsr_choreo_event *event) noexcept nogil:
+    """Of a run's own event, which points at its row's name. A message's step gives -1."""
+    cdef int code
+    for code in range(choreo_operations.count):
+        if event.operation == choreo_operations.rows[code].name:
+            return code
+    return -1
+
+
 cdef Steps slice_log(Trial *trial) noexcept nogil:
     """The steps of the engines that the fault names, and of those that let them get there."""
     cdef const Program *program = trial.m.program
@@ -123,6 +144,7 @@ cdef Steps slice_log(Trial *trial) noexcept nogil:
                                                                  sizeof(tsr_choreo_event))
     cdef size_t i, at, first = run.event_count
     cdef bint meeting = False
+    cdef int code
     if not rings or not kept:
         return Steps(NULL, 0)
     memset(listening, 0, sizeof(listening))
@@ -132,17 +154,15 @@ cdef Steps slice_log(Trial *trial) noexcept nogil:
             needed[i] |= is_named(&run.engines[i], &trial.fault.related[at].place)
     for i in range(run.event_count):
         event = &run.events[run.event_count - 1 - i]
-        at = event.y * program.target.width + event.x
-        if (event.buffer >= 0 and rings[event.buffer] and (is_a(event, "push") or is_a(event,
-                                                                                       "pop"))
-                or meeting and is_a(event, "arrive")
-                or listening[at] and (is_a(event, "land") or is_a(event, "sem_set"))):
+        at, code = event.y * program.target.width + event.x, code_of(event)
+        if ((moves_pages(code) and rings[event.buffer]) or (meeting and is_a(event, "arrive"))
+                or (listening[at] and (is_a(event, "land") or sets_semaphore(code)))):
             needed[event.engine] = True
         if needed[event.engine]:
             first -= 1
             kept[first] = event[0]
-            meeting |= is_a(event, "barrier")
-            listening[at] |= is_a(event, "sem_wait") or is_a(event, "sem_wait_min")
+            meeting |= code == CHOREO_BARRIER
+            listening[at] |= awaits_semaphore(code)
             if event.buffer >= 0:
                 rings[event.buffer] = True
     return Steps(kept + first, run.event_count - first)
@@ -199,7 +219,7 @@ cdef void choreo_report_run(Checker *c) noexcept nogil:
 cdef void add_step(Translation *t, Steps *trace, int32_t op, uint64_t *taken) noexcept nogil:
     """Several operations of the explorer make one step, and data that moves makes none."""
     cdef const Origin *origin = &t.origins[op]
-    cdef const tsr_op *did = &t.script.machine.ops[op]
+    cdef const tsr_op *did = &t.draft.machine.ops[op]
     cdef const char *name = NULL
     if (origin.kind == DATA_MOVE
             or origin.kind == ENGINE_STEP and origin.step < taken[origin.engine]):
@@ -212,7 +232,7 @@ cdef void add_step(Translation *t, Steps *trace, int32_t op, uint64_t *taken) no
         return
     elif origin.kind == DEPARTURE:
         name = "depart"
-    else:
+    elif origin.kind == LANDING:
         name = "land"
     trace.events[trace.count] = choreo_event(t.m, &t.m.engines[origin.engine], origin.op,
                                              origin.step, name, origin.site)
@@ -229,7 +249,7 @@ cdef Steps steps_of(Translation *t, const tsr_finding *found) noexcept nogil:
         return trace
     memset(taken, 0, sizeof(taken))
     for op in found.trace[:found.trace_length]:
-        if t.script.machine.ops[op].kind != TSR_OP_EXPECT:
+        if t.draft.machine.ops[op].kind != TSR_OP_EXPECT:
             add_step(t, &trace, op, taken)
     if found.kind == TSR_FOUND_RACE:
         add_step(t, &trace, found.other, taken)
@@ -272,12 +292,13 @@ cdef void describe_race(Translation *t, const tsr_finding *found) noexcept nogil
     for i in range(2):
         op = found.other if i else found.op
         origin, verb, when = &t.origins[op], "reads", ""
-        if t.script.machine.ops[op].kind == TSR_OP_WRITE:
+        if t.draft.machine.ops[op].kind == TSR_OP_WRITE:
             verb = "writes"
         if origin.kind == DATA_MOVE:
             when = ", which may still be in flight"
         snprintf(text.text, sizeof(text.text), "%s %.120s in %s%s", verb,
-                 cell_name(t, found.value, op).text, choreo_op_form(origin.op.code).name, when)
+                 cell_name(t, found.value, op).text, choreo_operations.rows[origin.op.code].name,
+                 when)
         choreo_relate(m, origin.engine, origin.op, text.text)
     fail(m.error, TSR_DATA_RACE, "nothing orders two accesses to %s, and one is a write",
          cell_name(t, found.value, found.op).text)
@@ -288,7 +309,7 @@ cdef int confirm(
     Checker *c, Translation *t, const tsr_finding *found, Steps trace, int attempt
 ) noexcept nogil:
     """Replays the trace, goes on in the attempt's own way, and records any fault that comes."""
-    cdef int scheduler = attempt if attempt < TSR_ALL_SCHEDULERS else TSR_SEEDED
+    cdef int scheduler = attempt if attempt < SCHEDULER_COUNT else TSR_SEEDED
     cdef Trial trial
     cdef int status = (choreo_open_trial(c, &trial, scheduler, attempt,
                                          ~<uint64_t>0 if attempt else 0)
@@ -307,10 +328,12 @@ cdef void hoist(Steps trace, const Origin *origin) noexcept nogil:
     """Moves the issue of a transfer up to its engine's step before."""
     cdef tsr_choreo_event *events = trace.events
     cdef size_t at = 0
+    if origin.kind != DATA_MOVE:
+        return
     while at < trace.count and (events[at].engine != origin.engine
                                 or events[at].count != origin.step):
         at += 1
-    while 0 < at < trace.count and origin.kind == DATA_MOVE and (
+    while 0 < at < trace.count and (
         events[at - 1].engine != origin.engine or is_a(&events[at - 1], "land")
         or is_a(&events[at - 1], "depart")
     ):
@@ -348,7 +371,7 @@ cdef void report_one(
         record(c, t.m.finding, trace)
         return
     while attempt < FEWEST_ATTEMPTS or c.budget.spent < enough:
-        if attempt >= TSR_ALL_SCHEDULERS:
+        if attempt >= SCHEDULER_COUNT:
             trace.count = mix(attempt) % (length + 1)
         if c.status or c.result.shown.finding_count or confirm(c, t, found, trace, attempt):
             return
@@ -365,12 +388,14 @@ cdef void choreo_report_found(
     """Races come first: they are the cause of most else."""
     cdef uint64_t limit = c.budget.limit
     cdef bint exact = True
-    cdef int races, i
+    cdef int i
     for i in range(found.finding_count):
         exact &= found.findings[i].kind != TSR_FOUND_UNEXPECTED
     c.budget.limit = ~<uint64_t>0  # a few runs, each as long as one that has fitted the budget
-    for races in range(1, -1, -1):
-        for i in range(found.finding_count):
-            if (found.findings[i].kind == TSR_FOUND_RACE) == races and not c.status:
-                report_one(c, t, &found.findings[i], exact)
+    for i in range(found.finding_count):
+        if found.findings[i].kind == TSR_FOUND_RACE and not c.status:
+            report_one(c, t, &found.findings[i], exact)
+    for i in range(found.finding_count):
+        if found.findings[i].kind != TSR_FOUND_RACE and not c.status:
+            report_one(c, t, &found.findings[i], exact)
     c.budget.limit = limit

@@ -5,13 +5,15 @@ from libc.stdint cimport int32_t
 from tessera._engine.explore.abi cimport TSR_OP_ARRIVE, TSR_OP_WAIT_PARITY, tsr_op
 from tessera._engine.explore.clocks cimport clocks_before, clocks_learn
 from tessera._engine.explore.ledger cimport (
-    ARRIVALS, READERS, Ledger, Proof, ledger_append, ledger_catch_up, ledger_of, ledger_require,
-    proof_doubt,
+    ARRIVALS, READERS, ClockProof, Ledger, ledger_append, ledger_catch_up, ledger_of,
+    ledger_require, proof_doubt,
 )
 from tessera._engine.explore.state cimport NONE, charge
 
 
-cdef void require_in_time(Proof *p, const Ledger *ledger, int32_t op, bint counted) noexcept nogil:
+cdef void require_in_time(
+    ClockProof *p, const Ledger *ledger, int32_t op, bint counted
+) noexcept nogil:
     """`op` must come before some arrival of the current phase; if `counted`, one with a count."""
     cdef int32_t at, arrival, last = NONE
     for at in reversed(range(ledger.phase_start, ledger.counts[ARRIVALS])):
@@ -20,11 +22,12 @@ cdef void require_in_time(Proof *p, const Ledger *ledger, int32_t op, bint count
             continue
         if clocks_before(&p.clocks, op, arrival):
             return
-        last = arrival if last == NONE else last
+        if last == NONE:
+            last = arrival
     proof_doubt(p, op, op if last == NONE else last)
 
 
-cdef void require_bytes_in_time(Proof *p, const Ledger *ledger) noexcept nogil:
+cdef void require_bytes_in_time(ClockProof *p, const Ledger *ledger) noexcept nogil:
     """Once all have arrived the pending bytes may only fall, so they reach zero just once."""
     cdef int32_t at, op
     for at in range(ledger.phase_start, ledger.counts[ARRIVALS]):
@@ -33,7 +36,7 @@ cdef void require_bytes_in_time(Proof *p, const Ledger *ledger) noexcept nogil:
             require_in_time(p, ledger, op, True)
 
 
-cdef void arrive(Proof *p, int32_t op) noexcept nogil:
+cdef void arrive(ClockProof *p, int32_t op) noexcept nogil:
     cdef Ledger *ledger = ledger_of(p, op)
     cdef int32_t at
     ledger_require(p, op, ARRIVALS, ledger.phase_start)
@@ -48,7 +51,7 @@ cdef void arrive(Proof *p, int32_t op) noexcept nogil:
     ledger.phase_readers = ledger.counts[READERS]
 
 
-cdef void wait(Proof *p, int32_t index) noexcept nogil:
+cdef void wait(ClockProof *p, int32_t index) noexcept nogil:
     cdef const tsr_op *op = &p.x.ops[index]
     cdef Ledger *ledger = ledger_of(p, index)
     cdef int32_t at
@@ -63,7 +66,7 @@ cdef void wait(Proof *p, int32_t index) noexcept nogil:
     ledger_append(p, index, READERS, 0)
 
 
-cdef void prove_barrier_step(Proof *p, int32_t op) noexcept nogil:
+cdef void prove_barrier_step(ClockProof *p, int32_t op) noexcept nogil:
     ledger_catch_up(p, op)
     if p.x.ops[op].kind == TSR_OP_ARRIVE:
         arrive(p, op)
@@ -71,7 +74,7 @@ cdef void prove_barrier_step(Proof *p, int32_t op) noexcept nogil:
         wait(p, op)
 
 
-cdef void prove_open_phases(Proof *p) noexcept nogil:
+cdef void prove_open_phases(ClockProof *p) noexcept nogil:
     cdef const Ledger *ledger
     cdef int32_t sync, last
     for sync in range(p.x.machine.counter_count, p.x.sync_count):

@@ -11,7 +11,7 @@ from tessera._engine.explore.clocks cimport (
     clocks_before, clocks_learn, clocks_link, clocks_raise, time_known,
 )
 from tessera._engine.explore.ledger cimport (
-    LOWERS, RAISES, READERS, Ledger, Proof, ledger_append, ledger_catch_up, ledger_of,
+    LOWERS, RAISES, READERS, Ledger, ClockProof, ledger_append, ledger_catch_up, ledger_of,
     ledger_require, proof_doubt, total_of,
 )
 from tessera._engine.explore.state cimport (
@@ -27,13 +27,13 @@ cdef inline int64_t size_at(const Ledger *ledger, int which, int32_t at) noexcep
     return total_of(ledger, which, at + 1) - total_of(ledger, which, at)
 
 
-cdef int64_t unknown_total(Proof *p, int32_t op, int which) noexcept nogil:
+cdef int64_t unknown_total(ClockProof *p, int32_t op, int which) noexcept nogil:
     cdef const Ledger *ledger = ledger_of(p, op)
     return (total_of(ledger, which, ledger.counts[which])
             - total_of(ledger, which, p.records[op].known[which]))
 
 
-cdef int64_t margin(Proof *p, int32_t index, int which) noexcept nogil:
+cdef int64_t margin(ClockProof *p, int32_t index, int which) noexcept nogil:
     """How much of the raises, or the lowers, the reader could have done without in this run."""
     cdef const tsr_op *op = &p.x.ops[index]
     cdef int64_t seen = p.x.nodes[index].seen, far = INT64_MAX // 4
@@ -44,7 +44,7 @@ cdef int64_t margin(Proof *p, int32_t index, int which) noexcept nogil:
     return seen - max(op.value, -far) if which == RAISES else min(op.extra, far) - seen
 
 
-cdef void claim(Proof *p, int32_t wait, int32_t update) noexcept nogil:
+cdef void claim(ClockProof *p, int32_t wait, int32_t update) noexcept nogil:
     cdef const int32_t *cap = p.caps[wait]
     cdef int32_t engine
     if not cap:
@@ -57,7 +57,7 @@ cdef void claim(Proof *p, int32_t wait, int32_t update) noexcept nogil:
 
 
 cdef int64_t weight_knowing(
-    Proof *p, int32_t wait, int which, int32_t engine, int32_t time
+    ClockProof *p, int32_t wait, int which, int32_t engine, int32_t time
 ) noexcept nogil:
     cdef const Ledger *ledger = ledger_of(p, wait)
     cdef int32_t first = p.records[wait].known[which], at
@@ -69,7 +69,7 @@ cdef int64_t weight_knowing(
     return weight
 
 
-cdef void vote(Proof *p, int32_t wait, int which, int64_t slack) noexcept nogil:
+cdef void vote(ClockProof *p, int32_t wait, int which, int64_t slack) noexcept nogil:
     """Learns what more of the updates know than the wait can do without."""
     cdef int32_t engine, low, high, middle
     p.records[wait].by_vote = True
@@ -88,10 +88,11 @@ cdef void vote(Proof *p, int32_t wait, int which, int64_t slack) noexcept nogil:
         clocks_raise(&p.clocks, wait, engine, low)
 
 
-cdef void learn_from(Proof *p, int32_t wait, int which) noexcept nogil:
+cdef void learn_from(ClockProof *p, int32_t wait, int which) noexcept nogil:
     cdef const Ledger *ledger = ledger_of(p, wait)
     cdef int32_t first = p.records[wait].known[which], count = ledger.counts[which], at, update
-    cdef int64_t slack = margin(p, wait, which) + unknown_total(p, wait, RAISES + LOWERS - which)
+    cdef int opposite = LOWERS if which == RAISES else RAISES
+    cdef int64_t slack = margin(p, wait, which) + unknown_total(p, wait, opposite)
     cdef bint all_needed = True
     if unknown_total(p, wait, which) <= slack:
         return
@@ -114,22 +115,26 @@ cdef void learn_from(Proof *p, int32_t wait, int which) noexcept nogil:
         vote(p, wait, which, slack)
 
 
-cdef void read(Proof *p, int32_t index) noexcept nogil:
+cdef inline void account_for(ClockProof *p, int32_t reader, int which) noexcept nogil:
+    """A wait learns of the raises, or the lowers, that it needs. Other readers must know them."""
+    if p.x.ops[reader].kind == TSR_OP_WAIT:
+        learn_from(p, reader, which)
+    elif unknown_total(p, reader, which) > margin(p, reader, which):
+        ledger_require(p, reader, which, ledger_of(p, reader).counts[which])
+
+
+cdef void read(ClockProof *p, int32_t index) noexcept nogil:
     cdef const tsr_op *op = &p.x.ops[index]
     cdef Ledger *ledger = ledger_of(p, index)
-    cdef int which
-    for which in range(RAISES, LOWERS + 1):
-        if op.kind == TSR_OP_WAIT:
-            learn_from(p, index, which)
-        elif unknown_total(p, index, which) > margin(p, index, which):
-            ledger_require(p, index, which, ledger.counts[which])
+    account_for(p, index, RAISES)
+    account_for(p, index, LOWERS)
     ledger.spoilable[RAISES] |= not has_window(op) or op.extra < INT64_MAX
     ledger.spoilable[LOWERS] |= not has_window(op) or op.value > INT64_MIN
     ledger_catch_up(p, index)
     ledger_append(p, index, READERS, 0)
 
 
-cdef void open_cap(Proof *p, int32_t wait) noexcept nogil:
+cdef void open_cap(ClockProof *p, int32_t wait) noexcept nogil:
     cdef int32_t engine
     p.weakened = True
     if p.caps[wait]:
@@ -140,7 +145,7 @@ cdef void open_cap(Proof *p, int32_t wait) noexcept nogil:
             p.caps[wait][engine] = INT32_MAX
 
 
-cdef void hold_claims_to(Proof *p, int32_t wait, int32_t rival) noexcept nogil:
+cdef void hold_claims_to(ClockProof *p, int32_t wait, int32_t rival) noexcept nogil:
     """`rival` could let the wait pass early, so the wait may learn only what `rival` knows."""
     cdef int32_t link = p.records[wait].claims, engine, time
     while link != NONE and not p.caps[wait] and charge(p.x, 1):
@@ -158,7 +163,7 @@ cdef void hold_claims_to(Proof *p, int32_t wait, int32_t rival) noexcept nogil:
                 p.caps[wait][engine] = time
 
 
-cdef void update(Proof *p, int32_t index, int64_t change) noexcept nogil:
+cdef void update(ClockProof *p, int32_t index, int64_t change) noexcept nogil:
     cdef Ledger *ledger = ledger_of(p, index)
     cdef const int32_t *known = p.records[index].known
     cdef int which = RAISES if change > 0 else LOWERS
@@ -182,7 +187,7 @@ cdef void update(Proof *p, int32_t index, int64_t change) noexcept nogil:
     ledger_append(p, index, which, change if change > 0 else -change)
 
 
-cdef void prove_counter_step(Proof *p, int32_t index) noexcept nogil:
+cdef void prove_counter_step(ClockProof *p, int32_t index) noexcept nogil:
     cdef const tsr_op *op = &p.x.ops[index]
     cdef int64_t change = 0
     if op.kind == TSR_OP_ADD:

@@ -40,18 +40,18 @@ from tessera._engine.base.arena cimport Arena
 from tessera._engine.explore.abi cimport tsr_exploration, tsr_explore_options, tsr_machine
 
 
-cdef struct Script:  # a machine being written; zero it, then call script_open
+cdef struct MachineDraft:  # a machine being written; zero it, then call draft_open
     tsr_machine machine  # the front end sets counters, barriers and their counts, and cell_count
     Arena *arena
     int32_t capacity
     int status  # sticks at TSR_OUT_OF_MEMORY or TSR_LIMIT_EXCEEDED; test it once, at the end
 
 
-cdef extern void script_open(Script *script, Arena *arena, int32_t engine_count) noexcept nogil
+cdef extern void draft_open(MachineDraft *draft, Arena *arena, int32_t engine_count) noexcept nogil
 
 # Appends an operation and gives its index, or -1 once `status` is set.
-cdef extern int32_t script_add(
-    Script *script, int kind, int32_t thread, int32_t after, int32_t target, int64_t value,
+cdef extern int32_t draft_add(
+    MachineDraft *draft, int kind, int32_t thread, int32_t after, int32_t target, int64_t value,
     int64_t extra, int64_t tag
 ) noexcept nogil
 
@@ -63,7 +63,7 @@ cdef extern int explore_machine(
 ) noexcept nogil
 
 
-cdef inline int32_t script_flow(Script *script) noexcept nogil:
+cdef inline int32_t draft_flow(MachineDraft *draft) noexcept nogil:
     """A new flow's thread."""
-    script.machine.thread_count += 1
-    return script.machine.thread_count - 1
+    draft.machine.thread_count += 1
+    return draft.machine.thread_count - 1

@@ -11,8 +11,8 @@ from tessera._engine.base.status cimport fail
 from tessera._engine.explore.abi cimport (
     TSR_BOUNDED, TSR_EXPLORE_AUTO, TSR_EXPLORE_CLOCKS, TSR_EXPLORE_DEFAULT_BUDGET,
     TSR_EXPLORE_DEFAULT_FINDINGS, TSR_EXPLORE_DEFAULT_MEMORY, TSR_EXPLORE_MAX_OPS,
-    TSR_EXPLORE_REDUCED, TSR_EXPLORE_REPLAY, TSR_FAULTY, TSR_PROVED, tsr_exploration,
-    tsr_explore_options, tsr_finding, tsr_machine, tsr_op,
+    TSR_EXPLORE_REDUCED, TSR_EXPLORE_REPLAY, TSR_EXPLORE_UNREDUCED, TSR_FAULTY, TSR_PROVED,
+    tsr_exploration, tsr_explore_options, tsr_finding, tsr_machine, tsr_op,
 )
 from tessera._engine.explore.proof cimport prove_by_clocks
 from tessera._engine.explore.runs cimport run_from_trace
@@ -21,47 +21,48 @@ from tessera._engine.explore.state cimport Explorer, explorer_prepare, explorer_
 from tessera._engine.explore.validate cimport validate_machine
 
 
-cdef struct Handle:
+cdef struct OwnedExploration:
     tsr_exploration exploration
     Arena arena
 
 
-cdef void script_open(Script *script, Arena *arena, int32_t engine_count) noexcept nogil:
-    script.arena = arena
-    script.machine.engine_count = script.machine.thread_count = engine_count
+cdef void draft_open(MachineDraft *draft, Arena *arena, int32_t engine_count) noexcept nogil:
+    draft.arena = arena
+    draft.machine.engine_count = draft.machine.thread_count = engine_count
 
 
-cdef void grow_script(Script *script) noexcept nogil:
-    if script.capacity == TSR_EXPLORE_MAX_OPS:
-        script.status = TSR_LIMIT_EXCEEDED
+cdef void grow_draft(MachineDraft *draft) noexcept nogil:
+    if draft.capacity == TSR_EXPLORE_MAX_OPS:
+        draft.status = TSR_LIMIT_EXCEEDED
         return
-    cdef int32_t capacity = max(256, 2 * script.capacity)
-    cdef tsr_op *ops = <tsr_op *>arena_take(script.arena, capacity, sizeof(tsr_op))
+    cdef int32_t capacity = max(256, 2 * draft.capacity)
+    cdef tsr_op *ops = <tsr_op *>arena_take(draft.arena, capacity, sizeof(tsr_op))
     if not ops:
-        script.status = TSR_OUT_OF_MEMORY
+        draft.status = TSR_OUT_OF_MEMORY
         return
-    if script.capacity:
-        memcpy(ops, script.machine.ops, script.capacity * sizeof(tsr_op))
-    script.machine.ops, script.capacity = ops, capacity
+    if draft.capacity:
+        memcpy(ops, draft.machine.ops, draft.capacity * sizeof(tsr_op))
+    draft.machine.ops, draft.capacity = ops, capacity
 
 
-cdef int32_t script_add(
-    Script *script, int kind, int32_t thread, int32_t after, int32_t target, int64_t value,
+cdef int32_t draft_add(
+    MachineDraft *draft, int kind, int32_t thread, int32_t after, int32_t target, int64_t value,
     int64_t extra, int64_t tag
 ) noexcept nogil:
-    if not script.status and script.machine.op_count == script.capacity:
-        grow_script(script)
-    if script.status:
+    if not draft.status and draft.machine.op_count == draft.capacity:
+        grow_draft(draft)
+    if draft.status:
         return -1
-    cdef tsr_op *op = <tsr_op *>&script.machine.ops[script.machine.op_count]
+    cdef tsr_op *op = <tsr_op *>&draft.machine.ops[draft.machine.op_count]
     op.kind, op.thread, op.after, op.object = kind, thread, after, target
     op.value, op.extra, op.tag = value, extra, tag
-    script.machine.op_count += 1
-    return script.machine.op_count - 1
+    draft.machine.op_count += 1
+    return draft.machine.op_count - 1
 
 
 cdef int validate_options(const tsr_explore_options *options, tsr_error *error) noexcept nogil:
-    if not TSR_EXPLORE_AUTO <= options.method <= TSR_EXPLORE_REPLAY:
+    if options.method not in (TSR_EXPLORE_AUTO, TSR_EXPLORE_CLOCKS, TSR_EXPLORE_REDUCED,
+                              TSR_EXPLORE_UNREDUCED, TSR_EXPLORE_REPLAY):
         return fail(error, TSR_INVALID_ARGUMENT, "there is no method %d", options.method)
     if options.max_findings < 0 or options.trace_length < 0:
         return fail(error, TSR_INVALID_ARGUMENT, "the options have a negative count")
@@ -75,7 +76,7 @@ cdef bint decide(Explorer *x, const tsr_explore_options *options) noexcept nogil
     if options.method == TSR_EXPLORE_REPLAY:
         run_from_trace(x, options.trace, options.trace_length)
         return False
-    if options.method <= TSR_EXPLORE_CLOCKS:
+    if options.method in (TSR_EXPLORE_AUTO, TSR_EXPLORE_CLOCKS):
         if prove_by_clocks(x):
             return True
         if x.status or x.result.finding_count or options.method == TSR_EXPLORE_CLOCKS:
@@ -91,7 +92,8 @@ cdef int explore_machine(
     cdef Explorer x
     memset(&x, 0, sizeof(x))
     memset(result, 0, sizeof(tsr_exploration))
-    result.verdict, result.method = TSR_BOUNDED, options.method or TSR_EXPLORE_CLOCKS
+    result.verdict = TSR_BOUNDED
+    result.method = TSR_EXPLORE_CLOCKS if options.method == TSR_EXPLORE_AUTO else options.method
     x.status = (validate_machine(machine, error) or validate_options(options, error)
                 or arena_open(&x.scratch, &arena.allocator, error))
     if x.status:
@@ -123,7 +125,8 @@ cdef public int tsr_explore(
                        or arena_open(&arena, options.allocator, error))
     if status:
         return status
-    cdef Handle *handle = <Handle *>arena_take(&arena, 1, sizeof(Handle))
+    cdef OwnedExploration *handle = <OwnedExploration *>arena_take(
+        &arena, 1, sizeof(OwnedExploration))
     if not handle:
         return out_of_memory(error)
     status = explore_machine(machine, &options, &arena, &handle.exploration, error)
@@ -136,4 +139,4 @@ cdef public int tsr_explore(
 
 cdef public void tsr_exploration_free(tsr_exploration *exploration) noexcept nogil:
     if exploration:
-        arena_release(&(<Handle *>exploration).arena)
+        arena_release(&(<OwnedExploration *>exploration).arena)

@@ -117,7 +117,11 @@ cdef int64_t blame(const Explorer *x, int32_t root, int32_t wait) noexcept nogil
     A stuck wait's `seen` is free to count them."""
     if root == NONE:
         return -1
-    cdef int64_t distance = (root != wait) + (x.nodes[root].sync != x.nodes[wait].sync)
+    cdef int64_t distance = 0
+    if x.nodes[root].sync != x.nodes[wait].sync:
+        distance = 2
+    elif root != wait:
+        distance = 1
     return distance << 32 | x.nodes[root].seen
 
 

@@ -6,7 +6,10 @@ from tessera._engine.explore.state cimport Explorer
 
 
 cdef enum:
-    RAISES, LOWERS, READERS, LIST_COUNT
+    RAISES = 0  # these two also index `tangled` and `spoilable`
+    LOWERS = 1
+    READERS = 2
+    LIST_COUNT = 3
 
 cdef enum:
     ARRIVALS = RAISES
@@ -33,7 +36,7 @@ cdef struct Record:  # of an operation on a sync
 cdef struct Doubt:  # `first` came first in the run, and nothing shows that it must
     int32_t first, second
 
-cdef struct Proof:
+cdef struct ClockProof:
     Explorer *x
     Clocks clocks
     Ledger *ledgers
@@ -46,19 +49,19 @@ cdef struct Proof:
 
 
 # Makes the lists for the run in `x.order`.
-cdef extern int ledgers_open(Proof *p) noexcept nogil
+cdef extern int ledgers_open(ClockProof *p) noexcept nogil
 
 # Brings an operation's `known` up to date with its clock.
-cdef extern void ledger_catch_up(Proof *p, int32_t op) noexcept nogil
-cdef extern void ledger_append(Proof *p, int32_t op, int which, int64_t size) noexcept nogil
+cdef extern void ledger_catch_up(ClockProof *p, int32_t op) noexcept nogil
+cdef extern void ledger_append(ClockProof *p, int32_t op, int which, int64_t size) noexcept nogil
 
-cdef extern void proof_doubt(Proof *p, int32_t first, int32_t second) noexcept nogil
+cdef extern void proof_doubt(ClockProof *p, int32_t first, int32_t second) noexcept nogil
 
 # Doubts the order unless the first `count` of a list are all before `op`.
-cdef extern void ledger_require(Proof *p, int32_t op, int which, int32_t count) noexcept nogil
+cdef extern void ledger_require(ClockProof *p, int32_t op, int which, int32_t count) noexcept nogil
 
 
-cdef inline Ledger *ledger_of(Proof *p, int32_t op) noexcept nogil:
+cdef inline Ledger *ledger_of(ClockProof *p, int32_t op) noexcept nogil:
     return &p.ledgers[p.x.nodes[op].sync]
 
 

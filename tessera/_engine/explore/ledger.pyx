@@ -9,7 +9,7 @@ cdef enum:
     READERS_CONSULTED = 4
 
 
-cdef void count_sync(Proof *p, int32_t sync, int32_t *latest) noexcept nogil:
+cdef void count_sync(ClockProof *p, int32_t sync, int32_t *latest) noexcept nogil:
     """Leaves in `counts` the most that each list can hold, and finds each operation's mate."""
     cdef Explorer *x = p.x
     cdef Ledger *ledger = &p.ledgers[sync]
@@ -21,15 +21,16 @@ cdef void count_sync(Proof *p, int32_t sync, int32_t *latest) noexcept nogil:
             ledger.counts[LOWERS if op.value < 0 else RAISES] += 1
         else:
             ledger.counts[READERS] += 1
-            ledger.counts[RAISES] += is_update(op)
-            ledger.counts[LOWERS] += is_update(op)
+            if is_update(op):
+                ledger.counts[RAISES] += 1
+                ledger.counts[LOWERS] += 1
         mate, latest[op.thread] = latest[op.thread] - 1, index + 1
         p.records[index].mate = mate if mate != NONE and x.nodes[mate].sync == sync else NONE
         p.records[index].claims = NONE
         index = x.nodes[index].next_on_sync
 
 
-cdef int ledgers_open(Proof *p) noexcept nogil:
+cdef int ledgers_open(ClockProof *p) noexcept nogil:
     cdef Explorer *x = p.x
     cdef int32_t threads = x.machine.thread_count, sync, which
     cdef size_t total = 0
@@ -55,14 +56,14 @@ cdef int ledgers_open(Proof *p) noexcept nogil:
     return x.status
 
 
-cdef void inherit(Proof *p, int32_t op, int32_t earlier) noexcept nogil:
+cdef void inherit(ClockProof *p, int32_t op, int32_t earlier) noexcept nogil:
     cdef int which
     for which in range(LIST_COUNT):
         p.records[op].known[which] = max(p.records[op].known[which],
                                          p.records[earlier].known[which])
 
 
-cdef void ledger_catch_up(Proof *p, int32_t op) noexcept nogil:
+cdef void ledger_catch_up(ClockProof *p, int32_t op) noexcept nogil:
     cdef const Ledger *ledger = ledger_of(p, op)
     cdef int32_t *known = p.records[op].known
     cdef int32_t readers = ledger.counts[READERS], at, which
@@ -78,14 +79,14 @@ cdef void ledger_catch_up(Proof *p, int32_t op) noexcept nogil:
             known[which] += 1
 
 
-cdef void ledger_append(Proof *p, int32_t op, int which, int64_t size) noexcept nogil:
+cdef void ledger_append(ClockProof *p, int32_t op, int which, int64_t size) noexcept nogil:
     cdef Ledger *ledger = ledger_of(p, op)
     cdef Entry *entry = &ledger.lists[which][ledger.counts[which]]
     entry.op, entry.total = op, total_of(ledger, which, ledger.counts[which]) + size
     ledger.counts[which] += 1
 
 
-cdef void proof_doubt(Proof *p, int32_t first, int32_t second) noexcept nogil:
+cdef void proof_doubt(ClockProof *p, int32_t first, int32_t second) noexcept nogil:
     cdef const tsr_op *ops = p.x.ops
     cdef int32_t i
     if p.doubt_count == MAX_DOUBTS:
@@ -99,7 +100,7 @@ cdef void proof_doubt(Proof *p, int32_t first, int32_t second) noexcept nogil:
     p.doubt_count += 1
 
 
-cdef void ledger_require(Proof *p, int32_t op, int which, int32_t count) noexcept nogil:
+cdef void ledger_require(ClockProof *p, int32_t op, int which, int32_t count) noexcept nogil:
     cdef int32_t known = p.records[op].known[which]
     if known < count:
         proof_doubt(p, ledger_of(p, op).lists[which][known].op, op)

@@ -2,24 +2,26 @@ from libc.stdint cimport int32_t, int64_t, uint64_t
 from libc.string cimport memset
 
 from tessera._engine.base.arena cimport arena_open, arena_release
-from tessera._engine.explore.abi cimport TSR_OP_ARRIVE, TSR_OP_READ, tsr_op
+from tessera._engine.explore.abi cimport TSR_OP_READ, tsr_op
 from tessera._engine.explore.barriers cimport prove_barrier_step, prove_open_phases
 from tessera._engine.explore.clocks cimport clocks_before, clocks_link, clocks_open, clocks_stamp
 from tessera._engine.explore.counters cimport prove_counter_step
-from tessera._engine.explore.ledger cimport Proof, ledgers_open, proof_doubt
+from tessera._engine.explore.ledger cimport ClockProof, ledgers_open, proof_doubt
 from tessera._engine.explore.runs cimport run_against, run_freely
-from tessera._engine.explore.state cimport NONE, Explorer, charge, explorer_take, is_access
+from tessera._engine.explore.state cimport (
+    NONE, Explorer, charge, explorer_take, is_access, is_on_barrier, is_on_counter,
+)
 
 
 cdef enum:
     MAX_PASSES = 16
 
-cdef struct Cell:
+cdef struct CellHistory:
     int32_t writer
     int32_t readers  # since that write
 
 
-cdef void prove_access(Proof *p, Cell *cell, int32_t op) noexcept nogil:
+cdef void prove_access(ClockProof *p, CellHistory *cell, int32_t op) noexcept nogil:
     cdef int32_t link = cell.readers
     if cell.writer != NONE and not clocks_before(&p.clocks, cell.writer, op):
         proof_doubt(p, cell.writer, op)
@@ -36,16 +38,17 @@ cdef void prove_access(Proof *p, Cell *cell, int32_t op) noexcept nogil:
     cell.writer, cell.readers = op, NONE
 
 
-cdef void make_pass(Proof *p) noexcept nogil:
+cdef void make_pass(ClockProof *p) noexcept nogil:
     cdef Explorer *x = p.x
-    cdef Cell *cells = <Cell *>explorer_take(x, &p.clocks.arena, x.machine.cell_count, sizeof(Cell))
+    cdef CellHistory *cells = <CellHistory *>explorer_take(
+        x, &p.clocks.arena, x.machine.cell_count, sizeof(CellHistory))
     cdef const tsr_op *op
     cdef int32_t index
     cdef int64_t cell
     p.weakened, p.doubt_count = False, 0
     if clocks_open(&p.clocks, x) or ledgers_open(p):
         return
-    memset(cells, NONE, x.machine.cell_count * sizeof(Cell))
+    memset(cells, NONE, x.machine.cell_count * sizeof(CellHistory))
     for index in x.order[:x.length]:
         op = &x.ops[index]
         if not charge(x, 1 + op.value if is_access(op) else 1):
@@ -54,15 +57,15 @@ cdef void make_pass(Proof *p) noexcept nogil:
         if is_access(op):
             for cell in range(op.object, op.object + op.value):
                 prove_access(p, &cells[cell], index)
-        elif op.kind >= TSR_OP_ARRIVE:
+        elif is_on_barrier(op):
             prove_barrier_step(p, index)
-        elif x.nodes[index].sync != NONE:
+        elif is_on_counter(op):
             prove_counter_step(p, index)
     prove_open_phases(p)
 
 
 cdef bint prove_by_clocks(Explorer *x) noexcept nogil:
-    cdef Proof proof
+    cdef ClockProof proof
     cdef int32_t i, _
     memset(&proof, 0, sizeof(proof))
     run_freely(x)

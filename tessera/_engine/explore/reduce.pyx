@@ -116,7 +116,9 @@ cdef bint depends(Reducer *r, int32_t frozen, int32_t reached) noexcept nogil:
     if sync != r.x.nodes[reached].sync or not (is_update(a) or is_update(b)):
         return False
     if b.kind == TSR_OP_ARRIVE:
-        return not r.habits[sync].even if a.kind == TSR_OP_ARRIVE else phases_in_reach(r, sync) > 0
+        if a.kind == TSR_OP_ARRIVE:
+            return not r.habits[sync].even
+        return phases_in_reach(r, sync) > 0
     if b.kind == TSR_OP_ADD:
         a, b = b, a
     if a.kind == TSR_OP_ADD and b.kind == TSR_OP_WAIT:

@@ -14,8 +14,8 @@ from tessera._engine.explore.state cimport (
 cdef enum:
     BLOCK_BYTES = 65536
 
-cdef struct State:  # followed by its values, and then by what is ready
-    State *next
+cdef struct SearchState:  # followed by its values, and then by what is ready
+    SearchState *next
     uint64_t hash
     int32_t value_count, ready_count
 
@@ -26,7 +26,7 @@ cdef struct Branch:  # a step that is still to be tried, from the run's first `l
 cdef struct Search:
     Explorer *x
     Reducer reducer
-    State **buckets
+    SearchState **buckets
     uint64_t bucket_count
     Branch *branches
     Branch *spent
@@ -92,7 +92,7 @@ cdef int32_t gather_values(Search *s) noexcept nogil:
     return count
 
 
-cdef bint is_current(const Search *s, const State *state, int32_t value_count) noexcept nogil:
+cdef bint is_current(const Search *s, const SearchState *state, int32_t value_count) noexcept nogil:
     cdef const int64_t *values = <const int64_t *>(state + 1)
     cdef const int32_t *ready = <const int32_t *>(values + state.value_count)
     cdef int32_t i
@@ -106,8 +106,9 @@ cdef bint is_current(const Search *s, const State *state, int32_t value_count) n
 
 cdef void grow_buckets(Search *s) noexcept nogil:
     cdef uint64_t count = max(<uint64_t>256, 4 * s.bucket_count), i
-    cdef State **buckets = <State **>explorer_take(s.x, &s.x.scratch, count, sizeof(State *))
-    cdef State *state
+    cdef SearchState **buckets = <SearchState **>explorer_take(
+        s.x, &s.x.scratch, count, sizeof(SearchState *))
+    cdef SearchState *state
     if not buckets:
         return
     for i in range(s.bucket_count):
@@ -132,12 +133,12 @@ cdef bint is_new(Search *s) noexcept nogil:
         grow_buckets(s)
     if not charge(x, 16 + (s.fickle_count + x.ready_count) // 2):
         return False
-    cdef State *state = s.buckets[digest % s.bucket_count]
+    cdef SearchState *state = s.buckets[digest % s.bucket_count]
     while state:
         if state.hash == digest and is_current(s, state, count):
             return False
         state = state.next
-    state = <State *>carve(s, sizeof(State) + 8 * count + 4 * x.ready_count)
+    state = <SearchState *>carve(s, sizeof(SearchState) + 8 * count + 4 * x.ready_count)
     if not state:
         return False
     state.hash, state.value_count, state.ready_count = digest, count, x.ready_count

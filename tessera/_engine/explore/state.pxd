@@ -5,9 +5,9 @@ from tessera._engine.base.abi cimport tsr_error
 from tessera._engine.base.arena cimport Arena
 from tessera._engine.base.calls cimport Budget
 from tessera._engine.explore.abi cimport (
-    TSR_OP_ADD, TSR_OP_ARRIVE, TSR_OP_READ, TSR_OP_SET, TSR_OP_STORE, TSR_OP_WAIT,
-    TSR_OP_WAIT_PARITY, TSR_OP_WAIT_PHASE, TSR_OP_WRITE, tsr_exploration, tsr_finding, tsr_machine,
-    tsr_op,
+    TSR_OP_ADD, TSR_OP_ARRIVE, TSR_OP_EXPECT, TSR_OP_LOAD, TSR_OP_READ, TSR_OP_SET, TSR_OP_STORE,
+    TSR_OP_WAIT, TSR_OP_WAIT_PARITY, TSR_OP_WAIT_PHASE, TSR_OP_WRITE, tsr_exploration, tsr_finding,
+    tsr_machine, tsr_op,
 )
 
 
@@ -15,7 +15,7 @@ cdef enum:
     NONE = -1
     STEPS_BETWEEN_CHECKS = 4096
 
-cdef struct Node:  # an operation's place in the machine, and in the current run
+cdef struct OpState:  # an operation's place in the machine, and in the current run
     int32_t previous, next  # in its thread
     int32_t first_user, next_user  # the operations that name one as `after`
     int32_t sync  # its counter or barrier, as an index of `syncs`; NONE if it has neither
@@ -38,7 +38,7 @@ cdef struct Sync:  # a counter or a barrier
 cdef struct Explorer:
     const tsr_machine *machine
     const tsr_op *ops
-    Node *nodes
+    OpState *nodes
     Sync *syncs  # the counters, then the barriers
     int32_t *writes  # how often each cell has been written
     int32_t *order  # the run so far
@@ -84,12 +84,22 @@ cdef inline bint charge(Explorer *x, uint64_t steps) noexcept nogil:
     return x.status == 0
 
 
+# A kind is a MARK or of one of the three families below. `validate_machine` refuses any other.
 cdef inline bint is_access(const tsr_op *op) noexcept nogil:
     return op.kind == TSR_OP_READ or op.kind == TSR_OP_WRITE
 
 
+cdef inline bint is_on_counter(const tsr_op *op) noexcept nogil:
+    return op.kind in (
+        TSR_OP_ADD, TSR_OP_SET, TSR_OP_LOAD, TSR_OP_STORE, TSR_OP_WAIT, TSR_OP_EXPECT)
+
+
+cdef inline bint is_on_barrier(const tsr_op *op) noexcept nogil:
+    return op.kind in (TSR_OP_ARRIVE, TSR_OP_WAIT_PHASE, TSR_OP_WAIT_PARITY)
+
+
 cdef inline bint is_wait(const tsr_op *op) noexcept nogil:
-    return op.kind == TSR_OP_WAIT or op.kind >= TSR_OP_WAIT_PHASE
+    return op.kind in (TSR_OP_WAIT, TSR_OP_WAIT_PHASE, TSR_OP_WAIT_PARITY)
 
 
 cdef inline bint is_update(const tsr_op *op) noexcept nogil:
@@ -117,8 +127,10 @@ cdef inline bint is_enabled(const Explorer *x, int32_t index) noexcept nogil:
         return True
     cdef int64_t value = x.syncs[x.nodes[index].sync].value
     if op.kind == TSR_OP_WAIT_PARITY:
-        return value & 1 != op.value
-    return value > op.value if op.kind == TSR_OP_WAIT_PHASE else op.value <= value <= op.extra
+        return (value & 1) != op.value
+    if op.kind == TSR_OP_WAIT_PHASE:
+        return value > op.value
+    return op.value <= value <= op.extra
 
 
 cdef inline int64_t value_set(const Explorer *x, const tsr_op *op) noexcept nogil:

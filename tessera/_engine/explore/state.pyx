@@ -36,7 +36,7 @@ cdef void explorer_pay(Explorer *x) noexcept nogil:
 cdef void link_op(Explorer *x, int32_t index, int32_t *heads) noexcept nogil:
     """Goes from the last operation to the first, so that each list is in array order."""
     cdef const tsr_op *op = &x.ops[index]
-    cdef Node *node = &x.nodes[index]
+    cdef OpState *node = &x.nodes[index]
     node.next, heads[op.thread] = heads[op.thread], index
     if node.next != NONE:
         x.nodes[node.next].previous = index
@@ -45,7 +45,7 @@ cdef void link_op(Explorer *x, int32_t index, int32_t *heads) noexcept nogil:
         x.nodes[op.after].first_user = index
     if op.kind == TSR_OP_MARK or is_access(op):
         return
-    node.sync = op.object + (x.machine.counter_count if op.kind >= TSR_OP_ARRIVE else 0)
+    node.sync = op.object + (x.machine.counter_count if is_on_barrier(op) else 0)
     node.next_on_sync = x.syncs[node.sync].first
     x.syncs[node.sync].first = index
     x.syncs[node.sync].has_parity_waits |= op.kind == TSR_OP_WAIT_PARITY
@@ -55,7 +55,7 @@ cdef int explorer_prepare(Explorer *x) noexcept nogil:
     cdef int32_t count = x.machine.op_count, i
     x.ops, x.op_count = x.machine.ops, count
     x.sync_count = x.machine.counter_count + x.machine.barrier_count
-    x.nodes = <Node *>explorer_take(x, &x.scratch, count, sizeof(Node))
+    x.nodes = <OpState *>explorer_take(x, &x.scratch, count, sizeof(OpState))
     x.syncs = <Sync *>explorer_take(x, &x.scratch, x.sync_count, sizeof(Sync))
     x.writes = <int32_t *>explorer_take(x, &x.scratch, x.machine.cell_count, sizeof(int32_t))
     x.order = <int32_t *>explorer_take(x, &x.scratch, count, sizeof(int32_t))
@@ -67,7 +67,7 @@ cdef int explorer_prepare(Explorer *x) noexcept nogil:
     )
     if x.status:
         return x.status
-    memset(x.nodes, NONE, count * sizeof(Node))
+    memset(x.nodes, NONE, count * sizeof(OpState))
     memset(heads, NONE, x.machine.thread_count * sizeof(int32_t))
     for i in range(x.sync_count):
         x.syncs[i].first = NONE
@@ -99,7 +99,8 @@ cdef void run_restart(Explorer *x) noexcept nogil:
         sync.bytes, sync.parked = 0, NONE
     for i in range(x.op_count):
         x.nodes[i].done = False
-        x.nodes[i].missing = (x.nodes[i].previous != NONE) + (x.ops[i].after != NONE)
+        x.nodes[i].missing = ((0 if x.nodes[i].previous == NONE else 1)
+                              + (0 if x.ops[i].after == NONE else 1))
         if not x.nodes[i].missing:
             add_ready(x, i)
     charge(x, (x.op_count + x.sync_count + x.machine.cell_count) // 8)
@@ -119,7 +120,7 @@ cdef void access(Explorer *x, int32_t index) noexcept nogil:
 
 cdef void arrive(Explorer *x, int32_t index, Sync *barrier) noexcept nogil:
     cdef const tsr_op *op = &x.ops[index]
-    cdef Node *node = &x.nodes[index]
+    cdef OpState *node = &x.nodes[index]
     cdef int32_t waiter
     node.seen = barrier.pending
     if op.value > barrier.pending:
@@ -150,7 +151,7 @@ cdef int32_t last_phase_ender(Explorer *x, int32_t sync) noexcept nogil:
 
 cdef void synchronise(Explorer *x, int32_t index) noexcept nogil:
     cdef const tsr_op *op = &x.ops[index]
-    cdef Node *node = &x.nodes[index]
+    cdef OpState *node = &x.nodes[index]
     cdef Sync *sync = &x.syncs[node.sync]
     node.seen = sync.value
     if op.kind == TSR_OP_ARRIVE:
@@ -176,7 +177,7 @@ cdef inline void retain(Explorer *x, int32_t op) noexcept nogil:
 
 
 cdef int32_t run_step(Explorer *x, int32_t op) noexcept nogil:
-    cdef Node *node = &x.nodes[op]
+    cdef OpState *node = &x.nodes[op]
     drop_ready(x, op)
     node.done, x.order[x.length] = True, op
     x.length += 1
@@ -197,7 +198,7 @@ cdef void run_undo(Explorer *x) noexcept nogil:
     x.length -= 1
     cdef int32_t index = x.order[x.length]
     cdef const tsr_op *op = &x.ops[index]
-    cdef Node *node = &x.nodes[index]
+    cdef OpState *node = &x.nodes[index]
     cdef int32_t user = node.first_user
     cdef int64_t cell
     while user != NONE:
@@ -211,7 +212,8 @@ cdef void run_undo(Explorer *x) noexcept nogil:
         for cell in range(op.object, op.object + op.value):
             x.writes[cell] -= 1
     elif op.kind == TSR_OP_ARRIVE:
-        x.syncs[node.sync].value -= node.ended_phase
+        if node.ended_phase:
+            x.syncs[node.sync].value -= 1
         x.syncs[node.sync].pending = node.seen
         x.syncs[node.sync].bytes -= op.extra
     elif is_update(op):

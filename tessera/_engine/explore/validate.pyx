@@ -5,9 +5,9 @@ from tessera._engine.base.status cimport fail
 from tessera._engine.explore.abi cimport (
     TSR_EXPLORE_MAX_ENGINES, TSR_EXPLORE_MAX_OPS, TSR_EXPLORE_MAX_VALUE, TSR_MACHINE_MALFORMED,
     TSR_OP_ADD, TSR_OP_ARRIVE, TSR_OP_EXPECT, TSR_OP_LOAD, TSR_OP_MARK, TSR_OP_SET, TSR_OP_STORE,
-    TSR_OP_WAIT, TSR_OP_WAIT_PARITY, TSR_OP_WAIT_PHASE, tsr_machine, tsr_op,
+    TSR_OP_WAIT, TSR_OP_WAIT_PARITY, tsr_machine, tsr_op,
 )
-from tessera._engine.explore.state cimport is_access, is_wait
+from tessera._engine.explore.state cimport is_access, is_on_barrier, is_on_counter, is_wait
 
 
 cdef inline bint is_modest(int64_t value) noexcept nogil:
@@ -37,7 +37,7 @@ cdef const char *barrier_flaw(const tsr_machine *machine, const tsr_op *op) noex
 
 cdef const char *op_flaw(const tsr_machine *machine, int32_t index) noexcept nogil:
     cdef const tsr_op *op = &machine.ops[index]
-    if not TSR_OP_MARK <= op.kind <= TSR_OP_WAIT_PARITY:
+    if not (op.kind == TSR_OP_MARK or is_access(op) or is_on_counter(op) or is_on_barrier(op)):
         return "is of no known kind"
     if not 0 <= op.thread < machine.thread_count:
         return "names no thread"
@@ -51,7 +51,7 @@ cdef const char *op_flaw(const tsr_machine *machine, int32_t index) noexcept nog
         if op.object < 0 or not 0 <= op.value <= <int64_t>machine.cell_count - op.object:
             return "is outside the cells"
         return NULL
-    if op.kind == TSR_OP_ARRIVE or op.kind >= TSR_OP_WAIT_PHASE:
+    if is_on_barrier(op):
         return barrier_flaw(machine, op)
     if not 0 <= op.object < machine.counter_count:
         return "names no counter"
@@ -69,9 +69,8 @@ cdef int validate_counts(const tsr_machine *m, tsr_error *error) noexcept nogil:
         return fail(error, TSR_MACHINE_MALFORMED, "the machine has a negative count")
     if m.thread_count < m.engine_count:
         return fail(error, TSR_MACHINE_MALFORMED, "the machine has more engines than threads")
-    if m.engine_count > TSR_EXPLORE_MAX_ENGINES or TSR_EXPLORE_MAX_OPS < max(
-        m.op_count, m.counter_count, m.barrier_count, m.cell_count, m.thread_count
-    ):
+    cdef int most = max(m.op_count, m.counter_count, m.barrier_count, m.cell_count, m.thread_count)
+    if m.engine_count > TSR_EXPLORE_MAX_ENGINES or most > TSR_EXPLORE_MAX_OPS:
         return fail(error, TSR_LIMIT_EXCEEDED,
                     "a machine may have %d engines, and %d of anything else",
                     TSR_EXPLORE_MAX_ENGINES, TSR_EXPLORE_MAX_OPS)
