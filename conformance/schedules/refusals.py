@@ -10,6 +10,7 @@ from conformance import Fixture, scratch
 from tessera.schedule import Schedule, Target
 
 SOURCES = ("tessera/schedule/*.py",)
+UNREACHED = {"no rule says": "every family of actions has its rule"}
 
 _BAD = "schedule_malformed"
 _REGION = {"name": "a", "dims": [8, 8], "dtype": "f16"}

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from tessera._native import Refusal
 from tessera._report import Finding
 from tessera.schedule._edits import Edit
-from tessera.schedule._model import Node, Spec
+from tessera.schedule._model import Spec, Statement
 from tessera.schedule._repairs import candidates
 from tessera.schedule._static import CHECKS, check_variables
 from tessera.schedule._survey import ACTION_COST, Survey, survey
@@ -74,7 +74,7 @@ class Adviser:
 
     def idle_barriers(self) -> Iterator[Finding]:
         """Each note holds with the earlier ones' barriers gone too."""
-        spec, gone = self._spec, dict[Node, tuple[()]]()
+        spec, gone = self._spec, dict[Statement, tuple[()]]()
         for uses, note in _barrier_uses(spec):
             if uses and self._left <= 0:
                 continue
@@ -87,17 +87,21 @@ class Adviser:
 
 def _rank(flaw: Flaw) -> int:
     """A race says most about what is missing."""
-    return (len(flaw.steps) < 2 or flaw.code == "lapped_phase") + (flaw.code == "unwritten_read")
+    if flaw.code == "unwritten_read":
+        return 2
+    return 1 if len(flaw.steps) < 2 or flaw.code == "lapped_phase" else 0
 
 
-def _barrier_uses(spec: Spec) -> Iterator[tuple[list[Node], Finding]]:
-    uses: dict[str | None, list[Node]] = {barrier.name: [] for barrier in spec.barriers}
+def _barrier_uses(spec: Spec) -> Iterator[tuple[list[Statement], Finding]]:
+    uses: dict[str | None, list[Statement]] = {barrier.name: [] for barrier in spec.barriers}
     copied_on = set()
-    block_syncs: dict[object, list[Node]] = {role: [] for role in spec.roles}
-    role_syncs: list[Node] = []
+    block_syncs: dict[object, list[Statement]] = {role: [] for role in spec.roles}
+    role_syncs: list[Statement] = []
     for role, action in spec.actions():
-        if action.kind == "sync":
-            (block_syncs[role] if action.scope == "block" else role_syncs).append(action)
+        if action.kind == "sync" and action.scope == "block":
+            block_syncs[role].append(action)
+        elif action.kind == "sync":
+            role_syncs.append(action)
         elif action.kind == "load":
             copied_on.add(action.barrier)
         elif action.barrier:

@@ -29,8 +29,12 @@ def whole(where: Where, what: str, value: Any, low: int = 0, high: int = MAX_NUM
     except TypeError:
         number = None
     if number is None or not low <= number <= high:
-        bounds = f"from {low:,} to {high:,}" if low > -MAX_NUMBER else "of 64 bits"
-        bounds = f"of at least {low:,}" if low >= 0 and high == MAX_NUMBER else bounds
+        if low >= 0 and high == MAX_NUMBER:
+            bounds = f"of at least {low:,}"
+        elif low > -MAX_NUMBER:
+            bounds = f"from {low:,} to {high:,}"
+        else:
+            bounds = "of 64 bits"
         raise malformed(where, f"{what} must be a whole number {bounds}, not {shown(value)}")
     return number
 

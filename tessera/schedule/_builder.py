@@ -10,21 +10,21 @@ import numpy as np
 
 from tessera._report import Where
 from tessera.schedule._arguments import choice, flag, label, listed, malformed, shown, whole
-from tessera.schedule._index import Index, Value, as_value
+from tessera.schedule._index import Expression, Index, as_value
 from tessera.schedule._model import (
     QUEUES,
-    Action,
     Barrier,
-    Block,
+    ControlBlock,
     Layout,
-    Node,
-    Operand,
     Region,
+    RegionOperand,
+    RoleAction,
     RoleSpec,
+    Statement,
 )
 
 MAX_NESTING = 32
-Access: TypeAlias = Region | Operand | str
+Access: TypeAlias = Region | RegionOperand | str
 Given = TypeVar("Given")
 
 
@@ -41,15 +41,17 @@ def variable_name(where: Where, name: Any) -> str:
     return text
 
 
-def _operand(where: Where, given: Any, layout: Layout | None = None) -> Operand:
-    if not isinstance(given, Operand):
-        given = Operand(given.name if isinstance(given, Region) else given)
+def _operand(where: Where, given: Any, layout: Layout | None = None) -> RegionOperand:
+    if not isinstance(given, RegionOperand):
+        given = RegionOperand(given.name if isinstance(given, Region) else given)
     name = label(where, "a region's name", given.region)
-    return Operand(name, given.stage, checked_layout(where, layout or given.layout))
+    return RegionOperand(name, given.stage, checked_layout(where, layout or given.layout))
 
 
-def _operands(where: Where, what: str, given: Any) -> tuple[Operand, ...]:
-    items = [given] if isinstance(given, Region | Operand | str) else listed(where, what, given)
+def _operands(where: Where, what: str, given: Any) -> tuple[RegionOperand, ...]:
+    items = (
+        [given] if isinstance(given, Region | RegionOperand | str) else listed(where, what, given)
+    )
     return tuple(_operand(where, item) for item in items)
 
 
@@ -57,7 +59,7 @@ def _barrier(where: Where, given: Any) -> str:
     return given.name if isinstance(given, Barrier) else label(where, "a barrier's name", given)
 
 
-def _optional(where: Where, what: str, value: Any) -> Value | None:
+def _optional(where: Where, what: str, value: Any) -> Expression | None:
     return None if value is None else as_value(where, what, value)
 
 
@@ -82,8 +84,8 @@ class Role:
         self, spec: RoleSpec, here: Callable[[], Where], fresh_name: Callable[[], str]
     ) -> None:
         self._spec, self._here, self._fresh_name = spec, here, fresh_name
-        self._bodies: list[list[Node]] = [spec.body]
-        self._unopened: list[Block] = []  # made by `loop` or `when`, and not yet entered
+        self._bodies: list[list[Statement]] = [spec.body]
+        self._unopened: list[ControlBlock] = []  # made by `loop` or `when`, and not yet entered
 
     @property
     def name(self) -> str:
@@ -101,10 +103,10 @@ class Role:
                 "this governs no action; write `with role.loop(...):` or `with role.when(...):`"
             )
             raise malformed(self._unopened.pop().where, problem)
-        self._bodies[-1].append(Action(kind, where, as_value(where, "stage", stage), **fields))
+        self._bodies[-1].append(RoleAction(kind, where, as_value(where, "stage", stage), **fields))
 
     @contextlib.contextmanager
-    def _inside(self, block: Block, given: Given) -> Iterator[Given]:
+    def _inside(self, block: ControlBlock, given: Given) -> Iterator[Given]:
         self._unopened = [it for it in self._unopened if it is not block]
         if len(self._bodies) > MAX_NESTING:
             raise malformed(block.where, f"loops and conditions nest at most {MAX_NESTING} deep")
@@ -115,34 +117,37 @@ class Role:
         finally:
             self._bodies.pop()
 
-    def _offer(self, block: Block, given: Given) -> contextlib.AbstractContextManager[Given]:
+    def _offer(self, block: ControlBlock, given: Given) -> contextlib.AbstractContextManager[Given]:
         self._unopened.append(block)
         return self._inside(block, given)
 
     def loop(
-        self, count: Value, name: str | None = None
+        self, count: Expression, name: str | None = None
     ) -> contextlib.AbstractContextManager[Index]:
         """Repeats its block, with a variable that counts from 0. A count below 0 is 0."""
         where = self._here()
         variable = self._fresh_name() if name is None else variable_name(where, name)
-        return self._offer(Block(as_value(where, "count", count), variable, where), Index(variable))
+        return self._offer(
+            ControlBlock(as_value(where, "count", count), variable, where), Index(variable)
+        )
 
-    def when(self, condition: Value) -> contextlib.AbstractContextManager[None]:
+    def when(self, condition: Expression) -> contextlib.AbstractContextManager[None]:
         """Runs its block where `condition` is not 0."""
         where = self._here()
-        condition = int(condition) if isinstance(condition, bool | np.bool_) else condition
-        return self._offer(Block(as_value(where, "condition", condition), None, where), None)
+        if isinstance(condition, bool | np.bool_):
+            condition = int(condition)
+        return self._offer(ControlBlock(as_value(where, "condition", condition), None, where), None)
 
     def load(
         self,
         region: Access,
-        stage: Value = 0,
+        stage: Expression = 0,
         *,
         source: Access | None = None,
         layout: Layout | None = None,
         asynchronous: bool = False,
         barrier: Barrier | str | None = None,
-        bytes: Value | None = None,
+        bytes: Expression | None = None,
     ) -> None:
         """Writes `region`. With `barrier` it is a bulk copy, which counts its bytes off there."""
         where = self._here()
@@ -162,7 +167,7 @@ class Role:
     def store(
         self,
         region: Access,
-        stage: Value = 0,
+        stage: Expression = 0,
         *,
         to: Access | None = None,
         layout: Layout | None = None,
@@ -183,7 +188,7 @@ class Role:
         self,
         reads: Iterable[Access] = (),
         writes: Iterable[Access] = (),
-        stage: Value = 0,
+        stage: Expression = 0,
         *,
         instruction: str | Sequence[int] | None = None,
         asynchronous: bool = False,
@@ -203,9 +208,9 @@ class Role:
     def arrive(
         self,
         barrier: Barrier | str,
-        stage: Value = 0,
+        stage: Expression = 0,
         *,
-        bytes: Value | None = None,
+        bytes: Expression | None = None,
         elected: bool = False,
         asynchronous: bool = False,
     ) -> None:
@@ -215,7 +220,9 @@ class Role:
         comes once the role's loads and computes in flight are complete.
         """
         where = self._here()
-        if flag(where, "elected", elected) & flag(where, "asynchronous", asynchronous):
+        flag(where, "elected", elected)
+        flag(where, "asynchronous", asynchronous)
+        if elected and asynchronous:
             raise malformed(where, "an arrival may be elected or asynchronous, but not both")
         self._add(
             "arrive",
@@ -227,14 +234,14 @@ class Role:
             asynchronous=asynchronous,
         )
 
-    def expect(self, barrier: Barrier | str, stage: Value = 0, *, bytes: Value) -> None:
+    def expect(self, barrier: Barrier | str, stage: Expression = 0, *, bytes: Expression) -> None:
         """Makes the current phase expect `bytes` more, without arriving."""
         where = self._here()
         size = as_value(where, "bytes", bytes)
         self._add("expect", where, stage, barrier=_barrier(where, barrier), bytes=size)
 
     def wait(
-        self, barrier: Barrier | str, stage: Value = 0, *, parity: Value | None = None
+        self, barrier: Barrier | str, stage: Expression = 0, *, parity: Expression | None = None
     ) -> None:
         """The role's n-th wait on a slot is for phase n, unless `parity` says what it tests."""
         where = self._here()
@@ -255,7 +262,7 @@ class Role:
         where = self._here()
         self._add("commit", where, queue=self._queue(where, queue))
 
-    def wait_async(self, pending: Value | None = None, queue: str | None = None) -> None:
+    def wait_async(self, pending: Expression | None = None, queue: str | None = None) -> None:
         """Each thread waits until at most `pending` of its committed groups are in flight.
 
         Without `pending` it waits for all that it has issued, committed or not.

@@ -1,21 +1,29 @@
 """Schedules as JSON documents. A field has the name of the builder's argument."""
 
 import dataclasses
-from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, TypeVar
 
+from tessera._json import line_of
 from tessera._report import Where
-from tessera._text import refuse_newer
+from tessera.schedule._actions import ACTIONS, VERSIONS, ActionKind
 from tessera.schedule._arguments import choice, label, listed, malformed, shown
 from tessera.schedule._builder import Role
+from tessera.schedule._declarations import Declarations
+from tessera.schedule._fields import fields, version_of
 from tessera.schedule._index import Index, as_value
-from tessera.schedule._json import fields, line_of
-from tessera.schedule._model import Action, Block, Layout, Node, Operand, Spec, shape_name
+from tessera.schedule._model import (
+    ControlBlock,
+    Layout,
+    RegionOperand,
+    RoleAction,
+    Spec,
+    Statement,
+    shape_name,
+    walk,
+)
 
-if TYPE_CHECKING:
-    from tessera.schedule._schedule import Schedule
-
-FORMAT = "tessera-schedule/1"
+Declared = TypeVar("Declared", bound=Declarations)
 MAX_ENTRIES = 1 << 20
 
 # The required and the optional fields of each part.
@@ -23,20 +31,6 @@ _DECLARATIONS = {
     "region": (("name", "dims", "dtype"), ("stages", "space", "layout", "align")),
     "barrier": (("name",), ("count", "stages", "unit", "arrivers", "waiters")),
     "trip": (("name", "low", "high"), ()),
-}
-_ACTIONS = {
-    "load": (("region",), ("stage", "source", "layout", "asynchronous", "barrier", "bytes")),
-    "store": (("region",), ("stage", "to", "layout", "asynchronous")),
-    "compute": ((), ("reads", "writes", "stage", "instruction", "asynchronous")),
-    "arrive": (("barrier",), ("stage", "bytes", "elected", "asynchronous")),
-    "expect": (("barrier", "bytes"), ("stage",)),
-    "wait": (("barrier",), ("stage", "parity")),
-    "sync": ((), ("scope",)),
-    "fence": ((), ()),
-    "commit": ((), ("queue",)),
-    "wait_async": ((), ("pending", "queue")),
-    "loop": (("count", "actions"), ("name",)),
-    "when": (("condition", "actions"), ()),
 }
 _LAYOUT = [field.name for field in dataclasses.fields(Layout)]
 
@@ -47,17 +41,22 @@ def _entries(where: Where, holder: Mapping[str, Any], key: str) -> Iterator[tupl
         yield Where(where.file, line_of(entry) or where.line, path=f"{prefix}[{at}]"), entry
 
 
+def _read_layout(where: Where, given: Any) -> Layout:
+    return Layout(**fields(where, given, (), _LAYOUT))
+
+
 def _read_operand(where: Where, given: Any) -> Any:
     if not isinstance(given, Mapping):
         return given
-    parts = _read_values(where, fields(where, given, ("region",), ("stage", "layout")))
+    parts = fields(where, given, ("region",), ("stage", "layout"))
+    layout = _read_layout(where, parts["layout"]) if "layout" in parts else None
     stage = as_value(where, "stage", parts["stage"]) if "stage" in parts else None
-    return Operand(label(where, "region", given["region"]), stage, parts.get("layout"))
+    return RegionOperand(label(where, "region", given["region"]), stage, layout)
 
 
 def _read_values(where: Where, given: dict[str, Any]) -> dict[str, Any]:
     if "layout" in given:
-        given["layout"] = Layout(**fields(where, given["layout"], (), _LAYOUT))
+        given["layout"] = _read_layout(where, given["layout"])
     for key in given.keys() & {"region", "source", "to"}:
         given[key] = _read_operand(where, given[key])
     for key in given.keys() & {"reads", "writes"}:
@@ -65,31 +64,33 @@ def _read_values(where: Where, given: dict[str, Any]) -> dict[str, Any]:
     return given
 
 
-def _read_actions(schedule: "Schedule", role: Role, outer: Where, holder: Any) -> None:
+def _read_actions(
+    schedule: Declarations, role: Role, outer: Where, holder: Any, known: Mapping[str, ActionKind]
+) -> None:
     for where, entry in _entries(outer, holder, "actions"):
         if not isinstance(entry, Mapping):
             raise malformed(where, f'an action is an object with "do", not {shown(entry)}')
-        kind = choice(where, '"do"', entry.get("do"), _ACTIONS)
-        required, optional = _ACTIONS[kind]
-        given = _read_values(where, fields(where, entry, ("do", *required), optional))
+        name = choice(where, '"do"', entry.get("do"), known)
+        kind = known[name]
+        given = _read_values(where, fields(where, entry, ("do", *kind.required), kind.optional))
         arguments = {key: it for key, it in given.items() if key not in ("do", "actions")}
         schedule._place = where
-        block = getattr(role, kind)(**arguments)
-        if "actions" in required:
+        block = getattr(role, name)(**arguments)
+        if kind.family == "control":
             with block:
-                _read_actions(schedule, role, where, given)
+                _read_actions(schedule, role, where, given, known)
 
 
-def read(make: "type[Schedule]", document: Any, file: str | None) -> "Schedule":
+def read(make: Callable[[str], Declared], document: Any, file: str | None) -> Declared:
     top = Where(file, line_of(document), path=None if file else "the document")
     optional = ("format", "requires", *(f"{kind}s" for kind in _DECLARATIONS))
-    if isinstance(document, Mapping):
-        refuse_newer(document.get("format"), FORMAT, file or "the document")
-        choice(top, "format", document.get("format", FORMAT), [FORMAT])
+    version = version_of(top, document)
+    known = {name: kind for name, kind in ACTIONS.items() if kind.since <= version}
     given = fields(top, document, ("name", "roles"), optional)
     schedule = make(label(top, "name", given["name"]))
     top = Where(file, top.line)
-    for schedule._place, feature in _entries(top, given, "requires"):
+    for where, feature in _entries(top, given, "requires"):
+        schedule._place = where
         schedule.require(feature)
     for kind, shape in _DECLARATIONS.items():
         for where, entry in _entries(top, given, f"{kind}s"):
@@ -99,7 +100,7 @@ def read(make: "type[Schedule]", document: Any, file: str | None) -> "Schedule":
         parts = fields(where, entry, ("name", "warps"), ("solo", "actions"))
         schedule._place = where
         role = schedule.role(parts["name"], parts["warps"], solo=parts.get("solo", False))
-        _read_actions(schedule, role, where, parts)
+        _read_actions(schedule, role, where, parts, known)
     schedule._place = None
     return schedule
 
@@ -109,9 +110,9 @@ def _plain(value: Any) -> Any:
         return str(value)
     if isinstance(value, tuple):
         return [_plain(item) for item in value]
-    if isinstance(value, Operand) and value.stage is None and value.layout is None:
+    if isinstance(value, RegionOperand) and value.stage is None and value.layout is None:
         return value.region
-    if isinstance(value, Operand | Layout):
+    if isinstance(value, RegionOperand | Layout):
         return _changed(value)
     return value
 
@@ -126,27 +127,29 @@ def _changed(part: Any) -> dict[str, Any]:
     }
 
 
-def _write_action(action: Action) -> dict[str, Any]:
+def _write_action(action: RoleAction) -> dict[str, Any]:
     entry = _changed(action)
     if action.instruction:
         entry["instruction"] = shape_name(action.instruction)
-    renamed = {"load": ("source", "region"), "store": ("region", "to")}.get(action.kind, ())
-    for old, new in zip(("reads", "writes"), renamed, strict=False):
-        if old in entry:
-            entry[new] = entry.pop(old)[0]
-    required, optional = _ACTIONS[action.kind]
-    return {"do": action.kind} | {key: entry[key] for key in (*required, *optional) if key in entry}
+    kind = ACTIONS[action.kind]
+    for operands, name in kind.operand_fields.items():
+        if operands in entry:
+            entry[name] = entry.pop(operands)[0]
+    names = (*kind.required, *kind.optional)
+    return {"do": action.kind} | {name: entry[name] for name in names if name in entry}
 
 
-def _write_body(body: Sequence[Node]) -> list[dict[str, Any]]:
+def _write_body(body: Sequence[Statement]) -> list[dict[str, Any]]:
     entries = []
     for node in body:
-        if not isinstance(node, Block):
+        if not isinstance(node, ControlBlock):
             entries.append(_write_action(node))
             continue
-        head = {"do": "loop", "name": node.variable, "count": _plain(node.count)}
-        head = head if node.variable else {"do": "when", "condition": _plain(node.count)}
-        entries.append({**head, "actions": _write_body(node.body)})
+        if node.variable:
+            head = {"name": node.variable, "count": _plain(node.count)}
+        else:
+            head = {"condition": _plain(node.count)}
+        entries.append({"do": node.kind, **head, "actions": _write_body(node.body)})
     return entries
 
 
@@ -157,8 +160,9 @@ def write(spec: Spec) -> dict[str, Any]:
         | {"actions": _write_body(role.body)}
         for role in spec.roles
     ]
+    used = {node.kind for role in spec.roles for node, _ in walk(role.body)}
     return {
-        "format": FORMAT,
+        "format": VERSIONS.oldest_holding(ACTIONS[name].since for name in used),
         "name": spec.name,
         "requires": [feature for feature, _ in spec.requires],
         "regions": [_changed(region) for region in spec.regions],

@@ -3,19 +3,21 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from tessera.schedule._model import Barrier, Block, Node, Spec
+from tessera.schedule._model import Barrier, ControlBlock, Spec, Statement
 
 
 @dataclass(frozen=True)
 class Edit:
     text: str
-    nodes: Mapping[Node, Sequence[Node]] = field(default_factory=dict)  # what stands in for each
+    nodes: Mapping[Statement, Sequence[Statement]] = field(
+        default_factory=dict
+    )  # what stands in for each
     barriers: Sequence[Barrier] = ()  # new, or in place of their namesakes
 
-    def _body(self, body: Sequence[Node]) -> list[Node]:
+    def _body(self, body: Sequence[Statement]) -> list[Statement]:
         return [
             replace(new, body=self._body(new.body))
-            if isinstance(new, Block) and new is old
+            if isinstance(new, ControlBlock) and new is old
             else new
             for old in body
             for new in self.nodes.get(old, (old,))

@@ -4,36 +4,37 @@ from collections.abc import Iterator, Sequence
 
 from tessera._explore import Fault, Found, Op
 from tessera.schedule._local import unwritten
-from tessera.schedule._translate import Translation
-from tessera.schedule._unroll import Slot, Step
-from tessera.schedule._words import Flaw, Words
+from tessera.schedule._translate import ScheduleMachine
+from tessera.schedule._unroll import RoleStep, StageSlot
+from tessera.schedule._words import Flaw, Phrasing
 
 RACES = ("unsynchronised_handoff", "missing_barrier", "unordered_writes")
 
 
-class _Reader:
-    def __init__(self, translation: Translation, fault: Fault) -> None:
+class _FaultWording:
+    def __init__(self, translation: ScheduleMachine, fault: Fault) -> None:
         self.whole, self.fault, self.ops = translation, fault, translation.machine.ops
         self.step = translation.origins[fault.op]
 
-    def flaw(self, code: str, steps: Sequence[Step], message: str) -> Flaw:
+    def flaw(self, code: str, steps: Sequence[RoleStep], message: str) -> Flaw:
         return Flaw(code, steps, lambda _: message, self.trace)
 
-    def trace(self) -> list[Step]:
+    def trace(self) -> list[RoleStep]:
         """Each step once, where it first takes effect."""
         ops = (op for op in self.fault.trace if self.ops[op][0] != Op.MARK)
         return list({id(step): step for step in (self.whole.origins[op] for op in ops)}.values())
 
-    def slot(self, cell: int) -> Slot:
+    def slot(self, cell: int) -> StageSlot:
         return list(self.whole.cells)[cell]
 
-    def race(self, words: Words) -> Flaw:
+    def race(self, words: Phrasing) -> Flaw:
         ops = sorted((self.fault.op, self.fault.other))
         first, second = steps = [self.whole.origins[op] for op in ops]
         writes = [self.ops[op][0] == Op.WRITE for op in ops]
         name = words.region(self.slot(self.fault.value))
         if first.role is not second.role:
-            steps = steps if writes[0] else steps[::-1]
+            if not writes[0]:
+                steps = steps[::-1]
             one, other = (step.role.name for step in steps)
             if all(writes):
                 message = f"{one} and {other} both write {name}, and nothing orders them"
@@ -47,7 +48,7 @@ class _Reader:
         message = f"threads of {first.role.name} can {later} {name} while {earlier}"
         return self.flaw("unordered_writes" if all(writes) else "missing_barrier", steps, message)
 
-    def cycle(self, words: Words) -> Flaw:
+    def cycle(self, words: Phrasing) -> Flaw:
         steps = [self.whole.origins[op] for op in self.fault.cycle]
         links = (
             f"{step.role.name} {words.deed(step)} for {helper.role.name}"
@@ -55,7 +56,7 @@ class _Reader:
         )
         return self.flaw("cyclic_wait", steps, f"nobody can go on: {'; '.join(links)}")
 
-    def starved(self, words: Words) -> Flaw:
+    def starved(self, words: Phrasing) -> Flaw:
         step, target = self.step, self.ops[self.fault.op][3]
         arrivals = [op for op in self.ops if op[0] == Op.ARRIVE and op[3] == target]
         count, phase = self.whole.machine.barriers[target], self.fault.value
@@ -75,7 +76,7 @@ class _Reader:
             why = f"over all phases it expects {expected:,} bytes and gets {copied:,}"
         return self.flaw("barrier_count", [step], f"{start}, and {why}")
 
-    def lapped(self, words: Words) -> Flaw:
+    def lapped(self, words: Phrasing) -> Flaw:
         arrival = self.whole.origins[self.fault.other]
         message = (
             f"{arrival.role.name} can end a further phase of {words.barrier(self.step)} before "
@@ -83,14 +84,14 @@ class _Reader:
         )
         return self.flaw("lapped_phase", [arrival, self.step], message)
 
-    def overrun(self, words: Words) -> Flaw:
+    def overrun(self, words: Phrasing) -> Flaw:
         message = (
             f"{self.step.role.name} {words.deed(self.step)} with a count of "
             f"{self.ops[self.fault.op][4]}, when the phase lacks only {self.fault.value}"
         )
         return self.flaw("barrier_count", [self.step], message)
 
-    def unfenced(self, words: Words) -> Flaw:
+    def unfenced(self, words: Phrasing) -> Flaw:
         marking = (Op.SET, self.ops[self.fault.op][3], 1)
         sets = (op for op in self.fault.trace if (self.ops[op][0], *self.ops[op][3:5]) == marking)
         writer = self.whole.origins[list(sets)[-1]]
@@ -101,25 +102,27 @@ class _Reader:
         )
         return self.flaw("missing_fence", [writer, self.step], message)
 
-    def unwritten(self, _: Words) -> Flaw:
+    def unwritten(self, _: Phrasing) -> Flaw:
         flaw = unwritten(self.step, self.slot(self.fault.value), "before anything has written it")
         return Flaw(flaw.code, flaw.steps, flaw.message, self.trace)
 
 
 _READERS = {
-    Found.RACE: _Reader.race,
-    Found.CYCLE: _Reader.cycle,
-    Found.STARVED: _Reader.starved,
-    Found.LAPPED: _Reader.lapped,
-    Found.OVERRUN: _Reader.overrun,
-    Found.UNEXPECTED: _Reader.unfenced,
-    Found.UNWRITTEN: _Reader.unwritten,
+    Found.RACE: _FaultWording.race,
+    Found.CYCLE: _FaultWording.cycle,
+    Found.STARVED: _FaultWording.starved,
+    Found.LAPPED: _FaultWording.lapped,
+    Found.OVERRUN: _FaultWording.overrun,
+    Found.UNEXPECTED: _FaultWording.unfenced,
+    Found.UNWRITTEN: _FaultWording.unwritten,
 }
 
 
-def flaws_of(translation: Translation, faults: Sequence[Fault], words: Words) -> Iterator[Flaw]:
+def flaws_of(
+    translation: ScheduleMachine, faults: Sequence[Fault], words: Phrasing
+) -> Iterator[Flaw]:
     """A read that races also finds its data unwritten or unfenced, which is not news."""
-    flaws = [_READERS[fault.kind](_Reader(translation, fault), words) for fault in faults]
+    flaws = [_READERS[fault.kind](_FaultWording(translation, fault), words) for fault in faults]
     racing = {step.action for flaw in flaws if flaw.code in RACES for step in flaw.steps}
     for flaw in flaws:
         echo = flaw.code in ("unwritten_read", "missing_fence") and flaw.steps[-1].action in racing

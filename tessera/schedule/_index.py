@@ -75,17 +75,17 @@ class Index:
         return f" {self._sign} ".join(parts) or self._sign
 
 
-Value: TypeAlias = Index | int
+Expression: TypeAlias = Index | int
 
 
-def combine(where: Where, sign: str, left: Value, right: Value) -> Index:
+def combine(where: Where, sign: str, left: Expression, right: Expression) -> Index:
     index = Index(sign, left, right)
     if index._terms > MAX_TERMS:
         raise malformed(where, f"an expression may have at most {MAX_TERMS} terms and operators")
     return index
 
 
-def evaluate(value: Value, variables: Mapping[str, int]) -> int:
+def evaluate(value: Expression, variables: Mapping[str, int]) -> int:
     """Raises what Python's own operators raise."""
     if isinstance(value, int):
         return value
@@ -95,7 +95,7 @@ def evaluate(value: Value, variables: Mapping[str, int]) -> int:
     return int(_OPERATORS[value._sign][1](evaluate(left, variables), evaluate(right, variables)))
 
 
-def names_in(value: Value | None) -> Iterator[str]:
+def names_in(value: Expression | None) -> Iterator[str]:
     if isinstance(value, Index):
         if not value._operands:
             yield value._sign
@@ -103,7 +103,7 @@ def names_in(value: Value | None) -> Iterator[str]:
             yield from names_in(operand)
 
 
-def _from_syntax(where: Where, node: ast.expr) -> Value:
+def _from_syntax(where: Where, node: ast.expr) -> Expression:
     match node:
         case ast.Name(name):
             return Index(name)
@@ -118,7 +118,7 @@ def _from_syntax(where: Where, node: ast.expr) -> Value:
     raise SyntaxError
 
 
-def as_value(where: Where, what: str, value: Any) -> Value:
+def as_value(where: Where, what: str, value: Any) -> Expression:
     """A number, an Index, or an expression as text."""
     if isinstance(value, Index):
         return value

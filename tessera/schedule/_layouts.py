@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from tessera._report import Event, Finding, Where
-from tessera.schedule._model import DTYPE_BYTES, Action, Layout, Region, Spec, shape_name
+from tessera.schedule._model import DTYPE_BYTES, Layout, Region, RoleAction, Spec, shape_name
 from tessera.schedule._targets import Target
 
 MAX_ENUMERATED = 1 << 22
@@ -25,7 +25,13 @@ def strides_of(region: Region, layout: Layout) -> Sequence[int]:
 
 def row_length(region: Region, layout: Layout) -> int:
     axes = zip(strides_of(region, layout), region.dims, strict=True)
-    return min(axes, key=lambda axis: (axis[1] == 1 or axis[0] == 0, abs(axis[0])))[1]
+
+    def nearness(axis: tuple[int, int]) -> tuple[bool, int]:
+        stride, dim = axis
+        stands_still = dim == 1 or stride == 0
+        return stands_still, abs(stride)
+
+    return min(axes, key=nearness)[1]
 
 
 def stage_bytes(region: Region) -> int:
@@ -112,7 +118,12 @@ def check_layouts(spec: Spec, _: Target) -> Iterator[Finding]:
 
 
 def _operand_findings(
-    action: Action, part: str, tile: tuple[int, int], region: Region, layout: Layout, target: Target
+    action: RoleAction,
+    part: str,
+    tile: tuple[int, int],
+    region: Region,
+    layout: Layout,
+    target: Target,
 ) -> Iterator[Finding]:
     name = f'{part}, "{region.name}",'
     if len(region.dims) < 2 or region.dims[-2] % tile[0] or region.dims[-1] % tile[1]:

@@ -4,11 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
 from tessera.schedule._model import RoleSpec, Spec
-from tessera.schedule._unroll import Groups, Slot, Step
+from tessera.schedule._unroll import Groups, RoleStep, StageSlot
 from tessera.schedule._words import Flaw
 
 
-def unwritten(step: Step, slot: Slot, why: str) -> Flaw:
+def unwritten(step: RoleStep, slot: StageSlot, why: str) -> Flaw:
     return Flaw(
         "unwritten_read",
         [step],
@@ -16,7 +16,7 @@ def unwritten(step: Step, slot: Slot, why: str) -> Flaw:
     )
 
 
-def _handoff(writer: Step, reader: Step, slot: Slot) -> Flaw:
+def _handoff(writer: RoleStep, reader: RoleStep, slot: StageSlot) -> Flaw:
     return Flaw(
         "register_handoff",
         [writer, reader],
@@ -27,7 +27,7 @@ def _handoff(writer: Step, reader: Step, slot: Slot) -> Flaw:
     )
 
 
-def _in_flight(earlier: Step, later: Step, slot: Slot) -> Flaw:
+def _in_flight(earlier: RoleStep, later: RoleStep, slot: StageSlot) -> Flaw:
     return Flaw(
         "missing_wait",
         [earlier, later],
@@ -39,10 +39,12 @@ def _in_flight(earlier: Step, later: Step, slot: Slot) -> Flaw:
 
 
 def _first_uses(
-    steps: Sequence[Step], registers: set[str], writers: Mapping[Slot, Mapping[RoleSpec, Step]]
+    steps: Sequence[RoleStep],
+    registers: set[str],
+    writers: Mapping[StageSlot, Mapping[RoleSpec, RoleStep]],
 ) -> Iterator[Flaw]:
     """An action that updates registers in place may be their first use, as an accumulator's is."""
-    mine: set[Slot] = set()
+    mine: set[StageSlot] = set()
     for step in steps:
         for slot in step.reads:
             if slot[0] in registers and slot not in mine:
@@ -56,10 +58,12 @@ def _first_uses(
         mine.update(step.writes)
 
 
-def _unawaited(steps: Sequence[Step], registers: set[str]) -> Iterator[Flaw]:
+def _unawaited(steps: Sequence[RoleStep], registers: set[str]) -> Iterator[Flaw]:
     """Asynchronous computes may pile up on one accumulator, which takes them in order."""
     groups = Groups()
-    busy: dict[tuple[Slot, bool], int] = {}  # the last step in flight to read, or write, a slot
+    busy: dict[
+        tuple[StageSlot, bool], int
+    ] = {}  # the last step in flight to read, or write, a slot
     for at, step in enumerate(steps):
         if done := set(groups.advance(at, step)):
             busy = {use: place for use, place in busy.items() if place not in done}
@@ -75,10 +79,10 @@ def _unawaited(steps: Sequence[Step], registers: set[str]) -> Iterator[Flaw]:
             busy |= {(slot, slot in step.writes): at for slot in slots}
 
 
-def local_flaws(spec: Spec, steps: Sequence[Sequence[Step]]) -> Iterator[Flaw]:
+def local_flaws(spec: Spec, steps: Sequence[Sequence[RoleStep]]) -> Iterator[Flaw]:
     regions = spec.region_table()
     registers = {name for name, region in regions.items() if region.space == "register"}
-    writers: dict[Slot, dict[RoleSpec, Step]] = defaultdict(dict)
+    writers: dict[StageSlot, dict[RoleSpec, RoleStep]] = defaultdict(dict)
     for step in (step for own in steps for step in own):
         for slot in step.writes:
             writers[slot].setdefault(step.role, step)

@@ -67,7 +67,8 @@ def arrange(spec: Spec, target: Target) -> Lowering:
         start = _round_up(end, MBARRIER_BYTES) if barrier.name in in_memory else None
         barriers[barrier.name] = Slots(slot, barrier.stages, start)
         slot += barrier.stages
-        end = end if start is None else start + MBARRIER_BYTES * barrier.stages
+        if start is not None:
+            end = start + MBARRIER_BYTES * barrier.stages
     warps = max((warp + 1 for role in spec.roles for warp in role.warps), default=0)
     first_warps = {role.name: min(role.warps) for role in spec.roles if role.warps}
     dynamic = target.static_shared_bytes is not None and end > target.static_shared_bytes

@@ -6,13 +6,14 @@ from dataclasses import dataclass, field
 from typing import TypeAlias
 
 from tessera._report import Where
+from tessera.schedule._actions import ACTIONS, Family, kinds_of
 from tessera.schedule._arguments import MAX_NUMBER, listed, whole
-from tessera.schedule._index import Value, as_value
+from tessera.schedule._index import Expression, as_value
 
 MAX_RANK = 8
 SPACES = ("shared", "register", "global")
 UNITS = ("roles", "warps", "threads")
-QUEUES = ("load", "store", "compute")  # each kind of asynchronous action has its own groups
+QUEUES = kinds_of("access")  # each kind of asynchronous access has its own groups
 DTYPE_BYTES = {
     "f64": 8,
     "f32": 4,
@@ -53,9 +54,9 @@ class Layout:
 
 
 @dataclass(frozen=True, eq=False)
-class Operand:
+class RegionOperand:
     region: str
-    stage: Value | None = None  # None: the action's
+    stage: Expression | None = None  # None: the action's
     layout: Layout | None = None
 
 
@@ -75,10 +76,10 @@ class Region:
         """The data of one stage, without padding: what a bulk copy counts."""
         return math.prod(self.dims) * DTYPE_BYTES[self.dtype]
 
-    def at(self, stage: Value | None = None, layout: Layout | None = None) -> Operand:
+    def at(self, stage: Expression | None = None, layout: Layout | None = None) -> RegionOperand:
         """The region as an operand with a stage or a layout of its own."""
         stage = None if stage is None else as_value(Where.caller(), "stage", stage)
-        return Operand(self.name, stage, layout)
+        return RegionOperand(self.name, stage, layout)
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,32 +94,40 @@ class Barrier:
 
 
 @dataclass(frozen=True)
-class Trip:
+class TripRange:
     name: str
     low: int
     high: int
     where: Where
 
+    def counts_within(self, distance: int) -> range:
+        """Those that are at most so far above the least."""
+        return range(self.low, min(self.low + distance, self.high) + 1)
+
 
 @dataclass(frozen=True, eq=False)
-class Action:
-    kind: str  # the name of the Role method that makes it
+class RoleAction:
+    kind: str  # its row of ACTIONS
     where: Where
-    stage: Value = 0
-    reads: tuple[Operand, ...] = ()
-    writes: tuple[Operand, ...] = ()
+    stage: Expression = 0
+    reads: tuple[RegionOperand, ...] = ()
+    writes: tuple[RegionOperand, ...] = ()
     barrier: str | None = None
-    bytes: Value | None = None
-    parity: Value | None = None
+    bytes: Expression | None = None
+    parity: Expression | None = None
     instruction: tuple[int, int, int] | None = None  # m, n, k
     asynchronous: bool = False
     elected: bool = False
-    pending: Value | None = None
+    pending: Expression | None = None
     queue: str | None = None
     scope: str = "block"
 
     @property
-    def operands(self) -> tuple[Operand, ...]:
+    def family(self) -> Family:
+        return ACTIONS[self.kind].family
+
+    @property
+    def operands(self) -> tuple[RegionOperand, ...]:
         return self.reads + self.writes
 
     @property
@@ -132,21 +141,25 @@ class Action:
     def uses_async_proxy(self) -> bool:
         return self.is_bulk or (self.asynchronous and self.kind == "compute")
 
-    def stage_of(self, operand: Operand) -> Value:
+    def stage_of(self, operand: RegionOperand) -> Expression:
         return self.stage if operand.stage is None else operand.stage
 
 
 @dataclass(frozen=True, eq=False)
-class Block:
+class ControlBlock:
     """A loop, or without a variable a condition: its body runs once if `count` is not 0."""
 
-    count: Value
+    count: Expression
     variable: str | None
     where: Where
-    body: list["Node"] = field(default_factory=list)
+    body: list["Statement"] = field(default_factory=list)
+
+    @property
+    def kind(self) -> str:
+        return "loop" if self.variable else "when"
 
 
-Node: TypeAlias = Action | Block
+Statement: TypeAlias = RoleAction | ControlBlock
 
 
 @dataclass(frozen=True, eq=False)
@@ -155,7 +168,7 @@ class RoleSpec:
     warps: tuple[int, ...]
     solo: bool  # one thread runs it
     where: Where
-    body: list[Node] = field(default_factory=list)
+    body: list[Statement] = field(default_factory=list)
 
     def weight(self, unit: str, lanes: int) -> int:
         """What an arrival of the whole role counts for."""
@@ -169,7 +182,7 @@ class Spec:
     name: str
     regions: list[Region] = field(default_factory=list)
     barriers: list[Barrier] = field(default_factory=list)
-    trips: list[Trip] = field(default_factory=list)
+    trips: list[TripRange] = field(default_factory=list)
     roles: list[RoleSpec] = field(default_factory=list)
     requires: list[tuple[str, Where]] = field(default_factory=list)
 
@@ -180,25 +193,25 @@ class Spec:
     def barrier_table(self) -> dict[str, Barrier]:
         return {barrier.name: barrier for barrier in reversed(self.barriers)}
 
-    def actions(self) -> Iterator[tuple[RoleSpec, Action]]:
+    def actions(self) -> Iterator[tuple[RoleSpec, RoleAction]]:
         for role in self.roles:
             for node, _ in walk(role.body):
-                if isinstance(node, Action):
+                if isinstance(node, RoleAction):
                     yield role, node
 
 
 def walk(
-    body: Sequence[Node], around: tuple[Block, ...] = ()
-) -> Iterator[tuple[Node, tuple[Block, ...]]]:
+    body: Sequence[Statement], around: tuple[ControlBlock, ...] = ()
+) -> Iterator[tuple[Statement, tuple[ControlBlock, ...]]]:
     """Each node, with the blocks that it is in."""
     for node in body:
         yield node, around
-        if isinstance(node, Block):
+        if isinstance(node, ControlBlock):
             yield from walk(node.body, (*around, node))
 
 
-def values_in(node: Node) -> list[Value | None]:
-    if isinstance(node, Block):
+def values_in(node: Statement) -> list[Expression | None]:
+    if isinstance(node, ControlBlock):
         return [node.count]
     stages = (operand.stage for operand in node.operands)
     return [node.stage, node.bytes, node.parity, node.pending, *stages]

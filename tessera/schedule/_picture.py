@@ -15,9 +15,16 @@ from tessera.schedule._lower import MBARRIER_BYTES, arrange
 from tessera.schedule._model import Spec
 from tessera.schedule._static import check_variables
 from tessera.schedule._targets import Target
-from tessera.schedule._translate import BLOCK_SYNC
-from tessera.schedule._unroll import Slot, Step, TooLong, Trips, Unroller, trip_counts, values_text
-from tessera.schedule._words import Words
+from tessera.schedule._unroll import (
+    RoleStep,
+    StageSlot,
+    TooLong,
+    Trips,
+    Unroller,
+    trip_counts,
+    values_text,
+)
+from tessera.schedule._words import Phrasing
 
 COLUMNS = 44
 MAX_ROLES = 32
@@ -38,33 +45,35 @@ _REGIONS = ("#a6cbe8", "#b3dca6", "#d3bde6", "#ffd48a", "#f5b8b0", "#a8ded8")
 
 @dataclass(frozen=True)
 class _Box:
-    step: Step
+    step: RoleStep
     lane: int
     column: int
     stuck: bool = False
 
 
-class _Timeline:
+class _Swimlanes:
     """Puts each step as early as it can be, taking one column for each."""
 
-    def __init__(self, spec: Spec, target: Target, steps: Sequence[Sequence[Step]]) -> None:
+    def __init__(self, spec: Spec, target: Target, steps: Sequence[Sequence[RoleStep]]) -> None:
         self.boxes: list[_Box] = []
         self.arrows: list[tuple[_Box, _Box]] = []
         self._barriers, self._lanes = spec.barrier_table(), target.lanes
-        self._phases: dict[Slot, list[list[_Box]]] = defaultdict(list)
-        self._open: dict[Slot, list[_Box]] = defaultdict(list)
-        self._counts: Counter[Slot] = Counter()
-        self._bytes: Counter[Slot] = Counter()
-        self._waits: Counter[tuple[int, Slot]] = Counter()
+        self._phases: dict[StageSlot, list[list[_Box]]] = defaultdict(list)
+        self._open: dict[StageSlot, list[_Box]] = defaultdict(list)
+        self._counts: Counter[StageSlot] = Counter()
+        self._bytes: Counter[StageSlot] = Counter()
+        self._waits: Counter[tuple[int, StageSlot]] = Counter()
         places = [0] * len(steps)
         for column in range(COLUMNS):
             now = [
-                (lane, own[places[lane]]) for lane, own in enumerate(steps) if own[places[lane] :]
+                (lane, own[places[lane]])
+                for lane, own in enumerate(steps)
+                if places[lane] < len(own)
             ]
             syncing = [
                 step.action.kind == "sync" and step.action.scope == "block" for _, step in now
             ]
-            met = sum(syncing) == len(steps)
+            met = len(now) == len(steps) and all(syncing)
             ready = [
                 (_Box(step, lane, column), self._causes(lane, step) if not syncs or met else None)
                 for (lane, step), syncs in zip(now, syncing, strict=True)
@@ -78,13 +87,15 @@ class _Timeline:
                     places[box.lane] += 1
         self.cut = any(place < len(own) for place, own in zip(places, steps, strict=True))
 
-    def _causes(self, lane: int, step: Step) -> list[_Box] | None:
+    def _causes(self, lane: int, step: RoleStep) -> list[_Box] | None:
         """The arrivals that let a step go on, or None while it is blocked."""
         if step.action.kind != "wait" or not step.barrier:
             return []
         phases = self._phases[step.barrier]
         if step.number is not None:
-            return None if len(phases) % 2 == step.number else phases[-1] if phases else []
+            if len(phases) % 2 == step.number:
+                return None
+            return phases[-1] if phases else []
         wanted = self._waits[lane, step.barrier]
         return phases[wanted] if wanted < len(phases) else None
 
@@ -92,8 +103,10 @@ class _Timeline:
         self.boxes.append(box)
         self.arrows += [(cause, box) for cause in causes]
         action, slot = box.step.action, box.step.barrier
-        if not slot or action.kind == "wait":
-            self._waits[box.lane, slot or BLOCK_SYNC] += 1
+        if not slot:
+            return
+        if action.kind == "wait":
+            self._waits[box.lane, slot] += 1
             return
         barrier = self._barriers[slot[0]]
         self._bytes[slot] += (box.step.number or 0) * (-1 if action.kind == "load" else 1)
@@ -107,19 +120,19 @@ class _Timeline:
             self._counts[slot] = 0
 
 
-def _caption(step: Step, words: Words) -> str:
+def _caption(step: RoleStep, words: Phrasing) -> str:
     action = step.action
     slots = step.writes if action.kind == "load" else step.reads or step.writes
     names = ", ".join(map(words.region, slots))
-    if action.kind in ("arrive", "wait", "expect"):
+    if action.family in ("signal", "wait"):
         names = words.barrier(step)
     elif action.pending is not None:
         names = str(step.number)
-    verb = "async " * action.asynchronous + action.kind
+    verb = f"async {action.kind}" if action.asynchronous else action.kind
     return f"{verb}\n{plain(names, MAX_LABEL)}" if names else verb
 
 
-def _sample(spec: Spec, target: Target, report: Report) -> tuple[Trips, list[list[Step]]]:
+def _sample(spec: Spec, target: Target, report: Report) -> tuple[Trips, list[list[RoleStep]]]:
     """The trip counts of the first finding, or else the greatest of the first few."""
     told = [f"{event.message}," for finding in report.findings for event in finding.related]
     counts = list(islice(trip_counts(spec), 64))[::-1]
@@ -131,8 +144,8 @@ def _sample(spec: Spec, target: Target, report: Report) -> tuple[Trips, list[lis
     return {}, []
 
 
-def _draw_roles(axes: Any, spec: Spec, line: _Timeline, lanes: int, report: Report) -> None:
-    words = Words(spec)
+def _draw_roles(axes: Any, spec: Spec, line: _Swimlanes, lanes: int, report: Report) -> None:
+    words = Phrasing(spec)
     events = {event for finding in report.findings for event in finding.related}
     lines = {finding.where for finding in report.findings if not finding.related}
     for box in line.boxes:
@@ -141,13 +154,13 @@ def _draw_roles(axes: Any, spec: Spec, line: _Timeline, lanes: int, report: Repo
         style = {"edgecolor": _FAULT if bad else "#666", "linewidth": 2 if bad else 0.6}
         colour = _COLOURS.get(action.kind, "white")
         axes.bar(box.column, 0.62, 0.86, box.lane - 0.31, color=colour, zorder=2, **style)
-        caption = _caption(box.step, words) + " (stuck)" * box.stuck
+        caption = _caption(box.step, words) + (" (stuck)" if box.stuck else "")
         axes.text(box.column, box.lane, caption, rotation=90, ha="center", va="center", size=7)
     for cause, wait in line.arrows:
         side = 0.31 if wait.lane > cause.lane else -0.31
         own = cause.lane == wait.lane
         arrow = {"arrowstyle": "-|>", "color": "#b26a00", "shrinkA": 0, "shrinkB": 0}
-        arrow |= {"connectionstyle": f"arc3,rad={-0.3 * own}", "linewidth": 0.9}
+        arrow |= {"connectionstyle": f"arc3,rad={-0.3 if own else 0}", "linewidth": 0.9}
         end = wait.column, wait.lane + (side if own else -side)
         axes.annotate("", end, (cause.column, cause.lane + side), arrowprops=arrow, zorder=1)
     roles = {box.lane: box.step.role for box in line.boxes}
@@ -167,9 +180,11 @@ def _draw_memory(axes: Any, spec: Spec, target: Target) -> None:
         spans = [((place.offset + it * place.stride) / 1024, size) for it in range(stages)]
         colour = _REGIONS[number % len(_REGIONS)]
         axes.broken_barh(spans, (0, 1), facecolor=colour, edgecolor="#666", linewidth=0.6)
-        for stage, (start, _) in enumerate(spans if size > shown / 120 else ()):
-            text, turn = f"{name}[{stage}]" if stages > 1 else name, 90 * (size < shown / 20)
-            text = plain(text, MAX_LABEL)
+        if size <= shown / 120:  # too narrow for a label
+            continue
+        turn = 90 if size < shown / 20 else 0
+        for stage, (start, _) in enumerate(spans):
+            text = plain(f"{name}[{stage}]" if stages > 1 else name, MAX_LABEL)
             axes.text(start + size / 2, 0.5, text, ha="center", va="center", size=8, rotation=turn)
     for slots in plan.barriers.values():
         if slots.offset is not None:
@@ -181,16 +196,26 @@ def _draw_memory(axes: Any, spec: Spec, target: Target) -> None:
     axes.set_title(title, loc="left", size=10)
 
 
+def _title(spec: Spec, target: Target, report: Report, trips: Trips, cut: bool) -> str:
+    title = f"{plain(spec.name, 60)} on {plain(target.name, MAX_LABEL)}: {report.verdict}"
+    if report.findings:
+        title += f" ({', '.join(dict.fromkeys(finding.code for finding in report.findings))})"
+    title += "\nThe first steps of each role" if cut else "\nThe steps of each role"
+    if trips:
+        title += f", at {plain(values_text(trips), 60)}"
+    return f"{title}; arrows are hand-offs"
+
+
 def draw(spec: Spec, target: Target, report: Report, path: Path) -> None:
     kind = suffix_of(path)
     if kind not in FORMATS:
         raise Refusal("invalid_argument", f"{path} must end in .png, .svg or .pdf")
     trips, steps = _sample(spec, target, report)
-    line, lanes = _Timeline(spec, target, [own[: COLUMNS * 2] for own in steps]), max(len(steps), 1)
-    codes = ", ".join(dict.fromkeys(finding.code for finding in report.findings))
-    title = f"{plain(spec.name, 60)} on {plain(target.name, MAX_LABEL)}: {report.verdict}"
-    title += f" ({codes})" * bool(codes) + f"\nThe {'first ' * line.cut}steps of each role"
-    title += f", at {plain(values_text(trips), 60)}" * bool(trips) + "; arrows are hand-offs"
+    line, lanes = (
+        _Swimlanes(spec, target, [own[: COLUMNS * 2] for own in steps]),
+        max(len(steps), 1),
+    )
+    title = _title(spec, target, report, trips, line.cut)
     width = 2 + 0.36 * max([16, *(box.column for box in line.boxes)])
 
     def fill(figure: Any) -> None:

@@ -7,80 +7,87 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from tessera._report import Where
+from tessera.schedule._actions import kinds_of
 from tessera.schedule._edits import Edit
 from tessera.schedule._faults import RACES
-from tessera.schedule._index import Index, Value
-from tessera.schedule._model import Action, Barrier, Block, Node, Spec, walk
-from tessera.schedule._unroll import Step
+from tessera.schedule._index import Expression, Index
+from tessera.schedule._model import Barrier, ControlBlock, RoleAction, Spec, Statement, walk
+from tessera.schedule._unroll import RoleStep
 from tessera.schedule._words import Flaw
 
 NEIGHBOURS = 4  # how many nearby actions or barriers a kind of repair tries
+_OF_WAITS = (
+    "cyclic_wait",
+    "unsatisfied_wait",
+    "barrier_count",
+    "lapped_phase",
+    "unwritten_read",
+    "register_handoff",
+)
 _NEW = Where(path="a repair")
 
 
-def _the(action: Action) -> str:
+def _the(action: RoleAction) -> str:
     where = action.where
     return f"the {action.kind} at {where.path or f'line {where.line}'}"
 
 
-class _Site:
+class _Neighbourhood:
     """A step's action among its neighbours."""
 
-    def __init__(self, step: Step) -> None:
+    def __init__(self, step: RoleStep) -> None:
         self.step, self.action, self.role = step, step.action, step.role
         self.around = next(around for node, around in walk(step.role.body) if node is step.action)
         self.body = self.around[-1].body if self.around else step.role.body
         self.at = self.body.index(step.action)
         self.the = _the(step.action)
 
-    def following(self, *kinds: str) -> list[Action]:
+    def following(self, *kinds: str) -> list[RoleAction]:
         return self._among(self.body[self.at + 1 :], kinds)
 
-    def preceding(self, *kinds: str) -> list[Action]:
+    def preceding(self, *kinds: str) -> list[RoleAction]:
         return self._among(self.body[: self.at][::-1], kinds)
 
     @staticmethod
-    def _among(nodes: Sequence[Node], kinds: Sequence[str]) -> list[Action]:
-        return [it for it in nodes if isinstance(it, Action) and it.kind in kinds][:NEIGHBOURS]
+    def _among(nodes: Sequence[Statement], kinds: Sequence[str]) -> list[RoleAction]:
+        return [it for it in nodes if isinstance(it, RoleAction) and it.kind in kinds][:NEIGHBOURS]
 
-    def end_of_run(self, direction: int) -> Action:
+    def end_of_run(self, direction: int) -> RoleAction:
         """The first or last of the accesses around this one, which usually share a barrier."""
         found, at = self.action, self.at + direction
-        while 0 <= at < len(self.body) and isinstance(node := self.body[at], Action):
-            if not (
-                node.operands or node.bytes is not None or node.kind in ("commit", "wait_async")
-            ):
+        while 0 <= at < len(self.body) and isinstance(node := self.body[at], RoleAction):
+            if not (node.operands or node.bytes is not None or node.family == "group"):
                 break
             found, at = node, at + direction
         return found
 
-    def after_first_lap(self, stage: Value, stages: int) -> Value | None:
+    def after_first_lap(self, stage: Expression, stages: int) -> Expression | None:
         if isinstance(stage, Index):
             return stage >= stages
         turns = [Index(block.variable) for block in self.around if block.variable]
         return functools.reduce(operator.add, turns) >= 1 if turns else None
 
 
-def _before(anchor: Action, text: str, *new: Node) -> Edit:
+def _before(anchor: RoleAction, text: str, *new: Statement) -> Edit:
     return Edit(f"{text} before {_the(anchor)}", {anchor: (*new, anchor)})
 
 
-def _after(anchor: Action, text: str, *new: Node) -> Edit:
+def _after(anchor: RoleAction, text: str, *new: Statement) -> Edit:
     return Edit(f"{text} after {_the(anchor)}", {anchor: (anchor, *new)})
 
 
-def _moved(action: Action, anchor: Action, side: str) -> Edit:
+def _moved(action: RoleAction, anchor: RoleAction, side: str) -> Edit:
     pair = (action, anchor) if side == "before" else (anchor, action)
     return Edit(f"move {_the(action)} {side} {_the(anchor)}", {action: (), anchor: pair})
 
 
-def _sync(spec: Spec) -> tuple[str, Action]:
+def _sync(spec: Spec) -> tuple[str, RoleAction]:
     if len(spec.roles) == 1:
-        return "sync()", Action("sync", _NEW)
-    return 'sync("role")', Action("sync", _NEW, scope="role")
+        return "sync()", RoleAction("sync", _NEW)
+    return 'sync("role")', RoleAction("sync", _NEW, scope="role")
 
 
-def _stage(site: _Site, other: _Site) -> tuple[Value, str | None]:
+def _stage(site: _Neighbourhood, other: _Neighbourhood) -> tuple[Expression, str | None]:
     """The stage at which `site` uses a region that `other` uses too."""
     names = {operand.region for operand in other.action.operands}
     for operand in site.action.operands:
@@ -89,31 +96,35 @@ def _stage(site: _Site, other: _Site) -> tuple[Value, str | None]:
     return site.action.stage, None
 
 
-def _waits(barrier: Barrier, first: _Site, second: _Site) -> Iterator[Edit]:
+def _waits(barrier: Barrier, first: _Neighbourhood, second: _Neighbourhood) -> Iterator[Edit]:
     stage, anchor = _stage(second, first)[0], second.end_of_run(-1)
-    wait = Action("wait", _NEW, stage, barrier=barrier.name)
+    wait = RoleAction("wait", _NEW, stage, barrier=barrier.name)
     text = f"wait on `{barrier.name}`" + (f" at stage {stage}" if barrier.stages > 1 else "")
     yield _before(anchor, text, wait)
     if (condition := second.after_first_lap(stage, barrier.stages)) is not None:
-        yield _before(anchor, f"when {condition}, {text}", Block(condition, None, _NEW, [wait]))
+        yield _before(
+            anchor, f"when {condition}, {text}", ControlBlock(condition, None, _NEW, [wait])
+        )
 
 
-def _arrival(barrier: Barrier, first: _Site, second: _Site) -> Edit:
+def _arrival(barrier: Barrier, first: _Neighbourhood, second: _Neighbourhood) -> Edit:
     stage = _stage(first, second)[0]
     text = f"arrive on `{barrier.name}`" + (f" at stage {stage}" if barrier.stages > 1 else "")
-    return _after(first.end_of_run(1), text, Action("arrive", _NEW, stage, barrier=barrier.name))
+    return _after(
+        first.end_of_run(1), text, RoleAction("arrive", _NEW, stage, barrier=barrier.name)
+    )
 
 
-def _reorderings(first: _Site, second: _Site) -> Iterator[Edit]:
+def _reorderings(first: _Neighbourhood, second: _Neighbourhood) -> Iterator[Edit]:
     for wait in second.following("wait", "sync", "wait_async"):
         yield _moved(wait, second.end_of_run(-1), "before")
     for arrival in first.preceding("arrive"):
         yield _moved(arrival, first.end_of_run(1), "after")
 
 
-def _completions(spec: Spec, first: _Site, second: _Site) -> Iterator[Edit]:
+def _completions(spec: Spec, first: _Neighbourhood, second: _Neighbourhood) -> Iterator[Edit]:
     name, sync = _sync(spec)
-    finish = Action("wait_async", _NEW)
+    finish = RoleAction("wait_async", _NEW)
     if first.role is second.role:
         yield _before(second.action, f"add {name}", sync)
     if not first.action.asynchronous:
@@ -129,17 +140,18 @@ def _completions(spec: Spec, first: _Site, second: _Site) -> Iterator[Edit]:
         yield _before(second.action, f"add wait_async() and {name}", finish, sync)
 
 
-def _barriers_near(spec: Spec, *sites: _Site) -> list[Barrier]:
+def _barriers_near(spec: Spec, first: _Neighbourhood, second: _Neighbourhood) -> list[Barrier]:
     """Those that only one side uses come first, since they may lack their other half."""
     users = [
-        {node.barrier for node, _ in walk(site.role.body) if isinstance(node, Action)}
-        for site in sites
+        {node.barrier for node, _ in walk(site.role.body) if isinstance(node, RoleAction)}
+        for site in (first, second)
     ]
     barriers = spec.barrier_table().values()
-    return sorted(barriers, key=lambda it: sum(it.name in names for names in users) != 1)[:8]
+    one_sided = users[0] ^ users[1]
+    return sorted(barriers, key=lambda it: it.name not in one_sided)[:8]
 
 
-def _half_handoffs(spec: Spec, first: _Site, second: _Site) -> Iterator[Edit]:
+def _half_handoffs(spec: Spec, first: _Neighbourhood, second: _Neighbourhood) -> Iterator[Edit]:
     done = {(role, action.kind, action.barrier) for role, action in spec.actions()}
     for barrier in _barriers_near(spec, first, second):
         if (first.role, "arrive", barrier.name) in done:
@@ -148,7 +160,7 @@ def _half_handoffs(spec: Spec, first: _Site, second: _Site) -> Iterator[Edit]:
             yield _arrival(barrier, first, second)
 
 
-def _new_handoffs(spec: Spec, first: _Site, second: _Site) -> Iterator[Edit]:
+def _new_handoffs(spec: Spec, first: _Neighbourhood, second: _Neighbourhood) -> Iterator[Edit]:
     region, taken = _stage(first, second)[1], spec.barrier_table()
     stages = spec.region_table()[region].stages if region else 1
     stem = "full" if any(it.region == region for it in first.action.writes) else "empty"
@@ -174,7 +186,7 @@ def _recounts(spec: Spec, names: Sequence[str | None], lanes: int) -> Iterator[E
                 yield Edit(text, barriers=[replace(barrier, count=count)])
 
 
-def _rewordings(wait: Action, role_stages: Sequence[Value]) -> Iterator[Edit]:
+def _rewordings(wait: RoleAction, role_stages: Sequence[Expression]) -> Iterator[Edit]:
     if wait.kind != "wait":
         return
     if wait.parity is not None:
@@ -187,30 +199,32 @@ def _rewordings(wait: Action, role_stages: Sequence[Value]) -> Iterator[Edit]:
             yield Edit(f"give {_the(wait)} stage={name}", {wait: (replace(wait, stage=stage),)})
 
 
-def _reguardings(spec: Spec, site: _Site) -> Iterator[Edit]:
+def _reguardings(spec: Spec, site: _Neighbourhood) -> Iterator[Edit]:
     """A wait for a free slot is skipped on the first lap only."""
     barriers = spec.barrier_table()
     for block in site.body[max(0, site.at - NEIGHBOURS) : site.at]:
-        if not isinstance(block, Block) or block.variable or len(block.body) != 1:
+        if not isinstance(block, ControlBlock) or block.variable or len(block.body) != 1:
             continue
         wait = block.body[0]
-        if isinstance(wait, Action) and (barrier := barriers.get(wait.barrier or "")):
+        if isinstance(wait, RoleAction) and (barrier := barriers.get(wait.barrier or "")):
             condition = site.after_first_lap(wait.stage, barrier.stages)
             if condition is not None:
                 guarded = replace(block, count=condition)
                 yield Edit(f"make {_the(wait)} when {condition}", {block: (guarded,)})
 
 
-def _restagings(spec: Spec, wait: Action, uses: Sequence[Action]) -> Iterator[Edit]:
+def _restagings(spec: Spec, wait: RoleAction, uses: Sequence[RoleAction]) -> Iterator[Edit]:
     arrivals = (it for _, it in spec.actions() if (it.kind, it.barrier) == ("arrive", wait.barrier))
     stages = dict.fromkeys(it.stage for it in arrivals if isinstance(it.stage, int))
     for stage, use in itertools.product(list(stages)[:NEIGHBOURS], uses[:1]):
-        nodes: dict[Node, Sequence[Node]] = {it: (replace(it, stage=stage),) for it in (wait, use)}
+        nodes: dict[Statement, Sequence[Statement]] = {
+            it: (replace(it, stage=stage),) for it in (wait, use)
+        }
         yield Edit(f"give {_the(wait)} and {_the(use)} stage={stage}", nodes)
 
 
 def _for_race(spec: Spec, flaw: Flaw, lanes: int) -> Iterator[Edit]:
-    sites = [_Site(step) for step in flaw.steps]
+    sites = [_Neighbourhood(step) for step in flaw.steps]
     orders = [sites] if sites[0].role is sites[1].role else [sites, sites[::-1]]
     for first, second in orders:
         yield from _reorderings(first, second)
@@ -220,24 +234,26 @@ def _for_race(spec: Spec, flaw: Flaw, lanes: int) -> Iterator[Edit]:
     yield from _recounts(spec, [wait.barrier for _, wait in waits], lanes)
     for site, wait in waits:
         yield from _rewordings(wait, [site.action.stage])
-    for propose in (_half_handoffs, _new_handoffs) if len(orders) == 2 else ():
+    if sites[0].role is sites[1].role:
+        return
+    for propose in (_half_handoffs, _new_handoffs):
         for first, second in orders:
             yield from propose(spec, first, second)
 
 
 def _for_wait(spec: Spec, flaw: Flaw, lanes: int) -> Iterator[Edit]:
     yield from _recounts(spec, [step.action.barrier for step in flaw.steps], lanes)
-    for site in map(_Site, flaw.steps[::-1][:NEIGHBOURS]):
+    for site in map(_Neighbourhood, flaw.steps[::-1][:NEIGHBOURS]):
         if site.action.kind != "wait":
             continue
-        uses = site.following("load", "store", "compute")
+        uses = site.following(*kinds_of("access"))
         yield from _rewordings(site.action, [it.stage for it in uses])
         if flaw.code == "cyclic_wait":
             for arrival in site.following("arrive"):
                 yield _moved(arrival, site.action, "before")
         barrier = spec.barrier_table()[site.action.barrier or ""]
         if (later := site.after_first_lap(site.action.stage, barrier.stages)) is not None:
-            guarded = Block(later, None, _NEW, [site.action])
+            guarded = ControlBlock(later, None, _NEW, [site.action])
             yield Edit(f"make {site.the} only when {later}", {site.action: (guarded,)})
         if flaw.code != "unsatisfied_wait":
             continue
@@ -246,12 +262,12 @@ def _for_wait(spec: Spec, flaw: Flaw, lanes: int) -> Iterator[Edit]:
         names = {operand.region for action in uses for operand in action.operands}
         for role, action in spec.actions():
             if role is not site.role and any(it.region in names for it in action.operands):
-                giver = _Site(site.step._replace(role=role, action=action))
+                giver = _Neighbourhood(site.step._replace(role=role, action=action))
                 yield _arrival(barrier, giver, site)
 
 
 def _for_fence(flaw: Flaw) -> Iterator[Edit]:
-    writer, fence = _Site(flaw.steps[0]), Action("fence", _NEW)
+    writer, fence = _Neighbourhood(flaw.steps[0]), RoleAction("fence", _NEW)
     for anchor in writer.following("sync", "arrive")[:1]:
         yield _before(anchor, "add fence()", fence)
     yield _before(flaw.steps[1].action, "add fence()", fence)
@@ -263,6 +279,6 @@ def candidates(spec: Spec, flaw: Flaw, lanes: int) -> Iterator[Edit]:
     elif flaw.code == "missing_fence":
         yield from _for_fence(flaw)
     elif flaw.code == "missing_wait":
-        yield _before(flaw.steps[1].action, "add wait_async()", Action("wait_async", _NEW))
-    else:
+        yield _before(flaw.steps[1].action, "add wait_async()", RoleAction("wait_async", _NEW))
+    elif flaw.code in _OF_WAITS:
         yield from _for_wait(spec, flaw, lanes)

@@ -1,146 +1,28 @@
-"""A schedule's declarations, and what can be done with it."""
+"""What can be done with a schedule."""
 
 import json
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 from tessera._explore import DEFAULT_BUDGET
 from tessera._files import Path, write_bytes
 from tessera._report import Report, Where
 from tessera.schedule import _document
-from tessera.schedule._arguments import choice, flag, label, listed, malformed, whole
-from tessera.schedule._builder import Role, checked_layout, variable_name
-from tessera.schedule._index import Index
-from tessera.schedule._json import read_json
+from tessera.schedule._arguments import whole
+from tessera.schedule._declarations import Declarations
+from tessera.schedule._fields import read_document
 from tessera.schedule._lower import Lowering, lower
-from tessera.schedule._model import (
-    DTYPE_ALIASES,
-    DTYPE_BYTES,
-    MAX_RANK,
-    SPACES,
-    UNITS,
-    Barrier,
-    Layout,
-    Region,
-    RoleSpec,
-    Spec,
-    Trip,
-)
+from tessera.schedule._picture import draw
 from tessera.schedule._targets import Target, find_target
 from tessera.schedule._verify import verify
 
-MAX_ROLES = 1024
-MAX_COUNT = 2**31
 
-
-def _role_names(where: Where, what: str, roles: Any) -> tuple[str, ...] | None:
-    if roles is None:
-        return None
-    given = listed(where, what, roles)
-    return tuple(it.name if isinstance(it, Role) else label(where, "a role", it) for it in given)
-
-
-class Schedule:
+class Schedule(Declarations):
     """How one GPU kernel drives the machine. See docs/kernel-schedules.md.
 
     An argument of the wrong type is refused at once. Everything else is a finding of `verify`.
     """
-
-    def __init__(self, name: str) -> None:
-        self._spec = Spec(label(Where.caller(), "the schedule's name", name))
-        self._place: Where | None = None  # the part of a document that is being read
-        self._loops = 0
-
-    @property
-    def name(self) -> str:
-        return self._spec.name
-
-    def _here(self) -> Where:
-        return self._place or Where.caller()
-
-    def _fresh_name(self) -> str:
-        self._loops += 1
-        taken = any(trip.name == f"i{self._loops}" for trip in self._spec.trips)
-        return self._fresh_name() if taken else f"i{self._loops}"
-
-    def region(
-        self,
-        name: str,
-        dims: Sequence[int],
-        dtype: str,
-        stages: int = 1,
-        *,
-        space: str = "shared",
-        layout: Layout | None = None,
-        align: int = 16,
-    ) -> Region:
-        where = self._here()
-        dtype = DTYPE_ALIASES.get(dtype, dtype) if isinstance(dtype, str) else dtype
-        extents = tuple(
-            whole(where, "a dim", it, 1) for it in listed(where, "dims", dims, MAX_RANK)
-        )
-        if whole(where, "align", align, 1).bit_count() != 1:
-            raise malformed(where, f"align must be a power of two, not {align}")
-        region = Region(
-            label(where, "name", name),
-            extents or (1,),
-            choice(where, "dtype", dtype, DTYPE_BYTES),
-            whole(where, "stages", stages, 1),
-            choice(where, "space", space, SPACES),
-            checked_layout(where, layout),
-            int(align),
-            where,
-        )
-        self._spec.regions.append(region)
-        return region
-
-    def barrier(
-        self,
-        name: str,
-        count: int = 1,
-        stages: int = 1,
-        *,
-        unit: str = "roles",
-        arrivers: Iterable[Role | str] | None = None,
-        waiters: Iterable[Role | str] | None = None,
-    ) -> Barrier:
-        """A phase ends after `count` arrivals of `unit`: roles, warps or threads."""
-        where = self._here()
-        barrier = Barrier(
-            label(where, "name", name),
-            whole(where, "count", count, 0, MAX_COUNT),
-            whole(where, "stages", stages, 1),
-            choice(where, "unit", unit, UNITS),
-            _role_names(where, "arrivers", arrivers),
-            _role_names(where, "waiters", waiters),
-            where,
-        )
-        self._spec.barriers.append(barrier)
-        return barrier
-
-    def trip(self, name: str, low: int, high: int) -> Index:
-        """A number that the kernel learns at launch. Each from `low` to `high` is verified."""
-        where = self._here()
-        low = whole(where, "low", low)
-        trip = Trip(variable_name(where, name), low, whole(where, "high", high, low), where)
-        self._spec.trips.append(trip)
-        return Index(trip.name)
-
-    def require(self, *features: str) -> None:
-        """Features that the kernel needs beyond those that its actions imply."""
-        where = self._here()
-        self._spec.requires += [(label(where, "a feature", it), where) for it in features]
-
-    def role(self, name: str, warps: Iterable[int], *, solo: bool = False) -> Role:
-        """A group of warps that run the same actions. Only one thread runs a `solo` role."""
-        where = self._here()
-        if len(self._spec.roles) == MAX_ROLES:
-            raise malformed(where, f"a schedule may have at most {MAX_ROLES:,} roles")
-        numbers = tuple(whole(where, "a warp", it) for it in listed(where, "warps", warps))
-        spec = RoleSpec(label(where, "name", name), numbers, flag(where, "solo", solo), where)
-        self._spec.roles.append(spec)
-        return Role(spec, self._here, self._fresh_name)
 
     def verify(self, target: Target | str, *, budget: int = DEFAULT_BUDGET) -> Report:
         """Every finding on this target. When `budget` steps are spent the verdict is "bounded"."""
@@ -153,8 +35,6 @@ class Schedule:
 
     def draw(self, path: Path, target: Target | str, report: Report | None = None) -> None:
         """Writes a .png, .svg or .pdf of roles, hand-offs and shared memory, with the findings."""
-        from tessera.schedule._picture import draw
-
         draw(self._spec, find_target(target), report or self.verify(target), path)
 
     def to_dict(self) -> dict[str, Any]:
@@ -171,4 +51,4 @@ class Schedule:
     @classmethod
     def load(cls, path: Path) -> "Schedule":
         """Reads a JSON document."""
-        return _document.read(cls, read_json(path), os.fspath(path))
+        return _document.read(cls, read_document(path), os.fspath(path))

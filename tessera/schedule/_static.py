@@ -3,17 +3,18 @@
 from collections.abc import Iterator, Sequence
 
 from tessera._report import Event, Finding, Where
+from tessera.schedule._actions import ACTIONS
 from tessera.schedule._index import names_in
 from tessera.schedule._layouts import check_layouts, check_operands
 from tessera.schedule._lower import arrange
 from tessera.schedule._model import (
-    Action,
     Barrier,
-    Block,
+    ControlBlock,
     Region,
+    RoleAction,
     RoleSpec,
     Spec,
-    Trip,
+    TripRange,
     shape_name,
     values_in,
     walk,
@@ -25,7 +26,7 @@ _MIXES_WITH = {"u8": "i8", "e5m2": "e4m3", "f32": "f16"}
 
 
 def check_duplicates(spec: Spec, _: Target) -> Iterator[Finding]:
-    kinds: dict[str, Sequence[Region | Barrier | Trip | RoleSpec]]
+    kinds: dict[str, Sequence[Region | Barrier | TripRange | RoleSpec]]
     kinds = {"region": spec.regions, "barrier": spec.barriers, "trip": spec.trips}
     for kind, parts in (kinds | {"role": spec.roles}).items():
         seen: dict[str, Where] = {}
@@ -65,7 +66,7 @@ def check_variables(spec: Spec, _: Target) -> Iterator[Finding]:
                 if name not in known:
                     message = f'"{name}" is neither a trip nor the variable of a loop around this'
                     yield Finding("undeclared_name", message, node.where)
-            if isinstance(node, Block) and node.variable in known - {None}:
+            if isinstance(node, ControlBlock) and node.variable in known - {None}:
                 message = f'"{node.variable}" already names a trip or a loop around this'
                 yield Finding("duplicate_name", message, node.where)
 
@@ -156,7 +157,9 @@ def check_operand_starts(spec: Spec, target: Target) -> Iterator[Finding]:
     """A row stride that is aligned does not help a stage whose first row is not."""
     places, unit = arrange(spec, target).regions, target.row_alignment
     for _role, action in spec.actions():
-        for operand in (*action.reads[:2], *action.writes[:1]) if action.instruction else ():
+        if not action.instruction:
+            continue
+        for operand in (*action.reads[:2], *action.writes[:1]):
             if not (place := places.get(operand.region)):
                 continue
             starts = range(place.offset, place.offset + place.bytes, place.stride)[:2]
@@ -168,11 +171,11 @@ def check_operand_starts(spec: Spec, target: Target) -> Iterator[Finding]:
                 yield Finding("operand_alignment", message, action.where)
 
 
-def _features_of(action: Action) -> Iterator[str]:
+def _features_of(action: RoleAction) -> Iterator[str]:
     if action.is_bulk or action.kind == "fence":
         yield "bulk_copy"
     elif action.asynchronous:
-        yield {"compute": "wgmma", "load": "async_copy", "arrive": "mbarrier"}[action.kind]
+        yield ACTIONS[action.kind].asynchronous_needs
     if action.bytes is not None or (action.kind == "load" and action.barrier):
         yield "byte_count_barrier"
     if action.parity is not None:
@@ -202,7 +205,16 @@ def check_features(spec: Spec, target: Target) -> Iterator[Finding]:
 
 
 CHECKS = (
-    *(check_duplicates, check_references, check_variables, check_roles, check_stages),
-    *(check_barriers, check_copies, check_shared_memory, check_features),
-    *(check_layouts, check_operands, check_operand_starts),
+    check_duplicates,
+    check_references,
+    check_variables,
+    check_roles,
+    check_stages,
+    check_barriers,
+    check_copies,
+    check_shared_memory,
+    check_features,
+    check_layouts,
+    check_operands,
+    check_operand_starts,
 )

@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 from tessera._explore import Method, explore
 from tessera.schedule._faults import flaws_of
 from tessera.schedule._local import local_flaws
-from tessera.schedule._model import Action, Spec
+from tessera.schedule._model import RoleAction, Spec
 from tessera.schedule._targets import Target
-from tessera.schedule._translate import Translation
-from tessera.schedule._unroll import Groups, Step, TooLong, Trips, Unroller
-from tessera.schedule._words import Flaw, Words
+from tessera.schedule._translate import ScheduleMachine
+from tessera.schedule._unroll import Groups, RoleStep, TooLong, Trips, Unroller
+from tessera.schedule._words import Flaw, Phrasing
 
 ACTION_COST = 1000  # explorer steps that take as long as unrolling and translating one action
 SETUP_COST = 20 * ACTION_COST
@@ -22,9 +22,9 @@ PATIENCE = 20_000 * ACTION_COST  # spent on further trip counts once there is a 
 
 @dataclass
 class Survey:
-    flaws: dict[tuple[str, frozenset[Action]], tuple[Flaw, Trips]] = field(default_factory=dict)
+    flaws: dict[tuple[str, frozenset[RoleAction]], tuple[Flaw, Trips]] = field(default_factory=dict)
     covered: list[Trips] = field(default_factory=list)
-    unawaited: dict[Action, Step] = field(default_factory=dict)
+    unawaited: dict[RoleAction, RoleStep] = field(default_factory=dict)
     stopped: str | None = None  # how far it got with the trips that the budget ran out on
     stopped_at: Trips = field(default_factory=dict)
     spent: int = 0
@@ -41,7 +41,7 @@ class Survey:
         return self.stopped is None and not self.flaws
 
 
-def _unawaited(steps: list[Step]) -> Iterable[Step]:
+def _unawaited(steps: list[RoleStep]) -> Iterable[RoleStep]:
     groups, last_deferred = Groups(), -1
     for at, step in enumerate(steps):
         groups.advance(at, step)
@@ -64,11 +64,11 @@ def _examine(
         result.spent = budget
         return
     result.spent += SETUP_COST + (limit - unroller.left) * ACTION_COST
-    translation = Translation(spec, target.lanes, steps)
+    translation = ScheduleMachine(spec, target.lanes, steps)
     left = max(1, budget - result.spent)
     found = explore(translation.machine, left, method, max_findings=MAX_FINDINGS)
     result.spent += found.steps
-    for flaw in (*local_flaws(spec, steps), *flaws_of(translation, found.faults, Words(spec))):
+    for flaw in (*local_flaws(spec, steps), *flaws_of(translation, found.faults, Phrasing(spec))):
         result.keep(flaw, trips)
     result.unawaited |= {step.action: step for own in steps for step in _unawaited(own)}
     if found.proved or found.faults:

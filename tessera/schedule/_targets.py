@@ -9,7 +9,7 @@ from tessera._files import Path, name_of
 from tessera._native import Refusal
 from tessera._report import Where
 from tessera.schedule._arguments import choice, flag, label, listed, malformed, shown, whole
-from tessera.schedule._json import fields, read_json
+from tessera.schedule._fields import fields, read_document, version_of
 from tessera.schedule._model import DTYPE_BYTES
 
 KIB = 1024
@@ -32,7 +32,8 @@ class Target:
         label(where, "name", self.name)
         flag(where, "complete", self.complete)
         least = {"shared_bytes": 0, "lanes": 1, "max_threads": 1, "row_alignment": 1}
-        least |= {} if self.static_shared_bytes is None else {"static_shared_bytes": 0}
+        if self.static_shared_bytes is not None:
+            least["static_shared_bytes"] = 0
         for name, low in least.items():
             object.__setattr__(self, name, whole(where, name, getattr(self, name), low))
         whole(where, "lanes", self.lanes, 1, 4096)
@@ -51,13 +52,16 @@ class Target:
 
     @classmethod
     def load(cls, path: Path) -> "Target":
-        """Reads a JSON object of these fields."""
+        """Reads a JSON object of these fields, which may name its "format" as a schedule does."""
         names = [it.name for it in dataclasses.fields(cls)]
-        given = fields(Where(name_of(path)), read_json(path), names[:2], names[2:])
+        where, document = Where(name_of(path)), read_document(path)
+        version_of(where, document)
+        given = fields(where, document, names[:2], [*names[2:], "format"])
+        given.pop("format", None)
         try:
             return cls(**given)
         except Refusal as refusal:
-            raise malformed(Where(name_of(path)), refusal.message) from None
+            raise malformed(where, refusal.message) from None
 
 
 _HALVES, _BYTES, _FP8 = ("f16", "bf16"), ("i8", "u8"), ("e4m3", "e5m2")

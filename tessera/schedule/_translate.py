@@ -10,20 +10,21 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from tessera._explore import Machine, Op
-from tessera.schedule._model import Action, RoleSpec, Spec
-from tessera.schedule._unroll import Groups, Slot, Step
+from tessera.schedule._arguments import malformed
+from tessera.schedule._model import RoleAction, RoleSpec, Spec
+from tessera.schedule._unroll import Groups, RoleStep, StageSlot
 
-BLOCK_SYNC: Slot = ("", 0)
+BLOCK_SYNC: StageSlot = ("", 0)
 
 
-class Translation:
-    def __init__(self, spec: Spec, lanes: int, steps: Sequence[Sequence[Step]]) -> None:
+class ScheduleMachine:
+    def __init__(self, spec: Spec, lanes: int, steps: Sequence[Sequence[RoleStep]]) -> None:
         self.machine = Machine(engines=2 * len(steps))
-        self.origins: list[Step] = []  # of each operation
-        self.cells: dict[Slot, int] = {}
+        self.origins: list[RoleStep] = []  # of each operation
+        self.cells: dict[StageSlot, int] = {}
         self.lanes, self.regions, self.barriers = lanes, spec.region_table(), spec.barrier_table()
-        self._slots: dict[Slot, int] = {}
-        self._tags: dict[Action, int] = {}
+        self._slots: dict[StageSlot, int] = {}
+        self._tags: dict[RoleAction, int] = {}
         self._role_count = len(steps)
         self.unfenced = self._count_unfenced(steps)
         for number, own in enumerate(steps):
@@ -32,17 +33,18 @@ class Translation:
         self.machine.cells = len(self.cells)
 
     def _count_unfenced(
-        self, steps: Sequence[Sequence[Step]]
-    ) -> dict[Slot, dict[tuple[RoleSpec, RoleSpec], int]]:
+        self, steps: Sequence[Sequence[RoleStep]]
+    ) -> dict[StageSlot, dict[tuple[RoleSpec, RoleSpec], int]]:
         """A counter for each slot, ordinary writer and asynchronous reader: 1 until a fence."""
-        readers: dict[Slot, dict[RoleSpec, None]] = defaultdict(dict)
-        counters: dict[Slot, dict[tuple[RoleSpec, RoleSpec], int]] = defaultdict(dict)
+        readers: dict[StageSlot, dict[RoleSpec, None]] = defaultdict(dict)
+        counters: dict[StageSlot, dict[tuple[RoleSpec, RoleSpec], int]] = defaultdict(dict)
         for step in (it for own in steps for it in own if it.action.uses_async_proxy):
             for slot in step.reads:
                 if self.regions[slot[0]].space == "shared":
                     readers[slot][step.role] = None
-        writers = (it for own in steps for it in own if not it.action.uses_async_proxy)
-        for step in writers if readers else ():
+        if not readers:
+            return {}
+        for step in (it for own in steps for it in own if not it.action.uses_async_proxy):
             for slot in step.writes:
                 for reader in readers.get(slot, ()):
                     if (step.role, reader) not in counters[slot]:
@@ -50,7 +52,7 @@ class Translation:
                         self.machine.counters.append(0)
         return dict(counters)
 
-    def barrier(self, slot: Slot) -> int:
+    def barrier(self, slot: StageSlot) -> int:
         if slot not in self._slots:
             self._slots[slot] = len(self.machine.barriers)
             count = self._role_count if slot == BLOCK_SYNC else self.barriers[slot[0]].count
@@ -59,7 +61,7 @@ class Translation:
 
     def add(
         self,
-        step: Step,
+        step: RoleStep,
         kind: Op,
         thread: int,
         after: int,
@@ -74,7 +76,7 @@ class Translation:
 
 
 class _RoleWriter:
-    def __init__(self, whole: Translation, number: int, steps: Sequence[Step]) -> None:
+    def __init__(self, whole: ScheduleMachine, number: int, steps: Sequence[RoleStep]) -> None:
         self.whole, self.add, self.steps, self.role = whole, whole.add, steps, steps[0].role
         self.front = 2 * number
         self.back = self.front if self.role.solo else self.front + 1
@@ -84,49 +86,56 @@ class _RoleWriter:
         self.loose: list[int] = []  # what the back has yet to join
         self.undeferred: list[int] = []  # what `deferred` has yet to join
         self.ends: dict[int, int] = {}  # the last operation of each asynchronous step
-        self.written: dict[Slot, int] = {}  # since the last fence, with `lead` at the time
+        self.written: dict[StageSlot, int] = {}  # since the last fence, with `lead` at the time
         self.groups = Groups()
-        self.waits: Counter[Slot] = Counter()
+        self.waits: Counter[StageSlot] = Counter()
 
     def write(self) -> None:
         for at, step in enumerate(self.steps):
-            kind = step.action.kind
             for done in self.groups.advance(at, step):
                 self.complete(step, done)
-            if kind in ("load", "store", "compute"):
-                self.access(at, step)
-            elif kind == "sync":
-                self.sync(step)
-            elif kind == "fence":
-                self.fence(at, step)
-            elif step.barrier and kind == "wait":
-                self.wait(step, step.barrier)
-            elif step.barrier:
-                self.arrive(step, step.barrier)
+            match step.action.family:
+                case "access":
+                    self.access(at, step)
+                case "signal":
+                    if step.barrier:  # an undeclared one is a finding already
+                        self.arrive(step, step.barrier)
+                case "wait":
+                    if step.barrier:
+                        self.wait(step, step.barrier)
+                case "sync":
+                    self.sync(step)
+                case "fence":
+                    self.fence(at, step)
+                case "group":
+                    pass  # `groups` has taken it
+                case _:
+                    raise malformed(step.action.where, f"no rule says what {step.action.kind} does")
 
-    def on_front(self, step: Step, kind: Op, *rest: int, after: int = -1) -> None:
+    def on_front(self, step: RoleStep, kind: Op, *rest: int, after: int = -1) -> None:
         self.lead = self.add(step, kind, self.front, after, *rest)
 
-    def on_back(self, step: Step, kind: Op, *rest: int) -> int:
+    def on_back(self, step: RoleStep, kind: Op, *rest: int) -> int:
         for end in self.loose:
             self.add(step, Op.MARK, self.back, end)
         self.loose.clear()
         op = self.add(step, kind, self.back, self.lead, *rest)
-        self.lead = op if self.role.solo else self.lead
+        if self.role.solo:
+            self.lead = op
         return op
 
-    def on_elected(self, step: Step, kind: Op, *rest: int) -> int:
+    def on_elected(self, step: RoleStep, kind: Op, *rest: int) -> int:
         op = self.add(step, kind, self.elected, self.lead, *rest)
         self.join(step, op)
         return op
 
-    def join(self, step: Step, end: int) -> None:
+    def join(self, step: RoleStep, end: int) -> None:
         if self.role.solo:
             self.on_front(step, Op.MARK, after=end)
         else:
             self.loose.append(end)
 
-    def complete(self, wait: Step, at: int) -> None:
+    def complete(self, wait: RoleStep, at: int) -> None:
         done = self.steps[at]
         if at in self.ends:
             self.join(wait, self.ends[at])
@@ -135,7 +144,7 @@ class _RoleWriter:
         if not done.action.uses_async_proxy:
             self.written |= dict.fromkeys(done.writes, self.lead)
 
-    def effects(self, step: Step) -> list[tuple[Op, int, int, int]]:
+    def effects(self, step: RoleStep) -> list[tuple[Op, int, int, int]]:
         whole, proxied = self.whole, step.action.uses_async_proxy
         effects: list[tuple[Op, int, int, int]] = []
         for kind, slots in ((Op.READ, step.reads), (Op.WRITE, step.writes)):
@@ -154,7 +163,7 @@ class _RoleWriter:
             effects.append((Op.ARRIVE, whole.barrier(step.barrier), 0, -step.number))
         return effects
 
-    def access(self, at: int, step: Step) -> None:
+    def access(self, at: int, step: RoleStep) -> None:
         if not (effects := self.effects(step)):
             return
         action, flow = step.action, self.whole.machine.flow()
@@ -169,7 +178,7 @@ class _RoleWriter:
         if not action.is_bulk:
             self.undeferred.append(end)
 
-    def arrive(self, step: Step, slot: Slot) -> None:
+    def arrive(self, step: RoleStep, slot: StageSlot) -> None:
         action, barrier, size = step.action, self.whole.barrier(slot), step.number or 0
         weight = self.role.weight(self.whole.barriers[slot[0]].unit, self.whole.lanes)
         if action.kind == "expect":
@@ -186,16 +195,18 @@ class _RoleWriter:
         else:
             self.on_back(step, Op.ARRIVE, barrier, weight, size)
 
-    def wait(self, step: Step, slot: Slot) -> None:
-        by_phase, barrier = step.number is None, self.whole.barrier(slot)
-        kind = Op.WAIT_PHASE if by_phase else Op.WAIT_PARITY
-        value = self.waits[slot] if step.number is None else step.number
+    def wait(self, step: RoleStep, slot: StageSlot) -> None:
+        barrier = self.whole.barrier(slot)
+        if step.number is None:
+            kind, value = Op.WAIT_PHASE, self.waits[slot]
+        else:
+            kind, value = Op.WAIT_PARITY, step.number
         self.waits[slot] += 1
         self.on_front(step, kind, barrier, value)
         if not self.role.solo:  # the slowest thread can still be lapped
             self.on_back(step, kind, barrier, value)
 
-    def sync(self, step: Step) -> None:
+    def sync(self, step: RoleStep) -> None:
         if step.action.scope == "role":
             self.on_front(step, Op.MARK, after=self.on_back(step, Op.MARK))
             return
@@ -204,9 +215,9 @@ class _RoleWriter:
         self.on_front(step, Op.WAIT_PHASE, barrier, self.waits[BLOCK_SYNC])
         self.waits[BLOCK_SYNC] += 1
 
-    def fence(self, at: int, step: Step) -> None:
+    def fence(self, at: int, step: RoleStep) -> None:
         """Covers what the role has written, and what it is about to read."""
-        coming: dict[Slot, None] = {}
+        coming: dict[StageSlot, None] = {}
         for later in range(at + 1, len(self.steps)):
             if self.steps[later].action.kind == "fence":
                 break

@@ -5,33 +5,33 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
 from tessera.schedule._arguments import malformed
-from tessera.schedule._index import Value, evaluate, names_in
+from tessera.schedule._index import Expression, evaluate, names_in
 from tessera.schedule._model import (
     QUEUES,
-    Action,
-    Block,
-    Node,
-    Operand,
+    ControlBlock,
+    RegionOperand,
+    RoleAction,
     RoleSpec,
     Spec,
+    Statement,
     values_in,
     walk,
 )
 
 MAX_BYTES = 2**32
-Slot: TypeAlias = tuple[str, int]
+StageSlot: TypeAlias = tuple[str, int]
 Trips: TypeAlias = Mapping[str, int]
 
 
-class Step(NamedTuple):
+class RoleStep(NamedTuple):
     """One performance of an action. What the schedule does not declare is left out."""
 
     role: RoleSpec
-    action: Action
+    action: RoleAction
     variables: Mapping[str, int]
-    reads: tuple[Slot, ...]
-    writes: tuple[Slot, ...]
-    barrier: Slot | None
+    reads: tuple[StageSlot, ...]
+    writes: tuple[StageSlot, ...]
+    barrier: StageSlot | None
     number: int | None  # its bytes, parity or pending groups
 
 
@@ -41,7 +41,10 @@ class TooLong(Exception):
 
 def trip_counts(spec: Spec) -> Iterator[Trips]:
     """Every combination of the trips in use, the least first."""
-    nodes = (node for role in spec.roles for node, _ in walk(role.body)) if spec.trips else ()
+    if not spec.trips:
+        yield {}
+        return
+    nodes = (node for role in spec.roles for node, _ in walk(role.body))
     used = {name for node in nodes for value in values_in(node) for name in names_in(value)}
     trips = list({trip.name: trip for trip in spec.trips if trip.name in used}.values())
     yield {trip.name: trip.low for trip in trips}
@@ -49,12 +52,9 @@ def trip_counts(spec: Spec) -> Iterator[Trips]:
         for first, leader in enumerate(trips):  # the first that is `far` above its low end
             if leader.low + far > leader.high:
                 continue
-            ranges = [
-                range(trip.low, min(trip.low + far - (at < first), trip.high) + 1)
-                for at, trip in enumerate(trips)
-            ]
-            ranges[first] = ranges[first][-1:]
-            for values in itertools.product(*ranges):
+            before = [trip.counts_within(far - 1) for trip in trips[:first]]
+            after = [trip.counts_within(far) for trip in trips[first + 1 :]]
+            for values in itertools.product(*before, [leader.low + far], *after):
                 yield {trip.name: value for trip, value in zip(trips, values, strict=True)}
 
 
@@ -68,19 +68,19 @@ class Unroller:
         self._regions = spec.region_table()
         self._barriers = {name: it for name, it in spec.barrier_table().items() if it.count}
 
-    def steps(self, trips: Trips) -> list[list[Step]]:
+    def steps(self, trips: Trips) -> list[list[RoleStep]]:
         """Raises TooLong once `left` steps and turns of loops are spent."""
-        busy = (it for it in self._spec.roles if any(True for _ in walk(it.body)))
+        busy = (it for it in self._spec.roles if it.body)
         return [self._body(role, role.body, trips, []) for role in busy]
 
     def _body(
-        self, role: RoleSpec, body: Sequence[Node], variables: Trips, steps: list[Step]
-    ) -> list[Step]:
+        self, role: RoleSpec, body: Sequence[Statement], variables: Trips, steps: list[RoleStep]
+    ) -> list[RoleStep]:
         self.left -= len(body) or 1
         if self.left < 0:
             raise TooLong
         for node in body:
-            if not isinstance(node, Block):
+            if not isinstance(node, ControlBlock):
                 steps.append(self._step(role, node, variables))
             elif node.variable is not None:
                 turns = _value(node, node.count, variables)
@@ -93,8 +93,8 @@ class Unroller:
         return steps
 
     def _slots(
-        self, action: Action, operands: Sequence[Operand], variables: Trips
-    ) -> tuple[Slot, ...]:
+        self, action: RoleAction, operands: Sequence[RegionOperand], variables: Trips
+    ) -> tuple[StageSlot, ...]:
         self.left -= len(operands) // 4
         return tuple(
             [
@@ -104,7 +104,7 @@ class Unroller:
             ]
         )
 
-    def _step(self, role: RoleSpec, action: Action, variables: Trips) -> Step:
+    def _step(self, role: RoleSpec, action: RoleAction, variables: Trips) -> RoleStep:
         reads = self._slots(action, action.reads, variables) if action.reads else ()
         writes = self._slots(action, action.writes, variables) if action.writes else ()
         slot = number = None
@@ -118,10 +118,10 @@ class Unroller:
                 raise malformed(action.where, f"{amount} is not from 0 to {MAX_BYTES:,}")
         elif slot and writes:
             number = min(self._regions[writes[0][0]].nbytes, MAX_BYTES)
-        return Step(role, action, variables, reads, writes, slot, number)
+        return RoleStep(role, action, variables, reads, writes, slot, number)
 
 
-def _value(node: Node, value: Value, variables: Trips) -> int:
+def _value(node: Statement, value: Expression, variables: Trips) -> int:
     try:
         return evaluate(value, variables)
     except (ZeroDivisionError, ValueError, OverflowError) as error:
@@ -135,12 +135,12 @@ class Groups:
     def __init__(self) -> None:
         self._queues: dict[str, list[list[int]]] = {queue: [[]] for queue in QUEUES}
 
-    def advance(self, at: int, step: Step) -> list[int]:
+    def advance(self, at: int, step: RoleStep) -> list[int]:
         """Takes the role's next step, and gives the earlier ones that it waits for."""
         action, done = step.action, []
         if action.asynchronous and action.kind in QUEUES and action.barrier is None:
             self._queues[action.kind][-1].append(at)
-        elif action.kind in ("commit", "wait_async"):
+        elif action.family == "group":
             for groups in (self._queues[it] for it in QUEUES if action.queue in (None, it)):
                 if step.number is None:
                     groups.append([])

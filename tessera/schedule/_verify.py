@@ -9,7 +9,7 @@ from tessera.schedule._static import CHECKS, check_variables
 from tessera.schedule._survey import Survey, survey
 from tessera.schedule._targets import Target
 from tessera.schedule._unroll import trip_counts, values_text
-from tessera.schedule._words import Words
+from tessera.schedule._words import Phrasing
 
 _NOT_MODELLED = (
     "Per-thread indexing, register use, occupancy, latency and numerics are not modelled."
@@ -28,7 +28,7 @@ def _extent(found: Survey) -> str:
     return f"the budget ran out{at}: {found.stopped}{done}"
 
 
-def _unawaited(found: Survey, words: Words) -> Iterator[Finding]:
+def _unawaited(found: Survey, words: Phrasing) -> Iterator[Finding]:
     for action, step in found.unawaited.items():
         message = f"{step.role.name} {words.deed(step)}, and can exit without waiting for it"
         yield Finding("in_flight_at_exit", message, action.where)
@@ -41,7 +41,7 @@ def verify(spec: Spec, target: Target, budget: int, advise: bool = True) -> Repo
     if any(check_variables(spec, target)):
         scope = f"{title}; synchronisation is checked once each variable has one meaning"
         return Report(findings, complete=False, scope=scope)
-    found, words = survey(spec, target, trip_counts(spec), budget), Words(spec)
+    found, words = survey(spec, target, trip_counts(spec), budget), Phrasing(spec)
     adviser = Adviser(spec, target, found, budget)
     repairs = adviser.repairs() if advise else {}
     worded = (words.finding(flaw, repairs.get(key)) for key, (flaw, _) in found.flaws.items())

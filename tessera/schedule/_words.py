@@ -4,8 +4,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from tessera._report import Event, Finding
-from tessera.schedule._model import Action, Spec
-from tessera.schedule._unroll import Slot, Step, values_text
+from tessera.schedule._actions import ACTIONS
+from tessera.schedule._model import RoleAction, Spec
+from tessera.schedule._unroll import RoleStep, StageSlot, values_text
 
 TRACE_EVENTS = 200
 
@@ -15,49 +16,45 @@ class Flaw:
     """A finding that is worded only if it is reported. It is placed at the last of its steps."""
 
     code: str
-    steps: Sequence[Step]
-    message: Callable[["Words"], str]
-    trace: Callable[[], Sequence[Step]] = tuple
+    steps: Sequence[RoleStep]
+    message: Callable[["Phrasing"], str]
+    trace: Callable[[], Sequence[RoleStep]] = tuple
 
     @property
-    def key(self) -> tuple[str, frozenset[Action]]:
+    def key(self) -> tuple[str, frozenset[RoleAction]]:
         return self.code, frozenset(step.action for step in self.steps)
 
 
-class Words:
+class Phrasing:
     def __init__(self, spec: Spec) -> None:
         self._regions = {name: it.stages for name, it in spec.region_table().items()}
         self._barriers = {name: it.stages for name, it in spec.barrier_table().items()}
 
     @staticmethod
-    def _slot(slot: Slot, stages: Mapping[str, int]) -> str:
+    def _slot(slot: StageSlot, stages: Mapping[str, int]) -> str:
         return f"{slot[0]}[{slot[1]}]" if stages[slot[0]] > 1 else slot[0]
 
-    def region(self, slot: Slot) -> str:
+    def region(self, slot: StageSlot) -> str:
         return self._slot(slot, self._regions)
 
-    def barrier(self, step: Step) -> str:
+    def barrier(self, step: RoleStep) -> str:
         if step.barrier:
             return self._slot(step.barrier, self._barriers)
         return step.action.barrier or f"a {step.action.scope} sync"
 
-    def deed(self, step: Step) -> str:
+    def deed(self, step: RoleStep) -> str:
         action = step.action
-        if action.kind in ("load", "store", "compute"):
+        if action.family == "access":
             verbs = {"reads": step.reads, "writes": step.writes}
             parts = (
                 f"{verb} {', '.join(map(self.region, it))}" for verb, it in verbs.items() if it
             )
             manner = " asynchronously" if action.asynchronous else ""
             return f"{' and '.join(parts) or 'computes'}{manner}"
-        verb = {"arrive": "arrives on", "wait": "waits on", "sync": "waits at"}.get(action.kind)
-        verb = f"expects {step.number} bytes on" if action.kind == "expect" else verb
-        if verb:
-            parity = "" if action.parity is None else f" with parity {step.number}"
-            return f"{verb} {self.barrier(step)}{parity}"
-        return {"fence": "fences", "commit": "commits"}.get(action.kind, "waits for its own work")
+        deed = ACTIONS[action.kind].deed.format(barrier=self.barrier(step), number=step.number)
+        return deed if action.parity is None else f"{deed} with parity {step.number}"
 
-    def event(self, step: Step) -> Event:
+    def event(self, step: RoleStep) -> Event:
         at = f", at {values_text(step.variables)}" if step.variables else ""
         return Event(f"{step.role.name} {self.deed(step)}{at}", step.action.where)
 

@@ -1,13 +1,16 @@
+import inspect
 import json
 import random
 import shutil
+from dataclasses import replace
 from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
 
 from tessera import Refusal
-from tessera.schedule import Layout, Schedule, Target
+from tessera.schedule import Layout, Role, Schedule, Target, _document, _fields
+from tessera.schedule._actions import ACTIONS, ActionKind
 from tests.schedule.sketch import sketch
 
 EXAMPLES = Path(__file__).resolve().parents[2] / "examples" / "schedules"
@@ -125,3 +128,46 @@ def test_the_picture_shows_names_as_text(tmp_path):
         s.draw(tmp_path / "s.svg", "sm_90")
     text = "".join(ElementTree.parse(tmp_path / "s.svg").getroot().itertext())
     assert all(part in text for part in ("<b>$\\x$&", "unsatisfied_wait", "(stuck)", "8,192 of"))
+
+
+def test_the_table_of_actions_is_the_builders():
+    methods = {name: it for name, it in vars(Role).items() if inspect.isfunction(it)}
+    assert {name for name in methods if not name.startswith("_")} == set(ACTIONS)
+    for name, kind in ACTIONS.items():
+        arguments = set(inspect.signature(methods[name]).parameters) - {"self"}
+        assert arguments == {*kind.required, *kind.optional} - {"actions"}
+
+
+def test_an_action_of_an_unknown_family_is_refused_and_not_proved(monkeypatch):
+    monkeypatch.setitem(ACTIONS, "fence", ActionKind("unheard of"))
+    with pytest.raises(Refusal, match="no rule says what fence does"):
+        sketch("fence").verify("sm_90")
+
+
+def test_a_document_takes_the_oldest_version_that_has_its_actions(monkeypatch):
+    for module in (_document, _fields):
+        monkeypatch.setattr(module, "VERSIONS", replace(module.VERSIONS, numbers=(1, 2)))
+    monkeypatch.setitem(ACTIONS, "fence", replace(ACTIONS["fence"], since=2))
+    old, new = sketch("sync").to_dict(), sketch("sync fence").to_dict()
+    assert (old["format"], new["format"]) == ("tessera-schedule/1", "tessera-schedule/2")
+    assert [Schedule.from_dict(it).to_dict() for it in (old, new)] == [old, new]
+    with pytest.raises(Refusal, match="not 'fence'"):
+        Schedule.from_dict(new | {"format": old["format"]})
+
+
+def test_a_target_may_name_its_version(tmp_path):
+    path, fields = tmp_path / "t.json", {"name": "own", "shared_bytes": 1024}
+    path.write_text(json.dumps(fields | {"format": "tessera-schedule/1"}))
+    assert Target.load(path) == Target(**fields)
+    path.write_text(json.dumps(fields | {"format": "tessera-schedule/2", "clusters": 2}))
+    with pytest.raises(Refusal, match="newer_version"):
+        Target.load(path)
+
+
+def test_an_operand_nested_in_operands_is_refused(tmp_path):
+    nested = '{"region": ' * 600 + '"a"' + "}" * 600
+    action = f'{{"do": "load", "region": {nested}}}'
+    role = f'{{"name": "r", "warps": [0], "actions": [{action}]}}'
+    (tmp_path / "s.json").write_text(f'{{"name": "s", "roles": [{role}]}}')
+    with pytest.raises(Refusal, match="region must be text"):
+        Schedule.load(tmp_path / "s.json")

@@ -9,7 +9,7 @@ from conformance.schedules import lane
 from tessera._explore import DEFAULT_BUDGET, Method, explore
 from tessera.schedule import TARGETS, Schedule
 from tessera.schedule._survey import survey
-from tessera.schedule._translate import Translation
+from tessera.schedule._translate import ScheduleMachine
 from tessera.schedule._unroll import Unroller, trip_counts
 from tessera.schedule._verify import verify
 
@@ -33,7 +33,7 @@ def test_an_example_is_proved_by_clocks_and_has_no_idle_barrier(name):
     report = schedule.verify("sm_90")
     assert (report.verdict, report.notes) == ("proved", [])
     steps = Unroller(schedule._spec, 10**6).steps(list(trip_counts(schedule._spec))[-1])
-    assert explore(Translation(schedule._spec, 32, steps).machine, method=Method.CLOCKS).proved
+    assert explore(ScheduleMachine(schedule._spec, 32, steps).machine, method=Method.CLOCKS).proved
 
 
 @pytest.mark.parametrize("name", SMALL)

@@ -1,0 +1,73 @@
+"""What a role can do. Each row is a method of `Role`, and a value of a document's "do"."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal, TypeAlias
+
+from tessera._versions import Versions
+
+VERSIONS = Versions("tessera-schedule", (1,))
+
+# "access" reads or writes regions, "signal" adds to a barrier's phase, "group" closes or awaits
+# groups of asynchronous accesses, and "control" holds other actions.
+Family: TypeAlias = Literal["access", "signal", "wait", "sync", "fence", "group", "control"]
+
+
+@dataclass(frozen=True)
+class ActionKind:
+    family: Family
+    required: tuple[str, ...] = ()  # the method's arguments, which are a document's fields
+    optional: tuple[str, ...] = ()
+    deed: str = ""  # what a finding says that the role does; an access lists its regions instead
+    # Where it has one operand to read and one to write, the field that holds each.
+    operand_fields: Mapping[str, str] = field(default_factory=dict)
+    asynchronous_needs: str = ""  # a target's feature; a bulk copy needs "bulk_copy" instead
+    since: int = 1  # the version that brought it
+
+
+ACTIONS = {
+    "load": ActionKind(
+        "access",
+        required=("region",),
+        optional=("stage", "source", "layout", "asynchronous", "barrier", "bytes"),
+        operand_fields={"reads": "source", "writes": "region"},
+        asynchronous_needs="async_copy",
+    ),
+    "store": ActionKind(
+        "access",
+        required=("region",),
+        optional=("stage", "to", "layout", "asynchronous"),
+        operand_fields={"reads": "region", "writes": "to"},
+    ),
+    "compute": ActionKind(
+        "access",
+        optional=("reads", "writes", "stage", "instruction", "asynchronous"),
+        asynchronous_needs="wgmma",
+    ),
+    "arrive": ActionKind(
+        "signal",
+        required=("barrier",),
+        optional=("stage", "bytes", "elected", "asynchronous"),
+        deed="arrives on {barrier}",
+        asynchronous_needs="mbarrier",
+    ),
+    "expect": ActionKind(
+        "signal",
+        required=("barrier", "bytes"),
+        optional=("stage",),
+        deed="expects {number} bytes on {barrier}",
+    ),
+    "wait": ActionKind(
+        "wait", required=("barrier",), optional=("stage", "parity"), deed="waits on {barrier}"
+    ),
+    "sync": ActionKind("sync", optional=("scope",), deed="waits at {barrier}"),
+    "fence": ActionKind("fence", deed="fences"),
+    "commit": ActionKind("group", optional=("queue",), deed="commits"),
+    "wait_async": ActionKind("group", optional=("pending", "queue"), deed="waits for its own work"),
+    "loop": ActionKind("control", required=("count", "actions"), optional=("name",)),
+    "when": ActionKind("control", required=("condition", "actions")),
+}
+
+
+def kinds_of(family: Family) -> tuple[str, ...]:
+    return tuple(name for name, kind in ACTIONS.items() if kind.family == family)
