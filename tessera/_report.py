@@ -74,7 +74,9 @@ class Report:
 
     @property
     def verdict(self) -> Literal["proved", "faulty", "bounded"]:
-        return "faulty" if self.findings else "proved" if self.complete else "bounded"
+        if self.findings:
+            return "faulty"
+        return "proved" if self.complete else "bounded"
 
     def to_dict(self) -> dict[str, Any]:
         """The report as JSON would hold it."""

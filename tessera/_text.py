@@ -22,7 +22,8 @@ def decode(data: bytes, name: str) -> str:
     marked = [encoding for mark, encoding in _MARKS if data.startswith(mark)]
     if not marked and b"\0" in data[:2]:
         marked = ["utf-16-be" if data[0] == 0 else "utf-16-le"]
-    for encoding in marked[:1] or ["utf-8", "cp1252"]:
+    encodings = [marked[0]] if marked else ["utf-8", "cp1252"]
+    for encoding in encodings:
         try:
             text = data.decode(encoding)
         except UnicodeDecodeError:
@@ -52,12 +53,12 @@ def table(
     hint = first.strip('"')
     stated = len(hint) == 5 and hint.lower().startswith("sep=")
     delimiter = delimiter or (hint[4] if stated else max(candidates, key=text.count))
-    rows = []
+    rows, skipped = [], 1 if stated else 0
     try:
         body = io.StringIO(rest if stated else text)
         reader = csv.reader(body, delimiter=delimiter, skipinitialspace=delimiter != " ")
         for cells in reader:
-            rows.append((reader.line_num + stated, [cell.strip() for cell in cells]))
+            rows.append((reader.line_num + skipped, [cell.strip() for cell in cells]))
     except (csv.Error, ValueError) as error:
         raise Refusal("text_malformed", f"{name}:{len(rows) + 1}: {error}") from None
     return rows, delimiter

@@ -10,7 +10,6 @@ from tessera import pipeline
 from tessera.pipeline import best, clock, load, plan
 
 SOURCES = ("tessera/pipeline/*.py",)
-UNREACHED = {"is sealed with": "only the command line gives a count for a sealed plan"}
 
 _HANGS = "0F0,0B0,0F1,0B1\n1F0,1F1,1B0,1B1\n"
 _WAITS_TOO_SOON = "0RECV_B0,0F0,0SEND_F0,0B0,0REDUCE_GRAD\n1RECV_F0,1F0,1B0,1SEND_B0,1REDUCE_GRAD\n"
@@ -24,6 +23,12 @@ def _small() -> pipeline.Plan:
 def _save_timeline(name: str) -> None:
     with scratch(name) as path:
         _small().simulate().save(path)
+
+
+def _read_sealed(microbatches: int) -> None:
+    with scratch("plan.tsr") as path:
+        _small().save(path)
+        pipeline.read(path, microbatches)
 
 
 def _resealed(kind: str = "pipeline", lowering: str = "compute_only", stage: int = 0) -> bytes:
@@ -75,6 +80,8 @@ _ATTEMPTS: dict[str, tuple[str | None, Callable[[], object]]] = {
     "simulating_a_hung_receive": ("schedule_faulty", lambda: read(_WAITS_TOO_SOON).simulate()),
     "messages_for_a_hang": ("schedule_faulty", lambda: written(read(_HANGS), True)),
     "another_digest": ("digest_mismatch", lambda: load(sealed(_small()), "0" * 64)),
+    "sealed_with_another_count": (_ARGUMENT, partial(_read_sealed, 3)),
+    "sealed_with_this_count": (None, partial(_read_sealed, 2)),
     "sealed_by_hand": (None, lambda: load(_resealed())),
     "another_kind": ("wrong_kind", lambda: load(_resealed("graph"))),
     "policy_of_the_other_form": (

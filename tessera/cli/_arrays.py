@@ -42,6 +42,14 @@ def read_text(path: Path, data: bytes) -> dict[str, Array]:
     return {"": reader(data, str(path))}
 
 
+def fractions(numbers: Array) -> Array:
+    """Those that are not whole, NaN among them."""
+    if numbers.dtype.kind != "f":
+        return np.empty(0)
+    found: Array = numbers[numbers != np.floor(numbers)]
+    return found
+
+
 def read_raw(data: bytes, name: str, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
     """Little-endian elements and nothing else."""
     size = int(np.prod(shape)) * dtype.itemsize

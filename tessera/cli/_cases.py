@@ -39,7 +39,8 @@ def _quantized(port: Port, real: Array) -> Array:
         raise Refusal("field_range", f'input "{port.name}" is given NaN')
     steps = real.astype(np.float64) / (port.scale or 1)
     whole = np.trunc(steps)
-    nearest = whole + np.sign(steps) * (np.abs(steps - whole) >= 0.5) + port.zero_point
+    rounds_away = np.abs(steps - whole) >= 0.5
+    nearest = np.where(rounds_away, whole + np.sign(steps), whole) + port.zero_point
     low, high = port.range  # chosen, not clipped to, since a float may not hold them
     inside = np.where(nearest <= low, low, nearest.astype(np.int64))
     return np.where(nearest >= high, high, inside).astype(port.dtype)
@@ -49,7 +50,7 @@ def _typed(port: Port, numbers: Array, name: str) -> Array:
     """Text has no type, so its numbers take the input's if they fit it."""
     if port.edge:
         return _quantized(port, numbers)
-    if (fractions := numbers[numbers != np.floor(numbers * 1)]).size:
+    if (fractions := _arrays.fractions(numbers)).size:
         way_out = "; pass --quantize if these are real values" if port.scale else ""
         message = f'{name} holds {fractions[0]}, but input "{port.name}" is {port.dtype}{way_out}'
         raise Refusal("dtype_mismatch", message)
@@ -97,13 +98,13 @@ def _member(arrays: Mapping[str, Array], port: Port, position: int, name: str) -
 def _split(port: Port, array: Array) -> list[Array] | None:
     """The cases along an array's first axis, or None if it is one input."""
     single = port.shape in (array.shape, (1, *array.shape))
-    if single or not len(array.shape) or port.shape not in (array.shape[1:], (1, *array.shape[1:])):
+    if single or array.ndim == 0 or port.shape not in (array.shape[1:], (1, *array.shape[1:])):
         return None
     return [conform(port, case) for case in array]
 
 
 @dataclass
-class Reader:
+class CaseReader:
     """Reads files for a model's inputs. `notes` says how pictures were prepared."""
 
     ports: Sequence[Port]
@@ -146,7 +147,7 @@ class Reader:
                 plain.append(Path(argument))
             else:
                 named[name] = Path(argument[len(name) + 1 :])
-        if len(arguments) == 1 == len(plain) and self.ports:
+        if len(arguments) == 1 and not named and self.ports:
             return plain * len(self.ports)
         if len(arguments) != len(self.ports):
             raise self._miscount(f"the command gives {len(arguments)} files")

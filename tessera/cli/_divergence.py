@@ -52,7 +52,7 @@ def _float32_rescale(x: Array, multiplier: Array, shift: Array, node: Node) -> A
     return result
 
 
-class Layer:
+class DivergingLayer:
     """The nodes between a tensor and the last ones on which both sides agree."""
 
     def __init__(
@@ -103,8 +103,10 @@ class Layer:
     def _trials(self, rounding: str) -> Iterator[list[Node]]:
         """The last rounding of the layer alone; then every one that is of its kind."""
         rounded = [node for node in self.nodes if node.op in ("rescale", "div")]
+        if not rounded:
+            return
+        yield rounded[-1:]
         alike = [node for node in rounded if node.attributes[0] == rounded[-1].attributes[0]]
-        yield from [rounded[-1:]] if rounded else []
         if len(alike) > 1 and rounding != "float32":
             yield alike
 

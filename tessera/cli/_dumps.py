@@ -101,11 +101,7 @@ def _read_tensor(path: Path, node: Node) -> Array:
         message = f'{path} holds {found}, but "{node.name}" has shape {list(node.shape)}'
         raise Refusal("shape_mismatch", message)
     (array,) = arrays.values()
-    if (
-        array.dtype.kind not in "biuf"
-        or np.isinf(array).any()
-        or (array != np.floor(array * 1)).any()
-    ):
+    if array.dtype.kind not in "biuf" or np.isinf(array).any() or _arrays.fractions(array).size:
         message = (
             f'{path} holds {array.dtype} that is not whole; dump "{node.name}" as {node.dtype}'
         )

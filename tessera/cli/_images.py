@@ -65,8 +65,9 @@ def read_image(data: bytes, name: str, port: Port, convention: str) -> tuple[Arr
     """The picture in the input's shape; whether those are real values; and how it was made."""
     height, width, channels, planar = _geometry(port)
     pixels, how = _pixels(data, name, height, width, channels)
-    guessed = ", guessed from the input's range; --pixels changes it" * (convention == "auto")
-    convention = _guess(port) if convention == "auto" else convention
+    guessed = ""
+    if convention == "auto":
+        convention, guessed = _guess(port), ", guessed from the input's range; --pixels changes it"
     if port.scale is None and convention not in ("raw", "0..255"):
         message = f'input "{port.name}" has no scale to quantise {convention} by; use --pixels raw'
         raise Refusal("invalid_argument", message)

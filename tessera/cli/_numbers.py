@@ -1,12 +1,11 @@
 """Numbers from text files: CSV as spreadsheets save it, JSON, and C arrays."""
 
-import json
 import re
 from typing import Any
 
 import numpy as np
 
-from tessera import _text
+from tessera import _json, _text
 from tessera._arrays import Array
 from tessera._native import Refusal
 
@@ -91,14 +90,7 @@ def read_csv(data: bytes, name: str) -> Array:
 
 def read_json(data: bytes, name: str) -> dict[str, Array]:
     """Nested lists, under the key "", or an object of them."""
-    try:
-        value = json.loads(_text.decode(data, name))
-    except json.JSONDecodeError as error:
-        raise _malformed(f"{name}:{error.lineno}:{error.colno}", error.msg) from None
-    except RecursionError:
-        raise _malformed(name, "its lists are nested too deeply") from None
-    except ValueError as error:
-        raise error if isinstance(error, Refusal) else _malformed(name, str(error)) from None
+    value = _json.parse(_text.decode(data, name), name, "text_malformed", allow_repeats=True)
     members = value if isinstance(value, dict) else {"": value}
     return {key: _array(member, f"{name} {key}".strip()) for key, member in members.items()}
 

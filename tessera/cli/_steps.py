@@ -9,7 +9,7 @@ _NAME_WIDTH = 48
 
 
 @dataclass(frozen=True)
-class Step:
+class FusedStep:
     """The nodes that one kernel computes, the result last."""
 
     nodes: list[Node]
@@ -33,8 +33,8 @@ class Step:
         return sum(node.multiply_adds for node in self.nodes)
 
 
-def steps_of(model: Model) -> list[Step]:
+def steps_of(model: Model) -> list[FusedStep]:
     members = defaultdict(list)
     for node in model.explain():
         members[node.computed_with].append(node)
-    return [Step(members[index]) for index in sorted(members)]
+    return [FusedStep(members[index]) for index in sorted(members)]

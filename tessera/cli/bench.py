@@ -87,7 +87,7 @@ def bench(
     loading, random = time.perf_counter() - start, np.random.default_rng(0)
     arrays = [_sample(port, random) for port in model.inputs]
     if inputs:
-        arrays = _cases.Reader(model.inputs).read(inputs).runs[0]
+        arrays = _cases.CaseReader(model.inputs).read(inputs).runs[0]
 
     def timed() -> float:
         began = time.perf_counter()

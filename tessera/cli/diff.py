@@ -11,7 +11,7 @@ import typer
 from tessera._arrays import Array
 from tessera._native import Refusal
 from tessera.cli import _cases, _common, _dumps, _litert
-from tessera.cli._divergence import KNOWN_ROUNDINGS, Layer, difference
+from tessera.cli._divergence import KNOWN_ROUNDINGS, DivergingLayer, difference
 from tessera.ops import Model
 
 app = _common.new_app()
@@ -27,7 +27,7 @@ def _compare(
     if not found:
         return report | {"first": None}
     first = found[0]
-    layer = Layer(model, ours, first.name, set(compared[: compared.index(first.name)]))
+    layer = DivergingLayer(model, ours, first.name, set(compared[: compared.index(first.name)]))
     misses = layer.misses(theirs[first.name])
     return report | {
         "first": asdict(first),
@@ -85,7 +85,7 @@ def diff(
 ) -> None:
     """Find the first layer where a device's dumps, or LiteRT, differ from Tessera."""
     model = _common.load_model(model_file, outputs, shape, rounding, kernels="reference")
-    reader = _cases.Reader(model.inputs, quantize, pixels)
+    reader = _cases.CaseReader(model.inputs, quantize, pixels)
     cases = reader.read(inputs)
     if case >= len(cases.runs):
         raise Refusal("invalid_argument", f"--case {case}, but the files hold {len(cases.runs)}")

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import typer
 
 from tessera.cli import _common
-from tessera.cli._steps import Step, steps_of
+from tessera.cli._steps import FusedStep, steps_of
 from tessera.ops import Model, Node, Port
 
 app = _common.new_app()
@@ -44,7 +44,7 @@ def _port_line(role: str, port: Port) -> str:
     return line + (f", scale {port.scale:.6g}, zero point {port.zero_point}" if port.scale else "")
 
 
-def _row(model: Model, step: Step) -> list[object]:
+def _row(model: Model, step: FusedStep) -> list[object]:
     result, widest = step.result, max(step.nodes, key=lambda node: node.bits)
     kernel = result.kernel + (f" (declined: {result.declined})" if result.declined else "")
     tensor = f"{result.dtype}{list(result.shape)}"
@@ -79,6 +79,6 @@ def inspect(
         for port in ports:
             _common.say(_port_line(role, port))
     _common.say()
-    steps = [Step([node]) for node in model.explain()] if nodes else steps_of(model)
+    steps = [FusedStep([node]) for node in model.explain()] if nodes else steps_of(model)
     columns = "layer", "operators", "tensor", ">range", ">widest value", ">headroom", "kernel"
     _common.print_table(columns, [_row(model, step) for step in steps])

@@ -11,8 +11,6 @@ import typer
 
 from tessera import Refusal, _files, pipeline
 from tessera.cli._common import Json, conclude, new_app, print_json, print_table, say
-from tessera.pipeline._plan import in_form, open_either
-from tessera.pipeline._timeline import FORMATS
 
 app = new_app(help="Plan, prove and simulate pipeline-parallel schedules.", no_args_is_help=True)
 
@@ -63,7 +61,7 @@ def _counts(ranks: int | None, microbatches: int | None) -> tuple[int, int]:
 def _open(
     path: str | Path, ranks: int | None, batches: int | None, chunks: int | None
 ) -> pipeline.Plan:
-    plan = open_either(path, batches)
+    plan = pipeline.read(path, batches)
     if ranks not in (None, plan.ranks) or (
         chunks is not None and chunks * plan.ranks != plan.stages
     ):
@@ -111,7 +109,7 @@ def _save(
     """Writes all the files, or none."""
     with contextlib.ExitStack() as staged:
         for path in pictures or ():
-            staged.enter_context(_files.replacing(path)).write(timeline._content(path))
+            staged.enter_context(_files.replacing(path)).write(timeline.render(path))
         if output and output.suffix.lower() == ".tsr":
             plan.save(output)
         elif output:
@@ -161,13 +159,13 @@ def _plan(
     as_json: Json = False,
 ) -> None:
     """Make a schedule, or convert one, and write it for PyTorch or as a sealed file."""
-    if output and _files.suffix_of(output) in FORMATS:
+    if output and _files.suffix_of(output) in pipeline.Timeline.FORMATS:
         message = f"-o writes CSV or a sealed .tsr file; for {output}, use --timeline"
         raise Refusal("invalid_argument", message)
     costs = _costs(forward, backward_input, backward_weight, communication, activation)
     plan, near = _obtain(source, ranks, microbatches, chunks, costs, memory_limit)
     if comms is not None:
-        plan = in_form(plan, comms)
+        plan = plan.in_form(communication=comms)
     timeline = _run(plan, costs, as_json)
     _save(plan, timeline, output, pictures)
     _show(plan, timeline, near, as_json)

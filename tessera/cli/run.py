@@ -25,9 +25,9 @@ _VALUES_SHOWN = 16
 
 
 @dataclass
-class _Job:
+class _RunCommand:
     model: Model
-    reader: _cases.Reader
+    reader: _cases.CaseReader
     top: int
     labels: list[str]
     dump: Path | None
@@ -44,9 +44,10 @@ class _Job:
             raise Refusal("invalid_argument", message)
         self.model.reset()
         runs = [self.model.run(*inputs) for inputs in cases.runs]
-        for case, inputs in enumerate(cases.runs if self.dump else []):
-            target = Path(self.dump or "", folder, f"case{case}" if cases.stacked else "")
-            _dumps.write(target, self.model, self.model.trace(*inputs), self.dump_format)
+        if self.dump:
+            for case, inputs in enumerate(cases.runs):
+                target = Path(self.dump, folder, f"case{case}" if cases.stacked else "")
+                _dumps.write(target, self.model, self.model.trace(*inputs), self.dump_format)
         outputs = [np.stack(one) if cases.stacked else one[0] for one in zip(*runs, strict=True)]
         described = zip(self.model.outputs, outputs, strict=True)
         summaries = [self._summary(port, array, len(runs)) for port, array in described]
@@ -74,9 +75,8 @@ class _Job:
 
     def _summary(self, port: Port, array: Array, cases: int) -> dict[str, Any]:
         stored = array.astype(array.dtype.newbyteorder("<")).tobytes()
-        summary = {"name": port.name, "dtype": str(array.dtype), "shape": list(array.shape)}
-        summary["sha256"] = hashlib.sha256(stored).hexdigest()
-        described: dict[str, Any] = summary
+        described: dict[str, Any] = {"name": port.name, "dtype": str(array.dtype)}
+        described |= {"shape": list(array.shape), "sha256": hashlib.sha256(stored).hexdigest()}
         if array.size <= _VALUES_SHOWN and np.isfinite(array).all():
             described["values"] = array.ravel().tolist()
         if self.top and array.size:
@@ -114,7 +114,8 @@ class _Job:
 def _batch(model: Model, inputs: list[str]) -> list[Path] | None:
     """The files to run one by one: a folder's, or several for a model with one input."""
     if not any(map(os.path.isdir, inputs)):
-        return [*map(Path, inputs)] if len(model.inputs) == 1 < len(inputs) else None
+        several = len(model.inputs) == 1 and len(inputs) > 1
+        return [*map(Path, inputs)] if several else None
     paths = []
     for path in map(Path, inputs):
         found = sorted(path.glob("[!.]*")) if os.path.isdir(path) else [path]
@@ -124,7 +125,7 @@ def _batch(model: Model, inputs: list[str]) -> list[Path] | None:
     return paths
 
 
-def _write_batch(job: _Job, paths: list[Path], output: Path | None) -> None:
+def _write_batch(job: _RunCommand, paths: list[Path], output: Path | None) -> None:
     results = job.run_each([it for it in paths if not output or not _files.same(it, output)])
     if output and output.suffix.lower() == ".npz":
         flat = ((f"{file}/{name}", array) for file, arrays in results for name, array in arrays)
@@ -136,7 +137,7 @@ def _write_batch(job: _Job, paths: list[Path], output: Path | None) -> None:
             _arrays.write_npz(output / f"{file}.npz", arrays)
 
 
-def _check_output(output: Path, job: _Job, batch: bool, sources: list[Path]) -> None:
+def _check_output(output: Path, job: _RunCommand, batch: bool, sources: list[Path]) -> None:
     suffix, model = output.suffix.lower(), job.model
     made = job.dump and Path(os.path.realpath(job.dump)).is_relative_to(
         os.path.realpath(output.parent)
@@ -145,7 +146,7 @@ def _check_output(output: Path, job: _Job, batch: bool, sources: list[Path]) -> 
         raise Refusal("file_unwritable", f"{output}: there is no folder {output.parent}")
     if any(_files.same(output, source) for source in sources):
         raise Refusal("invalid_argument", f"-o {output} is also read by this command")
-    if batch and suffix in _arrays.OUTPUT_SUFFIXES[1:]:
+    if batch and suffix in _arrays.OUTPUT_SUFFIXES and suffix != ".npz":
         raise Refusal("invalid_argument", "the outputs of several files go to an .npz or a folder")
     if not batch and suffix not in _arrays.OUTPUT_SUFFIXES:
         raise Refusal("invalid_argument", f"-o must end in {', '.join(_arrays.OUTPUT_SUFFIXES)}")
@@ -153,7 +154,7 @@ def _check_output(output: Path, job: _Job, batch: bool, sources: list[Path]) -> 
         raise Refusal("invalid_argument", f"the model's {len(model.outputs)} outputs need an .npz")
 
 
-def _check_dump(job: _Job, folder: Path, sources: list[Path]) -> None:
+def _check_dump(job: _RunCommand, folder: Path, sources: list[Path]) -> None:
     read = {os.path.realpath(source) for source in sources}
     for path in _dumps.files(folder, job.model, job.dump_format).values():
         if os.path.realpath(path) in read:
@@ -199,8 +200,10 @@ def run(
         model_file, outputs, shape, rounding, threads=threads, kernels=kernels, digest=digest
     )
     names = _text.decode(_files.read_bytes(labels), str(labels)).split("\n") if labels else []
-    reader = _cases.Reader(model.inputs, quantize, pixels)
-    job = _Job(model, reader, top, [name.strip() for name in names], dump, dump_format, as_json)
+    reader = _cases.CaseReader(model.inputs, quantize, pixels)
+    job = _RunCommand(
+        model, reader, top, [name.strip() for name in names], dump, dump_format, as_json
+    )
     batch = _batch(model, inputs or [])
     given = reader.paths(inputs or []) if batch is None else map(Path, inputs or [])
     sources = [model_file, *given, *filter(None, [labels])]

@@ -6,13 +6,14 @@ from typing import Annotated
 import typer
 
 from tessera._explore import DEFAULT_BUDGET
+from tessera._report import Report
 from tessera.cli._common import Json, conclude, new_app, print_json, print_table, say
 from tessera.cli._script import built_by
 from tessera.schedule import TARGETS, Lowering, Schedule, Target
 
 app = new_app(help="Verify a GPU kernel's schedule, or lower it.", no_args_is_help=True)
 
-File = Annotated[
+ScheduleFile = Annotated[
     Path,
     typer.Argument(
         metavar="FILE", help="A JSON schedule, or a Python file, which is run, that makes one."
@@ -21,8 +22,10 @@ File = Annotated[
 TargetName = Annotated[
     str, typer.Option("--target", help=f"{', '.join(TARGETS)}, or a JSON file of your own.")
 ]
-Budget = Annotated[int, typer.Option(min=1, help='Steps of work before the verdict is "bounded".')]
-Picture = Annotated[
+VerifyBudget = Annotated[
+    int, typer.Option(min=1, help='Steps of work before the verdict is "bounded".')
+]
+SchedulePicture = Annotated[
     Path | None, typer.Option(help="Draw roles, hand-offs and shared memory: .png, .svg or .pdf.")
 ]
 
@@ -34,6 +37,15 @@ def _read(path: Path) -> Schedule:
 def _target(name: str) -> Target | str:
     is_file = name not in TARGETS and (name.lower().endswith(".json") or "/" in name)
     return Target.load(name) if is_file else name
+
+
+def _verified(
+    schedule: Schedule, target: Target | str, picture: Path | None, budget: int
+) -> Report:
+    report = schedule.verify(target, budget=budget)
+    if picture:
+        schedule.draw(picture, target, report)
+    return report
 
 
 def _print(lowering: Lowering) -> None:
@@ -58,33 +70,27 @@ def _print(lowering: Lowering) -> None:
 
 @app.command()
 def verify(
-    file: File,
+    file: ScheduleFile,
     target: TargetName,
-    picture: Picture = None,
-    budget: Budget = DEFAULT_BUDGET,
+    picture: SchedulePicture = None,
+    budget: VerifyBudget = DEFAULT_BUDGET,
     as_json: Json = False,
 ) -> None:
     """Report every finding, over all interleavings and trip counts."""
-    schedule, machine = _read(file), _target(target)
-    report = schedule.verify(machine, budget=budget)
-    if picture:
-        schedule.draw(picture, machine, report)
-    conclude(report, as_json)
+    conclude(_verified(_read(file), _target(target), picture, budget), as_json)
 
 
 @app.command()
 def lower(
-    file: File,
+    file: ScheduleFile,
     target: TargetName,
-    picture: Picture = None,
-    budget: Budget = DEFAULT_BUDGET,
+    picture: SchedulePicture = None,
+    budget: VerifyBudget = DEFAULT_BUDGET,
     as_json: Json = False,
 ) -> None:
     """Derive offsets, barrier slots, first warps and the launch's size from a proved schedule."""
     schedule, machine = _read(file), _target(target)
-    report = schedule.verify(machine, budget=budget)
-    if picture:
-        schedule.draw(picture, machine, report)
+    report = _verified(schedule, machine, picture, budget)
     if report.verdict != "proved":
         conclude(report, as_json)
     lowering = schedule.lower(machine, budget=budget)

@@ -1,6 +1,6 @@
 """Pipeline-parallel training schedules: plan, prove, simulate, and export to PyTorch."""
 
-from tessera.pipeline._plan import Plan, clock, load, plan, read_csv
+from tessera.pipeline._plan import Plan, clock, load, plan, read, read_csv
 from tessera.pipeline._planners import PLANNERS
 from tessera.pipeline._search import Best, best
 from tessera.pipeline._table import Action
@@ -16,5 +16,6 @@ __all__ = [
     "clock",
     "load",
     "plan",
+    "read",
     "read_csv",
 ]

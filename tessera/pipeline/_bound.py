@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from tessera.pipeline._route import Route
+from tessera.pipeline._route import LegRoute
 
 
-def _forward_time_within(route: Route, stages: list[int], memory: float) -> float:
+def _forward_time_within(route: LegRoute, stages: list[int], memory: float) -> float:
     """The most forward time whose activations fit, were a forward divisible."""
     total = 0.0
     for stage in sorted(stages, key=lambda it: route.size[it] / (route.time[it] or 1e-300)):
@@ -17,7 +17,7 @@ def _forward_time_within(route: Route, stages: list[int], memory: float) -> floa
     return total
 
 
-def _bounds(route: Route, memory: float) -> Iterator[float]:
+def _bounds(route: LegRoute, memory: float) -> Iterator[float]:
     count, last = route.microbatches, 2 * route.stages - 1
     time, weight, size = np.array(route.time), np.array(route.weight), np.array(route.size)
     # One micro-batch alone: when each leg starts and ends, and how much must still follow it.
@@ -41,5 +41,5 @@ def _bounds(route: Route, memory: float) -> Iterator[float]:
         yield first + count * float(size[forwards] @ lives) / (memory or 1)
 
 
-def lower_bound(route: Route, memory: float) -> float:
+def lower_bound(route: LegRoute, memory: float) -> float:
     return float(max(_bounds(route, memory)))

@@ -6,29 +6,28 @@ from itertools import islice, pairwise
 
 import numpy as np
 
+from tessera._arrays import Array
 from tessera._report import Event, Finding, Report, Where
 from tessera.pipeline import _comms
-from tessera.pipeline._graph import Graph
-from tessera.pipeline._table import (
+from tessera.pipeline._graph import MESSAGE_ROLES, DependencyGraph
+from tessera.pipeline._kinds import (
     BACKWARD,
     FORWARD,
     INPUT,
-    KINDS,
-    NONE,
+    NAMES,
     RECV_B,
     RECV_F,
     SEND_B,
     SEND_F,
     WEIGHT,
-    Array,
-    Table,
 )
+from tessera.pipeline._table import NONE, Table
 
 _SHOWN = 20  # findings of one rule
 _REPAIRABLE = 20_000  # actions; each repair that is tried costs a whole check
 
 
-def _misplaced(graph: Graph) -> Iterator[Finding]:
+def _misplaced(graph: DependencyGraph) -> Iterator[Finding]:
     table = graph.table
     for index in np.flatnonzero(table.rank != table.placement[table.stage]).tolist():
         stage = table.stage[index]
@@ -39,7 +38,7 @@ def _misplaced(graph: Graph) -> Iterator[Finding]:
         yield Finding("stage_on_two_ranks", message, table.where(index))
 
 
-def _out_of_range(graph: Graph) -> Iterator[Finding]:
+def _out_of_range(graph: DependencyGraph) -> Iterator[Finding]:
     table, count = graph.table, graph.table.microbatches
     for index in np.flatnonzero(table.batch >= count).tolist():
         message = (
@@ -49,7 +48,7 @@ def _out_of_range(graph: Graph) -> Iterator[Finding]:
         yield Finding("microbatch_out_of_range", message, table.where(index))
 
 
-def _duplicates(graph: Graph) -> Iterator[Finding]:
+def _duplicates(graph: DependencyGraph) -> Iterator[Finding]:
     table, firsts = graph.table, graph.at.ravel()[graph.slot]
     again = firsts != graph.in_range
     for first, index in zip(firsts[again], graph.in_range[again], strict=True):
@@ -64,7 +63,7 @@ def _duplicates(graph: Graph) -> Iterator[Finding]:
         yield Finding("duplicate_action", message, table.where(index), related)
 
 
-def _wanted(graph: Graph) -> Array:
+def _wanted(graph: DependencyGraph) -> Array:
     """Which of `graph.at` a complete schedule has."""
     table, backward = graph.table, graph.at[BACKWARD]
     wanted = np.zeros(graph.at.shape, bool)
@@ -78,7 +77,7 @@ def _wanted(graph: Graph) -> Array:
     return wanted
 
 
-def _missing(graph: Graph) -> Iterator[Finding]:
+def _missing(graph: DependencyGraph) -> Iterator[Finding]:
     table = graph.table
     for stage in np.flatnonzero(table.placement == NONE):
         above = int(np.argmax(table.stage > stage))
@@ -87,16 +86,17 @@ def _missing(graph: Graph) -> Iterator[Finding]:
     for role, stage, batch in np.argwhere(_wanted(graph) & (graph.at == NONE)):
         kin = graph.at[:, stage, batch]
         split = role == BACKWARD and kin[WEIGHT] != NONE
-        name, rank = f"{stage}{KINDS[INPUT if split else role]}{batch}", table.placement[stage]
+        name, rank = f"{stage}{NAMES[INPUT if split else role]}{batch}", table.placement[stage]
         related = [table.event(it, f"{table.name(it)} is here") for it in kin if it != NONE][:1]
         where = related[0].where if related else table.where(table.bounds[rank])
         yield Finding("missing_action", f"{name} is missing from rank {rank}", where, related)
 
 
-def _stray_messages(graph: Graph) -> Iterator[Finding]:
-    table, messages = graph.table, graph.at[SEND_F:]
+def _stray_messages(graph: DependencyGraph) -> Iterator[Finding]:
+    table = graph.table
     if table.communicates:
-        for index in messages[(messages != NONE) & ~_wanted(graph)[SEND_F:]]:
+        messages = graph.at[MESSAGE_ROLES]
+        for index in messages[(messages != NONE) & ~_wanted(graph)[MESSAGE_ROLES]]:
             message = f"{table.name(index)} has no stage on another rank at its other end"
             yield Finding("stray_message", message, table.where(index))
 
@@ -107,7 +107,7 @@ def _inversion(table: Table, needed: int, index: int, cause: str = "") -> Findin
     return Finding("inversion", message, table.where(index), related)
 
 
-def _inversions(graph: Graph) -> Iterator[Finding]:
+def _inversions(graph: DependencyGraph) -> Iterator[Finding]:
     table, (earlier, later) = graph.table, graph.edges
     wrong = (table.rank[earlier] == table.rank[later]) & (earlier > later)
     wrong &= table.stage[earlier] == table.stage[later]
@@ -129,9 +129,11 @@ def _inversions(graph: Graph) -> Iterator[Finding]:
             yield _inversion(table, needed, index, cause)
 
 
-def _loss_order(graph: Graph) -> Iterator[Finding]:
+def _loss_order(graph: DependencyGraph) -> Iterator[Finding]:
     table, forwards = graph.table, graph.at[FORWARD, -1]
-    for due, index in () if table.decoupled else pairwise(forwards[forwards != NONE].tolist()):
+    if table.decoupled:
+        return
+    for due, index in pairwise(forwards[forwards != NONE].tolist()):
         if index < due:
             message = (
                 f"{table.name(index)} comes before {table.name(due)}: the last stage's forwards "
@@ -141,7 +143,7 @@ def _loss_order(graph: Graph) -> Iterator[Finding]:
             yield Finding("last_stage_order", message, table.where(index), related)
 
 
-def _cycles(graph: Graph) -> Iterator[list[int]]:
+def _cycles(graph: DependencyGraph) -> Iterator[list[int]]:
     """Each ring of ranks that wait for each other, as the actions at which they are stuck."""
     table = graph.table
     heads, seen = graph.walk(np.ones(len(table)), paired=True).heads, set[int]()
@@ -155,7 +157,7 @@ def _cycles(graph: Graph) -> Iterator[list[int]]:
             yield path[path.index(heads[rank]) :]
 
 
-def _deadlocks(graph: Graph) -> Iterator[Finding]:
+def _deadlocks(graph: DependencyGraph) -> Iterator[Finding]:
     table = graph.table
     for cycle in _cycles(graph):
         names, related = [], list[Event]()
@@ -190,16 +192,16 @@ _RULES = (
 
 
 def _sound(table: Table) -> bool:
-    graph = Graph(table)
+    graph = DependencyGraph(table)
     return not table.empty_ranks and not any(next(rule(graph), None) for rule in _RULES)
 
 
-def _edits(graph: Graph) -> Iterator[tuple[str, Table]]:
+def _edits(graph: DependencyGraph) -> Iterator[tuple[str, Table]]:
     """Changes that may mend the whole schedule."""
     table, everything = graph.table, np.arange(len(graph.table))
-    if (table.kind > WEIGHT).any() and _sound(table.compute_only()):
+    if not table.only_computes and _sound(table.compute_only()):
         advice = "have the communication written anew: write_csv(path, communication=True)"
-        yield advice, _comms.lower(Graph(table.compute_only()))
+        yield advice, _comms.lower(DependencyGraph(table.compute_only()))
     if table.joined.any():
         yield "run the overlapped pairs apart", replace(table, joined=np.zeros(len(table), bool))
         return
@@ -213,7 +215,7 @@ def _edits(graph: Graph) -> Iterator[tuple[str, Table]]:
             yield f"move {table.name(need)} before {table.name(blocker)}", table.take(moved)
 
 
-def check(graph: Graph, notes: Sequence[Finding] = ()) -> Report:
+def check(graph: DependencyGraph, notes: Sequence[Finding] = ()) -> Report:
     table, findings, notes = graph.table, list[Finding](), list(notes)
     for rule in _RULES:
         found = list(islice(rule(graph), _SHOWN + 1))

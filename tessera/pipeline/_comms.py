@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from tessera._report import Finding
-from tessera.pipeline._graph import Graph
-from tessera.pipeline._table import (
+from tessera.pipeline._graph import DependencyGraph
+from tessera.pipeline._kinds import (
     BACKWARD,
     FORWARD,
-    NONE,
+    IS_COMPUTE,
+    IS_MESSAGE,
     RECV_B,
     RECV_F,
     REDUCE,
@@ -21,11 +22,11 @@ from tessera.pipeline._table import (
     SEND_F,
     UNSHARD,
     WEIGHT,
-    Table,
 )
+from tessera.pipeline._table import NONE, Table
 
 
-def lower(graph: Graph) -> Table:
+def lower(graph: DependencyGraph) -> Table:
     """A proved compute-only schedule, with its messages, reductions and sharding.
 
     A send and its receive share one moment of one timeline, so every rank meets its messages in
@@ -34,7 +35,7 @@ def lower(graph: Graph) -> Table:
     table, count = graph.table, len(graph.table)
     walk = graph.walk(np.where(table.kind == BACKWARD, 2.0, 1.0), paired=True)
     # Both halves of a pair take the second one's times, so that nothing comes between them.
-    timed = np.arange(count) + np.append(table.joined[1:], False)
+    timed = table.pair_ends()
     start, end = walk.start[timed], walk.end[timed]
     target = np.flatnonzero(graph.awaited != NONE)
     source = graph.awaited[target]
@@ -61,21 +62,21 @@ def lower(graph: Graph) -> Table:
     return mixed.take(np.lexsort((tie, precedence, time, rank)))
 
 
-def form(graph: Graph) -> Iterator[Finding]:
+def form(graph: DependencyGraph) -> Iterator[Finding]:
     table = graph.table
-    if not table.communicates:
-        for index in np.flatnonzero(table.kind > WEIGHT)[:1]:
-            message = (
-                f"{table.name(index)} belongs to the form with communication, but there is no "
-                "send or receive: PyTorch runs this in neither form"
-            )
-            yield Finding("mixed_form", message, table.where(index))
+    if not table.communicates and not table.only_computes:
+        index = np.flatnonzero(~IS_COMPUTE[table.kind])[0]
+        message = (
+            f"{table.name(index)} belongs to the form with communication, but there is no "
+            "send or receive: PyTorch runs this in neither form"
+        )
+        yield Finding("mixed_form", message, table.where(index))
 
 
-def message_order(graph: Graph) -> Iterator[Finding]:
+def message_order(graph: DependencyGraph) -> Iterator[Finding]:
     """Messages carry no name: from one rank to another, the nth send meets the nth receive."""
     table = graph.table
-    receives = np.flatnonzero((table.kind > WEIGHT) & (graph.awaited != NONE))
+    receives = np.flatnonzero(IS_MESSAGE[table.kind] & (graph.awaited != NONE))
     receives = receives[np.isin(table.kind[receives], (RECV_F, RECV_B))]
     sends = graph.awaited[receives]
     link = table.rank[sends] * table.ranks + table.rank[receives]
@@ -91,13 +92,13 @@ def message_order(graph: Graph) -> Iterator[Finding]:
         yield Finding("message_order", message, table.where(index), related)
 
 
-def reductions(graph: Graph) -> Iterator[Finding]:
+def reductions(graph: DependencyGraph) -> Iterator[Finding]:
     table, found = graph.table, defaultdict(list)
     if not table.communicates:
         return
     for index in np.flatnonzero(table.kind == REDUCE).tolist():
         found[table.stage[index]].append(index)
-    for stage, last in enumerate(graph.at[BACKWARD : WEIGHT + 1].max(axis=(0, 2)).tolist()):
+    for stage, last in enumerate(graph.at[[BACKWARD, WEIGHT]].max(axis=(0, 2)).tolist()):
         if last == NONE:
             continue
         if not found[stage]:
@@ -117,13 +118,13 @@ def reductions(graph: Graph) -> Iterator[Finding]:
             yield Finding("duplicate_action", message, table.where(index))
 
 
-def sharding(graph: Graph) -> Iterator[Finding]:
+def sharding(graph: DependencyGraph) -> Iterator[Finding]:
     """A stage that is ever sharded computes only between an UNSHARD and the next RESHARD."""
     table = graph.table
     switches = (table.kind == UNSHARD) | (table.kind == RESHARD)
     if not table.communicates:
         return
-    chosen = (switches | (table.kind <= WEIGHT)) & np.isin(table.stage, table.stage[switches])
+    chosen = (switches | IS_COMPUTE[table.kind]) & np.isin(table.stage, table.stage[switches])
     order = np.flatnonzero(chosen)
     order = order[np.argsort(table.stage[order], kind="stable")]
     kind, stage = table.kind[order], table.stage[order]

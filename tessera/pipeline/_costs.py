@@ -6,8 +6,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from tessera._arrays import Array
 from tessera._native import Refusal
-from tessera.pipeline._table import Array
 
 Cost: TypeAlias = float | Sequence[float] | Array
 

@@ -7,23 +7,24 @@ from itertools import pairwise
 import numpy as np
 
 from tessera import _text
+from tessera._arrays import Array
 from tessera._native import Refusal
 from tessera._report import Finding, Where
-from tessera.pipeline._table import (
+from tessera.pipeline._kinds import (
     BACKWARD,
     FORWARD,
+    HAS_MICROBATCH,
     INPUT,
+    INPUT_GRADIENTS,
     KINDS,
-    NONE,
-    UNSHARD,
+    NAMES,
     WEIGHT,
-    Array,
-    Table,
-    admit,
 )
+from tessera.pipeline._table import NONE, Table, admit
 
-_OLD_BACKWARD = len(KINDS)
-_CODES = {name: code for code, name in enumerate((*KINDS, "BW"))}
+_OLD_BACKWARD = -1  # the older dialect's full backward, until `read` has renamed it
+_CODES = {kind.name: code for code, kind in KINDS.items()} | {"BW": _OLD_BACKWARD}
+_UNNUMBERED = {code for code in KINDS if not HAS_MICROBATCH[code]}
 _ACTION = re.compile(r"([0-9]{1,9})([A-Z_]+)([0-9]{0,9})")
 # A pair's own semicolon is set aside, so that it cannot pass for a spreadsheet's delimiter.
 _HELD = "\ue000"
@@ -35,17 +36,18 @@ def _action(text: str) -> tuple[int, int, int] | None:
     match = _ACTION.fullmatch(text)
     if not match or (kind := _CODES.get(match[2])) is None:
         return None
-    if bool(match[3]) == (UNSHARD <= kind < _OLD_BACKWARD):
-        return None
-    return kind, int(match[1]), int(match[3] or NONE)
+    stage, batch = int(match[1]), match[3]
+    if kind in _UNNUMBERED:
+        return None if batch else (kind, stage, NONE)
+    return (kind, stage, int(batch)) if batch else None
 
 
 def _pair(cell: str, where: Where) -> list[tuple[int, int, int]]:
-    match, backwards = _PAIR.fullmatch(cell), (BACKWARD, INPUT, _OLD_BACKWARD)
-    halves = [half for text in (match.groups() if match else ()) if (half := _action(text))]
-    kinds = sorted(kind for kind, _, _ in halves)
-    if len(kinds) == 2 and kinds[0] == FORWARD and kinds[1] in backwards:
-        return halves
+    if match := _PAIR.fullmatch(cell):
+        halves = [half for text in match.groups() if (half := _action(text))]
+        kinds = {kind for kind, _, _ in halves}
+        if FORWARD in kinds and not kinds.isdisjoint((*INPUT_GRADIENTS, _OLD_BACKWARD)):
+            return halves
     start = _ACTION.match(cell)
     junk = f"there is junk after {start[0]}; " if start and _action(start[0]) else ""
     raise Refusal(
@@ -68,8 +70,8 @@ def _numbers(rows: list[tuple[int, list[str]]], file: str) -> Iterator[int]:
 
 def _usual_count(kind: Array, stage: Array, batch: Array) -> int:
     """How many micro-batches most stages run. A stray number must not pass for the count."""
-    passes = kind <= INPUT
-    groups = 2 * stage[passes] + (kind[passes] != FORWARD)
+    passes = np.isin(kind, (FORWARD, *INPUT_GRADIENTS))
+    groups = 2 * stage[passes] + np.where(kind[passes] == FORWARD, 0, 1)
     distinct = np.unique(groups << 30 | batch[passes])
     counts = np.sort(np.unique(distinct >> 30, return_counts=True)[1])
     return int(counts[len(counts) // 2]) if len(counts) else 1
@@ -98,7 +100,8 @@ def read(data: bytes, file: str, microbatches: int | None) -> tuple[Table, list[
     columns = rank, kind, stage, batch, joined.astype(bool)
     table = Table(len(rows), stages, microbatches, *columns, file=file, cells=numbers[:, 5:].copy())
     padded = table.communicates and not all(all(cells) for _, cells in rows)
-    plain = data.isascii() and b"\0" not in data and rows[-1][0] == len(rows) == len(all_rows)
+    a_line_each = len(rows) == len(all_rows) and rows[-1][0] == len(rows)
+    plain = data.isascii() and b"\0" not in data and a_line_each
     if delimiter != "," or padded or not plain:
         message = "PyTorch does not read this encoding, delimiter or padding; write_csv mends it"
         notes.append(Finding("spreadsheet_form", message, Where(file)))
@@ -107,7 +110,7 @@ def read(data: bytes, file: str, microbatches: int | None) -> tuple[Table, list[
 
 def write(table: Table) -> bytes:
     columns = zip(table.stage.tolist(), table.kind.tolist(), table.batch.tolist(), strict=True)
-    cells = [f"{s}{KINDS[k]}{'' if b == NONE else b}" for s, k, b in columns]
+    cells = [f"{s}{NAMES[k]}{'' if b == NONE else b}" for s, k, b in columns]
     for index in np.flatnonzero(table.joined).tolist():
         cells[index - 1 : index + 1] = f"({cells[index - 1]};{cells[index]})OVERLAP_F_B", ""
     rows = (",".join(filter(None, cells[low:high])) for low, high in pairwise(table.bounds))

@@ -1,18 +1,22 @@
 """A timeline as terminal text, as a picture, and as a Perfetto trace."""
 
-import json
 from dataclasses import dataclass
 from itertools import groupby, pairwise
 from typing import Any
 
 import numpy as np
 
+from tessera import _perfetto
+from tessera._arrays import Array
 from tessera._extras import require
 from tessera._figures import plain, render
-from tessera.pipeline._table import KINDS, NONE, Array, Table
+from tessera.pipeline._kinds import (
+    COLOURS,
+    KINDS,
+    NAMES,
+)
+from tessera.pipeline._table import NONE, Table
 
-_MEANINGS = ("forward", "backward", "input gradient", "weight gradient")
-_COLOURS = np.array([(86, 160, 222), (232, 140, 60), (238, 190, 70), (90, 182, 140)])
 _WIDEST_CELL = 6  # characters for the shortest action
 _MOST_BANDS = 4  # a timeline that would wrap more often is squeezed into one
 _MOST_SHAPES = 20_000  # more actions than this are drawn as pixels
@@ -44,14 +48,16 @@ class Chart:
         owner = self.table.placement
         chunk = np.array([(owner[:stage] == rank).sum() for stage, rank in enumerate(owner)])
         pale = (0.55 * chunk / max(1, chunk.max()))[self.table.stage, None]
-        return np.asarray(_COLOURS[self.table.kind] * (1 - pale) + 255 * pale).astype(np.uint8)
+        return np.asarray(COLOURS[self.table.kind] * (1 - pale) + 255 * pale).astype(np.uint8)
 
 
 def _label(table: Table, index: int, room: int, chunked: bool) -> str:
     """The fullest name that fits. Stages after a rank's first have small letters."""
-    kind, stage = KINDS[table.kind[index]], table.stage[index]
+    kind, stage = NAMES[table.kind[index]], table.stage[index]
     letter = kind if table.rank[index] not in table.placement[:stage] else kind.lower()
-    choices = [f"{stage}{kind}{table.batch[index]}"] * chunked + [f"{letter}{table.batch[index]}"]
+    choices = [f"{letter}{table.batch[index]}"]
+    if chunked:
+        choices.insert(0, table.name(index))
     return next((it for it in choices if len(it) <= room), letter * room)
 
 
@@ -79,11 +85,13 @@ def text(chart: Chart, width: int, colour: bool) -> str:
     found, colours = chart.sample(round(cell * ticks) or room), chart.colours() if colour else None
     lines = [plain(chart.title)]
     for left in range(0, found.shape[1], room):
-        lines += [f"from time {left * chart.length / found.shape[1]:.4g}"] * (left > 0)
+        if left > 0:
+            lines.append(f"from time {left * chart.length / found.shape[1]:.4g}")
         for rank, row in enumerate(found[:, left : left + room].tolist()):
             lines.append(f"rank {rank:>{digits}} {_line(table, row, full, colours)}")
-    key = [f"{KINDS[kind]} {_MEANINGS[kind]}" for kind in np.unique(table.kind)] + [". idle"]
-    key += ["small letters: a later chunk"] * (table.stages > table.ranks and not full)
+    key = [f"{NAMES[kind]} {KINDS[kind].meaning}" for kind in np.unique(table.kind)] + [". idle"]
+    if table.stages > table.ranks and not full:
+        key.append("small letters: a later chunk")
     return "\n".join([*lines, ", ".join(key)])
 
 
@@ -113,7 +121,7 @@ def _fill(chart: Chart, figure: Any) -> None:
     axes.set_title(plain(chart.title), loc="left")
     axes.spines[["top", "right"]].set_visible(False)
     patch = require("matplotlib.patches", "plot").Patch
-    key = [patch(color=_COLOURS[it] / 255, label=_MEANINGS[it]) for it in np.unique(table.kind)]
+    key = [patch(color=COLOURS[it] / 255, label=KINDS[it].meaning) for it in np.unique(table.kind)]
     if table.stages > table.ranks:
         key.append(patch(color="0.85", label="paler: a later chunk"))
     figure.legend(handles=key, loc="outside lower center", ncols=len(key), frameon=False)
@@ -126,24 +134,22 @@ def picture(chart: Chart, kind: str) -> bytes:
 
 def trace(chart: Chart) -> bytes:
     """Chrome's trace events, with a unit of cost as a millisecond."""
-    table, events = chart.table, list[dict[str, Any]]()
+    table, events = chart.table, list[_perfetto.TraceEvent]()
     # Whole nanoseconds, so that neighbours still touch, and never overlap, after Perfetto rounds.
     starts, ends = (np.rint(times * 1e6).tolist() for times in (chart.start, chart.end))
     actions, kinds, changes = table.actions(), table.kind.tolist(), chart.memory.tolist()
     for rank, (low, high) in enumerate(pairwise(table.bounds)):
-        track, held = {"pid": rank + 1, "tid": rank + 1}, 0.0
-        events.append(
-            {"ph": "M", "name": "process_name", "args": {"name": f"rank {rank}"}, **track}
-        )
+        track, held = _perfetto.Track(rank + 1, rank + 1), 0.0
+        events.append(track.process_name(f"rank {rank}"))
         for index in range(low, high):
             start, end, action = starts[index], ends[index], actions[index]
-            what = {"name": str(action), "cat": _MEANINGS[kinds[index]]}
-            what_for = {"stage": action.stage, "microbatch": action.microbatch}
-            when = {"ts": start / 1e3, "dur": (end - start) / 1e3}
-            events.append({"ph": "X", **what, **when, **track, "args": what_for})
+            what = str(action), KINDS[kinds[index]].meaning
+            when = start / 1e3, (end - start) / 1e3
+            events.append(
+                track.span(*what, *when, stage=action.stage, microbatch=action.microbatch)
+            )
             if change := changes[index]:
                 held += change
-                level = {"ts": (start if change > 0 else end) / 1e3, "args": {"memory": held}}
-                events.append({"ph": "C", "name": "activations", **level, **track})
-    document = {"traceEvents": events, "displayTimeUnit": "ms", "otherData": {"title": chart.title}}
-    return json.dumps(document, separators=(",", ":")).encode()
+                moment = start if change > 0 else end
+                events.append(track.counter("activations", moment / 1e3, memory=held))
+    return _perfetto.trace(events, {"title": chart.title}, display_unit="ms")

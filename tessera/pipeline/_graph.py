@@ -7,24 +7,27 @@ from typing import Any
 
 import numpy as np
 
-from tessera.pipeline._table import (
+from tessera._arrays import Array
+from tessera.pipeline._kinds import (
     BACKWARD,
     FORWARD,
+    HAS_MICROBATCH,
     INPUT,
-    NONE,
+    IS_MESSAGE,
     RECV_B,
     RECV_F,
     SEND_B,
     SEND_F,
-    UNSHARD,
     WEIGHT,
-    Array,
-    Table,
 )
+from tessera.pipeline._table import NONE, Table
+
+_ROLES = int(np.flatnonzero(HAS_MICROBATCH).max()) + 1
+MESSAGE_ROLES = np.flatnonzero(IS_MESSAGE)
 
 
 @dataclass(frozen=True)
-class Walk:
+class Timing:
     """When each action runs. Rank r got as far as action heads[r]; the rest have no times."""
 
     start: Array
@@ -32,15 +35,17 @@ class Walk:
     heads: list[int]
 
 
-class Graph:
+class DependencyGraph:
     """Edges are keyed by stage and micro-batch, never by rank, and never by what runs first."""
 
     def __init__(self, table: Table) -> None:
         self.table = table
         # A stage has one backward for each micro-batch, whole or not, so I shares B's slot.
         self.role = np.where(table.kind == INPUT, BACKWARD, table.kind)
-        self.in_range = np.flatnonzero((table.kind < UNSHARD) & (table.batch < table.microbatches))
-        shape = (UNSHARD, table.stages, table.microbatches)
+        self.in_range = np.flatnonzero(
+            HAS_MICROBATCH[table.kind] & (table.batch < table.microbatches)
+        )
+        shape = (_ROLES, table.stages, table.microbatches)
         keys = np.stack([self.role, table.stage, table.batch])[:, self.in_range]
         self.slot = np.ravel_multi_index(tuple(keys), shape)
         first = np.full(np.prod(shape), len(table))
@@ -88,7 +93,7 @@ class Graph:
         awaited[later[remote]] = earlier[remote]
         return awaited
 
-    def walk(self, duration: Array, delay: Array | None = None, paired: bool = False) -> Walk:
+    def walk(self, duration: Array, delay: Array | None = None, paired: bool = False) -> Timing:
         """Starts each action as early as its rank and its input allow, until none can start.
 
         `delay` is the time that an action's input travels. With `paired`, neither result of an
@@ -96,7 +101,7 @@ class Graph:
         """
         table, awaited = self.table, self.awaited
         if paired:
-            awaited = awaited + ((awaited != NONE) & np.append(table.joined[1:], False)[awaited])
+            awaited = np.where(awaited == NONE, NONE, table.pair_ends()[awaited])
         times = np.full((2, len(table)), -1.0)
         columns = awaited, duration, np.zeros(len(table)) if delay is None else delay, *times
         # Views, not lists: a million boxed numbers, visited rank by rank, miss the cache.
@@ -120,4 +125,4 @@ class Graph:
                     runnable += parked.pop(index)
                 index += 1
             heads[rank], free[rank] = index, now
-        return Walk(times[0], times[1], heads)
+        return Timing(times[0], times[1], heads)

@@ -4,13 +4,13 @@ import heapq
 from collections import deque
 from collections.abc import Sequence
 
-from tessera.pipeline._route import Orders, Route
+from tessera.pipeline._route import LegRoute, Orders
 
 BACKWARD_FIRST, FORWARD_FIRST, ALTERNATE = HABITS = range(3)
 
 
 class _Dispatcher:
-    def __init__(self, route: Route, memory: float, windows: Sequence[int]) -> None:
+    def __init__(self, route: LegRoute, memory: float, windows: Sequence[int]) -> None:
         self.route, self.memory, self.windows = route, memory, windows
         self.last = 2 * route.stages - 1
         self.done = [0] * (2 * route.stages)  # the micro-batches that each leg has run
@@ -52,8 +52,10 @@ class _Dispatcher:
                 continue
             order, debts = orders[rank], owed[rank]
             turn = habits[rank] == ALTERNATE and order and order[-1] // count >= route.stages
-            choosers = self.backward, self.forward
-            first, second = choosers[::-1] if turn or habits[rank] == FORWARD_FIRST else choosers
+            if turn or habits[rank] == FORWARD_FIRST:
+                first, second = self.forward, self.backward
+            else:
+                first, second = self.backward, self.forward
             if (leg := first(rank, now)) is None:
                 leg = second(rank, now)
             needed = route.size[leg] if leg is not None and leg < route.stages else 0.0
@@ -78,6 +80,8 @@ class _Dispatcher:
         return orders
 
 
-def dispatch(route: Route, memory: float, windows: Sequence[int], habits: Sequence[int]) -> Orders:
+def dispatch(
+    route: LegRoute, memory: float, windows: Sequence[int], habits: Sequence[int]
+) -> Orders:
     """Stage s keeps at most windows[s] micro-batches in flight; rank r chooses by habits[r]."""
     return _Dispatcher(route, memory, windows).run(habits)

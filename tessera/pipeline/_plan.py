@@ -11,8 +11,8 @@ from tessera._native import Refusal
 from tessera._report import Finding, Report
 from tessera.pipeline import _check, _comms, _csv, _planners, _sealed
 from tessera.pipeline._costs import Cost, Costs
-from tessera.pipeline._graph import Graph
-from tessera.pipeline._table import WEIGHT, Action, Table, whole_number
+from tessera.pipeline._graph import DependencyGraph
+from tessera.pipeline._table import Action, Table, whole_number
 from tessera.pipeline._timeline import Timeline
 
 _MAX_FILE_BYTES = 2**28
@@ -21,7 +21,7 @@ _MAX_FILE_BYTES = 2**28
 class Plan:
     """What each rank does, in order. It never changes, and it may be wrong: see `check`.
 
-    Get one from `plan`, `best`, `read_csv` or `load`.
+    Get one from `plan`, `best`, `read_csv`, `load` or `read`.
     """
 
     __module__ = "tessera.pipeline"
@@ -58,8 +58,8 @@ class Plan:
         return Container(_sealed.write(self._table)).digest
 
     @cached_property
-    def _graph(self) -> Graph:
-        return Graph(self._table)
+    def _graph(self) -> DependencyGraph:
+        return DependencyGraph(self._table)
 
     @cached_property
     def _report(self) -> Report:
@@ -83,9 +83,17 @@ class Plan:
             raise Refusal("schedule_empty", message)
         return Plan(self.name, table)
 
-    def _computation(self, purpose: str) -> Graph:
+    def in_form(self, *, communication: bool) -> "Plan":
+        """The same compute actions: alone, or with communication derived if they are sound."""
+        bare = self if self._table.only_computes else self._computed
+        if not communication or bare.check().findings:
+            return bare
+        _require_pytorch_form(bare._table)
+        return Plan(self.name, _comms.lower(bare._graph))
+
+    def _computation(self, purpose: str) -> DependencyGraph:
         """The graph of the compute actions, which must be sound."""
-        plan = in_form(self, False)
+        plan = self.in_form(communication=False)
         if findings := plan.check().findings:
             first = f"{findings[0].where}: {findings[0].code}: {findings[0].message}"
             message = f"a faulty schedule cannot {purpose}; check lists its faults, from {first}"
@@ -108,11 +116,11 @@ class Plan:
         """
         times = forward, backward_input, backward_weight, communication
         costs = Costs.of(self.stages, *times, activation)
-        for finding in self.check().findings if self._table.communicates else ():
-            if finding.code == "deadlock":
-                raise Refusal(
-                    "schedule_faulty", f"{finding.where}: it never ends: {finding.message}"
-                )
+        if self._table.communicates:
+            for finding in self.check().findings:
+                if finding.code == "deadlock":
+                    message = f"{finding.where}: it never ends: {finding.message}"
+                    raise Refusal("schedule_faulty", message)
         return Timeline(self.name, self._computation("be simulated"), costs)
 
     def write_csv(self, path: _files.Path, *, communication: bool | None = None) -> None:
@@ -124,7 +132,7 @@ class Plan:
         _require_pytorch_form(self._table)
         if communication:
             self._computation("be given its communication")
-        chosen = self if communication is None else in_form(self, communication)
+        chosen = self if communication is None else self.in_form(communication=communication)
         _files.write_bytes(path, _csv.write(chosen._table))
 
     def save(self, path: _files.Path) -> None:
@@ -140,15 +148,6 @@ def _require_pytorch_form(table: Table) -> None:
     if table.decoupled:
         message = "a decoupled schedule has no form in PyTorch's CSV; save it as a sealed file"
         raise Refusal("no_pytorch_form", message)
-
-
-def in_form(source: Plan, communication: bool) -> Plan:
-    """The same compute actions, with communication derived from them if they are sound."""
-    bare = source._computed if (source._table.kind > WEIGHT).any() else source
-    if not communication or bare.check().findings:
-        return bare
-    _require_pytorch_form(bare._table)
-    return Plan(source.name, _comms.lower(bare._graph))
 
 
 def plan(name: str, ranks: int, microbatches: int, chunks: int | None = None) -> Plan:
@@ -174,7 +173,7 @@ def load(source: _files.Path | bytes, digest: str | None = None) -> Plan:
     return Plan(os.path.basename(file), _sealed.read(data, file, digest))
 
 
-def open_either(path: _files.Path, microbatches: int | None) -> Plan:
+def read(path: _files.Path, microbatches: int | None = None) -> Plan:
     """A sealed plan or a CSV file, known by its content. A pipe is read only once."""
     data, file = _files.read_bytes(path, _MAX_FILE_BYTES), os.fspath(path)
     if not data.startswith(MAGIC[:4]):

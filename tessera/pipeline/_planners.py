@@ -8,13 +8,17 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from tessera._arrays import Array
 from tessera._native import Refusal
 from tessera.pipeline._costs import Costs
-from tessera.pipeline._route import Orders, Route, folded, looped
-from tessera.pipeline._table import FORWARD, Array, Table, admit, whole_number
+from tessera.pipeline._kinds import (
+    FORWARD,
+)
+from tessera.pipeline._route import LegRoute, Orders, folded, looped
+from tessera.pipeline._table import Table, admit, whole_number
 
 
-def _passes(route: Route, rank: int) -> tuple[Array, Array]:
+def _passes(route: LegRoute, rank: int) -> tuple[Array, Array]:
     """A rank's forwards and backwards, as [chunk, micro-batch]. Backwards start at the last."""
     stages, batches = np.array(route.stages_of[rank])[:, None], np.arange(route.microbatches)
     legs = stages, 2 * route.stages - 1 - stages[::-1]
@@ -26,18 +30,18 @@ def _by_turn(passes: Sequence[Array], turns: Sequence[Array]) -> list[int]:
     return order
 
 
-def _split(route: Route, orders: Orders, memory: int, whole: Collection[int] = ()) -> Orders:
+def _split(route: LegRoute, orders: Orders, memory: int, whole: Collection[int] = ()) -> Orders:
     filled = route.fill(orders, memory, whole=whole)
     assert filled, "a planner's own order hangs, or exceeds its own memory"
     return filled.orders
 
 
-def _breadth_first(route: Route) -> Table:
+def _breadth_first(route: LegRoute) -> Table:
     """GPipe (arXiv 1811.06965), and its looped form: a stage at a time, forwards first."""
     return route.table([np.ravel(_passes(route, rank)).tolist() for rank in range(route.ranks)])
 
 
-def alternating(route: Route, rounds: int, slope: int) -> tuple[Orders, int]:
+def alternating(route: LegRoute, rounds: int, slope: int) -> tuple[Orders, int]:
     """One forward, one backward (arXiv 2104.04473); and the most activations that a rank holds.
 
     Micro-batches go through a rank's chunks in `rounds` groups, as even as can be. The forwards
@@ -54,22 +58,22 @@ def alternating(route: Route, rounds: int, slope: int) -> tuple[Orders, int]:
     return orders, leads[0] + 1
 
 
-def _rounds(route: Route) -> int:
+def _rounds(route: LegRoute) -> int:
     """The most groups that each fill the ring of ranks."""
     return max(1, route.microbatches // route.ranks)
 
 
-def _one_forward_one_backward(route: Route) -> Table:
+def _one_forward_one_backward(route: LegRoute) -> Table:
     slope = 1 if route.stages == route.ranks else 2
     return route.table(alternating(route, _rounds(route), slope)[0])
 
 
-def _zero_bubble(route: Route) -> Table:
+def _zero_bubble(route: LegRoute) -> Table:
     """ZB-H1 (arXiv 2401.10241): every rank may hold what the first one does, to put off its W."""
     return route.table(_split(route, *alternating(route, _rounds(route), 1)))
 
 
-def _v_beats(route: Route, rank: int) -> tuple[Array, Array, Array, Array]:
+def _v_beats(route: LegRoute, rank: int) -> tuple[Array, Array, Array, Array]:
     """The beat of each micro-batch on a rank's four legs: down and up, forward and then back.
 
     A steady beat has one pass of each leg. Until gradients return, the downward forwards run
@@ -80,7 +84,7 @@ def _v_beats(route: Route, rank: int) -> tuple[Array, Array, Array, Array]:
     return np.where(down < 0, down - below, down), batch - route.ranks, batch - below - 1, batch
 
 
-def v_shaped(route: Route) -> Orders:
+def v_shaped(route: LegRoute) -> Orders:
     orders = []
     for rank in range(route.ranks):
         down, up, back_up, back_down = _v_beats(route, rank)
@@ -89,11 +93,11 @@ def v_shaped(route: Route) -> Orders:
     return orders
 
 
-def _zbv(route: Route) -> Table:
+def _zbv(route: LegRoute) -> Table:
     return route.table(_split(route, v_shaped(route), route.stages))
 
 
-def _dualpipe_v(route: Route) -> Table:
+def _dualpipe_v(route: LegRoute) -> Table:
     """The same beats, but each steady forward overlaps a full backward of the other chunk."""
     orders, paired, whole = [], set[int](), set[int]()
     for rank in range(route.ranks):
@@ -108,7 +112,7 @@ def _dualpipe_v(route: Route) -> Table:
     return route.table(_split(route, orders, route.stages + 1, whole | paired), paired)
 
 
-def _decoupled(route: Route) -> Table:
+def _decoupled(route: LegRoute) -> Table:
     """Each stage has its own objective, so its backward follows its forward at once."""
     orders = []
     for rank in range(route.ranks):
@@ -118,23 +122,23 @@ def _decoupled(route: Route) -> Table:
 
 
 @dataclass(frozen=True)
-class _Planner:
-    build: Callable[[Route], Table]
+class _NamedSchedule:
+    build: Callable[[LegRoute], Table]
     chunks: int  # the default
     otherwise: str | None = None  # where the count of chunks is fixed, the planner for any count
     place: Callable[[int, int], list[int]] = looped
 
 
 _PLANNERS = {
-    "gpipe": _Planner(_breadth_first, 1, "looped-bfs"),
-    "1f1b": _Planner(_one_forward_one_backward, 1, "interleaved-1f1b"),
-    "interleaved-1f1b": _Planner(_one_forward_one_backward, 2),
-    "looped-bfs": _Planner(_breadth_first, 2),
-    "zero-bubble": _Planner(_zero_bubble, 1, "interleaved-zero-bubble"),
-    "interleaved-zero-bubble": _Planner(_zero_bubble, 2),
-    "zbv": _Planner(_zbv, 2, "interleaved-zero-bubble", folded),
-    "dualpipe-v": _Planner(_dualpipe_v, 2, "interleaved-zero-bubble", folded),
-    "decoupled": _Planner(_decoupled, 1),
+    "gpipe": _NamedSchedule(_breadth_first, 1, "looped-bfs"),
+    "1f1b": _NamedSchedule(_one_forward_one_backward, 1, "interleaved-1f1b"),
+    "interleaved-1f1b": _NamedSchedule(_one_forward_one_backward, 2),
+    "looped-bfs": _NamedSchedule(_breadth_first, 2),
+    "zero-bubble": _NamedSchedule(_zero_bubble, 1, "interleaved-zero-bubble"),
+    "interleaved-zero-bubble": _NamedSchedule(_zero_bubble, 2),
+    "zbv": _NamedSchedule(_zbv, 2, "interleaved-zero-bubble", folded),
+    "dualpipe-v": _NamedSchedule(_dualpipe_v, 2, "interleaved-zero-bubble", folded),
+    "decoupled": _NamedSchedule(_decoupled, 1),
 }
 PLANNERS = tuple(_PLANNERS)
 
@@ -157,7 +161,7 @@ def build(name: str, ranks: int, microbatches: int, chunks: int | None) -> Table
         message = f"{name} needs chunks={planner.chunks}, not {chunks}; use {planner.otherwise}"
         raise Refusal("invalid_argument", message)
     placement = planner.place(ranks, chunks)
-    return planner.build(Route(placement, microbatches, Costs.of(len(placement))))
+    return planner.build(LegRoute(placement, microbatches, Costs.of(len(placement))))
 
 
 def _spread(table: Table, chunks: int) -> Table:

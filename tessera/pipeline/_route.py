@@ -16,8 +16,15 @@ from typing import TypeAlias
 
 import numpy as np
 
+from tessera._arrays import Array
 from tessera.pipeline._costs import Costs
-from tessera.pipeline._table import BACKWARD, FORWARD, INPUT, WEIGHT, Array, Table
+from tessera.pipeline._kinds import (
+    BACKWARD,
+    FORWARD,
+    INPUT,
+    WEIGHT,
+)
+from tessera.pipeline._table import Table
 
 Orders: TypeAlias = list[list[int]]  # each rank's passes
 
@@ -41,7 +48,7 @@ class Filled:
     stalls: list[int]  # the passes that their rank had to wait for
 
 
-class Route:
+class LegRoute:
     """The costs of each leg, under one placement."""
 
     def __init__(self, placement: Sequence[int], microbatches: int, costs: Costs) -> None:
@@ -51,7 +58,7 @@ class Route:
         self.time: list[float] = np.append(costs.forward, costs.backward_input[::-1]).tolist()
         self.weight: list[float] = [0.0] * self.stages + costs.backward_weight[::-1].tolist()
         self.size: list[float] = np.append(costs.activation, costs.activation[::-1]).tolist()
-        hops = (costs.communication * (np.diff(placement) != 0)).tolist()
+        hops = np.where(np.diff(placement) != 0, costs.communication, 0.0).tolist()
         self.delay: list[float] = [0.0, *hops, 0.0, *reversed(hops)]  # on the way into a leg
         self.stages_of: list[list[int]] = [[] for _ in range(self.ranks)]
         for stage, rank in enumerate(placement):

@@ -12,9 +12,9 @@ from tessera._native import Refusal
 from tessera.pipeline import _greedy, _planners
 from tessera.pipeline._bound import lower_bound
 from tessera.pipeline._costs import Cost, Costs, amounts
-from tessera.pipeline._graph import Graph
+from tessera.pipeline._graph import DependencyGraph
 from tessera.pipeline._plan import Plan
-from tessera.pipeline._route import Filled, Orders, Route, folded, looped
+from tessera.pipeline._route import Filled, LegRoute, Orders, folded, looped
 from tessera.pipeline._table import whole_number
 from tessera.pipeline._timeline import Timeline
 
@@ -49,7 +49,7 @@ class Best:
 class _Recipe:
     """Orders as they stand, or else the list scheduler's settings."""
 
-    route: Route
+    route: LegRoute
     orders: Orders | None = None
     windows: tuple[int, ...] = ()
     habits: tuple[int, ...] = ()
@@ -57,7 +57,7 @@ class _Recipe:
 
 
 @dataclass(frozen=True)
-class _Trial:
+class _Candidate:
     recipe: _Recipe
     orders: Orders
     filled: Filled
@@ -68,11 +68,11 @@ class _Trial:
         return max(self.filled.ends), sum(self.filled.ends)
 
 
-def _try(recipe: _Recipe, memory: float) -> _Trial | None:
+def _try(recipe: _Recipe, memory: float) -> _Candidate | None:
     route = recipe.route
     orders = recipe.orders or _greedy.dispatch(route, memory, recipe.windows, recipe.habits)
     filled = route.fill(orders, memory, recipe.overrun)
-    return _Trial(recipe, orders, filled) if filled else None
+    return _Candidate(recipe, orders, filled) if filled else None
 
 
 def _balanced(ranks: int, chunks: int, weights: Sequence[float]) -> list[int]:
@@ -100,12 +100,12 @@ def _placements(
     return [chosen]
 
 
-def _held(route: Route, flying: Sequence[float]) -> float:
+def _held(route: LegRoute, flying: Sequence[float]) -> float:
     """The fullest rank's memory, with so many micro-batches in flight at each stage."""
     return float(np.bincount(route.placement, route.costs.activation * flying).max())
 
 
-def _seeds(route: Route, memory: float) -> Iterator[_Recipe]:
+def _seeds(route: LegRoute, memory: float) -> Iterator[_Recipe]:
     """Starting points, the likeliest first. The first always fits."""
     ranks, chunks, count = route.ranks, route.stages // route.ranks, route.microbatches
     # To keep pace with the slowest rank, a stage holds its round trip's worth of micro-batches.
@@ -140,11 +140,11 @@ def _retune(recipe: _Recipe, dice: random.Random) -> _Recipe:
     return replace(recipe, windows=tuple(windows), habits=tuple(habits))
 
 
-def _reorder(trial: _Trial, dice: random.Random) -> _Recipe:
+def _reordered(trial: _Candidate, dice: random.Random) -> Orders:
     """Around one wait, runs a later pass in it, or runs what it waits for sooner."""
     route, orders = trial.recipe.route, list(trial.orders)
     count = route.microbatches
-    for _ in range(20 if trial.filled.stalls else 0):
+    for _ in range(20):
         this = dice.choice(trial.filled.stalls)
         hurry = dice.random() < 0.5
         while hurry and this >= count:
@@ -162,19 +162,25 @@ def _reorder(trial: _Trial, dice: random.Random) -> _Recipe:
             order.insert(low, order.pop(high))
             orders[rank] = order
             break
+    return orders
+
+
+def _reorder(trial: _Candidate, dice: random.Random) -> _Recipe:
+    orders = _reordered(trial, dice) if trial.filled.stalls else trial.orders
     overrun = dice.choice(_OVERRUNS) if dice.random() < 0.1 else trial.recipe.overrun
-    return _Recipe(route, orders, overrun=overrun)
+    return _Recipe(trial.recipe.route, orders, overrun=overrun)
 
 
-def _search(routes: list[Route], memory: float, trials: int, bound: float) -> _Trial:
+def _search(routes: list[LegRoute], memory: float, trials: int, bound: float) -> _Candidate:
     """Tries the seeds, then climbs: first by the list scheduler's settings, then pass by pass."""
-    found, streams = list[_Trial](), [_seeds(route, memory) for route in routes]
+    found, streams = list[_Candidate](), [_seeds(route, memory) for route in routes]
     seeding = max(1, trials // 2) if trials > 20 else max(1, trials)
     while streams and seeding:
         if recipe := next(stream := streams.pop(0), None):
             streams.append(stream)
             seeding, trials = seeding - 1, trials - 1
-            found += filter(None, [_try(recipe, memory)])
+            if seed := _try(recipe, memory):
+                found.append(seed)
             if found[-1].score[0] <= bound * _ROUNDING:
                 return found[-1]
     dice = random.Random(0)
@@ -219,7 +225,9 @@ def best(
     if trials is None:
         trials = min(_MOST_TRIALS, _MOST_PASSES // (2 * stages * microbatches))
     trials, memory = whole_number("trials", trials, 0), limit * _ROUNDING
-    routes = [Route(it, microbatches, costs) for it in _placements(ranks, chunks, costs, placement)]
+    routes = [
+        LegRoute(it, microbatches, costs) for it in _placements(ranks, chunks, costs, placement)
+    ]
     least = min(_held(route, [1] * stages) for route in routes)
     if least > memory:
         message = f"memory_limit is {limit:g}, but a single micro-batch needs {least:g} on one rank"
@@ -228,12 +236,12 @@ def best(
 
     allowed, rivals = [it.placement for it in routes], _planners.rivals(ranks, microbatches, chunks)
     tables = {name: it for name, it in rivals if it.placement.tolist() in allowed}
-    named = {name: Timeline(name, Graph(table), costs) for name, table in tables.items()}
+    named = {name: Timeline(name, DependencyGraph(table), costs) for name, table in tables.items()}
     bound = min(bounds.values())
     trial = _search(sorted(bounds, key=bounds.__getitem__), memory, trials, bound)
     tables["searched"] = trial.recipe.route.table(trial.filled.orders)
     timelines = {name: it for name, it in named.items() if it.peak_memory <= memory}
-    timelines["searched"] = Timeline("searched", Graph(tables["searched"]), costs)
+    timelines["searched"] = Timeline("searched", DependencyGraph(tables["searched"]), costs)
     name = min(timelines, key=lambda it: (timelines[it].makespan, timelines[it].peak_memory))
     if math.isclose(bound, timelines[name].makespan):
         bound = timelines[name].makespan

@@ -3,24 +3,19 @@
 import operator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from tessera._arrays import Array
 from tessera._native import Refusal
 from tessera._report import Event, Where
-
-Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
-
-# The numbers are part of the sealed format.
-KINDS = (
-    *("F", "B", "I", "W"),
-    *("SEND_F", "RECV_F", "SEND_B", "RECV_B"),
-    *("UNSHARD", "RESHARD", "REDUCE_GRAD"),
+from tessera.pipeline._kinds import (
+    IS_COMPUTE,
+    IS_MESSAGE,
+    NAMES,
 )
-FORWARD, BACKWARD, INPUT, WEIGHT, SEND_F, RECV_F, SEND_B, RECV_B, UNSHARD, RESHARD, REDUCE = range(
-    len(KINDS)
-)
+
 NONE = -1  # no micro-batch, no such action, no rank
 
 MAX_STAGES = 2**14
@@ -94,8 +89,19 @@ class Table:
     @cached_property
     def communicates(self) -> bool:
         """Whether this is PyTorch's form with communication. One rank has no message to show it."""
-        other = self.kind > WEIGHT
-        return bool((other if self.ranks == 1 else other & (self.kind < UNSHARD)).any())
+        if self.ranks == 1:
+            return not self.only_computes
+        return bool(IS_MESSAGE[self.kind].any())
+
+    @cached_property
+    def only_computes(self) -> bool:
+        return bool(IS_COMPUTE[self.kind].all())
+
+    def pair_ends(self) -> Array:
+        """For each action, itself; or for the first half of an overlapped pair, the second."""
+        ends, seconds = np.arange(len(self)), np.flatnonzero(self.joined)
+        ends[seconds - 1] = seconds
+        return ends
 
     def take(self, chosen: Array) -> "Table":
         columns = ("rank", "kind", "stage", "batch", "joined")
@@ -103,16 +109,15 @@ class Table:
         return replace(self, **taken, cells=None if self.cells is None else self.cells[chosen])
 
     def compute_only(self) -> "Table":
-        computes = self.kind <= WEIGHT
-        return self if computes.all() else self.take(computes)
+        return self if self.only_computes else self.take(IS_COMPUTE[self.kind])
 
     def actions(self) -> list[Action]:
         columns = zip(self.stage.tolist(), self.kind.tolist(), self.batch.tolist(), strict=True)
-        return [Action(s, KINDS[k], None if b == NONE else b) for s, k, b in columns]
+        return [Action(s, NAMES[k], None if b == NONE else b) for s, k, b in columns]
 
     def name(self, index: int) -> str:
         batch = self.batch[index]
-        return f"{self.stage[index]}{KINDS[self.kind[index]]}{'' if batch == NONE else batch}"
+        return f"{self.stage[index]}{NAMES[self.kind[index]]}{'' if batch == NONE else batch}"
 
     def where(self, index: int) -> Where:
         if self.cells is not None:

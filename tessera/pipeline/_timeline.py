@@ -7,13 +7,19 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tessera import _files
+from tessera._arrays import Array
 from tessera._native import Refusal
 from tessera.pipeline import _draw
 from tessera.pipeline._costs import Costs
-from tessera.pipeline._graph import Graph
-from tessera.pipeline._table import NONE, Action, Array, whole_number
-
-FORMATS = ("svg", "png", "json")
+from tessera.pipeline._graph import DependencyGraph
+from tessera.pipeline._kinds import (
+    BACKWARD,
+    FORWARD,
+    INPUT,
+    MEMORY,
+    WEIGHT,
+)
+from tessera.pipeline._table import NONE, Action, whole_number
 
 
 class Span(NamedTuple):
@@ -41,14 +47,24 @@ class Timeline:
 
     __module__ = "tessera.pipeline"
 
-    def __init__(self, name: str, graph: Graph, costs: Costs) -> None:
+    FORMATS = ("svg", "png", "json")
+
+    def __init__(self, name: str, graph: DependencyGraph, costs: Costs) -> None:
         table, awaited = graph.table, graph.awaited
         backward = costs.backward_input + costs.backward_weight
-        times = np.stack([costs.forward, backward, costs.backward_input, costs.backward_weight])
-        duration = times[table.kind, table.stage]
+        times = {
+            FORWARD: costs.forward,
+            BACKWARD: backward,
+            INPUT: costs.backward_input,
+            WEIGHT: costs.backward_weight,
+        }
+        duration = np.empty(len(table))
+        for kind in np.flatnonzero(np.bincount(table.kind)).tolist():
+            chosen = table.kind == kind
+            duration[chosen] = times[kind][table.stage[chosen]]
         boundary = np.where(awaited == NONE, NONE, np.minimum(table.stage, table.stage[awaited]))
         walk = graph.walk(duration, np.append(costs.communication, 0)[boundary])
-        change = np.array([1, -1, 0, -1])[table.kind]  # F takes memory; B and W give it back
+        change = MEMORY[table.kind]
         self.makespan = float(walk.end.max())
         self.per_rank = tuple(
             self._load(duration[low:high], change[low:high], table.stage[low:high], costs)
@@ -71,9 +87,8 @@ class Timeline:
         until = np.cumsum(change * costs.activation[stage]).argmax() + 1
         held = np.bincount(stage[:until], change[:until], len(costs.activation))
         memory = math.fsum((held * costs.activation).tolist())
-        return RankLoad(
-            busy, idle, idle and idle / self.makespan, int(change.cumsum().max()), memory
-        )
+        bubble = idle / self.makespan if idle else 0.0
+        return RankLoad(busy, idle, bubble, int(change.cumsum().max()), memory)
 
     def spans(self) -> list[Span]:
         """Every action with its rank, start and end: a rank at a time, in order."""
@@ -93,14 +108,17 @@ class Timeline:
 
     def save(self, path: _files.Path) -> None:
         """Writes a picture (.svg or .png), or a trace that Perfetto opens (.json)."""
-        _files.write_bytes(path, self._content(path))
+        _files.write_bytes(path, self.render(path))
 
-    def _content(self, path: _files.Path) -> bytes:
+    def render(self, path: _files.Path) -> bytes:
+        """The bytes that `save` would write to a file of this name."""
         suffix = _files.suffix_of(path)
-        if suffix not in FORMATS:
+        if suffix not in self.FORMATS:
             message = f"{path}: name a timeline .svg, .png, or .json for Perfetto"
             raise Refusal("invalid_argument", message)
-        return _draw.trace(self._chart) if suffix == "json" else _draw.picture(self._chart, suffix)
+        if suffix == "json":
+            return _draw.trace(self._chart)
+        return _draw.picture(self._chart, suffix)
 
     def __str__(self) -> str:
         return self.text()

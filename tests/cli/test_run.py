@@ -36,7 +36,7 @@ def model(tmp_path):
 
 def read(tmp_path, name, content, **settings):
     (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-    return _cases.Reader(network().inputs, **settings).read([str(tmp_path / name)])
+    return _cases.CaseReader(network().inputs, **settings).read([str(tmp_path / name)])
 
 
 @pytest.mark.parametrize(
@@ -104,7 +104,7 @@ def test_a_picture_is_resized_and_quantised_for_the_input(tmp_path, shape, dtype
     g = Graph()
     g.output("y", g.input("x", shape, dtype, scale=scale, zero_point=zero))
     Image.new("RGB", (9, 7), "red").save(tmp_path / "red.png")
-    reader = _cases.Reader(g.build().inputs, pixels="auto" if red else "0..1")
+    reader = _cases.CaseReader(g.build().inputs, pixels="auto" if red else "0..1")
     (array,) = reader.read([str(tmp_path / "red.png")]).runs[0]
     pixel = array[0, :, 0, 0] if shape[1] == 3 else array[0, 0, 0]
     assert pixel.tolist() == (red or [round(76 / 255 * 16384)])
@@ -218,7 +218,7 @@ def read_wide(tmp_path, content, **settings):
     g = Graph()
     g.output("y", g.input("x", [3], "int64"))
     (tmp_path / "x.csv").write_text(content)
-    return _cases.Reader(g.build().inputs, **settings).read([str(tmp_path / "x.csv")]).runs[0][0]
+    return _cases.CaseReader(g.build().inputs, **settings).read([str(tmp_path / "x.csv")]).runs[0][0]
 
 
 def test_quantising_rounds_exactly_and_saturates_at_64_bits(tmp_path):
@@ -252,4 +252,4 @@ def test_a_picture_that_would_come_out_black_is_refused(tmp_path, samples, pixel
     g.output("y", g.input("x", (1, 2, 2, 1), "uint8"))
     Image.fromarray(np.full((2, 2), 100, samples)).save(tmp_path / "x.tif")
     with pytest.raises(tessera.Refusal, match=cause):
-        _cases.Reader(g.build().inputs, pixels=pixels).read([str(tmp_path / "x.tif")])
+        _cases.CaseReader(g.build().inputs, pixels=pixels).read([str(tmp_path / "x.tif")])
