@@ -128,7 +128,7 @@ def with_data() -> None:
     for name, seconds in times.items():
         ratio = seconds / times["1 x 1"]
         against = f"{ratio:6.1f} times our 1 x 1 (target 30: {verdict(ratio >= 30)})"
-        print(f"  {name:36} {seconds * 1e3:8.1f} ms  {against * (name in peers)}")
+        print(f"  {name:36} {seconds * 1e3:8.1f} ms  {against if name in peers else ''}")
     if not peers:
         print("  tt-lang-sim is skipped: it is not installed (pip install tt-lang-sim)")
 
@@ -158,7 +158,7 @@ def proofs() -> None:
 def main() -> None:
     print(f"{hardware()}; one thread")
     for part in (with_data, dry, proofs):
-        if part.__name__ in (sys.argv[1:] or [part.__name__]):
+        if len(sys.argv) == 1 or part.__name__ in sys.argv[1:]:
             part()
 
 

@@ -24,6 +24,7 @@ from benchmarks._peers import PEERS, Arrays, PeerRefusal, Runner, load_peer
 from benchmarks._timing import hardware, interleaved
 
 LARGE = 1_000_000  # multiply-adds from which a model counts in the means
+HEADLINE = "8-bit TFLite"  # the group for which the peer has its fast kernels
 SETTLE_SECONDS = 0.06  # ONNX Runtime's idle workers spin for about this long
 
 
@@ -31,6 +32,7 @@ SETTLE_SECONDS = 0.06  # ONNX Runtime's idle workers spin for about this long
 class Row:
     name: str
     multiply_adds: int
+    group: str  # the models with which it shares a mean
     output_bytes: int = 0
     differing: int = 0  # of those bytes, from the reference; the most on any thread count
     peer_differing: int = 0
@@ -84,10 +86,17 @@ def runner_of(model: tessera.Model) -> Runner:
     return lambda arrays: model.run(*arrays)
 
 
+def group_of(path: Path, model: tessera.Model) -> str:
+    """Its format, and the width of most of its activations."""
+    activations = [node for node in model.nodes if node.named and node.op != "constant"]
+    bits = statistics.mode(8 * node.dtype.itemsize for node in activations)
+    return f"{bits}-bit TFLite" if path.suffix == ".tflite" else "ONNX"
+
+
 def measure(path: Path, kernels: str, thread_counts: list[int], rounds: int) -> Row:
     first = tessera.load(path, kernels=kernels)
     cases = read_cases(path, first)
-    row = Row(path.name, sum(node.multiply_adds for node in first.nodes))
+    row = Row(path.name, sum(node.multiply_adds for node in first.nodes), group_of(path, first))
     row.output_bytes = sum(array.nbytes for _, outputs in cases for array in outputs)
     for threads in thread_counts:
         ours = runner_of(tessera.load(first.to_bytes(), kernels=kernels, threads=threads))
@@ -109,9 +118,29 @@ def measure(path: Path, kernels: str, thread_counts: list[int], rounds: int) -> 
     return row
 
 
+def large_ratios(rows: list[Row], threads: int) -> dict[str, list[float]]:
+    """By group, the headline's first. A peer's slow path must not lift another group's mean."""
+    ratios: dict[str, list[float]] = {}
+    for row in sorted(rows, key=lambda row: row.group != HEADLINE):
+        if row.multiply_adds >= LARGE:
+            ratios.setdefault(row.group, []).append(row.ratio(threads))
+    return ratios
+
+
 def means(rows: list[Row], thread_counts: list[int]) -> dict[int, float]:
-    large = [row for row in rows if row.multiply_adds >= LARGE]
-    return {n: statistics.geometric_mean(r.ratio(n) for r in large) for n in thread_counts if large}
+    """The headline, by thread count."""
+    by_count = {n: large_ratios(rows, n).get(HEADLINE) for n in thread_counts}
+    return {n: statistics.geometric_mean(ratios) for n, ratios in by_count.items() if ratios}
+
+
+def summary(rows: list[Row], thread_counts: list[int]) -> list[str]:
+    return [
+        f"{group} from 1 M multiply-adds ({len(ratios)}), threads={n}: geometric mean "
+        f"{statistics.geometric_mean(ratios):.2f}, median {statistics.median(ratios):.2f}, "
+        f"least {min(ratios):.2f}"
+        for n in thread_counts
+        for group, ratios in large_ratios(rows, n).items()
+    ]
 
 
 def heading(thread_counts: list[int]) -> str:
@@ -138,7 +167,7 @@ def draw_chart(rows: list[Row], thread_counts: list[int], title: str, path: Path
     axes, height = figure.subplots(), 0.8 / len(thread_counts)
     for index, n in enumerate(thread_counts):
         places = np.arange(len(rows)) + 0.4 - (index + 0.5) * height
-        label = f"{n} thread{'s' * (n > 1)}"
+        label = "1 thread" if n == 1 else f"{n} threads"
         ratios = np.array([row.ratio(n) for row in rows])
         bars = axes.barh(places, ratios - 1, height, left=1, label=label)
         axes.bar_label(bars, [f"{ratio:.2f}" for ratio in ratios], fontsize=7, padding=2)
@@ -180,18 +209,14 @@ def main(
             notes.append(f"The peer cannot load {file.name}: {refusal}")
         else:
             print(table_line(rows[-1], peaks), flush=True)
-    print("", *notes, sep="\n")
-    for n, mean in means(rows, thread_counts).items():
-        ratios = [row.ratio(n) for row in rows if row.multiply_adds >= LARGE]
-        spread = f"median {statistics.median(ratios):.2f}, least {min(ratios):.2f}"
-        print(f"From 1 M multiply-adds, threads={n}: geometric mean {mean:.2f}, {spread}")
+    print("", *notes, *summary(rows, thread_counts), sep="\n")
     if json_file:
         report = {"hardware": hardware(), "kernels": kernels, "peaks": peaks}
         figures = {"means": means(rows, thread_counts), "models": [asdict(row) for row in rows]}
         json_file.write_text(json.dumps({**report, **figures}, indent=1) + "\n")
     if chart:
         draw_chart(rows, thread_counts, title, chart)
-    raise typer.Exit(any(row.differing for row in rows))
+    raise typer.Exit(1 if any(row.differing for row in rows) else 0)
 
 
 if __name__ == "__main__":

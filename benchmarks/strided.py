@@ -159,9 +159,10 @@ def targets(group: str, arguments: argparse.Namespace) -> Iterator[tuple[str, fl
         yield from rank_ratios(arguments.rounds)
     if group == "cached":
         yield "tiny prepared copy, microseconds", tiny_microseconds(), 3
-    for side in COLUMNS if group == "ttc" and results else ():
-        mean = statistics.geometric_mean(times[side] / times["memcpy"] for _, times in results)
-        yield f"ttc geometric mean, {side} / memcpy", mean, 2.5 if side == "one" else math.inf
+    if group == "ttc" and results:
+        for side in COLUMNS:
+            mean = statistics.geometric_mean(times[side] / times["memcpy"] for _, times in results)
+            yield f"ttc geometric mean, {side} / memcpy", mean, 2.5 if side == "one" else math.inf
 
 
 def main() -> int:
