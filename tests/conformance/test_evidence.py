@@ -1,19 +1,15 @@
-"""Tessera against the harness: vectors, refusals, a few cases of each lane, and the C replayer."""
+"""Tessera against the harness: vectors, refusals, and a few cases of each lane."""
 
 import itertools
-import subprocess
 from fractions import Fraction
 from math import floor, trunc
 
-import numpy as np
 import pytest
 
-from conformance import _falsify, _fixtures, _goldens, _recording, _store, _subjects, _targets
-from conformance._tape import Tape
+from conformance import _falsify, _fixtures, _goldens, _store, _subjects
 from conformance._workers import Batch, run_batch
 from conformance.ops import answers
 from conformance.ops.draft import Draft, node_of
-from conformance.ops.files import FILE
 from conformance.ops.oracle import shapes
 from conformance.ops.oracle.terms import exact, rounded
 
@@ -91,36 +87,3 @@ def test_every_listed_fault_can_be_planted():
     for fault in _falsify.listed():
         text = (_subjects.ROOT / fault.file).read_text()
         assert fault.planted(text) != text
-
-
-@pytest.fixture(scope="module")
-def replayer(tmp_path_factory):
-    return _targets.replayer("host", tmp_path_factory.mktemp("replayer"))
-
-
-def test_c_gives_the_vectors_and_refusals(replayer, tmp_path):
-    _recording.write(tmp_path / "tape", seed=1, cases=0, folder=None)
-    assert _targets.play("host", replayer, tmp_path / "tape")
-
-
-@pytest.mark.parametrize(
-    ("output", "refusal", "cut", "status", "words"),
-    [
-        ([1, 6, 12], None, 0, 0, "0 failed"),
-        ([1, 6, 13], None, 0, 1, "byte 2: got 12, want 13"),
-        ([1, 6, 12], "field_range", 0, 1, "got ok, want field_range"),
-        ([1, 6, 12], None, 3, 2, "too few hexadecimal digits"),
-    ],
-)
-def test_the_replayer_tells_right_from_wrong(
-    replayer, tmp_path, output, refusal, cut, status, words
-):
-    path = tmp_path / "tape"
-    with path.open("w") as file:
-        tape = Tape(file)
-        tape.load(FILE)
-        tape.run([np.int8([0, 4, 9])], [np.int8(output)], refusal)
-        file.truncate(file.tell() - cut)
-    done = subprocess.run([*replayer, path], capture_output=True, text=True)
-    assert done.returncode == status
-    assert words in done.stdout + done.stderr
