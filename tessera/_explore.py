@@ -80,7 +80,7 @@ class Machine:
 
 
 @dataclass(frozen=True)
-class Fault:
+class ExplorerFinding:
     kind: Found
     op: int
     other: int
@@ -93,7 +93,7 @@ class Fault:
 @dataclass(frozen=True)
 class Exploration:
     proved: bool
-    faults: list[Fault]
+    faults: list[ExplorerFinding]
     method: Method
     steps: int
     runs: int
@@ -106,7 +106,7 @@ def _indices(pointer: Any, count: int) -> list[int]:
 
 def _read(result: Any) -> Exploration:
     faults = [
-        Fault(
+        ExplorerFinding(
             Found(found.kind),
             found.op,
             found.other,

@@ -407,12 +407,21 @@ def _meanings(rows: Iterable[Any]) -> str:
     return markdown_table(("Operation", "Meaning"), ((f"`{it.usage}`", it.meaning) for it in rows))
 
 
-def _fields_section(what: str, table: Table) -> str:
+def _layout(row: Any) -> tuple[object, ...]:
+    return row.code, f"`{row.name}`", row.family, _quoted(it.key for it in row.fields), row.since
+
+
+def _operations_section() -> str:
+    head = ("Code", "Operation", "Family", "Fields", "Since")
+    return markdown_table(head, map(_layout, VOCABULARY.OPERATIONS.values()))
+
+
+def _nodes_section() -> str:
     rows = [
-        (it.code, f"`{it.name}`", it.family, _quoted(field.key for field in it.fields), it.since)
-        for it in table.values()
+        (*_layout(it), f"`{it.usage}` {it.meaning}".rstrip().replace("|", "\\|"))
+        for it in VOCABULARY.NODES.values()
     ]
-    return markdown_table(("Code", what, "Family", "Fields", "Since"), rows)
+    return markdown_table(("Code", "Node", "Family", "Fields", "Since", "In Python"), rows)
 
 
 def sections() -> dict[tuple[str, str], str]:
@@ -422,6 +431,6 @@ def sections() -> dict[tuple[str, str], str]:
         (PAGE, "operations"): _meanings(it for it in _steps() if it.family != "compute"),
         (PAGE, "compute"): _meanings(it for it in _steps() if it.family == "compute"),
         (PAGE, "faults"): markdown_table(("Code", "Cause"), faults),
-        (PAGE, "operation-fields"): _fields_section("Operation", VOCABULARY.OPERATIONS),
-        (PAGE, "node-fields"): _fields_section("Node", VOCABULARY.NODES),
+        (PAGE, "operation-fields"): _operations_section(),
+        (PAGE, "node-fields"): _nodes_section(),
     }

@@ -3,24 +3,30 @@
 from typing import Any
 
 from tessera.choreo import expr
-from tessera.choreo._engine import Engine
-from tessera.choreo._operands import Buffer, Tensor, Tiles, rectangle
+from tessera.choreo._arrays import Array, little_endian, numpy_dtype
+from tessera.choreo._builder import Engine
+from tessera.choreo._operands import Buffer, Site, Tensor, Tiles, rectangle
 from tessera.choreo._program import Program, load
-from tessera.choreo._results import SCHEDULERS, Fault, Run
+from tessera.choreo._results import SCHEDULERS, Fault, Run, Trace
 
 __all__ = [
     "SCHEDULERS",
+    "Array",
     "Buffer",
     "Engine",
     "Fault",
     "Program",
     "Run",
+    "Site",
     "Tensor",
     "Tiles",
+    "Trace",
     "expr",
+    "little_endian",
     "load",
     "lower",
     "matmul",
+    "numpy_dtype",
     "rectangle",
 ]
 

@@ -7,41 +7,53 @@ import ntpath
 import struct
 import sys
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from tessera import _container
 from tessera._native import Refusal, lib
 from tessera._text import refuse_newer
 from tessera.choreo import _arrays
-from tessera.choreo._forms import (
-    DTYPES,
+from tessera.choreo._arrays import DTYPES
+from tessera.choreo._refusals import malformed
+from tessera.choreo._vocabulary import (
+    DEFAULT_TARGET,
+    FILLS,
     FOLDS,
-    FORMAT,
+    FORMATS,
+    ITEM_RANK,
     KINDS,
     NODES,
     OPERATIONS,
-    POLICIES,
     ROLES,
     ROUNDINGS,
     TARGETS,
     VARIABLES,
-    malformed,
+    Choice,
+    Operation,
+    Target,
 )
 
 Entry = Mapping[str, Any]
 _DECLARED = ("tensors", "buffers", "semaphores", "groups", "trips", "sections")
-_VARIABLES = {name: number for number, name in enumerate(VARIABLES)}
+_POLICIES = ("bf16", "fp16", "fp32", "int32", "int64")
 
 
-def _parsed(table: Mapping[str, str]) -> dict[str, tuple[int, dict[str, str]]]:
-    return {
-        name: (code, dict(field.split(":") for field in fields.split()))
-        for code, (name, fields) in enumerate(table.items())
-    }
+class _Layout(NamedTuple):
+    """A row made ready for many entries: their keys, and each field's key, writer and default."""
+
+    row: Operation
+    keys: tuple[str, ...]
+    fields: list[tuple[str, Callable[["Encoder", Any], None], Any]]
 
 
-_OPERATIONS, _NODES = _parsed(OPERATIONS), _parsed(NODES)
-_END = _OPERATIONS.pop("end")[0]
+def _layout(row: Operation) -> _Layout:
+    fields = []
+    for field in row.fields:
+        if not hasattr(Encoder, field.form.writer):
+            raise Refusal("unsupported", f'is "{row.name}", whose "{field.key}" cannot be written')
+        fields.append((field.key, getattr(Encoder, field.form.writer), field.default))
+    nested = ("ops",) if row.name == "loop" else ()
+    return _Layout(row, ("op", *(field.key for field in row.fields), *nested), fields)
 
 
 def _shown(value: Any) -> str:
@@ -70,10 +82,10 @@ def _whole(value: Any) -> int:
     return value
 
 
-def _one_of(value: Any, choices: Collection[Any]) -> int:
-    if isinstance(value, str | None) and value in choices:
-        return list(choices).index(value)
-    raise malformed(f"is {_shown(value)}; it must be one of {', '.join(filter(None, choices))}")
+def _one_of(value: Any, names: Collection[str]) -> str:
+    if isinstance(value, str) and value in names:
+        return value
+    raise malformed(f"is {_shown(value)}; it must be one of {', '.join(names)}")
 
 
 def plane_of(shape: Sequence[int], plane: Sequence[int] | None) -> Sequence[int]:
@@ -81,7 +93,7 @@ def plane_of(shape: Sequence[int], plane: Sequence[int] | None) -> Sequence[int]
 
 
 class Encoder:
-    """Writes the three sections. Each method that `_forms` names takes one field's value."""
+    """Writes the three sections. Each method that a `Form` names takes one field's value."""
 
     def __init__(self, document: Any, file: str | None) -> None:
         self.words: list[int] = []
@@ -93,8 +105,12 @@ class Encoder:
         self.numbers: dict[str, dict[str, int]] = {kind: {} for kind in _DECLARED}
         self.tile_cols: list[int] = []
         self.page_shapes: list[Sequence[int]] = []
-        self.tile = self.kind = self.operation_count = 0
+        self.tile = self.operation_count = 0
+        self.target = self.kind = ""
         self.entry: Entry = {}
+        self.declared_version = self.version = 1  # the document's own, and the oldest that serves
+        self._operations: dict[str, _Layout] = {}
+        self._nodes: dict[str, _Layout] = {}
 
     def seal(self) -> bytes:
         try:
@@ -112,9 +128,12 @@ class Encoder:
             "names": "".join(f"{name}\0" for name in self.names).encode("utf-8", "replace"),
             "constants": b"".join(self.constants),
         }
-        target = self.document.get("target") or "wormhole"
         return _container.seal(
-            "choreography", sections, opset=FORMAT, profile=target, lowering="none"
+            "choreography",
+            sections,
+            opset=FORMATS[self.version],
+            profile=self.target,
+            lowering="none",
         )
 
     def _get(self, entry: Entry, key: str, default: Any = None) -> Any:
@@ -157,14 +176,32 @@ class Encoder:
             self.path, self.key = f"{kind}[{number}]", ""
             yield self.path, entry
 
-    def _program(self) -> None:
+    def _use(self, row: Operation | Choice | Target) -> None:
+        if row.since > self.declared_version:
+            needed, declared = FORMATS[row.since], FORMATS[self.declared_version]
+            raise malformed(f'is "{row.name}", which came with {needed}; the format is {declared}')
+        self.version = max(self.version, row.since)
+
+    def _choose(self, value: Any, table: Mapping[str, Choice]) -> str:
+        row = table[_one_of(value, table)]
+        self._use(row)
+        self.words.append(row.code)
+        return row.name
+
+    def _version(self) -> int:
         found = self.document.get("format") if isinstance(self.document, dict) else None
-        if found != FORMAT:
-            refuse_newer(found, FORMAT, "the program")
-            message = f'"format" is {_shown(found)}; this Tessera reads "{FORMAT}"'
-            raise Refusal("program_malformed", message)
+        for version, name in FORMATS.items():
+            if found == name:
+                return version
+        refuse_newer(found, FORMATS[max(FORMATS)], "the program")
+        known = " and ".join(f'"{name}"' for name in FORMATS.values())
+        raise malformed(f'"format" is {_shown(found)}; this Tessera reads {known}')
+
+    def _program(self) -> None:
+        self.declared_version = self._version()
         document = _record(self.document, ("format", "target", "tile", *_DECLARED, "engines"))
-        _one_of(self._get(document, "target", "wormhole"), TARGETS)
+        self.target = _one_of(self._get(document, "target", DEFAULT_TARGET), TARGETS)
+        self._use(TARGETS[self.target])
         self._put(document, tile=32)
         self.tile = max(self.words[0], 1)
         for path, entry in self._entries("tensors"):
@@ -192,17 +229,16 @@ class Encoder:
         self.words[total] = self.operation_count
 
     def _dtype(self, entry: Entry) -> str:
-        name = self._get(entry, "dtype")
-        _one_of(name, DTYPES)
+        name = _one_of(self._get(entry, "dtype"), DTYPES)
         self.words.append(DTYPES[name])
-        return self._text(name)
+        return name
 
     def _tensor(self, path: str, entry: Any) -> None:
         keys = ("name", "shape", "dtype", "role", "plane", "fill", "values", "base64")
         self._enter(path, entry, keys)
         self.names.append(self._declare("tensors", self._get(entry, "name")))
         dtype = self._dtype(entry)
-        self.words.append(_one_of(self._get(entry, "role"), ROLES))
+        self._choose(self._get(entry, "role"), ROLES)
         shape = tuple(map(_whole, _list(self._get(entry, "shape"))))
         plane = self._get(entry, "plane")
         plane = plane_of(shape[:9], None) if plane is None else map(_whole, _list(plane, 2))
@@ -220,12 +256,12 @@ class Encoder:
 
     def _fill(self, fill: Any) -> None:
         if isinstance(fill, dict):
-            self.words.append(4)
+            self._choose("random", FILLS)
             self._put(_record(fill, ("seed", "low", "high")), seed=0, low=None, high=None)
         elif fill in (None, "iota"):
-            self.words.append(3 if fill else 0)
+            self._choose(fill or "none", FILLS)
         else:
-            self.words.append(2)
+            self._choose("constant", FILLS)
             self.number(fill)
 
     def _data(self, entry: Entry, shape: tuple[int, ...], dtype: str) -> None:
@@ -241,7 +277,7 @@ class Encoder:
         size = math.prod(shape[:9]) * lib.tsr_dtype_size(DTYPES[dtype])
         if len(data) != size:
             raise malformed(f"holds {len(data):,} bytes, and the tensor has {size:,}")
-        self.words.append(1)
+        self._choose("data", FILLS)
         self.constants += [data, bytes(-size % 8)]
 
     def _sites(self, entry: Entry) -> list[list[int]]:
@@ -262,21 +298,21 @@ class Encoder:
 
     def _engine(self, path: str, entry: Any) -> None:
         self._enter(path, entry, ("name", "kind", "section", "sites", "items", "ops"))
-        self.kind = _one_of(self._get(entry, "kind"), KINDS)
-        self.names.append(self._text(self._get(entry, "name", KINDS[self.kind])))
+        self.kind = self._choose(self._get(entry, "kind"), KINDS)
+        self.names.append(self._text(self._get(entry, "name", self.kind)))
         section = self._get(entry, "section")
-        self.words += [self.kind, 0 if section is None else self._find("sections", section), 0]
+        self.words += [0 if section is None else self._find("sections", section), 0]
         sites = self._sites(entry)
         items = _list(self._get(entry, "items", [[it] for it in range(len(sites))]), len(sites))
         items = [[*map(_whole, _list(item))] for item in items]
-        if any(len(item) > 4 for item in items):
-            raise malformed("has a work item of more than 4 coordinates")
+        if any(len(item) > ITEM_RANK for item in items):
+            raise malformed(f"has a work item of more than {ITEM_RANK} coordinates")
         count, before = len(self.words) - 1, self.operation_count
         self._block(path, entry, 0)
         self.words[count] = self.operation_count - before
         self.words.append(len(sites))
         for site, item in zip(sites, items, strict=True):
-            self.words += [*site, *item, *[0] * (4 - len(item))]
+            self.words += [*site, *item, *[0] * (ITEM_RANK - len(item))]
 
     def _block(self, path: str, holder: Entry, depth: int) -> None:
         if depth > lib.TSR_CHOREO_MAX_NESTING:
@@ -284,55 +320,50 @@ class Encoder:
             raise Refusal("limit_exceeded", message)
         for number, entry in enumerate(_list(self._get(holder, "ops", ()))):
             place = self.path = f"{path}.ops[{number}]"
-            code, fields = self._form(entry, _OPERATIONS)
-            self.entry = self._enter(place, entry, ("op", *fields, *(() if code else ("ops",))))
+            layout = self._layout_of(entry, OPERATIONS, self._operations)
+            self.entry = self._enter(place, entry, layout.keys)
             self.operation_count += 1
-            self._fields(code, fields, entry)
+            self._fields(layout, entry)
             if entry["op"] == "loop":
                 self.key, name = "", self.names[-1]
                 self._block(place, entry, depth + 1)
-                self.words.append(_END)
+                self.words.append(OPERATIONS["end"].code)
                 self.names.append(name)
                 self.operation_count += 1
 
-    def _form(self, entry: Any, table: Mapping[str, Any]) -> tuple[int, dict[str, str]]:
+    def _layout_of(
+        self, entry: Any, table: Mapping[str, Operation], known: dict[str, _Layout]
+    ) -> _Layout:
         self.key = ""
         if not isinstance(entry, dict):
             _record(entry, ())
         name = self._get(entry, "op")
-        if not isinstance(name, str) or name not in table:
-            _one_of(name, table)
-        form: tuple[int, dict[str, str]] = table[name]
-        return form
+        if not isinstance(name, str) or name not in known:
+            name = _one_of(name, [it for it in table if it != "end"])  # a loop holds its `ops`
+            self._use(table[name])
+            known[name] = _layout(table[name])
+        return known[name]
 
-    def _fields(self, code: int, fields: Mapping[str, str], entry: Entry) -> None:
-        self.words.append(code)
-        for self.key, kind in fields.items():
-            method: Callable[[Any], None] = getattr(self, kind)
-            method(entry.get(self.key))
+    def _fields(self, layout: _Layout, entry: Entry) -> None:
+        self.words.append(layout.row.code)
+        for key, write, default in layout.fields:
+            self.key, value = key, entry.get(key)
+            write(self, default if value is None else value)
 
     def whole(self, value: Any) -> None:
         self.words.append(_whole(value))
 
-    def pages(self, value: Any) -> None:
-        self.whole(1 if value is None else value)
-
     def extent(self, value: Any) -> None:
         self.whole(self.tile if value is None else value)
 
-    def node(self, value: Any) -> None:
-        self.whole(-1 if value is None else value)
-
     def noc(self, value: Any) -> None:
-        self.whole(int(KINDS[self.kind] == "writer") if value is None else value)
-
-    def channel(self, value: Any) -> None:
-        self.whole(int("multicast" in self.entry["op"]) if value is None else value)
+        default = 1 if self.kind == "writer" else 0
+        self.whole(default if value is None else value)
 
     def flag(self, value: Any) -> None:
         if not isinstance(value, bool | None):
             raise malformed(f"is {_shown(value)}; it must be true or false")
-        self.words.append(int(bool(value)))
+        self.words.append(1 if value else 0)
 
     def number(self, value: Any) -> None:
         if type(value) is float or value in ("nan", "inf", "-inf"):
@@ -344,13 +375,15 @@ class Encoder:
         self.words += [self._find("trips", value), 0] if type(value) is str else [-1, _whole(value)]
 
     def fold(self, value: Any) -> None:
-        self.words.append(_one_of(value, FOLDS))
+        if value is not None:
+            _one_of(value, [name for name in FOLDS if name != "none"])
+        self._choose(value or "none", FOLDS)
 
     def rounding(self, value: Any) -> None:
-        self.words.append(_one_of("floor" if value is None else value, ROUNDINGS))
+        self._choose(value, ROUNDINGS)
 
     def policy(self, value: Any) -> None:
-        self.words.append(DTYPES[POLICIES[_one_of("fp32" if value is None else value, POLICIES)]])
+        self.words.append(DTYPES[_one_of(value, _POLICIES)])
 
     def tensor(self, name: Any) -> None:
         self.words.append(self._find("tensors", name))
@@ -366,13 +399,11 @@ class Encoder:
         self.words.append(self._find("semaphores", name))
 
     def affine(self, value: Any) -> None:
-        if value is None and self.key in ("acc", "row", "col", "first", "element", "by"):
-            value = int(self.key == "by")
         if not isinstance(value, dict):
             self.words += [_whole(value), 0]
             return
         _record(value, ("const", *VARIABLES))
-        terms = sorted((_VARIABLES[key], _whole(it)) for key, it in value.items() if key != "const")
+        terms = sorted((VARIABLES[key], _whole(it)) for key, it in value.items() if key != "const")
         self.words += [
             _whole(value.get("const", 0)),
             len(terms),
@@ -399,18 +430,18 @@ class Encoder:
         block = _record({"buffer": value} if isinstance(value, str) else value, keys)
         buffer = -1 if accumulator else self._find("buffers", block.get("buffer"))
         self.words.append(buffer)
-        self.affine(self._get(block, "first"))
+        self.affine(self._get(block, "first", 0))
         shape = self._get(block, "shape", (1, 1) if accumulator else self.page_shapes[buffer])
         self.words += map(_whole, _list(shape, 2))
         self._put(block, pitch=self.words[-1])
         self.flag(self._get(block, "reserved"))
 
     def index(self, value: Any) -> None:
-        self.words.append(int(value is not None))
+        self.words.append(0 if value is None else 1)
         if value is not None:
             term = _record(value, ("from", "element", "bound", "per_tile", "stride"))
             self.tiles(self._get(term, "from"))
-            self.affine(self._get(term, "element"))
+            self.affine(self._get(term, "element", 0))
             self._put(term, bound=None, per_tile=1, stride=1)
 
     def body(self, value: Any) -> None:
@@ -420,6 +451,6 @@ class Encoder:
             self.path = f"{path}.body[{number}]"
             if path in self.sources:
                 self.sources[self.path] = self.sources[path]
-            code, fields = self._form(entry, _NODES)
+            layout = self._layout_of(entry, NODES, self._nodes)
             self.key = ""
-            self._fields(code, fields, _record(entry, ("op", *fields)))
+            self._fields(layout, _record(entry, layout.keys))

@@ -12,18 +12,19 @@ import numpy as np
 from tessera._native import Refusal, c_string, ffi, lib, options, refusal, text
 from tessera._report import Event, Finding, Where
 from tessera.choreo import _arrays
-from tessera.choreo._forms import DTYPES, ROLES
+from tessera.choreo._arrays import DTYPES
+from tessera.choreo._faults import FAULTS
 from tessera.choreo._operands import Tensor
 from tessera.choreo._results import (
-    SCHEDULERS,
     CheckReport,
+    EngineStep,
     Fault,
     NodeRange,
     PlacedFinding,
     Run,
-    Step,
     Trace,
 )
+from tessera.choreo._vocabulary import ROLES, SCHEDULERS, STARTS_FILLED
 
 _SEARCHES = {
     "auto": lib.TSR_EXPLORE_AUTO,
@@ -31,10 +32,8 @@ _SEARCHES = {
     "unreduced": lib.TSR_EXPLORE_UNREDUCED,
 }
 _DTYPE_NAMES = {code: name for name, code in DTYPES.items()}
-
-
-def _is_fault(status: int) -> bool:
-    return bool(status > lib.TSR_PROGRAM_MALFORMED or status == lib.TSR_UNSUPPORTED)
+_ROLE_NAMES = {row.code: name for name, row in ROLES.items()}
+_SCHEDULERS = {name: row.code for name, row in SCHEDULERS.items()} | {"all": lib.TSR_ALL_SCHEDULERS}
 
 
 def _amount(name: str, value: Any, least: int = 1) -> int:
@@ -83,9 +82,9 @@ class Loaded:
         handle, place = ffi.new("tsr_choreo **"), ffi.new("tsr_choreo_place *")
         error, pin = ffi.new("tsr_error *"), c_string(digest, "digest")
         settings = options("tsr_choreo_options", digest=pin, place=place)
-        if status := lib.tsr_choreo_load(data, len(data), settings, handle, error):
+        if lib.tsr_choreo_load(data, len(data), settings, handle, error):
             fault = Fault(self._located(error, place))
-            raise fault if _is_fault(status) else Refusal(fault.code, fault.message)
+            raise fault if fault.code in FAULTS else Refusal(fault.code, fault.message)
         self.handle = ffi.gc(handle[0], lib.tsr_choreo_free)
         info = lib.tsr_choreo_describe(self.handle)
         self.digest, self.target, self.tile = text(info.digest), text(info.target), int(info.tile)
@@ -94,7 +93,7 @@ class Loaded:
                 text(it.name),
                 tuple(it.shape[0 : it.rank]),
                 _DTYPE_NAMES[it.dtype],
-                ROLES[it.role],
+                _ROLE_NAMES[it.role],
                 (it.tile_rows, it.tile_cols),
             )
             for it in info.tensors[0 : info.tensor_count]
@@ -122,15 +121,21 @@ class Loaded:
             **more,
         )
 
-    def _steps(self, result: Any, events: Any, count: int) -> list[Step]:
+    def _steps(self, result: Any, events: Any, count: int) -> list[EngineStep]:
+        if not count:  # then `events` may be NULL
+            return []
         steps = []
-        for event in events[0:count] if count else ():
+        for event in events[0:count]:
             engine = result.engines[event.engine]
             site, name, operation = (engine.x, engine.y), text(engine.name), text(event.operation)
             buffer = text(result.buffers[event.buffer].name) if event.buffer >= 0 else None
-            detail = f' "{buffer}"' if buffer else f" at {event.x, event.y}" * (operation == "land")
+            detail = ""
+            if buffer:
+                detail = f' "{buffer}"'
+            elif operation == "land":
+                detail = f" at {event.x, event.y}"
             skipped = f"{event.count:,} earlier steps, in round robin order"
-            step = Step(
+            step = EngineStep(
                 skipped if operation == "skip" else f"{name} at {site}: {operation}{detail}",
                 self._where(event.source),
                 site=site,
@@ -192,7 +197,9 @@ class Loaded:
         )
 
     def _inputs(self, inputs: Mapping[str, Any], alive: list[Any]) -> Any:
-        taken = [name for name, it in self.tensors.items() if it.role in ROLES[:3]]
+        taken = [
+            name for name, it in self.tensors.items() if STARTS_FILLED in ROLES[it.role].traits
+        ]
         if not isinstance(inputs, Mapping):
             raise Refusal("invalid_argument", f"inputs are a mapping with keys among {taken}")
         if unknown := set(inputs).difference(taken):
@@ -207,7 +214,7 @@ class Loaded:
         return buffers
 
     def _replayed(self, finding: Finding, alive: list[Any]) -> Any:
-        steps = [step for step in getattr(finding, "trace", ()) if isinstance(step, Step)]
+        steps = [step for step in getattr(finding, "trace", ()) if isinstance(step, EngineStep)]
         if not isinstance(finding, PlacedFinding):
             raise Refusal("invalid_argument", "replay takes a finding of this program's check")
         info = lib.tsr_choreo_describe(self.handle)
@@ -244,7 +251,7 @@ class Loaded:
             lib.tsr_choreo_result_free(result[0])
 
     def run(self, inputs: Mapping[str, Any], keep: bool, **given: Any) -> Run:
-        names, alive = (*SCHEDULERS, "all"), list[Any]()
+        names, alive = tuple(_SCHEDULERS), list[Any]()
         if given["scheduler"] not in names:
             message = f"the scheduler is one of {', '.join(names)}, not {given['scheduler']!r}"
             raise Refusal("invalid_argument", message)
@@ -257,15 +264,15 @@ class Loaded:
             seed=_amount("seed", given["seed"], 0),
             max_events=_amount("events", 1_000_000 if events is True else events, 0),
             replay=ffi.NULL if given["replay"] is None else self._replayed(given["replay"], alive),
-            scheduler=names.index(given["scheduler"]),
+            scheduler=_SCHEDULERS[given["scheduler"]],
             dry=bool(given["dry"]),
         )
         buffers = self._inputs(inputs, alive)
         with self._call(lib.tsr_choreo_run, settings, buffers, len(buffers)) as result:
             trace = self._trace(result) if result.engine_count else None
-            for finding in self._findings(result, result.findings, result.finding_count):
-                raise Fault(finding, trace)
-            arrays = self._arrays(result, ROLES if keep else ("state", "output"))
+            if result.finding_count:
+                raise Fault(self._findings(result, result.findings, 1)[0], trace)
+            arrays = self._arrays(result, tuple(ROLES) if keep else ("state", "output"))
             notes = self._findings(result, result.notes, result.note_count)
         assert trace is not None
         outputs, state = (
@@ -275,8 +282,10 @@ class Loaded:
         return Run(outputs, state, arrays if keep else {}, trace, notes)
 
     def _arrays(self, result: Any, roles: tuple[str, ...]) -> dict[str, _arrays.Array]:
+        if not result.tensors:  # a dry run
+            return {}
         arrays = {}
-        for number, tensor in enumerate(self.tensors.values() if result.tensors else ()):
+        for number, tensor in enumerate(self.tensors.values()):
             if tensor.role in roles:
                 held = ffi.buffer(result.tensors[number].data, result.tensors[number].bytes)
                 array = np.frombuffer(held, _arrays.numpy_dtype(tensor.dtype))

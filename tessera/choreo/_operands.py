@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
-from tessera.choreo._forms import malformed
+from tessera.choreo._refusals import malformed
 from tessera.choreo._values import COL, ROW, Affine, Arithmetic, Operand, Value, Whole, whole
 
 Site: TypeAlias = tuple[int, int]
@@ -120,3 +120,12 @@ class Buffer(Tiles):
         return (
             f"Buffer({self.name!r}, pages={self.pages}, dtype={self.dtype!r}, tiles={self.shape})"
         )
+
+
+def name_in(program: object, declared: Any) -> str:
+    """The name of something that `program` has declared."""
+    if not isinstance(declared, Buffer | Tensor | Named):
+        raise malformed(f"{declared!r} is not something that a program declares")
+    if declared._owner is not program:
+        raise malformed(f'"{declared.name}" was declared in another program')
+    return declared.name

@@ -5,38 +5,50 @@ import contextlib
 import json
 import ntpath
 import os
-from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from tessera import _files
+from tessera import _files, _json
 from tessera._container import MAGIC
 from tessera._native import Refusal
 from tessera._report import Finding
 from tessera._text import decode
 from tessera.choreo import _arrays
+from tessera.choreo._builder import Engine, plain, source, version_for
 from tessera.choreo._encode import Encoder, plane_of
-from tessera.choreo._engine import Engine, plain, source
-from tessera.choreo._forms import FORMAT, TARGETS, malformed
 from tessera.choreo._loaded import Loaded
-from tessera.choreo._operands import Buffer, Named, Site, Tensor, block_shape, pair, sites_of
+from tessera.choreo._operands import (
+    Buffer,
+    Named,
+    Site,
+    Tensor,
+    block_shape,
+    name_in,
+    pair,
+    sites_of,
+)
+from tessera.choreo._refusals import malformed
 from tessera.choreo._results import CheckReport, Fault, Run
 from tessera.choreo._values import whole
+from tessera.choreo._vocabulary import DEFAULT_TARGET, FORMATS, KINDS, ROLES, TARGETS
 
 _MAX_JSON_BYTES = 1 << 30
 
 
 class Program:
-    """A choreography for `target`, "wormhole" or "blackhole", with square tiles of side `tile`."""
+    """A choreography for a `target`, such as "wormhole", with square tiles of side `tile`."""
 
-    def __init__(self, target: str = "wormhole", tile: int = 32) -> None:
+    _version = 1  # of the format: the oldest that holds the document
+
+    def __init__(self, target: str = DEFAULT_TARGET, tile: int = 32) -> None:
         if not isinstance(target, str) or target not in TARGETS:
             raise malformed(f"the target is {' or '.join(TARGETS)}, not {target!r}")
         if whole(tile) < 1:
             raise malformed(f"the tile size is {tile}; it must be a power of two")
-        self.target, self.tile, self.grid = target, whole(tile), TARGETS[target]
-        self._document: dict[str, Any] | None = {"format": FORMAT, "target": target}
-        self._document["tile"] = self.tile
+        self.target, self.tile, self.grid = target, whole(tile), TARGETS[target].grid
+        self._version = TARGETS[target].since
+        self._document: dict[str, Any] | None = {"format": FORMATS[self._version]}
+        self._document |= {"target": target, "tile": self.tile}
         self._file: str | None = None
         self._loaded: Loaded | None = None
         self._section: str | None = None
@@ -64,7 +76,7 @@ class Program:
         if data is not None:
             raw = _arrays.little_endian(_arrays.conform(name, data, extents, dtype))
             entry["base64"] = base64.b64encode(raw).decode()
-        self._add("tensors", entry | source())
+        self._add("tensors", entry | source(), version_for(ROLES, role))
         rows, cols = (-(-whole(it) // self.tile) for it in plane_of(extents, plane))
         return Tensor(name, extents, dtype, role, (rows, cols), self)
 
@@ -86,7 +98,7 @@ class Program:
         entry = {"name": name, "sites": sites, "pages": plain(pages), "dtype": dtype}
         entry["tiles"] = list(shape)
         if alias is not None:
-            entry["alias"] = Engine(self, [])._name(alias)
+            entry["alias"] = name_in(self, alias)
         self._add("buffers", entry | source())
         return Buffer(name, pages, dtype, shape, self)
 
@@ -106,7 +118,7 @@ class Program:
         """The loop count max(0, ceil((v + bias) / per)), for an element v from `low` to `high`."""
         name = f"trip{len(self._changed().get('trips', ()))}"
         numbers = {"element": element, "low": low, "high": high, "bias": bias, "per": per}
-        entry = {"name": name, "tensor": Engine(self, [])._name(tensor)}
+        entry = {"name": name, "tensor": name_in(self, tensor)}
         self._add("trips", entry | {key: plain(it) for key, it in numbers.items()} | source())
         return Named(name, "trip", self)
 
@@ -148,7 +160,7 @@ class Program:
                 [*map(whole, it if isinstance(it, Iterable) else [it])] for it in items
             ]
         entry |= source() | {"ops": []}
-        self._add("engines", entry)
+        self._add("engines", entry, version_for(KINDS, kind))
         return Engine(self, entry["ops"])
 
     def run(
@@ -216,7 +228,8 @@ class Program:
     def save(self, path: _files.Path) -> None:
         """Writes JSON if the name ends in .json, and otherwise the sealed file."""
         as_json = os.fspath(path).lower().endswith(".json")
-        _files.write_bytes(path, _json(self.to_dict(), "").encode() if as_json else self.to_bytes())
+        data = _laid_out(self.to_dict(), "").encode() if as_json else self.to_bytes()
+        _files.write_bytes(path, data)
 
     def __getstate__(self) -> dict[str, Any]:
         sealed = self.to_bytes() if self._document is None else None
@@ -228,15 +241,14 @@ class Program:
     @classmethod
     def _from_document(cls, document: Any, file: str | None) -> "Program":
         program = cls()
-        program._document, program._file = document, file
+        encoder = Encoder(document, file)
+        data = encoder.seal()
         with contextlib.suppress(Fault):  # which `check` reports, and `run` raises
-            program._load()
-        program._document = json.loads(json.dumps(document))
-        program.target, program.tile = (
-            document.get("target") or "wormhole",
-            int(document.get("tile") or 32),
-        )
-        program.grid = TARGETS[program.target]
+            program._loaded = Loaded(data, encoder.sources, file)
+        program._document = json.loads(json.dumps(document)) | {"format": FORMATS[encoder.version]}
+        program._file, program._version = file, encoder.version
+        program.target, program.tile = encoder.target, int(document.get("tile") or 32)
+        program.grid = TARGETS[program.target].grid
         return program
 
     def _editable(self) -> dict[str, Any]:
@@ -244,13 +256,16 @@ class Program:
             raise Refusal("unsupported", "a sealed program runs and checks, but has no document")
         return self._document
 
-    def _changed(self) -> dict[str, Any]:
+    def _changed(self, version: int = 1) -> dict[str, Any]:
+        """The document, to add something that came with `version` of the format."""
         document = self._editable()
+        if version > self._version:
+            self._version, document["format"] = version, FORMATS[version]
         self._loaded = None
         return document
 
-    def _add(self, kind: str, entry: Any) -> None:
-        self._changed().setdefault(kind, []).append(entry)
+    def _add(self, kind: str, entry: Any, version: int = 1) -> None:
+        self._changed(version).setdefault(kind, []).append(entry)
 
     def _claim(self, key: tuple[Any, ...], sites: list[list[int]]) -> bool:
         taken, wanted = self._taken.get(key, set()), set(map(tuple, sites))
@@ -274,33 +289,15 @@ def _exported(value: Any) -> Any:
     return [_exported(it) for it in value] if isinstance(value, list) else value
 
 
-def _json(value: Any, indent: str) -> str:
+def _laid_out(value: Any, indent: str) -> str:
     """JSON with a line for each declaration and operation."""
     inner = indent + " "
     if isinstance(value, list) and value and isinstance(value[0], dict):
-        return "[\n" + ",\n".join(inner + _json(it, inner) for it in value) + f"\n{indent}]"
+        return "[\n" + ",\n".join(inner + _laid_out(it, inner) for it in value) + f"\n{indent}]"
     if not isinstance(value, dict):
         return json.dumps(value)
-    fields = [f"{json.dumps(key)}: {_json(it, indent or inner)}" for key, it in value.items()]
+    fields = [f"{json.dumps(key)}: {_laid_out(it, indent or inner)}" for key, it in value.items()]
     return "{" + ", ".join(fields) + "}" if indent else "{\n " + ",\n ".join(fields) + "\n}\n"
-
-
-def _parse(data: bytes, name: str) -> Any:
-    def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-        entry = dict(pairs)
-        if len(entry) < len(pairs):
-            twice = Counter(key for key, _ in pairs).most_common(1)[0][0]
-            raise malformed(f"{name}: an object has the field {twice!r:.60} twice")
-        return entry
-
-    try:
-        return json.loads(decode(data, name), object_pairs_hook=unique)
-    except json.JSONDecodeError as error:
-        raise malformed(f"{name}:{error.lineno}:{error.colno}: not JSON: {error.msg}") from None
-    except Refusal:
-        raise
-    except (RecursionError, ValueError):
-        raise malformed(f"{name} nests too deep, or has a number that is too long") from None
 
 
 def load(path_or_bytes: _files.Path | bytes, digest: str | None = None) -> Program:
@@ -319,7 +316,9 @@ def load(path_or_bytes: _files.Path | bytes, digest: str | None = None) -> Progr
         return program
     if len(data) > _MAX_JSON_BYTES:
         raise Refusal("limit_exceeded", f"{file or 'the program'} is past 1 GiB of JSON; seal it")
-    program = Program._from_document(_parse(data, file or "the program"), file)
+    name = file or "the program"
+    document = _json.parse(decode(data, name), name, "program_malformed")
+    program = Program._from_document(document, file)
     if digest is not None:
         Loaded(program.to_bytes(), {}, file, digest)
     return program

@@ -7,14 +7,15 @@ from typing import Any, NamedTuple
 
 from tessera._native import Refusal
 from tessera._report import Event, Finding, Report, Where
+from tessera.choreo import _vocabulary
 from tessera.choreo._arrays import Array
 from tessera.choreo._operands import Site
 
-SCHEDULERS = ("round_robin", "reverse", "seeded", "movement_first", "compute_first")
+SCHEDULERS = tuple(_vocabulary.SCHEDULERS)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Step(Event):
+class EngineStep(Event):
     """An engine's operation, or an "arrive", "depart" or "land" that belongs to one.
 
     A long trace begins with a "skip" of `count` steps.
@@ -66,7 +67,7 @@ class Trace:
     buffer_ranges: Mapping[tuple[Site, str], tuple[int, int]]
     accumulator_ranges: Mapping[tuple[Site, str], tuple[int, int]]
     node_ranges: Sequence[NodeRange]
-    events: Sequence[Step] = field(repr=False)
+    events: Sequence[EngineStep] = field(repr=False)
 
 
 @dataclass(frozen=True)

@@ -2,12 +2,13 @@
 
 import numbers
 import operator
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from tessera._native import Refusal
-from tessera.choreo._forms import malformed
+from tessera.choreo._refusals import malformed
+from tessera.choreo._vocabulary import ARGUMENT, Operation
 
 Operand: TypeAlias = "Arithmetic | int | float"
 Whole: TypeAlias = "Affine | int"
@@ -219,6 +220,19 @@ def value_of(operand: Any) -> Value:
 
 def node(op: str, *operands: Operand, **fields: Any) -> Value:
     return Value(op, {**dict(zip("abc", map(value_of, operands), strict=False)), **fields})
+
+
+def function_for(row: Operation) -> Callable[..., Value]:
+    """A node's function as its row alone gives it: the arguments, then other fields by name."""
+    count = len([field for field in row.fields if field.form is ARGUMENT])
+
+    def function(*operands: Operand, **fields: Any) -> Value:
+        if len(operands) != count:
+            raise TypeError(f"{row.name}() takes {count} operands, not {len(operands)}")
+        return node(row.name, *operands, **fields)
+
+    function.__name__, function.__doc__ = row.name, row.meaning
+    return function
 
 
 ROW, COL, K = Affine({"row": 1}), Affine({"col": 1}), Affine({"k": 1})

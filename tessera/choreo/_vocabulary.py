@@ -60,7 +60,10 @@ class Field(NamedTuple):
 
 
 class Operation(NamedTuple):
-    """An engine's operation, or a node of a generic body. `fields` are in the file's order."""
+    """An engine's operation, or a node of a generic body. `fields` are in the file's order.
+
+    `usage` is the builder's spelling, and with `meaning` it is the manual's row.
+    """
 
     code: int
     name: str
@@ -200,6 +203,7 @@ _CHANNEL = Field("channel", SMALL, 0, what="channel", limits=(0, 3))
 _AT = Field("at", SITE, member="to")
 _TO_MANY = (Field("to", CORNERS), _flag("include_self"), _NOC, _CHANNEL._replace(default=1))
 _SEMAPHORE, _VALUE = Field("semaphore", SEMAPHORE), Field("value", AFFINE)
+_CONSTANT = Field("value", NUMBER, member="constant")
 _ACC = Field("acc", AFFINE, 0)
 _ACCUMULATE, _TRANSPOSE = _flag("accumulate"), _flag("transpose")
 _AXES = (
@@ -228,7 +232,7 @@ OPERATIONS = _operations(
               "read"),
     Operation(5, "pop", "buffer", _PAGES, (MOVES_PAGES,), "pop(cb, n)",
               "Frees `n` waited pages. It may not straddle the ring's end"),
-    Operation(6, "fill", "transfer", (_INTO, Field("value", NUMBER, member="constant")), (),
+    Operation(6, "fill", "transfer", (_INTO, _CONSTANT), (),
               "fill(into, value=0)", "Sets reserved tiles, at once"),
     Operation(7, "read", "transfer", (*_ADDRESS, _INTO, _NOC, _CHANNEL), (INCOMING,),
               "read(tensor, tile, into, strides=)", "Starts a transfer into the reservation"),
@@ -305,6 +309,7 @@ _LOAD = (
     Field("col_by", GATHER, -1, "arguments[1]", "the gathered column's node"),
 )
 _ROUNDING = Field("rounding", ROUNDING, "floor", what="the rounding", choices=ROUNDINGS)
+_DIV_ROUNDING = Field("rounding", DIVISION_ROUNDING, "floor", choices=ROUNDINGS)
 _BOUND = Field("bound", WHOLE, what="the bound", limits=(1, _INT32_MAX))
 
 # A "leaf" brings values in. "any" computes in either kind of body, "integer" needs an integer
@@ -312,33 +317,33 @@ _BOUND = Field("bound", WHOLE, what="the bound", limits=(1, _INT32_MAX))
 NODE_FAMILIES = ("leaf", "any", "integer", "float")
 
 NODES = _operations(
-    Operation(0, "constant", "leaf", (Field("value", NUMBER, member="constant"),)),
-    Operation(1, "position", "leaf", (Field("value", MAP, member="col"),)),
-    Operation(2, "load", "leaf", _LOAD),
-    Operation(3, "add", "any", (_A, _B)),
-    Operation(4, "sub", "any", (_A, _B)),
-    Operation(5, "mul", "any", (_A, _B)),
-    Operation(6, "min", "any", (_A, _B)),
-    Operation(7, "max", "any", (_A, _B)),
-    Operation(8, "div", "any", (_A, _B, _ROUNDING._replace(form=DIVISION_ROUNDING, what=""))),
-    Operation(9, "shift_left", "any", (_A, _B)),
-    Operation(10, "shift_right", "any", (_A, _B, _ROUNDING)),
-    Operation(11, "equal", "any", (_A, _B)),
-    Operation(12, "less", "any", (_A, _B)),
-    Operation(13, "select", "any", (_A, _B, _C)),
-    Operation(14, "abs", "any", (_A,)),
-    Operation(15, "relu", "any", (_A,)),
-    Operation(16, "bounded", "any", (_A, _BOUND)),
-    Operation(17, "bit_and", "integer", (_A, _B)),
-    Operation(18, "bit_or", "integer", (_A, _B)),
-    Operation(19, "bit_xor", "integer", (_A, _B)),
-    Operation(20, "bit_length", "integer", (_A,)),
-    Operation(21, "divide", "float", (_A, _B)),
-    Operation(22, "exp", "float", (_A,)),
-    Operation(23, "ln", "float", (_A,)),
-    Operation(24, "reciprocal", "float", (_A,)),
-    Operation(25, "rsqrt", "float", (_A,)),
-    Operation(26, "silu", "float", (_A,)),
+    Operation(0, "constant", "leaf", (_CONSTANT,), usage="2.5"),
+    Operation(1, "position", "leaf", (Field("value", MAP, member="col"),), usage="expr.ROW"),
+    Operation(2, "load", "leaf", _LOAD, usage="tiles.at(row, col)"),
+    Operation(3, "add", "any", (_A, _B), usage="a + b"),
+    Operation(4, "sub", "any", (_A, _B), usage="a - b"),
+    Operation(5, "mul", "any", (_A, _B), usage="a * b"),
+    Operation(6, "min", "any", (_A, _B), usage="expr.minimum(a, b)"),
+    Operation(7, "max", "any", (_A, _B), usage="expr.maximum(a, b)"),
+    Operation(8, "div", "any", (_A, _B, _DIV_ROUNDING), usage="expr.div(a, b)"),
+    Operation(9, "shift_left", "any", (_A, _B), usage="a << b"),
+    Operation(10, "shift_right", "any", (_A, _B, _ROUNDING), usage="expr.shift_right(a, b)"),
+    Operation(11, "equal", "any", (_A, _B), usage="a == b"),
+    Operation(12, "less", "any", (_A, _B), usage="a < b"),
+    Operation(13, "select", "any", (_A, _B, _C), usage="expr.select(a, b, c)"),
+    Operation(14, "abs", "any", (_A,), usage="abs(a)"),
+    Operation(15, "relu", "any", (_A,), usage="expr.relu(a)"),
+    Operation(16, "bounded", "any", (_A, _BOUND), usage="expr.bounded(a, bound)"),
+    Operation(17, "bit_and", "integer", (_A, _B), usage="a & b"),
+    Operation(18, "bit_or", "integer", (_A, _B), usage="a | b"),
+    Operation(19, "bit_xor", "integer", (_A, _B), usage="a ^ b"),
+    Operation(20, "bit_length", "integer", (_A,), usage="expr.bit_length(a)"),
+    Operation(21, "divide", "float", (_A, _B), usage="a / b"),
+    Operation(22, "exp", "float", (_A,), usage="expr.exp(a)"),
+    Operation(23, "ln", "float", (_A,), usage="expr.ln(a)"),
+    Operation(24, "reciprocal", "float", (_A,), usage="expr.reciprocal(a)"),
+    Operation(25, "rsqrt", "float", (_A,), usage="expr.rsqrt(a)"),
+    Operation(26, "silu", "float", (_A,), usage="expr.silu(a)"),
 )
 
 CHOICES = {

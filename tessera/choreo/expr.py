@@ -1,6 +1,7 @@
 """The functions of a generic body. Python's operators give the rest."""
 
-from tessera.choreo._values import COL, ROW, K, Operand, Value, node
+from tessera.choreo._values import COL, ROW, K, Operand, Value, function_for, node
+from tessera.choreo._vocabulary import NODES
 
 __all__ = [
     "COL",
@@ -81,3 +82,10 @@ def rsqrt(x: Operand) -> Value:
 
 def silu(x: Operand) -> Value:
     return node("silu", x)
+
+
+# A function written above only adds types.
+for _row in NODES.values():
+    if _row.usage.startswith(f"expr.{_row.name}(") and _row.name not in __all__:
+        globals()[_row.name] = function_for(_row)
+        __all__ += [_row.name]

@@ -14,10 +14,9 @@ import tessera
 from tessera import _files, choreo
 from tessera._native import Refusal
 from tessera._report import Report
-from tessera.choreo import _picture, _timeline
-from tessera.choreo._arrays import Array, little_endian, numpy_dtype
-from tessera.choreo._operands import Site
-from tessera.choreo._results import Trace
+from tessera.choreo import Array, Site, Trace, little_endian, numpy_dtype
+from tessera.choreo.picture import FORMATS, picture
+from tessera.choreo.timeline import Timeline, perfetto
 from tessera.cli import _arrays, _common
 from tessera.cli._script import built_by
 
@@ -72,7 +71,7 @@ class _Views:
     def __post_init__(self) -> None:
         self._sites = [_pair(site, "--site") for site in self.sites]
         self._kind = self.picture.suffix[1:].lower() if self.picture else None
-        if self._kind not in (None, *_picture.FORMATS):
+        if self._kind not in (None, *FORMATS):
             raise Refusal("invalid_argument", f"{self.picture} must end in .png, .svg or .pdf")
         self.events = self.steps if self.trace or self.picture else 0
 
@@ -81,11 +80,11 @@ class _Views:
             return
         if idle := set(self._sites).difference(site for site, _ in trace.engines):
             raise Refusal("invalid_argument", f"--site: no engine runs on {min(idle)}")
-        line = _timeline.Timeline(self.title, trace, fault)
+        line = Timeline(self.title, trace, fault)
         if self.picture and self._kind:
-            _files.write_bytes(self.picture, _picture.picture(line, self._kind, self._sites))
+            _files.write_bytes(self.picture, picture(line, self._kind, self._sites))
         if self.trace:
-            _files.write_bytes(self.trace, _timeline.perfetto(line))
+            _files.write_bytes(self.trace, perfetto(line))
 
 
 def _keep_apart(read: list[Path], *written: Path | None) -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from tessera._explore import Fault, Found, Op
+from tessera._explore import ExplorerFinding, Found, Op
 from tessera.schedule._local import unwritten
 from tessera.schedule._translate import ScheduleMachine
 from tessera.schedule._unroll import RoleStep, StageSlot
@@ -12,7 +12,7 @@ RACES = ("unsynchronised_handoff", "missing_barrier", "unordered_writes")
 
 
 class _FaultWording:
-    def __init__(self, translation: ScheduleMachine, fault: Fault) -> None:
+    def __init__(self, translation: ScheduleMachine, fault: ExplorerFinding) -> None:
         self.whole, self.fault, self.ops = translation, fault, translation.machine.ops
         self.step = translation.origins[fault.op]
 
@@ -119,7 +119,7 @@ _READERS = {
 
 
 def flaws_of(
-    translation: ScheduleMachine, faults: Sequence[Fault], words: Phrasing
+    translation: ScheduleMachine, faults: Sequence[ExplorerFinding], words: Phrasing
 ) -> Iterator[Flaw]:
     """A read that races also finds its data unwritten or unfenced, which is not news."""
     flaws = [_READERS[fault.kind](_FaultWording(translation, fault), words) for fault in faults]

@@ -9,8 +9,8 @@ import pytest
 from typer.testing import CliRunner
 
 from tessera import Refusal, choreo
-from tessera.choreo._picture import picture
-from tessera.choreo._timeline import Timeline
+from tessera.choreo.picture import picture
+from tessera.choreo.timeline import Timeline
 from tessera.cli.choreo import app
 from tessera.ops import Graph
 

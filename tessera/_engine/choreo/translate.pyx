@@ -48,7 +48,7 @@ cdef int32_t choreo_emit(
     if t.m.error.code or t.draft.machine.op_count == t.room and not grow(t):
         return -1
     cdef int32_t index = draft_add(&t.draft, kind, thread.number, thread.after, target, value,
-                                extra, t.origin.op - t.m.program.ops)
+                                   extra, t.origin.op - t.m.program.ops)
     if index >= 0:
         t.origins[index], thread.after = t.origin, -1
         charge(t.m, 1)

@@ -5,14 +5,15 @@ from numbers import Integral
 from typing import Any, NamedTuple
 
 from tessera._native import Refusal
-from tessera.choreo._engine import Engine
+from tessera.choreo._builder import Engine
 from tessera.choreo._program import Program
 from tessera.choreo._values import Whole
+from tessera.choreo._vocabulary import TARGETS
 
-LOCAL_MEMORY = 1464 * 1024  # what every target has
+LOCAL_MEMORY = min(target.memory for target in TARGETS.values())  # what every target has
 
 
-class Span(NamedTuple):
+class EvenPieces(NamedTuple):
     """`pieces` of one `size`, end to end from `start`."""
 
     start: int
@@ -24,11 +25,13 @@ def ceil_div(a: int, b: int) -> int:
     return -(-a // b)
 
 
-def spans(total: int, pieces: int, start: int = 0) -> list[Span]:
+def spans(total: int, pieces: int, start: int = 0) -> list[EvenPieces]:
     """`total` cut into `pieces` whose sizes differ by at most 1, the larger first."""
     size, larger = divmod(total, pieces)
-    rest = Span(start + larger * (size + 1), pieces - larger, size)
-    return [span for span in (Span(start, larger, size + 1), rest) if span.pieces and span.size]
+    rest = EvenPieces(start + larger * (size + 1), pieces - larger, size)
+    return [
+        span for span in (EvenPieces(start, larger, size + 1), rest) if span.pieces and span.size
+    ]
 
 
 def shares(total: int, sites: int) -> list[range]:
@@ -49,7 +52,7 @@ def turns(e: Engine, count: int) -> Iterator[Whole]:
             yield i
 
 
-def each(e: Engine, pieces: list[Span]) -> Iterator[tuple[Whole, int]]:
+def each(e: Engine, pieces: list[EvenPieces]) -> Iterator[tuple[Whole, int]]:
     """Gives where a piece starts and its size, once for each span and inside its loop."""
     for start, count, size in pieces:
         for i in turns(e, count):

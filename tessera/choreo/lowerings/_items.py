@@ -13,7 +13,7 @@ _MOST_JOINED = 8  # operands of one concat, so that a tile of each fits a page
 _EXACT_IN_FP32, _EXACT_IN_FP64 = 2**24, 2**53
 
 
-class Graph:
+class ItemGraph:
     """`items` has operands first, and ends with the writes of `states`. `refused` gives reasons."""
 
     def __init__(self, model: Model) -> None:

@@ -12,7 +12,7 @@ from tessera.choreo.lowerings._terms import TILE, Item, Term
 from tessera.choreo.lowerings._windows import Passes
 
 _AREA = TILE * TILE
-LookUp = Callable[["Region", Term], Term]  # an element of the table's page
+LookUp = Callable[["TileRegion", Term], Term]  # an element of the table's page
 
 
 def straight_runs(table: Array) -> Iterator[tuple[int, int, Array]]:
@@ -27,7 +27,7 @@ def straight_runs(table: Array) -> Iterator[tuple[int, int, Array]]:
         start = last + 1
 
 
-class Region:
+class TileRegion:
     """The tiles of a result that hold `rows` x `cols` elements each, column by column.
 
     A window moves in no pattern that a body could follow, so where one moves, the compute engine
@@ -87,12 +87,15 @@ class Region:
         columns = [np.arange(self.jobs)[:, None] * self.entries // _AREA] if self.entries else []
         self.pass_runs: list[tuple[int, list[int]]] = []
         by_pass = main.transpose(1, 0, 2).reshape(main.shape[1], self.jobs * main.shape[2])
-        for start, count, strides in straight_runs(by_pass) if main.size else ():
-            strides = strides.reshape(self.jobs, -1)
-            shared = (strides == strides[0]).all()
-            for first in [start] if shared else range(start, start + count):
-                self.pass_runs.append((count if shared else 1, strides[0].tolist()))
-                columns.append(main[:, first])
+        if main.size:
+            for start, count, strides in straight_runs(by_pass):
+                strides = strides.reshape(self.jobs, -1)
+                if (strides == strides[0]).all():
+                    self.pass_runs.append((count, strides[0].tolist()))
+                    columns.append(main[:, start])
+                else:
+                    self.pass_runs += [(1, strides[0].tolist())] * count
+                    columns += [main[:, first] for first in range(start, start + count)]
         self.reads = np.concatenate([*columns, final[:, 0]], axis=1)
 
     def table(self) -> Array:
@@ -130,11 +133,11 @@ class Region:
         return [found[i : i + 2] for i in range(0, len(found), 2)]
 
 
-def regions(result: Item, passes: Passes, last: Passes) -> Iterator[Region]:
+def regions(result: Item, passes: Passes, last: Passes) -> Iterator[TileRegion]:
     """The whole tiles and the ragged edges, which differ in what a body may touch."""
     cuts = [
         [it for it in (range(extent // TILE), range(extent // TILE, tiles)) if it]
         for extent, tiles in zip(result.plane, result.tiles, strict=True)
     ]
     for down, across in product(*cuts):
-        yield Region(result, passes, last, down, across)
+        yield TileRegion(result, passes, last, down, across)

@@ -5,10 +5,11 @@ from collections.abc import Iterator
 
 from tessera._native import Refusal
 from tessera.choreo._program import Program
+from tessera.choreo._vocabulary import DEFAULT_TARGET
 from tessera.choreo.lowerings._grid import grid_of
-from tessera.choreo.lowerings._items import Graph
-from tessera.choreo.lowerings._operators import ELEMENTWISE, FOLDED_OPERATORS, Fold
-from tessera.choreo.lowerings._placing import Layer, Placer
+from tessera.choreo.lowerings._items import ItemGraph
+from tessera.choreo.lowerings._operators import ELEMENTWISE, FOLDED_OPERATORS, FoldedTerm
+from tessera.choreo.lowerings._placing import Placer, StoredLayer
 from tessera.choreo.lowerings._terms import TILE, Item, Term, broadcast
 from tessera.choreo.lowerings._windows import PAGE_BYTES, Passes, plan, plan_product
 from tessera.ops import Model
@@ -17,13 +18,13 @@ _SMALL_BYTES = PAGE_BYTES // 3  # an operand that may be wholly in local memory 
 _MOST_FUSED = 32
 
 
-def lower(model: Model, grid: tuple[int, int] = (4, 4), *, target: str = "wormhole") -> Program:
+def lower(model: Model, grid: tuple[int, int] = (4, 4), *, target: str = DEFAULT_TARGET) -> Program:
     """A program with the model's inputs, outputs, state and named tensors, and its bytes."""
     if not isinstance(model, Model):
         message = f"lower takes a Model, as tessera.load gives, not {type(model).__name__}"
         raise Refusal("invalid_argument", message)
     program = Program(target, TILE)
-    grid, graph = grid_of(program, grid), Graph(model)
+    grid, graph = grid_of(program, grid), ItemGraph(model)
     layers = list(_layers(graph))
     if graph.refused:
         reasons = "; ".join(graph.refused)
@@ -85,7 +86,7 @@ def _has_room(group: list[Item], item: Item) -> bool:
     return fits and len(members) - len(light) <= 1 and item.op != "quantize"
 
 
-def _layers(graph: Graph) -> Iterator[Layer]:
+def _layers(graph: ItemGraph) -> Iterator[StoredLayer]:
     for group in _groups(graph.items):
         result = group[-1]
         unknown = [it for it in group if it.op not in FOLDED_OPERATORS]
@@ -97,10 +98,10 @@ def _layers(graph: Graph) -> Iterator[Layer]:
         if passes is None or last is None:
             graph.refused.append(f'{result.op} "{result.name}" does not fit local memory')
         else:
-            yield Layer(result, fold, passes, term, last)
+            yield StoredLayer(result, fold, passes, term, last)
 
 
-def _fuse(group: list[Item]) -> tuple[Fold | None, Term]:
+def _fuse(group: list[Item]) -> tuple[FoldedTerm | None, Term]:
     fold, terms = None, dict[Item, Term]()
     for item in group:
         if _is_light(item):
@@ -109,12 +110,12 @@ def _fuse(group: list[Item]) -> tuple[Fold | None, Term]:
             terms[item] = ELEMENTWISE[item.op](item, *values)
         else:
             fold = FOLDED_OPERATORS[item.op](item)
-            fold = fold if fold.steps else Fold(0, result=fold.result)
+            fold = fold if fold.steps else FoldedTerm(0, result=fold.result)
             terms[item] = fold.result
     return fold, terms[group[-1]]
 
 
-def _passes(fold: Fold | None, result: Item) -> Passes | None:
+def _passes(fold: FoldedTerm | None, result: Item) -> Passes | None:
     if fold is None:
         return Passes([], 0)
     return plan_product(*fold.factors) if fold.factors else plan(fold.term, result, fold.steps)

@@ -6,15 +6,15 @@ from itertools import pairwise
 from typing import Any
 
 from tessera._native import lib
-from tessera.choreo._arrays import dtype_name
-from tessera.choreo._engine import Corners, Engine, Place
-from tessera.choreo._forms import DTYPES
+from tessera.choreo._arrays import DTYPES, FLOATS, dtype_name
+from tessera.choreo._builder import Corners, Engine, Place
 from tessera.choreo._operands import Buffer, Site, Tensor, Tiles, rectangle
 from tessera.choreo._program import Program
 from tessera.choreo._values import Whole
+from tessera.choreo._vocabulary import DEFAULT_TARGET
 from tessera.choreo.lowerings._grid import (
     LOCAL_MEMORY,
-    Span,
+    EvenPieces,
     ceil_div,
     each,
     grid_of,
@@ -34,7 +34,7 @@ def matmul(
     dtype: Any = "bf16",
     grid: tuple[int, int] = (4, 4),
     *,
-    target: str = "wormhole",
+    target: str = DEFAULT_TARGET,
     tile: int = 32,
     block: tuple[int, int, int] = (8, 4, 8),
 ) -> Program:
@@ -45,12 +45,11 @@ def matmul(
     """
     m, k, n = whole_numbers("m, k and n", (m, k, n), 3, 0)
     p, dtype = Program(target, tile), dtype_name(dtype)
-    total = "fp32" if "f" in dtype else "int32" if _size(dtype) == 1 else "int64"
     a, b = p.tensor("a", (m, k), dtype, "input"), p.tensor("b", (k, n), dtype, "input")
-    c = p.tensor("c", (m, n), total, "output")
+    c = p.tensor("c", (m, n), _sum_type(dtype), "output")
     grid, most = grid_of(p, grid), whole_numbers("the block", block, 3, 1)
     if m and k and n:
-        _Placement(p, a, b, c, grid, most).emit()
+        _MatmulPlacement(p, a, b, c, grid, most).emit()
     else:
         _store_zeros(p, c)
     p.validate()
@@ -59,6 +58,12 @@ def matmul(
 
 def _size(dtype: str) -> int:
     return int(lib.tsr_dtype_size(DTYPES[dtype]))
+
+
+def _sum_type(dtype: str) -> str:
+    if dtype in FLOATS:
+        return "fp32"
+    return "int32" if _size(dtype) == 1 else "int64"
 
 
 def _store_zeros(p: Program, c: Tensor) -> None:
@@ -104,7 +109,7 @@ class _Line:
         e.push(self.buffer)
 
 
-class _Placement:
+class _MatmulPlacement:
     """Site (x, y) owns row share y and column share x of "c", and cuts them into blocks.
 
     Every site takes the same number of blocks, so that a line's sites meet at each multicast.
@@ -233,11 +238,11 @@ def _sub_blocks(e: Engine, rows: int, cols: int) -> _Blocks:
             yield row, col, height, width
 
 
-def _with_ends(pieces: list[Span]) -> Iterator[tuple[Span, bool, bool]]:
+def _with_ends(pieces: list[EvenPieces]) -> Iterator[tuple[EvenPieces, bool, bool]]:
     """The spans with the first and the last piece set apart, and which of the two each is."""
     for number, (start, count, size) in enumerate(pieces):
         head, tail = number == 0, number == len(pieces) - 1
-        cuts = sorted({0, int(head), count - tail, count})
+        cuts = sorted({0, 1 if head else 0, count - 1 if tail else count, count})
         for low, high in pairwise(cuts):
-            span = Span(start + low * size, high - low, size)
+            span = EvenPieces(start + low * size, high - low, size)
             yield span, head and low == 0, tail and high == count

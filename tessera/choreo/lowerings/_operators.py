@@ -31,7 +31,7 @@ from tessera.ops import FOLDS, ROUNDINGS
 
 
 @dataclass(frozen=True)
-class Fold:
+class FoldedTerm:
     """`term` folded over `steps` values of STEP. `result` makes the operator's value of that.
 
     The kind "product" has no term: it is the tile matmul of `factors`.
@@ -104,7 +104,7 @@ def _under_window(
     return pixel, when
 
 
-def _conv(it: Item) -> Fold:
+def _conv(it: Item) -> FoldedTerm:
     (x, w, *_), (x_zero, w_zero, groups, *geometry) = it.operands, it.attributes
     *tap, channel = unravel(STEP, w.shape[1:])
     pixel, when = _under_window(x, here(it.shape), tap, geometry, it.op == "conv_transpose")
@@ -118,51 +118,54 @@ def _conv(it: Item) -> Fold:
     else:
         weight = fetch_at(constant(w.name, w.value.reshape(len(w.value), steps).T), STEP, COL)
     term = (value_of(element) - x_zero) * (value_of(weight) - w_zero)
-    return Fold(term, steps, result=FOLDED + _bias(it))
+    return FoldedTerm(term, steps, result=FOLDED + _bias(it))
 
 
-def _patches(it: Item) -> Fold:
+def _patches(it: Item) -> FoldedTerm:
     """Each output pixel's window as a row, with `x_zero` where it is outside the image."""
     (x,), (transposed, window, x_zero, geometry) = it.operands, it.attributes
     *tap, channel = unravel(COL, window)
     pixel, when = _under_window(x, here(it.shape), tap, geometry, transposed)
-    return Fold(fetch(x, [*pixel, channel], when, x_zero))
+    return FoldedTerm(fetch(x, [*pixel, channel], when, x_zero))
 
 
-def _product(it: Item) -> Fold:
+def _product(it: Item) -> FoldedTerm:
     """`a` by constant weights. The attribute is the term that a's zero point leaves."""
     a, weights = it.operands[:2]
     result = FOLDED + fetch_at(it.attributes[0], 0, COL) + _bias(it)
-    return Fold(0, a.tiles[1], "product", result=result, factors=(a, weights))
+    return FoldedTerm(0, a.tiles[1], "product", result=result, factors=(a, weights))
 
 
-def _matmul(it: Item) -> Fold:
+def _matmul(it: Item) -> FoldedTerm:
     (a, b, *_), (a_zero, b_zero) = it.operands, it.attributes
     *batch, row, _ = here(it.shape)
     left = fetch(a, [*spread(batch, a.shape[:-2]), row, STEP])
     right = fetch(b, [*spread(batch, b.shape[:-2]), STEP, COL])
     term = (value_of(left) - a_zero) * (value_of(right) - b_zero)
-    return Fold(term, a.shape[-1], result=FOLDED + _bias(it))
+    return FoldedTerm(term, a.shape[-1], result=FOLDED + _bias(it))
 
 
-def _pool(it: Item) -> Fold:
+def _pool(it: Item) -> FoldedTerm:
     (x,), (kind, x_zero, height, width, *geometry) = it.operands, it.attributes
     pixel, when = _under_window(x, here(it.shape), unravel(STEP, (height, width)), geometry, False)
     if FOLDS[kind] == "max":
-        return Fold(fetch(x, [*pixel, COL], when, x.range[0]), height * width, "max", x.range[0])
-    return Fold(value_of(fetch(x, [*pixel, COL], when, x_zero)) - x_zero, height * width)
+        return FoldedTerm(
+            fetch(x, [*pixel, COL], when, x.range[0]), height * width, "max", x.range[0]
+        )
+    return FoldedTerm(value_of(fetch(x, [*pixel, COL], when, x_zero)) - x_zero, height * width)
 
 
-def _reduce(it: Item) -> Fold:
+def _reduce(it: Item) -> FoldedTerm:
     (x,), (kind, axes) = it.operands, it.attributes
     extents = [extent if axes >> axis & 1 else 1 for axis, extent in enumerate(x.shape)]
     folded, at = unravel(STEP, extents), here(it.shape)
     element = fetch(x, [folded[i] if axes >> i & 1 else at[i] for i in range(len(at))])
-    seed = 0 if FOLDS[kind] == "sum" else x.range[FOLDS[kind].endswith("min")]
-    return Fold(element, math.prod(extents), FOLDS[kind], seed)
+    low, high = x.range
+    seed = {"max": low, "argmax": low, "min": high, "argmin": high}.get(FOLDS[kind], 0)
+    return FoldedTerm(element, math.prod(extents), FOLDS[kind], seed)
 
 
-def _resize(it: Item) -> Fold:
+def _resize(it: Item) -> FoldedTerm:
     (x,), (bilinear, x_zero, *axes) = it.operands, it.attributes
     at, weight = here(it.shape), 1
     for axis, far in enumerate(unravel(STEP, (2, 2)) if bilinear else (0, 0), 1):
@@ -171,24 +174,24 @@ def _resize(it: Item) -> Fold:
         at[axis] = expr.clamp(position // unit + far, 0, x.shape[axis] - 1)
         if bilinear:
             weight *= expr.select(far, position % unit, unit - position % unit)
-    return Fold((value_of(fetch(x, at)) - x_zero) * weight, 4 if bilinear else 1)
+    return FoldedTerm((value_of(fetch(x, at)) - x_zero) * weight, 4 if bilinear else 1)
 
 
-def _reshape(it: Item) -> Fold:
+def _reshape(it: Item) -> FoldedTerm:
     (x,) = it.operands
     if x.plane == it.plane:
-        return Fold(fetch_at(x, ROW, COL))
-    return Fold(fetch_at(x, *unravel(ROW * it.plane[1] + COL, x.plane)))
+        return FoldedTerm(fetch_at(x, ROW, COL))
+    return FoldedTerm(fetch_at(x, *unravel(ROW * it.plane[1] + COL, x.plane)))
 
 
-def _transpose(it: Item) -> Fold:
+def _transpose(it: Item) -> FoldedTerm:
     at = dict(zip(it.attributes, here(it.shape), strict=True))
-    return Fold(fetch(it.operands[0], [at[axis] for axis in sorted(at)]))
+    return FoldedTerm(fetch(it.operands[0], [at[axis] for axis in sorted(at)]))
 
 
-def _slice(it: Item) -> Fold:
+def _slice(it: Item) -> FoldedTerm:
     moves = zip(here(it.shape), it.attributes[::2], it.attributes[1::2], strict=True)
-    return Fold(fetch(it.operands[0], [index * step + start for index, start, step in moves]))
+    return FoldedTerm(fetch(it.operands[0], [index * step + start for index, start, step in moves]))
 
 
 def _placed(x: Item, shape: Sequence[int], before: Sequence[int], fill: int) -> Term:
@@ -197,63 +200,63 @@ def _placed(x: Item, shape: Sequence[int], before: Sequence[int], fill: int) -> 
     return fetch(x, at, when, fill)
 
 
-def _pad(it: Item) -> Fold:
-    return Fold(_placed(it.operands[0], it.shape, it.attributes[1:], it.attributes[0]))
+def _pad(it: Item) -> FoldedTerm:
+    return FoldedTerm(_placed(it.operands[0], it.shape, it.attributes[1:], it.attributes[0]))
 
 
-def _concat(it: Item) -> Fold:
+def _concat(it: Item) -> FoldedTerm:
     before, term = [0] * len(it.shape), 0
     for x in it.operands:
         term += _placed(x, it.shape, before, 0)
         before[it.attributes[0]] += x.shape[it.attributes[0]]
-    return Fold(term)
+    return FoldedTerm(term)
 
 
-def _look_up(x: Item, at: list[Any], axis: int, index: Term) -> Fold:
+def _look_up(x: Item, at: list[Any], axis: int, index: Term) -> FoldedTerm:
     """Each step has one stretch of `axis` in local memory, and serves the indices within it."""
     room = PAGE_BYTES // x.tile_bytes // 4 * TILE * (TILE if x.wrapped else 1)
     stretch = max(room // max(math.prod(x.shape[axis + 1 : -1]), 1), 1)
     first, index = STEP * stretch, value_of(index)
     at[axis] = among(index, first, expr.minimum(first + stretch, x.shape[axis]) - 1)
-    return Fold(fetch(x, at, [within(index - first, stretch)]), -(-x.shape[axis] // stretch))
+    return FoldedTerm(fetch(x, at, [within(index - first, stretch)]), -(-x.shape[axis] // stretch))
 
 
-def _gather(it: Item) -> Fold:
+def _gather(it: Item) -> FoldedTerm:
     (x, indices), (axis,), at = it.operands, it.attributes, here(it.shape)
     end = axis + len(indices.shape)
     return _look_up(x, [*at[:axis], None, *at[end:]], axis, fetch(indices, at[axis:end]))
 
 
-def _long_table(it: Item) -> Fold:
+def _long_table(it: Item) -> FoldedTerm:
     index = broadcast(it.operands[0], it.shape) - it.attributes[0]
     return _look_up(_entries(it), [None], 0, index)
 
 
-def _alone(it: Item) -> Fold:
-    return Fold(ELEMENTWISE[it.op](it, *(broadcast(x, it.shape) for x in it.operands)))
+def _alone(it: Item) -> FoldedTerm:
+    return FoldedTerm(ELEMENTWISE[it.op](it, *(broadcast(x, it.shape) for x in it.operands)))
 
 
-def _quantize(it: Item) -> Fold:
+def _quantize(it: Item) -> FoldedTerm:
     """EDGE-1. The accumulator rounds the quotient to float32, and all that follows is exact."""
     edge, scale, zero = it.attributes
     number = FOLDED + expr.bounded(FOLDED != FOLDED, 1)
     x = expr.clamp(number, it.range[0] - zero, it.range[1] - zero)
     up = (x + 0.5) // 1.0
     down = (up - x == 0.5) * (up % 2 if edge == "half_even" else x < 0)
-    return Fold(fetch_at(it.operands[0], ROW, COL) / scale, result=up - down + zero)
+    return FoldedTerm(fetch_at(it.operands[0], ROW, COL) / scale, result=up - down + zero)
 
 
-def _dequantize(it: Item) -> Fold:
+def _dequantize(it: Item) -> FoldedTerm:
     scale, zero = it.attributes
-    return Fold(broadcast(it.operands[0], it.shape) - float(zero), result=FOLDED * scale)
+    return FoldedTerm(broadcast(it.operands[0], it.shape) - float(zero), result=FOLDED * scale)
 
 
-def _normalize(it: Item) -> Fold:
+def _normalize(it: Item) -> FoldedTerm:
     x, total = (broadcast(operand, it.shape) for operand in it.operands)
-    return Fold(x / expr.maximum(total, 1))
+    return FoldedTerm(x / expr.maximum(total, 1))
 
 
-FOLDED_OPERATORS: dict[str, Callable[[Item], Fold]] = {
+FOLDED_OPERATORS: dict[str, Callable[[Item], FoldedTerm]] = {
     **dict.fromkeys(ELEMENTWISE, _alone),
     "table": _long_table,
     "conv": _conv,

@@ -5,27 +5,29 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from tessera._native import Refusal
 from tessera.choreo import expr
 from tessera.choreo._arrays import Array
-from tessera.choreo._engine import Engine
+from tessera.choreo._builder import Engine
 from tessera.choreo._operands import Buffer, Site, Tensor, Tiles, rectangle
 from tessera.choreo._program import Program
 from tessera.choreo._values import Whole
+from tessera.choreo._vocabulary import FOLDS, GIVES_INDEX, SEEKS_GREATEST
 from tessera.choreo.lowerings._bodies import Local, localise
 from tessera.choreo.lowerings._grid import shares, turns
-from tessera.choreo.lowerings._items import Graph
-from tessera.choreo.lowerings._jobs import Region, regions, straight_runs
-from tessera.choreo.lowerings._operators import Fold
+from tessera.choreo.lowerings._items import ItemGraph
+from tessera.choreo.lowerings._jobs import TileRegion, regions, straight_runs
+from tessera.choreo.lowerings._operators import FoldedTerm
 from tessera.choreo.lowerings._terms import COL, FOLDED, ROW, STEP, TILE, Item, Term
 from tessera.choreo.lowerings._windows import Passes
 
 
 @dataclass(frozen=True)
-class Layer:
+class StoredLayer:
     """A fold in `passes`, if there is one, and then `term`, which has the windows of `last`."""
 
     result: Item
-    fold: Fold | None
+    fold: FoldedTerm | None
     passes: Passes
     term: Term
     last: Passes
@@ -34,7 +36,7 @@ class Layer:
 class Placer:
     """A site has few buffers, so all layers share them: one for each type, in and out."""
 
-    def __init__(self, program: Program, grid: Site, graph: Graph) -> None:
+    def __init__(self, program: Program, grid: Site, graph: ItemGraph) -> None:
         self.p, self.graph = program, graph
         self.sites = rectangle((0, 0), (grid[0] - 1, grid[1] - 1))
         self.tensors: dict[Item, Tensor] = {}
@@ -42,7 +44,7 @@ class Placer:
         self.inputs: dict[str, Buffer] = {}
         self.outputs: dict[str, Buffer] = {}
 
-    def place(self, layers: Sequence[Layer]) -> None:
+    def place(self, layers: Sequence[StoredLayer]) -> None:
         ports = [it for it in self.graph.items if it.role in ("input", "output", "state")]
         named = [it for it in self.graph.items if it.kept and it.role == "activation"]
         for item in [*sorted(ports, key=lambda it: it.role == "state"), *named]:
@@ -54,9 +56,10 @@ class Placer:
             stored = layer.result not in self.graph.states
             name = self._tensor(layer.result).name if stored else self._unique(layer.result.name)
             with self.p.section(name):
-                for kind in ("reader", "writer") if number else ():
-                    with self.p.engine(self.sites, kind, name=kind) as e:
-                        e.barrier(meeting)
+                if number > 0:
+                    for kind in ("reader", "writer"):
+                        with self.p.engine(self.sites, kind, name=kind) as e:
+                            e.barrier(meeting)
                 self._layer(layer, some)
         if not layers:
             self.p.engine((0, 0), "reader")
@@ -78,7 +81,7 @@ class Placer:
             )
         return self.tensors[item]
 
-    def _declare_buffers(self, layers: Sequence[Layer], work: Sequence[Region]) -> None:
+    def _declare_buffers(self, layers: Sequence[StoredLayer], work: Sequence[TileRegion]) -> None:
         largest: Counter[str] = Counter()
         for passes in (it for layer in layers for it in (layer.passes, layer.last)):
             tiles: Counter[str] = Counter()
@@ -92,7 +95,7 @@ class Placer:
         if count := max((region.table_tiles for region in work), default=0):
             self.corners = self.p.buffer("corners", self.sites, 2, "int32", tiles=count)
 
-    def _layer(self, layer: Layer, work: Sequence[Region]) -> None:
+    def _layer(self, layer: StoredLayer, work: Sequence[TileRegion]) -> None:
         """Each region starts at the site after the last one that the region before filled."""
         turn = 0
         for region in work:
@@ -125,7 +128,7 @@ class Placer:
         return [self.inputs[dtype] for dtype in taken], blocks
 
     def _read(
-        self, e: Engine, layer: Layer, region: Region, jobs: range, table: Tensor | None
+        self, e: Engine, layer: StoredLayer, region: TileRegion, jobs: range, table: Tensor | None
     ) -> None:
         if not region.reads.size:
             return
@@ -153,7 +156,7 @@ class Placer:
         for buffer in buffers:
             e.push(buffer)
 
-    def _write(self, e: Engine, layer: Layer, stores: Array) -> None:
+    def _write(self, e: Engine, layer: StoredLayer, stores: Array) -> None:
         tensor = self._tensor(layer.result)
         out = self.outputs[tensor.dtype]
         for (address,) in _along(e, stores[:, None]):
@@ -172,7 +175,7 @@ class Placer:
         for buffer in buffers:
             e.pop(buffer)
 
-    def _compute(self, e: Engine, layer: Layer, region: Region, job: Whole) -> None:
+    def _compute(self, e: Engine, layer: StoredLayer, region: TileRegion, job: Whole) -> None:
         top, left = region.place(job)
         leaves = {ROW: top * TILE + expr.ROW, COL: left * TILE + expr.COL, FOLDED: e.acc()}
         e.acquire("int64")
@@ -180,10 +183,11 @@ class Placer:
             e.wait(self.corners)
         if layer.fold is not None:
             self._fold(e, layer.fold, layer.passes, region, job, leaves)
-        for blocks in self._held(e, layer.last) if layer.term is not FOLDED else ():
-            corners = region.corners_of_last(job, self._corner)
-            windows = [Local(it, *corner) for it, corner in zip(blocks, corners, strict=True)]
-            e.generic(localise(layer.term, leaves, windows), rows=region.rows, cols=region.cols)
+        if layer.term is not FOLDED:
+            for blocks in self._held(e, layer.last):
+                corners = region.corners_of_last(job, self._corner)
+                windows = [Local(it, *corner) for it, corner in zip(blocks, corners, strict=True)]
+                e.generic(localise(layer.term, leaves, windows), rows=region.rows, cols=region.cols)
         if region.table_tiles:
             e.pop(self.corners)
         out = self.outputs[self._tensor(layer.result).dtype]
@@ -192,23 +196,24 @@ class Placer:
         e.push(out)
         e.release()
 
-    def _corner(self, region: Region, index: Term) -> Term:
+    def _corner(self, region: TileRegion, index: Term) -> Term:
         return self.corners.block(0, (region.table_tiles, 1)).flat(index)
 
     def _fold(
         self,
         e: Engine,
-        fold: Fold,
+        fold: FoldedTerm,
         passes: Passes,
-        region: Region,
+        region: TileRegion,
         job: Whole,
         leaves: dict[Term, Term],
     ) -> None:
         size: dict[str, Any] = {"rows": region.rows, "cols": region.cols}
         height, width = passes.part
-        if fold.kind not in ("sum", "product"):
-            e.generic(0 if "arg" in fold.kind else fold.seed, 0, **size)
-        if "arg" in fold.kind:
+        if fold.kind in ("max", "min"):
+            e.generic(fold.seed, 0, **size)
+        elif fold.kind in ("argmax", "argmin"):
+            e.generic(0, 0, **size)
             e.generic(fold.seed, 1, **size)
         for down, across, turn in _nested(e, (*region.parts, passes.count)):
             for blocks in self._held(e, passes):
@@ -221,7 +226,9 @@ class Placer:
                 mine = None
                 if region.parts != (1, 1):
                     mine = (expr.ROW // height == down) * (expr.COL // width == across)
-                for k in [expr.K] if fold.kind == "sum" else turns(e, passes.steps):
+                # A sum runs along the body's own K; any other fold takes a turn for each step.
+                counters = [expr.K] if fold.kind == "sum" else turns(e, passes.steps)
+                for k in counters:
                     step = turn * passes.steps + k
                     term = localise(fold.term, leaves | {STEP: step}, windows, mine)
                     term = term if mine is None else expr.select(mine, term, fold.seed)
@@ -235,16 +242,22 @@ def _take_in(
     if kind == "sum":
         e.generic(term, depth=steps, accumulate=True, **size)
         return
-    best = int("arg" in kind)
-    beats = term > e.acc(best) if "max" in kind else term < e.acc(best)
-    if best:
+    if kind not in ("max", "min", "argmax", "argmin"):
+        raise Refusal("unsupported", f'the fold "{kind}" has no lowering')
+    traits = FOLDS[kind].traits
+    best = 1 if GIVES_INDEX in traits else 0
+    beats = term > e.acc(best) if SEEKS_GREATEST in traits else term < e.acc(best)
+    if GIVES_INDEX in traits:
         e.generic(expr.select(beats, step, e.acc()), 0, **size)
     e.generic(expr.select(beats, term, e.acc(best)), best, **size)
 
 
 def _nested(e: Engine, counts: Sequence[int]) -> Iterator[tuple[Whole, ...]]:
+    if not counts:
+        yield ()
+        return
     for first in turns(e, counts[0]):
-        for rest in _nested(e, counts[1:]) if counts[1:] else [()]:
+        for rest in _nested(e, counts[1:]):
             yield first, *rest
 
 

@@ -88,9 +88,12 @@ def simplest(term: Term) -> Value:
 def unravel(index: Term, shape: Sequence[int]) -> list[Term]:
     coordinates = []
     for axis, extent in enumerate(shape):
+        if extent <= 1:
+            coordinates.append(0)
+            continue
         whole = index // max(math.prod(shape[axis + 1 :]), 1)
         outermost = math.prod(shape[:axis]) == 1
-        coordinates.append(0 if extent <= 1 else whole if outermost else whole % extent)
+        coordinates.append(whole if outermost else whole % extent)
     return coordinates
 
 

@@ -29,7 +29,7 @@ _ELEMENTS_AT_ONCE = 2**18
 
 
 @dataclass(frozen=True)
-class Window:
+class TileWindow:
     """A block of `item`'s tiles. Its corner is given by row part, column part and pass."""
 
     item: Item
@@ -45,7 +45,7 @@ class Window:
 class Passes:
     """Each part of a tile takes `count` passes of `steps`, and each pass has these windows."""
 
-    windows: Sequence[Window]  # one for each fetch, in the order of `fetches`
+    windows: Sequence[TileWindow]  # one for each fetch, in the order of `fetches`
     count: int = 1
     steps: int = 1
     part: tuple[int, int] = (TILE, TILE)
@@ -58,7 +58,7 @@ def _divisors(number: int) -> Iterator[int]:
     yield from sorted({*small, *(number // it for it in small)}, reverse=True)
 
 
-def _fit(windows: Sequence[Window]) -> bool:
+def _fit(windows: Sequence[TileWindow]) -> bool:
     taken: dict[str, int] = {}
     for it in windows:
         taken[it.item.dtype] = taken.get(it.item.dtype, 0) + it.tiles * it.item.tile_bytes
@@ -105,7 +105,8 @@ def _stretch(ends: tuple[Array, Array], steps: int, tiles: int) -> tuple[int, Ar
 def plan(term: Term, result: Item, steps: int = 1, whole: bool = False) -> Passes | None:
     """The fewest passes that fit, if any do. With `whole`, a tile is not cut into parts."""
     fields, extents = [it.fields for it in fetches(term)], (*result.plane, steps)
-    for part in _PARTS[:1] if whole else _PARTS:
+    parts = [(TILE, TILE)] if whole else _PARTS
+    for part in parts:
         ends = [
             [_ends(it[axis], it["when"], extents, part) for axis in ("row", "col")] for it in fields
         ]
@@ -114,7 +115,7 @@ def plan(term: Term, result: Item, steps: int = 1, whole: bool = False) -> Passe
             for it, (rows, cols) in zip(fields, ends, strict=True):
                 height, top = _stretch(rows, together, it["item"].tiles[0])
                 width, left = _stretch(cols, together, it["item"].tiles[1])
-                windows.append(Window(it["item"], (height, width), (top, left)))
+                windows.append(TileWindow(it["item"], (height, width), (top, left)))
             if _fit(windows):
                 return Passes(windows, steps // together, together, part)
     return None
@@ -124,7 +125,10 @@ def plan_product(a: Item, b: Item) -> Passes:
     """A row of `a`'s tiles against a column of `b`'s."""
     for together in _divisors(a.tiles[1]):
         rows, cols, along = np.ogrid[: a.tiles[0], : b.tiles[1], : a.tiles[1] : together]
-        windows = Window(a, (1, together), (rows, along)), Window(b, (together, 1), (along, cols))
+        windows = (
+            TileWindow(a, (1, together), (rows, along)),
+            TileWindow(b, (together, 1), (along, cols)),
+        )
         if _fit(windows):
             break
     return Passes(windows, a.tiles[1] // together, together, by_matmul=True)

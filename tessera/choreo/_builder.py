@@ -1,15 +1,16 @@
 """The builder of one engine's operations."""
 
 import contextlib
+import inspect
 import math
 import numbers
 import os
 import sys
-from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any, TypeAlias
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, Protocol, TypeAlias
 
-from tessera.choreo._forms import malformed
-from tessera.choreo._operands import Buffer, Named, Tensor, Tiles, block_shape, pair
+from tessera.choreo._operands import Buffer, Named, Tensor, Tiles, block_shape, name_in, pair
+from tessera.choreo._refusals import malformed
 from tessera.choreo._values import (
     Affine,
     Arithmetic,
@@ -21,9 +22,7 @@ from tessera.choreo._values import (
     affine,
     value_of,
 )
-
-if TYPE_CHECKING:
-    from tessera.choreo._program import Program
+from tessera.choreo._vocabulary import ITEM_RANK, NODES, OPERATIONS, Operation
 
 Place: TypeAlias = tuple[Whole, Whole]
 Corners: TypeAlias = tuple[Place, Place]
@@ -31,7 +30,7 @@ Route: TypeAlias = int | None
 
 _HERE = os.path.dirname(os.path.abspath(__file__))
 _PACKAGE = os.path.dirname(_HERE) + os.sep
-_BUILDER = {os.path.join(_HERE, "_engine.py"), os.path.join(_HERE, "_program.py")}
+_BUILDER = {os.path.join(_HERE, "_builder.py"), os.path.join(_HERE, "_program.py")}
 
 
 def source() -> dict[str, str]:
@@ -54,17 +53,36 @@ def plain(value: Any) -> Any:
     return value
 
 
+class Document(Protocol):
+    """What an engine needs of the program that it adds to."""
+
+    def _changed(self, version: int = 1) -> dict[str, Any]: ...
+
+
+def version_for(table: Mapping[str, Any], name: Any) -> int:
+    """The version that brought `name`. One that `table` lacks is the encoder's to refuse."""
+    return int(table[name].since) if isinstance(name, str) and name in table else 1
+
+
+def _version_of(row: Operation, entry: Mapping[str, Any]) -> int:
+    version = row.since
+    for field in row.fields:
+        if field.choices:
+            version = max(version, version_for(field.choices, entry.get(field.key)))
+    return version
+
+
 class Engine:
     """Appends operations to an engine, or to the same engine on several sites.
 
     `x` and `y` are the site's coordinates, and `item` the four of its work item.
     """
 
-    def __init__(self, program: "Program", ops: list[dict[str, Any]]) -> None:
+    def __init__(self, program: Document, ops: list[dict[str, Any]]) -> None:
         self._program, self._blocks = program, [ops]
         self._scope = Scope(self)
         self.x, self.y = Affine({"x": 1}), Affine({"y": 1})
-        self.item = tuple(Affine({f"w{i}": 1}, frozenset([self._scope])) for i in range(4))
+        self.item = tuple(Affine({f"w{i}": 1}, frozenset([self._scope])) for i in range(ITEM_RANK))
 
     def __enter__(self) -> "Engine":
         return self
@@ -277,6 +295,8 @@ class Engine:
             number = numbers[id(stack.pop())] = known.setdefault(repr(entry), len(nodes))
             if number == len(nodes):
                 nodes.append(entry)
+                if entry["op"] in NODES:
+                    self._program._changed(_version_of(NODES[entry["op"]], entry))
         return nodes
 
     def _address(self, tensor: Tensor, tile: Any, strides: Sequence[int] | None) -> dict[str, Any]:
@@ -286,11 +306,7 @@ class Engine:
         return {"tensor": tensor, "tile": tile.offset, "strides": strides, "index": index}
 
     def _name(self, declared: Any) -> str:
-        if not isinstance(declared, Buffer | Tensor | Named):
-            raise malformed(f"{declared!r} is not something that a program declares")
-        if declared._owner is not self._program:
-            raise malformed(f'"{declared.name}" was declared in another program')
-        return declared.name
+        return name_in(self._program, declared)
 
     def _data(self, value: Any) -> Any:
         """An argument as the document holds it."""
@@ -320,6 +336,26 @@ class Engine:
             if value is not None and value is not False:
                 entry[key] = self._data(value)
         entry |= source()
-        self._program._changed()
+        self._program._changed(_version_of(OPERATIONS[op], entry))
         self._blocks[-1].append(entry)
         return entry
+
+
+def method_for(row: Operation) -> Callable[..., None]:
+    """The builder's method as the row alone gives it: an argument for each field, in order."""
+    keys = {"source" if field.key == "from" else field.key: field.key for field in row.fields}
+    kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
+    signature = inspect.Signature([inspect.Parameter(name, kind, default=None) for name in keys])
+
+    def method(self: Engine, *arguments: Any, **named: Any) -> None:
+        given = signature.bind(*arguments, **named).arguments
+        self._emit(row.name, **{keys[name]: value for name, value in given.items()})
+
+    method.__name__, method.__doc__ = row.name, row.meaning
+    return method
+
+
+# A method written above only adds types, or an order of arguments that reads better.
+for _row in OPERATIONS.values():
+    if _row.family != "control" and not hasattr(Engine, _row.name):
+        setattr(Engine, _row.name, method_for(_row))

@@ -4,37 +4,46 @@ A run is one interleaving. Here each operation takes one unit, and starts as soo
 what it waits for allow, so that engines overlap as they could on a device.
 """
 
-import json
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from tessera import _perfetto
+from tessera._perfetto import TraceEvent, Track
 from tessera.choreo._operands import Site
-from tessera.choreo._results import Fault, Step, Trace
+from tessera.choreo._results import EngineStep, Fault, Trace
+from tessera.choreo._vocabulary import (
+    AT_BACK,
+    AWAITS_SEMAPHORE,
+    COMPUTES,
+    KINDS,
+    MOVES_PAGES,
+    OPERATIONS,
+    SETS_SEMAPHORE,
+)
+
+__all__ = ["Timeline", "perfetto"]
 
 Key = tuple[Site, str]  # an engine or a buffer
 
-_KINDS = {
-    "buffer": "reserve push wait pop",
-    "transfer": "read write send multicast fill",
-    "barrier": "read_barrier write_barrier flush atomic_barrier barrier",
-    "semaphore": "sem_set sem_inc sem_wait sem_wait_min sem_multicast",
-}
-_KIND_OF = {name: kind for kind, names in _KINDS.items() for name in names.split()}
-KINDS = (*_KINDS, "compute")
-_FLOW = ("reader", "compute", "writer")
+
+def _place_in_flow(kind: str) -> int:
+    """Engines are listed as data flows through a site."""
+    if COMPUTES in KINDS[kind].traits:
+        return 1
+    return 2 if kind == "writer" else 0
 
 
 class Slice(NamedTuple):
-    step: Step
+    step: EngineStep
     since: int  # when its engine came to it
     start: int
 
     @property
     def kind(self) -> str:
-        return _KIND_OF.get(self.step.operation, "compute")
+        return OPERATIONS[self.step.operation].family
 
     @property
     def label(self) -> str:
@@ -42,16 +51,16 @@ class Slice(NamedTuple):
 
 
 @dataclass
-class _Ring:
+class _RingTimes:
     """When each page, in order, was pushed and was popped."""
 
     depth: int
     pushed: list[int] = field(default_factory=list)
     popped: list[int] = field(default_factory=list)
 
-    def allows(self, operation: str, pages: int) -> int:
+    def allows(self, at_back: bool, pages: int) -> int:
         """When `pages` were free to reserve and push, or present to wait for and pop."""
-        if operation in ("reserve", "push"):
+        if at_back:
             times, needed = self.popped, len(self.pushed) + pages - self.depth
         else:
             times, needed = self.pushed, len(self.popped) + pages
@@ -75,7 +84,7 @@ class _Meetings:
         return self._end
 
 
-def _batches(steps: Sequence[Step]) -> list[int]:
+def _batches(steps: Sequence[EngineStep]) -> list[int]:
     """The pages of each push and pop. A reserve or a wait stands for the next of those."""
     held: dict[tuple[Site, str | None], int] = defaultdict(int)
     pages = []
@@ -97,9 +106,9 @@ class Timeline:
 
     def __init__(self, title: str, trace: Trace, fault: Fault | None = None) -> None:
         self.title, self.fault, self.depths = title, fault, trace.depths
-        engines = sorted(trace.engines, key=lambda key: _FLOW.index(trace.engines[key]))
+        engines = sorted(trace.engines, key=lambda key: _place_in_flow(trace.engines[key]))
         self.slices: dict[Key, list[Slice]] = {key: [] for key in engines}
-        rings = {key: _Ring(depth) for key, depth in trace.depths.items()}
+        rings = {key: _RingTimes(depth) for key, depth in trace.depths.items()}
         self._place(trace.events, rings)
         self.levels = {key: _levels(ring) for key, ring in rings.items()}
         self.end = max(map(self.finish, self.slices), default=0)
@@ -121,7 +130,7 @@ class Timeline:
     def finish(self, engine: Key) -> int:
         return self.slices[engine][-1].start + 1 if self.slices[engine] else 0
 
-    def _place(self, steps: Sequence[Step], rings: dict[Key, _Ring]) -> None:
+    def _place(self, steps: Sequence[EngineStep], rings: dict[Key, _RingTimes]) -> None:
         issued: dict[tuple[Key, int], int] = {}
         signalled: dict[Site, int] = defaultdict(int)
         meetings = _Meetings()
@@ -134,22 +143,24 @@ class Timeline:
                 signalled[step.to] = max(signalled[step.to], issued[engine, step.count])
             if operation in ("arrive", "depart", "land"):
                 continue
-            if step.buffer and _KIND_OF.get(operation) == "buffer":
-                ring = rings[step.site, step.buffer]
-                start = max(start, ring.allows(operation, pages))
-                moved = {"push": ring.pushed, "pop": ring.popped}.get(operation, [])
-                moved += [start + 1] * pages
-            elif operation.startswith("sem_wait"):
-                start = max(start, signalled[step.site])
+            row = OPERATIONS[operation]
+            if step.buffer and row.family == "buffer":
+                ring, at_back = rings[step.site, step.buffer], AT_BACK in row.traits
+                start = max(start, ring.allows(at_back, pages))
+                if MOVES_PAGES in row.traits:
+                    moved = ring.pushed if at_back else ring.popped
+                    moved += [start + 1] * pages
             elif operation == "barrier":
                 start = max(start, meetings.leave(engine))
-            elif operation == "sem_set":
+            if AWAITS_SEMAPHORE in row.traits:
+                start = max(start, signalled[step.site])
+            if SETS_SEMAPHORE in row.traits:
                 signalled[step.site] = max(signalled[step.site], start + 1)
             issued[engine, step.count] = start + 1
             self.slices[engine].append(Slice(step, since, start))
 
 
-def _levels(ring: _Ring) -> list[tuple[int, int]]:
+def _levels(ring: _RingTimes) -> list[tuple[int, int]]:
     changes: dict[int, int] = defaultdict(int, {0: 0})
     for times, change in ((ring.pushed, 1), (ring.popped, -1)):
         for time in times:
@@ -158,33 +169,32 @@ def _levels(ring: _Ring) -> list[tuple[int, int]]:
     return list(zip(times, accumulate(changes[time] for time in times), strict=True))
 
 
-def _events(line: Timeline) -> Iterator[dict[str, Any]]:
+def _engine_events(line: Timeline, engine: Key, track: Track) -> Iterator[TraceEvent]:
+    yield track.thread_name(engine[1])
+    for it in line.slices[engine]:
+        about = {"section": it.step.section, "source": str(it.step.where)}
+        if it.start > it.since:
+            waited = it.start - it.since
+            yield track.span(f"blocked: {it.label}", "blocked", it.since, waited, **about)
+        yield track.span(it.label, it.kind, it.start, 1, **about)
+    if engine in line.stuck:
+        since = line.finish(engine)
+        yield track.span(line.stuck[engine], "fault", since, line.end + 1 - since)
+
+
+def _events(line: Timeline) -> Iterator[TraceEvent]:
     sites = dict.fromkeys(site for site, _ in (*line.slices, *line.levels))
     processes = {site: number for number, site in enumerate(sites, 1)}
-    for site, pid in processes.items():
-        yield {"ph": "M", "name": "process_name", "pid": pid, "args": {"name": f"site {site}"}}
-    for tid, (engine, slices) in enumerate(line.slices.items(), len(processes) + 1):
-        track = {"pid": processes[engine[0]], "tid": tid}
-        yield {"ph": "M", "name": "thread_name", **track, "args": {"name": engine[1]}}
-        track_slice = {"ph": "X", **track}
-        for it in slices:
-            about = {"args": {"section": it.step.section, "source": str(it.step.where)}}
-            if it.start > it.since:
-                when = {"ts": it.since, "dur": it.start - it.since}
-                yield (
-                    track_slice | when | about | {"name": f"blocked: {it.label}", "cat": "blocked"}
-                )
-            yield track_slice | about | {"name": it.label, "cat": it.kind, "ts": it.start, "dur": 1}
-        if engine in line.stuck:
-            when = {"ts": line.finish(engine), "dur": line.end + 1 - line.finish(engine)}
-            yield track_slice | when | {"name": line.stuck[engine], "cat": "fault"}
+    for site, process in processes.items():
+        yield Track(process).process_name(f"site {site}")
+    for thread, engine in enumerate(line.slices, len(processes) + 1):
+        yield from _engine_events(line, engine, Track(processes[engine[0]], thread))
     for (site, name), levels in line.levels.items():
-        counter = {"ph": "C", "name": name, "pid": processes[site]}
-        yield from (counter | {"ts": time, "args": {"pages": pages}} for time, pages in levels)
+        track = Track(processes[site])
+        yield from (track.counter(name, time, pages=pages) for time, pages in levels)
 
 
 def perfetto(line: Timeline) -> bytes:
     """Chrome's trace events: a process for each site, and a microsecond for each unit."""
     about = {"title": line.title, "steps": line.steps, "steps_shown": line.shown}
-    document = {"traceEvents": list(_events(line)), "otherData": about}
-    return json.dumps(document, separators=(",", ":")).encode()
+    return _perfetto.trace(_events(line), about)

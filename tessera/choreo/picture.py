@@ -7,19 +7,34 @@ from typing import Any
 from tessera._extras import require
 from tessera._figures import render
 from tessera.choreo._operands import Site
-from tessera.choreo._timeline import KINDS, Key, Timeline
+from tessera.choreo.timeline import Key, Slice, Timeline
+
+__all__ = ["FORMATS", "picture"]
 
 FORMATS = ("png", "svg", "pdf")
 MOST_SITES = 4  # unless they are named
 _MOST_ROWS = 120
 _INCHES = 14
-_COLOURS = dict(zip(KINDS, ("#b9c4cf", "#4f9bd9", "#a98bd0", "#f0b44c", "#5cb57e"), strict=True))
+_COLOURS = {  # by family
+    "buffer": "#b9c4cf",
+    "transfer": "#4f9bd9",
+    "barrier": "#a98bd0",
+    "semaphore": "#f0b44c",
+    "compute": "#5cb57e",
+}
 _BLOCKED, _PAGES, _FAULT = "#e9e9e9", "#3f7f8c", "#c62828"
 
 
 def _plain(text: str, most: int) -> str:
     text = "".join(c if c.isprintable() else "?" for c in text)
     return text if len(text) <= most else f"{text[: most - 1]}…"
+
+
+def _label_slices(axes: Any, slices: Sequence[Slice], row: int, points: float) -> None:
+    for it in slices:
+        name = it.step.operation.replace("_barrier", " bar.")
+        name, angle = (_plain(it.label, int(points / 4)), 0) if points > 45 else (name[:10], 90)
+        axes.text(it.start + 0.5, row, name, ha="center", va="center", rotation=angle, size=6.5)
 
 
 def _draw_engine(axes: Any, line: Timeline, engine: Key, row: int, width: float) -> None:
@@ -31,10 +46,8 @@ def _draw_engine(axes: Any, line: Timeline, engine: Key, row: int, width: float)
     for kind, colour in _COLOURS.items():
         bars = [(it.start, 1) for it in slices if it.kind == kind]
         axes.broken_barh(bars, band, facecolor=colour, **edges)
-    for it in slices if points >= 8 else ():
-        name = it.step.operation.replace("_barrier", " bar.")
-        name, angle = (_plain(it.label, int(points / 4)), 0) if points > 45 else (name[:10], 90)
-        axes.text(it.start + 0.5, row, name, ha="center", va="center", rotation=angle, size=6.5)
+    if points >= 8:
+        _label_slices(axes, slices, row, points)
     if engine in line.stuck:
         since = line.finish(engine)
         axes.broken_barh([(since, width - since)], band, facecolor="#fde3e1", edgecolor=_FAULT)
@@ -55,7 +68,9 @@ def _draw_sections(axes: Any, line: Timeline, width: float) -> None:
         for section, run in groupby(slices, lambda it: it.step.section):
             start = next(run).start
             starts[section] = min(start, starts.get(section, start))
-    ordered = sorted(starts.items(), key=lambda it: it[1]) if len(starts) > 1 else []
+    if len(starts) == 1:
+        return
+    ordered = sorted(starts.items(), key=lambda it: it[1])
     for number, (section, start) in enumerate(ordered):
         end = ordered[number + 1][1] if number + 1 < len(ordered) else width
         axes.axvline(start, color="0.5", linewidth=0.5)
@@ -85,8 +100,10 @@ def _draw(figure: Any, line: Timeline, rows: list[tuple[Key, bool]]) -> None:
     _draw_sections(axes, line, width)
     sites, drawn = ({site for site, _ in keys} for keys in (line.slices, (it[0] for it in rows)))
     title = _plain(line.title, 90) + (f": {line.fault.code}" if line.fault else "")
-    title += f", the first {line.shown:,} of {line.steps:,} steps" * (line.shown < line.steps)
-    title += f", {len(drawn)} of {len(sites)} sites" * (len(drawn) < len(sites))
+    if line.shown < line.steps:
+        title += f", the first {line.shown:,} of {line.steps:,} steps"
+    if len(drawn) < len(sites):
+        title += f", {len(drawn)} of {len(sites)} sites"
     axes.set_title(title, loc="left", pad=14)
     axes.set(xlim=(0, width), ylim=(len(rows) - 0.4, -0.6))
     axes.set_xlabel("logical time: one unit for each operation, not cycles")
@@ -99,6 +116,7 @@ def _draw(figure: Any, line: Timeline, rows: list[tuple[Key, bool]]) -> None:
 
 
 def picture(line: Timeline, kind: str, sites: Sequence[Site] = ()) -> bytes:
+    """The file of a `kind` in FORMATS. Without `sites`, it shows the first few."""
     rows = _rows(line, sites)
     size = _INCHES, 1.6 + len(rows) * (0.62 if line.end <= 110 else 0.3)
     return render(lambda figure: _draw(figure, line, rows), size, kind, 110)
