@@ -8,7 +8,7 @@ import pytest
 
 from conformance._dice import Dice
 from conformance.explorer import lane_interleavings as interleavings
-from conformance.explorer.oracle import unrolled
+from conformance.explorer.oracle.interleavings import unrolled
 from tessera import choreo
 
 pytestmark = [
