@@ -159,10 +159,12 @@ def native(
     models: Models = None,
 ) -> None:
     """Build the C replayer for a machine or a sanitizer, and play a tape on it."""
+    if target in _targets.TARGETS and _targets.TARGETS[target].build:
+        _subjects.need_sources(f"native {target}")
     folder = _subjects.ROOT / "build/replay" / target
     command = _targets.replayer(target, folder)
     _recording.write(folder / "tape", _seed(seed), cases, models)
-    raise typer.Exit(int(not _targets.play(target, command, folder / "tape")))
+    raise typer.Exit(0 if _targets.play(target, command, folder / "tape") else 1)
 
 
 @app.command()
@@ -176,6 +178,7 @@ def fuzz(
     ] = None,
 ) -> None:
     """Fuzz the loaders and the explorer. The targets share the time."""
+    _subjects.need_sources("fuzz")
     passed = _fuzzing.fuzz(target or (), _seconds(duration), _seed(seed), failures, inputs or ())
     raise typer.Exit(0 if passed else 1)
 

@@ -7,7 +7,7 @@ import tessera
 from conformance import _sites, _subjects
 from conformance._case import Fixture
 from conformance._outcome import Suite
-from conformance._skips import Skip
+from conformance._skips import Skip, not_installed
 
 
 def attempt(suite: Suite, fixture: Fixture) -> tessera.Refusal | None:
@@ -16,6 +16,10 @@ def attempt(suite: Suite, fixture: Fixture) -> tessera.Refusal | None:
     try:
         fixture.attempt()
     except tessera.Refusal as refusal:
+        if refusal.code != fixture.code and isinstance(refusal.__cause__, ModuleNotFoundError):
+            extra = not_installed(str(refusal.__cause__.name))
+            suite.gap(Skip(extra.name, f"{fixture.name}: {extra}"))
+            return None
         if refusal.code != fixture.code:
             suite.fail(fixture.name, f"got {refusal}, want {want}")
         suite.covered[refusal.code] = suite.covered.get(refusal.code, 0) + 1
@@ -31,7 +35,7 @@ def attempt(suite: Suite, fixture: Fixture) -> tessera.Refusal | None:
 def _check_sites(suite: Suite, subject: ModuleType, messages: set[str]) -> None:
     globs, excuses = getattr(subject, "SOURCES", ()), getattr(subject, "UNREACHED", {})
     if globs and (absent := _subjects.absent_sources()):
-        suite.gap(Skip(absent.name, f"the search for places that refuse: {absent}"))
+        suite.gap(Skip(absent.name, f"the search for places that refuse, since {absent}"))
         return
     for glob in globs:
         if not any(_subjects.ROOT.glob(glob)):

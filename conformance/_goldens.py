@@ -25,7 +25,7 @@ def rules_of(pages: Iterable[Path]) -> set[str]:
 
 def _check_pages(suite: Suite, pages: Sequence[str], cited: set[str]) -> None:
     if absent := _subjects.absent_sources():
-        suite.gap(Skip(absent.name, f"the rules of {', '.join(pages)}: {absent}"))
+        suite.gap(Skip(absent.name, f"the rules of {', '.join(pages)}, since {absent}"))
         return
     for rule in sorted(rules_of(_subjects.ROOT / page for page in pages) - cited):
         suite.fail(rule, "no vector holds this rule")

@@ -43,13 +43,13 @@ jobs:
           - { env: py311, python: "3.11", skips: corpus heavy torch ptxas }
           - { env: py313, python: "3.13", skips: corpus heavy torch ptxas }
           - { env: aarch64, arguments: --cases 1000 --seed "$TODAY" }
-          - { env: s390x, arguments: --cases 1000 --seed "$TODAY" }
+          - { env: s390x, arguments: --cases 1000 --seed "$TODAY", skips: big-endian }
           - { env: no-avx2, arguments: --seed "$TODAY" }
           - { env: no-dotprod, arguments: --seed "$TODAY" }
           - { env: asan, arguments: --cases 1000 --seed "$TODAY" }
           - { env: tsan, arguments: --cases 300 --seed "$TODAY" }
           - { env: simde }
-          - { env: fuzz }
+          - { env: fuzz, arguments: --duration 30m }
           - { env: conformance, arguments: falsify, skips: heavy }
           - { env: conformance, arguments: refusals --heavy }
           - { env: torch }

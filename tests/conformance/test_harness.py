@@ -91,6 +91,8 @@ def test_failures_and_crashes_are_shrunk_saved_and_replayable(command, tmp_path)
         ("differential --lane nope", "it has absent"),
         ("replay conformance/__init__.py", "line 1, is no vector"),
         ("falsify", "falsify needs the sources"),
+        ("native asan", "native asan needs the sources"),
+        ("fuzz", "fuzz needs the sources"),
     ],
 )
 def test_bad_input_is_named(command, arguments, words):

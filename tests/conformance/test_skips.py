@@ -120,6 +120,11 @@ def test_a_tape_leaves_out_no_subject_unless_that_is_expected(command, tmp_path)
     assert not (tmp_path / "t").exists()
 
 
+def test_a_fixture_that_needs_an_absent_extra_is_a_skip_of_that_name(command):
+    done = command("refusals schedules", expected="sources", without=("matplotlib",))
+    assert re.findall(r'FAILED.* "(\S+)"\n', done.stdout) == ["matplotlib"]
+
+
 def test_coverage_is_not_met_without_the_judge_of_uint8(command):
     pytest.importorskip("tflite_micro")
     pytest.importorskip("ai_edge_litert")
