@@ -10,6 +10,7 @@ from conformance import _goldens, _store, _targets
 from conformance._store import BadInput
 from conformance._subjects import PACKAGE, ROOT
 from conformance._workers import Batch
+from conformance.choreographies import refusals_programs
 from conformance.explorer.answers import machine_of
 from conformance.ops.answers import ROOMY
 from conformance.ops.oracle import container
@@ -54,6 +55,8 @@ def _choreographies() -> Iterator[tuple[str, bytes]]:
     documents |= {f"interleavings/{index}": drawn.case(index) for index in drawn.indices}
     for name, document in documents.items():
         yield name, _joined(_parts_of(choreo.Program.from_dict(document).to_bytes()))
+    for name, _, file in refusals_programs.files():
+        yield f"refusals/{name}", _joined(_parts_of(file))
 
 
 def _machine_number(number: int) -> bytes:

@@ -11,6 +11,7 @@ from conformance.ops.oracle import container
 from tessera import choreo
 
 SOURCES = ("tessera/_engine/choreo/decode.pyx", "tessera/_engine/choreo/reader.pyx")
+UNREACHED = {"came with": "the format has one version, so no operation is newer than a file"}
 
 _MALFORMED, _TARGET, _LIMIT = "program_malformed", "target_limit", "limit_exceeded"
 _UNSUPPORTED = "unsupported"
@@ -94,6 +95,7 @@ def sections(
     semaphores: int = 0,
     trips: Sequence[Piece] = (),
     engines: Sequence[Piece] | None = None,
+    claimed_ops: int | None = None,
 ) -> dict[str, bytes]:
     """By default, one engine with these operations."""
     engines = [engine(*ops)] if engines is None else engines
@@ -103,7 +105,7 @@ def sections(
         Piece([], [tile]),
         *map(_counted, declared),
         _counted([Piece(["main"], [])]),
-        Piece([], [len(engines), len(ops)]),
+        Piece([], [len(engines), claimed_ops or len(ops)]),
         *engines,
     )
     names = "".join(f"{name}\0" for name in whole.names).encode()
@@ -257,6 +259,7 @@ _PAIRS = {
 }
 _REFUSED = {
     "no_engine": ("not_scheduled", sections(engines=[])),
+    "too_many_operations": (_LIMIT, sections(claimed_ops=2**20 + 1)),
     "uint64": (_UNSUPPORTED, sections(tensors=[tensor(UINT64)])),
     "vast_buffer": (_TARGET, sections(buffers=[buffer(pages=2**16, tiles=2**15)])),
     "open_loop": (_MALFORMED, sections(op(LOOP, -1, 1))),
@@ -278,16 +281,18 @@ _REFUSED = {
 }
 
 
-def _fixture(name: str, code: str | None, file: bytes) -> Fixture:
-    record = partial(recording.load, sealed=file, refusal=code)
-    return Fixture(name, code, partial(choreo.load, file), record)
+def files() -> Iterator[tuple[str, str | None, bytes]]:
+    """Each one's name, its code, and the file."""
+    for name, (code, good, bad) in _PAIRS.items():
+        yield f"{name}_just_passes", None, sealed(good)
+        yield name, code, sealed(bad)
+    for name, (code, parts) in _REFUSED.items():
+        yield name, code, sealed(parts)
+    yield "blackhole", None, sealed(_PLAIN, "blackhole")
+    yield "unknown_target", "policy_mismatch", sealed(_PLAIN, "gpu")
 
 
 def build() -> Iterator[Fixture]:
-    for name, (code, good, bad) in _PAIRS.items():
-        yield _fixture(f"{name}_just_passes", None, sealed(good))
-        yield _fixture(name, code, sealed(bad))
-    for name, (code, parts) in _REFUSED.items():
-        yield _fixture(name, code, sealed(parts))
-    yield _fixture("blackhole", None, sealed(_PLAIN, "blackhole"))
-    yield _fixture("unknown_target", "policy_mismatch", sealed(_PLAIN, "gpu"))
+    for name, code, file in files():
+        record = partial(recording.load, sealed=file, refusal=code)
+        yield Fixture(name, code, partial(choreo.load, file), record)

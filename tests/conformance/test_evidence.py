@@ -87,3 +87,12 @@ def test_every_listed_fault_can_be_planted():
     for fault in _falsify.listed():
         text = (_subjects.ROOT / fault.file).read_text()
         assert fault.planted(text) != text
+
+
+def test_every_engine_has_planted_faults_and_no_two_faults_share_a_name():
+    faults = _falsify.listed()
+    engines = {path.parent for path in _subjects.ROOT.glob("tessera/_engine/*/*.pyx")}
+    planted = {folder for fault in faults for folder in (_subjects.ROOT / fault.file).parents}
+    assert {"base", "strided", "ops", "explore", "choreo"} <= {path.name for path in engines}
+    assert not engines - planted
+    assert len({fault.name for fault in faults}) == len(faults)

@@ -136,9 +136,10 @@ def test_an_exploration_is_told_right_from_wrong(play, fault, verdict, status, w
 
 
 def test_the_seeds_of_the_choreography_fuzzer_load_once_they_are_sealed():
-    seeds = dict(_fuzzing.FUZZERS["choreography"].seeds())
+    named = _fuzzing.FUZZERS["choreography"].seeds()
+    seeds = [seed for name, seed in named if not name.startswith("refusals/")]
     assert len(seeds) > 100
-    for seed in seeds.values():
+    for seed in seeds:
         policy, *parts, edits = seed.split(b"<part>")
         sections = dict(zip(("program", "names", "constants"), parts, strict=True))
         assert not edits

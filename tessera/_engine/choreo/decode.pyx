@@ -287,7 +287,6 @@ cdef void read_engine(ProgramReader *reader, Usage *usage, int room) noexcept no
     cdef Program *program = reader.program
     cdef const char *source = read_source(reader)
     cdef EngineCode script
-    cdef Op *ops = program.ops + program.op_count
     cdef int i, _
     script.name = choreo_read_name(reader)
     script.kind = choreo_read_code(reader, &choreo_kinds, "the kind")
@@ -295,6 +294,7 @@ cdef void read_engine(ProgramReader *reader, Usage *usage, int room) noexcept no
     cdef int count = choreo_read(reader, 0, room - program.op_count - 1, "the count of operations")
     if reader.status:
         return
+    cdef Op *ops = program.ops + program.op_count
     reader.engine = script.name
     choreo_read_block(reader, ops, count, script.kind, script.section)
     program.op_count += count + 1
