@@ -17,10 +17,9 @@ from tessera.pipeline._kinds import (
     INPUT,
     INPUT_GRADIENTS,
     KINDS,
-    NAMES,
     WEIGHT,
 )
-from tessera.pipeline._table import NONE, Table, admit
+from tessera.pipeline._table import NONE, Table, admit, spelling
 
 _OLD_BACKWARD = -1  # the older dialect's full backward, until `read` has renamed it
 _CODES = {kind.name: code for code, kind in KINDS.items()} | {"BW": _OLD_BACKWARD}
@@ -109,8 +108,7 @@ def read(data: bytes, file: str, microbatches: int | None) -> tuple[Table, list[
 
 
 def write(table: Table) -> bytes:
-    columns = zip(table.stage.tolist(), table.kind.tolist(), table.batch.tolist(), strict=True)
-    cells = [f"{s}{NAMES[k]}{'' if b == NONE else b}" for s, k, b in columns]
+    cells = list(map(spelling, table.stage.tolist(), table.kind.tolist(), table.batch.tolist()))
     for index in np.flatnonzero(table.joined).tolist():
         cells[index - 1 : index + 1] = f"({cells[index - 1]};{cells[index]})OVERLAP_F_B", ""
     rows = (",".join(filter(None, cells[low:high])) for low, high in pairwise(table.bounds))

@@ -33,6 +33,11 @@ class Action(NamedTuple):
         return f"{self.stage}{self.kind}{'' if self.microbatch is None else self.microbatch}"
 
 
+def spelling(stage: int, kind: int, batch: int) -> str:
+    """An action's columns as PyTorch spells them."""
+    return f"{stage}{NAMES[kind]}{'' if batch == NONE else batch}"
+
+
 def whole_number(name: str, value: Any, least: int = 1) -> int:
     if isinstance(value, bool) or not hasattr(value, "__index__") or value < least:
         message = f"{name} is {value!r}; give a whole number of at least {least}"
@@ -116,8 +121,7 @@ class Table:
         return [Action(s, NAMES[k], None if b == NONE else b) for s, k, b in columns]
 
     def name(self, index: int) -> str:
-        batch = self.batch[index]
-        return f"{self.stage[index]}{NAMES[self.kind[index]]}{'' if batch == NONE else batch}"
+        return spelling(self.stage[index], self.kind[index], self.batch[index])
 
     def where(self, index: int) -> Where:
         if self.cells is not None:

@@ -15,7 +15,7 @@ _BFLOAT = 4
 _READ_ONLY, _IS_COPIED = 1, 2
 
 
-class _Tensor(ctypes.Structure):
+class _DLTensor(ctypes.Structure):
     _fields_ = (
         ("data", ctypes.c_size_t),
         ("device", ctypes.c_int32 * 2),
@@ -34,7 +34,7 @@ class _Versioned(ctypes.Structure):
         ("version", ctypes.c_uint32 * 2),
         ("manager", ctypes.c_void_p * 2),
         ("flags", ctypes.c_uint64),
-        ("tensor", _Tensor),
+        ("tensor", _DLTensor),
     )
 
 
@@ -68,7 +68,7 @@ def _export(value: Any, role: str) -> object:
         raise Refusal("invalid_argument", f"the {role} cannot be lent: {cause}") from cause
 
 
-def _dtype(tensor: _Tensor, role: str) -> np.dtype[Any]:
+def _dtype(tensor: _DLTensor, role: str) -> np.dtype[Any]:
     if (tensor.code, tensor.bits, tensor.lanes) == (_BFLOAT, 16, 1):
         return bfloat16()
     if tensor.bits % 8 or tensor.bits == 0 or tensor.lanes == 0:
@@ -84,7 +84,7 @@ def borrow(value: Any, role: str) -> Array:
     capsule = _export(value, role)
     name, flags = _name(capsule), 0
     if name == b"dltensor":
-        tensor = _Tensor.from_address(_pointer(capsule, name))
+        tensor = _DLTensor.from_address(_pointer(capsule, name))
     else:
         managed = _Versioned.from_address(_pointer(capsule, b"dltensor_versioned"))
         if managed.version[0] != 1:

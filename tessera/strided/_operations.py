@@ -17,14 +17,15 @@ from tessera.strided._plans import ROUTES, Route, Tuning
 class Run(NamedTuple):
     """What a call did. The workers count the tiles and elements as they finish them."""
 
-    __module__ = "tessera.strided"
-
     route: Route
     tiles: int
     elements: int
     threads: int
     buffered: bool  # the operands overlap, so the source was copied first
     streamed: bool  # stores bypassed the cache
+
+
+Run.__module__ = "tessera.strided"  # type checkers allow only fields in a NamedTuple's body
 
 
 def last_run() -> Run:

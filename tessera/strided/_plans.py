@@ -27,7 +27,7 @@ class Tuning(TypedDict, total=False):
     cache_bytes: int
 
 
-class _Plan:
+class _PreparedMove:
     _prepared: _calls.Prepared
 
     def run(self, dst: Any, src: Any) -> None:
@@ -73,7 +73,7 @@ class _Plan:
         return f"<{type(self).__name__} {self.explain().splitlines()[0]}>"
 
 
-class CopyPlan(_Plan):
+class CopyPlan(_PreparedMove):
     """`copy`, prepared for the layouts of `dst` and `src`. It keeps neither array."""
 
     __module__ = "tessera.strided"
@@ -86,7 +86,7 @@ class CopyPlan(_Plan):
         self._prepared = _calls.Prepared(dst, src, None, threads, tuning)
 
 
-class UpdatePlan(_Plan):
+class UpdatePlan(_PreparedMove):
     """`update`, prepared for these factors and the layouts of `dst` and `src`."""
 
     __module__ = "tessera.strided"
