@@ -12,6 +12,7 @@ A front end holds each tensor as a `values.Value`, and calls these with its grap
     grids       quantising, which ends a recipe and refuses it if it could be half a step off
 
 Axes count from the front, in the front end's own order. Nothing here knows a source format.
+Constants follow IEEE 754 into infinities, so a front end works under `np.errstate(all="ignore")`.
 """
 
 

@@ -30,9 +30,8 @@ def _input(
     dtype: str,
     span: tuple[int, int],
 ) -> Ints:
-    return plain(
-        g.input(name, shape, dtype, span, scale=scale, zero_point=zero, quantize="half_even"), span
-    )
+    tensor = g.input(name, shape, dtype, span, scale=scale, zero_point=zero, quantize="half_even")
+    return plain(tensor, span)
 
 
 def quantized_input(

@@ -42,9 +42,8 @@ class Grid:
 def _averaged(g: Graph, term: Term, grid: Grid, clamp: tuple[int, int]) -> Ints | None:
     """A sum over counts that no binary multiplier holds: only a division finds the ties."""
     counts = np.asarray(grid.scale / term.scale)
-    if not (
-        np.all((counts >= 1) & (counts < 2**31)) and np.allclose(counts, counts.round(), 1e-14, 0)
-    ):
+    in_range = np.all((counts >= 1) & (counts < 2**31))
+    if not in_range or not np.allclose(counts, counts.round(), 1e-14, 0):
         return None
     counts = np.asarray(counts.round(), np.int32)
     if not np.any((counts % 2 == 0) & (np.bitwise_and(counts, counts - 1) != 0)):
@@ -62,9 +61,8 @@ def _requantized(g: Graph, value: Real, grid: Grid) -> tuple[Ints, float]:
         clamp = int(grid.levels(value.low)), int(grid.levels(value.high))
     if grid.zero.ndim:
         wide = Grid(grid.scale, np.zeros((), np.int64), "int32")
-        steps, error = _requantized(
-            g, reals.tamed(g, value, (most - least) * largest(grid.scale)), wide
-        )
+        value = reals.tamed(g, value, (most - least) * largest(grid.scale))
+        steps, error = _requantized(g, value, wide)
         total = each(g, g.add, steps, grid.zero, span=clamp)
         return total.like(g.clamp(total.tensor, *clamp, dtype=storage(grid.dtype))), error
     value = reals.tamed(g, value, (most - least + 1) * largest(grid.scale))

@@ -218,7 +218,9 @@ def read_wide(tmp_path, content, **settings):
     g = Graph()
     g.output("y", g.input("x", [3], "int64"))
     (tmp_path / "x.csv").write_text(content)
-    return _cases.CaseReader(g.build().inputs, **settings).read([str(tmp_path / "x.csv")]).runs[0][0]
+    return (
+        _cases.CaseReader(g.build().inputs, **settings).read([str(tmp_path / "x.csv")]).runs[0][0]
+    )
 
 
 def test_quantising_rounds_exactly_and_saturates_at_64_bits(tmp_path):
