@@ -9,14 +9,14 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from buildlib.native import ISA_FLAGS
+from buildlib.derive import kernel_sets
 
 TURNS, ROUNDS = 5_000_000, 15
 
 
 def measure_peaks(kernels: str, thread_counts: list[int]) -> dict[int, float]:
     """By thread count. Empty where peak.c has no loop for the machine, or there is no compiler."""
-    flags = ISA_FLAGS.get(kernels, ("", ""))[1].split()
+    flags = [] if kernels == "reference" else kernel_sets.named(kernels).flags.split()
     compiler = shlex.split(os.environ.get("CC", "cc"))
     with tempfile.TemporaryDirectory() as folder:
         source, library = Path(__file__).with_name("peak.c"), f"{folder}/peak.so"

@@ -12,15 +12,8 @@ import ninja
 
 from buildlib import abi, derive
 from buildlib.abi import ROOT
+from buildlib.derive import kernel_sets
 
-# csrc/kernels/<isa>/ is compiled with these flags, and only for its machine.
-ISA_FLAGS = {
-    "avx2": ("x86_64", "-mavx2 -mfma -mf16c -mbmi2"),
-    "avxvnni": ("x86_64", "-mavx2 -mfma -mf16c -mbmi2 -mavxvnni"),
-    "avx512vnni": ("x86_64", "-mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vnni -mbmi2"),
-    "neon": ("aarch64", ""),
-    "neondot": ("aarch64", "-march=armv8.2-a+dotprod"),
-}
 COMMON_FLAGS = "-fPIC -pthread -ffunction-sections -fdata-sections -ffp-contract=off -Wall"
 C_FLAGS = "-std=gnu11 -O3 -Wextra"
 # Unused helpers and the `const` that Cython drops from its temporaries are its own doing.
@@ -95,10 +88,15 @@ def _units(machine: str) -> list[tuple[str, str]]:
         # Two modules may share a file name, and so the initialiser that the link then drops.
         unique = name.removesuffix(".pyx").replace("/", "_")
         units.append((_translated(name), f"$cython_flags -DPyInit_{Path(name).stem}={unique}"))
-    for name in _sources("csrc/**/*.c") + _derived(".c"):
-        needs, flags = ISA_FLAGS.get(Path(name).parent.name, (machine, ""))
-        if needs == machine:
-            units.append((name, f"{C_FLAGS} {flags}"))
+    for name in _sources("csrc/*.c") + _sources("csrc/kernels/*.c") + _derived(".c"):
+        units.append((name, C_FLAGS))
+    units.append(("csrc/platform/linux.c", C_FLAGS))
+    for name in _sources("csrc/kernels/*/*.c"):
+        row = kernel_sets.named(Path(name).parent.name)
+        if row.machine in (None, machine):
+            units.append(
+                (name, C_FLAGS if Path(name).name == "set.c" else f"{C_FLAGS} {row.flags}")
+            )
     return units
 
 

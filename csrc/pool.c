@@ -1,17 +1,9 @@
-#define _GNU_SOURCE
 #include "pool.h"
 
-#include <limits.h>
-#include <linux/futex.h>
-#include <pthread.h>
-#include <sched.h>
-#include <signal.h>
 #include <stdatomic.h>
 #include <string.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
-#include "cpu.h"
+#include "platform/host.h"
 #include "tessera.h"
 
 /* Layers follow each other within microseconds, so a worker polls before it sleeps. It yields as it
@@ -44,7 +36,7 @@ static int relax(unsigned *pauses) {
     __asm__ volatile("yield");
 #endif
     if (++*pauses % PAUSES_PER_YIELD) return 0;
-    sched_yield();
+    host_yield();
     return 1;
 }
 
@@ -64,7 +56,7 @@ static unsigned await_job(unsigned seen, int worker) {
     while ((job = atomic_load(&pool.job)) == seen) {
         if (!relax(&pauses) || monotonic_nanoseconds() < deadline) continue;
         atomic_fetch_add(&pool.sleepers, 1);
-        syscall(SYS_futex, &pool.job, FUTEX_WAIT_PRIVATE, seen, NULL, NULL, 0);
+        host_sleep_on(&pool.job, seen);
         atomic_fetch_sub(&pool.sleepers, 1);
     }
     return job;
@@ -88,27 +80,19 @@ static void forget_workers(void) {
     atomic_store(&pool.gate, CLOSED);
 }
 
-static void watch_forks(void) { pthread_atfork(NULL, NULL, forget_workers); }
-
 static int acquire_pool(void) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, watch_forks);
+    static atomic_int watches_forks; /* threads that race here each add the handler, harmlessly */
+    if (!atomic_load(&watches_forks)) {
+        host_after_fork(forget_workers);
+        atomic_store(&watches_forks, 1);
+    }
     return !atomic_exchange(&pool.busy, 1);
 }
 
 static void start_workers(int threads) {
-    if (pool.started + 1 >= threads) return;
-    sigset_t all, before; /* signals belong to the application's threads */
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    pthread_t thread;
     while (pool.started + 1 < threads && pool.started + 1 < TSR_MAX_THREADS &&
-           !pthread_create(&thread, NULL, serve, (void *)(intptr_t)(pool.started + 1))) {
-        pthread_setname_np(thread, "tessera");
-        pthread_detach(thread);
+           host_start_thread(serve, (void *)(intptr_t)(pool.started + 1)))
         pool.started++;
-    }
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
 }
 
 void pool_reserve(int threads) {
@@ -130,12 +114,13 @@ void pool_run(int threads, int64_t parts, PoolTask task, void *context) {
     pool.context = context;
     for (int64_t w = 0, first = 0; w < threads; w++) {
         atomic_store_explicit(&pool.shares[w].next, first, memory_order_relaxed);
-        pool.shares[w].end = first += parts / threads + (w < parts % threads);
+        first += parts / threads;
+        if (w < parts % threads) first++;
+        pool.shares[w].end = first;
     }
     atomic_store(&pool.gate, 0);
     atomic_store(&pool.job, (atomic_load(&pool.job) | 255) + 1 + (unsigned)threads);
-    if (atomic_load(&pool.sleepers))
-        syscall(SYS_futex, &pool.job, FUTEX_WAKE_PRIVATE, INT_MAX, NULL, NULL, 0);
+    if (atomic_load(&pool.sleepers)) host_wake_all(&pool.job);
     take_parts(0);
     atomic_fetch_add(&pool.gate, CLOSED);
     for (unsigned pauses = 0; atomic_load(&pool.gate) != CLOSED;) relax(&pauses);

@@ -49,9 +49,10 @@ int fail_within(tsr_error *error, int code, const char *format, ...) {
 Text with_commas(int64_t value) {
     char digits[24];
     int count = snprintf(digits, sizeof digits, "%" PRId64, value), used = 0;
+    int first_digit = value < 0 ? 1 : 0;
     Text result = {{0}};
     for (int i = 0; i < count; i++) {
-        if (i > (value < 0) && (count - i) % 3 == 0) result.text[used++] = ',';
+        if (i > first_digit && (count - i) % 3 == 0) result.text[used++] = ',';
         result.text[used++] = digits[i];
     }
     return result;

@@ -9,7 +9,7 @@ from msgspec import Meta
 from tessera import codecs
 from tessera._native import Refusal, lib, text
 from tessera.importers import FORMATS, Format
-from tessera.ops import OPERATORS, OPSET, PROFILES
+from tessera.ops import OPERATOR_SETS, OPSET, PROFILES
 
 __all__ = ["describe", "schema"]
 
@@ -61,7 +61,7 @@ def describe() -> dict[str, Any]:
     profiles, subset = list(PROFILES), codecs.LAYER_TYPES
     decoder = Capability("decoder", "decoder", OPSET, profiles, codecs.LOWERINGS[-1], subset, None)
     built = [it for it in FORMATS if importlib.util.find_spec(f"tessera.importers.{it.name}")]
-    operator_sets = {OPSET: list(OPERATORS)}
+    operator_sets = {name: list(operators) for name, operators in OPERATOR_SETS.items()}
     capabilities = [decoder, *map(_importer, built)]
     version = text(lib.tsr_version())
     registry = Registry("tessera-registry/1", version, operator_sets, capabilities)

@@ -132,7 +132,7 @@ def _codes_pxd() -> str:
         "VAR_COUNT": len(VOCABULARY.VARIABLES),
         "ITEM_RANK": VOCABULARY.ITEM_RANK,
         "SCHEDULER_COUNT": len(VOCABULARY.SCHEDULERS),
-        "NEWEST_CHOREO_FORMAT": VOCABULARY.NEWEST,
+        "CHOREO_VERSIONS": sum(1 << version for version in VOCABULARY.FORMATS),
     }
     enums = [
         _limits() | variables | counts,

@@ -14,7 +14,7 @@ from tessera.ops import Graph, Tensor
 SOURCES = (
     *(
         f"tessera/ops/_{name}.py"
-        for name in ("draft", "graph", "inputs", "nodes", "opset", "shapes")
+        for name in ("attributes", "draft", "graph", "inputs", "nodes", "opset", "shapes")
     ),
     *(f"tessera/_{name}.py" for name in ("load", "native")),
 )
@@ -33,6 +33,10 @@ GRAPHS: list[tuple[str, str | None, Callable[[Graph, Tensor], Any]]] = [
     ("repeated_name", MALFORMED, lambda g, x: g.abs(x, name="x")),
     ("another_graph", MALFORMED, lambda g, x: Graph().abs(x)),
     ("unknown_rounding", MALFORMED, lambda g, x: g.div(x, 2, rounding="up")),
+    ("node", None, lambda g, x: g.node("clamp", [x], attributes={"low": 0, "high": 1})),
+    ("node_that_is_a_source", MALFORMED, lambda g, x: g.node("input", [])),
+    ("node_short_of_an_attribute", MALFORMED, lambda g, x: g.node("clamp", [x], None, {"low": 0})),
+    ("node_without_its_list", MALFORMED, lambda g, x: g.node("transpose", [x], None, {"axes": 0})),
     ("attribute_of_65_bits", MALFORMED, lambda g, x: g.clamp(x, 0, 2**63)),
     ("matmul", SHAPE, lambda g, x: g.matmul(x, x)),
     ("broadcast", SHAPE, lambda g, x: g.add(x, [1, 2, 3])),

@@ -4,19 +4,20 @@
 
 #include <stdint.h>
 
-/* sums += a b for square tiles, with K ascending and the multiply and the add rounded apart. */
-typedef void (*TileMatmul)(float *sums, const float *a, const float *b, int size);
+#include "kernels/sets.h"
 
-typedef struct TileKernel {
+typedef struct TileMatmul {
     const char *name;
-    TileMatmul multiply;
-} TileKernel;
+    int least_size; /* a smaller tile goes to the parent of the set */
+    /* sums += a b for square tiles, with K ascending and the multiply and the add rounded apart. */
+    void (*multiply)(float *sums, const float *a, const float *b, int size);
+} TileMatmul;
 
-TileKernel choreo_tile_kernel(int isa, int size);
+static inline const TileMatmul *tile_matmul_for(const KernelSet *set, int size) {
+    while (!set->tile_matmul || size < set->tile_matmul->least_size) set = set->parent;
+    return set->tile_matmul;
+}
 
-void choreo_matmul_f32_portable(float *sums, const float *a, const float *b, int size);
-void choreo_matmul_f32_avx2(float *sums, const float *a, const float *b, int size);
-void choreo_matmul_f32_avx512(float *sums, const float *a, const float *b, int size);
 void choreo_matmul_i64(int64_t *sums, const int64_t *a, const int64_t *b, int size); /* wraps */
 
 void choreo_widen_bf16(float *target, const uint16_t *source, int64_t count);

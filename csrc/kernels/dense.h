@@ -93,10 +93,10 @@ typedef struct {
 /* `runs` stretches of `count` elements each, these many bytes apart. */
 typedef struct {
     int64_t runs, count, source_step, target_step;
-} Stretch;
+} WovenRuns;
 
 /* Staging may read up to 63 bytes past its source. */
-typedef struct {
+typedef struct DenseKernels {
     int lanes;       /* 32-bit sums in a vector */
     int byte_low;    /* the least element that FORM_BYTES takes: 0 or -128. Weights are int8 */
     int by_parity;   /* ROW_ROUND holds a vector's even columns and then its odd ones */
@@ -112,13 +112,7 @@ typedef struct {
     void (*convert)(const Staging *staging, char *target, const char *source, int64_t count);
     /* Word i takes element i of each of 4, 2 or 1 rows, whose type is no wider than the form's. */
     void (*weave)(const Staging *staging, char *target, const char *const *rows,
-                  const Stretch *stretch);
+                  const WovenRuns *stretch);
 } DenseKernels;
-
-/* The kernels of a set other than ISA_REFERENCE. */
-const DenseKernels *dense_kernels(int isa);
-
-extern const DenseKernels DENSE_PORTABLE, DENSE_AVX2, DENSE_AVXVNNI, DENSE_AVX512VNNI, DENSE_NEON,
-    DENSE_NEONDOT;
 
 #endif

@@ -98,28 +98,26 @@ typedef struct {
     uint8_t order[PICK_BYTES];
 } Pick;
 
-typedef struct {
-    ChainKernel narrow, wide; /* in 32-bit and in 64-bit lanes */
-    FoldKernel narrow_fold, wide_fold;
-    const char *table_name, *pick_name;
-    void (*look_up)(uint8_t *y, const uint8_t *x, int64_t count, const uint8_t table[256]);
-    /* Makes each block of each line of `length` bytes from `depth` picks. The last block of a line
-     * ends with it. NULL in a set without byte shuffles. */
-    void (*pick)(char *y, const char *x, int64_t lines, int64_t length, int64_t pitch,
-                 const Pick *picks, int depth);
-    /* EDGE-1, reading no more than `count` floats. False if one is NaN. */
+/* All that works in lanes of one width: a set's `narrow` has 32 bits, and its `wide` 64. */
+typedef struct LaneKernels {
+    ChainKernel chain;
+    FoldKernel fold;
+    /* In 32-bit lanes: EDGE-1, reading no more than `count` floats. False if one is NaN. */
     int (*quantize)(const Quantizer *edge, const char *x, char *y, int64_t count);
-} StreamKernels;
+} LaneKernels;
 
-/* Each set fills the table over the one before it. */
-void tsr_stream_portable(StreamKernels *kernels);
-void tsr_stream_avx2(StreamKernels *kernels);
-void tsr_stream_avx512vnni(StreamKernels *kernels);
-void tsr_stream_neon(StreamKernels *kernels);
-void tsr_stream_wide_portable(StreamKernels *kernels);
-void tsr_stream_wide_avx2(StreamKernels *kernels);
-void tsr_stream_wide_avx512vnni(StreamKernels *kernels);
+typedef struct ByteKernels {
+    const char *name;
+    void (*look_up)(uint8_t *y, const uint8_t *x, int64_t count, const uint8_t table[256]);
+} ByteKernels;
 
-StreamKernels stream_kernels(int isa);
+/* A set without byte shuffles has none. */
+typedef struct PickKernel {
+    const char *name;
+    /* Makes each block of each line of `length` bytes from `depth` picks. The last block of a line
+     * ends with it. */
+    void (*run)(char *y, const char *x, int64_t lines, int64_t length, int64_t pitch,
+                const Pick *picks, int depth);
+} PickKernel;
 
 #endif

@@ -37,7 +37,7 @@ typedef struct {
 typedef void (*StridedRow)(void *context, void *to, int64_t to_step, const void *from,
                            int64_t from_step, int64_t count);
 
-typedef struct {
+typedef struct StridedKernels {
     const char *name;
     int clashes; /* `transpose` writes more columns at once than one set of the cache holds */
     void (*transpose)(const StridedTile *tile);
@@ -54,12 +54,6 @@ typedef struct {
     /* NULL for a tsr_dtype that has no arithmetic. */
     StridedRow (*update)(int dtype);
 } StridedKernels;
-
-/* The kernels of this set, or of the next lower one that has its own. */
-const StridedKernels *strided_kernels(int isa);
-
-extern const StridedKernels tsr_strided_portable, tsr_strided_avx2, tsr_strided_avx512,
-    tsr_strided_neon;
 
 /* What the sets borrow from each other. A transpose passes a tile that is too narrow for its
  * vectors to the next smaller one. */

@@ -45,10 +45,11 @@ def difference(name: str, ours: Array, theirs: Array) -> Difference | None:
 
 
 def _float32_rescale(x: Array, multiplier: Array, shift: Array, node: Node) -> Array:
-    _, x_zero, y_zero, low, high = node.attributes
+    given = node.attributes
     scale = np.ldexp(multiplier.astype(np.float64), -shift.astype(np.int32)).astype(np.float32)
-    product = (x.astype(np.int64) - x_zero).astype(np.float32) * scale
-    result: Array = np.clip(np.rint(product).astype(np.int64) + y_zero, low, high)
+    product = (x.astype(np.int64) - given.x_zero).astype(np.float32) * scale
+    rounded = np.rint(product).astype(np.int64)
+    result: Array = np.clip(rounded + given.y_zero, given.low, given.high)
     return result
 
 
@@ -75,17 +76,17 @@ class DivergingLayer:
 
     def _rounded(self, g: Graph, node: Node, operands: list[Tensor], rounding: str) -> Tensor:
         if rounding in ROUNDINGS:
-            attributes = (ROUNDINGS.index(rounding), *node.attributes[1:])
-            return g._node(node.op, operands, node.shape, attributes, None, None)
+            attributes = {**node.attributes.named(), "rounding": ROUNDINGS.index(rounding)}
+            return g.node(node.op, operands, node.shape, attributes)
         if node.op == "div":
             return self._rounded(g, node, operands, "half_even")
         if rounding == "float32":
             x, multiplier, shift = map(self._value, node.operands)
             return g.constant(_float32_rescale(x, multiplier, shift, node))
-        _, x_zero, y_zero, low, high = node.attributes
-        first = g.rescale(operands[0], operands[1], g.min(operands[2], 31), x_zero=x_zero)
+        given = node.attributes
+        first = g.rescale(operands[0], operands[1], g.min(operands[2], 31), x_zero=given.x_zero)
         rest = g.max(g.sub(operands[2], 31), 0)
-        return g.rescale(first, 1, rest, y_zero=y_zero, clamp=(low, high))
+        return g.rescale(first, 1, rest, y_zero=given.y_zero, clamp=(given.low, given.high))
 
     def _replay(self, changed: list[Node], rounding: str) -> Array:
         g, made = Graph(), dict[int, Tensor]()
@@ -94,9 +95,7 @@ class DivergingLayer:
             if node in changed and (rounding != "double" or node.op == "rescale"):
                 made[node.index] = self._rounded(g, node, operands, rounding)
             else:
-                made[node.index] = g._node(
-                    node.op, operands, node.shape, node.attributes, None, None
-                )
+                made[node.index] = g.node(node.op, operands, node.shape, node.attributes.named())
         g.output("result", made[self.nodes[-1].index])
         return g.build(kernels="reference").run()[0]
 
@@ -106,7 +105,8 @@ class DivergingLayer:
         if not rounded:
             return
         yield rounded[-1:]
-        alike = [node for node in rounded if node.attributes[0] == rounded[-1].attributes[0]]
+        last = rounded[-1].attributes.rounding
+        alike = [node for node in rounded if node.attributes.rounding == last]
         if len(alike) > 1 and rounding != "float32":
             yield alike
 

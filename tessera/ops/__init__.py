@@ -6,14 +6,16 @@ from typing import TYPE_CHECKING, Any
 from tessera.ops._describe import Certificate, Node, Port
 from tessera.ops._inputs import conform
 from tessera.ops._model import Model, kernel_sets
-from tessera.ops._opset import FOLDS, OPERATORS, OPSET, PROFILES, ROUNDINGS
+from tessera.ops._operators import FOLDS, RESIZE_MODES, ROUNDINGS
+from tessera.ops._opset import OPERATOR_SETS, OPSET, PROFILES
 from tessera.ops._session import Session
 
 __all__ = [
     "FOLDS",
-    "OPERATORS",
+    "OPERATOR_SETS",
     "OPSET",
     "PROFILES",
+    "RESIZE_MODES",
     "ROUNDINGS",
     "Certificate",
     "Decoder",

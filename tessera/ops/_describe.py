@@ -9,6 +9,8 @@ import numpy as np
 
 from tessera._arrays import Array
 from tessera._native import ffi, lib, text
+from tessera.ops._attributes import Attributes
+from tessera.ops._operators import BY_NAME
 from tessera.ops._opset import EDGES
 
 
@@ -51,7 +53,7 @@ class Node:
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
     operands: tuple[int, ...]
-    attributes: tuple[int, ...]  # in the order of docs/operators.md
+    attributes: Attributes
     range: tuple[int, int]
     partial_range: tuple[int, int]  # with partial sums in any order
     multiply_adds: int
@@ -85,15 +87,16 @@ class Node:
 
 def node_of(model: Any, index: int) -> Node:
     info = lib.tsr_model_node(model, index)
+    op, words = text(info.op), info.attributes[0 : info.attribute_count]
     return Node(
         index=index,
         name=text(info.name),
         named=bool(info.named),
-        op=text(info.op),
+        op=op,
         shape=tuple(info.shape[0 : info.rank]),
         dtype=_dtype(info.dtype),
         operands=tuple(info.operands[0 : info.operand_count]),
-        attributes=tuple(info.attributes[0 : info.attribute_count]),
+        attributes=Attributes.from_words(BY_NAME[op].attributes, info.rank, words),
         range=(info.low, info.high),
         partial_range=(info.partial_low, info.partial_high),
         multiply_adds=info.multiply_adds,

@@ -2,7 +2,7 @@
 
 import contextlib
 import numbers
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -10,8 +10,10 @@ import numpy as np
 from tessera._arrays import Array, dtype_range
 from tessera._native import Refusal, lib
 from tessera.ops import _opset, _shapes
+from tessera.ops._attributes import Attributes, flatten
 from tessera.ops._model import Model
 from tessera.ops._nodes import Binding, Encoding, Tensor
+from tessera.ops._operators import BY_NAME
 
 Operand: TypeAlias = Tensor | Array | int | Sequence[Any]
 
@@ -41,6 +43,12 @@ def _scale(value: Any) -> float:
     return float(number or 0)
 
 
+def _attributes(op: str, rank: int, named: Mapping[str, Any]) -> Attributes:
+    layout = BY_NAME[op].attributes
+    words = _shapes.integers(flatten(layout, named, op), f"the attributes of {op}")
+    return Attributes.from_words(layout, rank, words)
+
+
 class Draft:
     """The part of `Graph` that is not an operator."""
 
@@ -64,7 +72,7 @@ class Draft:
     def name(self, tensor: Tensor, name: str) -> Tensor:
         """Gives `tensor` this name. One that has a name already is copied under the new one."""
         if self._operand(tensor).named:
-            return self._node("reshape", [tensor], tensor.shape, (), name, tensor.dtype)
+            return self._node("reshape", [tensor], tensor.shape, {}, name, tensor.dtype)
         self._reserve(name)
         self._names.discard(tensor.name)
         tensor.name, tensor.named = name, True
@@ -85,11 +93,11 @@ class Draft:
 
         With `quantize`, "half_away" or "half_even", the caller passes float32 (EDGE-1).
         """
-        _opset.code_of(quantize, _opset.EDGES[:3], "quantize")
+        _opset.code_of(quantize, (None, "half_away", "half_even"), "quantize")
         self._check_name(name, self._names)
-        bounds = _shapes.bounds(range, "range", dtype_range(_opset.dtype_name(dtype)))
+        low, high = _shapes.bounds(range, "range", dtype_range(_opset.dtype_name(dtype)))
         quantisation = _scale(scale), _shapes.integer(zero_point, "zero_point")
-        tensor = self._node("input", [], shape, bounds, name, dtype)
+        tensor = self._node("input", [], shape, {"low": low, "high": high}, name, dtype)
         self._inputs.append(Binding(name, tensor, quantize, 0, *quantisation))
         return tensor
 
@@ -103,7 +111,7 @@ class Draft:
         )
         if name is None and key in self._shared:
             return self._shared[key]
-        tensor = self._node("constant", [], array.shape, (), name, array.dtype)
+        tensor = self._node("constant", [], array.shape, None, name, array.dtype)
         tensor.stored = key[2]
         if name is None:
             self._shared[key] = tensor
@@ -122,14 +130,16 @@ class Draft:
         shape = _shapes.integers(shape, "the shape")
         start = np.broadcast_to(start, _shapes.broadcast(start.shape, shape))
         first = self.constant(start)
-        bounds = _shapes.bounds(range, "range", dtype_range(first.dtype))
-        return self._node("state", [first], shape, (*bounds, len(self._nodes)), name, dtype)
+        low, high = _shapes.bounds(range, "range", dtype_range(first.dtype))
+        attributes = {"low": low, "high": high, "next": len(self._nodes)}
+        return self._node("state", [first], shape, attributes, name, dtype)
 
     def update(self, state: Tensor, value: Operand) -> None:
         """Makes `value` the state's value at the next run (STATE-1)."""
         if self._operand(state).op != "state":
             raise Refusal("graph_malformed", f'"{state.name}" is no state, so has no next value')
-        state.attributes = (*state.attributes[:2], self._operand(value).index)
+        named = {**state.attributes.named(), "next": self._operand(value).index}
+        state.attributes = _attributes("state", len(state.shape), named)
 
     def output(
         self,
@@ -145,8 +155,9 @@ class Draft:
         source = self._operand(tensor)
         quantisation = _scale(scale), _shapes.integer(zero_point, "zero_point")
         self._check_name(name, {port.name for port in self._outputs})
-        edge = "normalize" if normalize is not None else "dequantize" if dequantize else None
-        axis = 0 if normalize is None else _shapes.axis_of(normalize, source.shape)
+        edge, axis = ("dequantize" if dequantize else None), 0
+        if normalize is not None:
+            edge, axis = "normalize", _shapes.axis_of(normalize, source.shape)
         if edge is None and not source.named and name not in self._names:
             self.name(source, name)
         self._outputs.append(Binding(name, source, edge, axis, *quantisation))
@@ -190,15 +201,15 @@ class Draft:
         op: str,
         operands: Sequence[Tensor],
         shape: Sequence[int],
-        attributes: Sequence[int],
+        attributes: Mapping[str, Any] | None,  # None for a constant, which sealing places
         name: str | None,
         dtype: Any,
     ) -> Tensor:
         index, stored = len(self._nodes), _opset.dtype_name(dtype)
         label = f"{self._scope}{op}#{index}" if name is None else name
         shape = _shapes.integers(shape, f"the shape of {op}")
-        attributes = _shapes.integers(attributes, f"the attributes of {op}")
+        words = Attributes() if attributes is None else _attributes(op, len(shape), attributes)
         self._reserve(label)
         named = name is not None
-        self._nodes.append(Tensor(index, op, shape, stored, label, named, (*operands,), attributes))
+        self._nodes.append(Tensor(index, op, shape, stored, label, named, (*operands,), words))
         return self._nodes[-1]

@@ -1,6 +1,6 @@
 """The graph builder: one method for each operator of docs/operators.md."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, TypedDict, Unpack
 
 import numpy as np
@@ -10,6 +10,7 @@ from tessera._native import Refusal
 from tessera.ops import _opset, _shapes
 from tessera.ops._draft import Draft, Operand
 from tessera.ops._nodes import Tensor
+from tessera.ops._operators import BY_NAME, FOLDS, RESIZE_MODES, ROUNDINGS
 from tessera.ops._shapes import Padding, Pair
 
 
@@ -21,7 +22,27 @@ class Result(TypedDict, total=False):
 
 
 class Graph(Draft):
-    """Builds a graph in tessera-ops/1. An operand is a tensor, an array or an integer."""
+    """Builds a graph of docs/operators.md. An operand is a tensor, an array or an integer."""
+
+    def node(
+        self,
+        op: str,
+        operands: Sequence[Operand],
+        shape: Sequence[int] | None = None,
+        attributes: Mapping[str, Any] | None = None,
+        **result: Unpack[Result],
+    ) -> Tensor:
+        """Any operator but a source, as the manual's table has it, with every attribute by name.
+
+        Without a `shape` the operands broadcast. Nothing has a default, and sealing checks it all.
+        """
+        computed = tuple(name for name, row in BY_NAME.items() if row.family != "source")
+        _opset.code_of(op, computed, "the operator")
+        listed = _shapes.listed(operands, "operands")
+        if shape is None:
+            return self._each(op, listed, result, attributes)
+        shape = _shapes.integers(shape, "the shape")
+        return self._emit(op, self._operands(*listed), shape, attributes or {}, result)
 
     def conv(
         self,
@@ -39,7 +60,8 @@ class Graph(Draft):
     ) -> Tensor:
         """CONV-1: `x` is [N, H, W, C] and `weights` are [O, KH, KW, C / groups]."""
         geometry = stride, dilation, padding, None
-        return self._conv("conv", (x, weights, bias), (x_zero, w_zero, groups), geometry, result)
+        attributes = {"x_zero": x_zero, "w_zero": w_zero, "groups": groups}
+        return self._conv("conv", (x, weights, bias), attributes, geometry, result)
 
     def conv_transpose(
         self,
@@ -58,8 +80,8 @@ class Graph(Draft):
     ) -> Tensor:
         """CONVT-1: the operands of `conv`. Padding crops, and output padding extends the end."""
         geometry = stride, dilation, padding, output_padding
-        operands = x, weights, bias
-        return self._conv("conv_transpose", operands, (x_zero, w_zero, groups), geometry, result)
+        attributes = {"x_zero": x_zero, "w_zero": w_zero, "groups": groups}
+        return self._conv("conv_transpose", (x, weights, bias), attributes, geometry, result)
 
     def matmul(
         self,
@@ -77,7 +99,7 @@ class Graph(Draft):
         if len(left) < 2 or len(right) < 2 or left[-1] != right[-2]:
             raise _shapes.mismatch(f"matmul cannot multiply {list(left)} by {list(right)}")
         shape = (*_shapes.broadcast(left[:-2], right[:-2]), left[-2], right[-1])
-        return self._emit("matmul", operands, shape, (a_zero, b_zero), result)
+        return self._emit("matmul", operands, shape, {"a_zero": a_zero, "b_zero": b_zero}, result)
 
     def rescale(
         self,
@@ -92,8 +114,15 @@ class Graph(Draft):
         **result: Unpack[Result],
     ) -> Tensor:
         """RESCALE-1. It saturates only to `clamp`: without one, the result must fit its type."""
-        code = _opset.code_of(rounding, _opset.ROUNDINGS, "rounding")
-        attributes = (code, x_zero, y_zero, *_shapes.bounds(clamp, "clamp", INT64_RANGE))
+        code = _opset.code_of(rounding, ROUNDINGS, "rounding")
+        low, high = _shapes.bounds(clamp, "clamp", INT64_RANGE)
+        attributes = {
+            "rounding": code,
+            "x_zero": x_zero,
+            "y_zero": y_zero,
+            "low": low,
+            "high": high,
+        }
         return self._each("rescale", (x, multiplier, shift), result, attributes)
 
     def add(self, a: Operand, b: Operand, **result: Unpack[Result]) -> Tensor:
@@ -109,8 +138,8 @@ class Graph(Draft):
         self, a: Operand, b: Operand, *, rounding: str = "floor", **result: Unpack[Result]
     ) -> Tensor:
         """ARITH-2. The range of `b` must exclude 0."""
-        code = _opset.code_of(rounding, _opset.ROUNDINGS, "rounding")
-        return self._each("div", (a, b), result, (code,))
+        code = _opset.code_of(rounding, ROUNDINGS, "rounding")
+        return self._each("div", (a, b), result, {"rounding": code})
 
     def min(self, a: Operand, b: Operand, **result: Unpack[Result]) -> Tensor:
         return self._each("min", (a, b), result)
@@ -152,7 +181,7 @@ class Graph(Draft):
     ) -> Tensor:
         """CLAMP-1. A bound left out is that of `dtype`, so this is also a saturating cast."""
         least, most = dtype_range(_opset.dtype_name(result.get("dtype")))
-        bounds = least if low is None else low, most if high is None else high
+        bounds = {"low": least if low is None else low, "high": most if high is None else high}
         return self._each("clamp", (x,), result, bounds)
 
     def table(
@@ -161,7 +190,7 @@ class Graph(Draft):
         """TABLE-1: `entries[x - first]`."""
         x, entries = self._operands(x, entries)
         result.setdefault("dtype", entries.dtype)
-        return self._emit("table", [x, entries], x.shape, (first,), result)
+        return self._emit("table", [x, entries], x.shape, {"first": first}, result)
 
     def pool(
         self,
@@ -180,7 +209,8 @@ class Graph(Draft):
         batch, *sides, channels = _shapes.image(x.shape, "the input of pool")
         size = _shapes.positive_pair(window, "window")
         out, geometry = _shapes.window(tuple(sides), size, stride, dilation, padding)
-        attributes = (_opset.code_of(kind, _opset.FOLDS[:2], "kind"), x_zero, *size, *geometry)
+        _opset.code_of(kind, ("sum", "max"), "kind")
+        attributes = {"kind": FOLDS.index(kind), "x_zero": x_zero, "size": size, "window": geometry}
         result.setdefault("dtype", x.dtype if kind == "max" else None)
         return self._emit("pool", [x], (batch, *out, channels), attributes, result)
 
@@ -199,7 +229,8 @@ class Graph(Draft):
         listed = listed if np.iterable(listed) else [listed]
         folded = {_shapes.axis_of(axis, x.shape) for axis in listed}
         shape = [1 if axis in folded else extent for axis, extent in enumerate(x.shape)]
-        attributes = _opset.code_of(kind, _opset.FOLDS, "kind"), sum(1 << axis for axis in folded)
+        mask = sum(1 << axis for axis in folded)
+        attributes = {"kind": _opset.code_of(kind, FOLDS, "kind"), "axes": mask}
         if keepdims:
             return self._emit("reduce", [x], shape, attributes, result)
         kept = self._emit("reduce", [x], shape, attributes, {"dtype": result.get("dtype")})
@@ -224,20 +255,23 @@ class Graph(Draft):
         size = _shapes.pair(size, "size")
         units = [side or 1 for side in size] if unit is None else _shapes.pair(unit, "unit")
         steps = sides if step is None else _shapes.pair(step, "step")
-        rows, columns = zip(units, steps, _shapes.pair(offset, "offset"), strict=True)
-        attributes = (_opset.code_of(mode, _opset.RESIZE_MODES, "mode"), x_zero, *rows, *columns)
+        offsets = _shapes.pair(offset, "offset")
+        grid = [{"unit": units[i], "step": steps[i], "offset": offsets[i]} for i in range(2)]
+        code = _opset.code_of(mode, RESIZE_MODES, "mode")
+        attributes = {"mode": code, "x_zero": x_zero, "grid": grid}
         result.setdefault("dtype", x.dtype if mode == "nearest" and x_zero == 0 else None)
         return self._emit("resize", [x], (batch, *size, channels), attributes, result)
 
     def reshape(self, x: Operand, shape: Sequence[int], **result: Unpack[Result]) -> Tensor:
         """MOVE-1. One extent may be -1."""
         x = self._operand(x)
-        return self._move("reshape", [x], _shapes.reshaped(x.shape, shape), (), result)
+        return self._move("reshape", [x], _shapes.reshaped(x.shape, shape), {}, result)
 
     def transpose(self, x: Operand, axes: Sequence[int], **result: Unpack[Result]) -> Tensor:
         x = self._operand(x)
         order = [_shapes.axis_of(axis, x.shape) for axis in _shapes.listed(axes, "axes")]
-        return self._move("transpose", [x], [x.shape[axis] for axis in order], order, result)
+        shape = [x.shape[axis] for axis in order]
+        return self._move("transpose", [x], shape, {"axes": order}, result)
 
     def slice(
         self,
@@ -253,8 +287,8 @@ class Graph(Draft):
         steps = [1] * len(x.shape) if step is None else _shapes.integers(step, "step")
         if not len(start) == len(shape) == len(steps) == len(x.shape):
             raise _shapes.mismatch(f"a slice of {list(x.shape)} needs {len(x.shape)} of each")
-        attributes = [word for both in zip(start, steps, strict=True) for word in both]
-        return self._move("slice", [x], shape, attributes, result)
+        axes = [{"start": first, "step": by} for first, by in zip(start, steps, strict=True)]
+        return self._move("slice", [x], shape, {"axis": axes}, result)
 
     def broadcast_to(self, x: Operand, shape: Sequence[int], **result: Unpack[Result]) -> Tensor:
         """Repeats `x` as VALUE-4 does: a slice with steps of 0."""
@@ -263,7 +297,7 @@ class Graph(Draft):
             raise _shapes.mismatch(f"shape {list(x.shape)} does not broadcast to {list(shape)}")
         if len(x.shape) < len(shape):
             x = self.reshape(x, (1,) * (len(shape) - len(x.shape)) + x.shape)
-        steps = [int(old == new) for old, new in zip(x.shape, shape, strict=True)]
+        steps = [1 if old == new else 0 for old, new in zip(x.shape, shape, strict=True)]
         return self.slice(x, [0] * len(shape), shape, steps, **result)
 
     def pad(
@@ -275,7 +309,8 @@ class Graph(Draft):
             raise _shapes.mismatch(f"padding {list(x.shape)} needs {len(x.shape)} pairs")
         pairs = [_shapes.pair(both, "pads") for both in pads]
         shape = [extent + sum(both) for extent, both in zip(x.shape, pairs, strict=True)]
-        return self._move("pad", [x], shape, (value, *(both[0] for both in pairs)), result)
+        attributes = {"value": value, "before": [before for before, _ in pairs]}
+        return self._move("pad", [x], shape, attributes, result)
 
     def concat(self, parts: Sequence[Operand], axis: int, **result: Unpack[Result]) -> Tensor:
         operands = self._operands(*_shapes.listed(parts, "parts"))
@@ -286,7 +321,7 @@ class Graph(Draft):
         shape[axis] = sum(part.shape[axis] for part in operands)
         if len({part.dtype for part in operands}) > 1:
             result.setdefault("dtype", None)
-        return self._move("concat", operands, shape, (axis,), result)
+        return self._move("concat", operands, shape, {"axis": axis}, result)
 
     def gather(
         self, x: Operand, indices: Operand, axis: int = 0, **result: Unpack[Result]
@@ -294,7 +329,7 @@ class Graph(Draft):
         x, indices = self._operands(x, indices)
         axis = _shapes.axis_of(axis, x.shape)
         shape = (*x.shape[:axis], *indices.shape, *x.shape[axis + 1 :])
-        return self._move("gather", [x, indices], shape, (axis,), result)
+        return self._move("gather", [x, indices], shape, {"axis": axis}, result)
 
     def _operands(self, *values: Operand) -> list[Tensor]:
         return [self._operand(value) for value in values]
@@ -304,7 +339,7 @@ class Graph(Draft):
         op: str,
         operands: Sequence[Tensor],
         shape: Sequence[int],
-        attributes: Sequence[int],
+        attributes: Mapping[str, Any],
         result: Result,
     ) -> Tensor:
         if unknown := result.keys() - {"name", "dtype"}:
@@ -314,18 +349,22 @@ class Graph(Draft):
         return self._node(op, operands, shape, attributes, result.get("name"), result.get("dtype"))
 
     def _each(
-        self, op: str, values: Sequence[Operand], result: Result, attributes: Sequence[int] = ()
+        self,
+        op: str,
+        values: Sequence[Operand],
+        result: Result,
+        attributes: Mapping[str, Any] | None = None,
     ) -> Tensor:
         operands = self._operands(*values)
         shape = _shapes.broadcast(*(operand.shape for operand in operands))
-        return self._emit(op, operands, shape, attributes, result)
+        return self._emit(op, operands, shape, attributes or {}, result)
 
     def _move(
         self,
         op: str,
         operands: Sequence[Tensor],
         shape: Sequence[int],
-        attributes: Sequence[int],
+        attributes: Mapping[str, Any],
         result: Result,
     ) -> Tensor:
         result.setdefault("dtype", operands[0].dtype)
@@ -335,7 +374,7 @@ class Graph(Draft):
         self,
         op: str,
         values: tuple[Operand, Operand, Operand | None],
-        attributes: Sequence[int],
+        attributes: Mapping[str, Any],
         geometry: tuple[Pair, Pair, Padding, Pair | None],
         result: Result,
     ) -> Tensor:
@@ -344,4 +383,5 @@ class Graph(Draft):
         batch, *sides, _ = _shapes.image(operands[0].shape, f"the input of {op}")
         channels, *kernel, _ = _shapes.image(operands[1].shape, f"the weights of {op}")
         out, window = _shapes.window(tuple(sides), kernel, *geometry)
-        return self._emit(op, operands, (batch, *out, channels), (*attributes, *window), result)
+        shape = (batch, *out, channels)
+        return self._emit(op, operands, shape, {**attributes, "window": window}, result)

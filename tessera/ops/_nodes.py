@@ -8,7 +8,9 @@ import numpy as np
 from tessera import _container
 from tessera._arrays import Array
 from tessera._native import Refusal
-from tessera.ops._opset import DTYPES, EDGES, OPERATORS, OPSET
+from tessera.ops._attributes import Attributes
+from tessera.ops._operators import BY_NAME, FORMAT
+from tessera.ops._opset import DTYPES, EDGES
 
 _CONSTANT_ALIGNMENT = 8
 
@@ -24,7 +26,7 @@ class Tensor:
     name: str
     named: bool = field(repr=False)
     operands: tuple["Tensor", ...] = field(repr=False)
-    attributes: tuple[int, ...] = field(repr=False)
+    attributes: Attributes = field(repr=False)
     stored: bytes | None = field(default=None, repr=False)  # a constant's, little-endian
 
     @property
@@ -68,14 +70,16 @@ class Encoding:
 
     def __init__(self, nodes: list[Tensor], inputs: list[Binding], outputs: list[Binding]) -> None:
         self._counts = [len(nodes), len(inputs), len(outputs)]
+        # The oldest version that holds the graph, so that what a release sealed keeps its digest.
+        self._version = max((BY_NAME[node.op].since for node in nodes), default=1)
         records, constants, size = [], [], 0
         for node in nodes:
-            attributes = node.attributes
+            attributes: tuple[int, ...] = node.attributes
             if node.stored is not None:
-                attributes = (size,)
+                attributes = (size,)  # its offset, which only sealing knows
                 constants += [node.stored, bytes(-len(node.stored) % _CONSTANT_ALIGNMENT)]
                 size += len(node.stored) + len(constants[-1])
-            head = [OPERATORS.index(node.op), DTYPES.index(node.dtype), int(node.named)]
+            head = [BY_NAME[node.op].code, DTYPES.index(node.dtype), int(node.named)]
             counts = [len(node.shape), len(node.operands), len(attributes)]
             operands = [operand.index for operand in node.operands]
             records.append(_pack([*head, *counts, *node.shape, *operands, *attributes], node.name))
@@ -86,11 +90,12 @@ class Encoding:
         self._names = b"".join(name.encode("utf-8", "replace") + b"\0" for name in names)
 
     def seal(self, profile: str, workspace: int, lowering: str) -> bytes:
-        head = _pack([1, int(profile.removeprefix("acc")), workspace, *self._counts], "graph")
+        bits = int(profile.removeprefix("acc"))
+        head = _pack([self._version, bits, workspace, *self._counts], "graph")
         return _container.seal(
             "graph",
             {"graph": head + self._records, "names": self._names, "constants": self._constants},
-            opset=OPSET,
+            opset=f"{FORMAT}/{self._version}",
             profile=profile,
             lowering=lowering,
             workspace=workspace,

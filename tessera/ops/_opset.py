@@ -1,29 +1,26 @@
-"""The names and codes of tessera-ops/1, as docs/operators.md pins them."""
+"""The names that a graph is built from, beside its operators, and their stored codes."""
 
 from typing import Any
 
 import numpy as np
 
 from tessera._native import Refusal
+from tessera.ops._operators import FORMAT, TABLE, VERSIONS
 
-OPSET = "tessera-ops/1"
+# Each version of the operator set, oldest first, with the operators that it has.
+OPERATOR_SETS = {
+    f"{FORMAT}/{version}": tuple(row.name for row in TABLE if row.since <= version)
+    for version in sorted(VERSIONS)
+}
+OPSET = f"{FORMAT}/{max(VERSIONS)}"
 # A name's position is its code.
-OPERATORS = (
-    *("input", "constant", "state", "conv", "conv_transpose", "matmul", "rescale"),
-    *("add", "sub", "mul", "div", "min", "max", "bit_and", "bit_or", "bit_xor", "shift_left"),
-    *("equal", "less", "select", "abs", "bit_length", "clamp", "table", "pool", "reduce"),
-    *("resize", "reshape", "transpose", "slice", "pad", "concat", "gather"),
-)
-ROUNDINGS = ("floor", "half_up", "half_away", "half_even", "double", "trunc")
-FOLDS = ("sum", "max", "min", "argmax", "argmin")
-RESIZE_MODES = ("nearest", "bilinear")
 DTYPES = (None, "bool", "int8", "uint8", "int16", "uint16", "int32", "uint32", "int64")
 EDGES = (None, "half_away", "half_even", "dequantize", "normalize")
 PROFILES = ("acc32", "acc64")
 
 
 def code_of(name: object, table: tuple[str | None, ...], what: str) -> int:
-    """The code of `name` in one of the tables above."""
+    """The code of `name` in one of the tables of names."""
     if name not in table:
         known = ", ".join(entry for entry in table if entry)
         raise Refusal("graph_malformed", f"{what} {name!r} is not one of {known}")

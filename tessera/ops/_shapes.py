@@ -101,7 +101,7 @@ def window(
     dilation: Pair,
     padding: Padding,
     output_padding: Pair | None = None,
-) -> tuple[Shape, tuple[int, ...]]:
+) -> tuple[Shape, dict[str, Any]]:
     """The output sides and the window attributes; with `output_padding`, of a transposed window."""
     strides, dilations = positive_pair(stride, "stride"), positive_pair(dilation, "dilation")
     outputs, pads = [], []
@@ -112,9 +112,11 @@ def window(
         elif padding == "valid":
             before = after = 0
         elif padding == "same":
-            last = side % step or step if output_padding is None else step
-            before = max(reach - last, 0) // 2
-            after = (max(reach - last, 0) if output_padding is None else reach - last) - before
+            total = max(reach - (side % step or step), 0)
+            if output_padding is not None:
+                total = reach - step  # a negative one extends the end
+            before = max(total, 0) // 2
+            after = total - before
         else:
             raise Refusal("graph_malformed", f'padding {padding!r} is not "same" or "valid"')
         if output_padding is None:
@@ -126,5 +128,5 @@ def window(
             outputs.append(span)
         if span < 0:
             raise mismatch(f"a window of {reach} leaves no output from a side of {side}")
-        pads += [before, after]
-    return tuple(outputs), (*strides, *dilations, *pads)
+        pads.append({"before": before, "after": after})
+    return tuple(outputs), {"stride": strides, "dilation": dilations, "pad": pads}

@@ -1,8 +1,8 @@
 /* Dense kernels on vpmaddwd. There is no FORM_BYTES, since vpmaddubsw saturates. */
 #include "dense_vectors.h"
 
-#include "kernels/dense/staging.h"
-#include "kernels/dense/tiles.h"
+#include "kernels/common/dense/staging.h"
+#include "kernels/common/dense/tiles.h"
 
 TILE_KERNEL(gemm_i16_8x8_avx2, GEMM, FORM_PAIRS, 8, 1)
 TILE_KERNEL(gemm_i16_6x16_avx2, GEMM, FORM_PAIRS, 6, 2)

@@ -3,7 +3,7 @@
 
 #define LANES 8
 #define HAS_FLOATS 1
-#include "kernels/dense/vectors.h"
+#include "kernels/common/dense/vectors.h"
 
 INLINE __m256i odd_words(__m256i words) { return _mm256_shuffle_epi32(words, 0xf5); }
 

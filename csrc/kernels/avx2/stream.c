@@ -1,11 +1,12 @@
 #include <immintrin.h>
 
 #define SET "avx2"
+#define TABLE NARROW_AVX2
 #define VECTOR 32
 #define LANE_BITS 32
 #define REGISTERS 8
-#include "kernels/stream/lanes.h"
-#include "kernels/stream/partial.h"
+#include "kernels/common/stream/lanes.h"
+#include "kernels/common/stream/partial.h"
 
 INLINE Lanes widen(const char *source, int dtype) {
     const void *at = source;
@@ -62,7 +63,7 @@ INLINE Lane greatest_of(Lanes x) {
 
 INLINE Bytes greatest_bytes(Bytes a, Bytes b) { return (Bytes)_mm256_max_epu8((__m256i)a, (__m256i)b); }
 
-#include "kernels/stream/set.h"
+#include "kernels/common/stream/narrow.h"
 
 /* A shuffle gives 0 for a negative index. So in each half of the table, row r answers every index
  * from 16r on, and holds its difference from the row before: the differences telescope. */
@@ -91,12 +92,7 @@ INLINE Block shuffled(const void *source, const void *order) {
     return _mm_shuffle_epi8(_mm_loadu_si128(source), _mm_loadu_si128(order));
 }
 
-#include "kernels/stream/pick.h"
+#include "kernels/common/stream/pick.h"
 
-void tsr_stream_avx2(StreamKernels *kernels) {
-    fill_set(kernels);
-    kernels->pick = pick_lines;
-    kernels->pick_name = "gather_u8_avx2";
-    tsr_stream_wide_avx2(kernels);
-    kernels->look_up = tsr_table_u8_avx2;
-}
+const ByteKernels BYTES_AVX2 = {"table_u8_avx2", tsr_table_u8_avx2};
+const PickKernel PICK_AVX2 = {"gather_u8_avx2", pick_lines};

@@ -27,7 +27,7 @@ STRIDED_INLINE void exchange_lanes(Vector *v) {
     v[0] = low;
 }
 
-#include "kernels/strided_transpose.h"
+#include "kernels/common/strided/transpose.h"
 
 void tsr_transpose_32_avx2(const StridedTile *tile) { transpose_or(tile, tsr_transpose_16_avx2); }
 
@@ -59,7 +59,7 @@ void tsr_copy_uncached_avx2(char *to, const char *from, int64_t bytes) {
 
 void tsr_fence_avx2(void) { _mm_sfence(); }
 
-const StridedKernels tsr_strided_avx2 = {
+const StridedKernels STRIDED_AVX2 = {
     .name = "avx2",
     .transpose = tsr_transpose_32_avx2,
     .copy_plane = tsr_copy_plane_avx2,

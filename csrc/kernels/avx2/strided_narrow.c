@@ -22,6 +22,6 @@ STRIDED_INLINE Vector zip_high(Vector a, Vector b, int size) {
     return size == 4 ? _mm_unpackhi_epi32(a, b) : _mm_unpackhi_epi64(a, b);
 }
 
-#include "kernels/strided_transpose.h"
+#include "kernels/common/strided/transpose.h"
 
 void tsr_transpose_16_avx2(const StridedTile *tile) { transpose_or(tile, tsr_transpose_scalar); }

@@ -1,4 +1,4 @@
-#include "kernels/strided_planes.h"
+#include "kernels/common/strided/planes.h"
 
 void tsr_copy_plane_avx2(const StridedPlane *plane) { copy_plane(plane); }
 void tsr_interleave_avx2(const StridedPlane *plane) { interleave(plane); }

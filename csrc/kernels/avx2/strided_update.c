@@ -1,3 +1,3 @@
-#include "kernels/strided_update.h"
+#include "kernels/common/strided/update.h"
 
 StridedRow tsr_update_avx2(int dtype) { return update_row(dtype); }

@@ -1,6 +1,4 @@
 #define LANES 16
-#include "../choreo_matmul.h"
+#include "kernels/common/tile_matmul.h"
 
-void choreo_matmul_f32_avx512(float *sums, const float *a, const float *b, int size) {
-    multiply_tiles(sums, a, b, size);
-}
+const TileMatmul TILE_MATMUL_AVX512VNNI = {"avx512", LEAST_SIZE, multiply_tiles};

@@ -4,7 +4,7 @@
 #define LANES 16
 #define HAS_FLOATS 1
 #define HAS_OCTETS 1
-#include "kernels/dense/vectors.h"
+#include "kernels/common/dense/vectors.h"
 
 INLINE __m512i odd_words(__m512i words) { return _mm512_shuffle_epi32(words, 0xf5); }
 
@@ -134,8 +134,8 @@ INLINE void store_woven_pairs(char *target, const Words rows[2]) {
     store_words(target + VECTOR, (Words)_mm512_unpackhi_epi16(a, b));
 }
 
-#include "kernels/dense/staging.h"
-#include "kernels/dense/tiles.h"
+#include "kernels/common/dense/staging.h"
+#include "kernels/common/dense/tiles.h"
 
 TILE_KERNEL(gemm_i8_8x16_avx512vnni, GEMM, FORM_BYTES, 8, 1)
 TILE_KERNEL(gemm_i8_8x32_avx512vnni, GEMM, FORM_BYTES, 8, 2)

@@ -1,10 +1,11 @@
 #include <immintrin.h>
 
 #define SET "avx512vnni"
+#define TABLE NARROW_AVX512VNNI
 #define VECTOR 64
 #define LANE_BITS 32
 #define REGISTERS 8
-#include "kernels/stream/lanes.h"
+#include "kernels/common/stream/lanes.h"
 
 INLINE Lanes widen(const char *source, int dtype) {
     const void *at = source;
@@ -53,7 +54,7 @@ INLINE void save_bytes(char *target, Bytes bytes, int count) {
     _mm512_mask_storeu_epi8(target, ~UINT64_C(0) >> (64 - count), (__m512i)bytes);
 }
 
-#include "kernels/stream/set.h"
+#include "kernels/common/stream/narrow.h"
 
 /* The entries that the low byte of each 16 bits names, in that low byte. Permuting bytes needs VBMI,
  * which not every CPU with VNNI has, so this permutes pairs of entries and picks one. */
@@ -76,8 +77,4 @@ static void tsr_table_u8_avx512vnni(uint8_t *y, const uint8_t *x, int64_t count,
     }
 }
 
-void tsr_stream_avx512vnni(StreamKernels *kernels) {
-    fill_set(kernels);
-    tsr_stream_wide_avx512vnni(kernels);
-    kernels->look_up = tsr_table_u8_avx512vnni;
-}
+const ByteKernels BYTES_AVX512VNNI = {"table_u8_avx512vnni", tsr_table_u8_avx512vnni};

@@ -1,10 +1,11 @@
 #include <immintrin.h>
 
 #define SET "avx512vnni"
+#define TABLE WIDE_AVX512VNNI
 #define VECTOR 64
 #define LANE_BITS 64
 #define REGISTERS 8
-#include "kernels/stream/lanes.h"
+#include "kernels/common/stream/lanes.h"
 
 INLINE Lanes widen(const char *source, int dtype) {
     const void *at = source;
@@ -37,6 +38,4 @@ INLINE Lane sum_of(Lanes lanes) {
     return (Lane)total;
 }
 
-#include "kernels/stream/wide.h"
-
-void tsr_stream_wide_avx512vnni(StreamKernels *kernels) { fill_wide(kernels); }
+#include "kernels/common/stream/wide.h"

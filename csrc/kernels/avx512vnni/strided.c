@@ -31,13 +31,13 @@ STRIDED_INLINE void exchange_lanes(Vector *v) {
     v[3] = _mm512_shuffle_i32x4(high01, high23, 0xdd);
 }
 
-#include "kernels/strided_transpose.h"
+#include "kernels/common/strided/transpose.h"
 
 static void tsr_transpose_64_avx512(const StridedTile *tile) {
     transpose_or(tile, tsr_transpose_32_avx2);
 }
 
-const StridedKernels tsr_strided_avx512 = {
+const StridedKernels STRIDED_AVX512VNNI = {
     .name = "avx512vnni",
     .clashes = 1,
     .transpose = tsr_transpose_64_avx512,

@@ -1,8 +1,8 @@
 /* Dense kernels on the 256-bit vpdpbusd and vpdpwssd of AVX-VNNI. */
 #include "kernels/avx2/dense_vectors.h"
 
-#include "kernels/dense/staging.h"
-#include "kernels/dense/tiles.h"
+#include "kernels/common/dense/staging.h"
+#include "kernels/common/dense/tiles.h"
 
 TILE_KERNEL(gemm_i8_8x8_avxvnni, GEMM, FORM_BYTES, 8, 1)
 TILE_KERNEL(gemm_i8_6x16_avxvnni, GEMM, FORM_BYTES, 6, 2)

@@ -1,8 +1,8 @@
 /* Dense kernels on smlal, which every 64-bit Arm core has. */
 #include "dense_vectors.h"
 
-#include "kernels/dense/staging.h"
-#include "kernels/dense/tiles.h"
+#include "kernels/common/dense/staging.h"
+#include "kernels/common/dense/tiles.h"
 
 TILE_KERNEL(gemm_i16_8x4_neon, GEMM, FORM_PAIRS, 8, 1)
 TILE_KERNEL(gemm_i16_6x8_neon, GEMM, FORM_PAIRS, 6, 2)

@@ -2,7 +2,7 @@
 #include <arm_neon.h>
 
 #define LANES 4
-#include "kernels/dense/vectors.h"
+#include "kernels/common/dense/vectors.h"
 
 /* FORM_PAIRS has a lane for each half of a word, and FORM_WIDE two columns in each vector. */
 INLINE Sums begin_sums(int form, Words start) {

@@ -1,11 +1,12 @@
 #include <arm_neon.h>
 
 #define SET "neon"
+#define TABLE NARROW_NEON
 #define VECTOR 16
 #define LANE_BITS 32
 #define REGISTERS 8
-#include "kernels/stream/lanes.h"
-#include "kernels/stream/partial.h"
+#include "kernels/common/stream/lanes.h"
+#include "kernels/common/stream/partial.h"
 
 INLINE Lanes widen(const char *source, int dtype) {
     const void *at = source;
@@ -43,7 +44,7 @@ INLINE Lane sum_of(Lanes lanes) { return vaddvq_s32((int32x4_t)lanes); }
 INLINE Lane greatest_of(Lanes lanes) { return vmaxvq_s32((int32x4_t)lanes); }
 INLINE Bytes greatest_bytes(Bytes a, Bytes b) { return (Bytes)vmaxq_u8((uint8x16_t)a, (uint8x16_t)b); }
 
-#include "kernels/stream/set.h"
+#include "kernels/common/stream/narrow.h"
 
 static void tsr_table_u8_neon(uint8_t *y, const uint8_t *x, int64_t count, const uint8_t table[256]) {
     uint8x16x4_t first = vld1q_u8_x4(table), second = vld1q_u8_x4(table + 64);
@@ -62,11 +63,7 @@ INLINE Block shuffled(const void *source, const void *order) {
     return vqtbl1q_u8(vld1q_u8(source), vld1q_u8(order));
 }
 
-#include "kernels/stream/pick.h"
+#include "kernels/common/stream/pick.h"
 
-void tsr_stream_neon(StreamKernels *kernels) {
-    fill_set(kernels);
-    kernels->pick = pick_lines;
-    kernels->pick_name = "gather_u8_neon";
-    kernels->look_up = tsr_table_u8_neon;
-}
+const ByteKernels BYTES_NEON = {"table_u8_neon", tsr_table_u8_neon};
+const PickKernel PICK_NEON = {"gather_u8_neon", pick_lines};

@@ -2,7 +2,7 @@
  * ones are already vectorised. Arm cores bypass the cache by themselves on whole-line writes. */
 #include <arm_neon.h>
 
-#include "kernels/strided_planes.h"
+#include "kernels/common/strided/planes.h"
 
 typedef uint8x16_t Vector;
 enum { LANES = 1 };
@@ -25,7 +25,7 @@ STRIDED_INLINE Vector zip_high(Vector a, Vector b, int size) {
     return (Vector)vzip2q_u64((uint64x2_t)a, (uint64x2_t)b);
 }
 
-#include "kernels/strided_transpose.h"
+#include "kernels/common/strided/transpose.h"
 
 static void tsr_transpose_16_neon(const StridedTile *tile) {
     transpose_or(tile, tsr_transpose_scalar);
@@ -34,7 +34,7 @@ static void tsr_transpose_16_neon(const StridedTile *tile) {
 static void tsr_interleave_neon(const StridedPlane *plane) { interleave(plane); }
 static void tsr_deinterleave_neon(const StridedPlane *plane) { deinterleave(plane); }
 
-const StridedKernels tsr_strided_neon = {
+const StridedKernels STRIDED_NEON = {
     .name = "neon",
     .transpose = tsr_transpose_16_neon,
     .copy_plane = tsr_copy_plane_portable,

@@ -1,8 +1,8 @@
 /* Dense kernels on sdot, which takes signed bytes on both sides. */
 #include "kernels/neon/dense_vectors.h"
 
-#include "kernels/dense/staging.h"
-#include "kernels/dense/tiles.h"
+#include "kernels/common/dense/staging.h"
+#include "kernels/common/dense/tiles.h"
 
 TILE_KERNEL(gemm_i8_8x4_neondot, GEMM, FORM_BYTES, 8, 1)
 TILE_KERNEL(gemm_i8_8x8_neondot, GEMM, FORM_BYTES, 8, 2)

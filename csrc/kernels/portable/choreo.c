@@ -1,12 +1,7 @@
 #include <string.h>
 
 #define LANES 4
-#include "../choreo_matmul.h"
-#include "cpu.h"
-
-void choreo_matmul_f32_portable(float *sums, const float *a, const float *b, int size) {
-    multiply_tiles(sums, a, b, size);
-}
+#include "kernels/common/tile_matmul.h"
 
 static void matmul_f32_reference(float *sums, const float *a, const float *b, int size) {
     for (int row = 0; row < size; row++)
@@ -15,15 +10,8 @@ static void matmul_f32_reference(float *sums, const float *a, const float *b, in
                 sums[row * size + col] += a[row * size + k] * b[k * size + col];
 }
 
-TileKernel choreo_tile_kernel(int isa, int size) {
-#if defined(__x86_64__)
-    if (isa == ISA_AVX512VNNI && size >= 32) return (TileKernel){"avx512", choreo_matmul_f32_avx512};
-    if (isa >= ISA_AVX2 && size >= 16) return (TileKernel){"avx2", choreo_matmul_f32_avx2};
-#endif
-    if (isa != ISA_REFERENCE && size >= 8)
-        return (TileKernel){"portable", choreo_matmul_f32_portable};
-    return (TileKernel){"reference", matmul_f32_reference};
-}
+const TileMatmul TILE_MATMUL_REFERENCE = {"reference", 0, matmul_f32_reference};
+const TileMatmul TILE_MATMUL_PORTABLE = {"portable", LEAST_SIZE, multiply_tiles};
 
 void choreo_matmul_i64(int64_t *sums, const int64_t *a, const int64_t *b, int size) {
     for (int row = 0; row < size; row++)

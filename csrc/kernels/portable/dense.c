@@ -1,6 +1,6 @@
 /* Dense kernels in loops that compilers vectorise. Nothing here depends on the byte order. */
 #define LANES 4
-#include "kernels/dense/vectors.h"
+#include "kernels/common/dense/vectors.h"
 
 typedef int16_t Shorts __attribute__((vector_size(VECTOR)));
 
@@ -89,8 +89,8 @@ INLINE void store_woven_pairs(char *target, const Words rows[2]) {
     store_words(target + VECTOR, (Words)(Halves){a[4], b[4], a[5], b[5], a[6], b[6], a[7], b[7]});
 }
 
-#include "kernels/dense/staging.h"
-#include "kernels/dense/tiles.h"
+#include "kernels/common/dense/staging.h"
+#include "kernels/common/dense/tiles.h"
 
 TILE_KERNEL(gemm_i16_4x4_portable, GEMM, FORM_PAIRS, 4, 1)
 TILE_KERNEL(gemm_i16_2x8_portable, GEMM, FORM_PAIRS, 2, 2)

@@ -1,9 +1,8 @@
 #define SET "portable"
+#define TABLE WIDE_PORTABLE
 #define VECTOR 16
 #define LANE_BITS 64
 #define REGISTERS 4
-#include "kernels/stream/lanes.h"
-#include "kernels/stream/plain.h"
-#include "kernels/stream/wide.h"
-
-void tsr_stream_wide_portable(StreamKernels *kernels) { fill_wide(kernels); }
+#include "kernels/common/stream/lanes.h"
+#include "kernels/common/stream/plain.h"
+#include "kernels/common/stream/wide.h"

@@ -1,4 +1,4 @@
-#include "kernels/strided_planes.h"
+#include "kernels/common/strided/planes.h"
 
 enum { WIDEST_BAND = 8, FEW_COLUMNS = 8 };
 
@@ -71,7 +71,7 @@ void tsr_copy_plane_portable(const StridedPlane *plane) { copy_plane(plane); }
 static void tsr_interleave_portable(const StridedPlane *plane) { interleave(plane); }
 static void tsr_deinterleave_portable(const StridedPlane *plane) { deinterleave(plane); }
 
-const StridedKernels tsr_strided_portable = {
+const StridedKernels STRIDED_PORTABLE = {
     .name = "portable",
     .transpose = tsr_transpose_scalar,
     .copy_plane = tsr_copy_plane_portable,

@@ -1,3 +1,3 @@
-#include "kernels/strided_update.h"
+#include "kernels/common/strided/update.h"
 
 StridedRow tsr_update_portable(int dtype) { return update_row(dtype); }

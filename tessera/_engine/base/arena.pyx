@@ -1,12 +1,10 @@
 from libc.stdint cimport INT64_MAX
-from libc.stdlib cimport free
 from libc.string cimport memset
-from posix.mman cimport MADV_HUGEPAGE, madvise
-from posix.stdlib cimport posix_memalign
 
 from tessera._engine.base.abi cimport (
     TSR_INVALID_ARGUMENT, TSR_OK, TSR_OUT_OF_MEMORY, tsr_allocator, tsr_error,
 )
+from tessera._engine.base.host cimport host_allocate, host_release
 from tessera._engine.base.status cimport fail
 
 
@@ -15,25 +13,11 @@ cdef extern from "sanitizers.h" nogil:
 
 cdef enum:
     SHARED_BLOCK = 16384
-    HUGE_PAGE = 2 << 20
-
-
-cdef void *system_allocate(void *context, size_t size, size_t alignment) noexcept nogil:
-    cdef void *block = NULL
-    if posix_memalign(&block, <size_t>HUGE_PAGE if size >= HUGE_PAGE else alignment, size):
-        return NULL
-    if size >= HUGE_PAGE:  # large tensors would miss the TLB at every page
-        madvise(block, size // HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE)
-    return block
-
-
-cdef void system_release(void *context, void *block) noexcept nogil:
-    free(block)
 
 
 cdef int arena_open(Arena *arena, const tsr_allocator *allocator, tsr_error *error) noexcept nogil:
     memset(arena, 0, sizeof(Arena))
-    arena.allocator.allocate, arena.allocator.release = system_allocate, system_release
+    arena.allocator.allocate, arena.allocator.release = host_allocate, host_release
     if allocator:
         if not allocator.allocate or not allocator.release:
             return fail(error, TSR_INVALID_ARGUMENT, "an allocator needs both of its functions")

@@ -31,11 +31,13 @@ cdef inline int64_t checked_mul(int64_t a, int64_t b, bint *overflow) noexcept n
 
 
 cdef inline int64_t floor_div(int64_t a, int64_t b) noexcept nogil:
-    return a // b - (a % b != 0 and (a < 0) != (b < 0))
+    cdef bint negative = (a < 0) != (b < 0)
+    return a // b - 1 if a % b and negative else a // b
 
 
 cdef inline int64_t ceil_div(int64_t a, int64_t b) noexcept nogil:
-    return a // b + (a % b != 0 and (a < 0) == (b < 0))
+    cdef bint negative = (a < 0) != (b < 0)
+    return a // b + 1 if a % b and not negative else a // b
 
 
 cdef inline int64_t round_up(int64_t value, int64_t multiple) noexcept nogil:
@@ -84,6 +86,10 @@ cdef inline bint fits_int32(Range a) noexcept nogil:
 
 cdef inline uint64_t range_magnitude(Range a) noexcept nogil:
     return max(magnitude(a.low), magnitude(a.high))
+
+
+cdef inline uint64_t least_magnitude(Range a) noexcept nogil:
+    return 0 if a.low <= 0 <= a.high else min(magnitude(a.low), magnitude(a.high))
 
 
 cdef inline Range range_add(Range a, Range b, bint *overflow) noexcept nogil:

@@ -38,9 +38,12 @@ cdef extern int open_container(
     Container *container, const void *file, size_t size, const char *pinned, tsr_error *error
 ) noexcept nogil
 
-# Refuses a container that is not of this kind and operator set, with the entry "main".
+# Refuses a container that is not of this kind, or not the entry "main" of a version of `format`,
+# such as "tessera-ops", that is among `versions`, where bit v stands for version v. Gives the
+# file's in `version`.
 cdef extern int expect_kind(
-    const Container *container, const char *kind, const char *opset, tsr_error *error
+    const Container *container, const char *kind, const char *format, uint64_t versions,
+    int *version, tsr_error *error,
 ) noexcept nogil
 
 cdef extern const Section *find_section(const Container *container, const char *name) noexcept nogil

@@ -1,23 +1,24 @@
 from libc.stdint cimport int64_t, uint8_t, uint64_t
-from libc.string cimport memcmp, memset, strcmp, strlen
+from libc.string cimport memcmp, memset, strcmp, strlen, strncmp, strspn
 
 from tessera._engine.base.abi cimport (
     TSR_CONTAINER_MALFORMED, TSR_DIGEST_MISMATCH, TSR_HASH_MISMATCH, TSR_INVALID_ARGUMENT,
     TSR_LIMIT_EXCEEDED, TSR_MAX_FILE_BYTES, TSR_MAX_SECTIONS, TSR_NEWER_VERSION,
     TSR_NOT_A_CONTAINER, TSR_OK, TSR_POLICY_MISMATCH, TSR_TRUNCATED, TSR_WRONG_KIND, tsr_error,
 )
-from tessera._engine.base.checked cimport round_up
+from tessera._engine.base.checked cimport bit_length, round_up
 from tessera._engine.base.host cimport sha256
 from tessera._engine.base.status cimport fail, with_commas
 
 
 cdef enum:
-    VERSION = 1
+    VERSIONS = 1 << 1  # of the container itself, with bit v for version v
     HEADER_BYTES = 64
     SECTION_ALIGNMENT = 64
     HEX_DIGITS = 64
+    LOWER_CASE = 32  # the bit that a digit has already
 
-cdef struct Cursor:  # over the policy or the manifest; once it has failed, it stays failed
+cdef struct TextCursor:  # over the policy or the manifest; once it has failed, it stays failed
     const uint8_t *at
     const uint8_t *end
     bint failed
@@ -43,13 +44,13 @@ cdef bint hashes_to(const uint8_t *data, size_t size, Hex expected) noexcept nog
     return strcmp(found.digits, expected.digits) == 0
 
 
-cdef Cursor cursor_over(const uint8_t *text, size_t size) noexcept nogil:
-    cdef Cursor cursor
+cdef TextCursor cursor_over(const uint8_t *text, size_t size) noexcept nogil:
+    cdef TextCursor cursor
     cursor.at, cursor.end, cursor.failed = text, text + size, False
     return cursor
 
 
-cdef void expect(Cursor *cursor, const char *literal) noexcept nogil:
+cdef void expect(TextCursor *cursor, const char *literal) noexcept nogil:
     cdef size_t size = strlen(literal)
     if size > <size_t>(cursor.end - cursor.at) or memcmp(cursor.at, literal, size):
         cursor.failed = True
@@ -57,7 +58,7 @@ cdef void expect(Cursor *cursor, const char *literal) noexcept nogil:
         cursor.at += size
 
 
-cdef void read_word(Cursor *cursor, const char *before, char *word, int room) noexcept nogil:
+cdef void read_word(TextCursor *cursor, const char *before, char *word, int room) noexcept nogil:
     """`before`, then visible ASCII characters."""
     cdef int size = 0
     expect(cursor, before)
@@ -69,7 +70,7 @@ cdef void read_word(Cursor *cursor, const char *before, char *word, int room) no
     cursor.failed |= size == 0
 
 
-cdef uint64_t number_in(Cursor *cursor, const char *word) noexcept nogil:
+cdef uint64_t number_in(TextCursor *cursor, const char *word) noexcept nogil:
     """A decimal number has one spelling, and at most 18 digits."""
     cdef uint64_t value = 0
     cdef size_t size = strlen(word), i
@@ -86,12 +87,13 @@ cdef int check_header(const uint8_t *file, size_t size, tsr_error *error) noexce
     if size < HEADER_BYTES:
         return fail(error, TSR_TRUNCATED, "the file ends after %lu bytes, inside its header", size)
     cdef uint64_t version = little_endian(file + 8, 4), stated = little_endian(file + 16, 8)
-    if version > VERSION:
+    cdef int newest = bit_length(VERSIONS) - 1
+    if version > <uint64_t>newest:
         return fail(error, TSR_NEWER_VERSION,
                     "the file has container version %lu, from a newer Tessera; this one reads "
-                    "version %d, so upgrade it", version, VERSION)
-    if version == 0:
-        return fail(error, TSR_CONTAINER_MALFORMED, "the header has container version 0")
+                    "version %d, so upgrade it", version, newest)
+    if not VERSIONS >> version & 1:
+        return fail(error, TSR_CONTAINER_MALFORMED, "the header has container version %lu", version)
     if stated > TSR_MAX_FILE_BYTES:
         return fail(error, TSR_LIMIT_EXCEEDED, "the header states %lu bytes, past "
                     "TSR_MAX_FILE_BYTES (%lu)", stated, TSR_MAX_FILE_BYTES)
@@ -111,20 +113,17 @@ cdef int check_header(const uint8_t *file, size_t size, tsr_error *error) noexce
 
 
 cdef int check_pin(const char *digest, const char *pinned, tsr_error *error) noexcept nogil:
-    cdef bint same = True, well_formed = strlen(pinned) == HEX_DIGITS
-    cdef int i
-    for i in range(HEX_DIGITS if well_formed else 0):
-        well_formed &= c'0' <= pinned[i] <= c'9' or c'a' <= (pinned[i] | 32) <= c'f'
-        same &= (pinned[i] | 32) == digest[i]
-    if not well_formed:
+    if strlen(pinned) != HEX_DIGITS or strspn(pinned, "0123456789abcdefABCDEF") != HEX_DIGITS:
         return fail(error, TSR_INVALID_ARGUMENT, "a pinned digest is 64 hexadecimal digits")
-    if not same:
-        return fail(error, TSR_DIGEST_MISMATCH, "the file's digest is %s, not the pinned %s",
-                    digest, pinned)
+    cdef int i
+    for i in range(HEX_DIGITS):
+        if (pinned[i] | LOWER_CASE) != digest[i]:
+            return fail(error, TSR_DIGEST_MISMATCH, "the file's digest is %s, not the pinned %s",
+                        digest, pinned)
     return TSR_OK
 
 
-cdef int read_policy(Container *container, Cursor text, tsr_error *error) noexcept nogil:
+cdef int read_policy(Container *container, TextCursor text, tsr_error *error) noexcept nogil:
     cdef Policy *policy = &container.policy
     read_word(&text, "tessera-policy/1\nopset ", policy.opset, WORD_BYTES)
     read_word(&text, "\nprofile ", policy.profile, WORD_BYTES)
@@ -139,7 +138,7 @@ cdef int read_policy(Container *container, Cursor text, tsr_error *error) noexce
 
 
 cdef int read_section(
-    Container *container, Cursor *manifest, const uint8_t *file, size_t size, size_t *end,
+    Container *container, TextCursor *manifest, const uint8_t *file, size_t size, size_t *end,
     tsr_error *error,
 ) noexcept nogil:
     """Reads the next section's line, and checks its bytes, which start at or after end[0]."""
@@ -170,9 +169,9 @@ cdef int read_section(
 
 
 cdef int follow_manifest(
-    Container *container, Cursor manifest, const uint8_t *file, size_t size, tsr_error *error
+    Container *container, TextCursor manifest, const uint8_t *file, size_t size, tsr_error *error
 ) noexcept nogil:
-    cdef Cursor policy = cursor_over(file + HEADER_BYTES, manifest.at - file - HEADER_BYTES)
+    cdef TextCursor policy = cursor_over(file + HEADER_BYTES, manifest.at - file - HEADER_BYTES)
     cdef size_t end = manifest.end - file
     cdef Hex expected
     read_word(&manifest, "tessera-manifest/1\nkind ", container.kind, WORD_BYTES)
@@ -202,7 +201,7 @@ cdef int open_container(
     cdef int status = check_header(data, size, error)
     if status:
         return status
-    cdef Cursor manifest = cursor_over(
+    cdef TextCursor manifest = cursor_over(
         data + HEADER_BYTES + little_endian(data + 24, 4), little_endian(data + 28, 4)
     )
     cdef Hex digest = hex_of(data + 32)
@@ -215,27 +214,32 @@ cdef int open_container(
     return status or follow_manifest(container, manifest, data, size, error)
 
 
-cdef bint is_later(const char *theirs, const char *ours) noexcept nogil:
-    """Whether "name/2" follows our "name/1"."""
-    cdef size_t stem = strlen(ours) - 1
-    if strlen(theirs) <= stem or memcmp(theirs, ours, stem):
-        return False
-    cdef Cursor number = cursor_over(<const uint8_t *>theirs, 0)
-    return number_in(&number, theirs + stem) > <uint64_t>(ours[stem] - c'0') and not number.failed
+cdef uint64_t version_in(const char *name, const char *format) noexcept nogil:
+    """The 2 of "format/2", or 0 if `name` is no version of `format`."""
+    cdef size_t stem = strlen(format)
+    if strncmp(name, format, stem) or name[stem] != c'/':
+        return 0
+    cdef TextCursor number = cursor_over(<const uint8_t *>name, 0)
+    cdef uint64_t version = number_in(&number, name + stem + 1)
+    return 0 if number.failed else version
 
 
 cdef int expect_kind(
-    const Container *container, const char *kind, const char *opset, tsr_error *error
+    const Container *container, const char *kind, const char *format, uint64_t versions,
+    int *version, tsr_error *error,
 ) noexcept nogil:
     cdef const Policy *policy = &container.policy
+    cdef uint64_t stated = version_in(policy.opset, format)
+    cdef int newest = bit_length(versions) - 1
     if strcmp(container.kind, kind):
         return fail(error, TSR_WRONG_KIND, "the file holds a %s, not a %s", container.kind, kind)
-    if is_later(policy.opset, opset):
+    if stated > <uint64_t>newest:
         return fail(error, TSR_NEWER_VERSION, "the file uses %s, from a newer Tessera; this one "
-                    "runs %s, so upgrade it", policy.opset, opset)
-    if strcmp(policy.opset, opset) or strcmp(policy.entry, "main"):
-        return fail(error, TSR_POLICY_MISMATCH, "the policy names entry %s of %s, not main of %s",
-                    policy.entry, policy.opset, opset)
+                    "runs %s/%d, so upgrade it", policy.opset, format, newest)
+    if not versions >> stated & 1 or strcmp(policy.entry, "main"):
+        return fail(error, TSR_POLICY_MISMATCH, "the policy names entry %s of %s, not main of "
+                    "%s/%d", policy.entry, policy.opset, format, newest)
+    version[0] = <int>stated
     return TSR_OK
 
 

@@ -11,7 +11,7 @@ from tessera._engine.base.container cimport (
 from tessera._engine.base.status cimport fail
 
 
-cdef struct Handle:
+cdef struct OpenContainer:
     Container container
     Arena arena
 
@@ -33,7 +33,7 @@ cdef public int tsr_container_open(
     )
     if status:
         return status
-    cdef Handle *handle = <Handle *>arena_take(&arena, 1, sizeof(Handle))
+    cdef OpenContainer *handle = <OpenContainer *>arena_take(&arena, 1, sizeof(OpenContainer))
     if not handle:
         return out_of_memory(error)
     handle.container, handle.arena = container, arena
@@ -43,21 +43,21 @@ cdef public int tsr_container_open(
 
 cdef public void tsr_container_free(tsr_container *handle) noexcept nogil:
     if handle:
-        arena_release(&(<Handle *>handle).arena)
+        arena_release(&(<OpenContainer *>handle).arena)
 
 
 cdef public const char *tsr_container_kind(const tsr_container *handle) noexcept nogil:
-    return (<Handle *>handle).container.kind
+    return (<OpenContainer *>handle).container.kind
 
 
 cdef public const char *tsr_container_digest(const tsr_container *handle) noexcept nogil:
-    return (<Handle *>handle).container.digest
+    return (<OpenContainer *>handle).container.digest
 
 
 cdef public const char *tsr_container_policy(
     const tsr_container *handle, const char *attribute
 ) noexcept nogil:
-    cdef const Policy *policy = &(<Handle *>handle).container.policy
+    cdef const Policy *policy = &(<OpenContainer *>handle).container.policy
     if strcmp(attribute, "opset") == 0:
         return policy.opset
     if strcmp(attribute, "profile") == 0:
@@ -74,7 +74,7 @@ cdef public const char *tsr_container_policy(
 cdef public const void *tsr_container_section(
     const tsr_container *handle, const char *name, size_t *size
 ) noexcept nogil:
-    cdef const Section *section = find_section(&(<Handle *>handle).container, name)
+    cdef const Section *section = find_section(&(<OpenContainer *>handle).container, name)
     if size:
         size[0] = section.size if section else 0
     return section.data if section else NULL

@@ -28,11 +28,11 @@ cdef inline int64_t load(const void *data, int dtype, int64_t index) noexcept no
 
 cdef inline void store(void *data, int dtype, int64_t index, int64_t value) noexcept nogil:
     """Needs a value that the type holds."""
-    if dtype <= TSR_UINT8:
+    if dtype in (TSR_BOOL, TSR_INT8, TSR_UINT8):
         (<uint8_t *>data)[index] = <uint8_t>value
-    elif dtype <= TSR_UINT16:
+    elif dtype in (TSR_INT16, TSR_UINT16):
         (<uint16_t *>data)[index] = <uint16_t>value
-    elif dtype <= TSR_UINT32:
+    elif dtype in (TSR_INT32, TSR_UINT32):
         (<uint32_t *>data)[index] = <uint32_t>value
     else:
         (<int64_t *>data)[index] = value

@@ -1,7 +1,7 @@
 from libc.stdint cimport int64_t, uint8_t
 from libc.string cimport memcpy
 
-from tessera._engine.base.abi cimport TSR_INT8, TSR_UINT8, tsr_dtype_size
+from tessera._engine.base.abi cimport TSR_INT8, tsr_dtype_size
 from tessera._engine.base.checked cimport Range, hull, only, span
 
 
@@ -20,8 +20,8 @@ cdef Range scan_range(
 ) noexcept nogil:
     if count == 0:
         return only(0)
-    if dtype <= TSR_UINT8 and step == 1:
-        return scan_bytes(<const uint8_t *>data + first, count, 128 * (dtype == TSR_INT8))
+    if tsr_dtype_size(dtype) == 1 and step == 1:
+        return scan_bytes(<const uint8_t *>data + first, count, 128 if dtype == TSR_INT8 else 0)
     cdef Range seen = only(load(data, dtype, first))
     cdef int64_t i
     for i in range(1, count):

@@ -1,16 +1,15 @@
-# What csrc/ knows of the machine. cpu.h, pool.h and sha256.h hold the contracts.
+# What csrc/ knows of the machine. Its headers hold the contracts.
 from libc.stdint cimport int64_t, uint8_t, uint64_t
 
 
-cdef extern from "cpu.h" nogil:
+cdef extern from "platform/host.h" nogil:
     enum:
-        ISA_REFERENCE, ISA_PORTABLE, ISA_AVX2, ISA_AVXVNNI, ISA_AVX512VNNI, ISA_NEON, ISA_NEONDOT
         HOST_IS_BIG_ENDIAN
 
-    int find_isa(const char *name)
-    const char *isa_name(int isa)
     int usable_cpus()
     uint64_t monotonic_nanoseconds()
+    void *host_allocate(void *context, size_t size, size_t alignment) noexcept
+    void host_release(void *context, void *block) noexcept
 
 cdef extern from "pool.h" nogil:
     ctypedef void (*PoolTask)(void *context, int64_t part, int worker) noexcept nogil

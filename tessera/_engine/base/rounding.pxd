@@ -1,12 +1,21 @@
 # The roundings of docs/operators.md. None of them can overflow on its way to a result that fits.
 from libc.stdint cimport int64_t, uint64_t
 
+from derived.roundings cimport (
+    ROUND_DOUBLE, ROUND_FLOOR, ROUND_HALF_AWAY, ROUND_HALF_EVEN, ROUND_HALF_UP, ROUND_TRUNC,
+)
 from tessera._engine.base.checked cimport floor_div, magnitude
 
 
 cdef enum:
-    ROUND_FLOOR, ROUND_HALF_UP, ROUND_HALF_AWAY, ROUND_HALF_EVEN, ROUND_DOUBLE, ROUND_TRUNC
-    ROUNDING_COUNT
+    MAX_SHIFT = 62
+
+
+cdef inline bint is_rounding(int64_t code) noexcept nogil:
+    """Whether the functions below know it. A loader refuses any other."""
+    return code in (
+        ROUND_FLOOR, ROUND_HALF_UP, ROUND_HALF_AWAY, ROUND_HALF_EVEN, ROUND_DOUBLE, ROUND_TRUNC
+    )
 
 
 cdef inline int64_t round_between(
@@ -16,13 +25,13 @@ cdef inline int64_t round_between(
     if above == 0 or rounding == ROUND_FLOOR:  # ROUND-1
         return floor
     if rounding == ROUND_TRUNC:  # ROUND-6
-        return floor + (floor < 0)
+        return floor + 1 if floor < 0 else floor
     if above != below:
-        return floor + (above > below)
+        return floor + 1 if above > below else floor
     if rounding == ROUND_HALF_UP:  # ROUND-2
         return floor + 1
     if rounding == ROUND_HALF_AWAY:  # ROUND-3
-        return floor + (floor >= 0)
+        return floor + 1 if floor >= 0 else floor
     return floor + (floor & 1)  # ROUND-4
 
 
@@ -33,7 +42,7 @@ cdef inline int64_t round_once(int64_t value, int shift, int rounding) noexcept 
 
 
 cdef inline int64_t round_shift(int64_t value, int shift, int rounding) noexcept nogil:
-    """value / 2**shift. Needs 0 <= shift <= 62."""
+    """value / 2**shift. Needs 0 <= shift <= MAX_SHIFT."""
     if rounding != ROUND_DOUBLE:
         return round_once(value, shift, rounding)
     if shift <= 31:  # ROUND-5

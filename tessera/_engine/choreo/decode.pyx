@@ -4,15 +4,15 @@ from libc.stdio cimport snprintf
 from libc.string cimport memcpy, memset, strcmp, strlen
 
 from derived.choreo_codes cimport (
-    CHOREO_BARRIER, FILL_CONSTANT, FILL_DATA, FILL_IOTA, FILL_NONE, FILL_RANDOM, ITEM_RANK,
-    MAX_RINGS, MAX_SITES, TARGET_COUNT, VAR_COUNT, VAR_ITEM, VAR_X, VAR_Y, is_remote, is_writable,
-    starts_filled,
+    CHOREO_BARRIER, CHOREO_VERSIONS, FILL_CONSTANT, FILL_DATA, FILL_IOTA, FILL_NONE, FILL_RANDOM,
+    ITEM_RANK, MAX_RINGS, MAX_SITES, TARGET_COUNT, VAR_COUNT, VAR_ITEM, VAR_X, VAR_Y, is_remote,
+    is_writable, starts_filled,
 )
 from derived.choreo_faults cimport TSR_NOT_SCHEDULED, TSR_REMOTE_BUFFER, TSR_TARGET_LIMIT
 from derived.choreo_op cimport Op
 from derived.choreo_tables cimport (
-    CHOREO_TARGET_NAMES, ChoreoRow, ChoreoTarget, choreo_fills, choreo_kinds, choreo_roles,
-    choreo_targets,
+    CHOREO_FORMAT, CHOREO_TARGET_NAMES, ChoreoRow, ChoreoTarget, choreo_fills, choreo_kinds,
+    choreo_roles, choreo_targets,
 )
 from tessera._engine.base.abi cimport (
     TSR_LIMIT_EXCEEDED, TSR_MAX_ELEMENTS, TSR_MAX_RANK, TSR_POLICY_MISMATCH, tsr_dtype_size,
@@ -459,8 +459,10 @@ cdef int choreo_decode(
     cdef const Section *names = find_section(container, "names")
     cdef const Section *constants = find_section(container, "constants")
     cdef ProgramReader reader
-    cdef int version = 1
-    cdef int status = expect_kind(container, "choreography", "tessera-choreo/1", error)
+    cdef int version = 0
+    cdef int status = expect_kind(
+        container, "choreography", CHOREO_FORMAT, CHOREO_VERSIONS, &version, error
+    )
     if status:
         return status
     if not words or not names or not constants or container.section_count != 3 or words.size % 8:

@@ -18,7 +18,7 @@ from tessera._engine.choreo.abi cimport (
     TSR_CHOREO_MAX_NESTING, tsr_choreo_event, tsr_choreo_finding, tsr_choreo_result,
     tsr_choreo_run_options,
 )
-from tessera._engine.choreo.numerics cimport TileKernel
+from tessera._engine.choreo.numerics cimport TileMatmul
 from tessera._engine.choreo.operands cimport Scalar
 from tessera._engine.choreo.program cimport NOCS, Buffer, EngineCode, Part, Program
 
@@ -135,7 +135,7 @@ cdef struct Machine:
     int scheduler, tile, area
     bint dry
     bint undecided  # the data decides whether a tile is stored twice, or at all
-    TileKernel kernel
+    const TileMatmul *kernel
     Engine *engines
     Ring *rings
     Site *sites

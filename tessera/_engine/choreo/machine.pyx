@@ -19,7 +19,7 @@ from tessera._engine.base.abi cimport (
 from tessera._engine.base.arena cimport Arena, arena_take, out_of_memory
 from tessera._engine.base.calls cimport check_cancel
 from tessera._engine.base.checked cimport span
-from tessera._engine.base.host cimport find_isa
+from tessera._engine.base.kernel_sets cimport KernelSet, find_kernel_set
 from tessera._engine.base.status cimport fail, with_commas
 from tessera._engine.choreo.abi cimport (
     TSR_CHOREO_DEFAULT_BUDGET, TSR_COMPUTE_FIRST, TSR_MOVEMENT_FIRST, tsr_choreo_buffer,
@@ -28,7 +28,7 @@ from tessera._engine.choreo.abi cimport (
 )
 from tessera._engine.choreo.decode cimport choreo_locate
 from tessera._engine.choreo.numerics cimport (
-    choreo_convert, choreo_spread, choreo_tile_kernel, held_size, mix,
+    choreo_convert, choreo_spread, held_size, mix, tile_matmul_for,
 )
 from tessera._engine.choreo.operands cimport Number, Scalar
 from tessera._engine.choreo.program cimport (
@@ -357,7 +357,8 @@ cdef int choreo_start(
     Machine *m, const Program *program, Arena *arena, const tsr_buffer *inputs,
     const int64_t *trips, const tsr_choreo_run_options *options, tsr_choreo_finding *finding
 ) noexcept nogil:
-    cdef int isa = find_isa(options.kernels), site, i
+    cdef KernelSet kernels
+    cdef int site, i
     memset(finding, 0, sizeof(tsr_choreo_finding))
     finding.place.x = finding.place.y = -1
     m.program, m.arena, m.finding, m.error = program, arena, finding, &finding.error
@@ -365,10 +366,10 @@ cdef int choreo_start(
     m.memory_left = options.max_memory or TSR_DEFAULT_WORKSPACE
     m.scheduler, m.random, m.dry = options.scheduler, mix(options.seed), options.dry != 0
     m.tile, m.area, m.max_events = program.tile, program.tile * program.tile, options.max_events
-    if isa < 0:
+    if not find_kernel_set(options.kernels, &kernels):
         return fail(m.error, TSR_KERNELS_UNAVAILABLE, 'this CPU has no kernel set "%.60s"',
                     options.kernels)
-    m.kernel = choreo_tile_kernel(isa, m.tile)
+    m.kernel = tile_matmul_for(&kernels, m.tile)
     m.result.kernel, m.result.scope = m.kernel.name, ""
     if take_tables(m) or open_tensors(m, inputs, trips) or open_rings(m) or open_engines(m):
         return m.error.code

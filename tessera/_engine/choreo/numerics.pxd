@@ -2,16 +2,17 @@
 from libc.stdint cimport int64_t, uint16_t, uint64_t
 
 from tessera._engine.base.abi cimport TSR_FLOAT32, tsr_dtype_size
+from tessera._engine.base.kernel_sets cimport KernelSet
 from tessera._engine.choreo.operands cimport Number
 from tessera._engine.choreo.program cimport is_float
 
 
 cdef extern from "kernels/choreo.h" nogil:
-    ctypedef struct TileKernel:
+    ctypedef struct TileMatmul:
         const char *name
         void (*multiply)(float *sums, const float *a, const float *b, int size) noexcept nogil
 
-    TileKernel choreo_tile_kernel(int isa, int size)
+    const TileMatmul *tile_matmul_for(const KernelSet *kernels, int size)
     void choreo_matmul_i64(int64_t *sums, const int64_t *a, const int64_t *b, int size)
     void choreo_widen_bf16(float *target, const uint16_t *source, int64_t count)
     void choreo_narrow_bf16(uint16_t *target, const float *source, int64_t count)

@@ -2,12 +2,13 @@ from libc.math cimport INFINITY, NAN, fabs, floor
 from libc.stdint cimport INT64_MAX, INT64_MIN, int64_t, uint16_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memmove
 
+from derived.roundings cimport ROUND_HALF_EVEN
 from tessera._engine.base.abi cimport (
     TSR_BFLOAT16, TSR_FLOAT16, TSR_FLOAT32, TSR_INT64, tsr_dtype_size,
 )
 from tessera._engine.base.checked cimport Range, clamp
 from tessera._engine.base.elements cimport dtype_range, load, store
-from tessera._engine.base.rounding cimport ROUND_HALF_EVEN, round_once
+from tessera._engine.base.rounding cimport round_once
 from tessera._engine.choreo.operands cimport Number, Scalar
 from tessera._engine.choreo.program cimport is_float
 

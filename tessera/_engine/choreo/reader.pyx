@@ -12,13 +12,13 @@ from derived.choreo_read cimport admit, read_node_fields, read_op_fields
 from derived.choreo_tables cimport (
     CHOREO_FORMAT, ChoreoRow, ChoreoTable, choreo_nodes, choreo_operations, choreo_roundings,
 )
+from derived.roundings cimport ROUND_DOUBLE, ROUND_FLOOR
 from tessera._engine.base.abi cimport (
     TSR_BOOL, TSR_FLOAT32, TSR_LIMIT_EXCEEDED, TSR_MAX_NAME_BYTES, TSR_UINT64, TSR_UNSUPPORTED,
 )
 from tessera._engine.base.arena cimport arena_take, out_of_memory
 from tessera._engine.base.checked cimport checked_add, checked_mul, magnitude
 from tessera._engine.base.container cimport next_word
-from tessera._engine.base.rounding cimport ROUND_DOUBLE, ROUND_FLOOR
 from tessera._engine.base.status cimport fail, with_commas
 from tessera._engine.choreo.abi cimport (
     TSR_CHOREO_MAX_BODY, TSR_CHOREO_MAX_NESTING, TSR_PROGRAM_MALFORMED,

@@ -1,5 +1,7 @@
 from libc.stdint cimport INT32_MAX, INT32_MIN, int64_t, uint64_t
 
+from derived.operator_table cimport operator_of
+from derived.operators cimport OP_CONSTANT, OP_STATE
 from tessera._engine.base.abi cimport (
     TSR_ACCUMULATOR_OVERFLOW, TSR_DTYPE_OVERFLOW, TSR_EDGE_DEQUANTIZE, TSR_EDGE_NORMALIZE,
     TSR_FLOAT32, TSR_INT32, TSR_INT64, TSR_LIMIT_EXCEEDED, TSR_MAX_CHANNELS, TSR_MAX_RANGES, TSR_OK,
@@ -13,10 +15,9 @@ from tessera._engine.base.elements cimport dtype_range, scan_range
 from tessera._engine.base.status cimport Text, fail, with_commas
 from tessera._engine.ops.decode cimport blame
 from tessera._engine.ops.graph cimport (
-    DTYPE_OPEN, OP_CONSTANT, OP_STATE, Graph, Node, StateAttrs, is_source, last_extent, node_bytes,
-    operand,
+    DTYPE_OPEN, Graph, Node, is_source, last_extent, node_bytes, operand,
 )
-from tessera._engine.ops.operators.operator cimport Bound, Proof, operator_of
+from tessera._engine.ops.operators.operator cimport Bound, Proof
 
 
 cdef Text escape(Range values, Range allowed) noexcept nogil:
@@ -42,7 +43,7 @@ cdef int bound_node(
     if node.count == 0 and not is_source(node):
         return TSR_OK
     cdef Proof proof = Proof(graph, False, only(0), 0, TSR_OK, error)
-    cdef Bound bound = operator_of(node.op).bound
+    cdef Bound bound = operator_of(node.op).definition.bound
     cdef bint by_channel = node.channels == last_extent(node)
     cdef int64_t channel
     for channel in range(node.channels):
@@ -64,9 +65,9 @@ cdef int fit_node(const Graph *graph, Node *node, tsr_error *error) noexcept nog
     if node.dtype == DTYPE_OPEN:
         node.dtype = TSR_INT32 if fits_int32(node.range) else TSR_INT64
     cdef Range held = dtype_range(node.dtype)
+    cdef bint is_narrow = tsr_dtype_size(node.dtype) < 4
     if not within(node.range, held):
-        return fail(error,
-                    TSR_DTYPE_OVERFLOW if node.dtype < TSR_INT32 else TSR_ACCUMULATOR_OVERFLOW,
+        return fail(error, TSR_DTYPE_OVERFLOW if is_narrow else TSR_ACCUMULATOR_OVERFLOW,
                     "can reach %s, which %s cannot hold; widen its type or clamp it",
                     escape(node.range, held).text, tsr_dtype_name(node.dtype))
     if graph.profile == 32 and node.op != OP_CONSTANT and not fits_int32(node.partial):
@@ -171,9 +172,9 @@ cdef int certify(
     for index in range(graph.node_count):
         node = &graph.nodes[index]
         if node.op == OP_STATE and not status:
-            status = blame(node, keep_state(node, operand(graph, node, 0), error) or keep_state(
-                node, &graph.nodes[(<const StateAttrs *>node.attrs).next], error
-            ), error)
+            status = (keep_state(node, operand(graph, node, 0), error)
+                      or keep_state(node, &graph.nodes[node.attrs.state.next], error))
+            blame(node, status, error)
     for index in range(graph.input_count):
         status = status or certify_port(graph, &graph.inputs[index], error)
     for index in range(graph.output_count):

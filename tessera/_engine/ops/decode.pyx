@@ -1,11 +1,13 @@
 from libc.stdint cimport INT32_MAX, INT32_MIN, int32_t, int64_t, uint8_t, uint32_t, uintptr_t
 from libc.string cimport memchr, memcpy, strcmp
 
+from derived.operator_table cimport operator_of
+from derived.operators cimport OPSET_VERSIONS, OP_CONSTANT, OP_INPUT, OP_STATE, Attributes
 from tessera._engine.base.abi cimport (
-    TSR_BOOL, TSR_EDGE_DEQUANTIZE, TSR_EDGE_NORMALIZE, TSR_EDGE_QUANTIZE_HALF_EVEN,
-    TSR_GRAPH_MALFORMED, TSR_INT64, TSR_LIMIT_EXCEEDED, TSR_MAX_ELEMENTS, TSR_MAX_NAME_BYTES,
-    TSR_MAX_NODES, TSR_MAX_OPERANDS, TSR_MAX_RANK, TSR_OK, TSR_POLICY_MISMATCH, tsr_dtype_size,
-    tsr_error, tsr_port_info,
+    TSR_BOOL, TSR_EDGE_DEQUANTIZE, TSR_EDGE_NONE, TSR_EDGE_NORMALIZE, TSR_EDGE_QUANTIZE_HALF_AWAY,
+    TSR_EDGE_QUANTIZE_HALF_EVEN, TSR_GRAPH_MALFORMED, TSR_INT64, TSR_LIMIT_EXCEEDED,
+    TSR_MAX_ELEMENTS, TSR_MAX_NAME_BYTES, TSR_MAX_NODES, TSR_MAX_OPERANDS, TSR_MAX_RANK, TSR_OK,
+    TSR_POLICY_MISMATCH, tsr_dtype_size, tsr_error, tsr_port_info,
 )
 from tessera._engine.base.arena cimport Arena, arena_take, out_of_memory
 from tessera._engine.base.checked cimport round_up
@@ -14,11 +16,8 @@ from tessera._engine.base.container cimport (
 )
 from tessera._engine.base.host cimport HOST_IS_BIG_ENDIAN
 from tessera._engine.base.status cimport fail, fail_within, with_commas
-from tessera._engine.ops.graph cimport (
-    DTYPE_OPEN, OP_CONSTANT, OP_COUNT, OP_INPUT, OP_STATE, Graph, Node, StateAttrs, is_source,
-    node_bytes,
-)
-from tessera._engine.ops.operators.operator cimport Operator, expect_between, operator_of
+from tessera._engine.ops.graph cimport DTYPE_OPEN, Graph, Node, is_source, node_bytes
+from tessera._engine.ops.operators.operator cimport Check, Operator, expect_between
 
 
 cdef enum:
@@ -27,7 +26,7 @@ cdef enum:
     CONSTANT_ALIGNMENT = 8
     FLOAT32_INFINITY = 0x7F800000
 
-cdef struct Reader:
+cdef struct GraphReader:
     Words words
     const char *names
     size_t names_left
@@ -52,7 +51,7 @@ cdef int within_limit(
     return expect_between(value, 0, limit, what, error)
 
 
-cdef int read_name(Reader *reader, const char **name, tsr_error *error) noexcept nogil:
+cdef int read_name(GraphReader *reader, const char **name, tsr_error *error) noexcept nogil:
     cdef const char *end = <const char *>memchr(reader.names, 0, reader.names_left)
     if not end:
         return fail(error, TSR_GRAPH_MALFORMED, "has no name in the names section")
@@ -63,7 +62,7 @@ cdef int read_name(Reader *reader, const char **name, tsr_error *error) noexcept
                         error)
 
 
-cdef int read_shape(Reader *reader, Node *node, tsr_error *error) noexcept nogil:
+cdef int read_shape(GraphReader *reader, Node *node, tsr_error *error) noexcept nogil:
     cdef int64_t filled = 1
     cdef int axis, status
     node.count = 1
@@ -81,23 +80,29 @@ cdef int read_shape(Reader *reader, Node *node, tsr_error *error) noexcept nogil
     return TSR_OK
 
 
-cdef int place_constant(Reader *reader, Node *node, tsr_error *error) noexcept nogil:
-    """Constants follow each other in node order, so no two share a byte."""
-    cdef size_t start = reader.constants_used, size = tsr_dtype_size(node.dtype), i
-    reader.constants_used += round_up(node_bytes(node), CONSTANT_ALIGNMENT)
-    if <size_t>node.attrs[0] != start or reader.constants_used > reader.constants_size:
-        return fail(error, TSR_GRAPH_MALFORMED,
-                    "is not next in the constants section, or not whole")
-    cdef uint8_t *element = reader.constants + start
-    node.data = element
-    while HOST_IS_BIG_ENDIAN and element < reader.constants + start + node_bytes(node):
+cdef void reverse_elements(uint8_t *data, size_t count, size_t size) noexcept nogil:
+    cdef uint8_t *element
+    cdef size_t index, i
+    for index in range(count):
+        element = data + index * size
         for i in range(size // 2):
             element[i], element[size - 1 - i] = element[size - 1 - i], element[i]
-        element += size
+
+
+cdef int place_constant(GraphReader *reader, Node *node, tsr_error *error) noexcept nogil:
+    """Constants follow each other in node order, so no two share a byte."""
+    cdef size_t start = reader.constants_used
+    reader.constants_used += round_up(node_bytes(node), CONSTANT_ALIGNMENT)
+    if <size_t>node.attrs.constant.offset != start or reader.constants_used > reader.constants_size:
+        return fail(error, TSR_GRAPH_MALFORMED,
+                    "is not next in the constants section, or not whole")
+    node.data = reader.constants + start
+    if HOST_IS_BIG_ENDIAN:
+        reverse_elements(reader.constants + start, node.count, tsr_dtype_size(node.dtype))
     return TSR_OK
 
 
-cdef int read_node(Reader *reader, Graph *graph, int index, tsr_error *error) noexcept nogil:
+cdef int read_node(GraphReader *reader, Graph *graph, int index, tsr_error *error) noexcept nogil:
     """Reads what follows the operator's code."""
     cdef Node *node = &graph.nodes[index]
     cdef Operator rules = operator_of(node.op)
@@ -123,7 +128,7 @@ cdef int read_node(Reader *reader, Graph *graph, int index, tsr_error *error) no
     if reader.words.overrun or <size_t>(rank + operands + attributes) > reader.words.left:
         return fail(error, TSR_GRAPH_MALFORMED, "runs past the graph section")
     status = read_shape(reader, node, error)
-    node.operands, node.attrs = reader.operands, reader.attrs
+    node.operands, node.attrs = reader.operands, <const Attributes *>reader.attrs
     for i in range(node.operand_count):
         source = next_word(&reader.words)
         status = status or expect_between(source, 0, index - 1, "an operand at node", error)
@@ -135,24 +140,45 @@ cdef int read_node(Reader *reader, Graph *graph, int index, tsr_error *error) no
     return status or (place_constant(reader, node, error) if node.op == OP_CONSTANT else TSR_OK)
 
 
-cdef int read_nodes(Reader *reader, Graph *graph, tsr_error *error) noexcept nogil:
-    cdef int64_t op
+cdef int read_operator(
+    GraphReader *reader, const Graph *graph, Node *node, tsr_error *error
+) noexcept nogil:
+    cdef int64_t code = next_word(&reader.words)
+    cdef Operator row = operator_of(code)
+    if not row.name or row.since > graph.version:
+        return fail(error, TSR_GRAPH_MALFORMED, "has the operator code %s, which is not in "
+                    "tessera-ops/%d", with_commas(code).text, graph.version)
+    node.op, node.family = <int>code, row.family
+    return TSR_OK
+
+
+cdef int read_nodes(GraphReader *reader, Graph *graph, tsr_error *error) noexcept nogil:
     cdef int index, status
     for index in range(graph.node_count):
-        op = next_word(&reader.words)
-        status = (expect_between(op, 0, OP_COUNT - 1, "the operator code", error)
+        status = (read_operator(reader, graph, &graph.nodes[index], error)
                   or read_name(reader, &graph.nodes[index].name, error))
         if status:
             return fail_within(error, status, "node %d ", index)
-        graph.nodes[index].op = <int>op
         status = blame(&graph.nodes[index], read_node(reader, graph, index, error), error)
         if status:
             return status
     return TSR_OK
 
 
+cdef bint is_input_edge(int64_t edge) noexcept nogil:
+    return edge in (TSR_EDGE_NONE, TSR_EDGE_QUANTIZE_HALF_AWAY, TSR_EDGE_QUANTIZE_HALF_EVEN)
+
+
+cdef bint is_output_edge(int64_t edge) noexcept nogil:
+    return edge in (TSR_EDGE_NONE, TSR_EDGE_DEQUANTIZE, TSR_EDGE_NORMALIZE)
+
+
+cdef bint needs_scale(int64_t edge) noexcept nogil:
+    return edge in (TSR_EDGE_QUANTIZE_HALF_AWAY, TSR_EDGE_QUANTIZE_HALF_EVEN, TSR_EDGE_DEQUANTIZE)
+
+
 cdef int read_port(
-    Reader *reader, const Graph *graph, tsr_port_info *port, bint is_input, tsr_error *error
+    GraphReader *reader, const Graph *graph, tsr_port_info *port, bint is_input, tsr_error *error
 ) noexcept nogil:
     cdef int64_t node = next_word(&reader.words), edge = next_word(&reader.words)
     cdef int64_t axis = next_word(&reader.words), bits = next_word(&reader.words)
@@ -162,10 +188,9 @@ cdef int read_port(
     )
     if status:
         return status
-    if edge and not (0 < edge <= TSR_EDGE_QUANTIZE_HALF_EVEN if is_input
-                     else TSR_EDGE_DEQUANTIZE <= edge <= TSR_EDGE_NORMALIZE):
+    if not (is_input_edge(edge) if is_input else is_output_edge(edge)):
         return fail(error, TSR_GRAPH_MALFORMED, "cannot have edge %ld", edge)
-    if not (0 < edge <= TSR_EDGE_DEQUANTIZE) <= bits < FLOAT32_INFINITY:
+    if bits < 0 or bits >= FLOAT32_INFINITY or (bits == 0 and needs_scale(edge)):
         return fail(error, TSR_GRAPH_MALFORMED, "needs a scale that is a finite positive float32")
     cdef uint32_t scale = <uint32_t>bits
     memcpy(&port.scale, &scale, sizeof(scale))
@@ -177,8 +202,18 @@ cdef int read_port(
     )
 
 
-cdef int read_ports(Reader *reader, Graph *graph, tsr_error *error) noexcept nogil:
-    cdef int i, status, bound = 0
+cdef bint inputs_are_in_order(const Graph *graph) noexcept nogil:
+    cdef int index, found = 0
+    for index in range(graph.node_count):
+        if graph.nodes[index].op == OP_INPUT:
+            if found == graph.input_count or graph.inputs[found].node != <size_t>index:
+                return False
+            found += 1
+    return found == graph.input_count
+
+
+cdef int read_ports(GraphReader *reader, Graph *graph, tsr_error *error) noexcept nogil:
+    cdef int i, status
     for i in range(graph.input_count):
         status = read_port(reader, graph, &graph.inputs[i], True, error)
         if status:
@@ -187,11 +222,7 @@ cdef int read_ports(Reader *reader, Graph *graph, tsr_error *error) noexcept nog
         status = read_port(reader, graph, &graph.outputs[i], False, error)
         if status:
             return fail_within(error, status, "output %d ", i)
-    for i in range(graph.node_count):
-        if graph.nodes[i].op == OP_INPUT:
-            status = bound >= graph.input_count or graph.inputs[bound].node != <size_t>i
-            bound += graph.input_count + 1 if status else 1
-    if bound != graph.input_count:
+    if not inputs_are_in_order(graph):
         return fail(error, TSR_GRAPH_MALFORMED, "the inputs are not the input nodes, in order")
     if (reader.words.overrun or reader.words.left or reader.names_left
             or reader.constants_used != reader.constants_size):
@@ -200,7 +231,7 @@ cdef int read_ports(Reader *reader, Graph *graph, tsr_error *error) noexcept nog
 
 
 cdef int read_head(
-    Reader *reader, Graph *graph, const Container *container, tsr_error *error
+    GraphReader *reader, Graph *graph, const Container *container, tsr_error *error
 ) noexcept nogil:
     cdef int64_t version = next_word(&reader.words), profile = next_word(&reader.words)
     cdef int64_t workspace = next_word(&reader.words), nodes = next_word(&reader.words)
@@ -208,7 +239,8 @@ cdef int read_head(
     cdef const char *declared = container.policy.profile
     if reader.words.overrun:
         return fail(error, TSR_GRAPH_MALFORMED, "the graph section ends inside its head")
-    if (version != 1 or <size_t>workspace != container.workspace or profile not in (32, 64)
+    if (version != graph.version or <size_t>workspace != container.workspace
+            or profile not in (32, 64)
             or strcmp(declared, <const char *>"acc32" if profile == 32 else <const char *>"acc64")):
         return fail(error, TSR_POLICY_MISMATCH, "the graph has operator set %ld, acc%ld and "
                     "workspace %ld, but the policy declares %s, %s and %s", version, profile,
@@ -235,17 +267,20 @@ cdef void *hold(const Section *section, bint borrow, Arena *arena) noexcept nogi
 
 
 cdef void note_reader(Graph *graph, int64_t node, int reader) noexcept nogil:
-    graph.nodes[node].readers += graph.nodes[node].readers < INT32_MAX
+    if graph.nodes[node].readers < INT32_MAX:
+        graph.nodes[node].readers += 1
     graph.nodes[node].last_reader = max(graph.nodes[node].last_reader, reader)
 
 
 cdef int validate(Graph *graph, tsr_error *error) noexcept nogil:
     """Holds each node to its operator's rules, and notes who reads it."""
     cdef Node *node
+    cdef Check check
     cdef int index, source, status
     for index in range(graph.node_count):
         node = &graph.nodes[index]
-        status = operator_of(node.op).check(graph, node, error) if node.op != OP_CONSTANT else 0
+        check = operator_of(node.op).definition.check
+        status = check(graph, node, error) if check else TSR_OK
         if status:
             return blame(node, status, error)
         node.last_reader = max(node.last_reader, index)
@@ -253,7 +288,7 @@ cdef int validate(Graph *graph, tsr_error *error) noexcept nogil:
             note_reader(graph, source, index)
         if node.op == OP_STATE:
             graph.state_count += 1
-            note_reader(graph, (<const StateAttrs *>node.attrs).next, graph.node_count)
+            note_reader(graph, node.attrs.state.next, graph.node_count)
     for index in range(graph.output_count):
         note_reader(graph, graph.outputs[index].node, graph.node_count)
     return TSR_OK
@@ -265,13 +300,15 @@ cdef int decode_graph(
     cdef const Section *records = find_section(container, "graph")
     cdef const Section *names = find_section(container, "names")
     cdef const Section *constants = find_section(container, "constants")
-    cdef int status = expect_kind(container, "graph", "tessera-ops/1", error)
+    cdef int status = expect_kind(
+        container, "graph", "tessera-ops", OPSET_VERSIONS, &graph.version, error
+    )
     if status:
         return status
     if not (records and names and constants) or container.section_count != 3 or records.size % 8:
         return fail(error, TSR_GRAPH_MALFORMED,
                     "a graph has the sections graph, of whole words, names and constants")
-    cdef Reader reader
+    cdef GraphReader reader
     reader.words = words_of(records)
     status = read_head(&reader, graph, container, error)
     if status:

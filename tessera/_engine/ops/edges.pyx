@@ -7,10 +7,10 @@ from tessera._engine.base.abi cimport (
 )
 from tessera._engine.base.checked cimport Range, add_overflows, clamp, hull, only, span, within
 from tessera._engine.base.elements cimport dtype_range, load, scan_range, store
-from tessera._engine.base.host cimport ISA_REFERENCE
+from tessera._engine.base.kernel_sets cimport KernelSet, is_reference
 from tessera._engine.base.status cimport fail, with_commas
 from tessera._engine.ops.graph cimport Node
-from tessera._engine.ops.stream.kernels cimport Quantizer, stream_kernels
+from tessera._engine.ops.stream.kernels cimport Quantizer, narrow_kernels
 
 
 cdef inline int64_t quantize(const tsr_port_info *port, float real) noexcept nogil:
@@ -21,10 +21,10 @@ cdef inline int64_t quantize(const tsr_port_info *port, float real) noexcept nog
         return port.high if ratio > 0 else port.low
     cdef int64_t whole = <int64_t>ratio
     cdef float rest = ratio - <float>whole
-    cdef bint ties_leave = (port.edge == TSR_EDGE_QUANTIZE_HALF_AWAY) | (whole & 1)
-    whole += ((rest > 0.5) | ((rest == 0.5) & ties_leave)) - (
-        (rest < -0.5) | ((rest == -0.5) & ties_leave)
-    )
+    cdef float distance = -rest if rest < 0 else rest
+    cdef bint ties_leave = port.edge == TSR_EDGE_QUANTIZE_HALF_AWAY or whole & 1
+    if distance > 0.5 or (distance == 0.5 and ties_leave):
+        whole += 1 if rest > 0 else -1
     if add_overflows(whole, port.zero_point, &whole):
         return port.low
     return clamp(whole, port.low, port.high)
@@ -45,26 +45,27 @@ cdef int take_floats(
 
 
 cdef bint quantize_quickly(
-    const tsr_port_info *port, const Node *node, const void *given, void *tensor, int isa
+    const tsr_port_info *port, const Node *node, const void *given, void *tensor,
+    const KernelSet *kernels,
 ) noexcept nogil:
     """False if the vector kernel declines, or meets a NaN, which take_floats then places."""
     cdef Range exact = span(-(1 << 21), 1 << 21)  # the difference of two is a whole float32
-    if isa == ISA_REFERENCE or not within(hull(node.range, only(port.zero_point)), exact):
+    if is_reference(kernels) or not within(hull(node.range, only(port.zero_point)), exact):
         return False
     cdef Quantizer edge = Quantizer(
         port.scale, port.low - port.zero_point, port.high - port.zero_point, port.zero_point,
         port.edge != TSR_EDGE_QUANTIZE_HALF_AWAY, tsr_dtype_size(node.dtype),
     )
-    return stream_kernels(isa).quantize(&edge, <const char *>given, <char *>tensor, node.count)
+    return narrow_kernels(kernels).quantize(&edge, <const char *>given, <char *>tensor, node.count)
 
 
 cdef int take_input(
-    const tsr_port_info *port, const Node *node, const void *given, void *tensor, int isa,
-    tsr_error *error,
+    const tsr_port_info *port, const Node *node, const void *given, void *tensor,
+    const KernelSet *kernels, tsr_error *error,
 ) noexcept nogil:
     if node.count == 0:
         return TSR_OK
-    if port.edge and quantize_quickly(port, node, given, tensor, isa):
+    if port.edge and quantize_quickly(port, node, given, tensor, kernels):
         return TSR_OK
     if port.edge:
         return take_floats(port, node, <const char *>given, tensor, error)

@@ -1,5 +1,6 @@
 from libc.stdint cimport int64_t
 
+from derived.operators cimport OP_CONSTANT
 from tessera._engine.base.abi cimport tsr_dtype_size
 from tessera._engine.base.checked cimport Range
 from tessera._engine.base.elements cimport scan_range

@@ -4,6 +4,7 @@ from libc.stdint cimport uint64_t
 from tessera._engine.base.abi cimport tsr_model_info, tsr_node_info
 from tessera._engine.base.arena cimport Arena
 from tessera._engine.base.container cimport WORD_BYTES
+from tessera._engine.base.kernel_sets cimport KernelSet
 from tessera._engine.ops.graph cimport Graph
 from tessera._engine.ops.plan.steps cimport Plan
 
@@ -12,7 +13,7 @@ cdef struct Model:
     Arena arena  # holds the model itself too
     Graph graph
     Plan plan
-    int isa
+    KernelSet kernels
     uint64_t work  # multiply-adds and elements of one run, saturating
     tsr_model_info info
     tsr_node_info *nodes

@@ -1,5 +1,7 @@
 from libc.stdint cimport INT64_MAX, int64_t, uint64_t
 
+from derived.operator_table cimport operator_of
+from derived.operators cimport OP_STATE
 from tessera._engine.base.abi cimport (
     TSR_DEFAULT_LOAD_BUDGET, TSR_DEFAULT_WORKSPACE, TSR_INVALID_ARGUMENT, TSR_KERNELS_UNAVAILABLE,
     TSR_OK, tsr_error, tsr_model, tsr_model_info, tsr_model_options, tsr_node_info, tsr_port_info,
@@ -7,13 +9,12 @@ from tessera._engine.base.abi cimport (
 from tessera._engine.base.arena cimport Arena, arena_open, arena_release, arena_take, out_of_memory
 from tessera._engine.base.calls cimport Budget, read_options
 from tessera._engine.base.container cimport Container, open_container
-from tessera._engine.base.host cimport find_isa, isa_name
+from tessera._engine.base.kernel_sets cimport find_kernel_set
 from tessera._engine.base.status cimport fail
 from tessera._engine.ops.certify cimport certify
 from tessera._engine.ops.decode cimport decode_graph
-from tessera._engine.ops.graph cimport OP_STATE, Graph, Node, is_source, node_bytes
-from tessera._engine.ops.operators.contraction cimport multiply_adds
-from tessera._engine.ops.operators.operator cimport operator_of
+from tessera._engine.ops.graph cimport Graph, Node, is_source, node_bytes
+from tessera._engine.ops.operators.operator cimport Operator
 from tessera._engine.ops.plan.planner cimport make_plan
 from tessera._engine.ops.plan.steps cimport Slot
 
@@ -22,15 +23,17 @@ cdef void describe_node(Model *model, int index) noexcept nogil:
     cdef const Node *node = &model.graph.nodes[index]
     cdef const Slot *slot = &model.plan.slots[index]
     cdef tsr_node_info *info = &model.nodes[index]
-    info.name, info.op, info.named = node.name, operator_of(node.op).name, node.named
+    cdef Operator row = operator_of(node.op)
+    info.name, info.op, info.named = node.name, row.name, node.named
     info.shape, info.rank, info.dtype = node.shape, node.rank, node.dtype
     info.operands, info.operand_count = node.operands, node.operand_count
-    info.attributes, info.attribute_count = node.attrs, node.attr_count
+    info.attributes, info.attribute_count = <const int64_t *>node.attrs, node.attr_count
     info.data, info.bytes = node.data, node_bytes(node)
     info.ranges, info.channels = <const int64_t *>node.ranges, node.channels
     info.low, info.high = node.range.low, node.range.high
     info.partial_low, info.partial_high = node.partial.low, node.partial.high
-    info.multiply_adds = multiply_adds(&model.graph, node)
+    if row.definition.multiply_adds:
+        info.multiply_adds = row.definition.multiply_adds(&model.graph, node)
     info.computed_with = index if slot.owner < 0 else slot.owner
     info.kernel = info.declined = ""
     if slot.declined:
@@ -48,7 +51,7 @@ cdef int describe(Model *model, tsr_error *error) noexcept nogil:
     model.nodes = <tsr_node_info *>arena_take(&model.arena, graph.node_count, sizeof(tsr_node_info))
     if not model.nodes:
         return out_of_memory(error)
-    info.digest, info.lowering, info.kernels = model.digest, model.lowering, isa_name(model.isa)
+    info.digest, info.lowering, info.kernels = model.digest, model.lowering, model.kernels.name
     info.input_count, info.output_count = graph.input_count, graph.output_count
     info.node_count, info.state_count = graph.node_count, graph.state_count
     info.workspace, info.profile = graph.workspace, graph.profile
@@ -69,11 +72,10 @@ cdef int build_model(
 ) noexcept nogil:
     cdef Budget budget = Budget(options.budget or TSR_DEFAULT_LOAD_BUDGET, 0, options.cancel)
     cdef Container container
-    model.isa = find_isa(options.kernels)
-    if model.isa < 0:
+    if not find_kernel_set(options.kernels, &model.kernels):
+        find_kernel_set("auto", &model.kernels)
         return fail(error, TSR_KERNELS_UNAVAILABLE, 'this CPU has no kernel set "%.60s"; the '
-                    'fastest is "%s", which "auto" picks', options.kernels,
-                    isa_name(find_isa(NULL)))
+                    'fastest is "%s", which "auto" picks', options.kernels, model.kernels.name)
     cdef int status = open_container(&container, file, size, options.digest, error)
     model.digest, model.lowering = container.digest, container.policy.lowering
     return (
@@ -81,7 +83,7 @@ cdef int build_model(
         or decode_graph(&model.graph, &container, options.borrow, &model.arena, error)
         or certify(&model.graph, options.max_workspace or TSR_DEFAULT_WORKSPACE, &budget,
                    &model.arena, error)
-        or make_plan(&model.plan, &model.graph, model.isa, &model.arena, error)
+        or make_plan(&model.plan, &model.graph, &model.kernels, &model.arena, error)
         or describe(model, error)
     )
 

@@ -1,6 +1,7 @@
 from libc.stdint cimport uint64_t
 from libc.string cimport memcpy
 
+from derived.operators cimport OP_STATE
 from tessera._engine.base.abi cimport (
     TSR_DTYPE_MISMATCH, TSR_INPUT_COUNT, TSR_INVALID_ARGUMENT, TSR_MAX_THREADS, TSR_OK,
     TSR_SHAPE_MISMATCH, tsr_buffer, tsr_dtype_name, tsr_error, tsr_model, tsr_port_info,
@@ -12,18 +13,17 @@ from tessera._engine.base.arena cimport (
 from tessera._engine.base.calls cimport Budget, check_cancel, read_options, spend
 from tessera._engine.base.checked cimport round_up
 from tessera._engine.base.elements cimport convert_elements
-from tessera._engine.base.host cimport (
-    ISA_REFERENCE, monotonic_nanoseconds, pool_reserve, usable_cpus,
-)
+from tessera._engine.base.host cimport monotonic_nanoseconds, pool_reserve, usable_cpus
+from tessera._engine.base.kernel_sets cimport KERNELS_REFERENCE, KernelSet, is_reference
 from tessera._engine.base.status cimport fail, shape_text
 from tessera._engine.ops.edges cimport give_output, take_input
-from tessera._engine.ops.graph cimport OP_STATE, Graph, Node, StateAttrs, node_bytes, operand
+from tessera._engine.ops.graph cimport Graph, Node, node_bytes, operand
 from tessera._engine.ops.model cimport Model
 from tessera._engine.ops.plan.planner cimport make_plan
-from tessera._engine.ops.plan.steps cimport Frame, Plan, Slot, Step
+from tessera._engine.ops.plan.steps cimport Frame, Plan, PlanStep, Slot
 
 
-cdef struct State:
+cdef struct SessionState:
     const Node *node
     void *current
     void *staged  # its next value, while other states may still read this one
@@ -32,10 +32,10 @@ cdef struct Session:
     Arena arena  # holds the session itself too
     const Model *model
     tsr_session_options options
-    int isa
+    const KernelSet *kernels
     Plan plan
     Frame frame
-    State *states
+    SessionState *states
 
 
 cdef int lay_out(Session *session, tsr_error *error) noexcept nogil:
@@ -48,10 +48,10 @@ cdef int lay_out(Session *session, tsr_error *error) noexcept nogil:
     frame.data = <void **>arena_take(arena, graph.node_count, sizeof(void *))
     frame.shared = <char *>arena_take(arena, plan.shared_bytes, 1)
     frame.scratch = <char *>arena_take(arena, frame.threads, frame.scratch_pitch)
-    session.states = <State *>arena_take(arena, graph.state_count, sizeof(State))
+    session.states = <SessionState *>arena_take(arena, graph.state_count, sizeof(SessionState))
     if not (tensors and frame.data and frame.shared and frame.scratch and session.states):
         return out_of_memory(error)
-    cdef State *state = session.states
+    cdef SessionState *state = session.states
     cdef const Slot *home
     cdef int index
     for index in range(graph.node_count):
@@ -70,13 +70,15 @@ cdef int lay_out(Session *session, tsr_error *error) noexcept nogil:
 
 cdef int build_session(Session *session, tsr_error *error) noexcept nogil:
     cdef int status = TSR_OK
-    session.isa = ISA_REFERENCE if session.options.observer else session.model.isa
-    if session.isa != session.model.isa:
-        status = make_plan(&session.plan, &session.model.graph, session.isa, &session.arena, error)
+    session.kernels = &session.model.kernels
+    if session.options.observer and not is_reference(session.kernels):  # it sees every tensor
+        session.kernels = &KERNELS_REFERENCE
+        status = make_plan(&session.plan, &session.model.graph, session.kernels, &session.arena,
+                           error)
     else:
         session.plan = session.model.plan
     session.frame.threads = session.options.threads or usable_cpus()
-    if session.isa == ISA_REFERENCE:
+    if is_reference(session.kernels):
         session.frame.threads = 1
     return status or lay_out(session, error)
 
@@ -121,7 +123,7 @@ cdef public void tsr_session_free(tsr_session *session) noexcept nogil:
 
 cdef public void tsr_session_reset(tsr_session *handle) noexcept nogil:
     cdef Session *session = <Session *>handle
-    cdef State state
+    cdef SessionState state
     for state in session.states[:session.model.graph.state_count]:
         memcpy(state.current, operand(session.frame.graph, state.node, 0).data,
                node_bytes(state.node))
@@ -135,7 +137,7 @@ cdef int check_buffers(
     cdef size_t i
     if given != wanted:
         return fail(error, TSR_INPUT_COUNT, "the model has %lu %s%s, but the call gives %lu",
-                    wanted, role, <const char *>"s" + (wanted == 1), given)
+                    wanted, role, <const char *>"" if wanted == 1 else <const char *>"s", given)
     for i in range(given):
         port = &ports[i]
         if not buffers or (port.bytes and not buffers[i].data):
@@ -159,7 +161,7 @@ cdef void observe(const Session *session, int node) noexcept nogil:
 
 cdef int run_steps(Session *session, uint64_t *nanoseconds, tsr_error *error) noexcept nogil:
     cdef uint64_t before = monotonic_nanoseconds() if nanoseconds else 0, after
-    cdef const Step *step
+    cdef const PlanStep *step
     cdef int node, status
     for node in session.plan.order[:session.plan.step_count]:
         if session.options.cancel:
@@ -179,10 +181,10 @@ cdef int run_steps(Session *session, uint64_t *nanoseconds, tsr_error *error) no
 cdef void advance_state(Session *session) noexcept nogil:
     """STATE-1."""
     cdef const Graph *graph = session.frame.graph
-    cdef State state
+    cdef SessionState state
     cdef int following
     for state in session.states[:graph.state_count]:
-        following = (<const StateAttrs *>state.node.attrs).next
+        following = state.node.attrs.state.next
         convert_elements(state.staged, state.node.dtype, session.frame.data[following],
                          graph.nodes[following].dtype, state.node.count)
     for state in session.states[:graph.state_count]:
@@ -209,11 +211,13 @@ cdef int run_session(
     for i in range(graph.input_count):
         port = &graph.inputs[i]
         status = status or take_input(
-            port, &graph.nodes[port.node], inputs[i].data, data[port.node], session.isa, error
+            port, &graph.nodes[port.node], inputs[i].data, data[port.node], session.kernels, error
         )
-    for i in range(0 if status else graph.input_count):
+    if status:
+        return status
+    for i in range(graph.input_count):
         observe(session, graph.inputs[i].node)
-    status = status or run_steps(session, nanoseconds, error)
+    status = run_steps(session, nanoseconds, error)
     if status:
         return status
     for i in range(graph.output_count):

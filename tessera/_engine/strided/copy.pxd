@@ -7,6 +7,7 @@
 from libc.stdint cimport int64_t
 
 from tessera._engine.base.arena cimport Arena
+from tessera._engine.base.kernel_sets cimport KernelSet
 from tessera._engine.strided.tiling cimport Tiling
 
 
@@ -14,7 +15,7 @@ from tessera._engine.strided.tiling cimport Tiling
 # each worker of strided_run needs.
 cdef extern const Tiling *strided_prepare(
     Arena *arena, int rank, const int64_t *extents, const int64_t *dst_strides,
-    const int64_t *src_strides, int64_t element_size, int isa,
+    const int64_t *src_strides, int64_t element_size, const KernelSet *kernels,
 ) noexcept nogil
 
 # Allocates nothing. Worker w, below `threads`, uses the cache-line-aligned scratch at
@@ -27,5 +28,5 @@ cdef extern void strided_run(
 # Plans and copies on the calling thread, with 32 KiB of its stack. It allocates nothing.
 cdef extern void strided_copy(
     void *dst, const int64_t *dst_strides, const void *src, const int64_t *src_strides, int rank,
-    const int64_t *extents, int64_t element_size, int isa,
+    const int64_t *extents, int64_t element_size, const KernelSet *kernels,
 ) noexcept nogil

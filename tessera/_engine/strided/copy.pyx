@@ -1,6 +1,7 @@
 from libc.stdint cimport int64_t
 
 from tessera._engine.base.arena cimport Arena, arena_take
+from tessera._engine.base.kernel_sets cimport KernelSet
 from tessera._engine.strided.kernels cimport strided_kernels
 from tessera._engine.strided.layout cimport PairedLayout, compress_layout
 from tessera._engine.strided.sweep cimport Sweep, sweep_tiles
@@ -9,14 +10,14 @@ from tessera._engine.strided.tiling cimport DEFAULT_CACHE, LEAN_WORDS, Tiling, c
 
 cdef const Tiling *strided_prepare(
     Arena *arena, int rank, const int64_t *extents, const int64_t *dst_strides,
-    const int64_t *src_strides, int64_t element_size, int isa,
+    const int64_t *src_strides, int64_t element_size, const KernelSet *kernels,
 ) noexcept nogil:
     cdef Tiling *tiling = <Tiling *>arena_take(arena, 1, sizeof(Tiling))
     cdef PairedLayout layout
     if tiling:
         compress_layout(&layout, rank, extents, dst_strides, src_strides, element_size,
                         element_size)
-        choose_tiling(tiling, &layout, strided_kernels(isa), True, DEFAULT_CACHE, False)
+        choose_tiling(tiling, &layout, strided_kernels(kernels), True, DEFAULT_CACHE, False)
     return tiling
 
 
@@ -32,11 +33,11 @@ cdef void strided_run(
 
 cdef void strided_copy(
     void *dst, const int64_t *dst_strides, const void *src, const int64_t *src_strides, int rank,
-    const int64_t *extents, int64_t element_size, int isa,
+    const int64_t *extents, int64_t element_size, const KernelSet *kernels,
 ) noexcept nogil:
     cdef int64_t scratch[LEAN_WORDS]
     cdef PairedLayout layout
     cdef Tiling tiling
     compress_layout(&layout, rank, extents, dst_strides, src_strides, element_size, element_size)
-    choose_tiling(&tiling, &layout, strided_kernels(isa), True, DEFAULT_CACHE, True)
+    choose_tiling(&tiling, &layout, strided_kernels(kernels), True, DEFAULT_CACHE, True)
     strided_run(&tiling, dst, src, <char *>scratch, 0, 1)

@@ -1,6 +1,8 @@
 # csrc/kernels/strided.h, which holds the contracts.
 from libc.stdint cimport int64_t
 
+from tessera._engine.base.kernel_sets cimport KernelSet
+
 
 cdef extern from "kernels/strided.h" nogil:
     enum:
@@ -44,4 +46,6 @@ cdef extern from "kernels/strided.h" nogil:
         void (*fence)() noexcept nogil
         StridedRow (*update)(int dtype) noexcept nogil
 
-    const StridedKernels *strided_kernels(int isa)
+
+cdef inline const StridedKernels *strided_kernels(const KernelSet *kernels) noexcept nogil:
+    return <const StridedKernels *>kernels.strided

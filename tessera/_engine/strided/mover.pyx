@@ -9,7 +9,8 @@ from tessera._engine.base.abi cimport (
 )
 from tessera._engine.base.arena cimport arena_open, arena_release, arena_take, out_of_memory
 from tessera._engine.base.calls cimport read_options
-from tessera._engine.base.host cimport HOST_IS_BIG_ENDIAN, find_isa, usable_cpus
+from tessera._engine.base.host cimport HOST_IS_BIG_ENDIAN, usable_cpus
+from tessera._engine.base.kernel_sets cimport KernelSet, find_kernel_set
 from tessera._engine.base.status cimport fail
 from tessera._engine.strided.abi cimport (
     TSR_UNSUPPORTED_DTYPE, tsr_strided_options, tsr_strided_report, tsr_update,
@@ -50,11 +51,11 @@ cdef int mover_open(
     if options.cache_bytes and not LEAST_CACHE <= options.cache_bytes <= MOST_CACHE:
         return fail(error, TSR_INVALID_ARGUMENT, "cache_bytes is %lu, outside 1 KiB to 1 GiB",
                     options.cache_bytes)
-    cdef int isa = find_isa(options.kernels)
-    if isa < 0:
+    cdef KernelSet kernels
+    if not find_kernel_set(options.kernels, &kernels):
         return fail(error, TSR_KERNELS_UNAVAILABLE,
                     'this CPU has no kernel set "%.40s"; "auto" picks its fastest', options.kernels)
-    mover.kernels = strided_kernels(isa)
+    mover.kernels = strided_kernels(&kernels)
     mover.cache = <int64_t>options.cache_bytes if options.cache_bytes else <int64_t>DEFAULT_CACHE
     return TSR_OK
 

@@ -192,9 +192,9 @@ def _declared_range(x: Tensor, dtype: str) -> tuple[int, int]:
     """That of the input or the positions that `x` rearranges, or else that of its type."""
     while x.op in ("reshape", "transpose", "slice", "gather"):
         x = x.operands[0]
-    if x.op == "reduce" and FOLDS[x.attributes[0]] in ("argmax", "argmin"):
+    if x.op == "reduce" and FOLDS[x.attributes.kind] in ("argmax", "argmin"):
         return 0, math.prod(x.operands[0].shape) // max(math.prod(x.shape), 1) - 1
-    return (x.attributes[0], x.attributes[1]) if x.op == "input" else dtype_range(dtype)
+    return (x.attributes.low, x.attributes.high) if x.op == "input" else dtype_range(dtype)
 
 
 def _from_integers(op: TfliteCall) -> Island | Array:

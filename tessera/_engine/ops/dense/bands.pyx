@@ -2,7 +2,7 @@ from libc.stdint cimport int64_t, uint32_t
 
 from tessera._engine.base.checked cimport ceil_div, clamp
 from tessera._engine.ops.dense.kernels cimport (
-    DEPTHWISE, FINISH_FLOAT, FINISH_FLOAT_SIGNED, Panel, Stretch, per_word,
+    DEPTHWISE, FINISH_FLOAT, FINISH_FLOAT_SIGNED, Panel, WovenRuns, per_word,
 )
 from tessera._engine.ops.dense.layer cimport Layer, Strip, column_count, inputs_for, pixel_bytes
 
@@ -13,14 +13,14 @@ cdef extern from * nogil:
 cdef enum:
     FETCHED_AT_ONCE = 1024  # bytes
 
-cdef struct Window:  # what a band reads
+cdef struct BandWindow:  # what a band reads
     int64_t top, cell_rows
     int64_t left, inside, right  # pixels of a row: padding, the source's own, padding
     int64_t start  # the first of the source's own
 
 
 cdef void stage_rows(
-    const Layer *layer, const Band *band, const Window *window, char *target
+    const Layer *layer, const Band *band, const BandWindow *window, char *target
 ) noexcept nogil:
     cdef int64_t pixel = pixel_bytes(layer), source_pixel = layer.channels * layer.source.size
     cdef int64_t after = (window.left + window.inside) * pixel
@@ -42,7 +42,7 @@ cdef void stage_rows(
 
 
 cdef void weave_rows(
-    const Layer *layer, const Band *band, const Window *window, char *target
+    const Layer *layer, const Band *band, const BandWindow *window, char *target
 ) noexcept nogil:
     cdef int size = per_word(layer.source.staging.form), i
     cdef int64_t pixel = 4 * layer.slice, source_pixel = layer.channels * layer.source.size
@@ -50,11 +50,11 @@ cdef void weave_rows(
     cdef const char *corner = band.image + window.start * source_pixel
     cdef const char *rows[4]
     cdef int64_t cell_row, _plane, row, channel
-    cdef Stretch stretch = Stretch(1, window.inside * layer.channels, 0, 0)
+    cdef WovenRuns stretch = WovenRuns(1, window.inside * layer.channels, 0, 0)
     if layer.slice < layer.channels:
         channel = layer.strips[band.strip * layer.y.fold].first
         corner += channel * layer.source.size
-        stretch = Stretch(
+        stretch = WovenRuns(
             window.inside, min(layer.slice, layer.channels - channel), source_pixel, pixel
         )
     for cell_row in range(window.cell_rows):
@@ -76,7 +76,7 @@ cdef void weave_rows(
 cdef const char *stage_band(const Layer *layer, const Band *band, char *scratch) noexcept nogil:
     cdef int64_t first = band.cell * layer.x.step + layer.x.first
     cdef int64_t width = inputs_for(&layer.x, band.cells)
-    cdef Window window
+    cdef BandWindow window
     window.top = band.row * layer.y.step // layer.y.fold + layer.y.first
     if layer.in_place:
         return band.image + (window.top * layer.x.size + first) * layer.channels * layer.source.size
@@ -135,7 +135,8 @@ cdef void run_strips(const Layer *layer, const Band *band, const char *source) n
     cdef Panel panel
     for index in range(band.strip, min(band.strip + band.strips, layer.strip_count)):
         for phase in range(min(layer.y.fold, band.rows)):
-            strip, rows = &layer.strips[index * layer.y.fold + phase], whole + (phase < rest)
+            strip = &layer.strips[index * layer.y.fold + phase]
+            rows = whole + 1 if phase < rest else whole
             panel = strip.panel
             if band.fetches:
                 fetch_next(layer, strip, &panel)

@@ -10,7 +10,7 @@ from tessera._engine.ops.dense.bands cimport Band, dense_run_band
 from tessera._engine.ops.dense.jobs cimport THREAD_COST, dense_cut_cells, dense_run, matrix_of
 from tessera._engine.ops.dense.layer cimport Layer, strips_in_slice
 from tessera._engine.ops.plan.steps cimport (
-    SLACK, Frame, Planner, Step, add_step, new_step, worker_scratch,
+    SLACK, Frame, PlanStep, Planner, add_step, new_step, worker_scratch,
 )
 
 
@@ -22,7 +22,7 @@ cdef enum:
     ROWS_A_THREAD = 4  # with fewer, computing the overlap twice costs more than the chain saves
     MOST_THREADS = 8  # that a chain must have rows for
 
-cdef struct Chain:
+cdef struct LayerChain:
     int count
     const Layer *layers[MAX_LINKS]
     int64_t rows  # of the result in a chunk, at most
@@ -38,8 +38,8 @@ cdef struct Held:  # what a worker's scratch holds, from its last chunk
     Rows rows[MAX_LINKS]
     char apart[2 * ALIGNMENT]  # from the next worker's
 
-cdef struct Job:
-    const Chain *chain
+cdef struct ChainJob:
+    const LayerChain *chain
     const Frame *frame
     int64_t chunks  # of an image
     Held held[TSR_MAX_THREADS]
@@ -107,8 +107,8 @@ cdef int64_t keep_overlap(Rows *held, Rows wanted, char *data, int64_t size) noe
 
 
 cdef void run_chunk(void *context, int64_t part, int worker) noexcept nogil:
-    cdef Job *job = <Job *>context
-    cdef const Chain *chain = job.chain
+    cdef ChainJob *job = <ChainJob *>context
+    cdef const LayerChain *chain = job.chain
     cdef Held *held = &job.held[worker]
     cdef char *scratch = <char *>worker_scratch(job.frame, worker)
     cdef int link, last = chain.count - 1
@@ -146,13 +146,13 @@ cdef void run_chunk(void *context, int64_t part, int worker) noexcept nogil:
 
 
 cdef void run_chain(const void *context, const Frame *frame) noexcept nogil:
-    cdef const Chain *chain = <const Chain *>context
+    cdef const LayerChain *chain = <const LayerChain *>context
     cdef const Layer *last = chain.layers[chain.count - 1]
     cdef int64_t images = last.picture.images, height = last.picture.height
     cdef int worker, threads = clamp(
         min(chain.cost // THREAD_COST, images * height // ROWS_A_THREAD), 1, frame.threads
     )
-    cdef Job job
+    cdef ChainJob job
     job.chain, job.frame, job.chunks = chain, frame, ceil_div(height, chain.rows)
     if images < 4 * threads:
         job.chunks = min(round_up(job.chunks, threads), height)
@@ -161,7 +161,7 @@ cdef void run_chain(const void *context, const Frame *frame) noexcept nogil:
     pool_run(threads, images * job.chunks, run_chunk, &job)
 
 
-cdef size_t place_rows(Chain *chain) noexcept nogil:
+cdef size_t place_rows(LayerChain *chain) noexcept nogil:
     """Lays out scratch for chunks of chain.rows. Returns the bytes before the staging."""
     cdef int64_t rows = chain.rows
     cdef size_t size = 0
@@ -176,7 +176,7 @@ cdef size_t place_rows(Chain *chain) noexcept nogil:
     return size
 
 
-cdef bint is_worth_joining(const Chain *chain, const Layer *layer) noexcept nogil:
+cdef bint is_worth_joining(const LayerChain *chain, const Layer *layer) noexcept nogil:
     """After its first layer, a chain has one that overlaps at most, and one more after that."""
     cdef int64_t overlap = window_rows(layer) - layer.y.stride
     cdef int link
@@ -196,13 +196,13 @@ cdef bint can_link(const Layer *layer) noexcept nogil:
     )
 
 
-cdef bint join(Planner *planner, const Chain *chain, int earlier, int later) noexcept nogil:
+cdef bint join(Planner *planner, const LayerChain *chain, int earlier, int later) noexcept nogil:
     """Gives the nodes of two steps to the chain."""
     cdef const char *first = planner.slots[earlier].step.kernel
     cdef const char *second = planner.slots[later].step.kernel
     cdef size_t length = strlen(first) + strlen(second) + 2
     cdef char *name = <char *>arena_take(planner.arena, length, 1)
-    cdef Chain *kept = <Chain *>arena_take(planner.arena, 1, sizeof(Chain))
+    cdef LayerChain *kept = <LayerChain *>arena_take(planner.arena, 1, sizeof(LayerChain))
     cdef int nodes[3 * MAX_LINKS]
     cdef int node, count = 0
     cdef const Layer *layer
@@ -214,7 +214,7 @@ cdef bint join(Planner *planner, const Chain *chain, int earlier, int later) noe
         for node in layer.nodes[:layer.node_count]:
             nodes[count] = node
             count += 1
-    cdef Step step = new_step(run_chain, kept, name)
+    cdef PlanStep step = new_step(run_chain, kept, name)
     step.scratch_bytes = chain.starts[chain.count - 1] + chain.staging_bytes
     planner.slots[earlier].step = new_step(NULL, NULL, NULL)
     add_step(planner, step, nodes, count)
@@ -223,10 +223,10 @@ cdef bint join(Planner *planner, const Chain *chain, int earlier, int later) noe
 
 cdef bint dense_try_chain(Planner *planner, Layer *layer) noexcept nogil:
     cdef int source = layer.source.node
-    cdef const Step *before = &planner.slots[source].step
-    cdef Chain chain
+    cdef const PlanStep *before = &planner.slots[source].step
+    cdef LayerChain chain
     if before.run == run_chain:
-        chain = (<const Chain *>before.context)[0]
+        chain = (<const LayerChain *>before.context)[0]
     elif before.run == dense_run:
         chain.count, chain.layers[0] = 1, <const Layer *>before.context
         chain.staging_bytes, chain.cost = before.scratch_bytes, chain.layers[0].cost
@@ -247,8 +247,8 @@ cdef bint dense_try_chain(Planner *planner, Layer *layer) noexcept nogil:
     return join(planner, &chain, source, layer.result)
 
 
-cdef Layer *dense_last_layer(const Step *step) noexcept nogil:
-    cdef const Chain *chain = <const Chain *>step.context
+cdef Layer *dense_last_layer(const PlanStep *step) noexcept nogil:
+    cdef const LayerChain *chain = <const LayerChain *>step.context
     if step.run == run_chain:
         return <Layer *>chain.layers[chain.count - 1]
     return <Layer *>step.context if step.run == dense_run else NULL

@@ -1,16 +1,17 @@
 from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint64_t
 from libc.string cimport memcpy, memset
 
+from derived.operators cimport OP_CONSTANT, OP_RESCALE, RescaleAttrs
+from derived.roundings cimport (
+    ROUND_DOUBLE, ROUND_FLOOR, ROUND_HALF_AWAY, ROUND_HALF_EVEN, ROUND_TRUNC,
+)
 from tessera._engine.base.abi cimport tsr_dtype_size
 from tessera._engine.base.arena cimport arena_take
 from tessera._engine.base.checked cimport (
-    Range, checked_mul, clamp, fits_int32, magnitude, only, range_add, range_magnitude,
-    range_scale, range_sub, round_up, span,
+    Range, checked_mul, clamp, fits_int32, magnitude, only, range_add, range_magnitude, range_scale,
+    range_sub, round_up, span,
 )
 from tessera._engine.base.elements cimport dtype_range, load
-from tessera._engine.base.rounding cimport (
-    ROUND_DOUBLE, ROUND_FLOOR, ROUND_HALF_AWAY, ROUND_HALF_EVEN, ROUND_TRUNC,
-)
 from tessera._engine.ops.dense.kernels cimport (
     FINISH_FLOAT, FINISH_FLOAT_SIGNED, FINISH_GENERAL, FINISH_PLAIN, FINISH_SIGNED, FLOAT_ROWS,
     FORM_WIDE, GENERAL_ROWS, INTEGER_ROWS, ROW_AWAY, ROW_BASE, ROW_BELOW, ROW_COARSE, ROW_EVEN,
@@ -18,9 +19,7 @@ from tessera._engine.ops.dense.kernels cimport (
     ROW_ROUND, ROW_SHIFT, ROW_START, DenseKernels, Finish,
 )
 from tessera._engine.ops.dense.layer cimport Layer, Problem, Scaling
-from tessera._engine.ops.graph cimport (
-    Graph, Node, OP_CONSTANT, OP_RESCALE, RescaleAttrs, channel_range, last_extent, operand,
-)
+from tessera._engine.ops.graph cimport Graph, Node, channel_range, last_extent, operand
 
 
 cdef extern from * nogil:
@@ -29,14 +28,15 @@ cdef extern from * nogil:
 cdef enum:
     MAX_ZERO = 65536  # of the result, where it is added in 32 bits
 
-cdef struct Channel:
-    # n = sum * multiplier and y = (n + half + (n < 0) * negative + (n >> shift & even)) >> shift
+cdef struct ChannelRescale:
+    # n = sum * multiplier, and y = (n + half + (n >> shift & even)) >> shift, where a negative n
+    # also adds `negative`
     Range sums  # less `zero`
     int64_t zero, multiplier, shift, half, negative, even
     bint overflow
 
 
-cdef bint ties_matter(const Channel *channel, Range kept) noexcept nogil:
+cdef bint ties_matter(const ChannelRescale *channel, Range kept) noexcept nogil:
     """Whether a quotient in `kept` can end in a half. The least is odd(multiplier) / 2."""
     if channel.multiplier == 0:
         return False
@@ -46,7 +46,9 @@ cdef bint ties_matter(const Channel *channel, Range kept) noexcept nogil:
     return magnitude(channel.multiplier) >> zeros >> 1 <= range_magnitude(kept)
 
 
-cdef void choose_offsets(Channel *channel, int rounding, Range products, Range kept) noexcept nogil:
+cdef void choose_offsets(
+    ChannelRescale *channel, int rounding, Range products, Range kept
+) noexcept nogil:
     """ROUND-1 to ROUND-6 as offsets. Quotients outside `kept` are clamped, however they round."""
     if channel.shift == 0 or rounding == ROUND_FLOOR:
         return
@@ -75,20 +77,20 @@ cdef int64_t per_channel(const Node *node, int64_t index) noexcept nogil:
 
 cdef Range stored_range(const Node *rescale) noexcept nogil:
     """The certificate proves that clamping to the result's type as well changes nothing."""
-    cdef const RescaleAttrs *attrs = <const RescaleAttrs *>rescale.attrs
+    cdef const RescaleAttrs *attrs = &rescale.attrs.rescale
     cdef Range held = dtype_range(rescale.dtype)
     return span(clamp(attrs.low, held.low, held.high), clamp(attrs.high, held.low, held.high))
 
 
-cdef Channel read_channel(
+cdef ChannelRescale read_channel(
     const Graph *graph, const Node *sums, const Node *rescale, int64_t index
 ) noexcept nogil:
-    cdef Channel channel
+    cdef ChannelRescale channel
     channel.sums, channel.multiplier, channel.overflow = channel_range(sums, index), 1, False
     channel.zero = channel.shift = channel.half = channel.negative = channel.even = 0
     if rescale == NULL:
         return channel
-    cdef const RescaleAttrs *attrs = <const RescaleAttrs *>rescale.attrs
+    cdef const RescaleAttrs *attrs = &rescale.attrs.rescale
     channel.zero = attrs.x_zero
     channel.sums = range_sub(channel.sums, only(attrs.x_zero), &channel.overflow)
     channel.multiplier = per_channel(operand(graph, rescale, 1), index)
@@ -124,7 +126,7 @@ cdef bint dense_can_fuse(const Graph *graph, const Node *sums, const Node *resca
     return True
 
 
-cdef int scale_in_integers(Channel *channel, Scaling *scaling) noexcept nogil:
+cdef int scale_in_integers(ChannelRescale *channel, Scaling *scaling) noexcept nogil:
     """Scales the quotient until its shift is 32 or more. Returns the simplest kind that serves."""
     if channel.even or not fits_int32(channel.sums) or magnitude(channel.multiplier) > INT32_MAX:
         return FINISH_GENERAL
@@ -156,7 +158,9 @@ cdef int64_t float_bits(int64_t numerator, int shift, bint *inexact) noexcept no
     return bits
 
 
-cdef int scale_in_floats(const Channel *channel, int64_t zero, Scaling *scaling) noexcept nogil:
+cdef int scale_in_floats(
+    const ChannelRescale *channel, int64_t zero, Scaling *scaling
+) noexcept nogil:
     """Equations (3) and (4), where they are exact up to the sums at which results saturate."""
     if channel.even or channel.multiplier <= 0 or channel.shift > 48:
         return FINISH_GENERAL
@@ -174,13 +178,20 @@ cdef int scale_in_floats(const Channel *channel, int64_t zero, Scaling *scaling)
     return FINISH_FLOAT_SIGNED if channel.negative or zero else FINISH_FLOAT
 
 
+cdef int serving_both(int a, int b) noexcept nogil:
+    """Of two kinds that both work in integers, or both in floats."""
+    if a == FINISH_GENERAL or b == FINISH_GENERAL:
+        return FINISH_GENERAL
+    return b if a in (FINISH_PLAIN, FINISH_FLOAT) else a
+
+
 cdef int plan_floats(const Graph *graph, Problem *problem) noexcept nogil:
     """Fills the scalings for equation (3) or (4), unless it returns FINISH_GENERAL."""
     cdef Finish *finish = &problem.layer.finish
     cdef int64_t index, zero = finish.zero - finish.low
     cdef int kind = FINISH_FLOAT_SIGNED if zero else FINISH_FLOAT
     cdef bint inexact = False
-    cdef Channel channel
+    cdef ChannelRescale channel
     cdef Scaling *scaling
     cdef Range results
     for index in range(problem.layer.outputs):
@@ -191,7 +202,7 @@ cdef int plan_floats(const Graph *graph, Problem *problem) noexcept nogil:
             continue
         channel = read_channel(graph, problem.sums, problem.rescale, index)
         scaling.field[ROW_START] = -<uint64_t>channel.zero
-        kind = max(kind, scale_in_floats(&channel, zero, scaling))
+        kind = serving_both(kind, scale_in_floats(&channel, zero, scaling))
     return kind
 
 
@@ -200,7 +211,7 @@ cdef int plan_integers(const Graph *graph, Problem *problem) noexcept nogil:
     cdef Finish *finish = &problem.layer.finish
     cdef int64_t index, zero = finish.zero - finish.low
     cdef int kind = FINISH_PLAIN if finish.size == 1 else FINISH_SIGNED
-    cdef Channel channel
+    cdef ChannelRescale channel
     cdef Scaling *scaling
     cdef Range results
     memset(problem.scalings, 0, problem.layer.outputs * sizeof(Scaling))
@@ -211,7 +222,7 @@ cdef int plan_integers(const Graph *graph, Problem *problem) noexcept nogil:
             continue
         channel = read_channel(graph, problem.sums, problem.rescale, index)
         scaling.field[ROW_START] = -<uint64_t>channel.zero
-        kind = max(kind, scale_in_integers(&channel, scaling))
+        kind = serving_both(kind, scale_in_integers(&channel, scaling))
         if kind == FINISH_PLAIN and magnitude(zero) >> max(28 - scaling.field[ROW_SHIFT], 0):
             kind = FINISH_SIGNED  # too large to join ROUND
     if kind == FINISH_PLAIN:
@@ -222,7 +233,7 @@ cdef int plan_integers(const Graph *graph, Problem *problem) noexcept nogil:
 
 cdef void plan_general(const Graph *graph, Problem *problem) noexcept nogil:
     """A 32-bit sum is kept less a base, so that only the width of its range has to fit."""
-    cdef Channel channel
+    cdef ChannelRescale channel
     cdef int64_t *field
     cdef int64_t index
     cdef uint64_t base
@@ -249,7 +260,7 @@ cdef bint dense_plan_finish(const Graph *graph, Problem *problem) noexcept nogil
         return False
     finish.kind, finish.size = FINISH_GENERAL, tsr_dtype_size(result.dtype)
     finish.low, finish.high = stored.low, stored.high
-    finish.zero = (<const RescaleAttrs *>result.attrs).y_zero if problem.rescale else 0
+    finish.zero = result.attrs.rescale.y_zero if problem.rescale else 0
     if (problem.rescale and problem.layer.source.staging.form != FORM_WIDE and finish.size <= 4
             and fits_int32(stored) and magnitude(finish.zero) <= MAX_ZERO):
         if finish.size == 1 and kernels.has_floats and kernels.has_floats():
@@ -266,7 +277,7 @@ cdef bint dense_plan_finish(const Graph *graph, Problem *problem) noexcept nogil
 cdef int row_count(int kind) noexcept nogil:
     if kind == FINISH_GENERAL:
         return GENERAL_ROWS
-    if kind <= FINISH_SIGNED:
+    if kind in (FINISH_PLAIN, FINISH_SIGNED):
         return ROW_LIFT if kind == FINISH_PLAIN else INTEGER_ROWS
     return ROW_BELOW if kind == FINISH_FLOAT else FLOAT_ROWS
 
@@ -279,13 +290,16 @@ cdef void place_constants(
         for row in range(ROW_OFFSET, GENERAL_ROWS, 2):
             (<int64_t *>&rows[row * pitch])[column] = field[row]
         return
-    for row in range(1, row_count(kind)):
-        if kind > FINISH_SIGNED or row == ROW_MULTIPLIER or row >= ROW_SHIFT:
+    if kind in (FINISH_FLOAT, FINISH_FLOAT_SIGNED):
+        for row in range(ROW_FINE, row_count(kind)):
             rows[row * pitch + column] = <int32_t>field[row]
-    if kind <= FINISH_SIGNED:
-        if layer.kernels.by_parity:
-            column += lane // 2 + lane % 2 * (lanes // 2) - lane
-        (<int64_t *>&rows[ROW_ROUND * pitch])[column] = field[ROW_ROUND]
+        return
+    rows[ROW_MULTIPLIER * pitch + column] = <int32_t>field[ROW_MULTIPLIER]
+    for row in range(ROW_SHIFT, row_count(kind)):
+        rows[row * pitch + column] = <int32_t>field[row]
+    if layer.kernels.by_parity:
+        column += lane // 2 + lane % 2 * (lanes // 2) - lane
+    (<int64_t *>&rows[ROW_ROUND * pitch])[column] = field[ROW_ROUND]
 
 
 cdef size_t dense_constant_bytes(const Layer *layer, int columns) noexcept nogil:

@@ -6,8 +6,7 @@ from tessera._engine.base.abi cimport tsr_dtype_size
 from tessera._engine.base.checked cimport Range, hull, only, range_sub, span, within
 from tessera._engine.base.elements cimport dtype_range
 from tessera._engine.ops.dense.kernels cimport (
-    DEPTHWISE, FORM_BYTES, FORM_COUNT, FORM_THIN, FORM_WIDE, GEMM, Staging,
-    staged_size, tiles_of,
+    DEPTHWISE, FORM_BYTES, FORM_COUNT, FORM_THIN, FORM_WIDE, GEMM, Staging, staged_size, tiles_of,
 )
 from tessera._engine.ops.dense.layer cimport Layer, Problem
 from tessera._engine.ops.dense.packing cimport MAX_BYTE_WEIGHT
@@ -97,9 +96,10 @@ cdef const char *dense_choose_form(Problem *problem) noexcept nogil:
     cdef int form
     layer.source.size = tsr_dtype_size(problem.source.dtype)
     layer.right.size = tsr_dtype_size(problem.weights.dtype)
-    for form in range(FORM_COUNT if is_depthwise(problem) else 0):
-        if try_form(problem, DEPTHWISE, form):
-            return NULL
+    if is_depthwise(problem):
+        for form in range(FORM_COUNT):
+            if try_form(problem, DEPTHWISE, form):
+                return NULL
     if problem.sums.count // layer.outputs <= FEW_PIXELS and try_form(problem, GEMM, FORM_THIN):
         return NULL
     for form in range(FORM_COUNT):

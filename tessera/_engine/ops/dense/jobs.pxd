@@ -1,7 +1,7 @@
 # Runs a layer: cuts it into bands and shares them out.
 from libc.stdint cimport int64_t
 
-from tessera._engine.ops.dense.layer cimport Layer, Operand
+from tessera._engine.ops.dense.layer cimport Layer, LayerOperand
 from tessera._engine.ops.plan.steps cimport Frame
 
 
@@ -17,7 +17,7 @@ cdef extern int64_t dense_cut_cells(const Layer *layer, int64_t cells, int64_t p
 
 
 cdef inline const char *matrix_of(
-    const Operand *operand, const Frame *frame, int64_t index, int64_t count
+    const LayerOperand *operand, const Frame *frame, int64_t index, int64_t count
 ) noexcept nogil:
     cdef const char *data = operand.copy if operand.copy else <char *>frame.data[operand.node]
     return data + index * count * operand.size

@@ -3,12 +3,12 @@ from libc.stdint cimport int16_t, int64_t
 from tessera._engine.base.checked cimport ceil_div, clamp, round_up
 from tessera._engine.base.host cimport pool_run
 from tessera._engine.ops.dense.bands cimport Band, dense_run_band
-from tessera._engine.ops.dense.kernels cimport DEPTHWISE, Stretch, per_word, tiles_of
+from tessera._engine.ops.dense.kernels cimport DEPTHWISE, WovenRuns, per_word, tiles_of
 from tessera._engine.ops.dense.layer cimport Layer, Strip, strips_in_slice
 from tessera._engine.ops.plan.steps cimport Frame, worker_scratch
 
 
-cdef struct Job:
+cdef struct LayerJob:
     const Layer *layer
     const Frame *frame
     int64_t rows, cells, strips  # of a part, at most
@@ -16,7 +16,7 @@ cdef struct Job:
 
 
 cdef void run_part(void *context, int64_t part, int worker) noexcept nogil:
-    cdef const Job *job = <const Job *>context
+    cdef const LayerJob *job = <const LayerJob *>context
     cdef const Layer *layer = job.layer
     cdef int64_t rows = job.rows * layer.y.fold, image = part // job.groups
     cdef Band band
@@ -43,7 +43,7 @@ cdef void run_part(void *context, int64_t part, int worker) noexcept nogil:
 
 cdef void pack_right(void *context, int64_t matrix, int _worker) noexcept nogil:
     """Weaving a matrix's rows gives its panels."""
-    cdef const Job *job = <const Job *>context
+    cdef const LayerJob *job = <const LayerJob *>context
     cdef const Layer *layer = job.layer
     cdef int size = per_word(layer.right.staging.form)
     cdef int64_t lane, pitch = layer.outputs * layer.right.size
@@ -53,10 +53,10 @@ cdef void pack_right(void *context, int64_t matrix, int _worker) noexcept nogil:
     cdef char *target = job.frame.shared + matrix * layer.right_bytes
     cdef const char *rows[2]
     cdef const Strip *strip
-    cdef Stretch stretch
+    cdef WovenRuns stretch
     for strip in layer.strips[:layer.strip_count]:
-        stretch = Stretch(layer.channels // size, strip.panel.columns, size * pitch,
-                          4 * round_up(strip.panel.columns, layer.kernels.lanes))
+        stretch = WovenRuns(layer.channels // size, strip.panel.columns, size * pitch,
+                            4 * round_up(strip.panel.columns, layer.kernels.lanes))
         rows[0] = source + strip.first * layer.right.size
         rows[1] = rows[0] + pitch
         layer.kernels.weave(&layer.right.staging, target, rows, &stretch)
@@ -76,7 +76,7 @@ cdef int64_t dense_cut_cells(const Layer *layer, int64_t cells, int64_t parts) n
     return min(round_up(ceil_div(cells, parts), tile), layer.band_cells)
 
 
-cdef void cut_job(Job *job, int threads) noexcept nogil:
+cdef void cut_job(LayerJob *job, int threads) noexcept nogil:
     """Cuts evenly, and more finely where that gives each thread the same number of parts."""
     cdef const Layer *layer = job.layer
     cdef int64_t row_bands = ceil_div(layer.y.cells, layer.band_rows), groups = 1
@@ -102,7 +102,7 @@ cdef void cut_job(Job *job, int threads) noexcept nogil:
 cdef void dense_run(const void *context, const Frame *frame) noexcept nogil:
     cdef const Layer *layer = <const Layer *>context
     cdef int threads = clamp(layer.cost // THREAD_COST, 1, frame.threads)
-    cdef Job job
+    cdef LayerJob job
     job.layer, job.frame = layer, frame
     cut_job(&job, threads)
     if layer.right_count:

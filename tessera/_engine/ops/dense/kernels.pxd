@@ -1,6 +1,8 @@
 # csrc/kernels/dense.h holds the contracts.
 from libc.stdint cimport int32_t, int64_t, uint32_t
 
+from tessera._engine.base.kernel_sets cimport KernelSet
+
 
 cdef extern from "kernels/dense.h" nogil:
     enum:
@@ -42,7 +44,7 @@ cdef extern from "kernels/dense.h" nogil:
         int form, dtype
         int64_t center
 
-    ctypedef struct Stretch:
+    ctypedef struct WovenRuns:
         int64_t runs, count, source_step, target_step
 
     ctypedef struct DenseKernels:
@@ -58,14 +60,18 @@ cdef extern from "kernels/dense.h" nogil:
             const Staging *staging, char *target, const char *source, int64_t count
         ) noexcept nogil
         void (*weave)(
-            const Staging *staging, char *target, const char **rows, const Stretch *stretch
+            const Staging *staging, char *target, const char **rows, const WovenRuns *stretch
         ) noexcept nogil
 
-    const DenseKernels *dense_kernels(int isa)
+
+cdef inline const DenseKernels *dense_kernels(const KernelSet *kernels) noexcept nogil:
+    return <const DenseKernels *>kernels.dense
 
 
 cdef inline int staged_size(int form) noexcept nogil:
-    return 1 if form == FORM_BYTES else 4 if form == FORM_WIDE else 2
+    if form == FORM_BYTES:
+        return 1
+    return 4 if form == FORM_WIDE else 2
 
 
 cdef inline int per_word(int form) noexcept nogil:

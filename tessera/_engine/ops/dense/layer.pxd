@@ -9,7 +9,7 @@ from tessera._engine.ops.dense.kernels cimport (
 from tessera._engine.ops.graph cimport Node
 
 
-cdef struct Axis:
+cdef struct LayerAxis:
     int64_t size, out, taps, stride, dilation, before
     bint transposed
     int64_t weight_stride  # in elements, from one tap to the next
@@ -25,7 +25,7 @@ cdef struct Strip:  # a panel and where it belongs
     const char *block  # holds the panel's own constants, offsets and weights; NULL if it has none
     int64_t block_bytes
 
-cdef struct Operand:
+cdef struct LayerOperand:
     int node
     const char *copy  # of a constant, with the slack that staging needs; otherwise NULL
     Staging staging
@@ -39,14 +39,14 @@ cdef struct Picture:  # a result that can be computed by rows; all 0 for any oth
 cdef struct Layer:  # all that a run needs
     const DenseKernels *kernels
     int family
-    Operand source
+    LayerOperand source
     int result
     int node_count
     int nodes[3]
     Picture picture
     Finish finish
     int64_t images, channels, outputs
-    Axis y, x
+    LayerAxis y, x
     # Panels
     int width  # in vectors, of all but the last
     int64_t strip_count
@@ -66,7 +66,7 @@ cdef struct Layer:  # all that a run needs
     int64_t cost  # in quarters of a cycle, roughly
     bint weights_dominate
     # A right operand that each run packs. Its panels then hold no weights.
-    Operand right
+    LayerOperand right
     int64_t right_count, right_bytes  # matrices, and the size of each when packed
 
 cdef struct Scaling:  # one output channel's constants, by their row
@@ -90,7 +90,7 @@ cdef struct Problem:  # what only planning needs
 
 
 cdef inline bint reach(
-    const Axis *axis, int64_t phase, int64_t tap, int64_t *position
+    const LayerAxis *axis, int64_t phase, int64_t tap, int64_t *position
 ) noexcept nogil:
     """Where `tap` of output `phase` reads, from the start of cell 0. False if it has no term."""
     if not axis.transposed:  # CONV-1
@@ -101,7 +101,7 @@ cdef inline bint reach(
     return scaled % axis.stride == 0
 
 
-cdef inline int64_t inputs_for(const Axis *axis, int64_t cells) noexcept nogil:
+cdef inline int64_t inputs_for(const LayerAxis *axis, int64_t cells) noexcept nogil:
     return (cells - 1) * axis.step + axis.extent
 
 

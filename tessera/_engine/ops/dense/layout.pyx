@@ -8,7 +8,7 @@ from tessera._engine.ops.dense.kernels cimport (
     staged_size, tiles_of,
 )
 from tessera._engine.ops.dense.layer cimport (
-    Axis, Layer, Problem, column_count, inputs_for, pixel_bytes, reach,
+    Layer, LayerAxis, Problem, column_count, inputs_for, pixel_bytes, reach,
 )
 
 
@@ -29,7 +29,7 @@ cdef enum:
     STRIP_COST = 400
 
 
-cdef void cut_axis(Axis *axis, int64_t fold) noexcept nogil:
+cdef void cut_axis(LayerAxis *axis, int64_t fold) noexcept nogil:
     cdef int64_t phase, tap, position = 0, first = INT64_MAX, last = INT64_MIN
     for phase in range(fold):
         for tap in range(axis.taps):
@@ -40,15 +40,15 @@ cdef void cut_axis(Axis *axis, int64_t fold) noexcept nogil:
     axis.first, axis.extent = first, last - first + 1
 
 
-cdef int64_t least_fold(const Axis *axis) noexcept nogil:
+cdef int64_t least_fold(const LayerAxis *axis) noexcept nogil:
     return axis.stride if axis.transposed else 1
 
 
-cdef double window_side(const Axis *axis) noexcept nogil:
+cdef double window_side(const LayerAxis *axis) noexcept nogil:
     return (axis.taps - 1) * <double>axis.dilation + axis.stride
 
 
-cdef double padded_side(const Axis *axis) noexcept nogil:
+cdef double padded_side(const LayerAxis *axis) noexcept nogil:
     return (axis.out - 1.0) * (1 if axis.transposed else axis.stride) + window_side(axis)
 
 
@@ -93,16 +93,23 @@ cdef int64_t dense_number_words(
     return count
 
 
+cdef int dot_cost(const Layer *layer, int form) noexcept nogil:
+    if form == FORM_BYTES:
+        return 2
+    return 8 if form == FORM_WIDE else layer.kernels.word_cost
+
+
 cdef double estimate(const Problem *problem, int width, int32_t *slots) noexcept nogil:
     """The cost of one image with the present cells, and panels of `width` vectors."""
     cdef const Layer *layer = problem.layer
     cdef int form = layer.source.staging.form, lanes = layer.kernels.lanes, columns, vectors
-    cdef int dot = 2 if form == FORM_BYTES else 8 if form == FORM_WIDE else layer.kernels.word_cost
-    cdef int finish = BYTE_FINISH_COST
-    cdef double words, cell = 0, cells = layer.x.cells + (layer.x.out % layer.x.fold != 0)
+    cdef int dot = dot_cost(layer, form), finish = BYTE_FINISH_COST
+    cdef double words, cell = 0, cells = layer.x.cells
     cdef int64_t strip, strips = ceil_div(column_count(layer), width * lanes)
     if layer.finish.kind == FINISH_GENERAL:
         finish = GENERAL_FINISH_COST
+    if layer.x.out % layer.x.fold:  # the last cell of each row runs apart
+        cells += 1
     for strip in range(strips):
         columns = min(width * lanes, column_count(layer) - strip * width * lanes)
         vectors = ceil_div(columns, lanes)
@@ -161,7 +168,7 @@ cdef void choose_planes(Layer *layer) noexcept nogil:
         layer.slice = SLICE
 
 
-cdef bint lies_inside(const Axis *axis) noexcept nogil:
+cdef bint lies_inside(const LayerAxis *axis) noexcept nogil:
     return axis.first >= 0 and axis.first + inputs_for(axis, axis.cells) <= axis.size
 
 
@@ -203,7 +210,9 @@ cdef const Spot *list_spots(const Problem *problem, int64_t rows, int64_t cells)
     cdef const Layer *layer = problem.layer
     cdef Spot *spots = <Spot *>arena_take(problem.arena, rows * cells, sizeof(Spot))
     cdef int64_t row, cell, pixel
-    for row in range(rows if spots else 0):
+    if not spots:
+        return NULL
+    for row in range(rows):
         for cell in range(cells):
             pixel = row * layer.y.fold * layer.x.out + cell * layer.x.fold
             spots[row * cells + cell].target = pixel * layer.outputs * layer.finish.size

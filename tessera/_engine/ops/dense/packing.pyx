@@ -18,7 +18,7 @@ cdef enum:
     JOIN_COST = 24  # of a vector of FORM_OCTETS, as gemm_cost counts
     MAX_COLUMNS = 16 * MAX_WIDTH
 
-cdef struct Draft:  # one panel before it is packed
+cdef struct PanelDraft:  # one panel before it is packed
     int64_t first, phase, words
     int columns
     int32_t *slots
@@ -53,14 +53,14 @@ cdef uint64_t read_weights(
     return total
 
 
-cdef void clear_values(const Problem *problem, Draft *draft) noexcept nogil:
+cdef void clear_values(const Problem *problem, PanelDraft *draft) noexcept nogil:
     cdef int size = per_word(problem.layer.source.staging.form)
     memset(draft.values, 0, draft.columns * draft.words * size * sizeof(int32_t))
     memset(draft.totals, 0, sizeof(draft.totals))
 
 
 cdef void draft_gemm_row(
-    const Problem *problem, Draft *draft, int64_t row_tap, int64_t first_word
+    const Problem *problem, PanelDraft *draft, int64_t row_tap, int64_t first_word
 ) noexcept nogil:
     cdef const Layer *layer = problem.layer
     cdef int size = per_word(layer.source.staging.form), column
@@ -81,13 +81,14 @@ cdef void draft_gemm_row(
             )
 
 
-cdef void draft_gemm(const Problem *problem, Draft *draft) noexcept nogil:
+cdef void draft_gemm(const Problem *problem, PanelDraft *draft) noexcept nogil:
     cdef const Layer *layer = problem.layer
     cdef int64_t count = dense_number_words(problem, draft.first, draft.columns, draft.slots)
     cdef int64_t tap, word, position = 0, done = 0
     draft.words = 0
     for tap in range(layer.y.taps):
-        draft.words += count * reach(&layer.y, draft.phase, tap, &position)
+        if reach(&layer.y, draft.phase, tap, &position):
+            draft.words += count
     clear_values(problem, draft)
     for tap in range(layer.y.taps):
         if not reach(&layer.y, draft.phase, tap, &position):
@@ -101,7 +102,7 @@ cdef void draft_gemm(const Problem *problem, Draft *draft) noexcept nogil:
         done += count
 
 
-cdef void draft_depthwise(const Problem *problem, Draft *draft) noexcept nogil:
+cdef void draft_depthwise(const Problem *problem, PanelDraft *draft) noexcept nogil:
     cdef const Layer *layer = problem.layer
     cdef int size = per_word(layer.source.staging.form), column
     cdef int64_t word, tap, row, index, start = draft.first
@@ -123,7 +124,9 @@ cdef void draft_depthwise(const Problem *problem, Draft *draft) noexcept nogil:
                 )
 
 
-cdef inline bint take_bytes(Draft *draft, int64_t word, int8_t *target, bint *more) noexcept nogil:
+cdef inline bint take_bytes(
+    PanelDraft *draft, int64_t word, int8_t *target, bint *more
+) noexcept nogil:
     """Moves as much of each weight as int8 holds. False if all were 0."""
     cdef int32_t *values = draft.values + 4 * word
     cdef int32_t a, b, c, d, taken = 0, left = 0
@@ -145,7 +148,9 @@ cdef inline bint take_bytes(Draft *draft, int64_t word, int8_t *target, bint *mo
     return taken != 0
 
 
-cdef inline bint take_word(const Draft *draft, int form, int64_t word, char *target) noexcept nogil:
+cdef inline bint take_word(
+    const PanelDraft *draft, int form, int64_t word, char *target
+) noexcept nogil:
     cdef int size = per_word(form), column, columns = draft.columns
     cdef const int32_t *values = draft.values + word * size
     cdef int64_t pitch = draft.words * size
@@ -162,13 +167,13 @@ cdef inline bint take_word(const Draft *draft, int form, int64_t word, char *tar
     return taken != 0
 
 
-cdef size_t pack_draft(const Problem *problem, Draft *draft, Panel *panel) noexcept nogil:
+cdef size_t pack_draft(const Problem *problem, PanelDraft *draft, Panel *panel) noexcept nogil:
     """Leaves out the words whose weights are all 0. Returns the bytes of the rest."""
     cdef int form = problem.layer.source.staging.form
     cdef size_t size = round_up(draft.columns, problem.layer.kernels.lanes)
     cdef int64_t word, count = 0
     cdef char *target
-    cdef bint more
+    cdef bint more, taken
     size *= 2 if form == FORM_THIN else 4
     memset(draft.packed, 0, size)
     draft.packed_offsets[0] = 0
@@ -178,9 +183,11 @@ cdef size_t pack_draft(const Problem *problem, Draft *draft, Panel *panel) noexc
             target, more = <char *>memset(draft.packed + count * size, 0, size), False
             draft.packed_offsets[count] = draft.offsets[word]
             if form == FORM_BYTES:
-                count += take_bytes(draft, word, <int8_t *>target, &more)
+                taken = take_bytes(draft, word, <int8_t *>target, &more)
             else:
-                count += take_word(draft, form, word, target)
+                taken = take_word(draft, form, word, target)
+            if taken:
+                count += 1
     panel.words = max(count, 1)
     return panel.words * size
 
@@ -190,7 +197,7 @@ cdef int64_t gemm_cost(int64_t words, int width) noexcept nogil:
     return words * max(8 * width, 10)
 
 
-cdef bint pair_words(const Problem *problem, Draft *draft, Strip *strip) noexcept nogil:
+cdef bint pair_words(const Problem *problem, PanelDraft *draft, Strip *strip) noexcept nogil:
     """Repacks a panel of FORM_BYTES in FORM_OCTETS, if that takes fewer cycles."""
     cdef const Layer *layer = problem.layer
     cdef int lanes = layer.kernels.lanes, column, halves = ceil_div(2 * draft.columns, lanes)
@@ -211,14 +218,15 @@ cdef bint pair_words(const Problem *problem, Draft *draft, Strip *strip) noexcep
                 draft.paired[pairs * halves * lanes + column] = (
                     single[(word + column % 2) * pitch + column // 2]
                 )
-        word, pairs = word + 1 + both, pairs + 1
+        word += 2 if both else 1
+        pairs += 1
     if gemm_cost(pairs, halves) + JOIN_COST * pitch // lanes >= gemm_cost(words, pitch // lanes):
         return False
     strip.run, strip.paired, strip.panel.words = layer.kernels.octets[halves - 1].run, True, pairs
     return True
 
 
-cdef bint keep_draft(const Problem *problem, Draft *draft, Strip *strip) noexcept nogil:
+cdef bint keep_draft(const Problem *problem, PanelDraft *draft, Strip *strip) noexcept nogil:
     """Puts all that a panel reads in one block, in the order of reading, for fetching ahead."""
     cdef Panel *panel = &strip.panel
     cdef bint shares = problem.layer.family == DEPTHWISE and draft.phase  # with the same taps
@@ -248,7 +256,7 @@ cdef int32_t *take_words(Problem *problem, int64_t count, bint *failed) noexcept
     return words
 
 
-cdef bint open_draft(Problem *problem, Draft *draft) noexcept nogil:
+cdef bint open_draft(Problem *problem, PanelDraft *draft) noexcept nogil:
     """Makes room for the largest panel."""
     cdef const Layer *layer = problem.layer
     cdef int form = layer.source.staging.form, lanes = layer.kernels.lanes
@@ -277,7 +285,7 @@ cdef bint open_draft(Problem *problem, Draft *draft) noexcept nogil:
 
 cdef bint fill_constant_panels(Problem *problem) noexcept nogil:
     cdef const Layer *layer = problem.layer
-    cdef Draft draft
+    cdef PanelDraft draft
     cdef Strip *strip
     if not open_draft(problem, &draft):
         return False

@@ -2,11 +2,13 @@ from libc.stdint cimport int64_t
 from libc.stdio cimport snprintf
 from libc.string cimport memcpy, memset
 
+from derived.operators cimport (
+    OP_CONSTANT, OP_CONV, OP_CONV_TRANSPOSE, OP_MATMUL, OP_PAD, OP_RESHAPE,
+)
 from tessera._engine.base.abi cimport TSR_OK
 from tessera._engine.base.arena cimport arena_open, arena_release, arena_take, out_of_memory
 from tessera._engine.base.checked cimport ceil_div, round_up
 from tessera._engine.base.elements cimport store
-from tessera._engine.base.host cimport isa_name
 from tessera._engine.ops.dense.chains cimport dense_last_layer, dense_try_chain
 from tessera._engine.ops.dense.finish cimport dense_can_fuse, dense_plan_finish
 from tessera._engine.ops.dense.forms cimport dense_choose_form
@@ -14,18 +16,15 @@ from tessera._engine.ops.dense.jobs cimport dense_run
 from tessera._engine.ops.dense.kernels cimport (
     DEPTHWISE, FORM_BYTES, FORM_PAIRS, FORM_THIN, OVERRUN, Tile, dense_kernels, tiles_of,
 )
-from tessera._engine.ops.dense.layer cimport Layer, Operand, Problem, inputs_for
+from tessera._engine.ops.dense.layer cimport Layer, LayerOperand, Problem, inputs_for
 from tessera._engine.ops.dense.layout cimport dense_can_lay_out, dense_lay_out
 from tessera._engine.ops.dense.packing cimport dense_pack
 from tessera._engine.ops.dense.shapes cimport (
     dense_can_absorb, dense_describe_conv, dense_describe_matmul, dense_orient,
 )
-from tessera._engine.ops.graph cimport (
-    OP_CONSTANT, OP_CONV, OP_CONV_TRANSPOSE, OP_MATMUL, OP_PAD, OP_RESHAPE, Graph, Node,
-    node_bytes, operand,
-)
+from tessera._engine.ops.graph cimport Graph, Node, node_bytes, operand
 from tessera._engine.ops.plan.steps cimport (
-    SLACK, Planner, Step, add_step, decline, new_step, node_at, sole_reader,
+    SLACK, PlanStep, Planner, add_step, decline, new_step, node_at, sole_reader,
 )
 
 
@@ -44,7 +43,7 @@ cdef const char *why_not_operands(const Graph *graph, const Problem *problem) no
     return NULL
 
 
-cdef bint bind(Planner *planner, Operand *side, const Node *node) noexcept nogil:
+cdef bint bind(Planner *planner, LayerOperand *side, const Node *node) noexcept nogil:
     """A constant, or a view of one, has no slack to read, so it is copied."""
     cdef const Node *origin = node
     side.node = node - planner.graph.nodes
@@ -62,8 +61,9 @@ cdef bint make_blank_row(Problem *problem) noexcept nogil:
     cdef Layer *layer = problem.layer
     cdef int64_t index, count = inputs_for(&layer.x, layer.band_cells) * layer.channels
     cdef char *row = <char *>arena_take(problem.arena, count + SLACK, layer.source.size)
-    for index in range(count if row and problem.padded else 0):
-        store(row, problem.source.dtype, index, problem.blank)
+    if row and problem.padded:
+        for index in range(count):
+            store(row, problem.source.dtype, index, problem.blank)
     layer.blank_row = row
     return row != NULL
 
@@ -88,11 +88,11 @@ cdef const char *kernel_name(Planner *planner, const Layer *layer) noexcept nogi
     cdef int width = ceil_div(layer.strips.panel.columns, lanes)
     if name:
         snprintf(name, NAME_BYTES, "%s_%s_%dx%d_%s", family, elements, tiles[width - 1].rows,
-                 width * lanes, isa_name(planner.isa))
+                 width * lanes, planner.kernels.name)
     return name
 
 
-cdef bint build(Planner *planner, Problem *problem, Step *step) noexcept nogil:
+cdef bint build(Planner *planner, Problem *problem, PlanStep *step) noexcept nogil:
     """False for want of memory."""
     cdef Layer *layer = problem.layer
     if not (bind(planner, &layer.source, problem.source)
@@ -122,6 +122,11 @@ cdef void link_to_previous(Planner *planner, const Layer *layer) noexcept nogil:
             return
 
 
+cdef void take_node(Layer *layer, int node) noexcept nogil:
+    layer.nodes[layer.node_count] = node
+    layer.node_count += 1
+
+
 cdef int plan_problem(Planner *planner, Problem *problem, int pad, int node) noexcept nogil:
     cdef const Graph *graph = planner.graph
     cdef const char *reason = why_not_operands(graph, problem)
@@ -141,13 +146,15 @@ cdef int plan_problem(Planner *planner, Problem *problem, int pad, int node) noe
     if rescale >= 0 and dense_can_fuse(graph, problem.sums, node_at(planner, rescale)):
         problem.rescale = node_at(planner, rescale)
     problem.layer.result = rescale if problem.rescale else node
-    cdef Step step = new_step(dense_run, problem.layer, NULL)
+    cdef PlanStep step = new_step(dense_run, problem.layer, NULL)
     if not build(planner, problem, &step):
         return out_of_memory(planner.error)
     cdef Layer *layer = problem.layer
-    layer.nodes[0] = pad
-    layer.nodes[pad >= 0], layer.nodes[1 + (pad >= 0)] = node, rescale
-    layer.node_count = 1 + (pad >= 0) + (problem.rescale != NULL)
+    if pad >= 0:
+        take_node(layer, pad)
+    take_node(layer, node)
+    if problem.rescale:
+        take_node(layer, rescale)
     add_step(planner, step, layer.nodes, layer.node_count)
     link_to_previous(planner, layer)
     return TSR_OK if dense_try_chain(planner, layer) else out_of_memory(planner.error)
@@ -163,7 +170,7 @@ cdef int plan_contraction(Planner *planner, int pad, int node) noexcept nogil:
     problem.layer = <Layer *>arena_take(planner.arena, 1, sizeof(Layer))
     if problem.layer == NULL:
         return out_of_memory(planner.error)
-    problem.layer.kernels = dense_kernels(planner.isa)
+    problem.layer.kernels = dense_kernels(planner.kernels)
     arena_open(&problem.temporary, &planner.arena.allocator, NULL)
     cdef int status = plan_problem(planner, &problem, pad, node)
     arena_release(&problem.temporary)

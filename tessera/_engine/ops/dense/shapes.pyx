@@ -1,56 +1,49 @@
 from libc.stdint cimport int64_t
 from libc.string cimport memset
 
+from derived.operators cimport OP_CONSTANT, OP_CONV, OP_CONV_TRANSPOSE, ConvAttrs, MatmulAttrs
 from tessera._engine.base.abi cimport TSR_MAX_RANK
 from tessera._engine.base.arena cimport arena_take
 from tessera._engine.ops.dense.kernels cimport DEPTHWISE
-from tessera._engine.ops.dense.layer cimport Axis, Layer, Picture, Problem
+from tessera._engine.ops.dense.layer cimport Layer, LayerAxis, Picture, Problem
 from tessera._engine.ops.graph cimport (
-    OP_CONSTANT, OP_CONV, OP_CONV_TRANSPOSE, ConvAttrs, Graph, MatmulAttrs, Node,
-    broadcast_strides, next_index, offset_of, operand,
+    Graph, Node, broadcast_strides, next_index, offset_of, operand,
 )
+from tessera._engine.ops.operators.window cimport is_padded
 
 
-cdef Axis line(int64_t size) noexcept nogil:
-    cdef Axis axis
+cdef LayerAxis line(int64_t size) noexcept nogil:
+    cdef LayerAxis axis
     memset(&axis, 0, sizeof(axis))
     axis.size = axis.out = size
     axis.taps = axis.stride = axis.dilation = 1
     return axis
 
 
-cdef bint is_line(const Axis *axis) noexcept nogil:
+cdef bint is_line(const LayerAxis *axis) noexcept nogil:
     """Each output reads the input at its own place, and nothing else."""
     return axis.taps == 1 and axis.stride == 1 and axis.before == 0 and axis.out == axis.size
-
-
-cdef bint has_padding(const ConvAttrs *attrs) noexcept nogil:
-    cdef int axis
-    for axis in range(2):
-        if attrs.window.pad[axis][0] or attrs.window.pad[axis][1]:
-            return True
-    return False
 
 
 cdef bint dense_can_absorb(const Graph *graph, const Node *pad, const Node *conv) noexcept nogil:
     if conv.op != OP_CONV or operand(graph, conv, 0) != pad:
         return False
     cdef const Node *inner = operand(graph, pad, 0)
-    cdef const ConvAttrs *attrs = <const ConvAttrs *>conv.attrs
+    cdef const ConvAttrs *attrs = &conv.attrs.conv
     return (inner.count != 0 and inner.shape[0] == pad.shape[0] and inner.shape[3] == pad.shape[3]
-            and (pad.attrs[0] == attrs.x_zero or not has_padding(attrs)))
+            and (pad.attrs.pad.value == attrs.x_zero or not is_padded(&attrs.window)))
 
 
 cdef void dense_describe_conv(const Graph *graph, Problem *problem, const Node *pad) noexcept nogil:
     cdef const Node *conv = problem.sums
-    cdef const ConvAttrs *attrs = <const ConvAttrs *>conv.attrs
+    cdef const ConvAttrs *attrs = &conv.attrs.conv
     cdef Layer *layer = problem.layer
-    cdef Axis *axis
+    cdef LayerAxis *axis
     cdef int i
     problem.source = operand(graph, pad if pad else conv, 0)
     problem.groups, problem.x_zero, problem.w_zero = attrs.groups, attrs.x_zero, attrs.w_zero
-    problem.padded = pad != NULL or conv.op == OP_CONV_TRANSPOSE or has_padding(attrs)
-    problem.blank = pad.attrs[0] if pad else attrs.x_zero
+    problem.padded = pad != NULL or conv.op == OP_CONV_TRANSPOSE or is_padded(&attrs.window)
+    problem.blank = pad.attrs.pad.value if pad else attrs.x_zero
     layer.images, layer.outputs = conv.shape[0], conv.shape[3]
     layer.channels = problem.source.shape[3]
     problem.channel_stride, problem.output_stride = 1, problem.weights.count // layer.outputs
@@ -60,7 +53,7 @@ cdef void dense_describe_conv(const Graph *graph, Problem *problem, const Node *
         axis.taps, axis.transposed = problem.weights.shape[1 + i], conv.op == OP_CONV_TRANSPOSE
         axis.stride = attrs.window.stride[i] if axis.transposed or axis.out > 1 else 1
         axis.dilation = attrs.window.dilation[i] if axis.taps > 1 else 1
-        axis.before = attrs.window.pad[i][0] + (pad.attrs[2 + i] if pad else 0)
+        axis.before = attrs.window.pad[i].before + (pad.attrs.pad.before[1 + i] if pad else 0)
         axis.weight_stride = problem.weights.shape[3] * (1 if i else problem.weights.shape[2])
     cdef bint flat = is_line(&layer.y) and is_line(&layer.x)
     if conv.op == OP_CONV and layer.y.out > 1 and layer.x.out > 1:
@@ -78,9 +71,11 @@ cdef const int64_t *list_matrices(const Problem *problem, const Node *side) noex
     cdef int64_t *matrices = <int64_t *>arena_take(
         problem.arena, problem.layer.images, sizeof(int64_t)
     )
+    if not matrices:
+        return NULL
     memset(index, 0, sizeof(index))
     broadcast_strides(side, result.rank, strides)
-    for image in range(problem.layer.images if matrices else 0):
+    for image in range(problem.layer.images):
         matrices[image] = offset_of(index, strides, result.rank - 2) // size
         next_index(index, result.shape, result.rank - 2)
     return matrices
@@ -88,7 +83,7 @@ cdef const int64_t *list_matrices(const Problem *problem, const Node *side) noex
 
 cdef bint dense_describe_matmul(const Graph *graph, Problem *problem) noexcept nogil:
     cdef const Node *result = problem.sums
-    cdef const MatmulAttrs *attrs = <const MatmulAttrs *>result.attrs
+    cdef const MatmulAttrs *attrs = &result.attrs.matmul
     cdef Layer *layer = problem.layer
     problem.source = operand(graph, result, 0)
     problem.groups, problem.x_zero, problem.w_zero = 1, attrs.a_zero, attrs.b_zero
@@ -111,6 +106,6 @@ cdef bint dense_describe_matmul(const Graph *graph, Problem *problem) noexcept n
 cdef void dense_orient(Problem *problem) noexcept nogil:
     cdef Layer *layer = problem.layer
     cdef bint woven = layer.family == DEPTHWISE
-    cdef const Axis *across = &layer.y if woven else &layer.x
+    cdef const LayerAxis *across = &layer.y if woven else &layer.x
     if is_line(across) and across.size == 1 and (not woven or layer.x.taps > 1):
         layer.y, layer.x = layer.x, layer.y

@@ -1,6 +1,8 @@
+# Convolution, transposed convolution and matmul.
 from libc.stdint cimport INT32_MAX, int64_t
 from libc.string cimport memset
 
+from derived.operators cimport OP_CONSTANT, OP_CONV, OP_CONV_TRANSPOSE, ConvAttrs, MatmulAttrs
 from tessera._engine.base.abi cimport TSR_INT8, TSR_MAX_RANK, TSR_OK, TSR_SHAPE_MISMATCH, tsr_error
 from tessera._engine.base.checked cimport (
     Range, bit_length, gcd, hull, only, range_add, range_magnitude, range_mul, range_sub, span,
@@ -8,11 +10,11 @@ from tessera._engine.base.checked cimport (
 from tessera._engine.base.elements cimport load, store
 from tessera._engine.base.status cimport fail, shape_text
 from tessera._engine.ops.graph cimport (
-    OP_CONSTANT, OP_CONV, OP_CONV_TRANSPOSE, OP_MATMUL, ConvAttrs, Graph, MatmulAttrs, Node,
-    broadcast_strides, channel_range, last_extent, next_index, offset_of, operand,
+    Graph, Node, broadcast_strides, channel_range, last_extent, next_index, offset_of, operand,
 )
 from tessera._engine.ops.operators.operator cimport (
-    Bound, Proof, broadcast_into, expect_between, expect_rank, expect_shape, operand_range,
+    Bound, Definition, Proof, broadcast_into, expect_between, expect_rank, expect_shape,
+    operand_range,
 )
 from tessera._engine.ops.operators.window cimport is_padded, slide_window, tap_position
 
@@ -30,7 +32,7 @@ cdef int check_bias(const Graph *g, const Node *node, tsr_error *error) noexcept
 
 
 cdef int check_conv(const Graph *g, const Node *node, tsr_error *error) noexcept nogil:
-    cdef const ConvAttrs *attrs = <const ConvAttrs *>node.attrs
+    cdef const ConvAttrs *attrs = &node.attrs.conv
     cdef const Node *x = operand(g, node, 0)
     cdef const Node *w = operand(g, node, 1)
     cdef int64_t[4] shape = [x.shape[0], x.shape[1], x.shape[2], w.shape[0]]
@@ -69,19 +71,6 @@ cdef int check_matmul(const Graph *g, const Node *node, tsr_error *error) noexce
         or check_bias(g, node, error)
     )
 
-
-cdef int64_t multiply_adds(const Graph *g, const Node *node) noexcept nogil:
-    cdef const Node *w
-    if node.op == OP_MATMUL:
-        return node.count * last_extent(operand(g, node, 0))
-    if (node.op != OP_CONV and node.op != OP_CONV_TRANSPOSE) or node.count == 0:
-        return 0
-    w = operand(g, node, 1)
-    cdef const Node *x = operand(g, node, 0)
-    if node.op == OP_CONV_TRANSPOSE:
-        return x.shape[0] * x.shape[1] * x.shape[2] * w.count
-    return node.count // w.shape[0] * w.count
-
 # ---- The certificate ----
 
 cdef struct Sum:
@@ -109,18 +98,18 @@ cdef Sum start_sum(Proof *proof, const Node *node, int64_t channel) noexcept nog
     return sum
 
 
-cdef struct Run:  # of terms: consecutive channels of x, and their weights
+cdef struct Terms:  # consecutive channels of x, and their weights
     const Range *channels
     int64_t channel_step, count, first_weight, weight_step
 
 
-cdef inline Range centred(const Factors *f, const Run *run, int64_t i) noexcept nogil:
+cdef inline Range centred(const Factors *f, const Terms *run, int64_t i) noexcept nogil:
     cdef Range x = run.channels[i * run.channel_step]
     x = span(x.low - f.x_zero, x.high - f.x_zero)
     return hull(x, only(0)) if f.optional else x
 
 
-cdef Sum sum_checked(const Factors *f, const Run *run, bint *overflow) noexcept nogil:
+cdef Sum sum_checked(const Factors *f, const Terms *run, bint *overflow) noexcept nogil:
     cdef Range w = span(f.computed_w.low - f.w_zero, f.computed_w.high - f.w_zero)
     cdef Sum sum = Sum(only(0), only(0))
     cdef int64_t i
@@ -131,7 +120,7 @@ cdef Sum sum_checked(const Factors *f, const Run *run, bint *overflow) noexcept 
     return sum
 
 
-cdef inline Sum sum_small(Factors f, Run run, int dtype) noexcept nogil:
+cdef inline Sum sum_small(Factors f, Terms run, int dtype) noexcept nogil:
     """The same for constant weights where nothing can overflow, which is most of a load's work."""
     cdef int64_t low = 0, high = 0, below = 0, above = 0, i, weight, least, most
     cdef Range x
@@ -150,7 +139,7 @@ cdef Sum add_products(
 ) noexcept nogil:
     """Adds `count` channels of x, each times its weight."""
     cdef const Range *channels = f.x.ranges + first_channel if f.x.channels > 1 else &f.x.range
-    cdef Run run = Run(channels, f.x.channels > 1, count, first_weight, weight_step)
+    cdef Terms run = Terms(channels, 1 if f.x.channels > 1 else 0, count, first_weight, weight_step)
     cdef Range x = range_sub(f.x.range, only(f.x_zero), &proof.overflow)
     cdef Range w = range_sub(f.w.range, only(f.w_zero), &proof.overflow)
     cdef int bits = bit_length(range_magnitude(x)) + bit_length(range_magnitude(w))
@@ -185,7 +174,7 @@ cdef Range bound_conv(Proof *proof, const Node *node, int64_t channel) noexcept 
     """Taps `period` apart meet in one output: all of them, unless the convolution is transposed."""
     if channel < 0:
         return bound_each(proof, node, bound_conv)
-    cdef const ConvAttrs *attrs = <const ConvAttrs *>node.attrs
+    cdef const ConvAttrs *attrs = &node.attrs.conv
     cdef Factors f
     f.x, f.w = operand(proof.graph, node, 0), operand(proof.graph, node, 1)
     f.x_zero, f.w_zero, f.computed_w = attrs.x_zero, attrs.w_zero, f.w.range
@@ -194,13 +183,16 @@ cdef Range bound_conv(Proof *proof, const Node *node, int64_t channel) noexcept 
     cdef int64_t first = channel // (f.w.shape[0] // attrs.groups) * depth
     cdef int64_t[2] period = [1, 1]
     cdef int axis
-    for axis in range(2 if node.op == OP_CONV_TRANSPOSE else 0):
-        period[axis] = attrs.window.stride[axis]
-        period[axis] //= gcd(period[axis], attrs.window.dilation[axis])
+    if node.op == OP_CONV_TRANSPOSE:
+        for axis in range(2):
+            period[axis] = attrs.window.stride[axis]
+            period[axis] //= gcd(period[axis], attrs.window.dilation[axis])
     cdef Sum start = start_sum(proof, node, channel), sum
     cdef Range result = finish_sum(proof, start), total
     cdef int64_t u0, v0, u, v
-    for u0 in range(min(period[0], rows) if depth else 0):
+    if depth == 0:
+        return result
+    for u0 in range(min(period[0], rows)):
         for v0 in range(min(period[1], columns)):
             sum, u = start, u0
             while u < rows:
@@ -218,7 +210,7 @@ cdef Range bound_conv(Proof *proof, const Node *node, int64_t channel) noexcept 
 cdef Range bound_matmul(Proof *proof, const Node *node, int64_t channel) noexcept nogil:
     if channel < 0:
         return bound_each(proof, node, bound_matmul)
-    cdef const MatmulAttrs *attrs = <const MatmulAttrs *>node.attrs
+    cdef const MatmulAttrs *attrs = &node.attrs.matmul
     cdef Factors f
     f.x, f.w = operand(proof.graph, node, 0), operand(proof.graph, node, 1)
     f.x_zero, f.w_zero, f.optional = attrs.a_zero, attrs.b_zero, False
@@ -226,7 +218,9 @@ cdef Range bound_matmul(Proof *proof, const Node *node, int64_t channel) noexcep
     cdef int64_t depth = last_extent(f.x), width = last_extent(f.w), batch
     cdef Sum start = start_sum(proof, node, channel)
     cdef Range result = finish_sum(proof, add_products(proof, start, &f, 0, depth, channel, width))
-    for batch in range(1, f.w.count // (depth * width) if depth and f.w.op == OP_CONSTANT else 0):
+    if depth == 0 or f.w.op != OP_CONSTANT:
+        return result
+    for batch in range(1, f.w.count // (depth * width)):
         result = hull(result, finish_sum(proof, add_products(
             proof, start, &f, 0, depth, batch * depth * width + channel, width
         )))
@@ -245,7 +239,7 @@ cdef inline int64_t source_of(
     const Node *node, int axis, int64_t place, int64_t tap, int64_t extent
 ) noexcept nogil:
     """The row or column of x that `tap` brings to output `place`, or -1 (CONV-2, CONVT-1)."""
-    cdef const ConvAttrs *attrs = <const ConvAttrs *>node.attrs
+    cdef const ConvAttrs *attrs = &node.attrs.conv
     cdef int64_t position
     if node.op == OP_CONV:
         position = tap_position(&attrs.window, axis, place, tap)
@@ -257,36 +251,46 @@ cdef inline int64_t source_of(
     return position if 0 <= position < extent else -1
 
 
-cdef void evaluate_conv(const Graph *g, const Node *node, void **data, void *y) noexcept nogil:
-    """CONV-1 and CONVT-1."""
-    cdef const ConvAttrs *attrs = <const ConvAttrs *>node.attrs
+cdef inline int64_t sum_window(
+    const Graph *g, const Node *node, void **data, const int64_t *at
+) noexcept nogil:
+    """CONV-1 and CONVT-1 without the bias, for the output at (n, i, j, o)."""
+    cdef const ConvAttrs *attrs = &node.attrs.conv
     cdef const Node *x = operand(g, node, 0)
     cdef const Node *w = operand(g, node, 1)
     cdef const void *xs = data[node.operands[0]]
     cdef const void *ws = data[node.operands[1]]
-    cdef int64_t[4] at = [0, 0, 0, 0]  # n, i, j, o
-    cdef int64_t depth = w.shape[3], element, total, first, u, v, c, row, column, pixel, tap
+    cdef int64_t depth = w.shape[3], total = 0, u, v, c, row, column, pixel, tap
+    cdef int64_t first = at[3] // (w.shape[0] // attrs.groups) * depth
+    if depth == 0:  # empty weights may state billions of taps
+        return 0
+    for u in range(w.shape[1]):
+        row = source_of(node, 0, at[1], u, x.shape[1])
+        if row < 0:
+            continue
+        for v in range(w.shape[2]):
+            column = source_of(node, 1, at[2], v, x.shape[2])
+            if column < 0:
+                continue
+            pixel = ((at[0] * x.shape[1] + row) * x.shape[2] + column) * x.shape[3] + first
+            tap = ((at[3] * w.shape[1] + u) * w.shape[2] + v) * depth
+            for c in range(depth):
+                total += ((load(xs, x.dtype, pixel + c) - attrs.x_zero)
+                          * (load(ws, w.dtype, tap + c) - attrs.w_zero))
+    return total
+
+
+cdef void evaluate_conv(const Graph *g, const Node *node, void **data, void *y) noexcept nogil:
+    cdef int64_t[4] at = [0, 0, 0, 0]
+    cdef int64_t element
     for element in range(node.count):
-        total = bias_of(g, node, data, at[3])
-        first = at[3] // (w.shape[0] // attrs.groups) * depth
-        for u in range(w.shape[1] if depth else 0):
-            row = source_of(node, 0, at[1], u, x.shape[1])
-            for v in range(w.shape[2] if row >= 0 else 0):
-                column = source_of(node, 1, at[2], v, x.shape[2])
-                if column < 0:
-                    continue
-                pixel = ((at[0] * x.shape[1] + row) * x.shape[2] + column) * x.shape[3] + first
-                tap = ((at[3] * w.shape[1] + u) * w.shape[2] + v) * depth
-                for c in range(depth):
-                    total += ((load(xs, x.dtype, pixel + c) - attrs.x_zero)
-                              * (load(ws, w.dtype, tap + c) - attrs.w_zero))
-        store(y, node.dtype, element, total)
+        store(y, node.dtype, element, bias_of(g, node, data, at[3]) + sum_window(g, node, data, at))
         next_index(at, node.shape, 4)
 
 
 cdef void evaluate_matmul(const Graph *g, const Node *node, void **data, void *y) noexcept nogil:
     """MATMUL-1 and MATMUL-2."""
-    cdef const MatmulAttrs *attrs = <const MatmulAttrs *>node.attrs
+    cdef const MatmulAttrs *attrs = &node.attrs.matmul
     cdef const Node *a = operand(g, node, 0)
     cdef const Node *b = operand(g, node, 1)
     cdef int64_t at[TSR_MAX_RANK]
@@ -306,3 +310,31 @@ cdef void evaluate_matmul(const Graph *g, const Node *node, void **data, void *y
                       * (load(data[node.operands[1]], b.dtype, column + k * width) - attrs.b_zero))
         store(y, node.dtype, element, total)
         next_index(at, node.shape, node.rank)
+
+# ---- The definitions ----
+
+
+cdef int64_t count_conv(const Graph *g, const Node *node) noexcept nogil:
+    cdef const Node *w = operand(g, node, 1)
+    return node.count // w.shape[0] * w.count if node.count else 0
+
+
+cdef int64_t count_conv_transpose(const Graph *g, const Node *node) noexcept nogil:
+    cdef const Node *x = operand(g, node, 0)
+    return x.shape[0] * x.shape[1] * x.shape[2] * operand(g, node, 1).count if node.count else 0
+
+
+cdef int64_t count_matmul(const Graph *g, const Node *node) noexcept nogil:
+    return node.count * last_extent(operand(g, node, 0))
+
+
+cdef extern Definition define_conv() noexcept nogil:
+    return Definition(check_conv, bound_conv, evaluate_conv, NULL, count_conv)
+
+
+cdef extern Definition define_conv_transpose() noexcept nogil:
+    return Definition(check_conv, bound_conv, evaluate_conv, NULL, count_conv_transpose)
+
+
+cdef extern Definition define_matmul() noexcept nogil:
+    return Definition(check_matmul, bound_matmul, evaluate_matmul, NULL, count_matmul)

@@ -1,20 +1,22 @@
+# Pooling and reductions.
 from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memset
 
+from derived.operators cimport (
+    FOLD_ARGMAX, FOLD_ARGMIN, FOLD_MAX, FOLD_MIN, FOLD_SUM, PoolAttrs, ReduceAttrs,
+)
 from tessera._engine.base.abi cimport (
     TSR_GRAPH_MALFORMED, TSR_MAX_RANK, TSR_SHAPE_MISMATCH, tsr_error,
 )
-from tessera._engine.base.checked cimport (
-    Range, hull, only, range_add, range_scale, range_sub, span,
-)
+from tessera._engine.base.checked cimport Range, hull, only, range_add, range_scale, range_sub, span
 from tessera._engine.base.elements cimport load, store
 from tessera._engine.base.status cimport fail
 from tessera._engine.ops.graph cimport (
-    FOLD_ARGMAX, FOLD_ARGMIN, FOLD_MAX, FOLD_MIN, FOLD_SUM, Graph, Node, PoolAttrs, ReduceAttrs,
-    broadcast_strides, last_extent, next_index, offset_of, operand,
+    Graph, Node, broadcast_strides, finds_index, last_extent, next_index, offset_of, operand,
 )
 from tessera._engine.ops.operators.operator cimport (
-    Proof, expect_between, expect_rank, expect_shape, operand_range,
+    Definition, Proof, define, expect_between, expect_known, expect_rank, expect_shape,
+    operand_range,
 )
 from tessera._engine.ops.operators.window cimport is_padded, slide_window, tap_position, taps_inside
 
@@ -26,9 +28,8 @@ cdef struct Fold:
 cdef inline void fold_in(Fold *fold, int64_t kind, int64_t value) noexcept nogil:
     if kind == FOLD_SUM:
         fold.value += value
-    elif fold.count == 0 or (
-        value > fold.value if kind == FOLD_MAX or kind == FOLD_ARGMAX else value < fold.value
-    ):
+    elif (fold.count == 0 or (kind in (FOLD_MAX, FOLD_ARGMAX) and value > fold.value)
+          or (kind in (FOLD_MIN, FOLD_ARGMIN) and value < fold.value)):
         fold.value, fold.index = value, fold.count
     fold.count += 1
 
@@ -61,7 +62,7 @@ cdef bint has_empty_window(
     """Between the first and last, a window misses only by stepping over x: its start, modulo the
     dilation, is past the extent. Those are counted, since a file may state billions of windows."""
     cdef int64_t dilation = attrs.window.dilation[axis], stride = attrs.window.stride[axis]
-    cdef int64_t start = dilation - attrs.window.pad[axis][0] % dilation
+    cdef int64_t start = dilation - attrs.window.pad[axis].before % dilation
     if window_is_empty(attrs, axis, 0, extent) or window_is_empty(attrs, axis, places - 1, extent):
         return True
     return dilation > extent and floor_sum(places, stride, start, dilation) != floor_sum(
@@ -70,12 +71,12 @@ cdef bint has_empty_window(
 
 
 cdef int check_pool(const Graph *g, const Node *node, tsr_error *error) noexcept nogil:
-    cdef const PoolAttrs *attrs = <const PoolAttrs *>node.attrs
+    cdef const PoolAttrs *attrs = &node.attrs.pool
     cdef const Node *x = operand(g, node, 0)
     cdef int64_t[4] shape = [x.shape[0], x.shape[1], x.shape[2], x.shape[3]]
     cdef int axis, status = (
         expect_rank(x, 4, "an input", error)
-        or expect_between(attrs.kind, FOLD_SUM, FOLD_MAX, "kind", error)
+        or expect_known(attrs.kind in (FOLD_SUM, FOLD_MAX), attrs.kind, "kind", error)
         or slide_window(&attrs.window, attrs.size, False, &shape[1], error)
         or expect_shape(node, shape, 4, error)
     )
@@ -88,7 +89,7 @@ cdef int check_pool(const Graph *g, const Node *node, tsr_error *error) noexcept
 
 
 cdef Range bound_pool(Proof *proof, const Node *node, int64_t channel) noexcept nogil:
-    cdef const PoolAttrs *attrs = <const PoolAttrs *>node.attrs
+    cdef const PoolAttrs *attrs = &node.attrs.pool
     cdef const Node *x = operand(proof.graph, node, 0)
     cdef Range term = operand_range(proof, node, 0, channel)
     if attrs.kind == FOLD_MAX:
@@ -102,7 +103,7 @@ cdef Range bound_pool(Proof *proof, const Node *node, int64_t channel) noexcept 
 
 cdef void evaluate_pool(const Graph *g, const Node *node, void **data, void *y) noexcept nogil:
     """POOL-1 and POOL-2."""
-    cdef const PoolAttrs *attrs = <const PoolAttrs *>node.attrs
+    cdef const PoolAttrs *attrs = &node.attrs.pool
     cdef const Node *x = operand(g, node, 0)
     cdef int64_t[4] at = [0, 0, 0, 0]
     cdef int64_t element, u, v, row, pixel
@@ -122,6 +123,10 @@ cdef void evaluate_pool(const Graph *g, const Node *node, void **data, void *y) 
         store(y, node.dtype, element, fold.value)
         next_index(at, node.shape, 4)
 
+
+cdef extern Definition define_pool() noexcept nogil:
+    return define(check_pool, bound_pool, evaluate_pool)
+
 # ---- Reductions ----
 
 
@@ -136,16 +141,17 @@ cdef int64_t folded_shape(const Node *x, int64_t axes, int64_t *shape) noexcept 
 
 
 cdef int check_reduce(const Graph *g, const Node *node, tsr_error *error) noexcept nogil:
-    cdef const ReduceAttrs *attrs = <const ReduceAttrs *>node.attrs
+    cdef const ReduceAttrs *attrs = &node.attrs.reduce
     cdef const Node *x = operand(g, node, 0)
     cdef int64_t shape[TSR_MAX_RANK]
+    cdef bint known = attrs.kind in (FOLD_SUM, FOLD_MAX, FOLD_MIN, FOLD_ARGMAX, FOLD_ARGMIN)
     cdef int axis, status = (
-        expect_between(attrs.kind, FOLD_SUM, FOLD_ARGMIN, "kind", error)
+        expect_known(known, attrs.kind, "kind", error)
         or expect_between(attrs.axes, 0, (1 << x.rank) - 1, "the axes mask", error)
     )
     if status:
         return status
-    if attrs.kind >= FOLD_ARGMAX and (attrs.axes == 0 or attrs.axes & (attrs.axes - 1)):
+    if finds_index(attrs.kind) and (attrs.axes == 0 or attrs.axes & (attrs.axes - 1)):
         return fail(error, TSR_GRAPH_MALFORMED, "must fold exactly one axis to find an index")
     if folded_shape(x, attrs.axes, shape) == 0 and attrs.kind != FOLD_SUM:
         return fail(error, TSR_SHAPE_MISMATCH, "folds an empty axis, which has no extreme")
@@ -155,13 +161,13 @@ cdef int check_reduce(const Graph *g, const Node *node, tsr_error *error) noexce
 
 
 cdef Range bound_reduce(Proof *proof, const Node *node, int64_t channel) noexcept nogil:
-    cdef const ReduceAttrs *attrs = <const ReduceAttrs *>node.attrs
+    cdef const ReduceAttrs *attrs = &node.attrs.reduce
     cdef const Node *x = operand(proof.graph, node, 0)
     cdef int64_t shape[TSR_MAX_RANK]
     cdef int64_t terms = folded_shape(x, attrs.axes, shape), c
     cdef bint across = x.rank and shape[x.rank - 1] > 1
     cdef Range term = operand_range(proof, node, 0, -1 if across else channel)
-    if attrs.kind >= FOLD_ARGMAX:
+    if finds_index(attrs.kind):
         return span(0, terms - 1)
     if attrs.kind == FOLD_MAX or attrs.kind == FOLD_MIN:
         return term
@@ -179,7 +185,7 @@ cdef Range bound_reduce(Proof *proof, const Node *node, int64_t channel) noexcep
 
 cdef void evaluate_reduce(const Graph *g, const Node *node, void **data, void *y) noexcept nogil:
     """REDUCE-1 and REDUCE-2."""
-    cdef const ReduceAttrs *attrs = <const ReduceAttrs *>node.attrs
+    cdef const ReduceAttrs *attrs = &node.attrs.reduce
     cdef const Node *x = operand(g, node, 0)
     cdef int64_t at[TSR_MAX_RANK]
     cdef int64_t inner[TSR_MAX_RANK]
@@ -197,5 +203,9 @@ cdef void evaluate_reduce(const Graph *g, const Node *node, void **data, void *y
                 data[node.operands[0]], x.dtype, first + offset_of(inner, strides, x.rank)
             ))
             next_index(inner, shape, x.rank)
-        store(y, node.dtype, element, fold.index if attrs.kind >= FOLD_ARGMAX else fold.value)
+        store(y, node.dtype, element, fold.index if finds_index(attrs.kind) else fold.value)
         next_index(at, node.shape, node.rank)
+
+
+cdef extern Definition define_reduce() noexcept nogil:
+    return define(check_reduce, bound_reduce, evaluate_reduce)

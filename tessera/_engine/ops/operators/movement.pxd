@@ -1,35 +1,9 @@
 # Operators that only move elements.
 from libc.stdint cimport int64_t
 
-from tessera._engine.base.abi cimport TSR_MAX_RANK, tsr_error
-from tessera._engine.base.checked cimport Range
+from tessera._engine.base.abi cimport TSR_MAX_RANK
 from tessera._engine.ops.graph cimport Graph, Node
-from tessera._engine.ops.operators.operator cimport Proof
 
-
-cdef extern int check_reshape(const Graph *g, const Node *node, tsr_error *error) noexcept nogil
-cdef extern int check_transpose(const Graph *g, const Node *node, tsr_error *error) noexcept nogil
-cdef extern int check_slice(const Graph *g, const Node *node, tsr_error *error) noexcept nogil
-cdef extern int check_pad(const Graph *g, const Node *node, tsr_error *error) noexcept nogil
-cdef extern int check_concat(const Graph *g, const Node *node, tsr_error *error) noexcept nogil
-cdef extern int check_gather(const Graph *g, const Node *node, tsr_error *error) noexcept nogil
-
-cdef extern Range bound_reshape(Proof *proof, const Node *node, int64_t channel) noexcept nogil
-cdef extern Range bound_transpose(Proof *proof, const Node *node, int64_t channel) noexcept nogil
-cdef extern Range bound_slice(Proof *proof, const Node *node, int64_t channel) noexcept nogil
-cdef extern Range bound_pad(Proof *proof, const Node *node, int64_t channel) noexcept nogil
-cdef extern Range bound_concat(Proof *proof, const Node *node, int64_t channel) noexcept nogil
-cdef extern Range bound_gather(Proof *proof, const Node *node, int64_t channel) noexcept nogil
-
-cdef extern void evaluate_reshape(
-    const Graph *g, const Node *node, void **data, void *y
-) noexcept nogil
-cdef extern void evaluate_moves(
-    const Graph *g, const Node *node, void **data, void *y
-) noexcept nogil
-cdef extern void evaluate_gather(
-    const Graph *g, const Node *node, void **data, void *y
-) noexcept nogil
 
 cdef struct Move:  # one strided block, from an operand to the result; in elements
     int rank
@@ -43,6 +17,11 @@ cdef struct Move:  # one strided block, from an operand to the result; in elemen
 cdef extern Move move_of(
     const Graph *g, const Node *node, int index, int64_t *placed
 ) noexcept nogil
+
+
+cdef inline int64_t slice_step(const Node *node, int axis) noexcept nogil:
+    """0 where it is never taken, since it may then be large enough to overflow a stride."""
+    return node.attrs.slice.axis[axis].step if node.shape[axis] > 1 else 0
 
 
 cdef inline Move in_bytes(Move move, int64_t size) noexcept nogil:

@@ -1,20 +1,20 @@
 from libc.stdint cimport INT32_MAX, int64_t
 from libc.string cimport memcpy, memset
 
+from derived.operators cimport OP_CONCAT, OP_PAD, OP_SLICE, OP_TRANSPOSE, SliceAxisAttrs
 from tessera._engine.base.abi cimport (
-    TSR_GRAPH_MALFORMED, TSR_MAX_CHANNELS, TSR_MAX_RANK, TSR_OK, TSR_SHAPE_MISMATCH,
-    tsr_dtype_size, tsr_error,
+    TSR_GRAPH_MALFORMED, TSR_MAX_CHANNELS, TSR_MAX_RANK, TSR_OK, TSR_SHAPE_MISMATCH, tsr_dtype_size,
+    tsr_error,
 )
 from tessera._engine.base.checked cimport Range, gcd, hull, only, span, within
 from tessera._engine.base.elements cimport convert_elements, load, store
-from tessera._engine.base.host cimport ISA_PORTABLE
+from tessera._engine.base.kernel_sets cimport KERNELS_REFERENCE
 from tessera._engine.base.status cimport fail, shape_text
 from tessera._engine.ops.graph cimport (
-    OP_CONCAT, OP_PAD, OP_SLICE, OP_TRANSPOSE, Graph, Node, broadcast_strides, last_extent,
-    next_index, offset_of, operand,
+    Graph, Node, broadcast_strides, last_extent, next_index, offset_of, operand,
 )
 from tessera._engine.ops.operators.operator cimport (
-    Proof, admit, expect_between, expect_rank, expect_shape, operand_range,
+    Definition, Proof, admit, define, expect_between, expect_rank, expect_shape, operand_range,
 )
 from tessera._engine.strided.copy cimport strided_copy
 
@@ -32,13 +32,14 @@ cdef int check_reshape(const Graph *g, const Node *node, tsr_error *error) noexc
 cdef int check_transpose(const Graph *g, const Node *node, tsr_error *error) noexcept nogil:
     cdef const Node *x = operand(g, node, 0)
     cdef int64_t shape[TSR_MAX_RANK]
+    cdef const int64_t *axes = node.attrs.transpose.axes
     cdef int axis, seen = 0
     for axis in range(node.rank):
-        if not 0 <= node.attrs[axis] < node.rank or seen >> node.attrs[axis] & 1:
+        if not 0 <= axes[axis] < node.rank or seen >> axes[axis] & 1:
             return fail(error, TSR_GRAPH_MALFORMED, "has axes %s, which are no permutation",
-                        shape_text(node.attrs, node.rank).text)
-        seen |= 1 << node.attrs[axis]
-        shape[axis] = x.shape[node.attrs[axis]]
+                        shape_text(axes, node.rank).text)
+        seen |= 1 << axes[axis]
+        shape[axis] = x.shape[axes[axis]]
     return expect_rank(x, node.rank, "an input", error) or expect_shape(
         node, shape, node.rank, error
     )
@@ -49,7 +50,7 @@ cdef int check_slice(const Graph *g, const Node *node, tsr_error *error) noexcep
     cdef int64_t start, step, last
     cdef int axis, status = expect_rank(x, node.rank, "an input", error)
     for axis in range(node.rank):
-        start, step = node.attrs[2 * axis], node.attrs[2 * axis + 1]
+        start, step = node.attrs.slice.axis[axis].start, node.attrs.slice.axis[axis].step
         status = (status or expect_between(start, -INT32_MAX, INT32_MAX, "start", error)
                   or expect_between(step, -INT32_MAX, INT32_MAX, "step", error))
         if status:
@@ -66,14 +67,14 @@ cdef int check_pad(const Graph *g, const Node *node, tsr_error *error) noexcept 
     cdef int axis, status = expect_rank(x, node.rank, "an input", error)
     for axis in range(node.rank):
         status = status or expect_between(
-            node.attrs[1 + axis], 0, node.shape[axis] - x.shape[axis], "padding", error
+            node.attrs.pad.before[axis], 0, node.shape[axis] - x.shape[axis], "padding", error
         )
     return status
 
 
 cdef int check_concat(const Graph *g, const Node *node, tsr_error *error) noexcept nogil:
     cdef int64_t shape[TSR_MAX_RANK]
-    cdef int64_t axis = node.attrs[0], joined = 0
+    cdef int64_t axis = node.attrs.concat.axis, joined = 0
     cdef int i, status = expect_between(axis, 0, node.rank - 1, "axis", error)
     if status:
         return status
@@ -90,7 +91,7 @@ cdef int check_gather(const Graph *g, const Node *node, tsr_error *error) noexce
     cdef const Node *x = operand(g, node, 0)
     cdef const Node *indices = operand(g, node, 1)
     cdef int64_t shape[2 * TSR_MAX_RANK]
-    cdef int64_t axis = node.attrs[0]
+    cdef int64_t axis = node.attrs.gather.axis
     cdef int status = expect_between(axis, 0, x.rank - 1, "axis", error)
     if status:
         return status
@@ -117,24 +118,26 @@ cdef Range bound_reshape(Proof *proof, const Node *node, int64_t channel) noexce
 
 
 cdef Range bound_transpose(Proof *proof, const Node *node, int64_t channel) noexcept nogil:
-    cdef bint stays = node.rank and node.attrs[node.rank - 1] == node.rank - 1
+    cdef bint stays = node.rank and node.attrs.transpose.axes[node.rank - 1] == node.rank - 1
     return operand_range(proof, node, 0, channel if stays else -1)
 
 
 cdef Range bound_slice(Proof *proof, const Node *node, int64_t channel) noexcept nogil:
+    cdef SliceAxisAttrs last
     if channel >= 0 and node.rank:
-        channel = node.attrs[2 * node.rank - 2] + channel * node.attrs[2 * node.rank - 1]
+        last = node.attrs.slice.axis[node.rank - 1]
+        channel = last.start + channel * last.step
     return operand_range(proof, node, 0, channel)
 
 
 cdef Range bound_pad(Proof *proof, const Node *node, int64_t channel) noexcept nogil:
     cdef const Node *x = operand(proof.graph, node, 0)
-    cdef Range value = only(node.attrs[0])
+    cdef Range value = only(node.attrs.pad.value)
     if x.count == 0:
         return value
     if channel < 0 or node.rank == 0:
         return x.range if x.count == node.count else hull(x.range, value)
-    channel -= node.attrs[node.rank]
+    channel -= node.attrs.pad.before[node.rank - 1]
     if not 0 <= channel < last_extent(x):
         return value
     cdef Range kept = operand_range(proof, node, 0, channel)
@@ -143,7 +146,8 @@ cdef Range bound_pad(Proof *proof, const Node *node, int64_t channel) noexcept n
 
 
 cdef Range bound_concat(Proof *proof, const Node *node, int64_t channel) noexcept nogil:
-    cdef bint by_channel = channel >= 0 and node.attrs[0] == node.rank - 1, found = False
+    cdef bint by_channel = channel >= 0 and node.attrs.concat.axis == node.rank - 1
+    cdef bint found = False
     cdef Range result = only(0), part
     cdef const Node *x
     cdef int i
@@ -162,8 +166,9 @@ cdef Range bound_concat(Proof *proof, const Node *node, int64_t channel) noexcep
 
 cdef Range bound_gather(Proof *proof, const Node *node, int64_t channel) noexcept nogil:
     cdef const Node *x = operand(proof.graph, node, 0)
-    admit(proof, node, 1, span(0, x.shape[node.attrs[0]] - 1), "indices")
-    return operand_range(proof, node, 0, channel if node.attrs[0] < x.rank - 1 else -1)
+    cdef int64_t axis = node.attrs.gather.axis
+    admit(proof, node, 1, span(0, x.shape[axis] - 1), "indices")
+    return operand_range(proof, node, 0, channel if axis < x.rank - 1 else -1)
 
 # ---- The interpreter ----
 
@@ -180,14 +185,14 @@ cdef Move move_of(const Graph *g, const Node *node, int index, int64_t *placed) 
         move.shape[axis], move.source_strides[axis] = x.shape[axis], strides[axis]
         if node.op == OP_TRANSPOSE:  # MOVE-2
             move.shape[axis] = node.shape[axis]
-            move.source_strides[axis] = strides[node.attrs[axis]]
+            move.source_strides[axis] = strides[node.attrs.transpose.axes[axis]]
         elif node.op == OP_SLICE:  # MOVE-3
             move.shape[axis] = node.shape[axis]
-            move.source += node.attrs[2 * axis] * strides[axis]
-            move.source_strides[axis] *= node.attrs[2 * axis + 1] if node.shape[axis] > 1 else 0
+            move.source += node.attrs.slice.axis[axis].start * strides[axis]
+            move.source_strides[axis] *= slice_step(node, axis)
         elif node.op == OP_PAD:  # MOVE-4
-            move.target += node.attrs[1 + axis] * move.target_strides[axis]
-        elif node.op == OP_CONCAT and axis == node.attrs[0]:  # MOVE-5
+            move.target += node.attrs.pad.before[axis] * move.target_strides[axis]
+        elif node.op == OP_CONCAT and axis == node.attrs.concat.axis:  # MOVE-5
             move.target = placed[0] * move.target_strides[axis]
             placed[0] += x.shape[axis]
     return move
@@ -201,7 +206,7 @@ cdef void carry(
     if x_dtype == y_dtype:
         strided_copy(<char *>y + block.target, block.target_strides, <char *>x + block.source,
                      block.source_strides, block.rank, block.shape, tsr_dtype_size(x_dtype),
-                     ISA_PORTABLE)
+                     &KERNELS_REFERENCE)
         return
     memset(at, 0, sizeof(at))
     while True:
@@ -212,15 +217,20 @@ cdef void carry(
 
 
 cdef void evaluate_moves(const Graph *g, const Node *node, void **data, void *y) noexcept nogil:
-    cdef int64_t placed = 0, element
+    cdef int64_t placed = 0
     cdef Move move
     cdef int i
-    for element in range(node.count if node.op == OP_PAD else 0):
-        store(y, node.dtype, element, node.attrs[0])
     for i in range(node.operand_count):
         move = move_of(g, node, i, &placed)
         if operand(g, node, i).count:
             carry(&move, y, node.dtype, data[node.operands[i]], operand(g, node, i).dtype)
+
+
+cdef void evaluate_pad(const Graph *g, const Node *node, void **data, void *y) noexcept nogil:
+    cdef int64_t element
+    for element in range(node.count):
+        store(y, node.dtype, element, node.attrs.pad.value)
+    evaluate_moves(g, node, data, y)
 
 
 cdef void evaluate_reshape(const Graph *g, const Node *node, void **data, void *y) noexcept nogil:
@@ -232,14 +242,39 @@ cdef void evaluate_gather(const Graph *g, const Node *node, void **data, void *y
     """MOVE-6."""
     cdef const Node *x = operand(g, node, 0)
     cdef const Node *indices = operand(g, node, 1)
-    cdef int64_t inner = 1, element, outer, row
-    cdef int axis
-    for axis in range(node.attrs[0] + 1, x.rank):
-        inner *= x.shape[axis]
+    cdef int64_t axis = node.attrs.gather.axis, inner = 1, later, element, outer, row
+    for later in range(axis + 1, x.rank):
+        inner *= x.shape[later]
     for element in range(node.count):
         outer = element // inner // indices.count
         row = load(data[node.operands[1]], indices.dtype, element // inner % indices.count)
         store(y, node.dtype, element, load(
             data[node.operands[0]], x.dtype,
-            (outer * x.shape[node.attrs[0]] + row) * inner + element % inner,
+            (outer * x.shape[axis] + row) * inner + element % inner,
         ))
+
+# ---- The definitions ----
+
+
+cdef extern Definition define_reshape() noexcept nogil:
+    return define(check_reshape, bound_reshape, evaluate_reshape)
+
+
+cdef extern Definition define_transpose() noexcept nogil:
+    return define(check_transpose, bound_transpose, evaluate_moves)
+
+
+cdef extern Definition define_slice() noexcept nogil:
+    return define(check_slice, bound_slice, evaluate_moves)
+
+
+cdef extern Definition define_pad() noexcept nogil:
+    return define(check_pad, bound_pad, evaluate_pad)
+
+
+cdef extern Definition define_concat() noexcept nogil:
+    return define(check_concat, bound_concat, evaluate_moves)
+
+
+cdef extern Definition define_gather() noexcept nogil:
+    return define(check_gather, bound_gather, evaluate_gather)

@@ -1,4 +1,8 @@
 # What defines an operator: how it is validated, how it is bounded, and its interpreter.
+#
+# Each row of tessera/ops/_operators.py has, in some file of this folder, a function
+#     cdef extern Definition define_NAME() noexcept nogil
+# which the derived `operator_of` calls. Without it the library does not link.
 from libc.stdint cimport int64_t, uint64_t
 
 from tessera._engine.base.abi cimport tsr_error
@@ -21,16 +25,28 @@ ctypedef Range (*Bound)(Proof *proof, const Node *node, int64_t channel) noexcep
 # Computes a certified node that is not empty. data[i] is the tensor of node i.
 ctypedef void (*Evaluate)(const Graph *graph, const Node *node, void **data, void *y) noexcept nogil
 
-cdef struct Operator:
-    const char *name
-    int least_operands, most_operands
-    int attributes, attributes_per_axis
+# One element of an elementwise node. Operands that it lacks are ignored.
+ctypedef int64_t (*Apply)(const Node *node, int64_t a, int64_t b, int64_t c) noexcept nogil
+ctypedef int64_t (*CountTerms)(const Graph *graph, const Node *node) noexcept nogil
+
+cdef struct Definition:
     Check check
     Bound bound
     Evaluate evaluate
+    Apply apply  # NULL outside the elementwise family
+    CountTerms multiply_adds  # NULL outside the contractions
+
+cdef struct Operator:  # a row of the table
+    const char *name
+    int since, family
+    int least_operands, most_operands
+    int attributes, attributes_per_axis
+    Definition definition
 
 
-cdef extern Operator operator_of(int op) noexcept nogil
+cdef inline Definition define(Check check, Bound bound, Evaluate evaluate) noexcept nogil:
+    return Definition(check, bound, evaluate, NULL, NULL)
+
 
 # The range of a channel of one of the node's operands, charged to the proof.
 cdef extern Range operand_range(
@@ -52,6 +68,11 @@ cdef extern int expect_rank(
 
 cdef extern int expect_between(
     int64_t value, int64_t low, int64_t high, const char *what, tsr_error *error
+) noexcept nogil
+
+# For an attribute that is a code. `known` lists the codes that the caller's own branches handle.
+cdef extern int expect_known(
+    bint known, int64_t code, const char *what, tsr_error *error
 ) noexcept nogil
 
 # Merges the first `rank` extents of `tensor` into the `merged` axes of `shape`, as VALUE-4 says.

@@ -1,39 +1,39 @@
 from libc.stdint cimport INT32_MAX, int64_t
 
+from derived.operators cimport RESIZE_BILINEAR, RESIZE_NEAREST, GridAttrs, ResizeAttrs
 from tessera._engine.base.abi cimport tsr_error
 from tessera._engine.base.checked cimport Range, clamp, floor_div, only, range_scale, range_sub
 from tessera._engine.base.elements cimport load, store
-from tessera._engine.ops.graph cimport (
-    RESIZE_BILINEAR, RESIZE_NEAREST, Graph, Node, ResizeAttrs, ResizeAxis, next_index, operand,
-)
+from tessera._engine.ops.graph cimport Graph, Node, next_index, operand
 from tessera._engine.ops.operators.operator cimport (
-    Proof, expect_between, expect_rank, expect_shape, operand_range,
+    Definition, Proof, define, expect_between, expect_known, expect_rank, expect_shape,
+    operand_range,
 )
 
 
 cdef int check_resize(const Graph *g, const Node *node, tsr_error *error) noexcept nogil:
-    cdef const ResizeAttrs *attrs = <const ResizeAttrs *>node.attrs
+    cdef const ResizeAttrs *attrs = &node.attrs.resize
     cdef const Node *x = operand(g, node, 0)
     cdef int64_t[4] shape = [x.shape[0], node.shape[1], node.shape[2], x.shape[3]]
     cdef int axis, status = (
         expect_rank(x, 4, "an input", error)
-        or expect_between(attrs.mode, RESIZE_NEAREST, RESIZE_BILINEAR, "mode", error)
+        or expect_known(attrs.mode in (RESIZE_NEAREST, RESIZE_BILINEAR), attrs.mode, "mode", error)
     )
     for axis in range(2):
         status = (
             status
             or expect_between(x.shape[1 + axis], 1, INT32_MAX, "an input side of", error)
-            or expect_between(attrs.axis[axis].unit, 1, INT32_MAX, "unit", error)
-            or expect_between(attrs.axis[axis].step, 0, INT32_MAX, "step", error)
-            or expect_between(attrs.axis[axis].offset, -INT32_MAX, INT32_MAX, "offset", error)
+            or expect_between(attrs.grid[axis].unit, 1, INT32_MAX, "unit", error)
+            or expect_between(attrs.grid[axis].step, 0, INT32_MAX, "step", error)
+            or expect_between(attrs.grid[axis].offset, -INT32_MAX, INT32_MAX, "offset", error)
         )
     return status or expect_shape(node, shape, 4, error)
 
 
 cdef Range bound_resize(Proof *proof, const Node *node, int64_t channel) noexcept nogil:
-    cdef const ResizeAttrs *attrs = <const ResizeAttrs *>node.attrs
+    cdef const ResizeAttrs *attrs = &node.attrs.resize
     cdef Range x = operand_range(proof, node, 0, channel)
-    cdef int64_t gain = attrs.axis[0].unit * attrs.axis[1].unit
+    cdef int64_t gain = attrs.grid[0].unit * attrs.grid[1].unit
     return range_scale(range_sub(x, only(attrs.x_zero), &proof.overflow),
                        gain if attrs.mode == RESIZE_BILINEAR else 1, &proof.overflow)
 
@@ -42,7 +42,7 @@ cdef Sample resize_sample(
     const ResizeAttrs *attrs, int axis, int64_t position, int64_t extent
 ) noexcept nogil:
     """RESIZE-1, with the weights of RESIZE-2 or RESIZE-3."""
-    cdef ResizeAxis grid = attrs.axis[axis]
+    cdef GridAttrs grid = attrs.grid[axis]
     cdef int64_t place = position * grid.step + grid.offset
     cdef int64_t index = floor_div(place, grid.unit), fraction = place - index * grid.unit
     cdef Sample sample
@@ -54,7 +54,7 @@ cdef Sample resize_sample(
 
 
 cdef void evaluate_resize(const Graph *g, const Node *node, void **data, void *y) noexcept nogil:
-    cdef const ResizeAttrs *attrs = <const ResizeAttrs *>node.attrs
+    cdef const ResizeAttrs *attrs = &node.attrs.resize
     cdef const Node *x = operand(g, node, 0)
     cdef int64_t[4] at = [0, 0, 0, 0]
     cdef int64_t element, total, pixel, value
@@ -71,3 +71,7 @@ cdef void evaluate_resize(const Graph *g, const Node *node, void **data, void *y
                 total += row.weight[u] * column.weight[v] * (value - attrs.x_zero)
         store(y, node.dtype, element, total)
         next_index(at, node.shape, 4)
+
+
+cdef extern Definition define_resize() noexcept nogil:
+    return define(check_resize, bound_resize, evaluate_resize)

@@ -1,29 +1,31 @@
 # The geometry that convolutions and pooling share.
 from libc.stdint cimport int64_t
 
+from derived.operators cimport WindowAttrs
 from tessera._engine.base.abi cimport tsr_error
 from tessera._engine.base.checked cimport Range, ceil_div, floor_div, span
-from tessera._engine.ops.graph cimport Window
 
 
 # Checks the attributes, and replaces the input's two `sides` by the output's (CONV-3, CONVT-2).
 cdef extern int slide_window(
-    const Window *window, const int64_t *size, bint transposed, int64_t *sides, tsr_error *error
+    const WindowAttrs *window, const int64_t *size, bint transposed, int64_t *sides,
+    tsr_error *error,
 ) noexcept nogil
 
 
-cdef inline bint is_padded(const Window *window) noexcept nogil:
-    return window.pad[0][0] or window.pad[0][1] or window.pad[1][0] or window.pad[1][1]
+cdef inline bint is_padded(const WindowAttrs *window) noexcept nogil:
+    return (window.pad[0].before or window.pad[0].after
+            or window.pad[1].before or window.pad[1].after)
 
 
 cdef inline int64_t tap_position(
-    const Window *window, int axis, int64_t place, int64_t tap
+    const WindowAttrs *window, int axis, int64_t place, int64_t tap
 ) noexcept nogil:
-    return place * window.stride[axis] + tap * window.dilation[axis] - window.pad[axis][0]
+    return place * window.stride[axis] + tap * window.dilation[axis] - window.pad[axis].before
 
 
 cdef inline Range taps_inside(
-    const Window *window, int axis, int64_t place, int64_t size, int64_t extent
+    const WindowAttrs *window, int axis, int64_t place, int64_t size, int64_t extent
 ) noexcept nogil:
     """The taps of the window at `place` that fall in [0, extent); none if low > high."""
     cdef int64_t start = tap_position(window, axis, place, 0), step = window.dilation[axis]

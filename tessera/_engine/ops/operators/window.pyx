@@ -1,13 +1,14 @@
 from libc.stdint cimport INT32_MAX, int64_t
 
+from derived.operators cimport WindowAttrs
 from tessera._engine.base.abi cimport TSR_OK, TSR_SHAPE_MISMATCH, tsr_error
 from tessera._engine.base.status cimport fail
-from tessera._engine.ops.graph cimport Window
 from tessera._engine.ops.operators.operator cimport expect_between
 
 
 cdef int slide_window(
-    const Window *window, const int64_t *size, bint transposed, int64_t *sides, tsr_error *error
+    const WindowAttrs *window, const int64_t *size, bint transposed, int64_t *sides,
+    tsr_error *error,
 ) noexcept nogil:
     cdef int64_t least_pad = -<int64_t>INT32_MAX if transposed else 0, reach, pads, room
     cdef int axis, status
@@ -16,13 +17,13 @@ cdef int slide_window(
             expect_between(size[axis], 1, INT32_MAX, "a window of", error)
             or expect_between(window.stride[axis], 1, INT32_MAX, "stride", error)
             or expect_between(window.dilation[axis], 1, INT32_MAX, "dilation", error)
-            or expect_between(window.pad[axis][0], least_pad, INT32_MAX, "padding", error)
-            or expect_between(window.pad[axis][1], least_pad, INT32_MAX, "padding", error)
+            or expect_between(window.pad[axis].before, least_pad, INT32_MAX, "padding", error)
+            or expect_between(window.pad[axis].after, least_pad, INT32_MAX, "padding", error)
         )
         if status:
             return status
         reach = (size[axis] - 1) * window.dilation[axis] + 1
-        pads = window.pad[axis][0] + window.pad[axis][1]
+        pads = window.pad[axis].before + window.pad[axis].after
         if transposed:
             room = (sides[axis] - 1) * window.stride[axis] + reach - pads
         else:

@@ -1,10 +1,11 @@
 from libc.stdint cimport int64_t
 from libc.string cimport memmove
 
+from derived.operators cimport OP_INPUT, OP_STATE
 from tessera._engine.base.abi cimport TSR_OK
 from tessera._engine.base.arena cimport ALIGNMENT, arena_take, out_of_memory
 from tessera._engine.base.checked cimport round_up
-from tessera._engine.ops.graph cimport OP_INPUT, OP_STATE, Graph, Node, node_bytes
+from tessera._engine.ops.graph cimport Graph, Node, node_bytes
 from tessera._engine.ops.plan.steps cimport SLACK, Plan, Planner, Slot
 
 
@@ -14,7 +15,7 @@ cdef enum:
 cdef struct Gap:
     int64_t start, end
 
-cdef struct Heap:
+cdef struct FreeSpace:
     Gap gaps[MAX_GAPS]  # ascending, and never adjacent
     int gap_count
     int64_t top
@@ -25,12 +26,12 @@ cdef int64_t footprint(const Node *node) noexcept nogil:
     return round_up(node_bytes(node), ALIGNMENT) + SLACK
 
 
-cdef void drop_gap(Heap *heap, int index) noexcept nogil:
+cdef void drop_gap(FreeSpace *heap, int index) noexcept nogil:
     heap.gap_count -= 1
     memmove(&heap.gaps[index], &heap.gaps[index + 1], (heap.gap_count - index) * sizeof(Gap))
 
 
-cdef int64_t occupy(Heap *heap, int64_t size) noexcept nogil:
+cdef int64_t occupy(FreeSpace *heap, int64_t size) noexcept nogil:
     """The lowest gap that fits, which is likely still in cache; else the top, from the last gap."""
     cdef int64_t start = heap.top
     cdef Gap *gap
@@ -47,7 +48,7 @@ cdef int64_t occupy(Heap *heap, int64_t size) noexcept nogil:
     return start
 
 
-cdef void vacate(Heap *heap, int64_t start, int64_t size) noexcept nogil:
+cdef void vacate(FreeSpace *heap, int64_t start, int64_t size) noexcept nogil:
     cdef Gap freed = Gap(start, start + size)
     cdef int index = 0
     while index < heap.gap_count and heap.gaps[index].end < freed.start:
@@ -90,7 +91,7 @@ cdef int place_tensors(Planner *planner, Plan *plan) noexcept nogil:
     # For each step, a list of the tensors that end there, as node + 1.
     cdef int *next_ending = last_use + count
     cdef int *first_ending = next_ending + count
-    cdef Heap heap
+    cdef FreeSpace heap
     heap.gap_count, heap.top = 0, SLACK
     find_last_uses(planner, last_use)
     for index in range(count):

@@ -1,10 +1,11 @@
 from tessera._engine.base.abi cimport tsr_error
 from tessera._engine.base.arena cimport Arena
+from tessera._engine.base.kernel_sets cimport KernelSet
 from tessera._engine.ops.graph cimport Graph
 from tessera._engine.ops.plan.steps cimport Plan
 
 
-# Plans a certified graph. Under ISA_REFERENCE the interpreter computes and stores every node.
+# Plans a certified graph. Under "reference" the interpreter computes and stores every node.
 cdef extern int make_plan(
-    Plan *plan, const Graph *graph, int isa, Arena *arena, tsr_error *error
+    Plan *plan, const Graph *graph, const KernelSet *kernels, Arena *arena, tsr_error *error
 ) noexcept nogil

@@ -1,11 +1,12 @@
 from libc.stdint cimport INT32_MAX, int32_t, int64_t
 
+from derived.operator_table cimport operator_of
+from derived.operators cimport OP_STATE
 from tessera._engine.base.abi cimport TSR_OK, tsr_error
 from tessera._engine.base.arena cimport Arena, arena_open, arena_release, arena_take, out_of_memory
-from tessera._engine.base.host cimport ISA_REFERENCE
+from tessera._engine.base.kernel_sets cimport KernelSet, is_reference
 from tessera._engine.ops.dense.rules cimport plan_dense
-from tessera._engine.ops.graph cimport OP_STATE, Graph, Node, StateAttrs, is_source
-from tessera._engine.ops.operators.operator cimport operator_of
+from tessera._engine.ops.graph cimport Graph, Node, is_source
 from tessera._engine.ops.plan.memory cimport place_tensors
 from tessera._engine.ops.plan.steps cimport (
     Frame, Plan, Planner, Rule, Slot, add_step, new_step, node_at,
@@ -20,7 +21,7 @@ from tessera._engine.ops.stream.resize cimport plan_resize
 cdef void interpret(const void *context, const Frame *frame) noexcept nogil:
     cdef const Node *node = <const Node *>context
     if node.count:
-        operator_of(node.op).evaluate(
+        operator_of(node.op).definition.evaluate(
             frame.graph, node, frame.data, frame.data[node - frame.graph.nodes]
         )
 
@@ -54,7 +55,8 @@ cdef bint is_open(const Planner *planner, int index) noexcept nogil:
 cdef void need(Planner *planner, int64_t index, int reader) noexcept nogil:
     cdef Slot *slot = &planner.slots[index]
     slot.needed = True
-    slot.readers += slot.readers < INT32_MAX
+    if slot.readers < INT32_MAX:
+        slot.readers += 1
     slot.reader = max(slot.reader, reader)
 
 
@@ -67,16 +69,17 @@ cdef void find_needed(Planner *planner) noexcept nogil:
         slot = &planner.slots[index]
         slot.owner = slot.reader = slot.also_reads = -1
         slot.home, slot.offset = index, -1
-        slot.needed = planner.isa == ISA_REFERENCE
+        slot.needed = is_reference(planner.kernels)
     for index in range(graph.output_count):
         need(planner, graph.outputs[index].node, -1)
     for index in range(graph.node_count):
         if graph.nodes[index].op == OP_STATE:
-            need(planner, (<const StateAttrs *>graph.nodes[index].attrs).next, -1)
+            need(planner, graph.nodes[index].attrs.state.next, -1)
     for index in range(graph.node_count - 1, -1, -1):
         node = &graph.nodes[index]
-        for source in node.operands[:node.operand_count if planner.slots[index].needed else 0]:
-            need(planner, source, index)
+        if planner.slots[index].needed:
+            for source in node.operands[:node.operand_count]:
+                need(planner, source, index)
 
 
 cdef void list_steps(Planner *planner, Plan *plan) noexcept nogil:
@@ -100,7 +103,7 @@ cdef void list_steps(Planner *planner, Plan *plan) noexcept nogil:
 
 
 cdef int make_plan(
-    Plan *plan, const Graph *graph, int isa, Arena *arena, tsr_error *error
+    Plan *plan, const Graph *graph, const KernelSet *kernels, Arena *arena, tsr_error *error
 ) noexcept nogil:
     cdef Arena temporary
     plan.slots = <Slot *>arena_take(arena, graph.node_count, sizeof(Slot))
@@ -108,9 +111,9 @@ cdef int make_plan(
     if not (plan.slots and plan.order):
         return out_of_memory(error)
     arena_open(&temporary, &arena.allocator, NULL)
-    cdef Planner planner = Planner(graph, plan.slots, isa, arena, &temporary, error)
+    cdef Planner planner = Planner(graph, plan.slots, kernels, arena, &temporary, error)
     find_needed(&planner)
-    cdef int status = TSR_OK if isa == ISA_REFERENCE else apply_rules(&planner)
+    cdef int status = TSR_OK if is_reference(kernels) else apply_rules(&planner)
     if not status:
         list_steps(&planner, plan)
         status = place_tensors(&planner, plan)

@@ -6,6 +6,7 @@ from libc.stdint cimport int32_t, int64_t
 
 from tessera._engine.base.abi cimport tsr_error
 from tessera._engine.base.arena cimport Arena
+from tessera._engine.base.kernel_sets cimport KernelSet
 from tessera._engine.ops.graph cimport Graph, Node
 
 
@@ -18,20 +19,20 @@ cdef struct Frame:  # what a session lends to a step
     const Graph *graph
     void **data  # each tensor's elements, by node
     int threads  # the most that the step may pass to pool_run
-    char *shared  # Step.shared_bytes at a cache line; holds whatever an earlier step left
+    char *shared  # PlanStep.shared_bytes at a cache line; holds whatever an earlier step left
     char *scratch  # the same for each worker, through worker_scratch
     size_t scratch_pitch
 
-ctypedef void (*Run)(const void *context, const Frame *frame) noexcept nogil
+ctypedef void (*RunStep)(const void *context, const Frame *frame) noexcept nogil
 
-cdef struct Step:
-    Run run  # allocates nothing and cannot fail; its result overlaps nothing that it reads
+cdef struct PlanStep:
+    RunStep run  # allocates nothing and cannot fail; its result overlaps nothing that it reads
     const void *context  # in the planner's arena, and never written by a run
     const char *kernel  # for explain(); lives as long as the arena
     size_t shared_bytes, scratch_bytes
 
 cdef struct Slot:  # a node's part in a plan
-    Step step  # run is NULL unless a step ends at this node
+    PlanStep step  # run is NULL unless a step ends at this node
     int owner  # the node whose step computes this one, or -1
     int home  # the node whose memory holds this tensor: itself, unless it is a view
     int64_t inside  # a view's offset in its home, in bytes
@@ -52,7 +53,7 @@ cdef struct Plan:
 cdef struct Planner:
     const Graph *graph
     Slot *slots
-    int isa  # never ISA_REFERENCE in a rule
+    const KernelSet *kernels  # never the reference in a rule
     Arena *arena  # lives as long as the model
     Arena *temporary  # released when planning ends
     tsr_error *error
@@ -64,7 +65,9 @@ ctypedef int (*Rule)(Planner *planner, int node) noexcept nogil
 
 # Gives `step` these nodes, in ascending order. It runs at the last one, and stores that tensor
 # alone, so nothing outside `nodes` may read the others. All their other operands are alive then.
-cdef extern void add_step(Planner *planner, Step step, const int *nodes, int count) noexcept nogil
+cdef extern void add_step(
+    Planner *planner, PlanStep step, const int *nodes, int count
+) noexcept nogil
 
 # Lets `node` share the memory of `source`, which holds its bytes from `inside` on.
 cdef extern void add_view(Planner *planner, int node, int source, int64_t inside) noexcept nogil
@@ -80,8 +83,8 @@ cdef extern int decline(Planner *planner, int node, const char *reason) noexcept
 cdef extern int sole_reader(const Planner *planner, int node) noexcept nogil
 
 
-cdef inline Step new_step(Run run, const void *context, const char *kernel) noexcept nogil:
-    cdef Step step
+cdef inline PlanStep new_step(RunStep run, const void *context, const char *kernel) noexcept nogil:
+    cdef PlanStep step
     step.run, step.context, step.kernel = run, context, kernel
     step.shared_bytes = step.scratch_bytes = 0
     return step

@@ -3,7 +3,7 @@ from libc.stdint cimport int64_t
 from tessera._engine.base.abi cimport TSR_OK
 
 
-cdef void add_step(Planner *planner, Step step, const int *nodes, int count) noexcept nogil:
+cdef void add_step(Planner *planner, PlanStep step, const int *nodes, int count) noexcept nogil:
     cdef int node, result = nodes[count - 1]
     for node in nodes[:count]:
         planner.slots[node].owner = result

@@ -1,19 +1,21 @@
 from libc.stdint cimport int64_t, uint8_t
 
+from derived.operator_table cimport operator_of
+from derived.operators cimport OP_CONSTANT, OP_TABLE
 from tessera._engine.base.abi cimport TSR_OK, tsr_dtype_size
 from tessera._engine.base.arena cimport arena_take, out_of_memory
 from tessera._engine.base.checked cimport ceil_div, only, within
 from tessera._engine.base.elements cimport load
-from tessera._engine.ops.graph cimport OP_CONSTANT, OP_TABLE, Node
-from tessera._engine.ops.operators.elementwise cimport apply_elementwise
+from tessera._engine.ops.graph cimport Node
+from tessera._engine.ops.operators.operator cimport Apply
 from tessera._engine.ops.plan.steps cimport (
-    SLACK, Frame, Planner, Step, add_step, new_step, node_at,
+    SLACK, Frame, PlanStep, Planner, add_step, new_step, node_at,
 )
 from tessera._engine.ops.stream.group cimport (
-    MAX_MEMBERS, MAX_VALUES, Group, gather_group, is_chained, lane_operands, position_of,
+    MAX_MEMBERS, MAX_VALUES, ChainGroup, gather_group, is_chained, lane_operands, position_of,
 )
 from tessera._engine.ops.stream.kernels cimport (
-    ACCUMULATOR_BYTES, StreamKernels, share_out, stream_kernels,
+    ACCUMULATOR_BYTES, ByteKernels, byte_kernels, share_out,
 )
 from tessera._engine.ops.stream.plane cimport add_shortcut
 from tessera._engine.ops.stream.program cimport (
@@ -48,7 +50,9 @@ cdef void run_lookup(const void *context, const Frame *frame) noexcept nogil:
     share_out(look_up_stretch, context, frame, ceil_div(count, CHUNK), count)
 
 
-cdef int64_t interpret_group(const Planner *planner, const Group *group, int64_t x) noexcept nogil:
+cdef int64_t interpret_group(
+    const Planner *planner, const ChainGroup *group, const Apply *applies, int64_t x
+) noexcept nogil:
     """The result for one value of the group's one input."""
     cdef int64_t values[MAX_MEMBERS]
     cdef int64_t[3] operands = [0, 0, 0]
@@ -64,37 +68,41 @@ cdef int64_t interpret_group(const Planner *planner, const Group *group, int64_t
                 operands[i] = x
         if node.op == OP_TABLE:
             source = node_at(planner, node.operands[1])
-            values[member] = load(source.data, source.dtype, operands[0] - node.attrs[0])
+            values[member] = load(source.data, source.dtype, operands[0] - node.attrs.table.first)
         else:
-            values[member] = apply_elementwise(node, operands[0], operands[1], operands[2])
+            values[member] = applies[member](node, operands[0], operands[1], operands[2])
     return values[group.count - 1]
 
 
-cdef bint is_lookup(const Planner *planner, const Group *group, int index) noexcept nogil:
+cdef bint is_lookup(const Planner *planner, const ChainGroup *group, int index) noexcept nogil:
     if group.input_count != 1:
         return False
     cdef const Node *result = node_at(planner, index)
     cdef const Node *source = node_at(planner, group.inputs[0])
     return (source.op != OP_CONSTANT and source.count == result.count
-            and tsr_dtype_size(source.dtype) == 1 == tsr_dtype_size(result.dtype))
+            and tsr_dtype_size(source.dtype) == 1 and tsr_dtype_size(result.dtype) == 1)
 
 
-cdef int add_lookup(Planner *planner, const Group *group, int result) noexcept nogil:
+cdef int add_lookup(Planner *planner, const ChainGroup *group, int result) noexcept nogil:
     """Only values that some channel can take are cleared by the certificate, so only those run."""
     cdef const Node *source = node_at(planner, group.inputs[0])
-    cdef StreamKernels kernels = stream_kernels(planner.isa)
+    cdef const ByteKernels *kernels = byte_kernels(planner.kernels)
     cdef Lookup *it = <Lookup *>arena_take(planner.arena, 1, sizeof(Lookup))
+    cdef Apply applies[MAX_MEMBERS]
     cdef int64_t x, channel
+    cdef int member
     if not it:
         return out_of_memory(planner.error)
     it.look_up, it.count = kernels.look_up, source.count
     it.source, it.result = group.inputs[0], result
+    for member in range(group.count):
+        applies[member] = operator_of(node_at(planner, group.members[member]).op).definition.apply
     for x in range(source.range.low, source.range.high + 1):
         for channel in range(source.channels):
             if within(only(x), source.ranges[channel]):
-                it.table[<uint8_t>x] = <uint8_t>interpret_group(planner, group, x)
+                it.table[<uint8_t>x] = <uint8_t>interpret_group(planner, group, applies, x)
                 break
-    add_step(planner, new_step(run_lookup, it, kernels.table_name), group.members, group.count)
+    add_step(planner, new_step(run_lookup, it, kernels.name), group.members, group.count)
     return TSR_OK
 
 # ---- Any other chain runs its program ----
@@ -134,7 +142,8 @@ cdef size_t chain_scratch(const Chain *chain) noexcept nogil:
     cdef size_t size = chain.save_count * ACCUMULATOR_BYTES
     cdef int i
     for i in range(chain.feed_count):
-        size += STAGE_BYTES if chain.feeds[i].kind == FEED_STAGED else 0
+        if chain.feeds[i].kind == FEED_STAGED:
+            size += STAGE_BYTES
     return size
 
 
@@ -173,7 +182,7 @@ cdef void run_chain(const void *context, const Frame *frame) noexcept nogil:
 
 
 cdef int plan_chain(Planner *planner, int result) noexcept nogil:
-    cdef Group group
+    cdef ChainGroup group
     if not is_chained(planner, result):
         return TSR_OK
     gather_group(planner, result, False, &group)
@@ -187,7 +196,7 @@ cdef int plan_chain(Planner *planner, int result) noexcept nogil:
     cdef Chain *chain = compile_chain(planner, &group, result)
     if not chain or not add_shortcut(planner, &group, chain):
         return out_of_memory(planner.error)
-    cdef Step step = new_step(run_chain, chain, chain.name)
+    cdef PlanStep step = new_step(run_chain, chain, chain.name)
     step.scratch_bytes = chain_scratch(chain)
     add_step(planner, step, group.members, group.count)
     return TSR_OK

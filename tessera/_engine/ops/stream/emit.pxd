@@ -21,7 +21,13 @@ cdef inline Argument immediate(int64_t value) noexcept nogil:
 
 cdef extern Instruction *emit(Emitter *out, int code, int detail, Argument a) noexcept nogil
 
-# The accumulator holds the first operand, and `b` and `c` the others. Not for a table.
+# Whether there are instructions for this operator. The interpreter runs any other.
+cdef extern bint can_emit(int op) noexcept nogil
+
+# Whether the instructions for this operator may take its operands in either order.
+cdef extern bint commutes(int op) noexcept nogil
+
+# The accumulator holds the first operand, and `b` and `c` the others. Needs can_emit(node.op).
 cdef extern void emit_node(
     Emitter *out, const Graph *graph, const Node *node, Argument b, Argument c
 ) noexcept nogil

@@ -1,19 +1,23 @@
 from libc.stdint cimport INT32_MAX, INT64_MAX, INT64_MIN, int64_t, uint64_t
 
+from derived cimport operators as g
+from derived.operators cimport RescaleAttrs
+from derived.roundings cimport (
+    ROUND_DOUBLE, ROUND_FLOOR, ROUND_HALF_AWAY, ROUND_HALF_EVEN, ROUND_HALF_UP, ROUND_TRUNC,
+)
 from tessera._engine.base.checked cimport (
     Range, bit_length, fits_int32, only, range_add, range_magnitude, range_mul, range_sub, span,
 )
-from tessera._engine.base.rounding cimport (
-    ROUND_DOUBLE, ROUND_FLOOR, ROUND_HALF_AWAY, ROUND_HALF_EVEN, ROUND_HALF_UP, ROUND_TRUNC,
-    round_shift,
-)
-from tessera._engine.ops cimport graph as g
-from tessera._engine.ops.graph cimport Graph, Node, RescaleAttrs, operand
+from tessera._engine.base.rounding cimport round_shift
+from tessera._engine.ops.graph cimport Graph, Node, operand
 from tessera._engine.ops.stream cimport kernels as k
 from tessera._engine.ops.stream.kernels cimport Argument, Instruction
 
 
-cdef struct Operand:
+cdef enum:
+    NO_INSTRUCTION = -1
+
+cdef struct LaneValue:
     Argument place
     Range range
 
@@ -25,8 +29,8 @@ cdef Instruction *emit(Emitter *out, int code, int detail, Argument a) noexcept 
     return made
 
 
-cdef Operand known(int64_t value) noexcept nogil:
-    return Operand(immediate(value), only(value))
+cdef LaneValue known(int64_t value) noexcept nogil:
+    return LaneValue(immediate(value), only(value))
 
 
 cdef bint fits(const Emitter *out, Range values) noexcept nogil:
@@ -56,7 +60,9 @@ cdef Range rounded(Range x, Range shift, int rounding) noexcept nogil:
                 round_shift(x.high, shift.high if x.high < 0 else shift.low, rounding))
 
 
-cdef void shift_right(Emitter *out, Range x, Operand shift, int less, int rounding) noexcept nogil:
+cdef void shift_right(
+    Emitter *out, Range x, LaneValue shift, int less, int rounding
+) noexcept nogil:
     """x / 2**(shift - less). A known shift is an add and a shift, if the add cannot overflow."""
     cdef int by = shift.range.high - less
     if by == 0:
@@ -82,7 +88,7 @@ cdef void shift_right(Emitter *out, Range x, Operand shift, int less, int roundi
 
 
 cdef void multiply_wide(
-    Emitter *out, Range product, Operand m, Operand shift, int rounding
+    Emitter *out, Range product, LaneValue m, LaneValue shift, int rounding
 ) noexcept nogil:
     """A product past 32-bit lanes loses its first bits as it is made, and the rest afterwards."""
     cdef int64_t least = shift.range.low, bias = 0
@@ -100,7 +106,8 @@ cdef void multiply_wide(
     if first < 1 or overflow:
         out.too_narrow = True
         return
-    kept = demand(out, span(kept.low >> first, kept.high >> first | (code != k.DO_MULTIPLY_SHIFT)))
+    cdef int64_t sticky = 1 if code == k.DO_MULTIPLY_STICKY else 0
+    kept = demand(out, span(kept.low >> first, kept.high >> first | sticky))
     # A known multiplier may be past 32 bits only by factors of two, which cancel against the shift.
     cdef int by = first
     while m.place.source < 0 and by and (m.place.value | bias) % 2 == 0:
@@ -116,7 +123,7 @@ cdef void multiply_wide(
     shift_right(out, kept, shift, first, rounding)
 
 
-cdef Range scale(Emitter *out, Range x, Operand m, Operand shift, int rounding) noexcept nogil:
+cdef Range scale(Emitter *out, Range x, LaneValue m, LaneValue shift, int rounding) noexcept nogil:
     """x * m / 2**shift, and its range."""
     cdef bint overflow = False
     cdef Range product = range_mul(x, m.range, &overflow)
@@ -133,7 +140,7 @@ cdef Range scale(Emitter *out, Range x, Operand m, Operand shift, int rounding) 
 
 
 cdef void rescale(
-    Emitter *out, const RescaleAttrs *attrs, Range x, Operand m, Operand shift
+    Emitter *out, const RescaleAttrs *attrs, Range x, LaneValue m, LaneValue shift
 ) noexcept nogil:
     cdef bint overflow = False
     add_value(out, <int64_t>-<uint64_t>attrs.x_zero)
@@ -143,7 +150,7 @@ cdef void rescale(
     clamp_to(out, demand(out, span(INT64_MIN, INT64_MAX) if overflow else x), attrs.low, attrs.high)
 
 
-cdef void divide(Emitter *out, Range x, Operand divisor, int rounding) noexcept nogil:
+cdef void divide(Emitter *out, Range x, LaneValue divisor, int rounding) noexcept nogil:
     """By a known d, multiply by just over 2**s / d. With 2**s > 2 d |x| the excess is below
     1 / 2d, so it moves no quotient past a boundary, and it moves each tie away from zero."""
     cdef int64_t d = divisor.place.value
@@ -162,7 +169,7 @@ cdef void divide(Emitter *out, Range x, Operand divisor, int rounding) noexcept 
 
 
 cdef int code_of(int op) noexcept nogil:
-    """The operators that are one instruction."""
+    """For an operator that is one instruction; otherwise NO_INSTRUCTION."""
     if op == g.OP_ADD:
         return k.DO_ADD
     elif op == g.OP_SUB:
@@ -187,27 +194,40 @@ cdef int code_of(int op) noexcept nogil:
         return k.DO_LESS
     elif op == g.OP_SELECT:
         return k.DO_SELECT
-    return k.DO_ABS if op == g.OP_ABS else k.DO_BIT_LENGTH
+    elif op == g.OP_ABS:
+        return k.DO_ABS
+    elif op == g.OP_BIT_LENGTH:
+        return k.DO_BIT_LENGTH
+    return NO_INSTRUCTION
+
+
+cdef bint can_emit(int op) noexcept nogil:
+    return op in (g.OP_RESCALE, g.OP_DIV, g.OP_CLAMP) or code_of(op) != NO_INSTRUCTION
+
+
+cdef bint commutes(int op) noexcept nogil:
+    cdef int code = code_of(op)
+    return code in (k.DO_ADD, k.DO_MUL, k.DO_MIN, k.DO_MAX, k.DO_AND, k.DO_OR, k.DO_XOR, k.DO_EQUAL)
 
 
 cdef void emit_node(
     Emitter *out, const Graph *graph, const Node *node, Argument b, Argument c
 ) noexcept nogil:
     cdef Range x = demand(out, operand(graph, node, 0).range)
-    cdef Operand second = known(0), third = known(0)
+    cdef LaneValue second = known(0), third = known(0)
     if node.operand_count > 1:
-        second = Operand(b, operand(graph, node, 1).range)
+        second = LaneValue(b, operand(graph, node, 1).range)
     if node.operand_count > 2:
-        third = Operand(c, demand(out, operand(graph, node, 2).range))
+        third = LaneValue(c, demand(out, operand(graph, node, 2).range))
     if node.op != g.OP_RESCALE or b.source >= 0:
         demand(out, second.range)
     demand(out, node.range)
     if node.op == g.OP_RESCALE:
-        rescale(out, <const RescaleAttrs *>node.attrs, x, second, third)
+        rescale(out, &node.attrs.rescale, x, second, third)
     elif node.op == g.OP_DIV:
-        divide(out, x, second, node.attrs[0])
+        divide(out, x, second, node.attrs.div.rounding)
     elif node.op == g.OP_CLAMP:
-        clamp_to(out, x, node.attrs[0], node.attrs[1])
+        clamp_to(out, x, node.attrs.clamp.low, node.attrs.clamp.high)
     else:
         out.too_narrow |= node.op == g.OP_SHIFT_LEFT and second.range.high >= out.lane_bits
         emit(out, code_of(node.op), 0, b).b = c

@@ -1,16 +1,17 @@
 from libc.stdint cimport int64_t, uint64_t
 
+from derived.operators cimport (
+    FOLD_ARGMAX, FOLD_ARGMIN, FOLD_MAX, FOLD_MIN, FOLD_SUM, OP_CONSTANT, OP_POOL, OP_REDUCE,
+    PoolAttrs,
+)
 from tessera._engine.base.abi cimport TSR_INT64, TSR_OK, tsr_dtype_size
 from tessera._engine.base.arena cimport arena_take, out_of_memory
 from tessera._engine.base.checked cimport Range, bit_length, ceil_div, fits_int32, floor_div
-from tessera._engine.ops.graph cimport (
-    FOLD_ARGMAX, FOLD_ARGMIN, FOLD_MIN, FOLD_SUM, OP_CONSTANT, OP_POOL, OP_REDUCE, Node, PoolAttrs,
-    ReduceAttrs,
-)
+from tessera._engine.ops.graph cimport Node, finds_index
 from tessera._engine.ops.operators.window cimport tap_position, taps_inside
 from tessera._engine.ops.plan.steps cimport Frame, Planner, add_step, decline, new_step, node_at
 from tessera._engine.ops.stream.kernels cimport (
-    FoldJob, FoldKernel, StreamKernels, share_out, stream_kernels,
+    FoldJob, FoldKernel, narrow_kernels, share_out, wide_kernels,
 )
 
 
@@ -49,7 +50,7 @@ cdef void pool_stretch(
     const void *context, const Frame *frame, int64_t first, int64_t end, void *scratch
 ) noexcept nogil:
     cdef const Folder *it = <const Folder *>context
-    cdef const PoolAttrs *attrs = <const PoolAttrs *>it.node.attrs
+    cdef const PoolAttrs *attrs = &it.node.attrs.pool
     cdef const int64_t *shape = it.x.shape
     cdef FoldJob job = it.job
     cdef int64_t pixel = shape[3] * tsr_dtype_size(job.dtype), width = it.node.shape[2]
@@ -75,19 +76,19 @@ cdef void pool_stretch(
 
 cdef void run_pool(const void *context, const Frame *frame) noexcept nogil:
     cdef const Folder *it = <const Folder *>context
-    cdef const PoolAttrs *attrs = <const PoolAttrs *>it.node.attrs
+    cdef const PoolAttrs *attrs = &it.node.attrs.pool
     cdef int64_t taps = min(attrs.size[0] * attrs.size[1], <int64_t>1 << 20)
     share_out(pool_stretch, it, frame, it.node.shape[0] * it.node.shape[1], it.node.count * taps)
 
 
 cdef void shape_pool(Folder *it) noexcept nogil:
-    cdef const PoolAttrs *attrs = <const PoolAttrs *>it.node.attrs
+    cdef const PoolAttrs *attrs = &it.node.attrs.pool
     cdef const int64_t *shape = it.x.shape
     cdef int64_t pixel = shape[3] * tsr_dtype_size(it.x.dtype), stride = attrs.window.stride[1]
     it.job.channels, it.job.line_pitch = shape[3], min(stride, shape[2]) * pixel
     it.job.row_pitch = min(attrs.window.dilation[0], shape[1]) * shape[2] * pixel
     it.job.column_pitch = min(attrs.window.dilation[1], shape[2]) * pixel
-    it.inner_first = ceil_div(attrs.window.pad[1][0], stride)
+    it.inner_first = ceil_div(attrs.window.pad[1].before, stride)
     it.inner_end = 1 + floor_div(
         shape[2] - 1 - tap_position(&attrs.window, 1, 0, attrs.size[1] - 1), stride
     )
@@ -96,13 +97,14 @@ cdef void shape_pool(Folder *it) noexcept nogil:
 cdef bint shape_reduce(Folder *it) noexcept nogil:
     """Sees x as [blocks, rows, lines, columns, channels], and folds the rows and the columns.
     False if the folded axes form more runs than those two."""
-    cdef int64_t axes = (<const ReduceAttrs *>it.node.attrs).axes
+    cdef int64_t axes = it.node.attrs.reduce.axes
     cdef int64_t[5] runs = [1, 1, 1, 1, 1]
     cdef FoldJob *job = &it.job
     cdef int axis, run = 4 if it.node.count < it.x.count else 2
     for axis in range(it.x.rank - 1, -1, -1):
         if it.x.shape[axis] > 1:
-            run -= run % 2 != (axes >> axis & 1)
+            if run % 2 != axes >> axis & 1:  # the odd runs are the folded ones
+                run -= 1
             if run < 0:
                 return False
             runs[run] *= it.x.shape[axis]
@@ -119,7 +121,9 @@ cdef int plan_fold(Planner *planner, int index) noexcept nogil:
     if node.op != OP_POOL and node.op != OP_REDUCE:
         return TSR_OK
     cdef const Node *x = node_at(planner, node.operands[0])
-    cdef int64_t kind = node.attrs[0]
+    cdef int64_t kind = node.attrs.pool.kind if node.op == OP_POOL else node.attrs.reduce.kind
+    if kind not in (FOLD_SUM, FOLD_MAX, FOLD_MIN, FOLD_ARGMAX, FOLD_ARGMIN):
+        return decline(planner, index, "no kernel has its kind")
     if x.op == OP_CONSTANT or x.count == 0:
         return decline(planner, index, "it folds a constant or an empty tensor")
     cdef Folder *it = <Folder *>arena_take(planner.arena, 1, sizeof(Folder))
@@ -127,18 +131,19 @@ cdef int plan_fold(Planner *planner, int index) noexcept nogil:
         return out_of_memory(planner.error)
     it.x, it.node, it.index = x, node, index
     it.job.dtype, it.job.target_size = x.dtype, tsr_dtype_size(node.dtype)
-    it.job.is_sum, it.job.flip = kind == FOLD_SUM, -(kind == FOLD_MIN or kind == FOLD_ARGMIN)
+    it.job.is_sum, it.job.flip = kind == FOLD_SUM, -1 if kind in (FOLD_MIN, FOLD_ARGMIN) else 0
     if node.op == OP_POOL:
         shape_pool(it)
     elif not shape_reduce(it):
         return decline(planner, index, "the axes that it folds lie in three or more runs")
-    it.job.index_bits = bit_length(it.job.columns) if kind >= FOLD_ARGMAX else 0
+    it.job.index_bits = bit_length(it.job.columns) if finds_index(kind) else 0
     cdef int key_bits = bit_length(max(x.range.high, ~x.range.low)) + it.job.index_bits
     if key_bits > 63:
         return decline(planner, index, "a value and its index are wider than 64 bits together")
-    cdef StreamKernels kernels = stream_kernels(planner.isa)
     cdef bint narrow = x.dtype != TSR_INT64 and key_bits <= 31 and fits_int32(node.range)
-    cdef FoldKernel kernel = kernels.narrow_fold if narrow else kernels.wide_fold
+    cdef FoldKernel kernel = narrow_kernels(planner.kernels).fold
+    if not narrow:
+        kernel = wide_kernels(planner.kernels).fold
     it.fold = kernel.along if node.op == OP_REDUCE and it.job.channels == 1 else kernel.across
     add_step(planner, new_step(run_pool if node.op == OP_POOL else run_reduce, it, kernel.name),
              &index, 1)

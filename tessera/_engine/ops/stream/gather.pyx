@@ -1,10 +1,11 @@
 from libc.stdint cimport int64_t
 from libc.string cimport memcpy
 
+from derived.operators cimport OP_CONSTANT, OP_GATHER
 from tessera._engine.base.abi cimport TSR_OK, tsr_dtype_size
 from tessera._engine.base.arena cimport arena_take, out_of_memory
 from tessera._engine.base.elements cimport load
-from tessera._engine.ops.graph cimport OP_CONSTANT, OP_GATHER, Node
+from tessera._engine.ops.graph cimport Node
 from tessera._engine.ops.plan.steps cimport Frame, Planner, add_step, decline, new_step, node_at
 from tessera._engine.ops.stream.kernels cimport share_out
 from tessera._engine.ops.stream.picks cimport Lines, add_picks, may_pick
@@ -72,11 +73,12 @@ cdef int plan_gather(Planner *planner, int index) noexcept nogil:
     if x.dtype != node.dtype:
         return decline(planner, index, "it changes the type as it moves")
     cdef Lines lines = Lines(node.operands[0], 1, 0, indices.count, tsr_dtype_size(x.dtype), NULL)
-    cdef int axis
-    for axis in range(x.rank):
-        lines.count *= x.shape[axis] if axis < node.attrs[0] else 1
-        lines.size *= x.shape[axis] if axis > node.attrs[0] else 1
-    lines.pitch = x.shape[node.attrs[0]] * lines.size
+    cdef int axis = node.attrs.gather.axis, other
+    for other in range(axis):
+        lines.count *= x.shape[other]
+    for other in range(axis + 1, x.rank):
+        lines.size *= x.shape[other]
+    lines.pitch = x.shape[axis] * lines.size
     cdef int status = try_picks(planner, index, lines, indices)
     if status or planner.slots[index].owner >= 0:
         return status

@@ -1,5 +1,6 @@
 # Elementwise nodes of one shape that feed only each other, and so can run as one step.
-from tessera._engine.ops.graph cimport OP_TABLE, Node
+from derived.operators cimport OP_TABLE
+from tessera._engine.ops.graph cimport Node
 from tessera._engine.ops.plan.steps cimport Planner
 
 
@@ -7,7 +8,7 @@ cdef enum:
     MAX_MEMBERS = 48
     MAX_VALUES = 4 * MAX_MEMBERS
 
-cdef struct Group:
+cdef struct ChainGroup:
     int count
     int members[MAX_MEMBERS]  # ascending; the last is the result
     int input_count
@@ -18,11 +19,11 @@ cdef struct Group:
 cdef extern bint is_chained(const Planner *planner, int node) noexcept nogil
 
 # How often the members read `node`.
-cdef extern int reads_of(const Planner *planner, const Group *group, int node) noexcept nogil
+cdef extern int reads_of(const Planner *planner, const ChainGroup *group, int node) noexcept nogil
 
 # The largest group that ends at `result`; with `split`, the largest with no bytes inside it.
 cdef extern void gather_group(
-    const Planner *planner, int result, bint split, Group *group
+    const Planner *planner, int result, bint split, ChainGroup *group
 ) noexcept nogil
 
 

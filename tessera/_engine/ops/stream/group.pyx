@@ -1,28 +1,33 @@
 from libc.string cimport memmove
 
+from derived.operators cimport OP_CONSTANT, OP_TABLE
 from tessera._engine.base.abi cimport TSR_INT8, TSR_UINT8
-from tessera._engine.ops.graph cimport OP_CONSTANT, OP_RESCALE, OP_TABLE, Node
+from tessera._engine.ops.graph cimport Node
 from tessera._engine.ops.plan.steps cimport Planner, node_at
+from tessera._engine.ops.stream.emit cimport can_emit
 
 
 cdef bint is_chained(const Planner *planner, int index) noexcept nogil:
     cdef const Node *node = node_at(planner, index)
-    if node.op == OP_TABLE and node_at(planner, node.operands[1]).op != OP_CONSTANT:
+    if planner.slots[index].owner >= 0:
         return False
-    return OP_RESCALE <= node.op <= OP_TABLE and planner.slots[index].owner < 0
+    if node.op == OP_TABLE:
+        return node_at(planner, node.operands[1]).op == OP_CONSTANT
+    return can_emit(node.op)
 
 
-cdef int reads_of(const Planner *planner, const Group *group, int index) noexcept nogil:
+cdef int reads_of(const Planner *planner, const ChainGroup *group, int index) noexcept nogil:
     cdef const Node *node
     cdef int member, source, reads = 0
     for member in group.members[:group.count]:
         node = node_at(planner, member)
         for source in node.operands[:node.operand_count]:
-            reads += source == index
+            if source == index:
+                reads += 1
     return reads
 
 
-cdef int latest_operand(const Planner *planner, const Group *group, int before) noexcept nogil:
+cdef int latest_operand(const Planner *planner, const ChainGroup *group, int before) noexcept nogil:
     cdef const Node *node
     cdef int member, source, latest = -1
     for member in group.members[:group.count]:
@@ -33,7 +38,9 @@ cdef int latest_operand(const Planner *planner, const Group *group, int before) 
     return latest
 
 
-cdef void gather_group(const Planner *planner, int result, bint split, Group *group) noexcept nogil:
+cdef void gather_group(
+    const Planner *planner, int result, bint split, ChainGroup *group
+) noexcept nogil:
     """Operands are met from the latest down, so all readers of one are settled before it is."""
     group.count, group.input_count, group.members[0] = 1, 0, result
     cdef int index = latest_operand(planner, group, result)

@@ -3,6 +3,7 @@ from libc.stdint cimport int32_t, int64_t, uint8_t
 
 from tessera._engine.base.checked cimport ceil_div, clamp
 from tessera._engine.base.host cimport pool_run
+from tessera._engine.base.kernel_sets cimport KernelSet
 from tessera._engine.ops.plan.steps cimport Frame, worker_scratch
 
 
@@ -56,21 +57,23 @@ cdef extern from "kernels/stream.h" nogil:
         int64_t source
         uint8_t order[16]
 
-    ctypedef struct StreamKernels:
-        ChainKernel narrow, wide
-        FoldKernel narrow_fold, wide_fold
-        const char *table_name
-        const char *pick_name
+    ctypedef struct LaneKernels:
+        ChainKernel chain
+        FoldKernel fold
+        int (*quantize)(const Quantizer *edge, const char *x, char *y, int64_t count) noexcept nogil
+
+    ctypedef struct ByteKernels:
+        const char *name
         void (*look_up)(
             uint8_t *y, const uint8_t *x, int64_t count, const uint8_t *table
         ) noexcept nogil
-        void (*pick)(
+
+    ctypedef struct PickKernel:
+        const char *name
+        void (*run)(
             char *y, const char *x, int64_t lines, int64_t length, int64_t pitch, const Pick *picks,
             int depth,
         ) noexcept nogil
-        int (*quantize)(const Quantizer *edge, const char *x, char *y, int64_t count) noexcept nogil
-
-    StreamKernels stream_kernels(int isa)
 
 cdef enum:
     # A part of this many element operations takes about two microseconds, several times what
@@ -88,6 +91,22 @@ cdef struct Sharing:
     const void *context
     const Frame *frame
     int64_t units, per_part
+
+
+cdef inline const LaneKernels *narrow_kernels(const KernelSet *kernels) noexcept nogil:
+    return <const LaneKernels *>kernels.narrow
+
+
+cdef inline const LaneKernels *wide_kernels(const KernelSet *kernels) noexcept nogil:
+    return <const LaneKernels *>kernels.wide
+
+
+cdef inline const ByteKernels *byte_kernels(const KernelSet *kernels) noexcept nogil:
+    return <const ByteKernels *>kernels.bytes
+
+
+cdef inline const PickKernel *pick_kernel(const KernelSet *kernels) noexcept nogil:
+    return <const PickKernel *>kernels.pick
 
 
 cdef inline void run_share(void *context, int64_t part, int worker) noexcept nogil:

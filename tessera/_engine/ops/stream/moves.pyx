@@ -1,15 +1,14 @@
 from libc.stdint cimport int64_t
 from libc.string cimport memset
 
+from derived.operators cimport OP_CONCAT, OP_CONSTANT, OP_PAD, OP_RESHAPE, OP_SLICE, OP_TRANSPOSE
 from tessera._engine.base.abi cimport TSR_MAX_RANK, TSR_OK, tsr_dtype_size
 from tessera._engine.base.arena cimport arena_take, out_of_memory
 from tessera._engine.base.elements cimport store
-from tessera._engine.ops.graph cimport (
-    OP_CONCAT, OP_CONSTANT, OP_PAD, OP_RESHAPE, Node, next_index, offset_of,
-)
+from tessera._engine.ops.graph cimport Node, next_index, offset_of
 from tessera._engine.ops.operators.movement cimport Move, in_bytes, move_of
 from tessera._engine.ops.plan.steps cimport (
-    Frame, Planner, Step, add_step, add_view, bypass, decline, new_step, node_at,
+    Frame, PlanStep, Planner, add_step, add_view, bypass, decline, new_step, node_at,
 )
 from tessera._engine.ops.stream.kernels cimport PICK_BYTES
 from tessera._engine.ops.stream.picks cimport Lines, add_picks, may_pick
@@ -18,62 +17,62 @@ from tessera._engine.strided.copy cimport strided_prepare, strided_run
 from tessera._engine.strided.tiling cimport Tiling
 
 
-cdef struct Block:
+cdef struct BlockCopy:
     const Tiling *tiling
     int node  # its source, or -1 for a pad's value
     int64_t source, target  # in bytes
 
-cdef struct Blocks:
+cdef struct BlockCopies:
     int result, count
     int64_t value  # a pad's, as an element
-    Block *blocks
+    BlockCopy *blocks
     size_t scratch_bytes
 
 
 cdef void run_blocks(const void *context, const Frame *frame) noexcept nogil:
-    cdef const Blocks *it = <const Blocks *>context
+    cdef const BlockCopies *it = <const BlockCopies *>context
     cdef const char *source
-    cdef Block block
+    cdef BlockCopy block
     for block in it.blocks[:it.count]:
         source = <const char *>&it.value if block.node < 0 else <char *>frame.data[block.node]
         strided_run(block.tiling, <char *>frame.data[it.result] + block.target,
                     source + block.source, frame.scratch, frame.scratch_pitch, frame.threads)
 
 
-cdef bint add_block(Planner *planner, Blocks *it, Move move, int source) noexcept nogil:
+cdef bint add_block(Planner *planner, BlockCopies *it, Move move, int source) noexcept nogil:
     cdef int64_t size = tsr_dtype_size(node_at(planner, it.result).dtype)
     move = in_bytes(move, size)
     cdef const Tiling *tiling = strided_prepare(
         planner.arena, move.rank, move.shape, move.target_strides, move.source_strides, size,
-        planner.isa,
+        planner.kernels,
     )
     if tiling:
-        it.blocks[it.count] = Block(tiling, source, move.source, move.target)
+        it.blocks[it.count] = BlockCopy(tiling, source, move.source, move.target)
         it.count += 1
         it.scratch_bytes = max(it.scratch_bytes, <size_t>tiling.scratch_bytes)
     return tiling != NULL
 
 
-cdef bint add_fill(Planner *planner, Blocks *it, const Node *node) noexcept nogil:
+cdef bint add_fill(Planner *planner, BlockCopies *it, const Node *node) noexcept nogil:
     """One long fill costs less than the borders' many short ones."""
     cdef Move fill
     fill.rank, fill.source, fill.target = 1, 0, 0
     fill.shape[0], fill.source_strides[0], fill.target_strides[0] = node.count, 0, 1
-    store(&it.value, node.dtype, 0, node.attrs[0])
+    store(&it.value, node.dtype, 0, node.attrs.pad.value)
     return add_block(planner, it, fill, -1)
 
 
-cdef Blocks *new_blocks(Planner *planner, int index, int count) noexcept nogil:
-    cdef Blocks *it = <Blocks *>arena_take(planner.arena, 1, sizeof(Blocks))
-    cdef Block *blocks = <Block *>arena_take(planner.arena, count, sizeof(Block))
+cdef BlockCopies *new_blocks(Planner *planner, int index, int count) noexcept nogil:
+    cdef BlockCopies *it = <BlockCopies *>arena_take(planner.arena, 1, sizeof(BlockCopies))
+    cdef BlockCopy *blocks = <BlockCopy *>arena_take(planner.arena, count, sizeof(BlockCopy))
     if not it or not blocks:
         return NULL
     it.result, it.blocks = index, blocks
     return it
 
 
-cdef int add_blocks(Planner *planner, const Blocks *it) noexcept nogil:
-    cdef Step step = new_step(run_blocks, it, "strided_copy")
+cdef int add_blocks(Planner *planner, const BlockCopies *it) noexcept nogil:
+    cdef PlanStep step = new_step(run_blocks, it, "strided_copy")
     step.scratch_bytes = it.scratch_bytes
     add_step(planner, step, &it.result, 1)
     return TSR_OK
@@ -82,7 +81,7 @@ cdef int add_blocks(Planner *planner, const Blocks *it) noexcept nogil:
 cdef int plan_assembly(Planner *planner, int index) noexcept nogil:
     """A pad or a concat."""
     cdef const Node *node = node_at(planner, index)
-    cdef Blocks *it = new_blocks(planner, index, node.operand_count + 1)
+    cdef BlockCopies *it = new_blocks(planner, index, node.operand_count + 1)
     cdef bint made = it != NULL and (node.op != OP_PAD or add_fill(planner, it, node))
     cdef int64_t placed = 0
     cdef Move move
@@ -119,7 +118,7 @@ cdef int plan_route(Planner *planner, int index) noexcept nogil:
     cdef Move move
     cdef int source = trace_route(planner, index, &move)
     cdef const Node *root = node_at(planner, source)
-    cdef Blocks *it
+    cdef BlockCopies *it
     bypass(planner, index, source)
     if move.rank == 1 and move.source_strides[0] == 1 and root.op != OP_CONSTANT:  # for its SLACK
         add_view(planner, index, source, move.source * tsr_dtype_size(root.dtype))
@@ -138,7 +137,7 @@ cdef int plan_move(Planner *planner, int index) noexcept nogil:
     cdef int source
     if only_rearranges(planner, index):
         return plan_route(planner, index)
-    if not OP_RESHAPE <= node.op <= OP_CONCAT:
+    if node.op not in (OP_RESHAPE, OP_TRANSPOSE, OP_SLICE, OP_PAD, OP_CONCAT):
         return TSR_OK
     for source in node.operands[:node.operand_count]:
         if node_at(planner, source).dtype != node.dtype:

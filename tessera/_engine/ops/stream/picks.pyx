@@ -1,14 +1,12 @@
 from libc.stdint cimport INT64_MAX, int64_t
 from libc.string cimport memset
 
+from derived.operators cimport OP_CONSTANT
 from tessera._engine.base.abi cimport TSR_OK
 from tessera._engine.base.arena cimport arena_take, out_of_memory
 from tessera._engine.base.checked cimport ceil_div
-from tessera._engine.ops.graph cimport OP_CONSTANT
 from tessera._engine.ops.plan.steps cimport Frame, Planner, add_step, new_step, node_at
-from tessera._engine.ops.stream.kernels cimport (
-    PICK_BYTES, Pick, StreamKernels, share_out, stream_kernels,
-)
+from tessera._engine.ops.stream.kernels cimport PICK_BYTES, Pick, PickKernel, pick_kernel, share_out
 
 
 cdef enum:
@@ -60,14 +58,14 @@ cdef int cover_block(const Lines *lines, int64_t block, Pick *picks, int depth) 
 
 
 cdef bint may_pick(const Planner *planner, const Lines *lines) noexcept nogil:
-    return (stream_kernels(planner.isa).pick != NULL and lines.size < PICK_BYTES
+    return (pick_kernel(planner.kernels) != NULL and lines.size < PICK_BYTES
             and PICK_BYTES <= lines.items * lines.size <= LONGEST_PICKED_LINE
             and node_at(planner, lines.source).op != OP_CONSTANT)
 
 
 cdef int add_picks(Planner *planner, int node, const Lines *lines) noexcept nogil:
     cdef int64_t length = lines.items * lines.size, blocks = ceil_div(length, PICK_BYTES), block
-    cdef StreamKernels kernels = stream_kernels(planner.isa)
+    cdef const PickKernel *kernel = pick_kernel(planner.kernels)
     cdef int depth = 0
     for block in range(blocks):
         depth = max(depth, cover_block(lines, block, NULL, 0))
@@ -79,6 +77,6 @@ cdef int add_picks(Planner *planner, int node, const Lines *lines) noexcept nogi
         return out_of_memory(planner.error)
     for block in range(blocks):
         cover_block(lines, block, picks + block * depth, depth)
-    it[0] = Picker(kernels.pick, lines.source, node, depth, lines.count, length, lines.pitch, picks)
-    add_step(planner, new_step(run_picks, it, kernels.pick_name), &node, 1)
+    it[0] = Picker(kernel.run, lines.source, node, depth, lines.count, length, lines.pitch, picks)
+    add_step(planner, new_step(run_picks, it, kernel.name), &node, 1)
     return TSR_OK

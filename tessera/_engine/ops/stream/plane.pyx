@@ -1,16 +1,15 @@
 from libc.stdint cimport int32_t, int64_t, uint8_t
 from libc.string cimport memcpy, memset
 
+from derived.operators cimport OP_ADD, OP_CLAMP, OP_MUL, OP_RESCALE, OP_SUB, RescaleAttrs
+from derived.roundings cimport ROUND_FLOOR
 from tessera._engine.base.arena cimport arena_take
 from tessera._engine.base.checked cimport Range, bit_length, clamp, range_magnitude
-from tessera._engine.base.rounding cimport ROUND_FLOOR
-from tessera._engine.ops.graph cimport (
-    OP_ADD, OP_CLAMP, OP_MUL, OP_RESCALE, OP_SUB, Node, RescaleAttrs,
-)
+from tessera._engine.ops.graph cimport Node
 from tessera._engine.ops.plan.steps cimport SLACK, Planner, node_at
 from tessera._engine.ops.stream.chain cimport chain_scratch, place_saves
 from tessera._engine.ops.stream.emit cimport Emitter, emit, immediate
-from tessera._engine.ops.stream.group cimport MAX_MEMBERS, MAX_VALUES, Group, position_of
+from tessera._engine.ops.stream.group cimport MAX_MEMBERS, MAX_VALUES, ChainGroup, position_of
 from tessera._engine.ops.stream.kernels cimport (
     DO_ACCUMULATE, DO_FETCH, DO_GUARD, DO_MAX, DO_MIN, DO_SHIFT_RIGHT, DO_STORE, Argument,
     Instruction,
@@ -42,18 +41,19 @@ cdef Plane scaled(Plane x, double factor, double offset) noexcept nogil:
 
 
 cdef Plane plane_of(
-    const Planner *planner, const Group *group, const Plane *members, int index
+    const Planner *planner, const ChainGroup *group, const Plane *members, int index
 ) noexcept nogil:
     cdef int member = position_of(group.members, group.count, index)
     cdef Plane plane
     if member >= 0:
         return members[member]
-    plane.slope[0], plane.slope[1] = index == group.inputs[0], index == group.inputs[1]
+    plane.slope[0] = 1 if index == group.inputs[0] else 0
+    plane.slope[1] = 1 if index == group.inputs[1] else 0
     plane.offset = 0 if plane.slope[0] or plane.slope[1] else node_at(planner, index).range.low
     return plane
 
 
-cdef bint estimate(const Planner *planner, const Group *group, Plane *result) noexcept nogil:
+cdef bint estimate(const Planner *planner, const ChainGroup *group, Plane *result) noexcept nogil:
     """The plane whose floor is likely the group's result. False if an operator is not linear."""
     cdef Plane planes[MAX_MEMBERS]
     cdef Plane x, y
@@ -66,7 +66,7 @@ cdef bint estimate(const Planner *planner, const Group *group, Plane *result) no
         x = plane_of(planner, group, planes, node.operands[0])
         y = plane_of(planner, group, planes, node.operands[min(1, node.operand_count - 1)])
         if node.op == OP_RESCALE:
-            attrs = <const RescaleAttrs *>node.attrs
+            attrs = &node.attrs.rescale
             shift = node_at(planner, node.operands[2]).range.low
             x = scaled(x, 1, -<double>attrs.x_zero)
             x = scaled(x, y.offset / (<int64_t>1 << shift), attrs.y_zero)
@@ -97,7 +97,9 @@ cdef bint to_fixed_point(Plane plane, const Range *inputs, Shortcut *shortcut) n
     for i in range(2):
         if not -(1 << 30) < plane.slope[i] < 1 << 30:
             return False
-        shortcut.slope[i] = <int64_t>plane.slope[i] + (plane.slope[i] > 0)
+        shortcut.slope[i] = <int64_t>plane.slope[i]
+        if plane.slope[i] > 0:
+            shortcut.slope[i] += 1
         plane.offset += (plane.slope[i] - shortcut.slope[i]) * inputs[i].low
     shortcut.offset = <int64_t>plane.offset + HEADSTART
     return True
@@ -139,7 +141,7 @@ cdef void write_shortcut(
     emit(out, DO_STORE, 1, Argument(2, -1, 0))
 
 
-cdef bint add_shortcut(Planner *planner, const Group *group, Chain *chain) noexcept nogil:
+cdef bint add_shortcut(Planner *planner, const ChainGroup *group, Chain *chain) noexcept nogil:
     cdef Range result = node_at(planner, chain.result).range
     cdef Range inputs[2]
     cdef Shortcut shortcut

@@ -3,7 +3,7 @@ from libc.stdint cimport int64_t
 
 from tessera._engine.base.abi cimport TSR_MAX_RANK
 from tessera._engine.ops.plan.steps cimport Planner
-from tessera._engine.ops.stream.group cimport Group
+from tessera._engine.ops.stream.group cimport ChainGroup
 from tessera._engine.ops.stream.kernels cimport ChainKernel, Instruction
 
 
@@ -37,4 +37,6 @@ cdef struct Chain:
 
 
 # NULL for want of memory. A group without members copies its one input to `result`'s type.
-cdef extern Chain *compile_chain(Planner *planner, const Group *group, int result) noexcept nogil
+cdef extern Chain *compile_chain(
+    Planner *planner, const ChainGroup *group, int result
+) noexcept nogil

@@ -1,24 +1,22 @@
 from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memcpy
 
+from derived.operators cimport OP_CONSTANT, OP_TABLE
 from tessera._engine.base.abi cimport TSR_INT32, TSR_INT64, TSR_MAX_RANK, tsr_dtype_size
 from tessera._engine.base.arena cimport arena_take
 from tessera._engine.base.checked cimport fits_int32
 from tessera._engine.base.elements cimport load, store
-from tessera._engine.ops.graph cimport (
-    OP_ADD, OP_BIT_AND, OP_BIT_OR, OP_BIT_XOR, OP_CONSTANT, OP_EQUAL, OP_MAX, OP_MIN, OP_MUL,
-    OP_TABLE, Node, broadcast_strides, node_bytes,
-)
+from tessera._engine.ops.graph cimport Node, broadcast_strides, node_bytes
 from tessera._engine.ops.plan.steps cimport SLACK, Planner, node_at
 from tessera._engine.ops.stream.emit cimport (
-    MAX_INSTRUCTIONS_A_NODE, Emitter, emit, emit_node, immediate,
+    MAX_INSTRUCTIONS_A_NODE, Emitter, commutes, emit, emit_node, immediate,
 )
 from tessera._engine.ops.stream.group cimport (
-    MAX_MEMBERS, MAX_VALUES, Group, is_known, lane_operands, position_of,
+    MAX_MEMBERS, MAX_VALUES, ChainGroup, is_known, lane_operands, position_of,
 )
 from tessera._engine.ops.stream.kernels cimport (
-    DO_ADD, DO_FETCH, DO_LOAD, DO_SAVE, DO_STORE, DO_TABLE, Argument, Instruction, StreamKernels,
-    stream_kernels,
+    DO_ADD, DO_FETCH, DO_LOAD, DO_SAVE, DO_STORE, DO_TABLE, Argument, Instruction, narrow_kernels,
+    wide_kernels,
 )
 
 
@@ -27,7 +25,7 @@ cdef enum:
 
 cdef struct Compiler:
     Planner *planner
-    const Group *group
+    const ChainGroup *group
     Chain *chain
     Emitter out
     int held  # the node whose value the accumulator has, or -1
@@ -51,7 +49,7 @@ cdef void describe_feed(Feed *feed, const Node *source, const Node *result) noex
             feed.shape[rank], feed.strides[rank] = result.shape[axis], strides[axis]
             rank += 1
     if rank < 2:
-        feed.shape[1], feed.strides[1] = result.count, source.count > 1
+        feed.shape[1], feed.strides[1] = result.count, 1 if source.count > 1 else 0
         feed.shape[0], feed.strides[0], rank = 1, 0, 2
     feed.rank, feed.period = rank, source.count
     feed.kind = FEED_WHOLE if source.count == result.count else FEED_STAGED
@@ -65,7 +63,9 @@ cdef void *lanes_of(Compiler *it, const Node *constant, int64_t count) noexcept 
     cdef int dtype = TSR_INT32 if it.out.lane_bits == 32 else TSR_INT64
     cdef void *lanes = arena_take(it.planner.arena, count * it.out.lane_bits // 8 + SLACK, 1)
     cdef int64_t i
-    for i in range(count if lanes else 0):
+    if not lanes:
+        return NULL
+    for i in range(count):
         store(lanes, dtype, i, load(constant.data, constant.dtype, i % constant.count))
     return lanes
 
@@ -98,7 +98,7 @@ cdef bint pack_constants(Compiler *it) noexcept nogil:
 cdef const void *entries_of(Compiler *it, int table) noexcept nogil:
     """An unrolled LSTM reads one table at every step, so each is widened once."""
     cdef const Node *entries = node_at(it.planner, table)
-    cdef const void **widened = &it.planner.slots[table].widened[it.out.lane_bits // 64]
+    cdef const void **widened = &it.planner.slots[table].widened[0 if it.out.lane_bits == 32 else 1]
     if tsr_dtype_size(entries.dtype) * 8 == <size_t>it.out.lane_bits:
         return entries.data
     if not widened[0]:
@@ -170,9 +170,7 @@ cdef void compile_member(Compiler *it, int index) noexcept nogil:
     cdef int count = lane_operands(node), first = node.operands[0]
     cdef int second = node.operands[1] if count > 1 else -1
     cdef Argument b = immediate(0), c = immediate(0)
-    if it.held == second and node.op in (
-        OP_ADD, OP_MUL, OP_MIN, OP_MAX, OP_BIT_AND, OP_BIT_OR, OP_BIT_XOR, OP_EQUAL
-    ):
+    if it.held == second and commutes(node.op):
         first, second = second, first
     if count > 1:
         b = argument_for(it, second)
@@ -183,24 +181,28 @@ cdef void compile_member(Compiler *it, int index) noexcept nogil:
         save_held(it)
     if node.op == OP_TABLE:
         it.out.too_narrow |= it.out.lane_bits < 64 and not fits_int32(node.range)
-        if node.attrs[0]:
-            emit(&it.out, DO_ADD, 0, immediate(<int64_t>-<uint64_t>node.attrs[0]))
+        if node.attrs.table.first:
+            emit(&it.out, DO_ADD, 0, immediate(<int64_t>-<uint64_t>node.attrs.table.first))
         emit(&it.out, DO_TABLE, index, immediate(0))
     else:
         emit_node(&it.out, it.planner.graph, node, b, c)
     it.held = index
 
 
-cdef void compile_members(Compiler *it, int lane_bits) noexcept nogil:
+cdef bint feeds_fit_32_bits(const Compiler *it) noexcept nogil:
     cdef const Node *source
-    cdef int i
-    it.out.length, it.out.lane_bits, it.out.too_narrow = 0, lane_bits, False
+    cdef Feed *feed
+    for feed in it.chain.feeds[:it.chain.feed_count]:
+        source = node_at(it.planner, feed.node)
+        if not fits_int32(source.range) or (source.dtype == TSR_INT64 and feed.kind != FEED_RING):
+            return False
+    return True
+
+
+cdef void compile_members(Compiler *it, int lane_bits) noexcept nogil:
+    it.out.length, it.out.lane_bits = 0, lane_bits
+    it.out.too_narrow = lane_bits == 32 and not feeds_fit_32_bits(it)
     it.held, it.done, it.chain.save_count = -1, 0, 0
-    for i in range(it.chain.feed_count if lane_bits < 64 else 0):
-        source = node_at(it.planner, it.chain.feeds[i].node)
-        it.out.too_narrow |= not fits_int32(source.range) or (
-            source.dtype == TSR_INT64 and it.chain.feeds[i].kind != FEED_RING
-        )
     if it.group.count == 0:
         hold(it, it.group.inputs[0])
     while it.done < it.group.count:
@@ -209,9 +211,8 @@ cdef void compile_members(Compiler *it, int lane_bits) noexcept nogil:
     emit(&it.out, DO_STORE, it.chain.result_size, Argument(it.chain.feed_count, -1, 0))
 
 
-cdef Chain *compile_chain(Planner *planner, const Group *group, int result) noexcept nogil:
+cdef Chain *compile_chain(Planner *planner, const ChainGroup *group, int result) noexcept nogil:
     cdef Instruction program[MAX_MEMBERS * MAX_INSTRUCTIONS_A_NODE + 2]
-    cdef StreamKernels kernels = stream_kernels(planner.isa)
     cdef Chain *chain = <Chain *>arena_take(planner.arena, 1, sizeof(Chain))
     cdef Feed *feeds = <Feed *>arena_take(planner.arena, group.input_count, sizeof(Feed))
     cdef const Node *node = node_at(planner, result)
@@ -226,8 +227,9 @@ cdef Chain *compile_chain(Planner *planner, const Group *group, int result) noex
         describe_feed(&feeds[i], node_at(planner, group.inputs[i]), node)
     it.planner, it.group, it.chain, it.out.program = planner, group, chain, program
     compile_members(&it, 32)
-    chain.kernel = kernels.wide if it.out.too_narrow else kernels.narrow
+    chain.kernel = narrow_kernels(planner.kernels).chain
     if it.out.too_narrow:
+        chain.kernel = wide_kernels(planner.kernels).chain
         compile_members(&it, 64)
     chain.length, chain.name = it.out.length, chain.kernel.name
     chain.program = <Instruction *>arena_take(planner.arena, chain.length, sizeof(Instruction))

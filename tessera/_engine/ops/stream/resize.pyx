@@ -1,19 +1,18 @@
 from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memcpy
 
+from derived.operators cimport OP_CONSTANT, OP_RESIZE, RESIZE_NEAREST, ResizeAttrs
 from tessera._engine.base.abi cimport TSR_INT32, TSR_INT64, TSR_OK, tsr_dtype_size
 from tessera._engine.base.arena cimport ALIGNMENT, arena_take, out_of_memory
 from tessera._engine.base.checked cimport round_up
-from tessera._engine.ops.graph cimport OP_CONSTANT, OP_RESIZE, RESIZE_BILINEAR, Node, ResizeAttrs
+from tessera._engine.ops.graph cimport Node
 from tessera._engine.ops.operators.resize cimport Sample, resize_sample
 from tessera._engine.ops.plan.steps cimport (
-    SLACK, Frame, Planner, Step, add_step, decline, new_step, node_at,
+    SLACK, Frame, PlanStep, Planner, add_step, decline, new_step, node_at,
 )
 from tessera._engine.ops.stream.chain cimport chain_scratch, place_saves
-from tessera._engine.ops.stream.group cimport MAX_MEMBERS, MAX_VALUES, Group, reads_of
-from tessera._engine.ops.stream.kernels cimport (
-    ChainKernel, StreamKernels, share_out, stream_kernels,
-)
+from tessera._engine.ops.stream.group cimport MAX_MEMBERS, MAX_VALUES, ChainGroup, reads_of
+from tessera._engine.ops.stream.kernels cimport ChainKernel, narrow_kernels, share_out, wide_kernels
 from tessera._engine.ops.stream.program cimport CHUNK, Chain, compile_chain
 
 
@@ -67,7 +66,7 @@ cdef void nearest_stretch(
 cdef Sample source_rows(const Resizer *it, int64_t row) noexcept nogil:
     """For a row counted through the whole batch, likewise counted."""
     cdef int64_t height = it.node.shape[1], first = row // height * it.x.shape[1]
-    cdef Sample rows = resize_sample(<ResizeAttrs *>it.node.attrs, 0, row % height, it.x.shape[1])
+    cdef Sample rows = resize_sample(&it.node.attrs.resize, 0, row % height, it.x.shape[1])
     rows.index[0] += first
     rows.index[1] += first
     return rows
@@ -105,7 +104,7 @@ cdef void weighted_stretch(
     cdef int64_t length = it.node.shape[2] * it.node.shape[3], row, at, side, index, count
     cdef int64_t size = it.kernel.lane_bytes
     cdef uint64_t gain = it.columns[0].weight[0] + it.columns[0].weight[1]
-    cdef uint64_t zero = (<const ResizeAttrs *>it.node.attrs).x_zero
+    cdef uint64_t zero = it.node.attrs.resize.x_zero
     cdef Sample rows
     sources[0] = sums
     for row in range(first, end):
@@ -149,7 +148,7 @@ cdef const char *obstacle(const Planner *planner, const Node *node) noexcept nog
     return NULL
 
 
-cdef bint takes_resize(const Planner *planner, const Group *group) noexcept nogil:
+cdef bint takes_resize(const Planner *planner, const ChainGroup *group) noexcept nogil:
     if group.input_count != 1 or group.count == MAX_MEMBERS:
         return False
     cdef int index = group.inputs[0]
@@ -162,21 +161,22 @@ cdef bint takes_resize(const Planner *planner, const Group *group) noexcept nogi
 cdef Resizer *new_resizer(Planner *planner, const Node *node) noexcept nogil:
     cdef Resizer *it = <Resizer *>arena_take(planner.arena, 1, sizeof(Resizer))
     cdef Sample *columns = <Sample *>arena_take(planner.arena, node.shape[2], sizeof(Sample))
-    cdef StreamKernels kernels = stream_kernels(planner.isa)
     cdef int64_t pixel = node.shape[3] * tsr_dtype_size(node.dtype), column
     if not it or not columns:
         return NULL
-    it.kernel, it.columns = kernels.wide if node.dtype == TSR_INT64 else kernels.narrow, columns
+    it.kernel, it.columns = narrow_kernels(planner.kernels).chain, columns
+    if node.dtype == TSR_INT64:
+        it.kernel = wide_kernels(planner.kernels).chain
     it.node, it.x = node, node_at(planner, node.operands[0])
     for column in range(node.shape[2]):
-        columns[column] = resize_sample(<const ResizeAttrs *>node.attrs, 1, column, it.x.shape[2])
+        columns[column] = resize_sample(&node.attrs.resize, 1, column, it.x.shape[2])
     it.source_bytes = round_up(it.x.shape[2] * pixel + SLACK, ALIGNMENT)
     it.row_bytes = round_up(node.shape[2] * pixel + SLACK, ALIGNMENT)
     return it
 
 
-cdef int add_resize(Planner *planner, const Group *group) noexcept nogil:
-    cdef Group whole = group[0]
+cdef int add_resize(Planner *planner, const ChainGroup *group) noexcept nogil:
+    cdef ChainGroup whole = group[0]
     cdef int index = group.inputs[0], i
     whole.members[0], whole.count = index, group.count + 1
     for i in range(group.count):
@@ -186,7 +186,7 @@ cdef int add_resize(Planner *planner, const Group *group) noexcept nogil:
         it.chain = compile_chain(planner, group, whole.members[group.count])
     if not it or not it.chain:
         return out_of_memory(planner.error)
-    cdef Step step = new_step(run_resize, it, it.kernel.resize_name)
+    cdef PlanStep step = new_step(run_resize, it, it.kernel.resize_name)
     step.scratch_bytes = (chain_scratch(it.chain) + it.source_bytes + 2 * it.row_bytes + 8 * CHUNK
                           + SLACK)
     add_step(planner, step, whole.members, whole.count)
@@ -195,12 +195,12 @@ cdef int add_resize(Planner *planner, const Group *group) noexcept nogil:
 
 cdef int plan_resize(Planner *planner, int index) noexcept nogil:
     cdef const Node *node = node_at(planner, index)
-    cdef const ResizeAttrs *attrs = <const ResizeAttrs *>node.attrs
+    cdef const ResizeAttrs *attrs = &node.attrs.resize
     cdef Resizer *it
-    cdef Group alone
+    cdef ChainGroup alone
     if node.op != OP_RESIZE:
         return TSR_OK
-    if (attrs.mode != RESIZE_BILINEAR and attrs.x_zero == 0 and node.shape[2] <= WIDEST
+    if (attrs.mode == RESIZE_NEAREST and attrs.x_zero == 0 and node.shape[2] <= WIDEST
             and node.dtype == node_at(planner, node.operands[0]).dtype):
         it = new_resizer(planner, node)
         if not it:

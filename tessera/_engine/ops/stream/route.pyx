@@ -1,9 +1,8 @@
 from libc.stdint cimport int64_t
 
-from tessera._engine.ops.graph cimport (
-    OP_GATHER, OP_RESHAPE, OP_SLICE, OP_TRANSPOSE, Node, broadcast_strides,
-)
-from tessera._engine.ops.operators.movement cimport Move
+from derived.operators cimport OP_GATHER, OP_RESHAPE, OP_SLICE, OP_TRANSPOSE
+from tessera._engine.ops.graph cimport Node, broadcast_strides
+from tessera._engine.ops.operators.movement cimport Move, slice_step
 from tessera._engine.ops.plan.steps cimport Planner, node_at
 
 
@@ -61,7 +60,7 @@ cdef bint follow(const Planner *planner, Move *view, const Node *node) noexcept 
     cdef Move old = view[0]
     cdef int axis
     if node.op == OP_GATHER:
-        axis = node.attrs[0]
+        axis = node.attrs.gather.axis
         view.source += node_at(planner, node.operands[1]).range.low * old.source_strides[axis]
         view.shape[axis] = 1
     if node.op == OP_GATHER or node.op == OP_RESHAPE:
@@ -69,10 +68,10 @@ cdef bint follow(const Planner *planner, Move *view, const Node *node) noexcept 
     for axis in range(node.rank):
         view.shape[axis] = node.shape[axis]
         if node.op == OP_TRANSPOSE:
-            view.source_strides[axis] = old.source_strides[node.attrs[axis]]
-        else:
-            view.source += node.attrs[2 * axis] * old.source_strides[axis]
-            view.source_strides[axis] *= node.attrs[2 * axis + 1] if node.shape[axis] > 1 else 0
+            view.source_strides[axis] = old.source_strides[node.attrs.transpose.axes[axis]]
+        elif node.op == OP_SLICE:
+            view.source += node.attrs.slice.axis[axis].start * old.source_strides[axis]
+            view.source_strides[axis] *= slice_step(node, axis)
     return True
 
 

@@ -39,7 +39,7 @@ INLINE Words load_staged(Staging staging, int size, int from, const char *source
 
 /* Weaves `together` rows. One row alone is simply converted. */
 INLINE void stage_rows(Staging staging, int size, int from, int together, char *target,
-                       const char *const *sources, Stretch stretch) {
+                       const char *const *sources, WovenRuns stretch) {
     const char *rows[4];
     UNROLLED for (int row = 0; row < together; row++) rows[row] = sources[row];
     for (int64_t run = 0; run < stretch.runs; run++)
@@ -56,7 +56,7 @@ INLINE void stage_rows(Staging staging, int size, int from, int together, char *
 }
 
 INLINE void stage(Staging staging, int woven, char *target, const char *const *rows,
-                  Stretch stretch) {
+                  WovenRuns stretch) {
     int size = size_in_form(staging.form), from = size_of_dtype(staging.dtype);
     int pair = woven ? 2 : 1;
     if (size == 1) stage_rows(staging, 1, 1, woven ? 4 : 1, target, rows, stretch);
@@ -68,7 +68,7 @@ INLINE void stage(Staging staging, int woven, char *target, const char *const *r
 }
 
 static void weave(const Staging *staging, char *target, const char *const *rows,
-                  const Stretch *stretch) {
+                  const WovenRuns *stretch) {
     stage(*staging, 1, target, rows, *stretch);
 }
 
@@ -79,7 +79,7 @@ static void weave(const Staging *staging, char *target, const char *const *rows,
 static void convert(const Staging *staging, char *target, const char *source, int64_t count) {
     int size = size_in_form(staging->form), from = size_of_dtype(staging->dtype);
     uint32_t center = (uint32_t)staging->center;
-    if (from <= size) stage(*staging, 0, target, &source, (Stretch){1, count, 0, 0});
+    if (from <= size) stage(*staging, 0, target, &source, (WovenRuns){1, count, 0, 0});
     else if (size == 1 && from == 2) NARROW_EACH(uint8_t, uint16_t);
     else if (size == 1 && from == 4) NARROW_EACH(uint8_t, uint32_t);
     else if (size == 1) NARROW_EACH(uint8_t, uint64_t);

@@ -85,5 +85,3 @@ static void fold_lines(const FoldJob *job, const char *x, char *y) {
         FOR_DTYPE(job->dtype, fold_along(*job, x, y, dtype, 0));
     }
 }
-
-static FoldKernel fold_kernel(const char *name) { return (FoldKernel){name, fold_channels, fold_lines}; }

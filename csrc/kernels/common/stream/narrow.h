@@ -1,6 +1,6 @@
-/* All the 32-bit kernels of a set, which defines SET, its name. */
-#include "kernels/stream/chain.h"
-#include "kernels/stream/folds.h"
+/* All the 32-bit kernels of a set, which defines SET, its name, and TABLE, their table's. */
+#include "kernels/common/stream/chain.h"
+#include "kernels/common/stream/folds.h"
 
 typedef float Floats __attribute__((vector_size(VECTOR)));
 
@@ -32,10 +32,10 @@ static int quantize(const Quantizer *given, const char *x, char *y, int64_t coun
     return greatest_of(widest) <= 0x7f800000;
 }
 
-static void fill_set(StreamKernels *kernels) {
-    kernels->narrow = chain_kernel("chain_i32_" SET, "resize_i32_" SET);
-    kernels->narrow.shortcut_name = "plane_i32_" SET;
-    kernels->table_name = "table_u8_" SET;
-    kernels->narrow_fold = fold_kernel("fold_i32_" SET);
-    kernels->quantize = quantize;
-}
+const LaneKernels TABLE = {
+    .chain = {.name = "chain_i32_" SET, .shortcut_name = "plane_i32_" SET,
+              .resize_name = "resize_i32_" SET, .lane_bytes = sizeof(Lane), .run = run_chain,
+              .stage = stage_lanes, .blend = blend},
+    .fold = {.name = "fold_i32_" SET, .across = fold_channels, .along = fold_lines},
+    .quantize = quantize,
+};

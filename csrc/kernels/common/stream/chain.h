@@ -1,35 +1,36 @@
 /* The accumulator machine of stream.h. A kernel set defines REGISTERS, the vectors in `x`. */
 
-/* The codes of docs/operators.md. */
-enum { FLOOR, HALF_UP, HALF_AWAY, HALF_EVEN, DOUBLE, TRUNC };
+#include "derived/roundings.h"
 
+_Static_assert(ROUNDING_COUNT == 6, "round_once and divide must learn each new rounding");
 _Static_assert(REGISTERS * VECTOR <= ACCUMULATOR_BYTES, "a saved accumulator fits its slot");
 
 /* x / 2^shift: the floor, plus 1 where the remainder passes the rounding's threshold. */
 INLINE Lanes round_once(Lanes x, Lanes shift, int rounding) {
     shift &= TOP;
     Lanes floor = x >> shift, mask = (Lanes)(((Bits)repeat(1) << (Bits)shift) - 1);
-    Lanes threshold = rounding == FLOOR       ? mask
-                      : rounding == TRUNC     ? mask & ~(x >> TOP)
-                      : rounding == HALF_UP   ? mask >> 1
-                      : rounding == HALF_AWAY ? (mask >> 1) - (x >> TOP)
-                                              : (mask >> 1) + (~floor & 1);
+    Lanes threshold = rounding == ROUND_FLOOR       ? mask
+                      : rounding == ROUND_TRUNC     ? mask & ~(x >> TOP)
+                      : rounding == ROUND_HALF_UP   ? mask >> 1
+                      : rounding == ROUND_HALF_AWAY ? (mask >> 1) - (x >> TOP)
+                                                    : (mask >> 1) + (~floor & 1);
     return minus(floor, minus(threshold, x & mask) >> TOP);
 }
 
 INLINE Lanes round_lanes(Lanes x, Lanes shift, int rounding) {
-    if (LANE_BITS == 32 || rounding != DOUBLE) return round_once(x, shift, rounding);
+    if (LANE_BITS == 32 || rounding != ROUND_DOUBLE) return round_once(x, shift, rounding);
     Lanes first = least(shift, repeat(31));
-    return round_once(round_once(x, first, HALF_UP), minus(shift, first), HALF_AWAY);
+    return round_once(round_once(x, first, ROUND_HALF_UP), minus(shift, first), ROUND_HALF_AWAY);
 }
 
 static Lane divide(Lane a, Lane b, int rounding) {
     Lane quotient = a / b, rest = a % b, away = (a < 0) != (b < 0) ? -1 : 1;
     UnsignedLane lost = rest < 0 ? -(UnsignedLane)rest : (UnsignedLane)rest;
     UnsignedLane missing = (b < 0 ? -(UnsignedLane)b : (UnsignedLane)b) - lost;
-    if (!lost || rounding == TRUNC) return quotient;
-    if (rounding == FLOOR) return quotient - (away < 0);
-    int tie_leaves = rounding == HALF_UP ? away > 0 : rounding == HALF_AWAY || (quotient & 1);
+    if (!lost || rounding == ROUND_TRUNC) return quotient;
+    if (rounding == ROUND_FLOOR) return away < 0 ? quotient - 1 : quotient;
+    int tie_leaves = rounding == ROUND_HALF_AWAY || (rounding == ROUND_HALF_UP && away > 0) ||
+                     (rounding == ROUND_HALF_EVEN && (quotient & 1));
     return lost > missing || (lost == missing && tie_leaves) ? quotient + away : quotient;
 }
 
@@ -40,9 +41,11 @@ static void run_by_lane(const Instruction *at, Lane *x, const Lane *a, int count
         for (int i = 0; i < count; i++) x[i] = table[x[i]];
     else if (at->code == DO_DIVIDE)
         for (int i = 0; i < count; i++) x[i] = divide(x[i], a ? a[i] : (Lane)at->a.value, at->detail);
-    else
+    else if (at->code == DO_BIT_LENGTH)
         for (int i = 0; i < count; i++)
             x[i] = x[i] ? 64 - __builtin_clzll(x[i] < 0 ? -(uint64_t)x[i] : (uint64_t)x[i]) : 0;
+    else
+        __builtin_trap(); /* programs come from the planner, never from a file */
 }
 
 INLINE Lane *place_of(const Argument *argument, void *const *sources, int64_t first) {
@@ -179,8 +182,4 @@ static void blend(char *y, const char *a, const char *b, const int64_t weights[2
     Lanes first = repeat(weights[0]), second = repeat(weights[1]), start = repeat(offset);
     for (int64_t i = 0; i < count * (int64_t)sizeof(Lane); i += VECTOR)
         save(y + i, plus(plus(times(fetch(a + i), first), start), times(fetch(b + i), second)));
-}
-
-static ChainKernel chain_kernel(const char *name, const char *resize_name) {
-    return (ChainKernel){name, name, resize_name, sizeof(Lane), run_chain, stage_lanes, blend};
 }

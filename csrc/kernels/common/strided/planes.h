@@ -1,6 +1,6 @@
 /* copy_plane, interleave and deinterleave as plain loops. Their steps are constants, so the
  * compiler vectorises them for the set whose file includes this. */
-#include "kernels/strided_element.h"
+#include "kernels/common/strided/element.h"
 
 enum { SHORT_ROW = 8 };
 

@@ -1,10 +1,12 @@
 /* The float tile matmul, for vectors of LANES floats: four rows by two vectors of columns at a
- * time, so that each sum still takes its terms one by one. Needs a size of at least 2 * LANES. */
-#include "choreo.h"
+ * time, so that each sum still takes its terms one by one. */
+#include "kernels/choreo.h"
 
 typedef float Lanes __attribute__((vector_size(4 * LANES), aligned(4), may_alias));
 
-static inline void multiply_tiles(float *sums, const float *a, const float *b, int size) {
+enum { LEAST_SIZE = 2 * LANES };
+
+static void multiply_tiles(float *sums, const float *a, const float *b, int size) {
     for (int row = 0; row < size; row += 4)
         for (int col = 0; col < size; col += 2 * LANES) {
             Lanes held[4][2];

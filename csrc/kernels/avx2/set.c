@@ -1,0 +1,29 @@
+#include "kernels/sets.h"
+
+extern const KernelSet KERNELS_PORTABLE;
+extern const struct DenseKernels DENSE_AVX2;
+extern const struct LaneKernels NARROW_AVX2;
+extern const struct LaneKernels WIDE_AVX2;
+extern const struct ByteKernels BYTES_AVX2;
+extern const struct PickKernel PICK_AVX2;
+extern const struct StridedKernels STRIDED_AVX2;
+extern const struct TileMatmul TILE_MATMUL_AVX2;
+
+static int detect(void) {
+    __builtin_cpu_init();
+    return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
+           __builtin_cpu_supports("bmi2");
+}
+
+const KernelSet KERNELS_AVX2 = {
+    .name = "avx2",
+    .parent = &KERNELS_PORTABLE,
+    .detect = detect,
+    .dense = &DENSE_AVX2,
+    .narrow = &NARROW_AVX2,
+    .wide = &WIDE_AVX2,
+    .bytes = &BYTES_AVX2,
+    .pick = &PICK_AVX2,
+    .strided = &STRIDED_AVX2,
+    .tile_matmul = &TILE_MATMUL_AVX2,
+};

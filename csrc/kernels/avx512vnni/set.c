@@ -1,0 +1,27 @@
+#include "kernels/sets.h"
+
+extern const KernelSet KERNELS_AVX2;
+extern const struct DenseKernels DENSE_AVX512VNNI;
+extern const struct LaneKernels NARROW_AVX512VNNI;
+extern const struct LaneKernels WIDE_AVX512VNNI;
+extern const struct ByteKernels BYTES_AVX512VNNI;
+extern const struct StridedKernels STRIDED_AVX512VNNI;
+extern const struct TileMatmul TILE_MATMUL_AVX512VNNI;
+
+static int detect(void) {
+    return __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
+           __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl") &&
+           __builtin_cpu_supports("avx512vnni");
+}
+
+const KernelSet KERNELS_AVX512VNNI = {
+    .name = "avx512vnni",
+    .parent = &KERNELS_AVX2,
+    .detect = detect,
+    .dense = &DENSE_AVX512VNNI,
+    .narrow = &NARROW_AVX512VNNI,
+    .wide = &WIDE_AVX512VNNI,
+    .bytes = &BYTES_AVX512VNNI,
+    .strided = &STRIDED_AVX512VNNI,
+    .tile_matmul = &TILE_MATMUL_AVX512VNNI,
+};
