@@ -16,6 +16,7 @@ from torch import nn
 from torch.nn import functional
 
 import tessera
+from tessera.codecs.pictures import psnr, to_png
 
 TRAINING = (
     *("chelsea.png", "coffee.png", "rocket.jpg", "hubble_deep_field.jpg", "retina.jpg"),
@@ -146,10 +147,10 @@ def export(encoder: Any, decoder: Any, folder: Path, output: Path) -> None:
     payload = result.payload(encode(encoder, decoder, picture, limit))
     original = ((picture + 0.5) * 255).round().byte().numpy()
     (output / "astronaut.bin").write_bytes(payload)
-    (output / "astronaut.png").write_bytes(pictures.to_png(original))
+    (output / "astronaut.png").write_bytes(to_png(original))
     print(result)
     for name, data in (("encoder", result.payload(encoder(picture))), ("refined", payload)):
-        print(f"{name}: {pictures.psnr(result.decoder.decode(data), original):.2f} dB")
+        print(f"{name}: {psnr(result.decoder.decode(data), original):.2f} dB")
 
 
 def main() -> None:
