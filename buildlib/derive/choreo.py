@@ -252,8 +252,14 @@ def _served(folder: str, verb: str, rows: Iterable[Any], needed: bool = True) ->
     return served
 
 
-def _switch(head: str, code: str, cases: Mapping[int, Sequence[str]], default: str) -> str:
-    lines = []
+def _switch(
+    head: str,
+    code: str,
+    cases: Mapping[int, Sequence[str]],
+    default: str,
+    first: Sequence[str] = (),
+) -> str:
+    lines = [*first]
     for number, (value, body) in enumerate(cases.items()):
         lines.append(f"{'elif' if number else 'if'} {code} == {value}:")
         lines += [f"    {line}" for line in body or ["pass"]]
@@ -279,6 +285,7 @@ def _dispatch(folder: str, *functions: str) -> str:
         "libc.stdint": ["int64_t"],
         "tessera._engine.base.status": ["Text"],
         **{f"{ENGINE}.{it}": _declared(f"{it}.pxd") for it in ("lanes", "machine", "reader")},
+        f"{ENGINE}.operands": ["Scalar"],
         f"{ENGINE}.translate": ["Translation"],
         "derived.choreo_node": ["BodyNode"],
         "derived.choreo_op": ["Op"],
@@ -352,16 +359,29 @@ def _explain_pxd() -> str:
     return _dispatch("operations", explain, ends)
 
 
+def _over_lanes(verb: str, row: Any) -> list[str]:
+    """Each node has a loop of its own, so that no lane pays for the choice between them."""
+    keys = [it.key for it in row.fields if it.form is VOCABULARY.ARGUMENT]
+    arguments = ", ".join(["lane", *(f"{key}[i].{verb}" for key in keys)])
+    return [
+        "for i in range(count):",
+        f"    out[i].{verb} = {verb}_{row.name}({arguments})",
+        "    if lane.failed:",
+        "        return i",
+        "return count",
+    ]
+
+
 def _lanes_pxd() -> str:
+    """Each function gives the number of lanes that it has computed without a failure."""
+    arrays = "const Scalar *a, const Scalar *b, const Scalar *c, Scalar *out"
     functions = []
-    for verb, c_type, family in (("whole", "int64_t", "integer"), ("real", "double", "float")):
+    for verb, family in (("whole", "integer"), ("real", "float")):
         rows = [row for row in VOCABULARY.NODES.values() if row.family in ("any", family)]
-        cases = {}
-        for row in _served("nodes", verb, rows):
-            arguments = [it.key for it in row.fields if it.form is VOCABULARY.ARGUMENT]
-            cases[row.code] = [f"return {verb}_{row.name}({', '.join(['lane', *arguments])})"]
-        head = f"{c_type} {verb}_of_node(Lane *lane, {c_type} a, {c_type} b, {c_type} c)"
-        functions.append(_switch(head, "lane.code", cases, "return unhandled_node(lane)"))
+        cases = {row.code: _over_lanes(verb, row) for row in _served("nodes", verb, rows)}
+        head = f"int compute_{verb}s(Lane *lane, {arrays}, int count)"
+        default = "return unhandled_node(lane)"
+        functions.append(_switch(head, "lane.node.code", cases, default, ["cdef int i"]))
     return _dispatch("nodes", *functions)
 
 

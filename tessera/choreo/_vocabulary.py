@@ -354,7 +354,6 @@ CHOICES = {
     "rounding": ROUNDINGS,
     "scheduler": SCHEDULERS,
 }
-NEWEST = max(
-    row.since for table in (TARGETS, OPERATIONS, NODES, *CHOICES.values()) for row in table.values()
-)
+_TABLES: list[Mapping[str, Target | Operation | Choice]] = [TARGETS, OPERATIONS, NODES]
+NEWEST = max(row.since for table in (*_TABLES, *CHOICES.values()) for row in table.values())
 FORMATS = {version: f"{FORMAT}/{version}" for version in range(1, NEWEST + 1)}

@@ -9,7 +9,7 @@ from derived.choreo_codes cimport (
 from derived.choreo_faults cimport (
     TSR_ACCUMULATOR_PROTOCOL, TSR_GATHER_OUT_OF_RANGE, TSR_INTEGER_OVERFLOW,
 )
-from derived.choreo_lanes cimport real_of_node, whole_of_node
+from derived.choreo_lanes cimport compute_reals, compute_wholes
 from derived.choreo_node cimport BodyNode
 from derived.choreo_op cimport Op
 from derived.choreo_tables cimport choreo_nodes
@@ -112,34 +112,20 @@ cdef inline const Scalar *argument(const Work *w, const BodyNode *node, int whic
     return w.m.lanes + max(node.arguments[which], 0) * LANES
 
 
-cdef int whole_lanes(const Work *w, const BodyNode *node, Scalar *out, int count) noexcept nogil:
+cdef int arithmetic_lanes(
+    const Work *w, const BodyNode *node, Scalar *out, int count
+) noexcept nogil:
     cdef const Scalar *a = argument(w, node, 0)
     cdef const Scalar *b = argument(w, node, 1)
     cdef const Scalar *c = argument(w, node, 2)
-    cdef Lane lane = Lane(node, w.m.error, node.code, False, TSR_OK)
-    cdef int i = 0
-    for i in range(count):
-        out[i].whole = whole_of_node(&lane, a[i].whole, b[i].whole, c[i].whole)
-        if lane.failed:
-            break
+    cdef Lane lane = Lane(node, w.m.error, False, TSR_OK)
+    cdef int done = (compute_reals(&lane, a, b, c, out, count) if w.real
+                     else compute_wholes(&lane, a, b, c, out, count))
     if lane.status or not lane.failed:
         return lane.status
     return fail(w.m.error, TSR_INTEGER_OVERFLOW, "%s of %ld and %ld is past 64 bits",
-                choreo_nodes.rows[node.code].name, a[i].whole,
-                b[i].whole if node.arguments[1] >= 0 else a[i].whole)
-
-
-cdef int real_lanes(const Work *w, const BodyNode *node, Scalar *out, int count) noexcept nogil:
-    cdef const Scalar *a = argument(w, node, 0)
-    cdef const Scalar *b = argument(w, node, 1)
-    cdef const Scalar *c = argument(w, node, 2)
-    cdef Lane lane = Lane(node, w.m.error, node.code, False, TSR_OK)
-    cdef int i
-    for i in range(count):
-        out[i].real = real_of_node(&lane, a[i].real, b[i].real, c[i].real)
-        if lane.failed:
-            break
-    return lane.status
+                choreo_nodes.rows[node.code].name, a[done].whole,
+                b[done].whole if node.arguments[1] >= 0 else a[done].whole)
 
 
 cdef void affine_lanes(const Work *w, const BodyNode *node, Scalar *out, int count) noexcept nogil:
@@ -164,10 +150,8 @@ cdef int compute_node(const Work *w, int index) noexcept nogil:
         out[0] = node.constant.value
     elif node.code == NODE_CONSTANT or node.code == NODE_POSITION:
         affine_lanes(w, node, out, count)
-    elif w.real:
-        status = real_lanes(w, node, out, count)
     else:
-        status = whole_lanes(w, node, out, count)
+        status = arithmetic_lanes(w, node, out, count)
     if status:
         return fail_within(w.m.error, status, "body node %d, in row %ld: ", index, w.row)
     if not w.real:

@@ -8,7 +8,6 @@ from tessera._engine.base.status cimport fail
 cdef struct Lane:
     const BodyNode *node
     tsr_error *error
-    int code
     bint failed  # without a `status`, the result is past 64 bits
     int status
 
@@ -21,4 +20,4 @@ cdef inline int fail_lane(Lane *lane, int status) noexcept nogil:
 
 cdef inline int unhandled_node(Lane *lane) noexcept nogil:
     return fail_lane(lane, fail(lane.error, TSR_UNSUPPORTED, 'the node "%s" cannot be computed',
-                                choreo_nodes.rows[lane.code].name))
+                                choreo_nodes.rows[lane.node.code].name))

@@ -83,8 +83,9 @@ cdef extern int32_t choreo_own(
 ) noexcept nogil
 # Counts a write or an issue of the engine.
 cdef extern int32_t choreo_progress(Translation *t) noexcept nogil
-# Counts a transfer towards the barrier of this kind, and waits for those counted.
+# Counts a transfer towards the barrier of this kind.
 cdef extern int32_t choreo_count_done(Translation *t, Thread *thread, int kind) noexcept nogil
+# Waits for all that the engine has counted towards it.
 cdef extern void choreo_await_transfers(Translation *t, int kind) noexcept nogil
 # These hold every interleaving to the place in a ring that the run has.
 cdef extern void choreo_hold_end(
@@ -96,15 +97,17 @@ cdef extern TileBlock choreo_hold_target(Translation *t, const Op *op, int site)
 cdef extern TileBlock choreo_block_of(
     const Translation *t, const Tiles *tiles, int site
 ) noexcept nogil
-# Reads or writes the cells of tiles.
+# These read or write the cells of tiles. Without a thread, the second holds the step to its place
+# among the writes of a state's tiles.
 cdef extern void choreo_touch_block(
     Translation *t, Thread *thread, int kind, TileBlock block
 ) noexcept nogil
 cdef extern void choreo_touch_tensor(
     Translation *t, Thread *thread, const Op *op, TileBlock block
 ) noexcept nogil
-# Issues a transfer, and gives a new flow for it; gives the lasting flow to a site.
+# Issues a transfer, and gives a new flow for it.
 cdef extern Thread choreo_issue(Translation *t) noexcept nogil
+# The lasting flow to a site, which keeps landings in the order of their issue.
 cdef extern Thread choreo_stream(Translation *t, int site, int32_t after) noexcept nogil
 # Reads tiles in the engine's own thread.
 cdef extern void choreo_read_now(Translation *t, const Tiles *tiles) noexcept nogil

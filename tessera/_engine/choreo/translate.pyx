@@ -179,7 +179,6 @@ cdef void choreo_touch_block(
 cdef void choreo_touch_tensor(
     Translation *t, Thread *thread, const Op *op, TileBlock block
 ) noexcept nogil:
-    """Without a thread: holds the step to its place among the writes of a state's tiles."""
     cdef const TensorMap *tensor = &t.tensors[op.tensor]
     cdef int64_t base = value_of(&op.tile, t.m.engines[t.origin.engine].variables), step, tile
     cdef int64_t stride = op.indirect.stride if op.indirect else 0

@@ -2,13 +2,14 @@
 from libc.stdint cimport int32_t, int64_t, uint8_t
 from libc.string cimport memset
 
-from tessera._engine.base.abi cimport TSR_BUDGET_EXHAUSTED
+from tessera._engine.base.abi cimport TSR_BUDGET_EXHAUSTED, TSR_UNSUPPORTED
 from tessera._engine.base.arena cimport Arena, arena_take, out_of_memory
 from tessera._engine.base.calls cimport spend
+from tessera._engine.base.status cimport fail
 from tessera._engine.explore.abi cimport (
     TSR_FOUND_LAPPED, TSR_FOUND_OVERRUN, TSR_FOUND_UNEXPECTED, TSR_FOUND_UNWRITTEN, TSR_OP_ADD,
-    TSR_OP_ARRIVE, TSR_OP_EXPECT, TSR_OP_MARK, TSR_OP_READ, TSR_OP_WAIT_PARITY, TSR_OP_WAIT_PHASE,
-    TSR_OP_WRITE, tsr_op,
+    TSR_OP_ARRIVE, TSR_OP_EXPECT, TSR_OP_LOAD, TSR_OP_MARK, TSR_OP_READ, TSR_OP_WAIT,
+    TSR_OP_WAIT_PARITY, TSR_OP_WAIT_PHASE, TSR_OP_WRITE, tsr_op,
 )
 from tessera._engine.explore.findings cimport report_fault
 
@@ -158,10 +159,14 @@ cdef void synchronise(Explorer *x, int32_t index) noexcept nogil:
         arrive(x, index, sync)
     elif is_update(op):
         sync.value = sync.value + op.value if op.kind == TSR_OP_ADD else value_set(x, op)
-    elif op.kind == TSR_OP_EXPECT and not op.value <= sync.value <= op.extra:
-        report_fault(x, TSR_FOUND_UNEXPECTED, index, NONE, sync.value)
-    elif op.kind == TSR_OP_WAIT_PHASE and sync.value > op.value + 1:
-        report_fault(x, TSR_FOUND_LAPPED, index, last_phase_ender(x, node.sync), sync.value)
+    elif op.kind == TSR_OP_EXPECT:
+        if not op.value <= sync.value <= op.extra:
+            report_fault(x, TSR_FOUND_UNEXPECTED, index, NONE, sync.value)
+    elif op.kind == TSR_OP_WAIT_PHASE:
+        if sync.value > op.value + 1:
+            report_fault(x, TSR_FOUND_LAPPED, index, last_phase_ender(x, node.sync), sync.value)
+    elif op.kind not in (TSR_OP_LOAD, TSR_OP_WAIT, TSR_OP_WAIT_PARITY):  # these only see the value
+        x.status = fail(x.error, TSR_UNSUPPORTED, "operation %d is of a kind with no step", index)
 
 
 cdef inline void release(Explorer *x, int32_t op) noexcept nogil:
