@@ -30,6 +30,11 @@ def _generic(count: int = 1, **fields: Any) -> Entry:
     return _with(op("generic", body=[op("constant", value=1)] * count, **fields))
 
 
+def _trip_from_2_to_4(value: int) -> Entry:
+    trips = [{"name": "n", "tensor": "x", "low": 2, "high": 4}]
+    return _with(tensors=[tensor("x", "input", fill=value)], trips=trips)
+
+
 def _named(count: int) -> list[Entry]:
     return [{"name": f"n{i}"} for i in range(count)]
 
@@ -87,10 +92,11 @@ def _record_load(document: Any, tape: Tape) -> None:
     recording.load(tape, choreo.Program.from_dict(document).to_bytes())
 
 
-def _refused_run(name: str, code: str, document: Any, budget: int) -> Fixture:
+def _run(name: str, code: str | None, document: Any, budget: int = 10**5) -> Fixture:
     def record(tape: Tape) -> None:
         _record_load(document, tape)
-        recording.run(tape, choreo.Program.from_dict(document), {"faults": [code]}, budget=budget)
+        expect = {"faults": [code]} if code else {}
+        recording.run(tape, choreo.Program.from_dict(document), expect, budget=budget)
 
     return Fixture(
         name, code, lambda: choreo.Program.from_dict(document).run(budget=budget), record
@@ -111,8 +117,10 @@ def build() -> Iterator[Fixture]:
         yield Fixture(f"{name}_past_its_limit", code, partial(_validate, make(most + 1)))
     for name, (code, document) in _PROGRAMS.items():
         yield Fixture(name, code, partial(_validate, document))
-    yield _refused_run("endless_loop", "budget_exhausted", _with(loop(2**59, op("flush"))), 10**5)
-    yield _refused_run("no_values", "missing_input", _with(tensors=[tensor("x", "input")]), 10**5)
+    yield _run("endless_loop", "budget_exhausted", _with(loop(2**59, op("flush"))))
+    yield _run("no_values", "missing_input", _with(tensors=[tensor("x", "input")]))
+    for value, code in ((1, "trip_out_of_range"), (2, None), (4, None), (5, "trip_out_of_range")):
+        yield _run(f"trip_of_{value}", code, _trip_from_2_to_4(value))
     yield Fixture("edge_of_24_bits", None, partial(_lower, 2**24))
     yield Fixture("edge_past_24_bits", "unsupported", partial(_lower, 2**24 + 1))
     yield Fixture("lowering_of_a_path", "invalid_argument", partial(choreo.lower, "model.tflite"))

@@ -265,6 +265,10 @@ _REFUSED = {
     "open_loop": (_MALFORMED, sections(op(LOOP, -1, 1))),
     "stray_end": (_MALFORMED, sections(op(END))),
     "counter_outside_its_loop": (_MALFORMED, sections(op(RELU, 0, 1, FIRST_COUNTER, 1))),
+    "counter_after_its_loop": (
+        _MALFORMED,
+        sections(op(LOOP, -1, 1), op(END), op(RELU, 0, 1, FIRST_COUNTER, 1)),
+    ),
     "empty_body": (_MALFORMED, sections(generic())),
     "unknown_node": (_MALFORMED, sections(generic((2**20,)))),
     "reader_computes": (
