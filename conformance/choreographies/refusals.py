@@ -13,6 +13,7 @@ from conformance.choreographies.drawing import loop, op, paged
 from tessera import choreo
 
 SOURCES = ("tessera/choreo/lowerings/*.py",)
+UNREACHED = {"the fold": "every fold that the table has today is lowered"}
 
 _MALFORMED = "program_malformed"
 

@@ -11,6 +11,7 @@ from conformance.explorer.oracle import machine as oracle
 from conformance.explorer.oracle.machine import NONE, Kind, Machine, Operation
 
 SOURCES = ("tessera/_engine/explore/*.pyx",)
+UNREACHED = {"a kind with no step": "validation refuses such a kind first"}
 
 _MALFORMED = "machine_malformed"
 _MOST, _MOST_ENGINES, _MOST_CELLS = 2**32, 4096, 2**26
