@@ -97,6 +97,7 @@ typedef struct {
 
 /* Staging may read up to 63 bytes past its source. */
 typedef struct DenseKernels {
+    const char *set; /* that ends the names of its tiles */
     int lanes;       /* 32-bit sums in a vector */
     int byte_low;    /* the least element that FORM_BYTES takes: 0 or -128. Weights are int8 */
     int by_parity;   /* ROW_ROUND holds a vector's even columns and then its odd ones */

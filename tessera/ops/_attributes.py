@@ -5,6 +5,7 @@ from types import SimpleNamespace
 from typing import Any, Self
 
 from tessera._native import Refusal
+from tessera.ops import _shapes
 from tessera.ops._operators import RANK, Field, Record, record
 
 
@@ -19,6 +20,15 @@ class Attributes(tuple[int, ...]):
         made = cls(words)
         made._record, made._rank = layout, rank
         return made
+
+    @classmethod
+    def from_names(cls, layout: Record, rank: int, named: Mapping[str, Any], op: str) -> Self:
+        words = _shapes.integers(_flatten(layout, named, op), f"the attributes of {op}")
+        return cls.from_words(layout, rank, words)
+
+    def replace(self, **changed: Any) -> Self:
+        named = {**self.named(), **changed}
+        return self.from_names(self._record, self._rank, named, self._record.name)
 
     def named(self) -> dict[str, Any]:
         """Each attribute by its name, as `Graph.node` takes them."""
@@ -44,7 +54,7 @@ def _read(layout: Record, rank: int, words: Iterator[int]) -> dict[str, Any]:
     return values
 
 
-def flatten(layout: Record, given: Mapping[str, Any] | SimpleNamespace, op: str) -> list[Any]:
+def _flatten(layout: Record, given: Mapping[str, Any] | SimpleNamespace, op: str) -> list[Any]:
     """What `given` names, in the stored order. The engine checks the count and the values."""
     values = vars(given) if isinstance(given, SimpleNamespace) else given
     names = [field.name for field in layout.fields]
@@ -61,5 +71,5 @@ def flatten(layout: Record, given: Mapping[str, Any] | SimpleNamespace, op: str)
                 "graph_malformed", f"{op} needs {count} of {field.name}, not {value!r:.60}"
             )
         for item in value:
-            words += flatten(field.record, item, op) if field.record else [item]
+            words += _flatten(field.record, item, op) if field.record else [item]
     return words

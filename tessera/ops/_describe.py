@@ -34,12 +34,14 @@ class Port:
     zero_point: int
     edge: str | None
     node: int = field(repr=False)  # its index in Model.nodes
+    axis: int = field(default=0, repr=False)  # that the edge "normalize" sums along
 
 
 def port_of(info: Any) -> Port:
     shape, bounds = tuple(info.shape[0 : info.rank]), (info.low, info.high)
     quantisation = info.scale or None, info.zero_point, EDGES[info.edge]
-    return Port(text(info.name), shape, _dtype(info.dtype), bounds, *quantisation, info.node)
+    name, dtype = text(info.name), _dtype(info.dtype)
+    return Port(name, shape, dtype, bounds, *quantisation, info.node, info.axis)
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ import numpy as np
 from tessera._arrays import Array, dtype_range
 from tessera._native import Refusal, lib
 from tessera.ops import _opset, _shapes
-from tessera.ops._attributes import Attributes, flatten
+from tessera.ops._attributes import Attributes
 from tessera.ops._model import Model
 from tessera.ops._nodes import Binding, Encoding, Tensor
 from tessera.ops._operators import BY_NAME
@@ -41,12 +41,6 @@ def _scale(value: Any) -> float:
     if number is not None and not isinstance(number, numbers.Real):
         raise Refusal("graph_malformed", f"a scale is one number, not {value!r:.60}")
     return float(number or 0)
-
-
-def _attributes(op: str, rank: int, named: Mapping[str, Any]) -> Attributes:
-    layout = BY_NAME[op].attributes
-    words = _shapes.integers(flatten(layout, named, op), f"the attributes of {op}")
-    return Attributes.from_words(layout, rank, words)
 
 
 class Draft:
@@ -138,8 +132,7 @@ class Draft:
         """Makes `value` the state's value at the next run (STATE-1)."""
         if self._operand(state).op != "state":
             raise Refusal("graph_malformed", f'"{state.name}" is no state, so has no next value')
-        named = {**state.attributes.named(), "next": self._operand(value).index}
-        state.attributes = _attributes("state", len(state.shape), named)
+        state.attributes = state.attributes.replace(next=self._operand(value).index)
 
     def output(
         self,
@@ -208,7 +201,9 @@ class Draft:
         index, stored = len(self._nodes), _opset.dtype_name(dtype)
         label = f"{self._scope}{op}#{index}" if name is None else name
         shape = _shapes.integers(shape, f"the shape of {op}")
-        words = Attributes() if attributes is None else _attributes(op, len(shape), attributes)
+        words = Attributes()
+        if attributes is not None:
+            words = Attributes.from_names(BY_NAME[op].attributes, len(shape), attributes, op)
         self._reserve(label)
         named = name is not None
         self._nodes.append(Tensor(index, op, shape, stored, label, named, (*operands,), words))

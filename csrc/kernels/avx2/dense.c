@@ -14,7 +14,7 @@ TILE_KERNEL(depthwise_i16_4x16_avx2, DEPTHWISE, FORM_PAIRS, 4, 2)
 TILE_KERNEL(depthwise_i32_4x8_avx2, DEPTHWISE, FORM_WIDE, 4, 1)
 
 const DenseKernels DENSE_AVX2 = {
-    .lanes = LANES, .byte_low = 0, .by_parity = 1, .word_cost = 4,
+    .set = "avx2", .lanes = LANES, .byte_low = 0, .by_parity = 1, .word_cost = 4,
     .fill = fill, .convert = convert, .weave = weave,
     .has_floats = has_floats, .round_down = round_down, .round_as_before = round_as_before,
     .gemm[FORM_PAIRS] = {{gemm_i16_8x8_avx2, 8}, {gemm_i16_6x16_avx2, 6}},

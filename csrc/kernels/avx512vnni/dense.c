@@ -159,7 +159,7 @@ TILE_KERNEL(depthwise_i16_6x32_avx512vnni, DEPTHWISE, FORM_PAIRS, 6, 2)
 TILE_KERNEL(depthwise_i32_4x16_avx512vnni, DEPTHWISE, FORM_WIDE, 4, 1)
 
 const DenseKernels DENSE_AVX512VNNI = {
-    .lanes = LANES, .byte_low = 0, .by_parity = 1, .word_cost = 2,
+    .set = "avx512vnni", .lanes = LANES, .byte_low = 0, .by_parity = 1, .word_cost = 2,
     .fill = fill, .convert = convert, .weave = weave, .has_floats = has_floats,
     .gemm[FORM_BYTES] = {{gemm_i8_8x16_avx512vnni, 8}, {gemm_i8_8x32_avx512vnni, 8},
                          {gemm_i8_8x48_avx512vnni, 8}, {gemm_i8_6x64_avx512vnni, 6}},

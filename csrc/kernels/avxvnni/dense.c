@@ -16,7 +16,7 @@ TILE_KERNEL(depthwise_i16_4x16_avxvnni, DEPTHWISE, FORM_PAIRS, 4, 2)
 TILE_KERNEL(depthwise_i32_4x8_avxvnni, DEPTHWISE, FORM_WIDE, 4, 1)
 
 const DenseKernels DENSE_AVXVNNI = {
-    .lanes = LANES, .byte_low = 0, .by_parity = 1, .word_cost = 2,
+    .set = "avxvnni", .lanes = LANES, .byte_low = 0, .by_parity = 1, .word_cost = 2,
     .fill = fill, .convert = convert, .weave = weave,
     .has_floats = has_floats, .round_down = round_down, .round_as_before = round_as_before,
     .gemm[FORM_BYTES] = {{gemm_i8_8x8_avxvnni, 8}, {gemm_i8_6x16_avxvnni, 6}},

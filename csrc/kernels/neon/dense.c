@@ -19,7 +19,7 @@ TILE_KERNEL(depthwise_i16_4x8_neon, DEPTHWISE, FORM_PAIRS, 4, 2)
 TILE_KERNEL(depthwise_i32_4x4_neon, DEPTHWISE, FORM_WIDE, 4, 1)
 
 const DenseKernels DENSE_NEON = {
-    .lanes = LANES, .byte_low = 0, .by_parity = 0, .word_cost = 6,
+    .set = "neon", .lanes = LANES, .byte_low = 0, .by_parity = 0, .word_cost = 6,
     .fill = fill, .convert = convert, .weave = weave,
     .gemm[FORM_PAIRS] = {{gemm_i16_8x4_neon, 8}, {gemm_i16_6x8_neon, 6},
                          {gemm_i16_4x12_neon, 4}, {gemm_i16_3x16_neon, 3}},

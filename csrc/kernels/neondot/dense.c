@@ -23,7 +23,7 @@ TILE_KERNEL(depthwise_i16_4x8_neondot, DEPTHWISE, FORM_PAIRS, 4, 2)
 TILE_KERNEL(depthwise_i32_4x4_neondot, DEPTHWISE, FORM_WIDE, 4, 1)
 
 const DenseKernels DENSE_NEONDOT = {
-    .lanes = LANES, .byte_low = -128, .by_parity = 0, .word_cost = 3,
+    .set = "neondot", .lanes = LANES, .byte_low = -128, .by_parity = 0, .word_cost = 3,
     .fill = fill, .convert = convert, .weave = weave,
     .gemm[FORM_BYTES] = {{gemm_i8_8x4_neondot, 8}, {gemm_i8_8x8_neondot, 8},
                          {gemm_i8_8x12_neondot, 8}, {gemm_i8_6x16_neondot, 6}},

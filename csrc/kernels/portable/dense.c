@@ -99,7 +99,7 @@ TILE_KERNEL(depthwise_i16_4x4_portable, DEPTHWISE, FORM_PAIRS, 4, 1)
 TILE_KERNEL(depthwise_i32_2x4_portable, DEPTHWISE, FORM_WIDE, 2, 1)
 
 const DenseKernels DENSE_PORTABLE = {
-    .lanes = LANES, .byte_low = 0, .by_parity = 0, .word_cost = 6,
+    .set = "portable", .lanes = LANES, .byte_low = 0, .by_parity = 0, .word_cost = 6,
     .fill = fill, .convert = convert, .weave = weave,
     .gemm[FORM_PAIRS] = {{gemm_i16_4x4_portable, 4}, {gemm_i16_2x8_portable, 2}},
     .gemm[FORM_WIDE] = {{gemm_i32_4x4_portable, 4}},

@@ -37,8 +37,8 @@ def _checked(g: Graph, indices: Any, extent: Any) -> Any:
     while source.op in ("reshape", "transpose"):
         source = source.operands[0]
     if source.op == "input":
-        low, high = source.attributes
-        source.attributes = max(low, -most), min(high, most - 1)
+        low, high = max(source.attributes.low, -most), min(source.attributes.high, most - 1)
+        source.attributes = source.attributes.replace(low=low, high=high)
 
     def build(index: Any, size: Any) -> Any:
         index = g.clamp(index, -most, most - 1)

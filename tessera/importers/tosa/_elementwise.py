@@ -114,9 +114,9 @@ def _clamp(op: TosaCall) -> Tensor:
     if x.op != "rescale" or not op.alone or low > high:
         return op.g.clamp(x, low, high, dtype=op.dtype)
     # A rescale that clamps for itself fuses with the contraction before it.
-    folded = op.g.rescale(*x.operands, dtype=op.dtype)
-    folded.attributes = (*x.attributes[:3], *(min(max(end, low), high) for end in x.attributes[3:]))
-    return folded
+    least, most = (min(max(end, low), high) for end in (x.attributes.low, x.attributes.high))
+    attributes = {**x.attributes.named(), "low": least, "high": most}
+    return op.g.node("rescale", x.operands, attributes=attributes, dtype=op.dtype)
 
 
 @rule("TABLE", note="int8, and int16 with interpolation")

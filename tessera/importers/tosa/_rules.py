@@ -31,14 +31,14 @@ def span(x: Tensor, depth: int = _DEPTH) -> tuple[int, int]:
         _, entries = x.operands
         return span(entries, depth - 1)
     if x.op in ("clamp", "rescale"):
-        low, high = x.attributes[-2:]
+        low, high = x.attributes.low, x.attributes.high
     if x.op not in ("add", "sub", "mul", "clamp", "rescale"):
         return low, high
     spans = [span(operand, depth - 1) for operand in x.operands]
     if x.op == "clamp":
         ends = [*spans[0]]
     elif x.op == "rescale":
-        x_zero, y_zero = x.attributes[1:3]
+        x_zero, y_zero = x.attributes.x_zero, x.attributes.y_zero
         exact = [((q - x_zero) * m >> s) + y_zero for q, m, s in itertools.product(*spans)]
         ends = [min(exact), max(exact) + 1]
     else:

@@ -48,6 +48,7 @@ cdef extern from "kernels/dense.h" nogil:
         int64_t runs, count, source_step, target_step
 
     ctypedef struct DenseKernels:
+        const char *set
         int lanes, byte_low, by_parity, word_cost
         Tile gemm[FORM_COUNT][MAX_WIDTH]
         Tile depthwise[FORM_COUNT][MAX_WIDTH]

@@ -88,7 +88,7 @@ cdef const char *kernel_name(Planner *planner, const Layer *layer) noexcept nogi
     cdef int width = ceil_div(layer.strips.panel.columns, lanes)
     if name:
         snprintf(name, NAME_BYTES, "%s_%s_%dx%d_%s", family, elements, tiles[width - 1].rows,
-                 width * lanes, planner.kernels.name)
+                 width * lanes, layer.kernels.set)
     return name
 
 

@@ -9,23 +9,21 @@ from tessera._engine.base.elements cimport load
 from tessera._engine.ops.graph cimport Node
 from tessera._engine.ops.operators.operator cimport Apply
 from tessera._engine.ops.plan.steps cimport (
-    SLACK, Frame, PlanStep, Planner, add_step, new_step, node_at,
+    Frame, PlanStep, Planner, add_step, new_step, node_at,
 )
 from tessera._engine.ops.stream.group cimport (
     MAX_MEMBERS, MAX_VALUES, ChainGroup, gather_group, is_chained, lane_operands, position_of,
 )
 from tessera._engine.ops.stream.kernels cimport (
-    ACCUMULATOR_BYTES, ByteKernels, byte_kernels, share_out,
+    ByteKernels, byte_kernels, share_out,
 )
 from tessera._engine.ops.stream.plane cimport add_shortcut
 from tessera._engine.ops.stream.program cimport (
-    CHUNK, FEED_RING, FEED_STAGED, FEED_WHOLE, Chain, Feed, compile_chain,
+    CHUNK, FEED_RING, FEED_WHOLE, STAGE_BYTES, Chain, Feed, chain_scratch, compile_chain,
+    place_saves,
 )
 from tessera._engine.ops.stream.resize cimport add_resize, takes_resize
 
-
-cdef enum:
-    STAGE_BYTES = CHUNK * 8 + SLACK
 
 cdef struct Lookup:
     uint8_t table[256]
@@ -129,22 +127,6 @@ cdef void stage(
                            feed.strides[last - 1], feed.strides[last])
         first += runs * taken
         lanes += runs * taken * chain.kernel.lane_bytes
-
-
-cdef char *place_saves(const Chain *chain, void **sources, char *scratch) noexcept nogil:
-    cdef int slot
-    for slot in range(chain.save_count):
-        sources[chain.feed_count + 1 + slot] = scratch + slot * ACCUMULATOR_BYTES
-    return scratch + chain.save_count * ACCUMULATOR_BYTES
-
-
-cdef size_t chain_scratch(const Chain *chain) noexcept nogil:
-    cdef size_t size = chain.save_count * ACCUMULATOR_BYTES
-    cdef int i
-    for i in range(chain.feed_count):
-        if chain.feeds[i].kind == FEED_STAGED:
-            size += STAGE_BYTES
-    return size
 
 
 cdef void chain_stretch(

@@ -7,14 +7,13 @@ from tessera._engine.base.arena cimport arena_take
 from tessera._engine.base.checked cimport Range, bit_length, clamp, range_magnitude
 from tessera._engine.ops.graph cimport Node
 from tessera._engine.ops.plan.steps cimport SLACK, Planner, node_at
-from tessera._engine.ops.stream.chain cimport chain_scratch, place_saves
 from tessera._engine.ops.stream.emit cimport Emitter, emit, immediate
 from tessera._engine.ops.stream.group cimport MAX_MEMBERS, MAX_VALUES, ChainGroup, position_of
 from tessera._engine.ops.stream.kernels cimport (
     DO_ACCUMULATE, DO_FETCH, DO_GUARD, DO_MAX, DO_MIN, DO_SHIFT_RIGHT, DO_STORE, Argument,
     Instruction,
 )
-from tessera._engine.ops.stream.program cimport FEED_WHOLE, Chain
+from tessera._engine.ops.stream.program cimport FEED_WHOLE, Chain, chain_scratch, place_saves
 
 
 cdef enum:

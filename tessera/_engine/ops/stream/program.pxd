@@ -2,13 +2,14 @@
 from libc.stdint cimport int64_t
 
 from tessera._engine.base.abi cimport TSR_MAX_RANK
-from tessera._engine.ops.plan.steps cimport Planner
+from tessera._engine.ops.plan.steps cimport SLACK, Planner
 from tessera._engine.ops.stream.group cimport ChainGroup
 from tessera._engine.ops.stream.kernels cimport ChainKernel, Instruction
 
 
 cdef enum:
     CHUNK = 1024  # elements that run at a time when an input has to be staged
+    STAGE_BYTES = CHUNK * 8 + SLACK
 
 cdef enum:
     FEED_WHOLE  # a tensor of the result's shape, read where it lies
@@ -40,3 +41,9 @@ cdef struct Chain:
 cdef extern Chain *compile_chain(
     Planner *planner, const ChainGroup *group, int result
 ) noexcept nogil
+
+# The scratch that a worker needs for the chain's saved accumulators and staged feeds.
+cdef extern size_t chain_scratch(const Chain *chain) noexcept nogil
+
+# Points the sources that are saved accumulators into `scratch`, and returns what follows them.
+cdef extern char *place_saves(const Chain *chain, void **sources, char *scratch) noexcept nogil

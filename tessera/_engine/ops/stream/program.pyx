@@ -15,8 +15,8 @@ from tessera._engine.ops.stream.group cimport (
     MAX_MEMBERS, MAX_VALUES, ChainGroup, is_known, lane_operands, position_of,
 )
 from tessera._engine.ops.stream.kernels cimport (
-    DO_ADD, DO_FETCH, DO_LOAD, DO_SAVE, DO_STORE, DO_TABLE, Argument, Instruction, narrow_kernels,
-    wide_kernels,
+    ACCUMULATOR_BYTES, DO_ADD, DO_FETCH, DO_LOAD, DO_SAVE, DO_STORE, DO_TABLE, Argument,
+    Instruction, narrow_kernels, wide_kernels,
 )
 
 
@@ -237,3 +237,21 @@ cdef Chain *compile_chain(Planner *planner, const ChainGroup *group, int result)
         return NULL
     memcpy(chain.program, program, chain.length * sizeof(Instruction))
     return chain if pack_constants(&it) else NULL
+
+# ---- Scratch ----
+
+
+cdef char *place_saves(const Chain *chain, void **sources, char *scratch) noexcept nogil:
+    cdef int slot
+    for slot in range(chain.save_count):
+        sources[chain.feed_count + 1 + slot] = scratch + slot * ACCUMULATOR_BYTES
+    return scratch + chain.save_count * ACCUMULATOR_BYTES
+
+
+cdef size_t chain_scratch(const Chain *chain) noexcept nogil:
+    cdef size_t size = chain.save_count * ACCUMULATOR_BYTES
+    cdef int i
+    for i in range(chain.feed_count):
+        if chain.feeds[i].kind == FEED_STAGED:
+            size += STAGE_BYTES
+    return size

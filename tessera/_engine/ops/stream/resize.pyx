@@ -10,10 +10,11 @@ from tessera._engine.ops.operators.resize cimport Sample, resize_sample
 from tessera._engine.ops.plan.steps cimport (
     SLACK, Frame, PlanStep, Planner, add_step, decline, new_step, node_at,
 )
-from tessera._engine.ops.stream.chain cimport chain_scratch, place_saves
 from tessera._engine.ops.stream.group cimport MAX_MEMBERS, MAX_VALUES, ChainGroup, reads_of
 from tessera._engine.ops.stream.kernels cimport ChainKernel, narrow_kernels, share_out, wide_kernels
-from tessera._engine.ops.stream.program cimport CHUNK, Chain, compile_chain
+from tessera._engine.ops.stream.program cimport (
+    CHUNK, Chain, chain_scratch, compile_chain, place_saves,
+)
 
 
 cdef enum:
