@@ -17,7 +17,8 @@ from tessera._engine.explore.abi cimport (
 from tessera._engine.explore.proof cimport prove_by_clocks
 from tessera._engine.explore.runs cimport run_from_trace
 from tessera._engine.explore.search cimport prove_by_search
-from tessera._engine.explore.state cimport Explorer, explorer_prepare, explorer_take
+from tessera._engine.explore.state cimport Explorer, explorer_take
+from tessera._engine.explore.steps cimport explorer_prepare
 from tessera._engine.explore.validate cimport validate_machine
 
 

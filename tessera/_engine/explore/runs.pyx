@@ -4,8 +4,9 @@ from tessera._engine.base.status cimport fail
 from tessera._engine.explore.abi cimport TSR_FOUND_RACE, TSR_TRACE_MISMATCH
 from tessera._engine.explore.findings cimport report_fault, report_hang, report_races_with
 from tessera._engine.explore.state cimport (
-    NONE, Explorer, Sync, charge, conflict, is_enabled, is_ready, is_update, run_restart, run_step,
+    NONE, Explorer, Sync, charge, conflict, is_enabled, is_ready, is_update,
 )
+from tessera._engine.explore.steps cimport run_restart, run_step
 
 
 cdef struct Queue:

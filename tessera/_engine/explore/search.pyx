@@ -7,8 +7,9 @@ from tessera._engine.explore.abi cimport TSR_OP_STORE
 from tessera._engine.explore.findings cimport report_hang, report_races_with
 from tessera._engine.explore.reduce cimport Reducer, reducer_choose, reducer_open
 from tessera._engine.explore.state cimport (
-    Explorer, Sync, charge, explorer_take, is_access, is_ready, run_restart, run_step, run_undo,
+    Explorer, Sync, charge, explorer_take, is_access, is_ready,
 )
+from tessera._engine.explore.steps cimport run_restart, run_step, run_undo
 
 
 cdef enum:

@@ -1,9 +1,9 @@
 # One exploration: the machine, the state of its current run, and what the work may still spend.
 from libc.stdint cimport INT64_MAX, INT64_MIN, int32_t, int64_t, uint8_t, uint64_t
 
-from tessera._engine.base.abi cimport tsr_error
-from tessera._engine.base.arena cimport Arena
-from tessera._engine.base.calls cimport Budget
+from tessera._engine.base.abi cimport TSR_BUDGET_EXHAUSTED, tsr_error
+from tessera._engine.base.arena cimport Arena, arena_take, out_of_memory
+from tessera._engine.base.calls cimport Budget, spend
 from tessera._engine.explore.abi cimport (
     TSR_OP_ADD, TSR_OP_ARRIVE, TSR_OP_EXPECT, TSR_OP_LOAD, TSR_OP_READ, TSR_OP_SET, TSR_OP_STORE,
     TSR_OP_WAIT, TSR_OP_WAIT_PARITY, TSR_OP_WAIT_PHASE, TSR_OP_WRITE, tsr_exploration, tsr_finding,
@@ -59,21 +59,27 @@ cdef struct Explorer:
     int status  # the first failure; every loop stops on it
 
 
-# Links the operations of a valid machine.
-cdef extern int explorer_prepare(Explorer *x) noexcept nogil
-
-# Zeroed memory, counted against `max_memory`. NULL with `status` set, or if it was set before.
-cdef extern void *explorer_take(
+cdef inline void *explorer_take(
     Explorer *x, Arena *arena, size_t count, size_t size
-) noexcept nogil
-cdef extern void explorer_pay(Explorer *x) noexcept nogil
+) noexcept nogil:
+    """Zeroed memory, counted against `max_memory`. NULL with `status` set, or if that was set."""
+    x.memory += count * size
+    if not x.status and x.memory > x.max_memory:
+        x.status = TSR_BUDGET_EXHAUSTED
+    if x.status:
+        return NULL
+    cdef void *taken = arena_take(arena, count, size)
+    if not taken:
+        x.status = out_of_memory(x.error)
+    return taken
 
-cdef extern void run_restart(Explorer *x) noexcept nogil
 
-# Makes a ready, enabled operation happen, and reports the faults that need only this step. The
-# operations that it makes ready are the last in `ready`; it returns how many they are.
-cdef extern int32_t run_step(Explorer *x, int32_t op) noexcept nogil
-cdef extern void run_undo(Explorer *x) noexcept nogil
+cdef inline void explorer_pay(Explorer *x) noexcept nogil:
+    if not x.status:
+        x.status = spend(&x.budget, x.unpaid, x.error)
+        if x.status == TSR_BUDGET_EXHAUSTED:
+            x.budget.spent = x.budget.limit
+    x.unpaid = 0
 
 
 cdef inline bint charge(Explorer *x, uint64_t steps) noexcept nogil:

@@ -1,16 +1,22 @@
 """A model's nodes as the items to place: with its edges, and its contractions as tile products."""
 
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 
 from tessera._native import lib
 from tessera.choreo._arrays import Array
 from tessera.choreo.lowerings._terms import Item, constant, narrowest
-from tessera.ops import Model, Node, Port
+from tessera.ops import FOLDS, Model, Node, Port
 
 _MOST_JOINED = 8  # operands of one concat, so that a tile of each fits a page
 _EXACT_IN_FP32, _EXACT_IN_FP64 = 2**24, 2**53
+
+
+def _is_pointwise(w: Item, window: SimpleNamespace) -> bool:
+    padded = any(pad.before or pad.after for pad in window.pad)
+    return not padded and (w.shape[1:3], window.stride, window.dilation) == ((1, 1),) * 3
 
 
 class ItemGraph:
@@ -27,7 +33,7 @@ class ItemGraph:
         for number, port in enumerate(model.outputs):
             self._output(port, lib.tsr_model_output(model._handle, number).axis)
         states = [it for it in self._nodes if it.op == "state"]
-        nexts = [self._nodes[state.attributes[2]] for state in states]
+        nexts = [self._nodes[state.attributes.next] for state in states]
         nexts = [self._copy(it, f"{it.name}/last") if it.op == "state" else it for it in nexts]
         for state, value in zip(states, nexts, strict=True):
             self.states[self._copy(value, f"{state.name}/next")] = state
@@ -42,7 +48,7 @@ class ItemGraph:
     def _node(self, node: Node, port: Port | None) -> Item:
         operands = [self._nodes[index] for index in node.operands]
         item = Item(node.name, node.op, node.shape, node.dtype.name, node.range, operands)
-        item.attributes, item.kept = node.attributes, node.named
+        item.attributes, item.kept = SimpleNamespace(**node.attributes.named()), node.named
         if node.op == "constant":
             assert node.value is not None
             item = constant(node.name, node.value)
@@ -63,7 +69,7 @@ class ItemGraph:
         if max(map(abs, (*item.range, port.zero_point))) > _EXACT_IN_FP32:
             self.refused.append(f'input "{port.name}" quantises to integers past 2^24')
         real = self._add(replace(given, dtype="fp32"))
-        attributes = port.edge, port.scale, port.zero_point
+        attributes = SimpleNamespace(edge=port.edge, scale=port.scale, zero=port.zero_point)
         return replace(item, op="quantize", operands=[real], attributes=attributes)
 
     def _output(self, port: Port, axis: int) -> None:
@@ -71,11 +77,12 @@ class ItemGraph:
         if port.edge == "dequantize":
             if max(map(abs, x.range)) > _EXACT_IN_FP64 // 2:
                 self.refused.append(f'output "{port.name}" dequantises integers past 2^52')
-            attributes = port.scale, port.zero_point
+            attributes = SimpleNamespace(scale=port.scale, zero=port.zero_point)
             item = self._add(Item("", port.edge, x.shape, "fp32", (0, 0), [x], attributes))
         elif port.edge:
             shape = (*x.shape[:axis], 1, *x.shape[axis + 1 :])
-            total = Item(f"{port.name}/sum", "reduce", shape, "int64", (0, 0), [x], (0, 1 << axis))
+            attributes = SimpleNamespace(kind=FOLDS.index("sum"), axes=1 << axis)
+            total = Item(f"{port.name}/sum", "reduce", shape, "int64", (0, 0), [x], attributes)
             item = self._add(Item("", port.edge, x.shape, "fp32", (0, 0), [x, self._add(total)]))
         elif x.role != "activation" or (x.kept and x.name != port.name):
             item = self._copy(x, "")
@@ -83,7 +90,7 @@ class ItemGraph:
         item.name, item.role, item.kept = port.name, "output", True
 
     def _in_stages(self, item: Item) -> Item:
-        (axis,), parts = item.attributes, list(item.operands)
+        axis, parts = item.attributes.axis, list(item.operands)
         while len(parts) > _MOST_JOINED:
             groups = [parts[i : i + _MOST_JOINED] for i in range(0, len(parts), _MOST_JOINED)]
             parts = []
@@ -96,8 +103,11 @@ class ItemGraph:
 
     def _as_product(self, item: Item) -> Item | None:
         """The same sums by tile matmul, if the weights are one constant matrix."""
-        (x, w, *bias), (x_zero, w_zero, *rest) = item.operands, item.attributes
-        shared = len(w.shape) == 2 if item.op == "matmul" else rest[0] == 1
+        (x, w, *bias), given = item.operands, item.attributes
+        if item.op == "matmul":
+            x_zero, w_zero, shared = given.a_zero, given.b_zero, len(w.shape) == 2
+        else:
+            x_zero, w_zero, shared = given.x_zero, given.w_zero, given.groups == 1
         if w.value is None or not shared or not w.size or not item.size:
             return None
         matrix: Array = w.value if item.op == "matmul" else w.value.reshape(len(w.value), -1).T
@@ -107,13 +117,16 @@ class ItemGraph:
         weights = constant(w.name, matrix.astype(np.int64) - w_zero)
         assert weights.value is not None
         offset = constant(f"{item.name}/offset", -x_zero * weights.value.sum(0))
-        pointwise = item.op == "matmul" or (
-            w.shape[1:3] == (1, 1) and rest[1:] == [1] * 4 + [0] * 4
-        )
-        if not pointwise:
+        if item.op != "matmul" and not _is_pointwise(w, given.window):
             bounds = min(x.range[0], x_zero), max(x.range[1], x_zero)
             shape = (*item.shape[:-1], len(matrix))
-            attributes = item.op == "conv_transpose", w.shape[1:], x_zero, rest[1:]
+            attributes = SimpleNamespace(
+                transposed=item.op == "conv_transpose",
+                taps=w.shape[1:],
+                x_zero=x_zero,
+                window=given.window,
+            )
             name = f"{item.name}/patches"
             x = self._add(Item(name, "patches", shape, narrowest(*bounds), bounds, [x], attributes))
-        return replace(item, op="product", operands=[x, weights, *bias], attributes=(offset,))
+        attributes = SimpleNamespace(offset=offset)
+        return replace(item, op="product", operands=[x, weights, *bias], attributes=attributes)

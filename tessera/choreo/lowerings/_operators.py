@@ -3,9 +3,11 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from types import SimpleNamespace
 from typing import Any
 
 from tessera._arrays import INT64_RANGE
+from tessera._native import Refusal
 from tessera.choreo import expr
 from tessera.choreo._values import node, value_of
 from tessera.choreo.lowerings._terms import (
@@ -27,7 +29,7 @@ from tessera.choreo.lowerings._terms import (
     within,
 )
 from tessera.choreo.lowerings._windows import PAGE_BYTES
-from tessera.ops import FOLDS, ROUNDINGS
+from tessera.ops import FOLDS, RESIZE_MODES, ROUNDINGS
 
 
 @dataclass(frozen=True)
@@ -51,9 +53,10 @@ def _clamp(x: Term, low: int, high: int) -> Term:
 
 
 def _rescale(it: Item, x: Term, multiplier: Term, shift: Term) -> Term:
-    rounding, x_zero, y_zero, low, high = it.attributes
-    scaled = expr.shift_right((value_of(x) - x_zero) * multiplier, shift, ROUNDINGS[rounding])
-    return _clamp(scaled + y_zero, low, high)
+    given = it.attributes
+    product = (value_of(x) - given.x_zero) * multiplier
+    scaled = expr.shift_right(product, shift, ROUNDINGS[given.rounding])
+    return _clamp(scaled + given.y_zero, given.low, given.high)
 
 
 def _entries(it: Item) -> Item:
@@ -63,7 +66,7 @@ def _entries(it: Item) -> Item:
 
 def _table(it: Item, x: Term) -> Term:
     entries = _entries(it)
-    index = among(value_of(x) - it.attributes[0], 0, entries.size - 1)
+    index = among(value_of(x) - it.attributes.first, 0, entries.size - 1)
     return fetch(entries, [index])
 
 
@@ -75,8 +78,8 @@ ELEMENTWISE: dict[str, Callable[..., Term]] = {
     **dict.fromkeys(("add", "sub", "mul", "min", "max", "abs", "bit_length"), _same_name),
     **dict.fromkeys(("bit_and", "bit_or", "bit_xor", "shift_left"), _same_name),
     **dict.fromkeys(("equal", "less", "select"), _same_name),
-    "div": lambda it, a, b: expr.div(a, b, ROUNDINGS[it.attributes[0]]),
-    "clamp": lambda it, x: _clamp(x, *it.attributes),
+    "div": lambda it, a, b: expr.div(a, b, ROUNDINGS[it.attributes.rounding]),
+    "clamp": lambda it, x: _clamp(x, it.attributes.low, it.attributes.high),
     "rescale": _rescale,
     "table": _table,
 }
@@ -87,27 +90,27 @@ def _bias(it: Item) -> Term:
 
 
 def _under_window(
-    x: Item, at: Sequence[Term], tap: Sequence[Term], geometry: Sequence[int], transposed: bool
+    x: Item, at: Sequence[Term], tap: Sequence[Term], window: SimpleNamespace, transposed: bool
 ) -> tuple[list[Term], list[Term]]:
     """The pixel of `x` that meets output `at` through a window's `tap`, and when there is one."""
-    strides, dilations, pads = geometry[0:2], geometry[2:4], geometry[4::2]
     pixel, when = [at[0]], []
     for axis in range(2):
-        offset = value_of(tap[axis]) * dilations[axis] - pads[axis]
+        offset = value_of(tap[axis]) * window.dilation[axis] - window.pad[axis].before
         if transposed:
             distance = at[axis + 1] - offset
-            pixel.append(distance // strides[axis])
-            when.append(distance % strides[axis] == 0)
+            pixel.append(distance // window.stride[axis])
+            when.append(distance % window.stride[axis] == 0)
         else:
-            pixel.append(at[axis + 1] * strides[axis] + offset)
+            pixel.append(at[axis + 1] * window.stride[axis] + offset)
         when.append(within(pixel[-1], x.shape[axis + 1]))
     return pixel, when
 
 
 def _conv(it: Item) -> FoldedTerm:
-    (x, w, *_), (x_zero, w_zero, groups, *geometry) = it.operands, it.attributes
+    (x, w, *_), given = it.operands, it.attributes
+    x_zero, w_zero, groups = given.x_zero, given.w_zero, given.groups
     *tap, channel = unravel(STEP, w.shape[1:])
-    pixel, when = _under_window(x, here(it.shape), tap, geometry, it.op == "conv_transpose")
+    pixel, when = _under_window(x, here(it.shape), tap, given.window, it.op == "conv_transpose")
     first = 0 if groups == 1 else COL // (w.shape[0] // groups) * w.shape[3]
     if groups == x.shape[3] == w.shape[0]:
         first, channel = COL, 0
@@ -123,54 +126,58 @@ def _conv(it: Item) -> FoldedTerm:
 
 def _patches(it: Item) -> FoldedTerm:
     """Each output pixel's window as a row, with `x_zero` where it is outside the image."""
-    (x,), (transposed, window, x_zero, geometry) = it.operands, it.attributes
-    *tap, channel = unravel(COL, window)
-    pixel, when = _under_window(x, here(it.shape), tap, geometry, transposed)
-    return FoldedTerm(fetch(x, [*pixel, channel], when, x_zero))
+    (x,), given = it.operands, it.attributes
+    *tap, channel = unravel(COL, given.taps)
+    pixel, when = _under_window(x, here(it.shape), tap, given.window, given.transposed)
+    return FoldedTerm(fetch(x, [*pixel, channel], when, given.x_zero))
 
 
 def _product(it: Item) -> FoldedTerm:
-    """`a` by constant weights. The attribute is the term that a's zero point leaves."""
+    """`a` by constant weights. `offset` is the term that a's zero point leaves."""
     a, weights = it.operands[:2]
-    result = FOLDED + fetch_at(it.attributes[0], 0, COL) + _bias(it)
+    result = FOLDED + fetch_at(it.attributes.offset, 0, COL) + _bias(it)
     return FoldedTerm(0, a.tiles[1], "product", result=result, factors=(a, weights))
 
 
 def _matmul(it: Item) -> FoldedTerm:
-    (a, b, *_), (a_zero, b_zero) = it.operands, it.attributes
+    (a, b, *_), given = it.operands, it.attributes
     *batch, row, _ = here(it.shape)
     left = fetch(a, [*spread(batch, a.shape[:-2]), row, STEP])
     right = fetch(b, [*spread(batch, b.shape[:-2]), STEP, COL])
-    term = (value_of(left) - a_zero) * (value_of(right) - b_zero)
+    term = (value_of(left) - given.a_zero) * (value_of(right) - given.b_zero)
     return FoldedTerm(term, a.shape[-1], result=FOLDED + _bias(it))
 
 
 def _pool(it: Item) -> FoldedTerm:
-    (x,), (kind, x_zero, height, width, *geometry) = it.operands, it.attributes
-    pixel, when = _under_window(x, here(it.shape), unravel(STEP, (height, width)), geometry, False)
-    if FOLDS[kind] == "max":
-        return FoldedTerm(
-            fetch(x, [*pixel, COL], when, x.range[0]), height * width, "max", x.range[0]
-        )
-    return FoldedTerm(value_of(fetch(x, [*pixel, COL], when, x_zero)) - x_zero, height * width)
+    (x,), given = it.operands, it.attributes
+    pixel, when = _under_window(x, here(it.shape), unravel(STEP, given.size), given.window, False)
+    kind, steps = FOLDS[given.kind], math.prod(given.size)
+    if kind == "max":
+        return FoldedTerm(fetch(x, [*pixel, COL], when, x.range[0]), steps, "max", x.range[0])
+    if kind != "sum":
+        raise Refusal("unsupported", f'a pool by "{kind}" has no lowering')
+    return FoldedTerm(value_of(fetch(x, [*pixel, COL], when, given.x_zero)) - given.x_zero, steps)
 
 
 def _reduce(it: Item) -> FoldedTerm:
-    (x,), (kind, axes) = it.operands, it.attributes
+    (x,), kind, axes = it.operands, FOLDS[it.attributes.kind], it.attributes.axes
     extents = [extent if axes >> axis & 1 else 1 for axis, extent in enumerate(x.shape)]
     folded, at = unravel(STEP, extents), here(it.shape)
     element = fetch(x, [folded[i] if axes >> i & 1 else at[i] for i in range(len(at))])
     low, high = x.range
-    seed = {"max": low, "argmax": low, "min": high, "argmin": high}.get(FOLDS[kind], 0)
-    return FoldedTerm(element, math.prod(extents), FOLDS[kind], seed)
+    seed = {"max": low, "argmax": low, "min": high, "argmin": high}.get(kind, 0)
+    return FoldedTerm(element, math.prod(extents), kind, seed)
 
 
 def _resize(it: Item) -> FoldedTerm:
-    (x,), (bilinear, x_zero, *axes) = it.operands, it.attributes
+    (x,), mode, x_zero = it.operands, RESIZE_MODES[it.attributes.mode], it.attributes.x_zero
+    if mode not in ("nearest", "bilinear"):
+        raise Refusal("unsupported", f'a resize by "{mode}" has no lowering')
+    bilinear = mode == "bilinear"
     at, weight = here(it.shape), 1
-    for axis, far in enumerate(unravel(STEP, (2, 2)) if bilinear else (0, 0), 1):
-        unit, step, offset = axes[3 * axis - 3 : 3 * axis]
-        position = value_of(at[axis] * step + offset)
+    neighbour = unravel(STEP, (2, 2)) if bilinear else [0, 0]
+    for axis, far, grid in zip((1, 2), neighbour, it.attributes.grid, strict=True):
+        position, unit = value_of(at[axis] * grid.step + grid.offset), grid.unit
         at[axis] = expr.clamp(position // unit + far, 0, x.shape[axis] - 1)
         if bilinear:
             weight *= expr.select(far, position % unit, unit - position % unit)
@@ -185,13 +192,13 @@ def _reshape(it: Item) -> FoldedTerm:
 
 
 def _transpose(it: Item) -> FoldedTerm:
-    at = dict(zip(it.attributes, here(it.shape), strict=True))
+    at = dict(zip(it.attributes.axes, here(it.shape), strict=True))
     return FoldedTerm(fetch(it.operands[0], [at[axis] for axis in sorted(at)]))
 
 
 def _slice(it: Item) -> FoldedTerm:
-    moves = zip(here(it.shape), it.attributes[::2], it.attributes[1::2], strict=True)
-    return FoldedTerm(fetch(it.operands[0], [index * step + start for index, start, step in moves]))
+    moves = zip(here(it.shape), it.attributes.axis, strict=True)
+    return FoldedTerm(fetch(it.operands[0], [index * by.step + by.start for index, by in moves]))
 
 
 def _placed(x: Item, shape: Sequence[int], before: Sequence[int], fill: int) -> Term:
@@ -201,14 +208,14 @@ def _placed(x: Item, shape: Sequence[int], before: Sequence[int], fill: int) -> 
 
 
 def _pad(it: Item) -> FoldedTerm:
-    return FoldedTerm(_placed(it.operands[0], it.shape, it.attributes[1:], it.attributes[0]))
+    return FoldedTerm(_placed(it.operands[0], it.shape, it.attributes.before, it.attributes.value))
 
 
 def _concat(it: Item) -> FoldedTerm:
     before, term = [0] * len(it.shape), 0
     for x in it.operands:
         term += _placed(x, it.shape, before, 0)
-        before[it.attributes[0]] += x.shape[it.attributes[0]]
+        before[it.attributes.axis] += x.shape[it.attributes.axis]
     return FoldedTerm(term)
 
 
@@ -222,13 +229,13 @@ def _look_up(x: Item, at: list[Any], axis: int, index: Term) -> FoldedTerm:
 
 
 def _gather(it: Item) -> FoldedTerm:
-    (x, indices), (axis,), at = it.operands, it.attributes, here(it.shape)
+    (x, indices), axis, at = it.operands, it.attributes.axis, here(it.shape)
     end = axis + len(indices.shape)
     return _look_up(x, [*at[:axis], None, *at[end:]], axis, fetch(indices, at[axis:end]))
 
 
 def _long_table(it: Item) -> FoldedTerm:
-    index = broadcast(it.operands[0], it.shape) - it.attributes[0]
+    index = broadcast(it.operands[0], it.shape) - it.attributes.first
     return _look_up(_entries(it), [None], 0, index)
 
 
@@ -238,7 +245,7 @@ def _alone(it: Item) -> FoldedTerm:
 
 def _quantize(it: Item) -> FoldedTerm:
     """EDGE-1. The accumulator rounds the quotient to float32, and all that follows is exact."""
-    edge, scale, zero = it.attributes
+    edge, scale, zero = it.attributes.edge, it.attributes.scale, it.attributes.zero
     number = FOLDED + expr.bounded(FOLDED != FOLDED, 1)
     x = expr.clamp(number, it.range[0] - zero, it.range[1] - zero)
     up = (x + 0.5) // 1.0
@@ -247,7 +254,7 @@ def _quantize(it: Item) -> FoldedTerm:
 
 
 def _dequantize(it: Item) -> FoldedTerm:
-    scale, zero = it.attributes
+    scale, zero = it.attributes.scale, it.attributes.zero
     return FoldedTerm(broadcast(it.operands[0], it.shape) - float(zero), result=FOLDED * scale)
 
 

@@ -7,6 +7,7 @@ STEP, which a fold runs through; FOLDED, that fold's result; and fetches from ot
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -31,7 +32,7 @@ class Item:
     dtype: str
     range: tuple[int, int]
     operands: Sequence["Item"] = field(default=(), repr=False)
-    attributes: tuple[Any, ...] = ()
+    attributes: SimpleNamespace = field(default_factory=SimpleNamespace)
     value: Array | None = field(default=None, repr=False)
     role: str = "activation"
     kept: bool = False  # it is stored, even where it could be fused

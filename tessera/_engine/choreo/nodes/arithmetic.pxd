@@ -6,7 +6,7 @@ from derived.choreo_faults cimport (
     TSR_DIVISION_BY_ZERO, TSR_GATHER_OUT_OF_RANGE, TSR_INTEGER_OVERFLOW,
 )
 from tessera._engine.base.checked cimport checked_add, checked_mul, checked_sub
-from tessera._engine.base.rounding cimport round_div, round_shift
+from tessera._engine.base.rounding cimport MAX_SHIFT, round_div, round_shift
 from tessera._engine.base.status cimport fail
 from tessera._engine.choreo.lanes cimport Lane, fail_lane
 
@@ -65,17 +65,18 @@ cdef inline double real_div(Lane *lane, double a, double b) noexcept nogil:
 
 
 cdef inline bint is_whole_shift(Lane *lane, int64_t shift) noexcept nogil:
-    if 0 <= shift <= 62:
+    if 0 <= shift <= MAX_SHIFT:
         return True
-    fail_lane(lane, fail(lane.error, TSR_INTEGER_OVERFLOW, "shifts by %ld, outside 0 to 62", shift))
+    fail_lane(lane, fail(lane.error, TSR_INTEGER_OVERFLOW,
+                         "shifts by %ld, outside 0 to %d", shift, MAX_SHIFT))
     return False
 
 
 cdef inline bint is_real_shift(Lane *lane, double shift) noexcept nogil:
-    if 0 <= shift <= 62 and floor(shift) == shift:
+    if 0 <= shift <= MAX_SHIFT and floor(shift) == shift:
         return True
     fail_lane(lane, fail(lane.error, TSR_INTEGER_OVERFLOW,
-                         "shifts by %g, not a whole number from 0 to 62", shift))
+                         "shifts by %g, not a whole number from 0 to %d", shift, MAX_SHIFT))
     return False
 
 

@@ -20,7 +20,6 @@ cdef extern int perform_bias(Machine *m, Engine *engine, const Op *op) noexcept 
 cdef extern int perform_matmul(Machine *m, Engine *engine, const Op *op) noexcept nogil
 cdef extern int perform_requantize(Machine *m, Engine *engine, const Op *op) noexcept nogil
 cdef extern int perform_relu(Machine *m, Engine *engine, const Op *op) noexcept nogil
-cdef extern int perform_generic(Machine *m, Engine *engine, const Op *op) noexcept nogil
 
 # Checks that `count` tiles from `first` on exist.
 cdef extern int choreo_within_accumulator(
@@ -100,10 +99,4 @@ cdef inline void translate_requantize(
 
 
 cdef inline void translate_relu(Translation *t, const Engine *engine, const Op *op) noexcept nogil:
-    choreo_work_locally(t, engine, op)
-
-
-cdef inline void translate_generic(
-    Translation *t, const Engine *engine, const Op *op
-) noexcept nogil:
     choreo_work_locally(t, engine, op)

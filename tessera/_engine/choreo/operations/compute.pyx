@@ -7,7 +7,6 @@ from tessera._engine.base.abi cimport TSR_FLOAT32, TSR_INT32, TSR_INT64, TSR_OK,
 from tessera._engine.base.checked cimport hull
 from tessera._engine.base.elements cimport load, scan_range
 from tessera._engine.base.status cimport fail
-from tessera._engine.choreo.generic cimport choreo_generic
 from tessera._engine.choreo.machine cimport (
     FRESH, REAL, WHOLE, Accumulator, Addend, Engine, Machine, Ring, charge, choreo_relate,
     choreo_take,
@@ -297,11 +296,6 @@ cdef int perform_relu(Machine *m, Engine *engine, const Op *op) noexcept nogil:
             reals[i] = 0
     choreo_observe_tile(m, held, tile)
     return charge(m, m.area >> 5)
-
-
-cdef int perform_generic(Machine *m, Engine *engine, const Op *op) noexcept nogil:
-    return (require_held(m, engine)
-            or choreo_generic(m, engine, op, value_of(&op.acc, engine.variables)))
 
 
 cdef int perform_acquire(Machine *m, Engine *engine, const Op *op) noexcept nogil:

@@ -27,7 +27,7 @@ from tessera._engine.choreo.numerics cimport held_as, mix
 from tessera._engine.choreo.operands cimport Map, Scalar, Tiles, value_of
 from tessera._engine.choreo.operations.compute cimport (
     accumulated, choreo_fold_in, choreo_observe_tile, choreo_prepare_tile, choreo_require_value,
-    choreo_within_accumulator,
+    choreo_within_accumulator, require_held,
 )
 from tessera._engine.choreo.rings cimport TileBlock, choreo_open_source
 
@@ -321,7 +321,8 @@ cdef inline bint is_computed(int fold) noexcept nogil:
     return fold in (FOLD_NONE, FOLD_SUM, FOLD_MAX, FOLD_MIN, FOLD_ARGMAX, FOLD_ARGMIN)
 
 
-cdef int choreo_generic(Machine *m, Engine *engine, const Op *op, int64_t first) noexcept nogil:
+cdef int perform_generic(Machine *m, Engine *engine, const Op *op) noexcept nogil:
+    cdef int64_t first = value_of(&op.acc, engine.variables)
     cdef const Body *body = op.body
     cdef Work work = Work(m, engine, op, body, body.floating, 0, 0, 0, 0)
     cdef Accumulator *held = &engine.accumulator
@@ -332,7 +333,8 @@ cdef int choreo_generic(Machine *m, Engine *engine, const Op *op, int64_t first)
     cdef int i
     if not is_computed(op.fold_rows) or not is_computed(op.fold_cols):
         return choreo_unhandled(m, op, "run with this fold")
-    if choreo_within_accumulator(m, held, first, count) or open_operands(&work, &fold):
+    if (require_held(m, engine) or choreo_within_accumulator(m, held, first, count)
+            or open_operands(&work, &fold)):
         return m.error.code
     if not m.dry and evaluate(&work, m.scratch, width):
         return m.error.code

@@ -1,10 +1,7 @@
-# The meaning of the machine: what one step does, and how it is taken back.
 from libc.stdint cimport int32_t, int64_t, uint8_t
 from libc.string cimport memset
 
-from tessera._engine.base.abi cimport TSR_BUDGET_EXHAUSTED, TSR_UNSUPPORTED
-from tessera._engine.base.arena cimport Arena, arena_take, out_of_memory
-from tessera._engine.base.calls cimport spend
+from tessera._engine.base.abi cimport TSR_UNSUPPORTED
 from tessera._engine.base.status cimport fail
 from tessera._engine.explore.abi cimport (
     TSR_FOUND_LAPPED, TSR_FOUND_OVERRUN, TSR_FOUND_UNEXPECTED, TSR_FOUND_UNWRITTEN, TSR_OP_ADD,
@@ -12,26 +9,10 @@ from tessera._engine.explore.abi cimport (
     TSR_OP_WAIT_PARITY, TSR_OP_WAIT_PHASE, TSR_OP_WRITE, tsr_op,
 )
 from tessera._engine.explore.findings cimport report_fault
-
-
-cdef void *explorer_take(Explorer *x, Arena *arena, size_t count, size_t size) noexcept nogil:
-    x.memory += count * size
-    if not x.status and x.memory > x.max_memory:
-        x.status = TSR_BUDGET_EXHAUSTED
-    if x.status:
-        return NULL
-    cdef void *taken = arena_take(arena, count, size)
-    if not taken:
-        x.status = out_of_memory(x.error)
-    return taken
-
-
-cdef void explorer_pay(Explorer *x) noexcept nogil:
-    if not x.status:
-        x.status = spend(&x.budget, x.unpaid, x.error)
-        if x.status == TSR_BUDGET_EXHAUSTED:
-            x.budget.spent = x.budget.limit
-    x.unpaid = 0
+from tessera._engine.explore.state cimport (
+    NONE, Explorer, OpState, Sync, charge, explorer_take, is_access, is_enabled, is_on_barrier,
+    is_update, value_set,
+)
 
 
 cdef void link_op(Explorer *x, int32_t index, int32_t *heads) noexcept nogil:
