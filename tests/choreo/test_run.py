@@ -150,7 +150,7 @@ def test_json_the_sealed_file_and_a_pickle_hold_the_same_program(tmp_path):
         ('{"i0": 1}', '{"i1": 1}', r"malformed.*ops\[1\].*outside its loop"),
         ('{"i0": 1}', f'{{"i0": {2**60}}}', r"limit_exceeded.*ops\[1\]"),
         ("[64, 32]", "[65536, 65536]", r"limit_exceeded.*tensors\[0\].*TSR_MAX_ELEMENTS"),
-        ("choreo/1", "choreo/2", "newer_version"),
+        ("choreo/1", "choreo/99", "newer_version"),
         ('"tile": 32,', '"tile": 32,,', r"malformed.*:1:\d+: not JSON"),
         ('"tile": 32', '"tile": ' + "[" * 10**5, "malformed.*nests too deep"),
     ],

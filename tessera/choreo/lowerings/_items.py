@@ -5,7 +5,6 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from tessera._native import lib
 from tessera.choreo._arrays import Array
 from tessera.choreo.lowerings._terms import Item, constant, narrowest
 from tessera.ops import FOLDS, Model, Node, Port
@@ -30,8 +29,8 @@ class ItemGraph:
         inputs = {port.node: port for port in model.inputs}
         for node in model.nodes:
             self._nodes.append(self._node(node, inputs.get(node.index)))
-        for number, port in enumerate(model.outputs):
-            self._output(port, lib.tsr_model_output(model._handle, number).axis)
+        for port in model.outputs:
+            self._output(port)
         states = [it for it in self._nodes if it.op == "state"]
         nexts = [self._nodes[state.attributes.next] for state in states]
         nexts = [self._copy(it, f"{it.name}/last") if it.op == "state" else it for it in nexts]
@@ -72,7 +71,7 @@ class ItemGraph:
         attributes = SimpleNamespace(edge=port.edge, scale=port.scale, zero=port.zero_point)
         return replace(item, op="quantize", operands=[real], attributes=attributes)
 
-    def _output(self, port: Port, axis: int) -> None:
+    def _output(self, port: Port) -> None:
         item = x = self._nodes[port.node]
         if port.edge == "dequantize":
             if max(map(abs, x.range)) > _EXACT_IN_FP64 // 2:
@@ -80,6 +79,7 @@ class ItemGraph:
             attributes = SimpleNamespace(scale=port.scale, zero=port.zero_point)
             item = self._add(Item("", port.edge, x.shape, "fp32", (0, 0), [x], attributes))
         elif port.edge:
+            axis = port.axis
             shape = (*x.shape[:axis], 1, *x.shape[axis + 1 :])
             attributes = SimpleNamespace(kind=FOLDS.index("sum"), axes=1 << axis)
             total = Item(f"{port.name}/sum", "reduce", shape, "int64", (0, 0), [x], attributes)
