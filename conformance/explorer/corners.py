@@ -8,6 +8,7 @@ from conformance.explorer.oracle.machine import AT_LEAST, Kind, Machine
 _Action: TypeAlias = tuple[Kind, int, int, int]  # the kind, its object, its value and its extra
 
 READ: _Action = (Kind.READ, 0, 1, 0)
+STRICT_READ: _Action = (Kind.READ, 0, 1, 1)  # of a cell that must be written
 WRITE: _Action = (Kind.WRITE, 0, 1, 0)
 LATER: list[_Action] = [(Kind.MARK, 0, 0, 0)] * 4  # the first run serves the others before this
 
@@ -49,6 +50,15 @@ def _machine(*engines: Sequence[_Action], arrivals: int = 1) -> Machine:
 
 
 _TELL, _HEAR = _add(counter=1), _wait(counter=1)
+
+
+def _taking_turns(first: int, second: int) -> Machine:
+    """The last of two sets says whether the write or the read goes first. They never race."""
+    both = _wait(2, counter=1)
+    writer, reader = [both, _wait(0, 1), WRITE, _set(2)], [both, _wait(2), STRICT_READ, _set(0)]
+    return _machine([_set(first), _TELL], [_set(second), _TELL], writer, reader)
+
+
 _CLOCKS = {
     "handed_over": _machine([WRITE, _add()], [_wait(), READ]),
     "read_after_a_write": _machine([WRITE], [*LATER, READ]),
@@ -90,12 +100,14 @@ _SEARCH = {
     "states_differ_in_the_other_value": _machine(
         [_set(1), _TELL, READ], [_set(2), _TELL, READ], [_wait(2, counter=1), _expect(2, 2)]
     ),
+    "read_takes_the_first_turn": _taking_turns(1, 2),
+    "write_takes_the_first_turn": _taking_turns(2, 1),
 }
 _FINDINGS = {
     "cycle": _machine([_wait(), _TELL], [_HEAR, _add()]),
     "starved": _machine([_add()], [_wait(2)]),
     "passed": _machine([_add(2), _wait(1, 1)]),
-    "unwritten": _machine([(Kind.READ, 0, 1, 1), WRITE]),
+    "unwritten": _machine([STRICT_READ, WRITE]),
     "overrun": _machine([_arrive(2)]),
     "lapped": _machine([_arrive(), _arrive(), _phase(0)]),
     "lapped_parity": _machine([_arrive(), *LATER, _arrive(), _arrive()], [_parity(0)]),

@@ -86,6 +86,9 @@ def build() -> Iterator[Fixture]:
     yield _fixture("trace", None, marks, [0, 1])
     for name, trace in _TRACES.items():
         yield _fixture(f"trace_{name}", "trace_mismatch", marks, trace)
+    yield _fixture(
+        "trace_through_a_closed_wait", "trace_mismatch", _with(Kind.WAIT, 0, 1, 1), [0, 1]
+    )
     for name, (fields, options) in _ARGUMENTS.items():
         attempt = partial(calls.call, calls.machine_struct(marks, **fields), **options)
         yield Fixture(name, "invalid_argument", attempt)
