@@ -8,7 +8,7 @@
 /* A chain is a program for an accumulator machine. The accumulator `x` is a few vector registers of
  * lanes, so a whole chain costs one load and one store for each element. Lanes wrap; the compiler
  * of the program proves from the certificate that no value that matters does. */
-enum {
+enum ChainCode {
     DO_LOAD,        /* x = source a, of type `detail` */
     DO_STORE,       /* source a = x, in elements of `detail` bytes; ends the program */
     DO_ACCUMULATE,  /* 32-bit lanes: x += (source a, of the byte type `detail`) * a.value */

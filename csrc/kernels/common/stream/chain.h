@@ -44,8 +44,6 @@ static void run_by_lane(const Instruction *at, Lane *x, const Lane *a, int count
     else if (at->code == DO_BIT_LENGTH)
         for (int i = 0; i < count; i++)
             x[i] = x[i] ? 64 - __builtin_clzll(x[i] < 0 ? -(uint64_t)x[i] : (uint64_t)x[i]) : 0;
-    else
-        __builtin_trap(); /* programs come from the planner, never from a file */
 }
 
 INLINE Lane *place_of(const Argument *argument, void *const *sources, int64_t first) {
@@ -79,7 +77,7 @@ INLINE void run_block(const Instruction *at, void *const *sources, int64_t first
     Lanes x[REGISTERS] = {{0}};
     for (;; at++) {
         int detail = at->detail;
-        switch (at->code) {
+        switch ((enum ChainCode)at->code) { /* no default, so the compiler names a missing case */
         case DO_LOAD: {
             const char *source = sources[at->a.source];
             FOR_DTYPE(detail, EACH_REGISTER x[r] =
@@ -141,8 +139,15 @@ INLINE void run_block(const Instruction *at, void *const *sources, int64_t first
         case DO_MULTIPLY_STICKY:
             WITH_A(multiply_shift(x[r], a, 0, detail) |
                    (((Bits)times(x[r], a) << (32 - detail) != 0) & 1));
+#else
+        case DO_ACCUMULATE: /* no program for 64-bit lanes has these */
+        case DO_GUARD:
+        case DO_MULTIPLY_SHIFT:
+        case DO_MULTIPLY_STICKY: break;
 #endif
-        default: {
+        case DO_TABLE:
+        case DO_DIVIDE:
+        case DO_BIT_LENGTH: {
             Lane lanes[REGISTERS * LANES];
             EACH_REGISTER save(lanes + r * LANES, x[r]);
             run_by_lane(at, lanes, at->a.source < 0 ? NULL : place_of(&at->a, sources, first), count);
