@@ -1,6 +1,7 @@
 """Builds the C replayer, for other machines and under sanitizers."""
 
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -9,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import tessera
+from conformance._skips import Skip
 from conformance._store import BadInput
 from conformance._subjects import PACKAGE, ROOT
 
@@ -91,4 +93,6 @@ def play(name: str, command: list[str], tape: Path) -> bool:
     elif not done.stdout.partition("\n")[0].endswith(TARGETS[name].shows):
         print(f'FAILED: the machine does not report "{TARGETS[name].shows}"')
         return False
+    if skipped := re.search(r"\b([1-9]\d*) skipped,", done.stdout):
+        Skip("big-endian", f"{skipped[1]} cases cannot be turned round").admit(name)
     return done.returncode == 0

@@ -120,8 +120,9 @@ def build() -> Iterator[Fixture]:
         yield Fixture(name, code, partial(_validate, document))
     yield _run("endless_loop", "budget_exhausted", _with(loop(2**59, op("flush"))))
     yield _run("no_values", "missing_input", _with(tensors=[tensor("x", "input")]))
-    for value, code in ((1, "trip_out_of_range"), (2, None), (4, None), (5, "trip_out_of_range")):
-        yield _run(f"trip_of_{value}", code, _trip_from_2_to_4(value))
+    for inside, outside in ((2, 1), (4, 5)):
+        yield _run(f"trip_of_{inside}", None, _trip_from_2_to_4(inside))
+        yield _run(f"trip_of_{outside}", "trip_out_of_range", _trip_from_2_to_4(outside))
     yield Fixture("edge_of_24_bits", None, partial(_lower, 2**24))
     yield Fixture("edge_past_24_bits", "unsupported", partial(_lower, 2**24 + 1))
     yield Fixture("lowering_of_a_path", "invalid_argument", partial(choreo.lower, "model.tflite"))

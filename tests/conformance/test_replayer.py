@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from conformance import _fuzzing, _recording, _targets
+from conformance._skips import EXPECTED, UnexpectedSkip
 from conformance._tape import Tape
 from conformance.choreographies import corners, recording
 from conformance.choreographies.drawing import op
@@ -133,6 +134,16 @@ def test_an_exploration_is_told_right_from_wrong(play, fault, verdict, status, w
     got, said = play(record)
     assert got == status
     assert words in said
+
+
+def test_a_skipped_case_fails_a_job_that_does_not_expect_it(tmp_path, monkeypatch):
+    score = tmp_path / "score"
+    score.write_text("big-endian\n30 cases, 10 skipped, 90 comparisons, 0 failed\n")
+    monkeypatch.setenv(EXPECTED, "big-endian")
+    assert _targets.play("host", ["cat"], score)
+    monkeypatch.setenv(EXPECTED, "isa:*")
+    with pytest.raises(UnexpectedSkip, match="10 cases"):
+        _targets.play("host", ["cat"], score)
 
 
 def test_the_seeds_of_the_choreography_fuzzer_load_once_they_are_sealed():
