@@ -13,7 +13,11 @@ from conformance.choreographies.drawing import loop, op, paged
 from tessera import choreo
 
 SOURCES = ("tessera/choreo/lowerings/*.py",)
-UNREACHED = {"the fold": "every fold that the table has today is lowered"}
+UNREACHED = {
+    "the fold": "every fold that the table has today is lowered",
+    "a pool by": "a graph that loads pools by sum or by max",
+    "a resize by": "a graph that loads resizes by nearest or by bilinear",
+}
 
 _MALFORMED = "program_malformed"
 
