@@ -14,9 +14,12 @@ from conformance.ops.oracle import terms
 from tessera import _container
 from tessera.ops import Graph, _operators
 
-ENGINE = Path(__file__).resolve().parents[2] / "tessera/_engine"
+ROOT = Path(__file__).resolve().parents[2]
+ENGINE = ROOT / "tessera/_engine"
 HEAD_WORDS = 6
-CODE = r"(?:\w\.)?(?:OP|FAMILY|FOLD|RESIZE|ROUND|FINISH|FORM|FEED|TSR_EDGE)_[A-Z_]+"
+CODE = (
+    r"(?:(?:\w\.)?(?:OP|FAMILY|FOLD|RESIZE|ROUND|FINISH|FORM|FEED|TSR_EDGE)_[A-Z_]+|TSR_U?INT\d+)"
+)
 ORDERED = re.compile(rf"\b{CODE} [<>]=? | [<>]=? {CODE}\b|attrs\[\d")
 
 
@@ -123,6 +126,7 @@ def test_any_node_can_be_built_again_from_its_row():
     [
         ("OP_RESCALE <= node.op", True),
         ("kind >= g.FOLD_ARGMAX", True),
+        ("dtype <= TSR_UINT8 ? 1 : 2", True),
         ("node.attrs[0]", True),
         ("node.op == OP_PAD", False),
     ],
@@ -133,7 +137,10 @@ def test_the_order_check_sees_a_code_that_is_compared(line, ordered):
 
 def test_the_engine_takes_no_meaning_from_the_order_of_codes():
     files = [*ENGINE.glob("ops/**/*.p[xy][dx]"), *ENGINE.glob("base/*.p[xy][dx]")]
+    kernels = list(ROOT.glob("csrc/kernels/**/*.[ch]"))
     assert files
+    assert kernels
+    files += kernels
     assert [
         f"{it.name}: {found}" for it in files for found in ORDERED.findall(it.read_text())
     ] == []

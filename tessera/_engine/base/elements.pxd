@@ -1,4 +1,5 @@
-# Integer elements in memory, of any type from TSR_BOOL to TSR_INT64, aligned to their size.
+# Integer elements in memory, aligned to their size. The loaders refuse every type but bool, the
+# integers of up to 32 bits, and int64, which is therefore the last branch here.
 from libc.stdint cimport (
     INT32_MAX, INT32_MIN, INT64_MAX, INT64_MIN, UINT32_MAX, int8_t, int16_t, int32_t, int64_t,
     uint8_t, uint16_t, uint32_t,

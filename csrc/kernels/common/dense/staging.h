@@ -1,13 +1,9 @@
 /* Brings elements into the form that the tiles read. dense.h holds the contracts. */
-#include "tessera.h"
+#include "kernels/common/elements.h"
 
 static void fill(char *target, int64_t bytes, uint32_t word) {
     for (int64_t done = 0; done < bytes; done += VECTOR)
         store_words(target + done, (Words)(word + (UnsignedWords){0}));
-}
-
-INLINE int size_of_dtype(int dtype) {
-    return dtype <= TSR_UINT8 ? 1 : dtype <= TSR_UINT16 ? 2 : dtype <= TSR_UINT32 ? 4 : 8;
 }
 
 INLINE int size_in_form(int form) { return form == FORM_BYTES ? 1 : form == FORM_WIDE ? 4 : 2; }
@@ -57,7 +53,7 @@ INLINE void stage_rows(Staging staging, int size, int from, int together, char *
 
 INLINE void stage(Staging staging, int woven, char *target, const char *const *rows,
                   WovenRuns stretch) {
-    int size = size_in_form(staging.form), from = size_of_dtype(staging.dtype);
+    int size = size_in_form(staging.form), from = element_size(staging.dtype);
     int pair = woven ? 2 : 1;
     if (size == 1) stage_rows(staging, 1, 1, woven ? 4 : 1, target, rows, stretch);
     else if (size == 2 && from == 1) stage_rows(staging, 2, 1, pair, target, rows, stretch);
@@ -77,7 +73,7 @@ static void weave(const Staging *staging, char *target, const char *const *rows,
     for (int64_t i = 0; i < count; i++) ((To *)target)[i] = (To)(((const From *)source)[i] - center)
 
 static void convert(const Staging *staging, char *target, const char *source, int64_t count) {
-    int size = size_in_form(staging->form), from = size_of_dtype(staging->dtype);
+    int size = size_in_form(staging->form), from = element_size(staging->dtype);
     uint32_t center = (uint32_t)staging->center;
     if (from <= size) stage(*staging, 0, target, &source, (WovenRuns){1, count, 0, 0});
     else if (size == 1 && from == 2) NARROW_EACH(uint8_t, uint16_t);

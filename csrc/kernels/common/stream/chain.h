@@ -81,7 +81,7 @@ INLINE void run_block(const Instruction *at, void *const *sources, int64_t first
         case DO_LOAD: {
             const char *source = sources[at->a.source];
             FOR_DTYPE(detail, EACH_REGISTER x[r] =
-                                  widen(source + (first + r * LANES) * size_of(dtype), dtype));
+                                  widen(source + (first + r * LANES) * element_size(dtype), dtype));
             break;
         }
         case DO_STORE: {
@@ -168,10 +168,10 @@ static void run_chain(const Instruction *program, void *const *sources, int64_t 
 INLINE void stage_runs(Lane *lanes, const char *source, int dtype, int64_t runs, int64_t length,
                        int64_t pitch, int64_t step) {
     for (int64_t run = 0; run < runs; run++, lanes += length) {
-        const char *from = source + run * pitch * size_of(dtype);
+        const char *from = source + run * pitch * element_size(dtype);
         if (step)
             for (int64_t i = 0; i < length; i += LANES)
-                save(lanes + i, widen(from + i * size_of(dtype), dtype));
+                save(lanes + i, widen(from + i * element_size(dtype), dtype));
         else
             for (int64_t i = 0; i < length; i += LANES) save(lanes + i, repeat(element(from, dtype, 0)));
     }

@@ -34,7 +34,7 @@ INLINE void fold_across(FoldJob job, const char *x, char *y, int dtype, int is_s
         for (int64_t c = 0; c < job.channels; c += LANES) {
             Lanes folded = repeat(is_sum ? job.start : LEAST_LANE);
             for (int64_t row = 0; row < job.rows; row++) {
-                const char *source = x + c * size_of(dtype) + row * job.row_pitch;
+                const char *source = x + c * element_size(dtype) + row * job.row_pitch;
                 for (int64_t column = 0; column < job.columns; column++, source += job.column_pitch)
                     folded = fold_in(&job, is_sum, folded, widen(source, dtype), repeat(column));
             }
@@ -49,7 +49,7 @@ static void fold_channels(const FoldJob *job, const char *x, char *y) {
     if (job->is_sum) {
         FOR_DTYPE(job->dtype, fold_across(*job, x, y, dtype, 1));
 #if LANE_BITS == 32
-    } else if (size_of(job->dtype) == 1 && job->target_size == 1 && !job->index_bits) {
+    } else if (element_size(job->dtype) == 1 && job->target_size == 1 && !job->index_bits) {
         fold_bytes(*job, x, y);
 #endif
     } else {
@@ -68,8 +68,8 @@ INLINE void fold_along(FoldJob job, const char *x, char *y, int dtype, int is_su
             const char *source = x + row * job.row_pitch;
             Lanes index = order;
             for (int64_t i = 0; i < last; i += LANES, index = plus(index, repeat(LANES)))
-                folded = fold_in(&job, is_sum, folded, widen(source + i * size_of(dtype), dtype), index);
-            Lanes rest = widen(source + last * size_of(dtype), dtype);
+                folded = fold_in(&job, is_sum, folded, widen(source + i * element_size(dtype), dtype), index);
+            Lanes rest = widen(source + last * element_size(dtype), dtype);
             folded = pick(inside, fold_in(&job, is_sum, folded, rest, last_index), folded);
         }
         Lane result = is_sum ? sum_of(folded) : greatest_of(folded);

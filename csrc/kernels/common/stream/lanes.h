@@ -2,8 +2,8 @@
  * defines the functions declared at its end, or includes plain.h for them. */
 #include <string.h>
 
+#include "kernels/common/elements.h"
 #include "kernels/stream.h"
-#include "tessera.h"
 
 #define INLINE static inline __attribute__((always_inline))
 
@@ -34,10 +34,6 @@ INLINE Lanes fetch(const void *source) {
 
 INLINE void save(void *target, Lanes lanes) { memcpy(target, &lanes, sizeof lanes); }
 
-INLINE int size_of(int dtype) {
-    return dtype <= TSR_UINT8 ? 1 : dtype <= TSR_UINT16 ? 2 : dtype <= TSR_UINT32 ? 4 : 8;
-}
-
 INLINE int64_t element(const char *source, int dtype, int64_t index) {
     switch (dtype) {
     case TSR_INT8: return ((const int8_t *)source)[index];
@@ -46,7 +42,7 @@ INLINE int64_t element(const char *source, int dtype, int64_t index) {
     case TSR_INT32: return ((const int32_t *)source)[index];
     case TSR_UINT32: return ((const uint32_t *)source)[index];
     case TSR_INT64: return ((const int64_t *)source)[index];
-    default: return ((const uint8_t *)source)[index];
+    default: return ((const uint8_t *)source)[index]; /* or bool: see elements.h */
     }
 }
 
@@ -57,7 +53,8 @@ INLINE void put_element(char *target, int size, int64_t index, int64_t value) {
     else ((int64_t *)target)[index] = value;
 }
 
-/* Runs `statement` with `dtype` as a constant, so that what it inlines is specialised. */
+/* Runs `statement` with `dtype` as a constant, so that what it inlines is specialised. A bool is
+ * read as a uint8. */
 #define FOR_DTYPE(given, statement)                                                   \
     switch (given) {                                                                  \
     case TSR_INT8: { enum { dtype = TSR_INT8 }; statement; } break;                   \
@@ -69,7 +66,7 @@ INLINE void put_element(char *target, int size, int64_t index, int64_t value) {
     default: { enum { dtype = TSR_UINT8 }; statement; }                               \
     }
 
-/* LANES elements no wider than a lane. */
+/* LANES elements no wider than a lane, of a type that FOR_DTYPE gives. */
 INLINE Lanes widen(const char *source, int dtype);
 /* Stores the first `count` lanes, at most LANES, as elements of `size` bytes. */
 INLINE void narrow(char *target, Lanes lanes, int size, int count);
