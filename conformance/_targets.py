@@ -67,9 +67,9 @@ def link(target: Target, program: Path, sources: list[Path], flags: str = "") ->
         library = ROOT / "build" / target.build / "libtessera.a"
         out = ["--out", f"build/{target.build}", "--cc", cc, f"--cflags={target.flags}"]
         _must([sys.executable, "-m", "buildlib", *out])
-    words = f"{cc} -std=c11 -O2 -Wall -Wextra -Werror -Iinclude {target.flags} {flags}"
+    words = f"{cc} -std=c11 -O2 -Wall -Wextra -Werror {target.flags} {flags}"
     program.parent.mkdir(parents=True, exist_ok=True)
-    files = map(str, (*sources, library, "-o", program))
+    files = map(str, ("-I", tessera.get_include(), *sources, library, "-o", program))
     linking = ["-static"] if target.emulator else []
     _must([*shlex.split(words), *files, "-pthread", "-lm", *linking])
 
