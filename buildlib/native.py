@@ -148,8 +148,10 @@ def build(out: str, tools: Toolchain, targets: tuple[str, ...] = ("shared", "sta
         lines.append(f"build {out}/libtessera.so: shared {linked}")
     if "static" in targets:
         lines.append(f"build {out}/libtessera.a: static {linked}")
-    for source in extensions() if "extensions" in targets else []:
-        lines += [f"build {out}/{source}.o: cc {_translated(source)}", "  flags = $cython_flags"]
-        lines.append(f"build {out}/{extension_name(source)}: extension {out}/{source}.o")
+    if "extensions" in targets:
+        for source in extensions():
+            lines.append(f"build {out}/{source}.o: cc {_translated(source)}")
+            lines.append("  flags = $cython_flags")
+            lines.append(f"build {out}/{extension_name(source)}: extension {out}/{source}.o")
     write_if_changed(folder / "build.ninja", "\n".join(lines) + "\n")
     _run_ninja(folder / "build.ninja")

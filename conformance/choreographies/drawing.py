@@ -213,10 +213,8 @@ class Draft:
         self.program["engines"].append(entry | {"items": items, "ops": copy.deepcopy(ops)})
 
     def section(self, name: str, role: str) -> None:
-        layer, meet = (
-            Layer(self, name),
-            [op("barrier", group="layer")] * bool(self.program["sections"]),
-        )
+        layer = Layer(self, name)
+        meet = [op("barrier", group="layer")] if self.program["sections"] else []
         self.program["sections"].append(name)
         index = [paged("reserve", "index"), op("read", tensor="index", tile=0, into="index")]
         index += [op("read_barrier"), paged("push", "index"), paged("wait", "index")]
@@ -279,5 +277,5 @@ def _nudge(dice: Dice, target: Entry) -> None:
     if isinstance(fields[key], dict):
         target[key] = fields[key] | {"const": fields[key].get("const", 0) + by}
     elif type(fields[key]) is int:
-        moved = fields[key] + by
-        target[key] = moved % 2 if key in ("noc", "channel") else max(moved, int(key == "pages"))
+        moved, least = fields[key] + by, 1 if key == "pages" else 0
+        target[key] = moved % 2 if key in ("noc", "channel") else max(moved, least)

@@ -62,7 +62,8 @@ def train(path: Path, rank: int) -> float:
     for _ in range(STEPS):
         x, y = torch.randn(2, ROWS * plan.microbatches, WIDTH, dtype=torch.float64)
         optimiser.zero_grad()
-        runtime.step(*[x] * (0 in mine), target=y if plan.stages - 1 in mine else None)
+        inputs = [x] if 0 in mine else []
+        runtime.step(*inputs, target=y if plan.stages - 1 in mine else None)
         torch.nn.functional.mse_loss(whole(x), y).backward()
         for got, want in zip(ours, theirs, strict=True):
             worst = torch.maximum(worst, (got.grad - want.grad).abs().max())

@@ -18,8 +18,9 @@ class Accumulator:
 
     def __init__(self, engine: "Engine", acquire: Entry) -> None:
         self.engine, self.policy = engine, acquire.get("policy", "fp32")
-        halvings = (self.policy not in ("bf16", "fp16")) + acquire.get("half_sync", False)
-        self.capacity = 16 // 2**halvings
+        self.capacity = 16 if self.policy in ("bf16", "fp16") else 8
+        if acquire.get("half_sync", False):
+            self.capacity //= 2
         self.tiles: dict[int, Array] = {}
         self.taken: dict[int, set[Hashable]] = {}
 

@@ -160,7 +160,7 @@ class Search:
     def step(self, s: State, who: int, op: Entry) -> Move | None:
         """None where the engine is blocked."""
         site, kind = self.engines[who][0], op["op"]
-        noc = op.get("noc", int(self.engines[who][2]["kind"] == "writer"))
+        noc = op.get("noc", 1 if self.engines[who][2]["kind"] == "writer" else 0)
         mine = [it for it in s["flights"] if it.engine == who and it.route[0] == noc]
         semaphore, able = ("semaphore", site, op.get("semaphore")), True
         if kind in ("reserve", "push", "wait", "pop"):
@@ -211,7 +211,8 @@ class Search:
                 left = tuple(other for other in it.targets if other != (place, cell))
                 after = then(number, it._replace(targets=left))
                 if cell[0] == "semaphore":
-                    after[cell] = it.value + after.get(cell, 0) * (it.barrier == "atomic_barrier")
+                    base = after.get(cell, 0) if it.barrier == "atomic_barrier" else 0
+                    after[cell] = base + it.value
                 yield Move(after, writes=None if cell[0] == "semaphore" else cell)
 
     def moves(self, state: State) -> Iterator[Move]:
