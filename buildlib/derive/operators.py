@@ -30,7 +30,7 @@ def _struct(record: Any) -> str:
     lines = [f"cdef struct {_struct_name(record)}:"]
     for field in record.fields:
         kind = _struct_name(field.record) if field.record else "int64_t"
-        count = "TSR_MAX_RANK" if field.count == _TABLE.RANK else field.count
+        count = "TSR_MAX_RANK" if field.length == _TABLE.RANK else field.length
         lines.append(f"    {kind} {field.name}" + (f"[{count}]" if count else ""))
     return "\n".join(lines) + "\n"
 
@@ -112,7 +112,7 @@ def files() -> dict[str, str]:
 def _spelt(record: Any) -> str:
     words = []
     for field in record.fields:
-        count = "rank" if field.count == _TABLE.RANK else field.count
+        count = "rank" if field.length == _TABLE.RANK else field.length
         inner = f" ({_spelt(field.record)})" if field.record else ""
         words.append(f"{field.name}[{count}]{inner}" if count else field.name + inner)
     return ", ".join(words)

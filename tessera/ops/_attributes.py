@@ -46,10 +46,10 @@ def _read(layout: Record, rank: int, words: Iterator[int]) -> dict[str, Any]:
 
     values = {}
     for field in layout.fields:
-        if field.count is None:
+        if field.length is None:
             values[field.name] = one(field)
         else:
-            count = rank if field.count == RANK else field.count
+            count = rank if field.length == RANK else field.length
             values[field.name] = tuple(one(field) for _ in range(count))
     return values
 
@@ -63,10 +63,10 @@ def _flatten(layout: Record, given: Mapping[str, Any] | SimpleNamespace, op: str
     words = []
     for field in layout.fields:
         value = values[field.name]
-        if field.count is None:
+        if field.length is None:
             value = [value]
-        elif not isinstance(value, Collection) or field.count not in (RANK, len(value)):
-            count = "one for each axis" if field.count == RANK else field.count
+        elif not isinstance(value, Collection) or field.length not in (RANK, len(value)):
+            count = "one for each axis" if field.length == RANK else field.length
             raise Refusal(
                 "graph_malformed", f"{op} needs {count} of {field.name}, not {value!r:.60}"
             )

@@ -7,19 +7,20 @@ never changes: a new operator takes an unused code and the next version.
 from typing import NamedTuple
 
 FORMAT = "tessera-ops"
-RANK = -1  # as a count: one for each axis of the result
+RANK = -1  # as a length: one for each axis of the result
 
-# The values of attributes. A name's position is its code.
+# The values of attributes. A name's position is its code. They are part of the rows that take them,
+# so a further value comes with a new operator.
 ROUNDINGS = ("floor", "half_up", "half_away", "half_even", "double", "trunc")
 FOLDS = ("sum", "max", "min", "argmax", "argmin")
 RESIZE_MODES = ("nearest", "bilinear")
 
 
 class Field(NamedTuple):
-    """A 64-bit word or a record, or with a `count` a list of them. A pair is (y, x)."""
+    """A 64-bit word or a record, or with a `length` a list of them. A pair is (y, x)."""
 
     name: str
-    count: int | None = None
+    length: int | None = None
     record: "Record | None" = None
 
 
@@ -98,5 +99,5 @@ def word_count(attributes: Record, rank: int) -> int:
     total = 0
     for field in attributes.fields:
         size = word_count(field.record, rank) if field.record else 1
-        total += size * (rank if field.count == RANK else field.count or 1)
+        total += size * (rank if field.length == RANK else field.length or 1)
     return total
