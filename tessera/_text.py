@@ -3,7 +3,6 @@
 import codecs
 import csv
 import io
-import re
 from collections.abc import Sequence
 
 from tessera._native import Refusal
@@ -31,15 +30,6 @@ def decode(data: bytes, name: str) -> str:
         if "\0" not in text:
             return text.lstrip("\ufeff").rstrip("\x1a").replace("\r\n", "\n").replace("\r", "\n")
     raise Refusal("text_malformed", f"{name} is not text; save it as UTF-8")
-
-
-def refuse_newer(given: object, known: str, name: str) -> None:
-    """Refuses a later version of a format such as "int_synth/1"."""
-    family, _, version = known.rpartition("/")
-    match = isinstance(given, str) and re.fullmatch(rf"{re.escape(family)}/([0-9]{{1,9}})", given)
-    if match and int(match[1]) > int(version):
-        message = f"{name} is in {given}, which a newer Tessera wrote; this one reads {known}"
-        raise Refusal("newer_version", f"{message}, so upgrade it")
 
 
 def table(

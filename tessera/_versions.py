@@ -1,9 +1,19 @@
 """The versions of a file format: a loader takes them all, and a writer the oldest that serves."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from tessera._text import refuse_newer
+from tessera._native import Refusal
+
+
+def refuse_newer(given: object, known: str, name: str) -> None:
+    """Refuses a later version of a format such as "int_synth/1"."""
+    family, _, version = known.rpartition("/")
+    match = isinstance(given, str) and re.fullmatch(rf"{re.escape(family)}/([0-9]{{1,9}})", given)
+    if match and int(match[1]) > int(version):
+        message = f"{name} is in {given}, which a newer Tessera wrote; this one reads {known}"
+        raise Refusal("newer_version", f"{message}, so upgrade it")
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tessera.codecs import _synth
+from tessera.codecs import write_set
 
 
 def layer(kind: str, weights: Any, bias: Any, **fields: Any) -> dict[str, Any]:
@@ -51,7 +51,7 @@ def noise() -> list[dict[str, Any]]:
 def files() -> dict[str, bytes]:
     made = {f"{make.__name__}.json": make() for make in (ycbcr, bilinear, noise)}
     return {
-        name: _synth.write_set(
+        name: write_set(
             {"lowering": "int_synth/1", "latent_channels": layers[0]["in_ch"], "layers": layers}
         )
         for name, layers in made.items()

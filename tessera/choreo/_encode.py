@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from tessera import _container
 from tessera._native import Refusal, lib
-from tessera._text import refuse_newer
+from tessera._versions import refuse_newer
 from tessera.choreo import _arrays
 from tessera.choreo._arrays import DTYPES
 from tessera.choreo._refusals import malformed

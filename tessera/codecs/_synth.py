@@ -9,7 +9,8 @@ import numpy as np
 from tessera import _json
 from tessera._arrays import Array
 from tessera._native import Refusal
-from tessera._text import decode, refuse_newer
+from tessera._text import decode
+from tessera._versions import refuse_newer
 
 # The versions that load, oldest first. A set that names none is in the first.
 LOWERINGS = ("int_synth/1",)
