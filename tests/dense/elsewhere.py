@@ -50,13 +50,9 @@ def main():
     with tempfile.TemporaryDirectory() as name:
         folder, out = Path(name), ROOT / args.out
         library = emulated_library(compiler, out, folder) if args.simde else [out / "libtessera.a"]
-        sources = [
-            HERE / "check_sets.c",
-            *library,
-            "-lm",
-            "-pthread",
-            *["-static"] * bool(args.run),
-        ]
+        sources = [HERE / "check_sets.c", *library, "-lm", "-pthread"]
+        if args.run:
+            sources.append("-static")
         subprocess.run([*compiler, *sources, "-o", folder / "check_sets"], check=True)
         command = [*shlex.split(args.run), folder / "check_sets", *write_cases(folder, args.share)]
         raise SystemExit(subprocess.call(command))
