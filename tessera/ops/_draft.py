@@ -26,8 +26,9 @@ def _integers(value: Any, dtype: str | None) -> Array:
         raise Refusal("shape_mismatch", f"a constant is no array: {error}") from None
     if array.size and array.dtype.kind not in "biu":
         raise Refusal("dtype_mismatch", f"a constant holds {array.dtype}, not 64-bit integers")
-    if dtype is None and hasattr(value, "dtype") and array.dtype.name in _opset.DTYPES:
-        dtype = array.dtype.name
+    own = _opset.numpy_name(array.dtype)
+    if dtype is None and hasattr(value, "dtype") and own in _opset.DTYPES:
+        dtype = own
     low, high = (int(array.min()), int(array.max())) if array.size else (0, 0)
     for name in [dtype] if dtype else ["int8", "int16", "int32", "int64"]:
         least, most = dtype_range(name)
@@ -99,7 +100,7 @@ class Draft:
         """A constant. Equal ones without a name are stored once."""
         array = _integers(value, _opset.dtype_name(dtype))
         key = (
-            array.dtype.name,
+            _opset.numpy_name(array.dtype),
             array.shape,
             array.astype(array.dtype.newbyteorder("<"), copy=False).tobytes(),
         )

@@ -1,5 +1,6 @@
 """The names that a graph is built from, beside its operators, and their stored codes."""
 
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -27,10 +28,16 @@ def code_of(name: object, table: tuple[str | None, ...], what: str) -> int:
     return table.index(name)
 
 
+@lru_cache
+def numpy_name(dtype: np.dtype[Any]) -> str:
+    """`dtype.name`, which numpy works out anew, in Python, each time it is read."""
+    return dtype.name
+
+
 def dtype_name(dtype: Any) -> str | None:
     """The storage type that `dtype` spells; None stays open."""
     try:
-        name = None if dtype is None else np.dtype(dtype).name
+        name = None if dtype is None else numpy_name(np.dtype(dtype))
     except TypeError:
         name = str(dtype)
     return DTYPES[code_of(name, DTYPES, "type")]
