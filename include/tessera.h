@@ -700,6 +700,7 @@ typedef struct tsr_choreo_result {
     const char *kernel; /* of the float tile matmul */
     const char *scope;  /* from a check: what the verdict covers */
     int32_t complete;   /* from a check: it covered everything, so no finding means proved */
+    int32_t exhaustive; /* from a check: it went on past each finding, and there is no other */
 } tsr_choreo_result;
 
 void tsr_choreo_result_free(tsr_choreo_result *result);
@@ -724,7 +725,8 @@ typedef struct tsr_choreo_run_options {
     uint64_t max_memory;              /* bytes; TSR_DEFAULT_WORKSPACE */
     uint64_t seed;
     uint64_t max_events;              /* keep this many of the first steps */
-    const tsr_choreo_finding *replay; /* take this finding's trace and trips first */
+    const tsr_choreo_finding *replay; /* take this finding's trace and trips first, and go on past
+                                         other faults that leave the program running */
     int32_t scheduler;
     int32_t dry;                      /* tokens only; a trip whose input is absent takes its most */
 } tsr_choreo_run_options;

@@ -3,7 +3,7 @@
 import os
 import sys
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal
 
 _PACKAGE = os.path.dirname(os.path.abspath(__file__)) + os.sep
@@ -65,12 +65,16 @@ class Finding:
 
 @dataclass(frozen=True)
 class Report:
-    """A checker's answer. Notes are warnings and hints, and never change the verdict."""
+    """A checker's answer. Notes are warnings and hints, and never change the verdict.
+
+    `waived` holds the findings and notes that the caller has accepted.
+    """
 
     findings: Sequence[Finding] = ()
     notes: Sequence[Finding] = ()
-    complete: bool = True  # False: a budget ran out, and `scope` says how far the check got
+    complete: bool = True  # False: the check stopped early, and `scope` says how far it got
     scope: str = ""  # what the verdict covers
+    waived: Sequence[Finding] = field(default=(), kw_only=True)
 
     @property
     def verdict(self) -> Literal["proved", "faulty", "bounded"]:
@@ -84,4 +88,6 @@ class Report:
 
     def __str__(self) -> str:
         lines = [*map(str, self.findings), *(f"note: {note}" for note in self.notes)]
-        return "\n".join([*lines, f"{self.verdict}: {self.scope}" if self.scope else self.verdict])
+        lines += [f"waived: {replace(it, related=(), repair=None)}" for it in self.waived]
+        verdict = f"{self.verdict}, with {len(self.waived)} waived" if self.waived else self.verdict
+        return "\n".join([*lines, f"{verdict}: {self.scope}" if self.scope else verdict])

@@ -233,6 +233,8 @@ class Loaded:
         trace, trips = ffi.new("tsr_choreo_event[]", events), ffi.new("int64_t[]", finding.trips)
         fields = {"trace": trace, "trace_count": len(trace), "trip_count": len(trips)}
         replay = ffi.new("tsr_choreo_finding *", fields | {"trips": trips or ffi.NULL})
+        replay.error.code = getattr(lib, f"TSR_{finding.code.upper()}", 0)
+        replay.place.source = (finding.where.path or "").encode()[: len(replay.place.source) - 1]
         alive += [names, trace, trips, replay]
         return replay
 
@@ -292,7 +294,10 @@ class Loaded:
                 arrays[tensor.name] = array.reshape(tensor.shape).copy()
         return arrays
 
-    def check(self, budget: int | None, max_memory: int | None, search: str) -> CheckReport:
+    def check(
+        self, budget: int | None, max_memory: int | None, search: str
+    ) -> tuple[CheckReport, bool]:
+        """The report, and whether the check went on past all its findings."""
         if not isinstance(search, str) or search not in _SEARCHES:
             message = f"the search is one of {', '.join(_SEARCHES)}, not {search!r}"
             raise Refusal("invalid_argument", message)
@@ -304,10 +309,11 @@ class Loaded:
         )
         with self._call(lib.tsr_choreo_check, settings) as result:
             buffers = result.buffers[0 : result.buffer_count]
-            return CheckReport(
+            report = CheckReport(
                 self._findings(result, result.findings, result.finding_count),
                 self._findings(result, result.notes, result.note_count),
                 bool(result.complete),
                 text(result.scope),
                 {text(it.name): it.high_water for it in buffers if it.high_water},
             )
+            return report, bool(result.exhaustive)

@@ -13,9 +13,11 @@ from tessera._container import MAGIC
 from tessera._native import Refusal
 from tessera._report import Finding
 from tessera._text import decode
+from tessera._waivers import Waivers, read_waivers, with_waivers
 from tessera.choreo import _arrays
 from tessera.choreo._builder import Engine, plain, source, version_for
 from tessera.choreo._encode import Encoder, plane_of
+from tessera.choreo._faults import FAULTS
 from tessera.choreo._loaded import Loaded
 from tessera.choreo._operands import (
     Buffer,
@@ -190,14 +192,23 @@ class Program:
         return self._load().run(given, tensors, dry=dry, kernels=kernels, **order, **limits)
 
     def check(
-        self, *, budget: int | None = None, max_memory: int | None = None, search: str = "auto"
+        self,
+        *,
+        budget: int | None = None,
+        max_memory: int | None = None,
+        search: str = "auto",
+        waive: Waivers = (),
     ) -> CheckReport:
-        """A verdict over every interleaving and every admitted trip count."""
+        """A verdict over every interleaving and every admitted trip count.
+
+        `waive` accepts findings, each as "CODE" or "CODE@PLACE".
+        """
+        waivers, exhaustive = read_waivers(waive), False
         try:
-            loaded = self._load()
+            report, exhaustive = self._load().check(budget, max_memory, search)
         except Fault as fault:
-            return CheckReport([fault.finding], scope="the program does not fit its target")
-        return loaded.check(budget, max_memory, search)
+            report = CheckReport([fault.finding], scope="the program does not fit its target")
+        return with_waivers(report, waivers, {*FAULTS, "relaunch_differs"}, exhaustive)
 
     def validate(self) -> None:
         """Holds the program to its target, as running, checking and sealing also do."""

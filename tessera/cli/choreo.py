@@ -19,6 +19,7 @@ from tessera.choreo.picture import FORMATS, picture
 from tessera.choreo.timeline import Timeline, perfetto
 from tessera.cli import _arrays, _common
 from tessera.cli._script import built_by
+from tessera.cli._waiving import Waive
 
 app = _common.new_app(help="Run a choreography, or prove it sound.", no_args_is_help=True)
 
@@ -228,6 +229,7 @@ def check(
     steps: Steps = 100_000,
     grid: Grid = None,
     budget: Budget = None,
+    waive: Waive = None,
     as_json: _common.Json = False,
 ) -> None:
     """Give a verdict over all interleavings and trip counts. A picture replays a finding."""
@@ -238,7 +240,7 @@ def check(
     except choreo.Fault as fault:
         _common.conclude(Report([fault.finding]), as_json)
         return
-    report = program.check(budget=budget)
+    report = program.check(budget=budget, waive=waive or ())
     if views.events:
         first = next(iter(report.findings), None)
         try:

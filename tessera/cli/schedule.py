@@ -9,6 +9,7 @@ from tessera._explore import DEFAULT_BUDGET
 from tessera._report import Report
 from tessera.cli._common import Json, conclude, new_app, print_json, print_table, say
 from tessera.cli._script import built_by
+from tessera.cli._waiving import Waive
 from tessera.schedule import TARGETS, Lowering, Schedule, Target
 
 app = new_app(help="Verify a GPU kernel's schedule, or lower it.", no_args_is_help=True)
@@ -40,9 +41,9 @@ def _target(name: str) -> Target | str:
 
 
 def _verified(
-    schedule: Schedule, target: Target | str, picture: Path | None, budget: int
+    schedule: Schedule, target: Target | str, picture: Path | None, budget: int, waive: list[str]
 ) -> Report:
-    report = schedule.verify(target, budget=budget)
+    report = schedule.verify(target, budget=budget, waive=waive)
     if picture:
         schedule.draw(picture, target, report)
     return report
@@ -74,10 +75,11 @@ def verify(
     target: TargetName,
     picture: SchedulePicture = None,
     budget: VerifyBudget = DEFAULT_BUDGET,
+    waive: Waive = None,
     as_json: Json = False,
 ) -> None:
     """Report every finding, over all interleavings and trip counts."""
-    conclude(_verified(_read(file), _target(target), picture, budget), as_json)
+    conclude(_verified(_read(file), _target(target), picture, budget, waive or []), as_json)
 
 
 @app.command()
@@ -86,15 +88,20 @@ def lower(
     target: TargetName,
     picture: SchedulePicture = None,
     budget: VerifyBudget = DEFAULT_BUDGET,
+    waive: Waive = None,
     as_json: Json = False,
 ) -> None:
     """Derive offsets, barrier slots, first warps and the launch's size from a proved schedule."""
     schedule, machine = _read(file), _target(target)
-    report = _verified(schedule, machine, picture, budget)
+    report = _verified(schedule, machine, picture, budget, waive or [])
     if report.verdict != "proved":
         conclude(report, as_json)
-    lowering = schedule.lower(machine, budget=budget)
+    lowering = schedule.lower(machine, budget=budget, waive=waive or ())
     if as_json:
-        print_json(lowering.to_dict())
-    else:
-        _print(lowering)
+        accepted = {key: report.to_dict()[key] for key in ("waived", "notes")} if waive else {}
+        print_json(lowering.to_dict() | accepted)
+        return
+    _print(lowering)
+    if waive:
+        say()
+        say(report)

@@ -8,6 +8,7 @@ from typing import Any
 from tessera._explore import DEFAULT_BUDGET
 from tessera._files import Path, write_bytes
 from tessera._report import Report, Where
+from tessera._waivers import Waivers
 from tessera.schedule import _document
 from tessera.schedule._arguments import whole
 from tessera.schedule._declarations import Declarations
@@ -24,14 +25,22 @@ class Schedule(Declarations):
     An argument of the wrong type is refused at once. Everything else is a finding of `verify`.
     """
 
-    def verify(self, target: Target | str, *, budget: int = DEFAULT_BUDGET) -> Report:
-        """Every finding on this target. When `budget` steps are spent the verdict is "bounded"."""
-        return verify(self._spec, find_target(target), whole(Where.caller(), "budget", budget, 1))
+    def verify(
+        self, target: Target | str, *, budget: int = DEFAULT_BUDGET, waive: Waivers = ()
+    ) -> Report:
+        """Every finding on this target. When `budget` steps are spent the verdict is "bounded".
 
-    def lower(self, target: Target | str, *, budget: int = DEFAULT_BUDGET) -> Lowering:
+        `waive` accepts findings, each as "CODE" or "CODE@PLACE".
+        """
+        found, steps = find_target(target), whole(Where.caller(), "budget", budget, 1)
+        return verify(self._spec, found, steps, waive=waive)
+
+    def lower(
+        self, target: Target | str, *, budget: int = DEFAULT_BUDGET, waive: Waivers = ()
+    ) -> Lowering:
         """The numbers that a back end needs. A schedule that is not proved is refused."""
         found, steps = find_target(target), whole(Where.caller(), "budget", budget, 1)
-        return lower(self._spec, found, verify(self._spec, found, steps, advise=False))
+        return lower(self._spec, found, verify(self._spec, found, steps, advise=False, waive=waive))
 
     def draw(self, path: Path, target: Target | str, report: Report | None = None) -> None:
         """Writes a .png, .svg or .pdf of roles, hand-offs and shared memory, with the findings."""

@@ -4,7 +4,9 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from tessera._explore import Method, explore
+from tessera._explore import Exploration, Method, explore
+from tessera.schedule._codes import HARMLESS
+from tessera.schedule._excuses import excuse
 from tessera.schedule._faults import flaws_of
 from tessera.schedule._local import local_flaws
 from tessera.schedule._model import RoleAction, Spec
@@ -17,7 +19,7 @@ ACTION_COST = 1000  # explorer steps that take as long as unrolling and translat
 SETUP_COST = 20 * ACTION_COST
 MAX_FINDINGS = 64
 MAX_ALIKE = 4  # with one code on the same lines, as a loop in Python makes them
-PATIENCE = 20_000 * ACTION_COST  # spent on further trip counts once there is a finding
+PATIENCE = 20_000 * ACTION_COST  # spent on further trip counts once the check cannot be whole
 
 
 @dataclass
@@ -28,6 +30,7 @@ class Survey:
     stopped: str | None = None  # how far it got with the trips that the budget ran out on
     stopped_at: Trips = field(default_factory=dict)
     spent: int = 0
+    blocked: bool = False  # by a flaw that the check cannot go on past
     _alike: Counter[object] = field(default_factory=Counter)
 
     def keep(self, flaw: Flaw, trips: Trips) -> None:
@@ -39,6 +42,11 @@ class Survey:
     @property
     def proved(self) -> bool:
         return self.stopped is None and not self.flaws
+
+    @property
+    def exhaustive(self) -> bool:
+        """There is no flaw but those that were found."""
+        return self.stopped is None and not self.blocked
 
 
 def _unawaited(steps: list[RoleStep]) -> Iterable[RoleStep]:
@@ -52,8 +60,39 @@ def _unawaited(steps: list[RoleStep]) -> Iterable[RoleStep]:
     )
 
 
+def _explore_past_flaws(
+    result: Survey,
+    translation: ScheduleMachine,
+    words: Phrasing,
+    budget: int,
+    method: Method,
+    thorough: bool,
+) -> Exploration:
+    """The explorer stops searching once it has a fault. So it starts again without the faults that
+    leave the kernel running, until it finds no more of them."""
+    while True:
+        left = max(1, budget - result.spent)
+        if result.blocked:  # whatever else is found, there will be no proof
+            left = min(left, PATIENCE)
+        found = explore(translation.machine, left, method, max_findings=MAX_FINDINGS)
+        result.spent += found.steps
+        flaws = list(flaws_of(translation, found.faults, words))
+        for flaw in flaws:
+            result.keep(flaw, result.stopped_at)
+        result.blocked |= any(flaw.code not in HARMLESS for flaw in flaws)
+        if not (thorough and found.faults and excuse(translation, found.faults)):
+            result.blocked |= bool(found.faults)
+            return found
+
+
 def _examine(
-    result: Survey, spec: Spec, target: Target, trips: Trips, budget: int, method: Method
+    result: Survey,
+    spec: Spec,
+    target: Target,
+    trips: Trips,
+    budget: int,
+    method: Method,
+    thorough: bool,
 ) -> None:
     limit = (budget - result.spent) // ACTION_COST
     unroller = Unroller(spec, limit)
@@ -65,13 +104,11 @@ def _examine(
         return
     result.spent += SETUP_COST + (limit - unroller.left) * ACTION_COST
     translation = ScheduleMachine(spec, target.lanes, steps)
-    left = max(1, budget - result.spent)
-    found = explore(translation.machine, left, method, max_findings=MAX_FINDINGS)
-    result.spent += found.steps
-    for flaw in (*local_flaws(spec, steps), *flaws_of(translation, found.faults, Phrasing(spec))):
+    for flaw in local_flaws(spec, steps):
         result.keep(flaw, trips)
+    found = _explore_past_flaws(result, translation, Phrasing(spec), budget, method, thorough)
     result.unawaited |= {step.action: step for own in steps for step in _unawaited(own)}
-    if found.proved or found.faults:
+    if found.proved or result.blocked:
         result.covered.append(trips)
     else:
         result.stopped = f"it had followed {found.runs:,} runs through {found.states:,} choices"
@@ -85,14 +122,16 @@ def survey(
     patience: int = PATIENCE,
     method: Method = Method.AUTO,
 ) -> Survey:
+    """With no `patience` it stops at the first flaw of any kind."""
     result, deadline = Survey(), None
     for trips in counts:
         if deadline is not None and result.spent >= deadline:
             break
         result.stopped_at = trips
-        _examine(result, spec, target, trips, budget, method)
+        _examine(result, spec, target, trips, budget, method, thorough=patience > 0)
         if result.stopped:
             break
-        if result.flaws and deadline is None:
+        result.blocked |= bool(result.flaws) and not patience
+        if result.blocked and deadline is None:
             deadline = result.spent + patience
     return result

@@ -3,7 +3,9 @@
 from collections.abc import Iterator
 
 from tessera._report import Finding, Report
+from tessera._waivers import Waivers, read_waivers, with_waivers
 from tessera.schedule._advice import Adviser
+from tessera.schedule._codes import CODES, UNSETTLING
 from tessera.schedule._model import Spec
 from tessera.schedule._static import CHECKS, check_variables
 from tessera.schedule._survey import Survey, survey
@@ -21,7 +23,7 @@ def _extent(found: Survey) -> str:
     spans = {name: [trips[name] for trips in found.covered] for name in last}
     trips = ", ".join(f"{name} from {min(it)} to {max(it)}" for name, it in spans.items())
     if found.stopped is None:
-        extent = "synchronisation checked" if found.flaws else "all interleavings"
+        extent = "all interleavings" if found.exhaustive else "synchronisation checked"
         return f"{extent}, for {trips}" if trips else extent
     at = f" at {values_text(found.stopped_at)}" if found.stopped_at else ""
     done = f"; {len(found.covered):,} lesser trip counts were checked" if trips else ""
@@ -34,13 +36,23 @@ def _unawaited(found: Survey, words: Phrasing) -> Iterator[Finding]:
         yield Finding("in_flight_at_exit", message, action.where)
 
 
-def verify(spec: Spec, target: Target, budget: int, advise: bool = True) -> Report:
+def verify(
+    spec: Spec, target: Target, budget: int, advise: bool = True, waive: Waivers = ()
+) -> Report:
+    waivers = read_waivers(waive)
+    report, exhaustive = _verify(spec, target, budget, advise)
+    return with_waivers(report, waivers, CODES, exhaustive)
+
+
+def _verify(spec: Spec, target: Target, budget: int, advise: bool) -> tuple[Report, bool]:
+    """The report, and whether the check went on past all its findings."""
     static = (finding for check in CHECKS for finding in check(spec, target))
     findings = list({(it.code, it.message, it.where): it for it in static}.values())
     title = f'"{spec.name}" on {target.name}'
     if any(check_variables(spec, target)):
         scope = f"{title}; synchronisation is checked once each variable has one meaning"
-        return Report(findings, complete=False, scope=scope)
+        return Report(findings, complete=False, scope=scope), False
+    settled = not any(it.code in UNSETTLING for it in findings)
     found, words = survey(spec, target, trip_counts(spec), budget), Phrasing(spec)
     adviser = Adviser(spec, target, found, budget)
     repairs = adviser.repairs() if advise else {}
@@ -56,4 +68,4 @@ def verify(spec: Spec, target: Target, budget: int, advise: bool = True) -> Repo
         notes += adviser.idle_barriers()
     notes = list({(it.code, it.message, it.where): it for it in notes}.values())
     scope = f"{title}, {_extent(found)}. {_NOT_MODELLED}"
-    return Report(findings, notes, found.stopped is None, scope)
+    return Report(findings, notes, found.stopped is None, scope), settled and found.exhaustive

@@ -108,7 +108,7 @@ cdef extern from "tessera.h" nogil:
         uint64_t steps
         const char *kernel
         const char *scope
-        int32_t complete
+        int32_t complete, exhaustive
 
     ctypedef struct tsr_choreo_run_options:
         size_t size

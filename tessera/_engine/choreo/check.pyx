@@ -20,8 +20,8 @@ from tessera._engine.choreo.run cimport choreo_open_result
 from tessera._engine.choreo.schedulers cimport choreo_execute
 from tessera._engine.choreo.translate cimport Translation, choreo_translate
 from tessera._engine.choreo.witness cimport (
-    MAX_FINDINGS, Checker, Trial, choreo_close_trial, choreo_open_trial, choreo_report_found,
-    choreo_report_run,
+    MAX_FINDINGS, MAX_TOLERATED, Checker, Trial, choreo_close_trial, choreo_open_trial,
+    choreo_report_found, choreo_report_run,
 )
 from tessera._engine.explore.abi cimport (
     TSR_BOUNDED, TSR_EXPLORE_AUTO, TSR_EXPLORE_CLOCKS, TSR_EXPLORE_DEFAULT_BUDGET,
@@ -95,12 +95,10 @@ cdef int explore(Check *check, Trial *trial, Translation *translation, int *verd
     return TSR_OK
 
 
-cdef int check_counts(Check *check) noexcept nogil:
-    """The verdict for the present trip counts. A plain run comes first, as it needs no memory."""
+cdef int run_plainly(Check *check) noexcept nogil:
+    """The verdict on one dry run, apart from the faults that the check has gone past."""
     cdef Checker *c = &check.c
-    cdef Translation translation
     cdef Trial trial
-    cdef int verdict = TSR_BOUNDED
     cdef int status = (choreo_open_trial(c, &trial, TSR_ROUND_ROBIN, 0, 0)
                        or choreo_execute(&trial.m, NULL, 0))
     if check.reporting and not status:
@@ -108,15 +106,26 @@ cdef int check_counts(Check *check) noexcept nogil:
     elif check.reporting and (status == TSR_DEADLOCK or status == TSR_RING_STRADDLED):
         find_suspects(check, &trial.m)
     if choreo_close_trial(c, &trial, status):
-        if check.reporting:
-            choreo_report_run(c)
         return TSR_FAULTY
-    if status:
-        return TSR_BOUNDED
+    return TSR_BOUNDED if status else TSR_PROVED
+
+
+cdef int check_counts(Check *check) noexcept nogil:
+    """The verdict for the present trip counts. A plain run comes first, as it needs no memory."""
+    cdef Checker *c = &check.c
+    cdef Translation translation
+    cdef Trial trial
+    cdef int verdict = run_plainly(check)
+    if verdict == TSR_FAULTY and check.reporting and choreo_report_run(c):
+        verdict = run_plainly(check)
+    if verdict != TSR_PROVED:
+        return verdict
+    verdict = TSR_BOUNDED
     memset(&translation, 0, sizeof(translation))
-    status = (choreo_open_trial(c, &trial, TSR_ROUND_ROBIN, 0, 0)
-              or choreo_translate(&translation, &trial.m) or choreo_execute(&trial.m, NULL, 0)
-              or explore(check, &trial, &translation, &verdict))
+    cdef int status = (choreo_open_trial(c, &trial, TSR_ROUND_ROBIN, 0, 0)
+                       or choreo_translate(&translation, &trial.m)
+                       or choreo_execute(&trial.m, NULL, 0)
+                       or explore(check, &trial, &translation, &verdict))
     choreo_close_trial(c, &trial, status)
     return verdict
 
@@ -169,7 +178,7 @@ cdef int check_trips(Check *check) noexcept nogil:
             return TSR_BOUNDED
     while True:
         found = check_counts(check)
-        if c.result.shown.finding_count and check.reporting:
+        if c.fatal and check.reporting:
             return TSR_FAULTY
         if found != TSR_PROVED and not check.reporting:
             return found
@@ -265,6 +274,7 @@ cdef void find_repair(Check *check, const int *floors) noexcept nogil:
 cdef void write_scope(const Check *check, char *scope, int verdict) noexcept nogil:
     cdef const Checker *c = &check.c
     cdef const tsr_choreo_result *result = &c.result.shown
+    cdef const char *other = <const char *>"other " if result.finding_count else <const char *>""
     cdef Text trips
     trips.text[0] = 0
     if verdict == TSR_FAULTY:
@@ -277,13 +287,15 @@ cdef void write_scope(const Check *check, char *scope, int verdict) noexcept nog
         snprintf(trips.text, sizeof(trips.text), "; trip counts proved: %.30s",
                  with_commas(check.combinations).text)
     if verdict == TSR_PROVED:
-        snprintf(scope, SCOPE_BYTES, "every interleaving of %d engines and %.30s steps%.60s",
+        snprintf(scope, SCOPE_BYTES, "%s interleaving of %d engines and %.30s steps%.60s",
+                 <const char *>"no other fault in any" if other[0] else <const char *>"every",
                  c.program.script_count, with_commas(result.steps).text, trips.text)
     else:
         snprintf(scope, SCOPE_BYTES,
-                 "no fault in %.30s steps of dry runs and %.30s searched states%.60s; "
-                 "but %s%s%.200s", with_commas(result.steps).text, with_commas(check.states).text,
-                 trips.text, c.doubt, <const char *>": " if c.doubted else <const char *>"",
+                 "no %sfault in %.30s steps of dry runs and %.30s searched states%.60s; "
+                 "but %s%s%.200s", other, with_commas(result.steps).text,
+                 with_commas(check.states).text, trips.text, c.doubt,
+                 <const char *>": " if c.doubted else <const char *>"",
                  c.doubted or <const char *>"")
 
 
@@ -316,7 +328,8 @@ cdef int run_check(Check *check) noexcept nogil:
     c.depths = <int *>take(c, p.buffer_count, sizeof(int))
     check.least = <int *>take(c, p.buffer_count, sizeof(int))
     check.suspects = <char *>take(c, p.buffer_count, 1)
-    result.findings = <tsr_choreo_finding *>take(c, MAX_FINDINGS, sizeof(tsr_choreo_finding))
+    result.findings = <tsr_choreo_finding *>take(c, MAX_FINDINGS + MAX_TOLERATED,
+                                                 sizeof(tsr_choreo_finding))
     result.notes = <tsr_choreo_finding *>take(c, p.semaphore_count, sizeof(tsr_choreo_finding))
     result.buffers = <tsr_choreo_buffer *>take(c, p.ring_count, sizeof(tsr_choreo_buffer))
     if c.status:
@@ -327,6 +340,8 @@ cdef int run_check(Check *check) noexcept nogil:
     cdef int verdict = check_trips(check)
     if c.status:
         return c.status
+    if verdict == TSR_PROVED and c.unlisted:
+        verdict, c.doubt = TSR_BOUNDED, "there are more findings than a report holds"
     write_scope(check, scope, verdict)
     check.reporting = False
     c.budget.limit = min(c.budget.limit, c.budget.spent + max(4 * c.budget.spent,
@@ -339,7 +354,7 @@ cdef int run_check(Check *check) noexcept nogil:
     show_buffers(check, <tsr_choreo_buffer *>result.buffers)
     result.engines, result.engine_count = <tsr_choreo_engine *>p.info.engines, p.script_count
     result.buffer_count, result.complete = p.ring_count, verdict != TSR_BOUNDED
-    result.scope, result.kernel = scope, ""
+    result.scope, result.kernel, result.exhaustive = scope, "", verdict == TSR_PROVED
     return c.status
 
 

@@ -14,11 +14,17 @@ from tessera._engine.choreo.abi cimport (
 )
 from tessera._engine.choreo.decode cimport choreo_locate
 from tessera._engine.choreo.machine cimport (
-    ATOMICS, BARRIER_KINDS, READS, READY_WORDS, Engine, Machine, Mark, Ring, charge, choreo_blame,
-    choreo_relate, choreo_take, choreo_unhandled,
+    ATOMICS, BARRIER_KINDS, READS, READY_WORDS, Engine, Machine, Mark, Ring, RingSlot, charge,
+    choreo_blame, choreo_relate, choreo_take, choreo_unhandled, go_past,
 )
 from tessera._engine.choreo.operations.semaphore cimport has_passed
 from tessera._engine.choreo.program cimport BLOCK_END, NOCS, Part, Semaphore, Tensor
+
+
+cdef int leave(Machine *m, const Engine *engine, const Op *op) noexcept nogil:
+    """Blames `op` for what it left behind at the end."""
+    choreo_blame(m, engine, op)
+    return go_past(m)
 
 
 cdef int check_exit(Machine *m, const Engine *engine) noexcept nogil:
@@ -36,10 +42,11 @@ cdef int check_exit(Machine *m, const Engine *engine) noexcept nogil:
                 barrier = "atomic_barrier"
             fail(m.error, TSR_IN_FLIGHT_AT_EXIT, "the engine ends while this transfer may be in "
                  "flight; it needs a later %s on NoC %d", barrier, noc)
-            return choreo_blame(m, engine, mark.op)
+            if leave(m, engine, mark.op):
+                return m.error.code
     if engine.accumulator.held:
         fail(m.error, TSR_ACCUMULATOR_PROTOCOL, "the engine ends without releasing the accumulator")
-        return choreo_blame(m, engine, engine.accumulator.held)
+        return leave(m, engine, engine.accumulator.held)
     return TSR_OK
 
 
@@ -125,19 +132,21 @@ cdef int explain_hang(Machine *m, const Engine *start) noexcept nogil:
 
 
 cdef int check_ring(Machine *m, const Ring *ring) noexcept nogil:
-    cdef const Mark *writer
+    cdef const RingSlot *slot
     cdef int tile
     if ring.pushed > ring.popped:
         fail(m.error, TSR_PAGES_UNCONSUMED,
              '%ld of the %ld pages pushed to "%.80s" are never popped',
              ring.pushed - ring.popped, ring.pushed, ring.buffer.name)
-        return choreo_blame(m, &m.engines[ring.pusher], ring.last_push)
-    for tile in range(ring.tiles):
-        if ring.slots[tile].filled:
-            writer = &ring.slots[tile].writer
+        if leave(m, &m.engines[ring.pusher], ring.last_push):
+            return m.error.code
+    for tile in range((ring.pushed - ring.popped) * ring.page_tiles, ring.tiles):
+        slot = &ring.slots[(ring.front + tile) % ring.tiles]
+        if slot.filled:
             fail(m.error, TSR_RESERVATION_OPEN, 'fills a reserved page of "%.80s" that is never '
                  "pushed", ring.buffer.name)
-            return choreo_blame(m, &m.engines[writer.engine], writer.op)
+            if leave(m, &m.engines[slot.writer.engine], slot.writer.op):
+                return m.error.code
     return TSR_OK
 
 
@@ -155,7 +164,7 @@ cdef int check_output(Machine *m, int index) noexcept nogil:
         fail(m.error, TSR_NEVER_STORED, '%ld of the %ld tiles of output "%.80s" are never stored; '
              "the first is tile %ld", count, tensor.tiles, tensor.info.name, first)
         choreo_locate(m.program, &m.finding.place, tensor.source, "", -1, m.error)
-    return m.error.code
+    return go_past(m)
 
 
 cdef void note_semaphore(Machine *m, int index) noexcept nogil:

@@ -152,6 +152,8 @@ cdef struct Machine:
     const int *depths  # by buffer, in place of the declared ones; or NULL
     void (*observer)(Machine *m, Engine *engine, const Op *op) noexcept nogil  # after each step
     void *context
+    bint (*tolerates)(Machine *m) noexcept nogil  # asked by go_past; NULL tolerates nothing
+    void *tolerance  # its own data
     Scalar *lanes  # LANES for each node of a body
     Scalar *scratch  # as large as an accumulator, and two rows more
 
@@ -181,6 +183,13 @@ cdef extern void choreo_log(Machine *m, tsr_choreo_event event) noexcept nogil
 
 cdef inline bint logging(const Machine *m) noexcept nogil:
     return m.result.event_count < m.max_events
+
+
+cdef inline int go_past(Machine *m) noexcept nogil:
+    """For a placed fault that leaves the program running. Clears it if it is tolerated."""
+    if m.error.code and m.tolerates != NULL and m.tolerates(m):
+        m.error.code, m.finding.related_count = 0, 0
+    return m.error.code
 
 
 cdef inline int charge(Machine *m, int64_t work) noexcept nogil:

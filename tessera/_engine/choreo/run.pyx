@@ -1,6 +1,6 @@
 # The ABI of loading and running.
 from libc.stdint cimport uint64_t
-from libc.string cimport memcmp, memset
+from libc.string cimport memcmp, memset, strcmp, strrchr
 
 from derived.choreo_codes cimport SCHEDULER_COUNT
 from derived.choreo_faults cimport TSR_SCHEDULERS_DISAGREE, is_fault
@@ -21,6 +21,11 @@ from tessera._engine.choreo.decode cimport choreo_decode, choreo_locate
 from tessera._engine.choreo.machine cimport Machine, choreo_start
 from tessera._engine.choreo.program cimport Program
 from tessera._engine.choreo.schedulers cimport choreo_execute
+
+
+cdef struct Replay:
+    const tsr_choreo_finding *finding
+    bint went_past  # another fault
 
 
 cdef public int tsr_choreo_load(
@@ -87,9 +92,37 @@ cdef public void tsr_choreo_result_free(tsr_choreo_result *result) noexcept nogi
         arena_release(&(<OwnedResult *>result).arena)
 
 
+cdef const char *path_of(const tsr_choreo_place *place) noexcept nogil:
+    cdef const char *space = strrchr(place.source, c' ')
+    return space + 1 if space else place.source
+
+
+cdef bint is_beside_the_point(Machine *m) noexcept nogil:
+    """A replay goes on past other faults, as the check that found its finding did."""
+    cdef Replay *replay = <Replay *>m.tolerance
+    cdef bint other = (m.error.code != replay.finding.error.code
+                       or strcmp(path_of(&m.finding.place), path_of(&replay.finding.place)) != 0)
+    replay.went_past |= other
+    return other
+
+
 cdef int run_once(
     OwnedResult *result, const Program *program, const tsr_buffer *inputs,
     const tsr_choreo_run_options *options, uint64_t *spent, tsr_error *error,
+) noexcept nogil:
+    """A replay that goes past a fault and misses its finding runs again, to stop at that fault."""
+    cdef Replay aim = Replay(options.replay, False)
+    cdef int status = run_towards(result, program, inputs, options, spent, error,
+                                  &aim if aim.finding != NULL and aim.finding.error.code else NULL)
+    if status or not aim.went_past:
+        return status
+    memset(&result.shown, 0, sizeof(result.shown))
+    return run_towards(result, program, inputs, options, spent, error, NULL)
+
+
+cdef int run_towards(
+    OwnedResult *result, const Program *program, const tsr_buffer *inputs,
+    const tsr_choreo_run_options *options, uint64_t *spent, tsr_error *error, Replay *aim,
 ) noexcept nogil:
     cdef tsr_choreo_finding *finding = <tsr_choreo_finding *>arena_take(
         &result.arena, 1, sizeof(tsr_choreo_finding))
@@ -99,6 +132,8 @@ cdef int run_once(
         return out_of_memory(error)
     memset(&m, 0, sizeof(m))
     m.result, m.budget.spent = &result.shown, spent[0]
+    if aim:
+        m.tolerates, m.tolerance = is_beside_the_point, aim
     cdef int status = (
         choreo_start(&m, program, &result.arena, inputs, replay.trips if replay else NULL, options,
                      finding)

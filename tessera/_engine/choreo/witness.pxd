@@ -14,7 +14,8 @@ from tessera._engine.explore.abi cimport tsr_exploration
 
 
 cdef enum:
-    MAX_FINDINGS = 16
+    MAX_FINDINGS = 16  # that end the check
+    MAX_TOLERATED = 256  # that it goes on past
 
 cdef struct Checker:
     const Program *program
@@ -23,12 +24,16 @@ cdef struct Checker:
     Budget budget
     int64_t *trips  # the value behind each
     int *depths  # by buffer
+    size_t fatal  # findings that end the check; they come before those that it has gone past
+    bint tolerating  # the fault that is being recorded is one to go past
+    bint unlisted  # it has gone past a fault that there was no room for
     int status  # of a failure that ends the check, with `error`
     tsr_error error
     const char *doubt  # why the check is only bounded, or NULL
     const char *doubted  # the source that it is about, or NULL
 
 cdef struct Trial:  # one dry run, with memory of its own
+    Checker *checker
     OwnedResult *result
     Machine m
     tsr_choreo_finding fault
@@ -38,15 +43,16 @@ cdef struct Steps:
     size_t count
 
 
-# Starts a trial, which must be closed whatever this gives. It logs up to `events` steps.
+# Starts a trial, which must be closed whatever this gives. It logs up to `events` steps, and goes
+# on past the faults that the check has gone past before.
 cdef extern int choreo_open_trial(
     Checker *c, Trial *trial, int scheduler, uint64_t seed, uint64_t events
 ) noexcept nogil
 # Gives `status` if it is a fault. A spent budget or memory becomes c.doubt, and all else c.status.
 cdef extern int choreo_close_trial(Checker *c, Trial *trial, int status) noexcept nogil
 
-# Adds the fault of the plain dry run to the findings.
-cdef extern void choreo_report_run(Checker *c) noexcept nogil
+# Adds the faults of the plain dry run to the findings. True if it went on past them all.
+cdef extern bint choreo_report_run(Checker *c) noexcept nogil
 cdef extern void choreo_report_found(
     Checker *c, Translation *translation, const tsr_exploration *found
 ) noexcept nogil

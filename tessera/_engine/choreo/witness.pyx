@@ -1,6 +1,6 @@
 from libc.stdint cimport int32_t, int64_t, uint64_t
 from libc.stdio cimport snprintf
-from libc.string cimport memcpy, memset, strcmp
+from libc.string cimport memcpy, memmove, memset, strcmp
 
 from derived.choreo_codes cimport (
     CHOREO_BARRIER, MAX_SITES, SCHEDULER_COUNT, awaits_semaphore, moves_pages, sets_semaphore,
@@ -43,6 +43,24 @@ cdef struct Tail:  # the last steps of a run, in a circle
     uint64_t count
 
 
+cdef bint is_listed(
+    const tsr_choreo_finding *fault, const tsr_choreo_finding *findings, size_t count
+) noexcept nogil:
+    cdef size_t i
+    for i in range(count):
+        if (findings[i].error.code == fault.error.code
+                and strcmp(findings[i].place.source, fault.place.source) == 0):
+            return True
+    return False
+
+
+cdef bint is_tolerated(Machine *m) noexcept nogil:
+    cdef const Checker *c = (<Trial *>m.tolerance).checker
+    cdef const tsr_choreo_result *result = &c.result.shown
+    return c.unlisted or is_listed(m.finding, result.findings + c.fatal,
+                                   result.finding_count - c.fatal)
+
+
 cdef int choreo_open_trial(
     Checker *c, Trial *trial, int scheduler, uint64_t seed, uint64_t events
 ) noexcept nogil:
@@ -53,6 +71,7 @@ cdef int choreo_open_trial(
     options.budget, options.cancel = c.budget.limit, c.budget.cancel
     options.max_memory = c.options.max_memory
     trial.m.budget.spent, trial.m.depths = min(c.budget.spent, c.budget.limit), c.depths
+    trial.checker, trial.m.tolerates, trial.m.tolerance = c, is_tolerated, trial
     cdef int status = choreo_open_result(&trial.result, c.program, c.options.allocator,
                                          &trial.fault.error)
     if status:
@@ -89,13 +108,14 @@ cdef void record(Checker *c, const tsr_choreo_finding *fault, Steps trace) noexc
     """Copies a finding into the result, unless that has the same fault at the same source."""
     cdef tsr_choreo_result *result = &c.result.shown
     cdef tsr_choreo_finding *finding = <tsr_choreo_finding *>result.findings
-    while finding < result.findings + result.finding_count:
-        if (finding.error.code == fault.error.code
-                and strcmp(finding.place.source, fault.place.source) == 0):
-            return
-        finding += 1
-    if result.finding_count == MAX_FINDINGS:
+    if c.tolerating:
+        finding += result.finding_count
+    elif c.fatal == MAX_FINDINGS or is_listed(fault, result.findings, c.fatal):
         return
+    else:
+        finding += c.fatal
+        memmove(finding + 1, finding, (result.finding_count - c.fatal) * sizeof(tsr_choreo_finding))
+        c.fatal += 1
     finding[0] = fault[0]
     finding.related = <tsr_choreo_remark *>keep(c, fault.related, fault.related_count,
                                                 sizeof(tsr_choreo_remark))
@@ -202,18 +222,40 @@ cdef void record_run(Checker *c, Trial *trial) noexcept nogil:
         record(c, &trial.fault, whole)
 
 
-cdef void choreo_report_run(Checker *c) noexcept nogil:
+cdef bint record_and_go_on(Machine *m) noexcept nogil:
+    """The runs that shorten its trace cost the check nothing."""
+    cdef Trial *trial = <Trial *>m.tolerance
+    cdef Checker *c = trial.checker
+    cdef size_t count = c.result.shown.finding_count - c.fatal
+    cdef uint64_t spent = c.budget.spent
+    cdef const char *doubt = c.doubt
+    if is_tolerated(m):
+        return True
+    c.tolerating = True
+    if count == MAX_TOLERATED:
+        c.unlisted = True
+    elif count < MAX_FINDINGS:
+        record_run(c, trial)
+    else:
+        record_tail(c, trial)
+    c.tolerating, c.budget.spent, c.doubt = False, spent, doubt
+    return True
+
+
+cdef bint choreo_report_run(Checker *c) noexcept nogil:
     cdef Trial trial
     cdef uint64_t limit = c.budget.limit
     cdef Tail tail
     c.budget.limit = 4 * c.budget.spent + ATTEMPT_WORK  # for the same run again, and its replay
     cdef int status = choreo_open_trial(c, &trial, TSR_ROUND_ROBIN, 0, LONGEST_LOG)
     trial.m.observer, trial.m.context, tail.count = remember, &tail, 0
+    trial.m.tolerates = record_and_go_on
     status = status or choreo_execute(&trial.m, NULL, 0)
     if is_fault(status):
         record_run(c, &trial)
     choreo_close_trial(c, &trial, status)
     c.budget.limit = limit
+    return not (status or c.status)
 
 
 cdef void add_step(Translation *t, Steps *trace, int32_t op, uint64_t *taken) noexcept nogil:
@@ -373,7 +415,7 @@ cdef void report_one(
     while attempt < FEWEST_ATTEMPTS or c.budget.spent < enough:
         if attempt >= SCHEDULER_COUNT:
             trace.count = mix(attempt) % (length + 1)
-        if c.status or c.result.shown.finding_count or confirm(c, t, found, trace, attempt):
+        if c.status or c.fatal or confirm(c, t, found, trace, attempt):
             return
         attempt += 1
     c.doubt = c.doubt or <const char *>(
