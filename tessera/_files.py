@@ -2,12 +2,16 @@
 
 import contextlib
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextvars import ContextVar
 from typing import BinaryIO, TypeAlias
 
 from tessera._native import Refusal, lib
+from tessera._staging import Staging
 
 Path: TypeAlias = str | os.PathLike[str]
+
+_STAGING: ContextVar[Staging | None] = ContextVar("staging", default=None)
 
 
 def name_of(path: object) -> str:
@@ -44,23 +48,31 @@ def read_bytes(path: Path, limit: int = lib.TSR_MAX_FILE_BYTES) -> bytes:
 
 
 @contextlib.contextmanager
+def together(read: Iterable[Path] = ()) -> Iterator[Staging]:
+    """The files written in the block all take their names at its end, or none does.
+
+    read: files that none of them may replace.
+    """
+    with contextlib.ExitStack() as outermost:
+        if (staging := _STAGING.get()) is None:
+            staging = Staging()
+            outermost.enter_context(staging.guarded())
+            outermost.callback(_STAGING.reset, _STAGING.set(staging))
+        staging.spared.update(map(os.path.realpath, read))
+        yield staging
+
+
+@contextlib.contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
-    """A file that takes the name `path` only once the block has ended without an error."""
-    target = os.path.realpath(name_of(path))
-    staged = os.path.join(os.path.dirname(target), f".tessera-{os.urandom(6).hex()}.tmp")
-    try:
-        if os.path.exists(path) and not os.path.isfile(path):
-            with open(path, "wb") as stream:  # a pipe or a device, which a rename would replace
-                yield stream
-            return
-        with open(staged, "xb") as file:
-            yield file
-        os.replace(staged, target)
-    except OSError as error:
-        raise Refusal("file_unwritable", f"{os.fspath(path)}: {error.strerror}") from error
-    finally:
-        with contextlib.suppress(OSError):
-            os.unlink(staged)
+    """A file that takes the name `path`, and the old one's permissions, if the block ends well."""
+    with together() as staging, staging.open(name_of(path)) as file:
+        yield file
+
+
+def make_folder(path: Path) -> None:
+    """With its parents. Those that are new go again if the files written `together` do."""
+    with together() as staging:
+        staging.make_folder(name_of(path))
 
 
 def write_bytes(path: Path, data: bytes) -> None:

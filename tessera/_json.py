@@ -42,13 +42,12 @@ def parse(
     code: str,
     *,
     allow_nan: bool = True,
-    allow_repeats: bool = False,
     lines: bool = False,
 ) -> Any:
     """The value in `text`, or a refusal with this `code` whose message starts with `name`.
 
-    `allow_nan` admits NaN and Infinity. `allow_repeats` lets the last of two equal keys win; JSON
-    readers disagree on that, so otherwise neither does. `lines` makes `line_of` know the objects.
+    `allow_nan` admits NaN and Infinity. `lines` makes `line_of` know the objects. A repeated key is
+    refused, since JSON readers disagree on which of the two wins.
     """
     opening_lines = _opening_lines(text)
 
@@ -56,7 +55,7 @@ def parse(
         built = _LocatedObject(pairs) if lines else dict(pairs)
         if isinstance(built, _LocatedObject):
             built.line = next(opening_lines)
-        if len(built) < len(pairs) and not allow_repeats:
+        if len(built) < len(pairs):
             key = reprlib.repr(Counter(key for key, _ in pairs).most_common(1)[0][0])
             if lines:
                 raise Refusal(code, f"{name}:{line_of(built)}: {key} is given twice")

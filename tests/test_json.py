@@ -54,7 +54,6 @@ def test_a_refusal_has_the_callers_code_and_the_place(text, options, message):
 
 
 def test_what_a_caller_allows_is_read():
-    assert _json.parse('{"a": 1, "a": 2}', "f", "bad", allow_repeats=True) == {"a": 2}
     nan, low, vast = _json.parse(f"[NaN, -Infinity, {10**30}]", "f", "bad")
     assert math.isnan(nan)
     assert (low, vast) == (-math.inf, 10**30)

@@ -1,15 +1,17 @@
 """The command line. Each command is a module here with a typer `app`, imported when it is used."""
 
 import importlib
-import os
 import sys
+import warnings
 from typing import Annotated, Any
 
 import typer
 from typer.core import TyperGroup
 
 import tessera
-from tessera.cli._common import EXIT_REFUSED, complain
+from tessera._text import Guess
+from tessera.cli import _streams
+from tessera.cli._common import EXIT_PIPE_CLOSED, EXIT_REFUSED, complain, show_warning
 
 __all__ = ["main"]
 
@@ -50,18 +52,34 @@ def _root(
 ) -> None:
     """A tensor runtime with one answer.
 
-    Exit status: 0 on success, 1 for a finding or a mismatch, 2 for refused input.
+    Exit status: 0 on success, 1 for a finding or a mismatch, 2 for a refusal or a failed write.
     """
 
 
-def main() -> None:
+def _status_of_command() -> int | str | None:
     try:
-        _app(prog_name="tessera")
+        with warnings.catch_warnings():
+            warnings.simplefilter("default", Guess)
+            warnings.showwarning = show_warning
+            _app(prog_name="tessera")
+    except SystemExit as ending:
+        return ending.code
     except tessera.Refusal as refusal:
         complain(refusal, as_json="--json" in sys.argv)
-        sys.exit(EXIT_REFUSED)
     except MemoryError:
-        complain(tessera.Refusal("out_of_memory", "this needs more memory than there is"))
-        sys.exit(EXIT_REFUSED)
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        lack = tessera.Refusal("out_of_memory", "this needs more memory than there is")
+        complain(lack, as_json="--json" in sys.argv)
+    return EXIT_REFUSED
+
+
+def main() -> None:
+    with _streams.guarded("stderr"):
+        with _streams.guarded("stdout") as output:
+            status = _status_of_command()
+        if isinstance(output.failure, BrokenPipeError):
+            status = EXIT_REFUSED if status == EXIT_REFUSED else EXIT_PIPE_CLOSED
+        elif output.failure:
+            cause = f"standard output: {output.failure.strerror}"
+            complain(tessera.Refusal("file_unwritable", cause))
+            status = EXIT_REFUSED
+    sys.exit(status)

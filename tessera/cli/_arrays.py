@@ -4,7 +4,7 @@ import io
 import zipfile
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -33,7 +33,19 @@ def read_numpy(data: bytes, name: str) -> dict[str, Array]:
     return {key: array for key, array in arrays.items() if isinstance(array, np.ndarray)}
 
 
-def read_text(path: Path, data: bytes) -> dict[str, Array]:
+class Wanted(NamedTuple):
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+
+
+def read_text(path: Path, data: bytes, wanted: Wanted | None = None) -> dict[str, Array]:
+    arrays = _read_text(path, data)
+    if wanted and "" in arrays and arrays[""].size == np.prod(wanted.shape):
+        arrays[""] = arrays[""].reshape(wanted.shape)
+    return arrays
+
+
+def _read_text(path: Path, data: bytes) -> dict[str, Array]:
     """The numbers of a file with one of TEXT_SUFFIXES."""
     suffix = path.suffix.lower()
     if suffix == ".json":

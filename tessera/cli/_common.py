@@ -12,11 +12,23 @@ from rich.table import Table
 from rich.text import Text
 
 import tessera
+from tessera import _text
 from tessera._report import Report
 
 EXIT_FINDING = 1
 EXIT_REFUSED = 2
+EXIT_PIPE_CLOSED = 141  # what a shell reports of a tool that SIGPIPE ends
 
+
+def _state_encoding(context: typer.Context, encoding: str | None) -> None:
+    context.with_resource(_text.stated_as(encoding))
+
+
+# The option acts for as long as its command runs, which need not pass it on.
+Encoding = Annotated[
+    str | None,
+    typer.Option(callback=_state_encoding, help="Of text files, like cp1250. Default: detected."),
+]
 Json = Annotated[bool, typer.Option("--json", help="Report as JSON.")]
 ModelFile = Annotated[
     Path, typer.Argument(metavar="MODEL", help="A .tsr, .tflite, .onnx or .tosa file.")
@@ -88,6 +100,11 @@ def complain(refusal: tessera.Refusal, as_json: bool = False) -> None:
     print(f"tessera: {printable(refusal)}", file=sys.stderr)
     if as_json:
         print_json({"refusal": {"code": refusal.code, "message": refusal.message}})
+
+
+def show_warning(message: Warning | str, category: type[Warning], *_: Any, **__: Any) -> None:
+    kind = "note" if category is _text.Guess else category.__name__
+    print(f"tessera: {kind}: {printable(message)}", file=sys.stderr)
 
 
 def conclude(report: Report, as_json: bool) -> None:

@@ -90,7 +90,7 @@ def read_csv(data: bytes, name: str) -> Array:
 
 def read_json(data: bytes, name: str) -> dict[str, Array]:
     """Nested lists, under the key "", or an object of them."""
-    value = _json.parse(_text.decode(data, name), name, "text_malformed", allow_repeats=True)
+    value = _json.parse(_text.decode(data, name), name, "text_malformed")
     members = value if isinstance(value, dict) else {"": value}
     return {key: _array(member, f"{name} {key}".strip()) for key, member in members.items()}
 

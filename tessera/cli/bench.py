@@ -77,6 +77,7 @@ def bench(
     outputs: _common.Outputs = None,
     shape: _common.Shapes = None,
     rounding: _common.Rounding = None,
+    encoding: _common.Encoding = None,
     as_json: _common.Json = False,
 ) -> None:
     """Time a model through the Python API."""

@@ -29,6 +29,7 @@ def convert(
     outputs: _common.Outputs = None,
     shape: _common.Shapes = None,
     rounding: _common.Rounding = None,
+    encoding: _common.Encoding = None,
     as_json: _common.Json = False,
 ) -> None:
     """Certify a model and seal it as a .tsr file, which C programs load."""

@@ -6,7 +6,7 @@ import numpy as np
 import typer
 
 from tessera import Refusal, _files
-from tessera.cli._common import Json, Kernels, Threads, new_app, print_json, say
+from tessera.cli._common import Encoding, Json, Kernels, Threads, new_app, print_json, say
 from tessera.codecs import Decoder, pictures, sets
 
 app = new_app()
@@ -26,6 +26,7 @@ def main(
     ] = None,
     threads: Threads = None,
     kernels: Kernels = "auto",
+    encoding: Encoding = None,
     as_json: Json = False,
 ) -> None:
     """Decode a payload to a picture with a learned decoder."""
@@ -36,7 +37,7 @@ def main(
     data = _files.read_bytes(payload)
     picture = decoder.decode(data)
     model = decoder.model(decoder.latent(data).shape[-1])
-    with _files.replacing(output) as file:
+    with _files.together(read=[parameter_set, payload]), _files.replacing(output) as file:
         if suffix == ".png":
             file.write(pictures.to_png(picture))
         else:

@@ -81,6 +81,7 @@ def diff(
     outputs: _common.Outputs = None,
     shape: _common.Shapes = None,
     rounding: _common.Rounding = None,
+    encoding: _common.Encoding = None,
     as_json: _common.Json = False,
 ) -> None:
     """Find the first layer where a device's dumps, or LiteRT, differ from Tessera."""

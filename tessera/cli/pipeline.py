@@ -1,6 +1,5 @@
 """`tessera pipeline`: plan, check, simulate and compare pipeline schedules."""
 
-import contextlib
 import os
 import shutil
 import sys
@@ -10,7 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from tessera import Refusal, _files, pipeline
-from tessera.cli._common import Json, conclude, new_app, print_json, print_table, say
+from tessera.cli._common import Encoding, Json, conclude, new_app, print_json, print_table, say
 
 app = new_app(help="Plan, prove and simulate pipeline-parallel schedules.", no_args_is_help=True)
 
@@ -107,9 +106,9 @@ def _save(
     pictures: list[Path] | None,
 ) -> None:
     """Writes all the files, or none."""
-    with contextlib.ExitStack() as staged:
+    with _files.together():
         for path in pictures or ():
-            staged.enter_context(_files.replacing(path)).write(timeline.render(path))
+            timeline.save(path)
         if output and output.suffix.lower() == ".tsr":
             plan.save(output)
         elif output:
@@ -156,6 +155,7 @@ def _plan(
     activation: Size = "1",
     memory_limit: Limit = None,
     pictures: Pictures = None,
+    encoding: Encoding = None,
     as_json: Json = False,
 ) -> None:
     """Make a schedule, or convert one, and write it for PyTorch or as a sealed file."""
@@ -178,6 +178,7 @@ def _check(
     microbatches: Batches = None,
     chunks: Chunks = None,
     digest: Annotated[str | None, typer.Option(help="Refuse a plan with another digest.")] = None,
+    encoding: Encoding = None,
     as_json: Json = False,
 ) -> None:
     """Prove a schedule, or name each fault with its cell."""
@@ -200,6 +201,7 @@ def _simulate(
     activation: Size = "1",
     memory_limit: Limit = None,
     pictures: Pictures = None,
+    encoding: Encoding = None,
     as_json: Json = False,
 ) -> None:
     """Show a schedule's timeline, makespan, bubble and peak memory."""
@@ -224,6 +226,7 @@ def _compare(
     communication: Travel = "0",
     activation: Size = "1",
     memory_limit: Limit = None,
+    encoding: Encoding = None,
     as_json: Json = False,
 ) -> None:
     """Rank the planners, the search and your files on one model. Files set its shape."""

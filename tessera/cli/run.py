@@ -191,6 +191,7 @@ def run(
     outputs: _common.Outputs = None,
     shape: _common.Shapes = None,
     rounding: _common.Rounding = None,
+    encoding: _common.Encoding = None,
     as_json: _common.Json = False,
 ) -> None:
     """Run a model on input files."""
