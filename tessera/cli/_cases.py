@@ -12,7 +12,7 @@ import typer
 from tessera import _files
 from tessera._arrays import Array
 from tessera._native import Refusal
-from tessera.cli import _arrays, _images
+from tessera.cli import _arrays, _images, _numbers
 from tessera.ops import Port, conform
 
 _PIXELS = ("auto", "raw", *_images.CONVENTIONS)
@@ -66,23 +66,12 @@ def _typed(port: Port, numbers: Array, name: str) -> Array:
     return numbers.astype(port.dtype)
 
 
-def _shaped(port: Port, numbers: Array, name: str) -> Array:
-    """A table is one input however its lines are broken, or one case in each row."""
-    count = math.prod(port.shape)
-    if numbers.ndim > 2:
-        return numbers
-    if numbers.size == count:
-        return numbers.reshape(port.shape)
-    if numbers.ndim == 2 and numbers.shape[1] == count:
-        if count > 2 and (numbers[0] == np.arange(count)).all():
-            message = f"{name} starts with 0, 1, 2, ..., which may be column numbers or a case"
-            raise Refusal("text_malformed", f"{message}; remove it, or save the cases as .npy")
-        return numbers.reshape(-1, *port.shape)
-    found = f"{numbers.size:,} numbers" + (
-        f" in rows of {numbers.shape[1]:,}" if numbers.ndim == 2 else ""
-    )
-    wanted = f'input "{port.name}" takes {count:,}, as {list(port.shape)}'
-    raise Refusal("shape_mismatch", f"{name} holds {found}, but {wanted}")
+def _from_text(port: Port, position: int, path: Path, data: bytes, real: bool) -> Array:
+    dtype = np.dtype(np.float32) if real else port.dtype
+    wanted = _numbers.Wanted(port.shape, dtype, f'input "{port.name}"', cases=True)
+    arrays = _arrays.read_text(path, data, wanted)
+    array = _member(arrays, port, position, str(path))
+    return array if list(arrays) == [""] else _numbers.shaped(array, wanted, str(path))
 
 
 def _member(arrays: Mapping[str, Array], port: Port, position: int, name: str) -> Array:
@@ -164,20 +153,19 @@ class CaseReader:
 
     def _array(self, position: int, path: Path, data: bytes) -> Array:
         port, name, real, typed = self.ports[position], str(path), self.quantize, True
+        raw = np.dtype(np.float32) if real else port.dtype
         if _arrays.is_numpy(path, data):
             array = _member(_arrays.read_numpy(data, name), port, position, name)
-        elif path.suffix.lower() in _images.SUFFIXES:
+        elif _images.is_picture(path, data, math.prod(port.shape) * raw.itemsize):
             array, real, how = _images.read_image(data, name, port, self.pixels)
             if real and port.scale and not port.edge:
                 how += f"; quantised by scale {port.scale:.6g} and zero point {port.zero_point}"
             self.notes.append(f"{path.name}: {how}")
             typed = False
         elif path.suffix.lower() in _arrays.TEXT_SUFFIXES:
-            array = _member(_arrays.read_text(path, data), port, position, name)
-            array, typed = _shaped(port, array, name), False
+            array, typed = _from_text(port, position, path, data, real), False
         else:
-            dtype = np.dtype(np.float32) if real else port.dtype
-            array = _arrays.read_raw(data, name, port.shape, dtype)
+            array = _arrays.read_raw(data, name, port.shape, raw)
         if real and array.dtype.kind in "biuf":
             return _quantized(port, array)
         if typed and array.dtype.kind == "f" and port.scale and not port.edge:

@@ -11,9 +11,9 @@ from pathlib import Path
 import numpy as np
 
 from tessera import _files
-from tessera._arrays import Array
+from tessera._arrays import Array, dtype_range
 from tessera._native import Refusal
-from tessera.cli import _arrays
+from tessera.cli import _arrays, _numbers
 from tessera.ops import Model, Node
 
 FORMATS = {"npy": ".npy", "c": ".h", "raw": ".bin", "csv": ".csv"}
@@ -57,56 +57,53 @@ def _c_source(stem: str, name: str, array: Array) -> str:
     )
 
 
-def make_folder(folder: Path) -> None:
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise Refusal("file_unwritable", f"{folder}: {error.strerror}") from None
-
-
-def files(folder: Path, model: Model, form: str) -> dict[str, Path]:
-    """Where `write` puts each tensor."""
-    named = stems(node.name for node in layers(model))
-    return {name: folder / (stem + FORMATS[form]) for name, stem in named.items()}
-
-
 def write(folder: Path, model: Model, trace: Mapping[str, Array], form: str) -> int:
-    """Writes each layer's tensor and then the index, and gives their count."""
-    make_folder(folder)
+    """Writes each layer's tensor and the index, all or none, and gives the count of tensors."""
     index = []
-    for name, path in files(folder, model, form).items():
-        array = trace[name]
-        if form == "c":
-            _files.write_bytes(path, _c_source(path.stem, name, array).encode())
-        else:
-            _arrays.write_array(path, array)
-        described = {"dtype": str(array.dtype), "shape": array.shape}
-        index.append({"name": name, "file": path.name, **described})
-    listing = json.dumps({"digest": model.digest, "tensors": index}, indent=2)
-    _files.write_bytes(folder / INDEX, listing.encode() + b"\n")
+    with _files.together():
+        _files.make_folder(folder)
+        for name, stem in stems(node.name for node in layers(model)).items():
+            array, path = trace[name], folder / (stem + FORMATS[form])
+            if form == "c":
+                _files.write_bytes(path, _c_source(stem, name, array).encode())
+            else:
+                _arrays.write_array(path, array)
+            described = {"dtype": str(array.dtype), "shape": array.shape}
+            index.append({"name": name, "file": path.name, **described})
+        listing = json.dumps({"digest": model.digest, "tensors": index}, indent=2)
+        _files.write_bytes(folder / INDEX, listing.encode() + b"\n")
     return len(index)
 
 
-def _read_tensor(path: Path, node: Node) -> Array:
-    data = _files.read_bytes(path)
-    if _arrays.is_numpy(path, data):
-        arrays = _arrays.read_numpy(data, str(path))
-    elif path.suffix.lower() in _arrays.TEXT_SUFFIXES:
-        arrays = _arrays.read_text(path, data)
-    else:
-        return _arrays.read_raw(data, str(path), node.shape, node.dtype)
-    size = int(np.prod(node.shape))
-    if len(arrays) != 1 or (size and next(iter(arrays.values())).size != size):
-        found = " and ".join(str(list(array.shape)) for array in arrays.values()) or "nothing"
-        message = f'{path} holds {found}, but "{node.name}" has shape {list(node.shape)}'
-        raise Refusal("shape_mismatch", message)
-    (array,) = arrays.values()
+def _check_values(path: Path, node: Node, array: Array) -> None:
+    """What the tensor's type cannot hold is a fault of the dump, and no divergence."""
+    way_out = f'dump "{node.name}" as {node.dtype}'
     if array.dtype.kind not in "biuf" or np.isinf(array).any() or _arrays.fractions(array).size:
-        message = (
-            f'{path} holds {array.dtype} that is not whole; dump "{node.name}" as {node.dtype}'
-        )
-        raise Refusal("dtype_mismatch", message)
-    return array.ravel()[:size].reshape(node.shape)
+        raise Refusal("dtype_mismatch", f"{path} holds {array.dtype} that is not whole; {way_out}")
+    low, high = dtype_range(node.dtype.name)
+    for end in (array.min(), array.max()):
+        if not low <= int(end) <= high:
+            message = f"{path} holds {end}, which is no {node.dtype}; {way_out}, or in hexadecimal"
+            raise Refusal("field_range", message)
+
+
+def _read_tensor(path: Path, node: Node) -> Array:
+    data, name = _files.read_bytes(path), str(path)
+    wanted = _numbers.Wanted(node.shape, node.dtype, f'"{node.name}"')
+    if not wanted.count:  # neither C nor CSV can spell an empty tensor
+        return np.empty(node.shape, node.dtype)
+    if _arrays.is_numpy(path, data):
+        arrays = _arrays.read_numpy(data, name)
+    elif path.suffix.lower() in _arrays.TEXT_SUFFIXES:
+        arrays = _arrays.read_text(path, data, wanted)
+    else:
+        return _arrays.read_raw(data, name, node.shape, node.dtype)
+    if len(arrays) != 1:
+        message = f'{path} holds {len(arrays)} arrays, but "{node.name}" is one'
+        raise Refusal("shape_mismatch", message)
+    array = _numbers.shaped(next(iter(arrays.values())), wanted, name)
+    _check_values(path, node, array)
+    return array
 
 
 def read(folder: Path, model: Model) -> tuple[dict[str, Array], list[str]]:

@@ -1,13 +1,20 @@
 """A picture as a model's input."""
 
+from pathlib import Path
+
 import numpy as np
 
 from tessera._arrays import Array
 from tessera._native import Refusal
+from tessera.cli import _arrays
 from tessera.codecs import pictures
 from tessera.ops import Port
 
-SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".webp", ".tif", ".tiff", ".ppm", ".pgm")
+# What these name is a picture or is refused: a damaged one, or one of a format with no signature.
+_SUFFIXES = (
+    *(".png", ".jpg", ".jpeg", ".bmp", ".gif", ".webp", ".tif", ".tiff", ".ppm", ".pgm"),
+    *(".avif", ".heic", ".jxl", ".tga", ".ico", ".pcx"),
+)
 # real = (pixel / 255 - mean) / deviation, for red, green and blue.
 CONVENTIONS = {
     "0..1": ((0.0,), (1.0,)),
@@ -15,6 +22,18 @@ CONVENTIONS = {
     "0..255": ((0.0,), (1 / 255,)),
     "imagenet": ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225)),
 }
+
+
+def is_picture(path: Path, data: bytes, raw_size: int) -> bool:
+    """By its content, unless its name and its size both say that it is raw."""
+    suffix = path.suffix.lower()
+    if suffix in _SUFFIXES:
+        return True
+    if suffix in _arrays.RAW_SUFFIXES and len(data) == raw_size:
+        return False
+    found = pictures.format_of(data)
+    # A column of numbers under the header "P2" is a sound PPM file too.
+    return found is not None and not (found == "PPM" and suffix in _arrays.TEXT_SUFFIXES)
 
 
 def _geometry(port: Port) -> tuple[int, int, int, bool]:
@@ -53,8 +72,9 @@ def _guess(port: Port) -> str:
 
 
 def _pixels(data: bytes, name: str, height: int, width: int, channels: int) -> tuple[Array, str]:
-    picture = pictures.read(data, name, channels)
-    how = f"{picture.shape[2]} x {picture.shape[1]} as {pictures.MODES[channels]}"
+    picture, losses = pictures.read_with_losses(data, name, channels)
+    size = f"{picture.shape[2]} x {picture.shape[1]} as {pictures.MODES[channels]}"
+    how = ", ".join([size, *losses])
     if picture.shape[1:] != (height, width):
         picture = pictures.resized(picture, height, width)
         how += f", resized bilinearly to {width} x {height}"

@@ -1,6 +1,7 @@
 """`tessera run`: a model on files."""
 
 import hashlib
+import itertools
 import os
 import sys
 from collections.abc import Iterator
@@ -13,10 +14,10 @@ import typer
 from rich.console import Console
 from rich.progress import track
 
-from tessera import _files, _text
+from tessera import _files
 from tessera._arrays import Array
 from tessera._native import Refusal
-from tessera.cli import _arrays, _cases, _common, _dumps
+from tessera.cli import _arrays, _cases, _common, _dumps, _labels
 from tessera.ops import Model, Port
 
 app = _common.new_app()
@@ -35,35 +36,41 @@ class _RunCommand:
     as_json: bool
     results: list[dict[str, Any]] = field(default_factory=list)
 
-    def run(self, arguments: list[str], folder: str = "") -> list[tuple[str, Array]]:
-        """Runs one set of files from a fresh state, reports it, and gives its outputs by name."""
+    def compute(self, arguments: list[str]) -> tuple[_cases.Cases, list[Array]]:
+        """Runs one set of files from a fresh state."""
         self.reader.notes.clear()
         cases = self.reader.read(arguments)
         if self.dump and self.model.stateful and len(cases.runs) > 1:
             message = "--dump starts from a fresh state, so give a stateful model one case"
             raise Refusal("invalid_argument", message)
         self.model.reset()
-        runs = [self.model.run(*inputs) for inputs in cases.runs]
+        runs = zip(*(self.model.run(*inputs) for inputs in cases.runs), strict=True)
+        return cases, [np.stack(one) if cases.stacked else one[0] for one in runs]
+
+    def record(
+        self, arguments: list[str], cases: _cases.Cases, outputs: list[Array], folder: str = ""
+    ) -> list[tuple[str, Array]]:
+        """Dumps and reports what was computed, and gives the outputs by name."""
         if self.dump:
             for case, inputs in enumerate(cases.runs):
                 target = Path(self.dump, folder, f"case{case}" if cases.stacked else "")
                 _dumps.write(target, self.model, self.model.trace(*inputs), self.dump_format)
-        outputs = [np.stack(one) if cases.stacked else one[0] for one in zip(*runs, strict=True)]
-        described = zip(self.model.outputs, outputs, strict=True)
-        summaries = [self._summary(port, array, len(runs)) for port, array in described]
+        named = list(zip(self.model.outputs, outputs, strict=True))
+        summaries = [self._summary(port, array, len(cases.runs)) for port, array in named]
         self._report({"inputs": arguments, "notes": [*self.reader.notes], "outputs": summaries})
-        return [(port.name, array) for port, array in zip(self.model.outputs, outputs, strict=True)]
+        return [(port.name, array) for port, array in named]
 
     def run_each(self, paths: list[Path]) -> Iterator[tuple[str, list[tuple[str, Array]]]]:
         """A file that is refused is reported, and the rest go on."""
+        paths = list(dict.fromkeys(paths))
         console, stems = Console(stderr=True), _dumps.stems(map(str, paths))
         clash = len({path.name for path in paths}) < len(paths)
         for path in track(paths, "running", console=console, disable=not sys.stderr.isatty()):
             label = stems[str(path)] if clash else path.name
             try:
-                outputs = self.run([str(path)], label)
+                computed = self.compute([str(path)])
             except Refusal as refusal:
-                if refusal.code in ("file_unwritable", "missing_dependency"):
+                if refusal.code == "missing_dependency":
                     raise
                 named = str(path) in refusal.message
                 message = refusal.message if named else f"{path}: {refusal.message}"
@@ -71,7 +78,7 @@ class _RunCommand:
                 reason = {"code": refusal.code, "message": refusal.message}
                 self.results.append({"inputs": [str(path)], "refusal": reason})
             else:
-                yield label, outputs
+                yield label, self.record([str(path)], *computed, label)
 
     def _summary(self, port: Port, array: Array, cases: int) -> dict[str, Any]:
         stored = array.astype(array.dtype.newbyteorder("<")).tobytes()
@@ -88,9 +95,9 @@ class _RunCommand:
         if port.scale and not port.edge:
             real = (real - port.zero_point) * port.scale
         best = np.argsort(-real, kind="stable")[: self.top].tolist()
-        labels = dict(enumerate(self.labels))
         return [
-            {"class": index, "label": labels.get(index), "score": real[index]} for index in best
+            {"class": index, "label": _labels.of(self.labels, port, index), "score": real[index]}
+            for index in best
         ]
 
     def _report(self, result: dict[str, Any]) -> None:
@@ -111,7 +118,7 @@ class _RunCommand:
                     _common.say(f"{line} {best['label'] or ''}".rstrip())
 
 
-def _batch(model: Model, inputs: list[str]) -> list[Path] | None:
+def _batch(model: Model, inputs: list[str], output: Path | None) -> list[Path] | None:
     """The files to run one by one: a folder's, or several for a model with one input."""
     if not any(map(os.path.isdir, inputs)):
         several = len(model.inputs) == 1 and len(inputs) > 1
@@ -122,19 +129,31 @@ def _batch(model: Model, inputs: list[str]) -> list[Path] | None:
         if not (files := [it for it in found if not os.path.isdir(it)]):
             raise Refusal("input_count", f"the folder {path} holds no files")
         paths += files
-    return paths
+    return [path for path in paths if not output or not _files.same(path, output)]
 
 
 def _write_batch(job: _RunCommand, paths: list[Path], output: Path | None) -> None:
-    results = job.run_each([it for it in paths if not output or not _files.same(it, output)])
+    results = job.run_each(paths)
+    if (first := next(results, None)) is None:  # an earlier output is better than an empty one
+        return
+    results = itertools.chain([first], results)
     if output and output.suffix.lower() == ".npz":
         flat = ((f"{file}/{name}", array) for file, arrays in results for name, array in arrays)
         _arrays.write_npz(output, flat)
         return
+    if output:
+        _files.make_folder(output)
     for file, arrays in results:
         if output:
-            _dumps.make_folder(output)
             _arrays.write_npz(output / f"{file}.npz", arrays)
+
+
+def _write_one(job: _RunCommand, inputs: list[str], output: Path | None) -> None:
+    arrays = job.record(inputs, *job.compute(inputs))
+    if output and output.suffix.lower() == ".npz":
+        _arrays.write_npz(output, arrays)
+    elif output:
+        _arrays.write_array(output, arrays[0][1])
 
 
 def _check_output(output: Path, job: _RunCommand, batch: bool, sources: list[Path]) -> None:
@@ -152,16 +171,6 @@ def _check_output(output: Path, job: _RunCommand, batch: bool, sources: list[Pat
         raise Refusal("invalid_argument", f"-o must end in {', '.join(_arrays.OUTPUT_SUFFIXES)}")
     if not batch and suffix != ".npz" and len(model.outputs) > 1:
         raise Refusal("invalid_argument", f"the model's {len(model.outputs)} outputs need an .npz")
-
-
-def _check_dump(job: _RunCommand, folder: Path, sources: list[Path]) -> None:
-    read = {os.path.realpath(source) for source in sources}
-    for path in _dumps.files(folder, job.model, job.dump_format).values():
-        if os.path.realpath(path) in read:
-            message = (
-                f"--dump would overwrite {path}, which this command reads; name another folder"
-            )
-            raise Refusal("invalid_argument", message)
 
 
 @app.command()
@@ -200,26 +209,19 @@ def run(
     model = _common.load_model(
         model_file, outputs, shape, rounding, threads=threads, kernels=kernels, digest=digest
     )
-    names = _text.decode(_files.read_bytes(labels), str(labels)).split("\n") if labels else []
+    names = _labels.read(labels, model.outputs) if labels and top else []
     reader = _cases.CaseReader(model.inputs, quantize, pixels)
-    job = _RunCommand(
-        model, reader, top, [name.strip() for name in names], dump, dump_format, as_json
-    )
-    batch = _batch(model, inputs or [])
+    job = _RunCommand(model, reader, top, names, dump, dump_format, as_json)
+    batch = _batch(model, inputs or [], output)
     given = reader.paths(inputs or []) if batch is None else map(Path, inputs or [])
     sources = [model_file, *given, *filter(None, [labels])]
     if output:
         _check_output(output, job, batch is not None, sources)
-    if dump and batch is None:
-        _check_dump(job, dump, sources)
-    if batch is not None:
-        _write_batch(job, batch, output)
-    else:
-        arrays = job.run(inputs or [])
-        if output and output.suffix.lower() == ".npz":
-            _arrays.write_npz(output, arrays)
-        elif output:
-            _arrays.write_array(output, arrays[0][1])
+    with _files.together(read=[*sources, *(batch or [])]):
+        if batch is None:
+            _write_one(job, inputs or [], output)
+        else:
+            _write_batch(job, batch, output)
     refused = sum("refusal" in result for result in job.results)
     if as_json:
         _common.print_json({"digest": model.digest, "kernels": model.kernels, "runs": job.results})

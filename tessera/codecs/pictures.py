@@ -12,10 +12,18 @@ from tessera._native import Refusal
 
 if TYPE_CHECKING:
     from PIL.Image import Image
+    from PIL.ImageFile import ImageFile
 
-__all__ = ["MODES", "psnr", "read", "resized", "to_png"]
+__all__ = ["MODES", "format_of", "psnr", "read", "read_with_losses", "resized", "to_png"]
 
 MODES = {1: "L", 3: "RGB", 4: "RGBA"}  # Pillow's name for each count of channels
+
+# Raw numbers do not pass for one of these by chance, as they may for TGA or ICO.
+_SIGNED_FORMATS = (
+    *("PNG", "JPEG", "GIF", "BMP", "PPM", "TIFF", "WEBP", "AVIF", "JPEG2000"),
+    *("QOI", "PSD", "DDS", "ICNS", "SUN", "XPM"),
+)
+_WHITE_OF_GREY = {"L;2": 3, "L;4": 15}
 
 
 def _mode(channels: int) -> str:
@@ -40,28 +48,87 @@ def _from_image(image: "Image") -> Array:
     return np.array(image).reshape(image.height, image.width, -1).transpose(2, 0, 1)
 
 
-def read(data: bytes, name: str = "the data", channels: int = 3) -> Array:
-    """The picture in a file of any format that Pillow reads, turned upright.
+def format_of(data: bytes) -> str | None:
+    """Pillow's name for the format of a picture that begins with a signature, or else None."""
+    from PIL import Image
 
-    name: what a refusal calls the file.
-    channels: 1 for grey, 3 for RGB or 4 for RGBA.
-    """
-    from PIL import Image, ImageOps, UnidentifiedImageError
+    Image.init()
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            known = [kind for kind in _SIGNED_FORMATS if kind in Image.OPEN]
+            return Image.open(io.BytesIO(data), formats=known).format
+    except Exception:  # each of Pillow's decoders has errors of its own
+        return None
+
+
+def _scale_transparent_colour(stored: "ImageFile") -> None:
+    """Pillow brings a PNG's samples to 8 bits, but not the colour that stands for transparent."""
+    if stored.format != "PNG" or (key := stored.info.get("transparency")) is None:
+        return
+    samples = stored.tile[0][3]
+    if samples == "RGB;16B":
+        stored.info["transparency"] = tuple(part >> 8 for part in key)
+    elif samples in _WHITE_OF_GREY and key <= _WHITE_OF_GREY[samples]:
+        stored.info["transparency"] = key * 255 // _WHITE_OF_GREY[samples]
+
+
+def _in_8_bits(image: "Image") -> "Image":
+    """From 16 bits of grey, which converting would clip."""
+    from PIL import Image
+
+    wide = np.asarray(image)
+    grey = Image.fromarray((wide >> 8).astype(np.uint8))
+    if (key := image.info.get("transparency")) is not None:
+        grey.putalpha(Image.fromarray(np.where(wide == key, 0, 255).astype(np.uint8)))
+    return grey
+
+
+def _converted(stored: "ImageFile", mode: str) -> tuple["Image", list[str]]:
+    from PIL import Image, ImageOps
+
+    _scale_transparent_colour(stored)
+    image, losses = ImageOps.exif_transpose(stored), []
+    if image.mode == "F" or (image.mode, stored.format) == ("I", "TIFF"):
+        raise ValueError("its samples have no fixed white; save 8 or 16 unsigned bits, or .npy")
+    if image.mode.startswith("I"):
+        image = _in_8_bits(image)
+    if image.has_transparency_data:
+        layer = image.convert("RGBA")
+        if mode == "RGBA" or np.min(layer.getchannel("A")) == 255:
+            image = layer
+        else:
+            image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), layer)
+            losses.append("its transparency laid over white")
+    if getattr(stored, "is_animated", False):
+        losses.append("the first of its frames")
+    return image.convert(mode), losses
+
+
+def read_with_losses(
+    data: bytes, name: str = "the data", channels: int = 3
+) -> tuple[Array, list[str]]:
+    """As `read`, with a phrase for each thing in the file that the array does not hold."""
+    from PIL import Image, UnidentifiedImageError
 
     mode = _mode(channels)
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("error", Image.DecompressionBombWarning)
-            stored = Image.open(io.BytesIO(data))
-            image = ImageOps.exif_transpose(stored)
-        if image.mode == "F" or (image.mode, stored.format) == ("I", "TIFF"):
-            raise ValueError("its samples have no fixed white; save 8 or 16 unsigned bits, or .npy")
-        if image.mode.startswith("I"):  # 16 bits of grey, which converting would clip
-            image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
-        return _from_image(image.convert(mode))
+            image, losses = _converted(Image.open(io.BytesIO(data)), mode)
+        return _from_image(image), losses
     except Exception as error:  # each of Pillow's decoders has errors of its own
         cause = "its format is unknown" if isinstance(error, UnidentifiedImageError) else error
         raise Refusal("image_malformed", f"{name} is not a readable picture: {cause}") from None
+
+
+def read(data: bytes, name: str = "the data", channels: int = 3) -> Array:
+    """The picture in a file of any format that Pillow reads, turned upright.
+
+    name: what a refusal calls the file.
+    channels: 1 for grey or 3 for RGB, where white shows through what is transparent; 4 for RGBA.
+    """
+    return read_with_losses(data, name, channels)[0]
 
 
 def to_png(picture: Array) -> bytes:
