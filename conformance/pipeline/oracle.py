@@ -28,12 +28,15 @@ def _require(holds: bool, otherwise: str) -> None:
 
 
 class _Ranks:
-    def __init__(self, rows: Rows, microbatches: int) -> None:
+    def __init__(self, rows: Rows, microbatches: int, buffered: bool) -> None:
+        self.rows, self.buffered = rows, buffered
         self.steps = [(rank, it) for rank, row in enumerate(rows) for cell in row for it in cell]
         self.owner = {stage: rank for rank, (stage, _, _) in self.steps}
         self.last, self.batches = max(self.owner), range(microbatches)
         kinds = {kind for _, (_, kind, _) in self.steps} - set(COMPUTE)
         self.explicit = bool(kinds)
+        self.communicates = len(rows) == 1 or any(it[:4] in ("SEND", "RECV") for it in kinds)
+        self.trains = any(kind[-1] in "BIW" for _, (_, kind, _) in self.steps)
         self.managed = {stage for _, (stage, kind, _) in self.steps if kind.endswith("SHARD")}
         self.sharded, self.done = set(self.managed), set[Action]()
         self.queues = defaultdict[tuple[int, int], list[Action]](list)
@@ -46,12 +49,22 @@ class _Ranks:
     def source(self, stage: int, way: str) -> int:
         return stage - 1 if way == "F" else stage + 1
 
+    def is_receiving(self, rank: int, sender: int) -> bool:
+        """Whether the head of a rank's queue is a receive from `sender` that has no send yet."""
+        if not self.rows[rank] or self.queues[sender, rank]:
+            return False
+        stage, kind, _ = self.rows[rank][0][0]
+        return kind.startswith("RECV") and self.owner.get(self.source(stage, kind[-1])) == sender
+
     def ready(self, stage: int, kind: str, batch: int) -> bool:
         way = "F" if kind[-1] == "F" else "B"
         source = self.source(stage, way)
         if kind.startswith("RECV"):
             _require(self.owner.get(source, self.owner[stage]) != self.owner[stage], "no sender")
             return bool(self.queues[self.owner[source], self.owner[stage]])
+        if kind.startswith("SEND") and not self.buffered:
+            target = self.owner.get(2 * stage - source)
+            return target is None or self.is_receiving(target, self.owner[stage])
         if kind not in ("F", "B", "I") or source not in self.owner:
             return True
         if self.explicit and self.owner[source] != self.owner[stage]:
@@ -76,6 +89,9 @@ class _Ranks:
             _require((stage in self.sharded) == (kind == "UNSHARD"), "sharding out of turn")
             self.sharded ^= {stage}
             return
+        if kind == "REDUCE_GRAD" and not self.trains:
+            _require(self.communicates, "a reduction in the form without communication")
+            return
         _require(step not in self.done and batch < len(self.batches), "a repeat, or out of range")
         if kind in COMPUTE:
             self.compute(*step)
@@ -94,20 +110,21 @@ class _Ranks:
         self.done.add(step)
 
 
-def fault(text: str, microbatches: int) -> str | None:
+def fault(text: str, microbatches: int, buffered: bool = False) -> str | None:
     """The first thing that goes wrong when the schedule is run, if anything does."""
     rows = parse(text)
     try:
-        machine = _Ranks(rows, microbatches)
+        machine = _Ranks(rows, microbatches, buffered)
         while any(rows):
             able = [row for row in rows if row and all(machine.ready(*it) for it in row[0])]
             _require(bool(able), "a hang")
             for step in able[0].pop(0):
                 machine.perform(step)
         for stage in machine.owner:
-            _require(all(machine.ran(stage, "BW", it) for it in machine.batches), "work left out")
+            last = "BW" if machine.trains else "F"
+            _require(all(machine.ran(stage, last, it) for it in machine.batches), "work left out")
             reduced = (stage, "REDUCE_GRAD", -1) in machine.done
-            _require(reduced or not machine.explicit, "no reduction")
+            _require(reduced or not (machine.explicit and machine.trains), "no reduction")
     except RunFailure as found:
         return str(found)
     return None
@@ -145,6 +162,8 @@ def timeline(text: str, costs: Mapping[str, Sequence[int]]) -> dict[str, list[li
 
 
 def _peaks(row: list[Action], sizes: Sequence[int]) -> list[int]:
+    if all(kind == "F" for _, kind, _ in row):
+        return [1, max(sizes[stage] for stage, _, _ in row)]
     alive, count, memory = set(), 0, 0
     for stage, kind, batch in row:
         if kind == "F":

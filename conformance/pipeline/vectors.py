@@ -14,6 +14,22 @@ _COMMS = (
     "0UNSHARD,0F0,0SEND_F0,0F1,0SEND_F1,0RECV_B0,0B0,0RECV_B1,0B1,0REDUCE_GRAD,0RESHARD\n"
     "1RECV_F0,1RECV_F1,1F0,1B0,1SEND_B0,1F1,1B1,1SEND_B1,1REDUCE_GRAD\n"
 )
+_FORWARDS = "0F0,0SEND_F0,0F1,0SEND_F1\n1RECV_F0,1F0,1RECV_F1,1F1\n"
+# Three ranks in a ring, each of which sends before it receives.
+_RING = (
+    "0F0,0SEND_F0,0F1,0SEND_F1,0F2,0SEND_F2,3RECV_F0,3F0,3RECV_F1,3F1,3RECV_F2,3F2\n"
+    "1RECV_F0,1F0,1SEND_F0,1RECV_F1,1F1,1SEND_F1,1RECV_F2,1F2,1SEND_F2\n"
+    "2RECV_F0,2F0,2SEND_F0,2RECV_F1,2F1,2SEND_F1,2RECV_F2,2F2,2SEND_F2\n"
+)
+# Each hangs where sends wait, and has a twin with one receive posted sooner.
+UNBUFFERED = {
+    "sends_that_cross": (
+        2,
+        _COMMS.replace("1RECV_F1,1F0,1B0,1SEND_B0", "1F0,1B0,1SEND_B0,1RECV_F1"),
+        _COMMS.replace("1RECV_F1,1F0,1B0,", "1F0,1B0,1RECV_F1,"),
+    ),
+    "sends_in_a_ring": (3, _RING, _RING.replace("0SEND_F2,3RECV_F0", "3RECV_F0,0SEND_F2")),
+}
 # The rule, the schedule that breaks it, and the codes of its findings.
 FAULTS = {
     "stage_on_two_ranks": (1, "0F0,0F1,0B0\n1F0,1B0,1F1,1B1,0B1\n", ["stage_on_two_ranks"]),
@@ -41,6 +57,9 @@ FAULTS = {
     ),
     "still_sharded": (9, _COMMS.replace("0UNSHARD,", ""), ["sharding_order"]),
     "reduction_alone": (10, _COMPUTE.replace("0B1", "0B1,0REDUCE_GRAD"), ["mixed_form"]),
+    "forward_left_out": (14, _FORWARDS.replace(",1F1", ""), ["missing_action"]),
+    "outputs_reordered": (14, "0F0,0F1\n1F1,1F0\n", ["last_stage_order"]),
+    "one_backward": (14, "0F0,0F1\n1F0,1F1,1B1\n", ["missing_action"] * 3),
 }
 
 
@@ -51,6 +70,18 @@ def build() -> Iterator[Vector]:
     for name, text in (("compute", _COMPUTE), ("comms", _COMMS)):
         assert not oracle.fault(text, 2), name
         yield Vector(f"sound_{name}", ["PIPE-2"], {"csv": text, "codes": []})
+    assert not oracle.fault(_FORWARDS, 2)
+    yield Vector("sound_forwards", ["PIPE-14"], {"csv": _FORWARDS, "codes": []})
+    for name, (count, text, twin) in UNBUFFERED.items():
+        for suffix, csv, buffered in (
+            ("", text, False),
+            ("_buffered", text, True),
+            ("_twin", twin, False),
+        ):
+            codes = ["deadlock"] if oracle.fault(csv, count, buffered) else []
+            assert bool(codes) == (suffix == ""), name + suffix
+            case = {"csv": csv, "count": count, "buffered": buffered, "codes": codes}
+            yield Vector(name + suffix, ["PIPE-13"], case)
     for name in EXPORTED:
         for count in (2, 7):
             # No oracle plans or seals: this pins the orders and the digest, which ranks compare.
@@ -64,7 +95,8 @@ def build() -> Iterator[Vector]:
 
 def check(case: Case) -> None:
     if "codes" in case:
-        findings = read(case["csv"], 2).check().findings
+        plan = read(case["csv"], case.get("count", 2))
+        findings = plan.check(buffered=case.get("buffered", False)).findings
         same("the findings", [it.code for it in findings], case["codes"])
         return
     plan = pipeline.plan(*case["plan"])

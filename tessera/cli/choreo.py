@@ -82,10 +82,11 @@ class _Views:
         if idle := set(self._sites).difference(site for site, _ in trace.engines):
             raise Refusal("invalid_argument", f"--site: no engine runs on {min(idle)}")
         line = Timeline(self.title, trace, fault)
-        if self.picture and self._kind:
-            _files.write_bytes(self.picture, picture(line, self._kind, self._sites))
-        if self.trace:
-            _files.write_bytes(self.trace, perfetto(line))
+        with _files.together():
+            if self.picture and self._kind:
+                _files.write_bytes(self.picture, picture(line, self._kind, self._sites))
+            if self.trace:
+                _files.write_bytes(self.trace, perfetto(line))
 
 
 def _keep_apart(read: list[Path], *written: Path | None) -> None:
@@ -113,10 +114,8 @@ def _read(path: Path, tensor: choreo.Tensor | None) -> dict[str, Array]:
         shape, dtype = (tensor.shape, tensor.dtype) if tensor else ((len(data),), "uint8")
         bits = np.dtype(f"u{numpy_dtype(dtype).itemsize}")
         return {"": _arrays.read_raw(data, str(path), shape, bits).view(numpy_dtype(dtype))}
-    arrays = _arrays.read_text(path, data)
-    if tensor and "" in arrays and arrays[""].size == np.prod(tensor.shape):
-        arrays[""] = arrays[""].reshape(tensor.shape)
-    return arrays
+    wanted = _arrays.Wanted(tensor.shape, numpy_dtype(tensor.dtype)) if tensor else None
+    return _arrays.read_text(path, data, wanted)
 
 
 def _inputs(
@@ -196,6 +195,7 @@ def run(
     steps: Steps = 100_000,
     grid: Grid = None,
     budget: Budget = None,
+    encoding: _common.Encoding = None,
     as_json: _common.Json = False,
 ) -> None:
     """Run one interleaving. A fault exits with status 1, and is still traced and drawn."""
@@ -214,9 +214,10 @@ def run(
         views.write(fault.trace, fault)
         _common.conclude(Report([fault.finding]), as_json)
         return
-    if output:
-        _arrays.write_npz(output, _results(done))
-    views.write(done.trace, None)
+    with _files.together():
+        if output:
+            _arrays.write_npz(output, _results(done))
+        views.write(done.trace, None)
     _report(done, as_json)
 
 
@@ -230,6 +231,7 @@ def check(
     grid: Grid = None,
     budget: Budget = None,
     waive: Waive = None,
+    encoding: _common.Encoding = None,
     as_json: _common.Json = False,
 ) -> None:
     """Give a verdict over all interleavings and trip counts. A picture replays a finding."""

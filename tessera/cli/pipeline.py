@@ -3,13 +3,24 @@
 import os
 import shutil
 import sys
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from tessera import Refusal, _files, pipeline
-from tessera.cli._common import Encoding, Json, conclude, new_app, print_json, print_table, say
+from tessera.cli._common import (
+    Encoding,
+    Json,
+    conclude,
+    new_app,
+    print_json,
+    print_table,
+    printable,
+    say,
+)
+from tessera.cli._waiving import Waive
 
 app = new_app(help="Plan, prove and simulate pipeline-parallel schedules.", no_args_is_help=True)
 
@@ -36,6 +47,18 @@ Pictures = Annotated[
     list[Path] | None,
     typer.Option("--timeline", help="Write an .svg, a .png, or a .json for Perfetto. Repeatable."),
 ]
+Buffered = Annotated[
+    bool, typer.Option("--buffered", help="Assume that a send never waits for its receive.")
+]
+
+
+@dataclass(frozen=True)
+class _Rules:
+    """How a plan is checked, and how its findings are shown."""
+
+    buffered: bool
+    waive: list[str] | None
+    as_json: bool
 
 
 def _costs(*given: str) -> dict[str, Any]:
@@ -92,10 +115,13 @@ def _obtain(
     return pipeline.plan(source, *_counts(ranks, batches), chunks), {}
 
 
-def _run(plan: pipeline.Plan, costs: dict[str, Any], as_json: bool) -> pipeline.Timeline:
-    """A faulty plan ends the command with its findings."""
-    if plan.check().findings:
-        conclude(plan.check(), as_json)
+def _run(plan: pipeline.Plan, costs: dict[str, Any], rules: _Rules) -> pipeline.Timeline:
+    """A plan that is not proved ends the command with its report."""
+    report = plan.check(buffered=rules.buffered, waive=rules.waive or ())
+    if report.verdict != "proved":
+        conclude(report, rules.as_json)
+    if rules.waive:
+        print(printable(report), file=sys.stderr)
     return plan.simulate(**costs)
 
 
@@ -156,6 +182,8 @@ def _plan(
     memory_limit: Limit = None,
     pictures: Pictures = None,
     encoding: Encoding = None,
+    buffered: Buffered = False,
+    waive: Waive = None,
     as_json: Json = False,
 ) -> None:
     """Make a schedule, or convert one, and write it for PyTorch or as a sealed file."""
@@ -166,7 +194,7 @@ def _plan(
     plan, near = _obtain(source, ranks, microbatches, chunks, costs, memory_limit)
     if comms is not None:
         plan = plan.in_form(communication=comms)
-    timeline = _run(plan, costs, as_json)
+    timeline = _run(plan, costs, _Rules(buffered, waive, as_json))
     _save(plan, timeline, output, pictures)
     _show(plan, timeline, near, as_json)
 
@@ -179,13 +207,15 @@ def _check(
     chunks: Chunks = None,
     digest: Annotated[str | None, typer.Option(help="Refuse a plan with another digest.")] = None,
     encoding: Encoding = None,
+    buffered: Buffered = False,
+    waive: Waive = None,
     as_json: Json = False,
 ) -> None:
     """Prove a schedule, or name each fault with its cell."""
     plan, _ = _obtain(source, ranks, microbatches, chunks, {})
     if digest is not None and digest.lower() != plan.digest:
         raise Refusal("digest_mismatch", f"{source} has the digest {plan.digest}, not {digest}")
-    conclude(plan.check(), as_json)
+    conclude(plan.check(buffered=buffered, waive=waive or ()), as_json)
 
 
 @app.command("simulate")
@@ -202,12 +232,14 @@ def _simulate(
     memory_limit: Limit = None,
     pictures: Pictures = None,
     encoding: Encoding = None,
+    buffered: Buffered = False,
+    waive: Waive = None,
     as_json: Json = False,
 ) -> None:
     """Show a schedule's timeline, makespan, bubble and peak memory."""
     costs = _costs(forward, backward_input, backward_weight, communication, activation)
     plan, near = _obtain(source, ranks, microbatches, chunks, costs, memory_limit)
-    timeline = _run(plan, costs, as_json)
+    timeline = _run(plan, costs, _Rules(buffered, waive, as_json))
     _save(plan, timeline, None, pictures)
     _show(plan, timeline, near, as_json)
 
@@ -227,6 +259,8 @@ def _compare(
     activation: Size = "1",
     memory_limit: Limit = None,
     encoding: Encoding = None,
+    buffered: Buffered = False,
+    waive: Waive = None,
     as_json: Json = False,
 ) -> None:
     """Rank the planners, the search and your files on one model. Files set its shape."""
@@ -237,7 +271,7 @@ def _compare(
         if microbatches not in (None, plan.microbatches) or plan.stages % plan.ranks:
             raise Refusal("invalid_argument", f"{path} does not have a shape to compare: {plan!r}")
         ranks, microbatches, chunks = plan.ranks, plan.microbatches, plan.stages // plan.ranks
-        own[str(path)] = _run(plan, costs, as_json)
+        own[str(path)] = _run(plan, costs, _Rules(buffered, waive, as_json))
     shape = *_counts(ranks, microbatches), 2 if chunks is None else chunks
     found = pipeline.best(*shape, **costs, memory_limit=memory_limit)
     entries = [("best", found.timeline), *found.named.items(), *own.items()]

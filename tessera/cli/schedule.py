@@ -7,7 +7,7 @@ import typer
 
 from tessera._explore import DEFAULT_BUDGET
 from tessera._report import Report
-from tessera.cli._common import Json, conclude, new_app, print_json, print_table, say
+from tessera.cli._common import Encoding, Json, conclude, new_app, print_json, print_table, say
 from tessera.cli._script import built_by
 from tessera.cli._waiving import Waive
 from tessera.schedule import TARGETS, Lowering, Schedule, Target
@@ -76,6 +76,7 @@ def verify(
     picture: SchedulePicture = None,
     budget: VerifyBudget = DEFAULT_BUDGET,
     waive: Waive = None,
+    encoding: Encoding = None,
     as_json: Json = False,
 ) -> None:
     """Report every finding, over all interleavings and trip counts."""
@@ -89,6 +90,7 @@ def lower(
     picture: SchedulePicture = None,
     budget: VerifyBudget = DEFAULT_BUDGET,
     waive: Waive = None,
+    encoding: Encoding = None,
     as_json: Json = False,
 ) -> None:
     """Derive offsets, barrier slots, first warps and the launch's size from a proved schedule."""

@@ -7,11 +7,14 @@ from itertools import islice, pairwise
 import numpy as np
 
 from tessera._arrays import Array
-from tessera._report import Event, Finding, Report, Where
+from tessera._report import Finding, Report, Where
+from tessera._waivers import Waiver, with_waivers
 from tessera.pipeline import _comms
 from tessera.pipeline._graph import MESSAGE_ROLES, DependencyGraph
+from tessera.pipeline._hangs import Ending, deadlocks, ending
 from tessera.pipeline._kinds import (
     BACKWARD,
+    BACKWARD_KINDS,
     FORWARD,
     INPUT,
     NAMES,
@@ -73,6 +76,8 @@ def _wanted(graph: DependencyGraph) -> Array:
         low = np.flatnonzero(graph.crossings)
         for role, stages in ((SEND_F, low), (RECV_F, low + 1), (SEND_B, low + 1), (RECV_B, low)):
             wanted[role, stages] = True
+    if not table.trains:
+        wanted[list(BACKWARD_KINDS)] = False
     wanted[:, table.placement == NONE] = False
     return wanted
 
@@ -137,42 +142,11 @@ def _loss_order(graph: DependencyGraph) -> Iterator[Finding]:
         if index < due:
             message = (
                 f"{table.name(index)} comes before {table.name(due)}: the last stage's forwards "
-                "are out of order, and PyTorch finds each loss by its place in that order"
+                f"are out of order, and PyTorch finds each {'loss' if table.trains else 'output'} "
+                "by its place in that order"
             )
             related = [table.event(due, f"{table.name(due)} is here")]
             yield Finding("last_stage_order", message, table.where(index), related)
-
-
-def _cycles(graph: DependencyGraph) -> Iterator[list[int]]:
-    """Each ring of ranks that wait for each other, as the actions at which they are stuck."""
-    table = graph.table
-    heads, seen = graph.walk(np.ones(len(table)), paired=True).heads, set[int]()
-    for rank in range(table.ranks):
-        path = []
-        while rank not in seen and heads[rank] < table.bounds[rank + 1]:
-            seen.add(rank)
-            path.append(heads[rank])
-            rank = int(table.rank[graph.awaited[heads[rank]]])
-        if heads[rank] in path and table.rank[heads[rank]] == rank:
-            yield path[path.index(heads[rank]) :]
-
-
-def _deadlocks(graph: DependencyGraph) -> Iterator[Finding]:
-    table = graph.table
-    for cycle in _cycles(graph):
-        names, related = [], list[Event]()
-        for index, blocker in pairwise([*cycle, cycle[0]]):
-            need = graph.awaited[index]
-            stuck, needed = table.name(index), table.name(need)
-            message = f"rank {table.rank[index]} waits at {stuck} for {needed}"
-            related.append(table.event(index, message))
-            names += [stuck] if need == blocker else [stuck, needed]
-            if need != blocker:
-                how = "comes after" if need > blocker else "is overlapped with"
-                message = f"{needed} {how} {table.name(blocker)} on rank {table.rank[need]}"
-                related.append(table.event(need, message))
-        message = f"the ranks hang in a cycle of waits: {' -> '.join([*names, names[0]])}"
-        yield Finding("deadlock", message, table.where(cycle[0]), related)
 
 
 _RULES = (
@@ -187,19 +161,43 @@ _RULES = (
     _comms.message_order,
     _comms.reductions,
     _comms.sharding,
-    _deadlocks,
+)
+# The ranks run on as planned past these. Past any other, the check does not say what they do.
+_HARMLESS = (
+    *("last_stage_order", "mixed_form", "sharding_order"),
+    *("missing_reduce_grad", "early_reduce_grad"),
+)
+CODES = (
+    *_HARMLESS,
+    *("stage_on_two_ranks", "microbatch_out_of_range", "duplicate_action", "missing_action"),
+    *("stray_message", "inversion", "message_order", "deadlock"),
+    *("older_dialect", "spreadsheet_form", "needless_reduce_grad", "more_findings"),
 )
 
 
-def _sound(table: Table) -> bool:
+def _sound(table: Table, buffered: bool) -> bool:
     graph = DependencyGraph(table)
-    return not table.empty_ranks and not any(next(rule(graph), None) for rule in _RULES)
+    if table.empty_ranks or any(next(rule(graph), None) for rule in _RULES):
+        return False
+    return not ending(graph, buffered).hangs
 
 
-def _edits(graph: DependencyGraph) -> Iterator[tuple[str, Table]]:
+def _moves(end: Ending) -> Iterator[tuple[str, Table]]:
+    table, everything = end.graph.table, np.arange(len(end.graph.table))
+    for cycle in islice(end.cycles(), 1):
+        for index, blocker in islice(pairwise([*cycle, cycle[0]]), 8):
+            need = end.needs[index]
+            if not table.joined[need : need + 2].any():
+                moved = np.insert(np.delete(everything, need), blocker, need)
+                yield f"move {table.name(need)} before {table.name(blocker)}", table.take(moved)
+
+
+def _edits(end: Ending) -> Iterator[tuple[str, Table]]:
     """Changes that may mend the whole schedule."""
-    table, everything = graph.table, np.arange(len(graph.table))
-    if not table.only_computes and _sound(table.compute_only()):
+    graph, table = end.graph, end.graph.table
+    if end.sends_wait:
+        yield from _moves(end)
+    if not table.only_computes and _sound(table.compute_only(), buffered=True):
         advice = "have the communication written anew: write_csv(path, communication=True)"
         yield advice, _comms.lower(DependencyGraph(table.compute_only()))
     if table.joined.any():
@@ -207,28 +205,44 @@ def _edits(graph: DependencyGraph) -> Iterator[tuple[str, Table]]:
         return
     again = graph.in_range[graph.at.ravel()[graph.slot] != graph.in_range]
     if len(again):
-        yield "delete the duplicates", table.take(np.delete(everything, again))
-    for cycle in islice(_cycles(graph), 1):
-        for index, blocker in islice(pairwise([*cycle, cycle[0]]), 8):
-            need = graph.awaited[index]
-            moved = np.insert(np.delete(everything, need), blocker, need)
-            yield f"move {table.name(need)} before {table.name(blocker)}", table.take(moved)
+        yield "delete the duplicates", table.take(np.delete(np.arange(len(table)), again))
+    if not end.sends_wait:
+        yield from _moves(end)
 
 
-def check(graph: DependencyGraph, notes: Sequence[Finding] = ()) -> Report:
-    table, findings, notes = graph.table, list[Finding](), list(notes)
-    for rule in _RULES:
-        found = list(islice(rule(graph), _SHOWN + 1))
-        findings += found[:_SHOWN]
-        if len(found) > _SHOWN:
-            message = f"only the first {_SHOWN} findings of {found[-1].code} are listed"
-            notes.append(Finding("more_findings", message, Where(table.file)))
-    if findings and len(table) <= _REPAIRABLE:
-        repair = next((advice for advice, edited in _edits(graph) if _sound(edited)), None)
-        findings[0] = replace(findings[0], repair=repair)
-    form = "with communication" if table.communicates else "compute only"
-    scope = (
+def _scope(table: Table, buffered: bool) -> str:
+    form = "decoupled" if table.decoupled else "compute only"
+    if table.communicates:
+        form = f"with communication, {'buffered sends' if buffered else 'sends that wait'}"
+    return (
         f"{table.ranks} ranks, {table.stages} stages, {table.microbatches} micro-batches, "
-        f"{len(table)} actions, {'decoupled' if table.decoupled else form}"
+        f"{len(table)} actions, {'' if table.trains else 'forward only, '}{form}"
     )
-    return Report(findings, notes, scope=scope)
+
+
+def check(
+    graph: DependencyGraph,
+    notes: Sequence[Finding] = (),
+    buffered: bool = False,
+    waivers: Sequence[Waiver] = (),
+) -> Report:
+    table, end, findings = graph.table, ending(graph, buffered), list[Finding]()
+    notes = [*notes, *_comms.needless_reductions(table)]
+    for found in (*(rule(graph) for rule in _RULES), deadlocks(end)):
+        shown = 0  # what is waived takes no room, so that it hides nothing
+        for finding in found:
+            if not any(waiver.covers(finding) for waiver in waivers):
+                shown += 1
+            if shown > _SHOWN:
+                message = f"only the first {_SHOWN} findings of {finding.code} are listed"
+                notes.append(Finding("more_findings", message, Where(table.file)))
+                break
+            findings.append(finding)
+    exhaustive = all(it.code in _HARMLESS for it in findings)
+    report = Report(findings, notes, scope=_scope(table, buffered))
+    report = with_waivers(report, waivers, CODES, exhaustive)
+    if not report.findings or len(table) > _REPAIRABLE:
+        return report
+    repair = next((advice for advice, edited in _edits(end) if _sound(edited, buffered)), None)
+    first, *others = report.findings
+    return replace(report, findings=[replace(first, repair=repair), *others])

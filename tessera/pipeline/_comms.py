@@ -13,7 +13,6 @@ from tessera.pipeline._kinds import (
     BACKWARD,
     FORWARD,
     IS_COMPUTE,
-    IS_MESSAGE,
     RECV_B,
     RECV_F,
     REDUCE,
@@ -47,9 +46,10 @@ def lower(graph: DependencyGraph) -> Table:
     blocks: list[tuple[Any, ...]] = [
         (table.kind, table.stage, table.batch, start, 2, np.arange(count)),
         (UNSHARD, stages, NONE, 0, 0, stages),
-        (REDUCE, stages, NONE, end[last], 1, 2 * stages),
         (RESHARD, stages, NONE, end[last], 1, 2 * stages + 1),
     ]
+    if table.trains:
+        blocks.append((REDUCE, stages, NONE, end[last], 1, 2 * stages))
     for kinds, at in (((SEND_F, SEND_B), source), ((RECV_F, RECV_B), target)):
         kind = np.where(forward, *kinds)
         blocks.append((kind, table.stage[at], table.batch[at], end[source], 0, source))
@@ -74,16 +74,12 @@ def form(graph: DependencyGraph) -> Iterator[Finding]:
 
 
 def message_order(graph: DependencyGraph) -> Iterator[Finding]:
-    """Messages carry no name: from one rank to another, the nth send meets the nth receive."""
-    table = graph.table
-    receives = np.flatnonzero(IS_MESSAGE[table.kind] & (graph.awaited != NONE))
-    receives = receives[np.isin(table.kind[receives], (RECV_F, RECV_B))]
-    sends = graph.awaited[receives]
-    link = table.rank[sends] * table.ranks + table.rank[receives]
-    as_sent, as_received = np.lexsort((sends, link)), np.lexsort((receives, link))
-    crossed = np.flatnonzero(as_sent != as_received)
-    for place in crossed[np.unique(link[as_sent[crossed]], return_index=True)[1]]:
-        index, got, due = receives[as_received[place]], *sends[[as_sent[place], as_received[place]]]
+    """The first receive of each link that meets another's send."""
+    table, (sends, receives) = graph.table, graph.meetings
+    crossed = np.flatnonzero(graph.awaited[receives] != sends)
+    links = table.rank[sends[crossed]] * table.ranks + table.rank[receives[crossed]]
+    for place in crossed[np.unique(links, return_index=True)[1]]:
+        index, got, due = receives[place], sends[place], graph.awaited[receives[place]]
         message = (
             f"{table.name(index)} gets the tensor of {table.name(got)}, not of {table.name(due)}: "
             f"messages from rank {table.rank[got]} to rank {table.rank[index]} match in order"
@@ -116,6 +112,13 @@ def reductions(graph: DependencyGraph) -> Iterator[Finding]:
         for index in found[stage][1:]:
             message = f"{table.name(index)} is a duplicate: the gradients are scaled twice"
             yield Finding("duplicate_action", message, table.where(index))
+
+
+def needless_reductions(table: Table) -> Iterator[Finding]:
+    if not table.trains:
+        for index in np.flatnonzero(table.kind == REDUCE)[:1]:
+            message = f"{table.name(index)} has no gradient to reduce: nothing runs a backward"
+            yield Finding("needless_reduce_grad", message, table.where(index))
 
 
 def sharding(graph: DependencyGraph) -> Iterator[Finding]:

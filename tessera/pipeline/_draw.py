@@ -152,4 +152,7 @@ def trace(chart: Chart) -> bytes:
                 held += change
                 moment = start if change > 0 else end
                 events.append(track.counter("activations", moment / 1e3, memory=held))
+            if not table.trains:
+                held = 0.0
+                events.append(track.counter("activations", end / 1e3, memory=held))
     return _perfetto.trace(events, {"title": chart.title}, display_unit="ms")

@@ -93,13 +93,32 @@ class DependencyGraph:
         awaited[later[remote]] = earlier[remote]
         return awaited
 
-    def walk(self, duration: Array, delay: Array | None = None, paired: bool = False) -> Timing:
+    @cached_property
+    def meetings(self) -> tuple[Array, Array]:
+        """Each send, and the receive that it meets, link by link and in order.
+
+        Messages carry no name: from one rank to another, the nth send meets the nth receive.
+        """
+        table = self.table
+        receives = np.flatnonzero(np.isin(table.kind, (RECV_F, RECV_B)) & (self.awaited != NONE))
+        sends = self.awaited[receives]
+        link = table.rank[sends] * table.ranks + table.rank[receives]
+        return sends[np.lexsort((sends, link))], receives[np.lexsort((receives, link))]
+
+    def walk(
+        self,
+        duration: Array,
+        delay: Array | None = None,
+        paired: bool = False,
+        awaited: Array | None = None,
+    ) -> Timing:
         """Starts each action as early as its rank and its input allow, until none can start.
 
         `delay` is the time that an action's input travels. With `paired`, neither result of an
         overlapped pair leaves before both halves are done, which is how PyTorch runs one.
+        `awaited` takes the place of the graph's own.
         """
-        table, awaited = self.table, self.awaited
+        table, awaited = self.table, self.awaited if awaited is None else awaited
         if paired:
             awaited = np.where(awaited == NONE, NONE, table.pair_ends()[awaited])
         times = np.full((2, len(table)), -1.0)

@@ -39,6 +39,7 @@ KINDS = {
     REDUCE: Kind("REDUCE_GRAD", "stage", "reduce the gradients"),
 }
 INPUT_GRADIENTS = (BACKWARD, INPUT)  # each gives the stage before what it waits for
+BACKWARD_KINDS = (BACKWARD, INPUT, WEIGHT, SEND_B, RECV_B)  # a forward-only schedule has none
 
 _BY_CODE = [KINDS[code] for code in range(len(KINDS))]
 NAMES = tuple(kind.name for kind in _BY_CODE)

@@ -9,7 +9,8 @@ from tessera import _files
 from tessera._container import MAGIC, Container
 from tessera._native import Refusal
 from tessera._report import Finding, Report
-from tessera.pipeline import _check, _comms, _csv, _planners, _sealed
+from tessera._waivers import Waivers, read_waivers
+from tessera.pipeline import _check, _comms, _csv, _hangs, _planners, _sealed
 from tessera.pipeline._costs import Cost, Costs
 from tessera.pipeline._graph import DependencyGraph
 from tessera.pipeline._table import Action, Table, whole_number
@@ -65,8 +66,14 @@ class Plan:
     def _report(self) -> Report:
         return _check.check(self._graph, self._notes)
 
-    def check(self) -> Report:
-        """Proves that every action runs once, after all that it needs, and that no rank hangs."""
+    def check(self, *, buffered: bool = False, waive: Waivers = ()) -> Report:
+        """Proves that every action runs once, after all that it needs, and that no rank hangs.
+
+        A send waits for its receive, unless sends are `buffered`. `waive` accepts findings, each
+        as "CODE" or "CODE@PLACE".
+        """
+        if (waivers := read_waivers(waive)) or buffered:
+            return _check.check(self._graph, self._notes, bool(buffered), waivers)
         return self._report
 
     def dependencies(self) -> list[tuple[Action, Action]]:
@@ -117,10 +124,9 @@ class Plan:
         times = forward, backward_input, backward_weight, communication
         costs = Costs.of(self.stages, *times, activation)
         if self._table.communicates:
-            for finding in self.check().findings:
-                if finding.code == "deadlock":
-                    message = f"{finding.where}: it never ends: {finding.message}"
-                    raise Refusal("schedule_faulty", message)
+            for finding in _hangs.deadlocks(_hangs.ending(self._graph, buffered=True)):
+                message = f"{finding.where}: it never ends: {finding.message}"
+                raise Refusal("schedule_faulty", message)
         return Timeline(self.name, self._computation("be simulated"), costs)
 
     def write_csv(self, path: _files.Path, *, communication: bool | None = None) -> None:

@@ -11,6 +11,7 @@ from tessera._arrays import Array
 from tessera._native import Refusal
 from tessera._report import Event, Where
 from tessera.pipeline._kinds import (
+    BACKWARD_KINDS,
     IS_COMPUTE,
     IS_MESSAGE,
     NAMES,
@@ -101,6 +102,11 @@ class Table:
     @cached_property
     def only_computes(self) -> bool:
         return bool(IS_COMPUTE[self.kind].all())
+
+    @cached_property
+    def trains(self) -> bool:
+        """Whether anything of a backward pass is here. If so, all of it must be."""
+        return bool(np.isin(self.kind, BACKWARD_KINDS).any())
 
     def pair_ends(self) -> Array:
         """For each action, itself; or for the first half of an overlapped pair, the second."""

@@ -19,7 +19,7 @@ from tessera.pipeline._kinds import (
     MEMORY,
     WEIGHT,
 )
-from tessera.pipeline._table import NONE, Action, whole_number
+from tessera.pipeline._table import NONE, Action, Table, whole_number
 
 
 class Span(NamedTuple):
@@ -35,6 +35,14 @@ class RankLoad(NamedTuple):
     bubble: float  # idle, as a share of the makespan
     peak_activations: int
     peak_memory: float
+
+
+def _changes(table: Table, low: int, high: int) -> tuple[Array, Array]:
+    """What a rank's actions take and give back, in order, with the stage of each change."""
+    change, stage = MEMORY[table.kind[low:high]], table.stage[low:high]
+    if table.trains:
+        return change, stage
+    return np.tile([1, -1], high - low), np.repeat(stage, 2)
 
 
 class Timeline:
@@ -64,10 +72,9 @@ class Timeline:
             duration[chosen] = times[kind][table.stage[chosen]]
         boundary = np.where(awaited == NONE, NONE, np.minimum(table.stage, table.stage[awaited]))
         walk = graph.walk(duration, np.append(costs.communication, 0)[boundary])
-        change = MEMORY[table.kind]
         self.makespan = float(walk.end.max())
         self.per_rank = tuple(
-            self._load(duration[low:high], change[low:high], table.stage[low:high], costs)
+            self._load(duration[low:high], *_changes(table, low, high), costs)
             for low, high in pairwise(table.bounds)
         )
         self.bubble = sum(it.bubble for it in self.per_rank) / table.ranks
@@ -77,7 +84,7 @@ class Timeline:
             f"{name}: makespan {self.makespan:g}, bubble {self.bubble:.1%}, "
             f"peak memory {self.peak_memory:g}"
         )
-        memory = change * costs.activation[table.stage]
+        memory = MEMORY[table.kind] * costs.activation[table.stage]
         self._chart = _draw.Chart(title, table, walk.start, walk.end, memory)
 
     def _load(self, duration: Array, change: Array, stage: Array, costs: Costs) -> RankLoad:

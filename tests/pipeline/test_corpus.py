@@ -73,7 +73,9 @@ def test_older_files_read_and_lack_only_their_reductions(corpus):
     assert paths
     for path in paths:
         old, lowered = read_csv(path), "SEND" in path.read_text()
-        assert {it.code for it in old.check().findings} == (
+        assert {it.code for it in old.check(buffered=True).findings} == (
             {"missing_reduce_grad"} if lowered else set()
         )
+        # Their last rank sends to the first while that one is still sending.
+        assert ("deadlock" in {it.code for it in old.check().findings}) == lowered
         assert read(written(old, True)).check().verdict == "proved"
