@@ -3,7 +3,9 @@
 python examples/classifier.py [ROUNDING [MODEL.tsr]]
 """
 
+import io
 import sys
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -28,8 +30,9 @@ def classifier(rounding: str) -> Graph:
 def main(rounding: str = "double", path: str = "classifier.tsr") -> None:
     classifier(rounding).build("acc32").save(path)
     image = np.random.default_rng(1).integers(-128, 128, (1, 16, 16, 3), np.int8)
-    np.save("x.npy", image)
-    image.tofile("x.bin")
+    np.save(saved := io.BytesIO(), image)  # given a path, numpy may not notice a full disk
+    Path("x.npy").write_bytes(saved.getvalue())
+    Path("x.bin").write_bytes(image.tobytes())
 
 
 if __name__ == "__main__":

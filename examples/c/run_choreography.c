@@ -5,27 +5,10 @@
  *
  * Each NAME=FILE gives an input, param or state, or receives an output. The files hold dense
  * elements in this machine's byte order. With no files the run is dry. */
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
+#define PROGRAM "run_choreography"
+#include "files.h"
 
 #include <tessera.h>
-
-static void refuse(const char *what, const char *why) {
-    fprintf(stderr, "run_choreography: %s: %s\n", what, why);
-    exit(2);
-}
-
-static void *contents(const char *path, size_t *size) {
-    FILE *file = fopen(path, "rb");
-    long length = file && fseek(file, 0, SEEK_END) == 0 ? ftell(file) : -1;
-    void *data = length < 0 ? NULL : malloc((size_t)length + 1);
-    if (!data) refuse(path, "cannot be read");
-    rewind(file);
-    *size = fread(data, 1, (size_t)length, file);
-    fclose(file);
-    return data;
-}
 
 /* The number of the tensor that NAME=FILE names. */
 static size_t named(const tsr_choreo_info *info, const char *argument) {
@@ -33,7 +16,7 @@ static size_t named(const tsr_choreo_info *info, const char *argument) {
         size_t length = strlen(info->tensors[i].name);
         if (!strncmp(argument, info->tensors[i].name, length) && argument[length] == '=') return i;
     }
-    refuse(argument, "is not NAME=FILE for a tensor of the program");
+    stop(argument, "is not NAME=FILE for a tensor of the program");
     return 0;
 }
 
@@ -47,15 +30,19 @@ static void show(const tsr_choreo_finding *finding) {
         printf("  %s (%s)\n", finding->related[i].message, finding->related[i].place.source);
 }
 
-static void save(const tsr_choreo_info *info, const tsr_choreo_result *result, char **arguments) {
-    for (; *arguments; arguments++) {
-        size_t i = named(info, *arguments);
+static void save(const tsr_choreo_info *info, const tsr_choreo_result *result, char **arguments,
+                 size_t count) {
+    output_file *outputs = (output_file *)allocate(count, sizeof *outputs), *next = outputs;
+    for (size_t at = 0; at < count; at++) {
+        size_t i = named(info, arguments[at]);
         if (info->tensors[i].role < TSR_ROLE_OUTPUT) continue;
-        const tsr_buffer *values = &result->tensors[i];
-        FILE *file = fopen(file_of(&info->tensors[i], *arguments), "wb");
-        if (!file || fwrite(values->data, 1, values->bytes, file) < values->bytes || fclose(file))
-            refuse(*arguments, "cannot be written");
+        next->path = file_of(&info->tensors[i], arguments[at]);
+        next->data = result->tensors[i].data;
+        next->bytes = result->tensors[i].bytes;
+        next++;
     }
+    write_files(outputs, (size_t)(next - outputs));
+    free(outputs);
 }
 
 int main(int argc, char **argv) {
@@ -64,20 +51,19 @@ int main(int argc, char **argv) {
     tsr_choreo_run_options options;
     tsr_error error;
     size_t size;
-    if (argc < 2) refuse("usage", "run_choreography PROGRAM [NAME=FILE]...");
-    void *sealed = contents(argv[1], &size);
+    if (argc < 2) stop("usage", "run_choreography PROGRAM [NAME=FILE]...");
+    void *sealed = read_file(argv[1], &size);
     if (tsr_choreo_load(sealed, size, NULL, &program, &error))
-        refuse(tsr_status_name(error.code), error.message);
+        stop(tsr_status_name(error.code), error.message);
     free(sealed);
 
     const tsr_choreo_info *info = tsr_choreo_describe(program);
-    tsr_buffer *inputs = (tsr_buffer *)calloc(info->tensor_count + 1, sizeof *inputs);
-    if (!inputs) refuse("calloc", "out of memory");
+    tsr_buffer *inputs = (tsr_buffer *)allocate(info->tensor_count, sizeof *inputs);
     for (int at = 2; at < argc; at++) {
         size_t i = named(info, argv[at]);
         if (info->tensors[i].role >= TSR_ROLE_OUTPUT) continue;
         free(inputs[i].data);
-        inputs[i].data = contents(file_of(&info->tensors[i], argv[at]), &inputs[i].bytes);
+        inputs[i].data = read_file(file_of(&info->tensors[i], argv[at]), &inputs[i].bytes);
         inputs[i].dtype = info->tensors[i].dtype;
     }
     memset(&options, 0, sizeof options);
@@ -85,16 +71,17 @@ int main(int argc, char **argv) {
     options.scheduler = TSR_ALL_SCHEDULERS;
     options.dry = argc == 2;
     int status = tsr_choreo_run(program, inputs, info->tensor_count, &options, &result, &error);
-    if (!result) refuse(tsr_status_name(status), error.message);
+    if (!result) stop(tsr_status_name(status), error.message);
     if (status) {
         show(&result->findings[0]);
     } else {
-        save(info, result, argv + 2);
+        save(info, result, argv + 2, (size_t)argc - 2);
         printf("%s: %llu steps\n", info->digest, (unsigned long long)result->steps);
     }
     for (size_t i = 0; i < info->tensor_count; i++) free(inputs[i].data);
     free(inputs);
     tsr_choreo_result_free(result);
     tsr_choreo_free(program);
+    finish_printing();
     return status != TSR_OK;
 }

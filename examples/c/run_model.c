@@ -4,61 +4,39 @@
  *     ./run_model [-k KERNELS] [-t THREADS] [-d DIGEST] model.tsr input.bin... output.bin...
  *
  * The files hold dense elements in this machine's byte order. */
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
+#define PROGRAM "run_model"
+#include "files.h"
 
 #include <tessera.h>
-
-static void stop(const char *what, const char *why) {
-    fprintf(stderr, "run_model: %s: %s\n", what, why);
-    exit(2);
-}
 
 static void check(int status, const tsr_error *error) {
     if (status != TSR_OK) stop(tsr_status_name(status), error->message);
 }
 
-static void *allocate(size_t size) {
-    void *block = malloc(size ? size : 1);
-    if (!block) stop("malloc", "out of memory");
-    return block;
-}
-
-static void *read_file(const char *path, size_t *size) {
-    FILE *file = fopen(path, "rb");
-    long end = file && !fseek(file, 0, SEEK_END) ? ftell(file) : -1;
-    if (end < 0 || fseek(file, 0, SEEK_SET)) stop(path, "cannot be read");
-    void *data = allocate(*size = (size_t)end);
-    if (fread(data, 1, *size, file) != *size) stop(path, "cannot be read");
-    fclose(file);
-    return data;
-}
-
-static void write_file(const char *path, const tsr_buffer *buffer) {
-    FILE *file = fopen(path, "wb");
-    if (!file || fwrite(buffer->data, 1, buffer->bytes, file) != buffer->bytes || fclose(file))
-        stop(path, "cannot be written");
-}
-
 static void run(const tsr_model *model, tsr_session *session, char **paths) {
     const tsr_model_info *info = tsr_model_describe(model);
     size_t inputs = info->input_count, ports = inputs + info->output_count;
-    tsr_buffer *buffers = (tsr_buffer *)allocate(ports * sizeof *buffers);
+    tsr_buffer *buffers = (tsr_buffer *)allocate(ports, sizeof *buffers);
+    output_file *outputs = (output_file *)allocate(ports - inputs, sizeof *outputs);
     tsr_error error;
     for (size_t i = 0; i < ports; i++) {
         const tsr_port_info *port =
             i < inputs ? tsr_model_input(model, i) : tsr_model_output(model, i - inputs);
         buffers[i].dtype = port->dtype;
         buffers[i].bytes = port->bytes;
-        buffers[i].data = i < inputs ? read_file(paths[i], &buffers[i].bytes) : allocate(port->bytes);
+        buffers[i].data =
+            i < inputs ? read_file(paths[i], &buffers[i].bytes) : allocate(port->bytes, 1);
     }
     check(tsr_session_run(session, buffers, inputs, buffers + inputs, ports - inputs, &error), &error);
-    for (size_t i = 0; i < ports; i++) {
-        if (i >= inputs) write_file(paths[i], &buffers[i]);
-        free(buffers[i].data);
+    for (size_t i = inputs; i < ports; i++) {
+        outputs[i - inputs].path = paths[i];
+        outputs[i - inputs].data = buffers[i].data;
+        outputs[i - inputs].bytes = buffers[i].bytes;
     }
+    write_files(outputs, ports - inputs);
+    for (size_t i = 0; i < ports; i++) free(buffers[i].data);
     free(buffers);
+    free(outputs);
     printf("%s acc%d %s\n", info->digest, (int)info->profile, info->kernels);
 }
 
@@ -91,5 +69,6 @@ int main(int argc, char **argv) {
     run(model, session, argv + 1);
     tsr_session_free(session);
     tsr_model_free(model);
+    finish_printing();
     return 0;
 }

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from tessera import _files
 from tessera.codecs import write_set
 
 
@@ -59,5 +60,6 @@ def files() -> dict[str, bytes]:
 
 
 if __name__ == "__main__":
-    for name, text in files().items():
-        Path(sys.argv[1], name).write_bytes(text)
+    with _files.together():
+        for name, text in files().items():
+            _files.write_bytes(Path(sys.argv[1], name), text)

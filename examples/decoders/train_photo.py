@@ -16,6 +16,7 @@ from torch import nn
 from torch.nn import functional
 
 import tessera
+from tessera import _files
 from tessera.codecs.pictures import psnr, to_png
 
 TRAINING = (
@@ -141,13 +142,14 @@ def export(encoder: Any, decoder: Any, folder: Path, output: Path) -> None:
     result = tessera.codecs.quantize(
         decoder.state_dict(), latents, geometry(decoder), profile="acc64", output_range=(-0.5, 0.5)
     )
-    result.save(output / "photo.json")
     picture = read(folder / HELD_OUT)
     limit = torch.from_numpy(127 * result.latent_scale).float().reshape(-1, 1, 1)
     payload = result.payload(encode(encoder, decoder, picture, limit))
     original = ((picture + 0.5) * 255).round().byte().numpy()
-    (output / "astronaut.bin").write_bytes(payload)
-    (output / "astronaut.png").write_bytes(to_png(original))
+    with _files.together():
+        result.save(output / "photo.json")
+        _files.write_bytes(output / "astronaut.bin", payload)
+        _files.write_bytes(output / "astronaut.png", to_png(original))
     print(result)
     for name, data in (("encoder", result.payload(encoder(picture))), ("refined", payload)):
         print(f"{name}: {psnr(result.decoder.decode(data), original):.2f} dB")
@@ -171,7 +173,8 @@ def main() -> None:
         pictures = [[read(given.pictures / name, s) for s in (1, 1.5, 2)] for name in TRAINING]
         train(encoder, decoder, pictures, given.steps)
         if given.checkpoint:
-            torch.save(both.state_dict(), given.checkpoint)
+            with _files.replacing(given.checkpoint) as file:
+                torch.save(both.state_dict(), file)
     given.output.mkdir(parents=True, exist_ok=True)
     export(encoder, decoder, given.pictures, given.output)
 

@@ -56,10 +56,10 @@ def _header_width(table: Table, wanted: Wanted, fit: Fit) -> str | None:
 
 
 def _skipped_case(table: Table, wanted: Wanted, fit: Fit) -> str | None:
-    """A row as wide as the data, if it lies below another or has digits in front."""
+    """A row as wide as the data, if it lies below another or begins no cell with a letter."""
     alike = [row for row in table.titles if table.widths == {len(row.cells)}]
     for place, row in enumerate([] if fit is Fit.WHOLE or table.indexed else alike):
-        if place or all(re.match(r"\W*\d", cell) for cell in row.cells):
+        if place or all(re.match(r"\W*(\d|$)", cell) for cell in row.cells):
             return (
                 f"line {row.line} is skipped as a header, since {row.cells[0][:40]!r} is no number"
             )
@@ -70,11 +70,12 @@ def _empty_rows(table: Table, wanted: Wanted, fit: Fit) -> str | None:
     """A missing value in a single column is a blank line, or "" as pandas writes it."""
     least = 1 if table.delimiter == " " else 2
     blanks_count = table.widths == {1} and fit is not Fit.WHOLE
-    inside = range(table.rows[0].line, table.rows[-1].line)
+    start = table.rows[0].line if table.titles and not _has_header(table) else 0
     lines = [
         row.line
         for row in table.empty
-        if row.written >= least or (blanks_count and row.line in inside)
+        if row.line > start
+        and (row.written >= least or (blanks_count and row.line < table.rows[-1].line))
     ]
     if not lines:
         return None

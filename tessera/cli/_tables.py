@@ -12,7 +12,7 @@ from tessera._native import Refusal
 from tessera.cli._numbers import malformed, number
 
 _ERROR = r"#(N/A|[A-Z/0]+[!?]|#+(?=[,;\t]))"  # a spreadsheet's: neither a comment nor a title
-_MISSING = re.compile(r"<?n/?a>?|nat|null|none|nil|missing|true|false|--?|[.?]|#+", re.I)
+_MISSING = re.compile(r"<?n/?a>?|nat|null|none|nil|missing|true|false|#+", re.I)
 _SEPARATED = re.compile(r"[-+\u2212]?\d{1,3}([,.'\u2019_\s]\d{3})+([.,]\d+)?")
 _DATA_LINE = re.compile(r'[\s",;|]*[-+.\d\u2212]')
 _UNNAMED = ("", "Unnamed: 0")
@@ -120,7 +120,7 @@ def _no_number(table: Table, row: Row, column: int) -> Refusal:
     problem = f"{cell[:40]!r} is not a number" if cell else "an empty cell"
     if _SEPARATED.fullmatch(cell):
         problem += "; save it without thousands separators"
-    elif re.fullmatch(r"[\da-f]{2,}", cell, re.I):
+    elif re.fullmatch(r"[\da-f]{2,}", cell, re.I | re.ASCII):
         problem += "; hexadecimal needs its 0x"
     elif re.search(r"\d \d", cell):
         problem += "; with decimal commas, part the cells by semicolons or tabs"
