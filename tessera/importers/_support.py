@@ -39,11 +39,15 @@ class Offences:
 
 @contextlib.contextmanager
 def parsing(title: str) -> Iterator[None]:
-    """Turns whatever a schema package raises on a broken file into a refusal."""
+    """Turns want of memory, and what a schema package raises on a broken file, into refusals."""
     try:
         yield
     except Refusal:
         raise
+    except MemoryError as error:
+        wanted = f" ({str(error)[:200]})" if str(error) else ""
+        message = f"there is not enough memory to convert the {title} model{wanted}"
+        raise Refusal("out_of_memory", message) from None
     except Exception as error:
         cause = f"{type(error).__name__}: {str(error)[:200]}"
         message = f"the {title} file is truncated or corrupt ({cause})"
