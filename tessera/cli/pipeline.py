@@ -10,6 +10,7 @@ from typing import Annotated, Any
 import typer
 
 from tessera import Refusal, _files, pipeline
+from tessera._report import Report
 from tessera.cli._common import (
     Encoding,
     Json,
@@ -59,6 +60,15 @@ class _Rules:
     buffered: bool
     waive: list[str] | None
     as_json: bool
+    pictures: list[Path] | None = None
+
+    def check(self, plan: pipeline.Plan) -> Report:
+        return plan.check(buffered=self.buffered, waive=self.waive or ())
+
+    def draw(self, plan: pipeline.Plan) -> None:
+        with _files.together():
+            for path in self.pictures or ():
+                plan.draw(path, buffered=self.buffered, waive=self.waive or ())
 
 
 def _costs(*given: str) -> dict[str, Any]:
@@ -115,10 +125,15 @@ def _obtain(
     return pipeline.plan(source, *_counts(ranks, batches), chunks), {}
 
 
+def _images(timelines: list[Path] | None) -> list[Path]:
+    return [it for it in timelines or () if _files.suffix_of(it) in ("png", "svg")]
+
+
 def _run(plan: pipeline.Plan, costs: dict[str, Any], rules: _Rules) -> pipeline.Timeline:
-    """A plan that is not proved ends the command with its report."""
-    report = plan.check(buffered=rules.buffered, waive=rules.waive or ())
+    """A plan that is not proved ends the command with its report, drawn in place of a timeline."""
+    report = rules.check(plan)
     if report.verdict != "proved":
+        rules.draw(plan)
         conclude(report, rules.as_json)
     if rules.waive:
         print(printable(report), file=sys.stderr)
@@ -194,7 +209,7 @@ def _plan(
     plan, near = _obtain(source, ranks, microbatches, chunks, costs, memory_limit)
     if comms is not None:
         plan = plan.in_form(communication=comms)
-    timeline = _run(plan, costs, _Rules(buffered, waive, as_json))
+    timeline = _run(plan, costs, _Rules(buffered, waive, as_json, _images(pictures)))
     _save(plan, timeline, output, pictures)
     _show(plan, timeline, near, as_json)
 
@@ -206,6 +221,9 @@ def _check(
     microbatches: Batches = None,
     chunks: Chunks = None,
     digest: Annotated[str | None, typer.Option(help="Refuse a plan with another digest.")] = None,
+    picture: Annotated[
+        Path | None, typer.Option(help="Draw the actions and the findings: .png, .svg or .pdf.")
+    ] = None,
     encoding: Encoding = None,
     buffered: Buffered = False,
     waive: Waive = None,
@@ -215,7 +233,10 @@ def _check(
     plan, _ = _obtain(source, ranks, microbatches, chunks, {})
     if digest is not None and digest.lower() != plan.digest:
         raise Refusal("digest_mismatch", f"{source} has the digest {plan.digest}, not {digest}")
-    conclude(plan.check(buffered=buffered, waive=waive or ()), as_json)
+    rules = _Rules(buffered, waive, as_json, [picture] if picture else None)
+    with _files.together(read=[source]):
+        rules.draw(plan)
+    conclude(rules.check(plan), as_json)
 
 
 @app.command("simulate")
@@ -239,7 +260,7 @@ def _simulate(
     """Show a schedule's timeline, makespan, bubble and peak memory."""
     costs = _costs(forward, backward_input, backward_weight, communication, activation)
     plan, near = _obtain(source, ranks, microbatches, chunks, costs, memory_limit)
-    timeline = _run(plan, costs, _Rules(buffered, waive, as_json))
+    timeline = _run(plan, costs, _Rules(buffered, waive, as_json, _images(pictures)))
     _save(plan, timeline, None, pictures)
     _show(plan, timeline, near, as_json)
 

@@ -7,10 +7,11 @@ from itertools import pairwise
 
 from tessera import _files
 from tessera._container import MAGIC, Container
+from tessera._figures import format_of
 from tessera._native import Refusal
 from tessera._report import Finding, Report
 from tessera._waivers import Waivers, read_waivers
-from tessera.pipeline import _check, _comms, _csv, _hangs, _planners, _sealed
+from tessera.pipeline import _check, _comms, _csv, _hangs, _picture, _planners, _sealed
 from tessera.pipeline._costs import Cost, Costs
 from tessera.pipeline._graph import DependencyGraph
 from tessera.pipeline._table import Action, Table, whole_number
@@ -75,6 +76,15 @@ class Plan:
         if (waivers := read_waivers(waive)) or buffered:
             return _check.check(self._graph, self._notes, bool(buffered), waivers)
         return self._report
+
+    def draw(self, path: _files.Path, *, buffered: bool = False, waive: Waivers = ()) -> None:
+        """Writes a .png, .svg or .pdf of each rank's actions, with the findings of `check`.
+
+        Unlike a timeline, it can show a schedule that hangs.
+        """
+        kind, report = format_of(path), self.check(buffered=buffered, waive=waive)
+        end = _hangs.ending(self._graph, bool(buffered))
+        _files.write_bytes(path, _picture.picture(self.name, end, report, kind))
 
     def dependencies(self) -> list[tuple[Action, Action]]:
         """The graph's edges as (earlier, later), beside each rank's own order in `actions`."""

@@ -1,6 +1,7 @@
 """A schedule as columns of numbers: every rank's actions in order, one rank after another."""
 
 import operator
+import re
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -134,6 +135,14 @@ class Table:
             return Where(self.file, *self.cells[index].tolist())
         rank = int(self.rank[index])
         return Where(self.file, path=f"rank {rank}, action {index - self.bounds[rank]}")
+
+    def at(self, where: Where) -> list[int]:
+        """The actions at a place that `where` gave: two for an overlapped pair's cell."""
+        if self.cells is not None:
+            found = (self.cells[:, 0] == where.line) & (self.cells[:, 1] == where.column)
+            return [int(it) for it in np.flatnonzero(found)]
+        place = re.fullmatch(r"rank (\d+), action (\d+)", where.path or "")
+        return [self.bounds[int(place[1])] + int(place[2])] if place else []
 
     def event(self, index: int, message: str) -> Event:
         return Event(message, self.where(index))
