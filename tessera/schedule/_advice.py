@@ -1,13 +1,15 @@
 """Repairs, and barriers that order nothing. Both come from verifying a changed schedule."""
 
+import contextlib
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from tessera._native import Refusal
 from tessera._report import Finding
 from tessera.schedule._edits import Edit
 from tessera.schedule._model import Spec, Statement
-from tessera.schedule._repairs import candidates
+from tessera.schedule._repairs import adjustments, last_resorts
+from tessera.schedule._restaging import Restaging
 from tessera.schedule._static import CHECKS, check_variables
 from tessera.schedule._survey import ACTION_COST, Survey, survey
 from tessera.schedule._targets import Target
@@ -16,6 +18,7 @@ from tessera.schedule._words import Flaw
 
 ALLOWANCE = 20_000 * ACTION_COST  # for advice, unless the verdict itself took about as much
 MAX_REPAIRED = 16
+_FEWEST_GUESSES = 4  # that are worth starting on
 _HANGS = ("unsatisfied_wait", "cyclic_wait", "barrier_count")
 
 
@@ -45,23 +48,44 @@ class Adviser:
             return None
         return result
 
+    def _proposals(self) -> Iterator[tuple[Edit, Trips]]:
+        """Each kind of change is tried on every flaw before the next. Guesses at stages and
+        parities are many, so they leave a share of the work to what follows."""
+        spec, restaging = self._spec, Restaging(self._spec)
+        ranked = sorted(self._found.flaws.values(), key=lambda it: _rank(it[0]))[:MAX_REPAIRED]
+        kinds: list[tuple[Callable[[Flaw], Iterator[Edit]], float]] = [
+            (restaging.likely, 0.3),
+            (restaging.parities, 0.3),
+            (lambda flaw: adjustments(spec, flaw, self._target.lanes), 1),
+            (restaging.possible, 0.7),
+            (lambda flaw: last_resorts(spec, flaw), 1),
+        ]
+        a_try = self._found.spent // max(len(self._found.covered), 1)
+        for propose, share in kinds:
+            floor = self._left * (1 - share)
+            if propose == restaging.possible and self._left * share < _FEWEST_GUESSES * a_try:
+                continue
+            with contextlib.suppress(Refusal):  # an expression grew past its limit
+                for proposal in ((it, trips) for flaw, trips in ranked for it in propose(flaw)):
+                    if self._left <= max(floor, 0):
+                        break
+                    yield proposal
+
     def repairs(self) -> dict[object, str]:
         """By flaw. One change that proves the schedule serves them all."""
         partial: dict[object, str] = {}
         tried: set[str] = set()
-        ranked = sorted(self._found.flaws.items(), key=lambda it: _rank(it[1][0]))
-        for key, (flaw, trips) in ranked[:MAX_REPAIRED]:
-            for edit in candidates(self._spec, flaw, self._target.lanes):
-                if self._left <= 0:
-                    return partial
-                if edit.text in tried:
-                    continue
-                tried.add(edit.text)
-                if not (result := self._try(edit, trips)) or result.stopped:
-                    continue
-                if result.proved:
-                    return dict.fromkeys(self._found.flaws, edit.text)
-                if key not in result.flaws and self._leaves_only_others(result, flaw):
+        for edit, trips in self._proposals():
+            if edit.text in tried:
+                continue
+            tried.add(edit.text)
+            if not (result := self._try(edit, trips)) or result.stopped:
+                continue
+            if result.proved:
+                return dict.fromkeys(self._found.flaws, edit.text)
+            for key, (other, at) in self._found.flaws.items():
+                gone = at == trips and key not in result.flaws
+                if gone and self._leaves_only_others(result, other):
                     partial.setdefault(key, f"{edit.text} (other findings remain)")
         return partial
 

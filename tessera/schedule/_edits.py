@@ -3,7 +3,12 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from tessera.schedule._model import Barrier, ControlBlock, Spec, Statement
+from tessera.schedule._model import Barrier, ControlBlock, RoleAction, Spec, Statement
+
+
+def the(action: RoleAction) -> str:
+    where = action.where
+    return f"the {action.kind} at {where.path or f'line {where.line}'}"
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from tessera._report import Where
 from tessera.schedule._actions import kinds_of
-from tessera.schedule._edits import Edit
+from tessera.schedule._edits import Edit, the
 from tessera.schedule._faults import RACES
 from tessera.schedule._index import Expression, Index
 from tessera.schedule._model import Barrier, ControlBlock, RoleAction, Spec, Statement, walk
@@ -27,11 +27,6 @@ _OF_WAITS = (
 _NEW = Where(path="a repair")
 
 
-def _the(action: RoleAction) -> str:
-    where = action.where
-    return f"the {action.kind} at {where.path or f'line {where.line}'}"
-
-
 class _Neighbourhood:
     """A step's action among its neighbours."""
 
@@ -40,7 +35,7 @@ class _Neighbourhood:
         self.around = next(around for node, around in walk(step.role.body) if node is step.action)
         self.body = self.around[-1].body if self.around else step.role.body
         self.at = self.body.index(step.action)
-        self.the = _the(step.action)
+        self.the = the(step.action)
 
     def following(self, *kinds: str) -> list[RoleAction]:
         return self._among(self.body[self.at + 1 :], kinds)
@@ -69,16 +64,16 @@ class _Neighbourhood:
 
 
 def _before(anchor: RoleAction, text: str, *new: Statement) -> Edit:
-    return Edit(f"{text} before {_the(anchor)}", {anchor: (*new, anchor)})
+    return Edit(f"{text} before {the(anchor)}", {anchor: (*new, anchor)})
 
 
 def _after(anchor: RoleAction, text: str, *new: Statement) -> Edit:
-    return Edit(f"{text} after {_the(anchor)}", {anchor: (anchor, *new)})
+    return Edit(f"{text} after {the(anchor)}", {anchor: (anchor, *new)})
 
 
 def _moved(action: RoleAction, anchor: RoleAction, side: str) -> Edit:
     pair = (action, anchor) if side == "before" else (anchor, action)
-    return Edit(f"move {_the(action)} {side} {_the(anchor)}", {action: (), anchor: pair})
+    return Edit(f"move {the(action)} {side} {the(anchor)}", {action: (), anchor: pair})
 
 
 def _sync(spec: Spec) -> tuple[str, RoleAction]:
@@ -132,7 +127,7 @@ def _completions(spec: Spec, first: _Neighbourhood, second: _Neighbourhood) -> I
     for wait in first.following("wait_async") + first.preceding("wait_async"):
         if isinstance(wait.pending, int) and wait.pending:
             fewer = replace(wait, pending=wait.pending - 1)
-            yield Edit(f"give {_the(wait)} pending={fewer.pending}", {wait: (fewer,)})
+            yield Edit(f"give {the(wait)} pending={fewer.pending}", {wait: (fewer,)})
     for anchor in first.following("arrive", "sync"):
         yield _before(anchor, "add wait_async()", finish)
     if first.role is second.role:
@@ -151,12 +146,17 @@ def _barriers_near(spec: Spec, first: _Neighbourhood, second: _Neighbourhood) ->
     return sorted(barriers, key=lambda it: it.name not in one_sided)[:8]
 
 
-def _half_handoffs(spec: Spec, first: _Neighbourhood, second: _Neighbourhood) -> Iterator[Edit]:
+def _half_handoffs(
+    spec: Spec, first: _Neighbourhood, second: _Neighbourhood, again: bool
+) -> Iterator[Edit]:
+    """`again` picks the barriers on which one role arrives and the other already waits."""
     done = {(role, action.kind, action.barrier) for role, action in spec.actions()}
     for barrier in _barriers_near(spec, first, second):
-        if (first.role, "arrive", barrier.name) in done:
+        arrives = (first.role, "arrive", barrier.name) in done
+        waits = (second.role, "wait", barrier.name) in done
+        if arrives and waits == again:
             yield from _waits(barrier, first, second)
-        elif (second.role, "wait", barrier.name) in done:
+        elif waits and not (arrives or again):
             yield _arrival(barrier, first, second)
 
 
@@ -186,19 +186,6 @@ def _recounts(spec: Spec, names: Sequence[str | None], lanes: int) -> Iterator[E
                 yield Edit(text, barriers=[replace(barrier, count=count)])
 
 
-def _rewordings(wait: RoleAction, role_stages: Sequence[Expression]) -> Iterator[Edit]:
-    if wait.kind != "wait":
-        return
-    if wait.parity is not None:
-        text = f"compute the parity of {_the(wait)} from how often the role has waited on that slot"
-        yield Edit(text, {wait: (replace(wait, parity=None),)})
-        flipped = replace(wait, parity=wait.parity ^ 1)
-        yield Edit(f"give {_the(wait)} parity={flipped.parity}", {wait: (flipped,)})
-    for name, stage in {str(stage): stage for stage in role_stages}.items():
-        if name != str(wait.stage):
-            yield Edit(f"give {_the(wait)} stage={name}", {wait: (replace(wait, stage=stage),)})
-
-
 def _reguardings(spec: Spec, site: _Neighbourhood) -> Iterator[Edit]:
     """A wait for a free slot is skipped on the first lap only."""
     barriers = spec.barrier_table()
@@ -210,7 +197,7 @@ def _reguardings(spec: Spec, site: _Neighbourhood) -> Iterator[Edit]:
             condition = site.after_first_lap(wait.stage, barrier.stages)
             if condition is not None:
                 guarded = replace(block, count=condition)
-                yield Edit(f"make {_the(wait)} when {condition}", {block: (guarded,)})
+                yield Edit(f"make {the(wait)} when {condition}", {block: (guarded,)})
 
 
 def _restagings(spec: Spec, wait: RoleAction, uses: Sequence[RoleAction]) -> Iterator[Edit]:
@@ -220,34 +207,35 @@ def _restagings(spec: Spec, wait: RoleAction, uses: Sequence[RoleAction]) -> Ite
         nodes: dict[Statement, Sequence[Statement]] = {
             it: (replace(it, stage=stage),) for it in (wait, use)
         }
-        yield Edit(f"give {_the(wait)} and {_the(use)} stage={stage}", nodes)
+        yield Edit(f"give {the(wait)} and {the(use)} stage={stage}", nodes)
+
+
+def _orders(flaw: Flaw) -> list[list[_Neighbourhood]]:
+    """Which side of a race should come first is open, unless they are of one role."""
+    sites = [_Neighbourhood(step) for step in flaw.steps]
+    return [sites] if sites[0].role is sites[1].role else [sites, sites[::-1]]
 
 
 def _for_race(spec: Spec, flaw: Flaw, lanes: int) -> Iterator[Edit]:
-    sites = [_Neighbourhood(step) for step in flaw.steps]
-    orders = [sites] if sites[0].role is sites[1].role else [sites, sites[::-1]]
+    orders = _orders(flaw)
     for first, second in orders:
         yield from _reorderings(first, second)
         yield from _completions(spec, first, second)
         yield from _reguardings(spec, second)
-    waits = [(site, wait) for site in sites for wait in site.preceding("wait")]
-    yield from _recounts(spec, [wait.barrier for _, wait in waits], lanes)
-    for site, wait in waits:
-        yield from _rewordings(wait, [site.action.stage])
-    if sites[0].role is sites[1].role:
-        return
-    for propose in (_half_handoffs, _new_handoffs):
-        for first, second in orders:
-            yield from propose(spec, first, second)
+    waits = [wait for site in orders[0] for wait in site.preceding("wait")]
+    yield from _recounts(spec, [wait.barrier for wait in waits], lanes)
+    for first, second in orders:
+        if first.role is not second.role:
+            yield from _half_handoffs(spec, first, second, again=False)
+
+
+def _waiters(flaw: Flaw) -> list[_Neighbourhood]:
+    return [_Neighbourhood(it) for it in flaw.steps[::-1][:NEIGHBOURS] if it.action.kind == "wait"]
 
 
 def _for_wait(spec: Spec, flaw: Flaw, lanes: int) -> Iterator[Edit]:
     yield from _recounts(spec, [step.action.barrier for step in flaw.steps], lanes)
-    for site in map(_Neighbourhood, flaw.steps[::-1][:NEIGHBOURS]):
-        if site.action.kind != "wait":
-            continue
-        uses = site.following(*kinds_of("access"))
-        yield from _rewordings(site.action, [it.stage for it in uses])
+    for site in _waiters(flaw):
         if flaw.code == "cyclic_wait":
             for arrival in site.following("arrive"):
                 yield _moved(arrival, site.action, "before")
@@ -255,15 +243,18 @@ def _for_wait(spec: Spec, flaw: Flaw, lanes: int) -> Iterator[Edit]:
         if (later := site.after_first_lap(site.action.stage, barrier.stages)) is not None:
             guarded = ControlBlock(later, None, _NEW, [site.action])
             yield Edit(f"make {site.the} only when {later}", {site.action: (guarded,)})
-        if flaw.code != "unsatisfied_wait":
-            continue
-        yield from _restagings(spec, site.action, uses)
-        yield Edit(f"remove {site.the}", {site.action: ()})
-        names = {operand.region for action in uses for operand in action.operands}
-        for role, action in spec.actions():
-            if role is not site.role and any(it.region in names for it in action.operands):
-                giver = _Neighbourhood(site.step._replace(role=role, action=action))
-                yield _arrival(barrier, giver, site)
+
+
+def _missing_arrivals(spec: Spec, site: _Neighbourhood) -> Iterator[Edit]:
+    barrier, uses = (
+        spec.barrier_table()[site.action.barrier or ""],
+        site.following(*kinds_of("access")),
+    )
+    names = {operand.region for action in uses for operand in action.operands}
+    for role, action in spec.actions():
+        if role is not site.role and any(it.region in names for it in action.operands):
+            giver = _Neighbourhood(site.step._replace(role=role, action=action))
+            yield _arrival(barrier, giver, site)
 
 
 def _for_fence(flaw: Flaw) -> Iterator[Edit]:
@@ -273,7 +264,8 @@ def _for_fence(flaw: Flaw) -> Iterator[Edit]:
     yield _before(flaw.steps[1].action, "add fence()", fence)
 
 
-def candidates(spec: Spec, flaw: Flaw, lanes: int) -> Iterator[Edit]:
+def adjustments(spec: Spec, flaw: Flaw, lanes: int) -> Iterator[Edit]:
+    """Changes that complete or reorder the synchronisation that is there."""
     if flaw.code in RACES:
         yield from _for_race(spec, flaw, lanes)
     elif flaw.code == "missing_fence":
@@ -282,3 +274,17 @@ def candidates(spec: Spec, flaw: Flaw, lanes: int) -> Iterator[Edit]:
         yield _before(flaw.steps[1].action, "add wait_async()", RoleAction("wait_async", _NEW))
     elif flaw.code in _OF_WAITS:
         yield from _for_wait(spec, flaw, lanes)
+
+
+def last_resorts(spec: Spec, flaw: Flaw) -> Iterator[Edit]:
+    """Changes that can prove a schedule and leave its real mistake in place."""
+    if flaw.code in RACES:
+        for first, second in _orders(flaw):
+            if first.role is not second.role:
+                yield from _half_handoffs(spec, first, second, again=True)
+                yield from _new_handoffs(spec, first, second)
+    elif flaw.code == "unsatisfied_wait":
+        for site in _waiters(flaw):
+            yield from _restagings(spec, site.action, site.following(*kinds_of("access")))
+            yield Edit(f"remove {site.the}", {site.action: ()})
+            yield from _missing_arrivals(spec, site)
