@@ -77,6 +77,7 @@ def _is_title(cells: list[str]) -> bool:
 def _rows(lines: list[str], name: str, stated: bool) -> tuple[list[Row], str]:
     """A semicolon or a tab outranks a comma, which may be decimal."""
     data = "\n".join(line.strip() for line in lines if _DATA_LINE.match(line))
+    data = data or "\n".join(lines)  # each row starts with a word, which is refused in its place
     delimiter = next((mark for mark in ";\t|," if mark in data), " ")
     if delimiter == " " and not stated:  # columns lined up with any number of spaces
         lines = [re.sub("[ \t]+", " ", line.strip()) for line in lines]

@@ -39,6 +39,7 @@ def read(tmp_path, name, content, **settings):
     return _cases.CaseReader(network().inputs, **settings).read([str(tmp_path / name)])
 
 
+@pytest.mark.filterwarnings("ignore:.*the empty row on line 5")
 @pytest.mark.parametrize(
     ("name", "content"),
     [
