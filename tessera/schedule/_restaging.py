@@ -32,6 +32,17 @@ class _Use(NamedTuple):
     def neighbour(self, step: int) -> "_Use | None":
         return self.row[self.at + step] if 0 <= self.at + step < len(self.row) else None
 
+    def partner(self) -> "_Use | None":
+        """The access that a wait guards, or that an arrival announces."""
+        announces = self.action.family == "signal" and self.action.bytes is None
+        other = None if self.action.operands else self.neighbour(-1 if announces else 1)
+        return other if other and other.action.operands else None
+
+    def votes(self) -> Counter[str]:
+        """How many neighbours have each stage. A partner outweighs the rest."""
+        near = [self.neighbour(step) for step in _NEAR] + [self.partner()] * len(_NEAR)
+        return Counter(self.spelt(it.stage) for it in near if it)
+
     def admits(self, value: Expression) -> bool:
         return self.names.issuperset(names_in(value))
 
@@ -128,10 +139,7 @@ class Restaging:
 
     def _borrowings(self, line: Sequence[_Use]) -> Iterator[tuple[int, Edit]]:
         """The stage of each neighbour, with how many more neighbours then agree."""
-        near = [[it for step in _NEAR if (it := use.neighbour(step))] for use in line]
-        votes = [
-            Counter(use.spelt(it.stage) for it in own) for use, own in zip(line, near, strict=True)
-        ]
+        votes = [use.votes() for use in line]
         for step in _NEAR:
             givers = [it for use in line if (it := use.neighbour(step)) and use.admits(it.stage)]
             if len(givers) < len(line) or len({it.action.kind for it in givers}) > 1:
@@ -203,12 +211,10 @@ def _resources(action: RoleAction) -> set[str]:
 
 
 def _stands_out(line: Sequence[_Use]) -> bool:
-    """A quick test, for schedules with thousands of lines: neither side shares its stage."""
+    """A quick test, for schedules with thousands of lines."""
     use = line[0]
-    sides = (use.neighbour(step) for step in (-1, 1))
-    return len(line) > 1 or not any(
-        it and use.spelt(it.stage) == use.spelt(use.stage) for it in sides
-    )
+    sides = [it] if (it := use.partner()) else [use.neighbour(-1), use.neighbour(1)]
+    return len(line) > 1 or use.spelt(use.stage) not in (use.spelt(it.stage) for it in sides if it)
 
 
 def _reparities(waits: Sequence[RoleAction], stages: int) -> Iterator[Edit]:
