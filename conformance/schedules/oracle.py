@@ -169,11 +169,17 @@ class ThreadSearch:
         deed = self.deed(work)
         if deed.reads - state.written:
             self.faults.add("unwritten")
-        if deed.proxied and any(s in deed.reads and t == work[0] for s, _, t in state.unfenced):
+        if deed.proxied and any(
+            t == work[0] and (s in deed.writes or (s in deed.reads and s in self.deed(w).writes))
+            for s, w, t in state.unfenced
+        ):
             self.faults.add("unfenced")
         state = state._replace(written=state.written | deed.writes)
-        if not deed.proxied:
-            fresh = itertools.product(deed.writes, [work], self.threads)
+        if deed.proxied:
+            kept = (it for it in state.unfenced if it[0] not in deed.writes)
+            state = state._replace(unfenced=frozenset(kept))
+        else:
+            fresh = itertools.product(deed.reads | deed.writes, [work], self.threads)
             state = state._replace(unfenced=state.unfenced | set(fresh))
         if deed.slot[0]:
             size = deed.numbers.get("bytes", self.sizes[deed.given["region"]])

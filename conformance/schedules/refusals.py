@@ -108,7 +108,7 @@ _ATTEMPTS: dict[str, tuple[str | None, Callable[[], object]]] = {
     "list_as_a_schedule": (_BAD, partial(_file, "[]")),
     "misspelt_field": (_BAD, partial(_region, stage=2)),
     "missing_field": (_BAD, partial(_file, '{"name": "s"}')),
-    "newer_format": ("newer_version", partial(_schedule, format="tessera-schedule/2")),
+    "newer_format": ("newer_version", partial(_schedule, format="tessera-schedule/3")),
     "instructions_as_a_list": (
         _BAD,
         partial(_file, '{"name": "t", "shared_bytes": 1, "instructions": []}', Target.load),

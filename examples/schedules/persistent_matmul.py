@@ -30,6 +30,7 @@ def build(most_tiles: int = 3, most_steps: int = 6, stages: int = 4) -> Schedule
             turn = tile * steps + k
             r.wait(full, stage=turn, parity=turn // stages)
             r.compute(reads=[a, b], writes=[total], stage=turn, instruction="m16n8k16")
+            r.fence()  # these were ordinary reads, and a bulk copy overwrites them
             r.arrive(empty, stage=turn)
         r.compute(reads=[total], writes=[c])
         r.fence()

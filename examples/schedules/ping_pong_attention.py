@@ -40,6 +40,7 @@ def build(most_blocks: int = 8, stages: int = 2) -> Schedule:
                 r.sync("role")
                 r.compute(reads=[weights, values], writes=[out], stage=j, instruction=MMA)
                 r.arrive(turn, stage=1 - me)
+                r.fence()  # these were ordinary reads, and a bulk copy overwrites them
                 r.arrive(empty, stage=j)
             r.store(out)
     return s

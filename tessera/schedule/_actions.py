@@ -6,7 +6,7 @@ from typing import Literal, TypeAlias
 
 from tessera._versions import Versions
 
-VERSIONS = Versions("tessera-schedule", (1,))
+VERSIONS = Versions("tessera-schedule", (1, 2))
 
 # "access" reads or writes regions, "signal" adds to a barrier's phase, "group" closes or awaits
 # groups of asynchronous accesses, and "control" holds other actions.
@@ -21,17 +21,30 @@ class ActionKind:
     deed: str = ""  # what a finding says that the role does; an access lists its regions instead
     # Where it has one operand to read and one to write, the field that holds each.
     operand_fields: Mapping[str, str] = field(default_factory=dict)
-    asynchronous_needs: str = ""  # a target's feature; a bulk copy needs "bulk_copy" instead
     since: int = 1  # the version that brought it
+    added: Mapping[str, int] = field(default_factory=dict)  # fields of later versions, with each
+
+    @property
+    def fields(self) -> tuple[str, ...]:
+        return (*self.required, *self.optional)
 
 
 ACTIONS = {
     "load": ActionKind(
         "access",
         required=("region",),
-        optional=("stage", "source", "layout", "asynchronous", "barrier", "bytes"),
+        optional=(
+            "stage",
+            "source",
+            "layout",
+            "asynchronous",
+            "barrier",
+            "bytes",
+            "blocks",
+            "pair",
+        ),
         operand_fields={"reads": "source", "writes": "region"},
-        asynchronous_needs="async_copy",
+        added={"blocks": 2, "pair": 2},
     ),
     "store": ActionKind(
         "access",
@@ -41,15 +54,22 @@ ACTIONS = {
     ),
     "compute": ActionKind(
         "access",
-        optional=("reads", "writes", "stage", "instruction", "asynchronous"),
-        asynchronous_needs="wgmma",
+        optional=("reads", "writes", "stage", "instruction", "asynchronous", "pair"),
+        added={"pair": 2},
     ),
     "arrive": ActionKind(
         "signal",
         required=("barrier",),
-        optional=("stage", "bytes", "elected", "asynchronous"),
+        optional=("stage", "bytes", "elected", "asynchronous", "blocks"),
         deed="arrives on {barrier}",
-        asynchronous_needs="mbarrier",
+        added={"blocks": 2},
+    ),
+    "tensor_commit": ActionKind(
+        "signal",
+        required=("barrier",),
+        optional=("stage", "blocks"),
+        deed="commits to {barrier}",
+        since=2,
     ),
     "expect": ActionKind(
         "signal",
@@ -60,12 +80,22 @@ ACTIONS = {
     "wait": ActionKind(
         "wait", required=("barrier",), optional=("stage", "parity"), deed="waits on {barrier}"
     ),
-    "sync": ActionKind("sync", optional=("scope",), deed="waits at {barrier}"),
-    "fence": ActionKind("fence", deed="fences"),
+    "sync": ActionKind(
+        "sync", optional=("scope", "name"), deed="waits at {barrier}", added={"name": 2}
+    ),
+    "fence": ActionKind("fence", optional=("space",), deed="fences", added={"space": 2}),
+    "tensor_fence": ActionKind("fence", required=("side",), deed="fences tensor memory", since=2),
     "commit": ActionKind("group", optional=("queue",), deed="commits"),
     "wait_async": ActionKind("group", optional=("pending", "queue"), deed="waits for its own work"),
     "loop": ActionKind("control", required=("count", "actions"), optional=("name",)),
     "when": ActionKind("control", required=("condition", "actions")),
+}
+
+# The values of a field that came later than the field, with their versions.
+LATER_VALUES = {
+    "space": {"tensor": 2},
+    "scope": {"cluster": 2},
+    "queue": {"tensor_load": 2, "tensor_store": 2},
 }
 
 

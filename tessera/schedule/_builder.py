@@ -1,15 +1,14 @@
 """Writing a role's actions."""
 
 import contextlib
-import keyword
-import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, Self, TypeAlias, TypeVar
 
 import numpy as np
 
 from tessera._report import Where
-from tessera.schedule._arguments import choice, flag, label, listed, malformed, shown, whole
+from tessera.schedule import _operands as checked
+from tessera.schedule._arguments import choice, flag, label, malformed
 from tessera.schedule._index import Expression, Index, as_value
 from tessera.schedule._model import (
     QUEUES,
@@ -25,56 +24,8 @@ from tessera.schedule._model import (
 
 MAX_NESTING = 32
 Access: TypeAlias = Region | RegionOperand | str
+Blocks: TypeAlias = Iterable[Expression] | Expression | None
 Given = TypeVar("Given")
-
-
-def checked_layout(where: Where, layout: Any) -> Layout | None:
-    if layout is not None and not isinstance(layout, Layout):
-        raise malformed(where, f"layout must be a Layout, not {shown(layout)}")
-    return None if layout is None else layout._checked(where)
-
-
-def variable_name(where: Where, name: Any) -> str:
-    text = label(where, "a variable's name", name)
-    if not (text.isascii() and text.isidentifier()) or keyword.iskeyword(text):
-        raise malformed(where, f"{shown(name)} cannot name a variable; use one such as k or tile")
-    return text
-
-
-def _operand(where: Where, given: Any, layout: Layout | None = None) -> RegionOperand:
-    if not isinstance(given, RegionOperand):
-        given = RegionOperand(given.name if isinstance(given, Region) else given)
-    name = label(where, "a region's name", given.region)
-    return RegionOperand(name, given.stage, checked_layout(where, layout or given.layout))
-
-
-def _operands(where: Where, what: str, given: Any) -> tuple[RegionOperand, ...]:
-    items = (
-        [given] if isinstance(given, Region | RegionOperand | str) else listed(where, what, given)
-    )
-    return tuple(_operand(where, item) for item in items)
-
-
-def _barrier(where: Where, given: Any) -> str:
-    return given.name if isinstance(given, Barrier) else label(where, "a barrier's name", given)
-
-
-def _optional(where: Where, what: str, value: Any) -> Expression | None:
-    return None if value is None else as_value(where, what, value)
-
-
-def _instruction(where: Where, given: Any) -> tuple[int, int, int] | None:
-    if given is None:
-        return None
-    extents: Sequence[Any] = ()
-    if not isinstance(given, str):
-        extents = listed(where, "instruction", given)
-    elif match := re.fullmatch(r"m?([0-9]{1,9})[nx]([0-9]{1,9})[kx]([0-9]{1,9})", given):
-        extents = [int(group) for group in match.groups()]
-    if len(extents) != 3:
-        raise malformed(where, f'instruction must be like "m16n8k16", not {shown(given)}')
-    m, n, k = (whole(where, "an instruction's extent", extent, 1) for extent in extents)
-    return m, n, k
 
 
 class Role:
@@ -126,7 +77,7 @@ class Role:
     ) -> contextlib.AbstractContextManager[Index]:
         """Repeats its block, with a variable that counts from 0. A count below 0 is 0."""
         where = self._here()
-        variable = self._fresh_name() if name is None else variable_name(where, name)
+        variable = self._fresh_name() if name is None else checked.variable_name(where, name)
         return self._offer(
             ControlBlock(as_value(where, "count", count), variable, where), Index(variable)
         )
@@ -148,20 +99,31 @@ class Role:
         asynchronous: bool = False,
         barrier: Barrier | str | None = None,
         bytes: Expression | None = None,
+        blocks: Blocks = None,
+        pair: bool = False,
     ) -> None:
-        """Writes `region`. With `barrier` it is a bulk copy, which counts its bytes off there."""
+        """Writes `region`. With `barrier` it is a bulk copy, which counts its bytes off there.
+
+        A bulk copy lands in each of `blocks`, and counts on the barrier of each. With `pair` it
+        counts on the even block of that one's pair, and a copy to tensor memory runs in both.
+        """
         where = self._here()
+        written = checked.operand(where, region, layout)
+        if blocks is not None and (barrier is None or written.block is not None):
+            raise malformed(where, "only a bulk copy goes to `blocks`; name a barrier, and no `on`")
         if bytes is not None and barrier is None:
             raise malformed(where, "a load counts bytes only on a barrier; name one")
         self._add(
             "load",
             where,
             stage,
-            reads=() if source is None else (_operand(where, source),),
-            writes=(_operand(where, region, layout),),
+            reads=() if source is None else (checked.operand(where, source),),
+            writes=(written,),
             asynchronous=flag(where, "asynchronous", asynchronous) or barrier is not None,
-            barrier=None if barrier is None else _barrier(where, barrier),
-            bytes=_optional(where, "bytes", bytes),
+            barrier=None if barrier is None else checked.barrier_name(where, barrier),
+            bytes=checked.optional(where, "bytes", bytes),
+            blocks=checked.blocks(where, blocks),
+            pair=flag(where, "pair", pair),
         )
 
     def store(
@@ -179,8 +141,8 @@ class Role:
             "store",
             where,
             stage,
-            reads=(_operand(where, region, layout),),
-            writes=() if to is None else (_operand(where, to),),
+            reads=(checked.operand(where, region, layout),),
+            writes=() if to is None else (checked.operand(where, to),),
             asynchronous=flag(where, "asynchronous", asynchronous),
         )
 
@@ -192,17 +154,22 @@ class Role:
         *,
         instruction: str | Sequence[int] | None = None,
         asynchronous: bool = False,
+        pair: bool = False,
     ) -> None:
-        """An `instruction` takes its A and B from `reads`, and its accumulator from `writes`."""
+        """An `instruction` takes its A and B from `reads`, and its accumulator from `writes`.
+
+        With `pair` the tensor cores of two blocks share it, each on its own copy of the operands.
+        """
         where = self._here()
         self._add(
             "compute",
             where,
             stage,
-            reads=_operands(where, "reads", reads),
-            writes=_operands(where, "writes", writes),
-            instruction=_instruction(where, instruction),
+            reads=checked.operands(where, "reads", reads),
+            writes=checked.operands(where, "writes", writes),
+            instruction=checked.instruction(where, instruction),
             asynchronous=flag(where, "asynchronous", asynchronous),
+            pair=flag(where, "pair", pair),
         )
 
     def arrive(
@@ -213,11 +180,13 @@ class Role:
         bytes: Expression | None = None,
         elected: bool = False,
         asynchronous: bool = False,
+        blocks: Blocks = None,
     ) -> None:
         """Arrives for the whole role, and makes the phase expect `bytes` more.
 
         `elected`: one thread arrives, and does not wait for the others. `asynchronous`: the arrival
-        comes once the role's loads and computes in flight are complete.
+        comes once the role's loads and computes in flight are complete. `blocks`: it goes to the
+        barrier in each of those blocks of the cluster.
         """
         where = self._here()
         flag(where, "elected", elected)
@@ -228,34 +197,65 @@ class Role:
             "arrive",
             where,
             stage,
-            barrier=_barrier(where, barrier),
-            bytes=_optional(where, "bytes", bytes),
+            barrier=checked.barrier_name(where, barrier),
+            bytes=checked.optional(where, "bytes", bytes),
             elected=elected,
             asynchronous=asynchronous,
+            blocks=checked.blocks(where, blocks),
+        )
+
+    def tensor_commit(
+        self, barrier: Barrier | str, stage: Expression = 0, *, blocks: Blocks = None
+    ) -> None:
+        """One arrival, once the tensor core has done all that this role has issued to it."""
+        where = self._here()
+        self._add(
+            "tensor_commit",
+            where,
+            stage,
+            barrier=checked.barrier_name(where, barrier),
+            elected=True,
+            asynchronous=True,
+            blocks=checked.blocks(where, blocks),
         )
 
     def expect(self, barrier: Barrier | str, stage: Expression = 0, *, bytes: Expression) -> None:
         """Makes the current phase expect `bytes` more, without arriving."""
         where = self._here()
         size = as_value(where, "bytes", bytes)
-        self._add("expect", where, stage, barrier=_barrier(where, barrier), bytes=size)
+        self._add("expect", where, stage, barrier=checked.barrier_name(where, barrier), bytes=size)
 
     def wait(
         self, barrier: Barrier | str, stage: Expression = 0, *, parity: Expression | None = None
     ) -> None:
         """The role's n-th wait on a slot is for phase n, unless `parity` says what it tests."""
         where = self._here()
-        parity = _optional(where, "parity", parity)
-        self._add("wait", where, stage, barrier=_barrier(where, barrier), parity=parity)
+        parity = checked.optional(where, "parity", parity)
+        self._add("wait", where, stage, barrier=checked.barrier_name(where, barrier), parity=parity)
 
-    def sync(self, scope: str = "block") -> None:
-        """Waits for every thread of the block, or with scope "role" of this role."""
+    def sync(self, scope: str = "block", name: str | None = None) -> None:
+        """Waits for every thread of the "block", of this "role" or of the "cluster".
+
+        `name` says which barrier instruction of the kernel it is. Roles must meet at the same one.
+        """
         where = self._here()
-        self._add("sync", where, scope=choice(where, "scope", scope, ("block", "role")))
+        scope = choice(where, "scope", scope, ("block", "role", "cluster"))
+        name = None if name is None else label(where, "name", name)
+        self._add("sync", where, scope=scope, name=name)
 
-    def fence(self) -> None:
-        """A proxy fence: shows ordinary writes to bulk copies and asynchronous computes."""
-        self._add("fence", self._here())
+    def fence(self, space: str | None = None) -> None:
+        """A proxy fence: orders ordinary accesses before bulk copies and asynchronous computes.
+
+        With `space` it covers only "shared" or only "global" memory.
+        """
+        where = self._here()
+        space = None if space is None else choice(where, "space", space, ("shared", "global"))
+        self._add("fence", where, space=space)
+
+    def tensor_fence(self, side: str) -> None:
+        """Orders accesses to tensor memory "before" an arrival or a sync, or "after" a wait."""
+        where = self._here()
+        self._add("tensor_fence", where, side=choice(where, "side", side, ("before", "after")))
 
     def commit(self, queue: str | None = None) -> None:
         """Closes a group of asynchronous loads, stores or computes; by default one of each."""
@@ -268,7 +268,7 @@ class Role:
         Without `pending` it waits for all that it has issued, committed or not.
         """
         where = self._here()
-        pending = _optional(where, "pending", pending)
+        pending = checked.optional(where, "pending", pending)
         self._add("wait_async", where, pending=pending, queue=self._queue(where, queue))
 
     @staticmethod

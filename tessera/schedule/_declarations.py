@@ -5,7 +5,7 @@ from typing import Any
 
 from tessera._report import Where
 from tessera.schedule._arguments import choice, flag, label, listed, malformed, whole
-from tessera.schedule._builder import Role, checked_layout, variable_name
+from tessera.schedule._builder import Role
 from tessera.schedule._index import Index
 from tessera.schedule._model import (
     DTYPE_ALIASES,
@@ -14,12 +14,14 @@ from tessera.schedule._model import (
     SPACES,
     UNITS,
     Barrier,
+    Cluster,
     Layout,
     Region,
     RoleSpec,
     Spec,
     TripRange,
 )
+from tessera.schedule._operands import MAX_BLOCKS, checked_layout, region_name, variable_name
 
 MAX_ROLES = 1024
 MAX_COUNT = 2**31
@@ -49,7 +51,8 @@ class Declarations:
 
     def _fresh_name(self) -> str:
         self._loops += 1
-        taken = any(trip.name == f"i{self._loops}" for trip in self._spec.trips)
+        variables = (*self._spec.trips, self._spec.cluster)
+        taken = any(it and it.name == f"i{self._loops}" for it in variables)
         return self._fresh_name() if taken else f"i{self._loops}"
 
     def region(
@@ -62,8 +65,13 @@ class Declarations:
         space: str = "shared",
         layout: Layout | None = None,
         align: int = 16,
+        within: Region | str | None = None,
+        offset: int = 0,
     ) -> Region:
+        """With `within` it takes no memory of its own, and lies at `offset` in that region's."""
         where = self._here()
+        if whole(where, "offset", offset) and within is None:
+            raise malformed(where, "an offset places a region `within` another; name that one")
         dtype = DTYPE_ALIASES.get(dtype, dtype) if isinstance(dtype, str) else dtype
         extents = tuple(
             whole(where, "a dim", it, 1) for it in listed(where, "dims", dims, MAX_RANK)
@@ -79,6 +87,8 @@ class Declarations:
             checked_layout(where, layout),
             int(align),
             where,
+            None if within is None else region_name(where, within),
+            int(offset),
         )
         self._spec.regions.append(region)
         return region
@@ -114,6 +124,15 @@ class Declarations:
         trip = TripRange(variable_name(where, name), low, whole(where, "high", high, low), where)
         self._spec.trips.append(trip)
         return Index(trip.name)
+
+    def cluster(self, blocks: int, name: str = "rank") -> Index:
+        """So many blocks each run all the roles. The variable gives a block's rank, from 0."""
+        where = self._here()
+        if self._spec.cluster:
+            raise malformed(where, f"the cluster is declared already: {self._spec.cluster.where}")
+        count = whole(where, "blocks", blocks, 1, MAX_BLOCKS)
+        self._spec.cluster = Cluster(variable_name(where, name), count, where)
+        return Index(name)
 
     def require(self, *features: str) -> None:
         """Features that the kernel needs beyond those that its actions imply."""

@@ -1,20 +1,22 @@
 """Schedules as JSON documents. A field has the name of the builder's argument."""
 
 import dataclasses
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
 from tessera._json import line_of
 from tessera._report import Where
-from tessera.schedule._actions import ACTIONS, VERSIONS, ActionKind
+from tessera.schedule._actions import ACTIONS, LATER_VALUES, VERSIONS
 from tessera.schedule._arguments import choice, label, listed, malformed, shown
 from tessera.schedule._builder import Role
 from tessera.schedule._declarations import Declarations
 from tessera.schedule._fields import fields, version_of
-from tessera.schedule._index import Index, as_value
+from tessera.schedule._index import Index
 from tessera.schedule._model import (
     ControlBlock,
     Layout,
+    Part,
+    Region,
     RegionOperand,
     RoleAction,
     Spec,
@@ -22,13 +24,17 @@ from tessera.schedule._model import (
     shape_name,
     walk,
 )
+from tessera.schedule._operands import optional
 
 Declared = TypeVar("Declared", bound=Declarations)
 MAX_ENTRIES = 1 << 20
 
 # The required and the optional fields of each part.
 _DECLARATIONS = {
-    "region": (("name", "dims", "dtype"), ("stages", "space", "layout", "align")),
+    "region": (
+        ("name", "dims", "dtype"),
+        ("stages", "space", "layout", "align", "within", "offset"),
+    ),
     "barrier": (("name",), ("count", "stages", "unit", "arrivers", "waiters")),
     "trip": (("name", "low", "high"), ()),
 }
@@ -48,10 +54,18 @@ def _read_layout(where: Where, given: Any) -> Layout:
 def _read_operand(where: Where, given: Any) -> Any:
     if not isinstance(given, Mapping):
         return given
-    parts = fields(where, given, ("region",), ("stage", "layout"))
-    layout = _read_layout(where, parts["layout"]) if "layout" in parts else None
-    stage = as_value(where, "stage", parts["stage"]) if "stage" in parts else None
-    return RegionOperand(label(where, "region", given["region"]), stage, layout)
+    given = fields(where, given, ("region",), ("stage", "layout", "parts", "block"))
+    parts = (
+        Part.checked(where, **fields(where, it, ("start", "size"), ("axis",)))
+        for it in listed(where, "parts", given.get("parts", ()))
+    )
+    return RegionOperand(
+        label(where, "region", given["region"]),
+        optional(where, "stage", given.get("stage")),
+        _read_layout(where, given["layout"]) if "layout" in given else None,
+        tuple(parts),
+        optional(where, "block", given.get("block")),
+    )
 
 
 def _read_values(where: Where, given: dict[str, Any]) -> dict[str, Any]:
@@ -64,14 +78,33 @@ def _read_values(where: Where, given: dict[str, Any]) -> dict[str, Any]:
     return given
 
 
+def _since(part: Region | Statement) -> int:
+    """The oldest version that holds a region or an action."""
+    versions = [known.get(getattr(part, name, ""), 1) for name, known in LATER_VALUES.items()]
+    if isinstance(part, Region):
+        return max(*versions, 2 if part.within else 1)
+    kind = ACTIONS[part.kind]
+    versions += [it for name, it in kind.added.items() if getattr(part, name)]
+    if isinstance(part, RoleAction):
+        versions += [2 for it in part.operands if it.parts or it.block is not None]
+    return max(kind.since, *versions)
+
+
+def _versions(spec: Spec) -> Iterator[tuple[Where, int]]:
+    if spec.cluster:
+        yield spec.cluster.where, 2
+    yield from ((it.where, _since(it)) for it in spec.regions)
+    yield from ((it.where, _since(it)) for role in spec.roles for it, _ in walk(role.body))
+
+
 def _read_actions(
-    schedule: Declarations, role: Role, outer: Where, holder: Any, known: Mapping[str, ActionKind]
+    schedule: Declarations, role: Role, outer: Where, holder: Any, known: Collection[str]
 ) -> None:
     for where, entry in _entries(outer, holder, "actions"):
         if not isinstance(entry, Mapping):
             raise malformed(where, f'an action is an object with "do", not {shown(entry)}')
         name = choice(where, '"do"', entry.get("do"), known)
-        kind = known[name]
+        kind = ACTIONS[name]
         given = _read_values(where, fields(where, entry, ("do", *kind.required), kind.optional))
         arguments = {key: it for key, it in given.items() if key not in ("do", "actions")}
         schedule._place = where
@@ -83,15 +116,19 @@ def _read_actions(
 
 def read(make: Callable[[str], Declared], document: Any, file: str | None) -> Declared:
     top = Where(file, line_of(document), path=None if file else "the document")
-    optional = ("format", "requires", *(f"{kind}s" for kind in _DECLARATIONS))
+    others = ("format", "requires", "cluster", *(f"{kind}s" for kind in _DECLARATIONS))
     version = version_of(top, document)
-    known = {name: kind for name, kind in ACTIONS.items() if kind.since <= version}
-    given = fields(top, document, ("name", "roles"), optional)
+    known = [name for name, kind in ACTIONS.items() if kind.since <= version]
+    given = fields(top, document, ("name", "roles"), others)
     schedule = make(label(top, "name", given["name"]))
     top = Where(file, top.line)
     for where, feature in _entries(top, given, "requires"):
         schedule._place = where
         schedule.require(feature)
+    if "cluster" in given:
+        where = Where(file, line_of(given["cluster"]) or top.line, path="cluster")
+        schedule._place = where
+        schedule.cluster(**fields(where, given["cluster"], ("blocks",), ("name",)))
     for kind, shape in _DECLARATIONS.items():
         for where, entry in _entries(top, given, f"{kind}s"):
             schedule._place = where
@@ -102,6 +139,10 @@ def read(make: Callable[[str], Declared], document: Any, file: str | None) -> De
         role = schedule.role(parts["name"], parts["warps"], solo=parts.get("solo", False))
         _read_actions(schedule, role, where, parts, known)
     schedule._place = None
+    for where, since in _versions(schedule._spec):
+        if since > version:
+            needed = VERSIONS.oldest_holding([since])
+            raise malformed(where, f'this needs "format": "{needed}"')
     return schedule
 
 
@@ -110,9 +151,10 @@ def _plain(value: Any) -> Any:
         return str(value)
     if isinstance(value, tuple):
         return [_plain(item) for item in value]
-    if isinstance(value, RegionOperand) and value.stage is None and value.layout is None:
-        return value.region
-    if isinstance(value, RegionOperand | Layout):
+    if isinstance(value, RegionOperand):
+        entry = _changed(value)
+        return entry if len(entry) > 1 else value.region
+    if isinstance(value, Layout | Part):
         return _changed(value)
     return value
 
@@ -135,8 +177,7 @@ def _write_action(action: RoleAction) -> dict[str, Any]:
     for operands, name in kind.operand_fields.items():
         if operands in entry:
             entry[name] = entry.pop(operands)[0]
-    names = (*kind.required, *kind.optional)
-    return {"do": action.kind} | {name: entry[name] for name in names if name in entry}
+    return {"do": action.kind} | {name: entry[name] for name in kind.fields if name in entry}
 
 
 def _write_body(body: Sequence[Statement]) -> list[dict[str, Any]]:
@@ -160,11 +201,11 @@ def write(spec: Spec) -> dict[str, Any]:
         | {"actions": _write_body(role.body)}
         for role in spec.roles
     ]
-    used = {node.kind for role in spec.roles for node, _ in walk(role.body)}
     return {
-        "format": VERSIONS.oldest_holding(ACTIONS[name].since for name in used),
+        "format": VERSIONS.oldest_holding(since for _, since in _versions(spec)),
         "name": spec.name,
         "requires": [feature for feature, _ in spec.requires],
+        **({"cluster": _changed(spec.cluster)} if spec.cluster else {}),
         "regions": [_changed(region) for region in spec.regions],
         "barriers": [_changed(barrier) for barrier in spec.barriers],
         "trips": [_changed(trip) for trip in spec.trips],

@@ -9,6 +9,7 @@ from tessera.schedule._unroll import RoleStep, StageSlot
 from tessera.schedule._words import Flaw, Phrasing
 
 RACES = ("unsynchronised_handoff", "missing_barrier", "unordered_writes")
+_ECHOES = ("unwritten_read", "overwritten_read", "missing_fence", "missing_tensor_fence")
 
 
 class _FaultWording:
@@ -24,14 +25,28 @@ class _FaultWording:
         ops = (op for op in self.fault.trace if self.ops[op][0] != Op.MARK)
         return list({id(step): step for step in (self.whole.origins[op] for op in ops)}.values())
 
-    def slot(self, cell: int) -> StageSlot:
-        return list(self.whole.cells)[cell]
+    def slot(self, step: RoleStep, cell: int) -> StageSlot:
+        cells = self.whole.table.memory.cells
+        return next(it for it in step.writes + step.reads if cell in cells[it])
+
+    def setter(self) -> RoleStep | None:
+        """The step that last set the counter which the fault is about."""
+        marking = Op.SET, self.ops[self.fault.op][3], self.fault.value
+        sets = [op for op in self.fault.trace if (self.ops[op][0], *self.ops[op][3:5]) == marking]
+        return self.whole.origins[sets[-1]] if sets else None
+
+    def shared(self, steps: Sequence[RoleStep], cell: int, words: Phrasing) -> str:
+        """The memory that two steps meet in."""
+        one, other = (self.slot(step, cell) for step in steps)
+        if one.name == other.name:
+            return words.region(other)
+        return f"the memory that {words.region(one)} and {words.region(other)} share"
 
     def race(self, words: Phrasing) -> Flaw:
         ops = sorted((self.fault.op, self.fault.other))
         first, second = steps = [self.whole.origins[op] for op in ops]
         writes = [self.ops[op][0] == Op.WRITE for op in ops]
-        name = words.region(self.slot(self.fault.value))
+        name = self.shared(steps, self.fault.value, words)
         if first.role is not second.role:
             if not writes[0]:
                 steps = steps[::-1]
@@ -68,7 +83,7 @@ class _FaultWording:
         if come <= 0:
             why = f"only {phase} of its phases can end" if phase else "nobody arrives there"
             return self.flaw("unsatisfied_wait", [step], f"{start}, and {why}")
-        unit = self.whole.barriers[step.barrier[0]].unit
+        unit = self.whole.barriers[step.barrier.name].unit
         why = f"phase {phase} gets {come} of the {count} {unit} that it counts"
         if come >= count:
             expected = sum(op[5] for op in arrivals if op[5] > 0)
@@ -91,20 +106,52 @@ class _FaultWording:
         )
         return self.flaw("barrier_count", [self.step], message)
 
-    def unfenced(self, words: Phrasing) -> Flaw:
-        marking = (Op.SET, self.ops[self.fault.op][3], 1)
-        sets = (op for op in self.fault.trace if (self.ops[op][0], *self.ops[op][3:5]) == marking)
-        writer = self.whole.origins[list(sets)[-1]]
-        slot = next(slot for slot in writer.writes if slot in self.step.reads)
+    def unexpected(self, words: Phrasing) -> Flaw:
+        counter, earlier = self.ops[self.fault.op][3], self.setter()
+        code, table = self.whole.codes[counter], self.whole.table
+        if code == "block_not_running":
+            message = (
+                f"{self.step.role.name} {words.deed(self.step)}, and block "
+                f"{table.exits.index(counter)} can have exited; end each role with a wait for "
+                'this, or with sync("cluster")'
+            )
+            return self.flaw(code, [self.step], message)
+        if code != "overwritten_read":
+            assert earlier, "a mark starts at 0"
+            return self.unfenced(earlier, counter, words)
+        cell = next(cell for cell, holder in table.holders.items() if holder == counter)
+        read = next(it for it in self.step.reads if cell in table.memory.cells[it])
+        if not earlier:
+            return self.never_written(read)
         message = (
-            f"the asynchronous {self.step.action.kind} of {self.step.role.name} reads "
-            f"{words.region(slot)} with no proxy fence since {writer.role.name} wrote it"
+            f"{self.step.role.name} reads {words.region(read)} after {earlier.role.name} has "
+            f"written {words.region(self.slot(earlier, cell))} in the same memory"
         )
-        return self.flaw("missing_fence", [writer, self.step], message)
+        return self.flaw(code, [earlier, self.step], message)
+
+    def unfenced(self, earlier: RoleStep, mark: int, words: Phrasing) -> Flaw:
+        later, fences, code = self.step, self.whole.table.fences, self.whole.codes[mark]
+        steps, cell = [earlier, later], fences.cells[mark]
+        did = "wrote" if self.slot(earlier, cell) in earlier.writes else "read"
+        does = "writes" if self.slot(later, cell) in later.writes else "reads"
+        subject, lack = f"the asynchronous {later.action.kind} of {later.role.name}", "proxy fence"
+        if code == "missing_tensor_fence":
+            side, role = (
+                ("before", earlier) if mark in fences.by_rule["before"] else ("after", later)
+            )
+            subject, lack = later.role.name, f'tensor_fence("{side}") by {role.role.name}'
+        message = (
+            f"{subject} {does} {self.shared(steps, cell, words)} with no {lack} since "
+            f"{earlier.role.name} {did} it"
+        )
+        return self.flaw(code, steps, message)
+
+    def never_written(self, slot: StageSlot) -> Flaw:
+        flaw = unwritten(self.step, slot, "before anything has written it")
+        return Flaw(flaw.code, flaw.steps, flaw.message, self.trace)
 
     def unwritten(self, _: Phrasing) -> Flaw:
-        flaw = unwritten(self.step, self.slot(self.fault.value), "before anything has written it")
-        return Flaw(flaw.code, flaw.steps, flaw.message, self.trace)
+        return self.never_written(self.slot(self.step._replace(writes=()), self.fault.value))
 
 
 _READERS = {
@@ -113,7 +160,7 @@ _READERS = {
     Found.STARVED: _FaultWording.starved,
     Found.LAPPED: _FaultWording.lapped,
     Found.OVERRUN: _FaultWording.overrun,
-    Found.UNEXPECTED: _FaultWording.unfenced,
+    Found.UNEXPECTED: _FaultWording.unexpected,
     Found.UNWRITTEN: _FaultWording.unwritten,
 }
 
@@ -125,6 +172,6 @@ def flaws_of(
     flaws = [_READERS[fault.kind](_FaultWording(translation, fault), words) for fault in faults]
     racing = {step.action for flaw in flaws if flaw.code in RACES for step in flaw.steps}
     for flaw in flaws:
-        echo = flaw.code in ("unwritten_read", "missing_fence") and flaw.steps[-1].action in racing
+        echo = flaw.code in _ECHOES and flaw.steps[-1].action in racing
         if not echo:
             yield flaw

@@ -6,7 +6,15 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from tessera._report import Event, Finding, Where
-from tessera.schedule._model import DTYPE_BYTES, Layout, Region, RoleAction, Spec, shape_name
+from tessera.schedule._model import (
+    DTYPE_BYTES,
+    Layout,
+    Region,
+    RegionOperand,
+    RoleAction,
+    Spec,
+    shape_name,
+)
 from tessera.schedule._targets import Target
 
 MAX_ENUMERATED = 1 << 22
@@ -101,6 +109,11 @@ def _commitments(spec: Spec) -> dict[str, dict[Layout, Where]]:
     return found
 
 
+def layouts_in_force(spec: Spec) -> dict[str, Layout]:
+    """Each region's first. Any other must agree with it."""
+    return {name: next(iter(own), Layout()) for name, own in _commitments(spec).items()}
+
+
 def check_layouts(spec: Spec, _: Target) -> Iterator[Finding]:
     regions = spec.region_table()
     writes = {(it.region, it.layout) for _, action in spec.actions() for it in action.writes}
@@ -121,16 +134,17 @@ def _operand_findings(
     action: RoleAction,
     part: str,
     tile: tuple[int, int],
+    operand: RegionOperand,
     region: Region,
     layout: Layout,
     target: Target,
 ) -> Iterator[Finding]:
-    name = f'{part}, "{region.name}",'
-    if len(region.dims) < 2 or region.dims[-2] % tile[0] or region.dims[-1] % tile[1]:
-        dims = " x ".join(map(str, region.dims))
+    name, used = f'{part}, "{region.name}",', operand.dims_in(region)
+    if len(used) < 2 or used[-2] % tile[0] or used[-1] % tile[1]:
+        dims = " x ".join(map(str, used))
         message = f"{name} is {dims}, which tiles of {tile[0]} x {tile[1]} do not cover exactly"
         yield Finding("operand_shape", message, action.where)
-    if region.space == "register" or len(region.dims) < 2:
+    if region.space in ("register", "tensor") or len(region.dims) < 2:
         return
     row = max(map(abs, strides_of(region, layout)[-2:])) * DTYPE_BYTES[region.dtype]
     for what, size in (("row stride", row), ("offset", layout.offset)):
@@ -143,7 +157,7 @@ def _operand_findings(
 
 
 def check_operands(spec: Spec, target: Target) -> Iterator[Finding]:
-    regions, commitments = spec.region_table(), _commitments(spec)
+    regions, layouts = spec.region_table(), layouts_in_force(spec)
     for _, action in spec.actions():
         if not action.instruction:
             continue
@@ -152,9 +166,10 @@ def check_operands(spec: Spec, target: Target) -> Iterator[Finding]:
             yield Finding("operand_shape", message, action.where)
             continue
         m, n, k = action.instruction
-        parts = {"A": (m, k), "B": (k, n), "the accumulator": (m, n)}
+        rows, columns = (max(m // 2, 1), max(n // 2, 1)) if action.pair else (m, n)  # of each block
+        parts = {"A": (rows, k), "B": (k, columns), "the accumulator": (rows, n)}
         operands = (*action.reads[:2], *action.writes[:1])
         for (part, tile), operand in zip(parts.items(), operands, strict=False):
             if region := regions.get(operand.region):
-                layout = operand.layout or next(iter(commitments[region.name]), Layout())
-                yield from _operand_findings(action, part, tile, region, layout, target)
+                layout = operand.layout or layouts[region.name]
+                yield from _operand_findings(action, part, tile, operand, region, layout, target)

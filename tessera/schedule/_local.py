@@ -2,10 +2,16 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from typing import TypeAlias
 
+from tessera.schedule._issue import issue_flaws
+from tessera.schedule._memory import Memory
 from tessera.schedule._model import RoleSpec, Spec
+from tessera.schedule._paths import WARPGROUP
 from tessera.schedule._unroll import Groups, RoleStep, StageSlot
 from tessera.schedule._words import Flaw
+
+_Cells: TypeAlias = Mapping[StageSlot, Sequence[int]]
 
 
 def unwritten(step: RoleStep, slot: StageSlot, why: str) -> Flaw:
@@ -40,57 +46,63 @@ def _in_flight(earlier: RoleStep, later: RoleStep, slot: StageSlot) -> Flaw:
 
 def _first_uses(
     steps: Sequence[RoleStep],
-    registers: set[str],
-    writers: Mapping[StageSlot, Mapping[RoleSpec, RoleStep]],
+    registers: _Cells,
+    writers: Mapping[int, Mapping[RoleSpec, RoleStep]],
 ) -> Iterator[Flaw]:
     """An action that updates registers in place may be their first use, as an accumulator's is."""
-    mine: set[StageSlot] = set()
+    mine: set[int] = set()
     for step in steps:
         for slot in step.reads:
-            if slot[0] in registers and slot not in mine:
-                others = [it for role, it in writers.get(slot, {}).items() if role is not step.role]
+            for cell in (it for it in registers.get(slot, ()) if it not in mine):
+                others = [it for role, it in writers.get(cell, {}).items() if role is not step.role]
                 givers = [it for it in others if slot not in it.reads or slot not in step.writes]
                 if givers:
                     yield _handoff(givers[0], step, slot)
                 elif slot not in step.writes:
                     yield unwritten(step, slot, "before it has written it")
-                mine.add(slot)
-        mine.update(step.writes)
+                mine.add(cell)
+        for slot in step.writes:
+            mine.update(registers.get(slot, ()))
 
 
-def _unawaited(steps: Sequence[RoleStep], registers: set[str]) -> Iterator[Flaw]:
+def _unawaited(steps: Sequence[RoleStep], registers: _Cells) -> Iterator[Flaw]:
     """Asynchronous computes may pile up on one accumulator, which takes them in order."""
     groups = Groups()
-    busy: dict[
-        tuple[StageSlot, bool], int
-    ] = {}  # the last step in flight to read, or write, a slot
+    busy: dict[tuple[int, bool], int] = {}  # the last step in flight to read, or write, a cell
     for at, step in enumerate(steps):
         if done := set(groups.advance(at, step)):
             busy = {use: place for use, place in busy.items() if place not in done}
-        deferred = step.action.asynchronous and step.action.kind == "compute"
-        slots = [slot for slot in step.reads + step.writes if slot[0] in registers]
-        for slot in slots:
+        deferred = step.action.asynchronous and step.path is WARPGROUP
+        uses = [(it, cell) for it in step.reads + step.writes for cell in registers.get(it, ())]
+        for slot, cell in uses:
             writes = slot in step.writes
-            if (slot, True) in busy and not (deferred and writes):
-                yield _in_flight(steps[busy[slot, True]], step, slot)
-            elif writes and (slot, False) in busy:
-                yield _in_flight(steps[busy[slot, False]], step, slot)
+            if (cell, True) in busy and not (deferred and writes):
+                yield _in_flight(steps[busy[cell, True]], step, slot)
+            elif writes and (cell, False) in busy:
+                yield _in_flight(steps[busy[cell, False]], step, slot)
         if deferred:
-            busy |= {(slot, slot in step.writes): at for slot in slots}
+            busy |= {(cell, slot in step.writes): at for slot, cell in uses}
 
 
 def local_flaws(spec: Spec, steps: Sequence[Sequence[RoleStep]]) -> Iterator[Flaw]:
-    regions = spec.region_table()
-    registers = {name for name, region in regions.items() if region.space == "register"}
-    writers: dict[StageSlot, dict[RoleSpec, RoleStep]] = defaultdict(dict)
+    regions, cells = spec.region_table(), Memory(spec, steps).cells
+    registers = {slot: it for slot, it in cells.items() if regions[slot.name].space == "register"}
+    writers: dict[int, dict[RoleSpec, RoleStep]] = defaultdict(dict)
     for step in (step for own in steps for step in own):
         for slot in step.writes:
-            writers[slot].setdefault(step.role, step)
+            for cell in cells[slot]:
+                writers[cell].setdefault(step.role, step)
+    empty = {
+        slot: "which nothing writes"
+        if writers.keys().isdisjoint(it)
+        else "some of it never written"
+        for slot, it in cells.items()
+        if regions[slot.name].space in ("shared", "tensor") and not writers.keys() >= set(it)
+    }
     for own in steps:
         if registers:
             yield from _first_uses(own, registers, writers)
             yield from _unawaited(own, registers)
         for step in own:
-            for slot in step.reads:
-                if slot not in writers and regions[slot[0]].space == "shared":
-                    yield unwritten(step, slot, "which nothing writes")
+            yield from (unwritten(step, it, empty[it]) for it in step.reads if it in empty)
+    yield from issue_flaws(spec, steps)

@@ -1,16 +1,19 @@
 """The numbers that a back end needs, derived from a schedule."""
 
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+import itertools
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from tessera._native import Refusal
 from tessera._report import Report
-from tessera.schedule._layouts import stage_bytes
-from tessera.schedule._model import DTYPE_BYTES, Spec
-from tessera.schedule._targets import Target
+from tessera.schedule._geometry import geometry_of, round_up
+from tessera.schedule._model import Barrier, Spec, shape_name
+from tessera.schedule._targets import WMMA_SHAPES, Target
 
 MBARRIER_BYTES = 8
+WMMA_ALIGNMENT = 32
+LEAST_COLUMNS = 32  # tensor memory is given out in powers of two from here
 
 
 @dataclass(frozen=True)
@@ -23,12 +26,21 @@ class Placement:
 
 
 @dataclass(frozen=True)
+class Columns:
+    """Stage k begins at column `offset + k * stride` of tensor memory."""
+
+    offset: int
+    stride: int
+    columns: int  # of all stages
+
+
+@dataclass(frozen=True)
 class Slots:
-    """Stage k is slot `first + k`."""
+    """Stage k is slot `first + k`. With no offset, that is the number of a named barrier."""
 
     first: int
     stages: int
-    offset: int | None  # in shared memory, of a barrier with byte counts or parities
+    offset: int | None  # in shared memory
 
 
 @dataclass(frozen=True)
@@ -40,39 +52,121 @@ class Lowering:
     shared_bytes: int
     threads: int
     dynamic_shared: bool  # the launch must opt in to this much, as dynamic shared memory
+    block_sync: int | None = None  # its named barrier
+    role_syncs: Mapping[str, int] = field(default_factory=dict)  # of roles with several warps
+    tensor_regions: Mapping[str, Columns] = field(default_factory=dict)
+    tensor_columns: int = 0  # to allocate
+    cluster: int = 1  # blocks
 
     def to_dict(self) -> dict[str, Any]:
-        return asdict(self)
+        """Without the fields from `block_sync` on that the schedule has no use for."""
+        unused: dict[str, object] = {"block_sync": None, "role_syncs": {}, "tensor_regions": {}}
+        unused |= {"tensor_columns": 0, "cluster": 1}
+        return {key: it for key, it in asdict(self).items() if (key, it) not in unused.items()}
 
 
-def _round_up(value: int, multiple: int) -> int:
-    return -(-value // multiple) * multiple
+def start_alignments(spec: Spec, target: Target) -> dict[str, int]:
+    """What the first byte of each region must be a multiple of."""
+    aligns = {name: it.align for name, it in geometry_of(spec).items()}
+    for _, action in spec.actions():
+        shape = shape_name(action.instruction) if action.instruction else None
+        if shape in WMMA_SHAPES and target.row_alignment > 1:  # AMD's m16n16k16 reads registers
+            for it in (it for it in action.operands if it.region in aligns):
+                aligns[it.region] = max(aligns[it.region], WMMA_ALIGNMENT)
+    return aligns
+
+
+def _place(spec: Spec, target: Target, space: str) -> tuple[dict[str, tuple[int, int, int]], int]:
+    """Each region's offset, stride and span, in the order of the declarations; and their end."""
+    regions, aligns = spec.region_table(), start_alignments(spec, target)
+    geometry = {name: it for name, it in geometry_of(spec).items() if regions[name].space == space}
+    places, end = dict[str, tuple[int, int, int]](), 0
+    for name, it in geometry.items():
+        if it.root == name:
+            align = max(aligns[guest] for guest, own in geometry.items() if own.root == name)
+            offset = round_up(end, 1 if space == "tensor" else align)
+            end = offset + it.span
+        else:
+            offset = places[it.root][0] + it.start
+        places[name] = offset, it.stride, it.span
+    return places, end
+
+
+def syncing_roles(spec: Spec) -> list[str | None]:
+    """Those whose syncs take a named barrier, after None for the block's. One warp needs none."""
+    syncs = [(role, it.scope) for role, it in spec.actions() if it.kind == "sync"]
+    several = (role for role, scope in syncs if scope == "role" and len(role.warps) > 1)
+    block = [None] if any(scope == "block" for _, scope in syncs) else []
+    return [*block, *dict.fromkeys(role.name for role in several if not role.solo)]
+
+
+def _named(spec: Spec, target: Target) -> list[Barrier]:
+    """The barriers that whole warps only arrive at and wait on, while named barriers last."""
+    in_memory = {
+        it.barrier
+        for _, it in spec.actions()
+        if it.bytes is not None or it.parity is not None or it.asynchronous or it.reaches_out
+    }
+    plain = [it for it in spec.barriers if it.name not in in_memory]
+    if target.named_barriers is None:
+        return plain
+    elected = {action.barrier for _, action in spec.actions() if action.elected}
+    named, left = [], target.named_barriers - len(syncing_roles(spec))
+    for barrier in plain:
+        if barrier.name not in elected and barrier.stages <= left:
+            named.append(barrier)
+            left -= barrier.stages
+    return named
+
+
+def _numbered(barriers: Iterable[Barrier]) -> dict[Barrier, int]:
+    firsts, slot = {}, 0
+    for barrier in barriers:
+        firsts[barrier], slot = slot, slot + barrier.stages
+    return firsts
+
+
+def _slots(spec: Spec, target: Target, end: int) -> tuple[dict[str, Slots], int]:
+    """Slots are numbered in order, unless the named barriers must come first to be in range."""
+    named, firsts, most = _named(spec, target), _numbered(spec.barriers), target.named_barriers
+    if most is not None and any(firsts[it] + it.stages > most for it in named):
+        firsts = _numbered(sorted(spec.barriers, key=lambda it: it not in named))
+    slots = {}
+    for barrier in spec.barriers:
+        start = None if barrier in named else round_up(end, MBARRIER_BYTES)
+        slots[barrier.name] = Slots(firsts[barrier], barrier.stages, start)
+        if start is not None:
+            end = start + MBARRIER_BYTES * barrier.stages
+    return slots, end
+
+
+def _free_numbers(slots: Iterable[Slots], target: Target) -> Iterator[int]:
+    taken = [range(it.first, it.first + it.stages) for it in slots if it.offset is None]
+    numbers = range(target.named_barriers or 0)
+    return itertools.filterfalse(lambda number: any(number in it for it in taken), numbers)
 
 
 def arrange(spec: Spec, target: Target) -> Lowering:
     """Regions lie in the order of their declarations, and barriers after them."""
-    regions, barriers, end, slot = {}, {}, 0, 0
-    for region in spec.regions:
-        if region.space == "shared" and region.name not in regions:
-            align, size = max(region.align, DTYPE_BYTES[region.dtype]), stage_bytes(region)
-            offset, stride = _round_up(end, align), _round_up(size, align)
-            regions[region.name] = Placement(offset, stride, stride * (region.stages - 1) + size)
-            end = offset + regions[region.name].bytes
-    in_memory = {
-        action.barrier
-        for _, action in spec.actions()
-        if action.bytes is not None or action.parity is not None or action.asynchronous
-    }
-    for barrier in spec.barriers:
-        start = _round_up(end, MBARRIER_BYTES) if barrier.name in in_memory else None
-        barriers[barrier.name] = Slots(slot, barrier.stages, start)
-        slot += barrier.stages
-        if start is not None:
-            end = start + MBARRIER_BYTES * barrier.stages
+    regions, end = _place(spec, target, "shared")
+    tensor_regions, columns = _place(spec, target, "tensor")
+    barriers, end = _slots(spec, target, end)
+    syncs = dict(zip(syncing_roles(spec), _free_numbers(barriers.values(), target), strict=False))
     warps = max((warp + 1 for role in spec.roles for warp in role.warps), default=0)
-    first_warps = {role.name: min(role.warps) for role in spec.roles if role.warps}
-    dynamic = target.static_shared_bytes is not None and end > target.static_shared_bytes
-    return Lowering(target.name, regions, barriers, first_warps, end, warps * target.lanes, dynamic)
+    return Lowering(
+        target.name,
+        {name: Placement(*it) for name, it in regions.items()},
+        barriers,
+        {role.name: min(role.warps) for role in spec.roles if role.warps},
+        end,
+        warps * target.lanes,
+        target.static_shared_bytes is not None and end > target.static_shared_bytes,
+        syncs.get(None),
+        {name: number for name, number in syncs.items() if name is not None},
+        {name: Columns(*it) for name, it in tensor_regions.items()},
+        max(LEAST_COLUMNS, 1 << (columns - 1).bit_length()) if columns else 0,
+        spec.blocks,
+    )
 
 
 def lower(spec: Spec, target: Target, report: Report) -> Lowering:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TypeAlias
 
 from tessera._report import Where
@@ -11,9 +11,9 @@ from tessera.schedule._arguments import MAX_NUMBER, listed, whole
 from tessera.schedule._index import Expression, as_value
 
 MAX_RANK = 8
-SPACES = ("shared", "register", "global")
+SPACES = ("shared", "register", "global", "tensor")
 UNITS = ("roles", "warps", "threads")
-QUEUES = kinds_of("access")  # each kind of asynchronous access has its own groups
+QUEUES = (*kinds_of("access"), "tensor_load", "tensor_store")  # each has its own groups
 DTYPE_BYTES = {
     "f64": 8,
     "f32": 4,
@@ -54,10 +54,41 @@ class Layout:
 
 
 @dataclass(frozen=True, eq=False)
+class Part:
+    """So many elements along one axis of a stage."""
+
+    start: Expression
+    size: int
+    axis: int = 0
+
+    @classmethod
+    def checked(cls, where: Where, start: object, size: object, axis: object = 0) -> "Part":
+        return cls(
+            as_value(where, "start", start),
+            whole(where, "size", size, 1),
+            whole(where, "axis", axis, 0, MAX_RANK - 1),
+        )
+
+
+@dataclass(frozen=True, eq=False)
 class RegionOperand:
     region: str
     stage: Expression | None = None  # None: the action's
     layout: Layout | None = None
+    parts: tuple[Part, ...] = ()  # each is cut from the one before
+    block: Expression | None = None  # of the cluster; None: the role's own
+
+    def part(self, start: Expression, size: int, axis: int = 0) -> "RegionOperand":
+        """Only `size` elements along `axis`, from `start` on."""
+        return replace(self, parts=(*self.parts, Part.checked(Where.caller(), start, size, axis)))
+
+    def on(self, block: Expression) -> "RegionOperand":
+        """The same memory of another block of the cluster."""
+        return replace(self, block=as_value(Where.caller(), "block", block))
+
+    def dims_in(self, region: "Region") -> tuple[int, ...]:
+        sizes = {part.axis: part.size for part in self.parts}
+        return tuple(sizes.get(axis, dim) for axis, dim in enumerate(region.dims))
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,6 +101,8 @@ class Region:
     layout: Layout | None
     align: int
     where: Where
+    within: str | None = None  # the region whose memory it shares
+    offset: int = 0  # there: in bytes, or in columns of tensor memory
 
     @property
     def nbytes(self) -> int:
@@ -81,6 +114,14 @@ class Region:
         stage = None if stage is None else as_value(Where.caller(), "stage", stage)
         return RegionOperand(self.name, stage, layout)
 
+    def part(self, start: Expression, size: int, axis: int = 0) -> RegionOperand:
+        """Only `size` elements along `axis`, from `start` on."""
+        return self.at().part(start, size, axis)
+
+    def on(self, block: Expression) -> RegionOperand:
+        """The region in another block of the cluster."""
+        return self.at().on(block)
+
 
 @dataclass(frozen=True, eq=False)
 class Barrier:
@@ -90,6 +131,13 @@ class Barrier:
     unit: str
     arrivers: tuple[str, ...] | None
     waiters: tuple[str, ...] | None
+    where: Where
+
+
+@dataclass(frozen=True)
+class Cluster:
+    name: str  # of the variable that tells a block its rank
+    blocks: int
     where: Where
 
 
@@ -121,6 +169,11 @@ class RoleAction:
     pending: Expression | None = None
     queue: str | None = None
     scope: str = "block"
+    blocks: tuple[Expression, ...] | None = None  # those of the cluster that it goes to
+    pair: bool = False  # it works for both blocks of a pair
+    name: str | None = None  # of a sync
+    space: str | None = None  # that a proxy fence is limited to
+    side: str | None = None  # of a hand-off, where a tensor fence stands
 
     @property
     def family(self) -> Family:
@@ -131,15 +184,10 @@ class RoleAction:
         return self.reads + self.writes
 
     @property
-    def is_bulk(self) -> bool:
-        """One thread issues it to the copy engine."""
-        return self.asynchronous and (
-            self.kind == "store" or (self.kind == "load" and self.barrier is not None)
-        )
-
-    @property
-    def uses_async_proxy(self) -> bool:
-        return self.is_bulk or (self.asynchronous and self.kind == "compute")
+    def reaches_out(self) -> bool:
+        """It may touch another block of the cluster."""
+        named = self.blocks is not None or any(it.block is not None for it in self.operands)
+        return named or self.pair
 
     def stage_of(self, operand: RegionOperand) -> Expression:
         return self.stage if operand.stage is None else operand.stage
@@ -169,6 +217,7 @@ class RoleSpec:
     solo: bool  # one thread runs it
     where: Where
     body: list[Statement] = field(default_factory=list)
+    block: int = 0  # each block of a cluster has its own copy of a role, once it is unrolled
 
     def weight(self, unit: str, lanes: int) -> int:
         """What an arrival of the whole role counts for."""
@@ -185,6 +234,11 @@ class Spec:
     trips: list[TripRange] = field(default_factory=list)
     roles: list[RoleSpec] = field(default_factory=list)
     requires: list[tuple[str, Where]] = field(default_factory=list)
+    cluster: Cluster | None = None
+
+    @property
+    def blocks(self) -> int:
+        return self.cluster.blocks if self.cluster else 1
 
     def region_table(self) -> dict[str, Region]:
         """By name. The first of two namesakes stands."""
@@ -214,7 +268,9 @@ def values_in(node: Statement) -> list[Expression | None]:
     if isinstance(node, ControlBlock):
         return [node.count]
     stages = (operand.stage for operand in node.operands)
-    return [node.stage, node.bytes, node.parity, node.pending, *stages]
+    starts = (part.start for operand in node.operands for part in operand.parts)
+    blocks = (*(node.blocks or ()), *(operand.block for operand in node.operands))
+    return [node.stage, node.bytes, node.parity, node.pending, *stages, *starts, *blocks]
 
 
 def shape_name(instruction: tuple[int, int, int]) -> str:

@@ -3,26 +3,28 @@
 from collections.abc import Iterator, Sequence
 
 from tessera._report import Event, Finding, Where
-from tessera.schedule._actions import ACTIONS
+from tessera.schedule._capabilities import check_features, check_other_blocks, check_pairs
 from tessera.schedule._index import names_in
+from tessera.schedule._instructions import check_instructions
 from tessera.schedule._layouts import check_layouts, check_operands
-from tessera.schedule._lower import arrange
 from tessera.schedule._model import (
     Barrier,
     ControlBlock,
     Region,
-    RoleAction,
     RoleSpec,
     Spec,
     TripRange,
-    shape_name,
     values_in,
     walk,
 )
+from tessera.schedule._resources import (
+    check_barrier_limits,
+    check_guests,
+    check_operand_starts,
+    check_shared_memory,
+    check_tensor_memory,
+)
 from tessera.schedule._targets import Target
-
-# The types that an instruction may take as its A and B together, where it takes each.
-_MIXES_WITH = {"u8": "i8", "e5m2": "e4m3", "f32": "f16"}
 
 
 def check_duplicates(spec: Spec, _: Target) -> Iterator[Finding]:
@@ -59,6 +61,11 @@ def check_references(spec: Spec, _: Target) -> Iterator[Finding]:
 
 def check_variables(spec: Spec, _: Target) -> Iterator[Finding]:
     trips = {trip.name for trip in spec.trips}
+    if spec.cluster:
+        if spec.cluster.name in trips:
+            message = f'"{spec.cluster.name}" names both a trip and the rank in the cluster'
+            yield Finding("duplicate_name", message, spec.cluster.where)
+        trips.add(spec.cluster.name)
     for role in spec.roles:
         for node, around in walk(role.body):
             known = trips | {block.variable for block in around} if around else trips
@@ -120,90 +127,6 @@ def check_barriers(spec: Spec, _: Target) -> Iterator[Finding]:
                 yield Finding("role_not_permitted", message, action.where, related)
 
 
-def check_copies(spec: Spec, _: Target) -> Iterator[Finding]:
-    regions = spec.region_table()
-    for _role, action in spec.actions():
-        if action.asynchronous and action.kind in ("load", "store"):
-            near = (action.writes if action.kind == "load" else action.reads)[0]
-            for operand in action.operands:
-                space = regions[operand.region].space if operand.region in regions else None
-                if space == "register" or (operand is near and space == "global"):
-                    message = (
-                        f"an asynchronous {action.kind} works on shared memory, and "
-                        f'"{operand.region}" is a {space} region'
-                    )
-                    yield Finding("operand_space", message, action.where)
-
-
-def check_shared_memory(spec: Spec, target: Target) -> Iterator[Finding]:
-    plan, regions = arrange(spec, target), spec.region_table()
-    if plan.shared_bytes <= target.shared_bytes:
-        return
-    related = [
-        Event(f'"{name}" takes {it.bytes:,} bytes at {it.offset:,}', regions[name].where)
-        for name, it in plan.regions.items()
-    ]
-    ends = (it.offset + it.bytes for it in plan.regions.values())
-    past = [it for it, end in zip(related, ends, strict=True) if end > target.shared_bytes]
-    message = (
-        f"shared memory comes to {plan.shared_bytes:,} bytes with alignment and barriers, and "
-        f"{target.name} gives a block {target.shared_bytes:,}"
-    )
-    where = past[0].where if past else spec.barriers[-1].where
-    yield Finding("shared_memory_exceeded", message, where, related)
-
-
-def check_operand_starts(spec: Spec, target: Target) -> Iterator[Finding]:
-    """A row stride that is aligned does not help a stage whose first row is not."""
-    places, unit = arrange(spec, target).regions, target.row_alignment
-    for _role, action in spec.actions():
-        if not action.instruction:
-            continue
-        for operand in (*action.reads[:2], *action.writes[:1]):
-            if not (place := places.get(operand.region)):
-                continue
-            starts = range(place.offset, place.offset + place.bytes, place.stride)[:2]
-            if start := next((it for it in starts if it % unit), None):
-                message = (
-                    f'a stage of "{operand.region}" starts at byte {start:,}, and {target.name} '
-                    f"needs a multiple of {unit}; give the region align={unit}"
-                )
-                yield Finding("operand_alignment", message, action.where)
-
-
-def _features_of(action: RoleAction) -> Iterator[str]:
-    if action.is_bulk or action.kind == "fence":
-        yield "bulk_copy"
-    elif action.asynchronous:
-        yield ACTIONS[action.kind].asynchronous_needs
-    if action.bytes is not None or (action.kind == "load" and action.barrier):
-        yield "byte_count_barrier"
-    if action.parity is not None:
-        yield "mbarrier"
-
-
-def check_features(spec: Spec, target: Target) -> Iterator[Finding]:
-    regions = spec.region_table()
-    needs = [*spec.requires]
-    for _, action in spec.actions():
-        needs += [(feature, action.where) for feature in _features_of(action)]
-        if action.instruction:
-            shape = shape_name(action.instruction)
-            dtypes = [regions[it.region].dtype for it in action.reads[:2] if it.region in regions]
-            typed = [f"{shape} on {dtype}" for dtype in dtypes if shape in target.instructions]
-            kinds = {_MIXES_WITH.get(dtype, dtype) for dtype in dtypes}
-            if typed and len(kinds) > 1 and set(dtypes) <= set(target.instructions[shape]):
-                typed = [f"{shape} on {' by '.join(dtypes)}"]
-            needs += [(feature, action.where) for feature in typed or [shape]]
-    settled = {*target.features, *target.instructions}
-    settled |= {f"{shape} on {it}" for shape, types in target.instructions.items() for it in types}
-    for feature, where in needs:
-        if feature not in settled:
-            settled.add(feature)
-            status = "not supported" if target.complete else "not known to be supported"
-            yield Finding("unsupported_feature", f"{feature} is {status} on {target.name}", where)
-
-
 CHECKS = (
     check_duplicates,
     check_references,
@@ -211,8 +134,13 @@ CHECKS = (
     check_roles,
     check_stages,
     check_barriers,
-    check_copies,
+    check_barrier_limits,
+    check_instructions,
+    check_other_blocks,
+    check_pairs,
+    check_guests,
     check_shared_memory,
+    check_tensor_memory,
     check_features,
     check_layouts,
     check_operands,

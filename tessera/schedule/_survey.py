@@ -7,12 +7,13 @@ from dataclasses import dataclass, field
 from tessera._explore import Exploration, Method, explore
 from tessera.schedule._codes import HARMLESS
 from tessera.schedule._excuses import excuse
+from tessera.schedule._exits import unawaited
 from tessera.schedule._faults import flaws_of
 from tessera.schedule._local import local_flaws
 from tessera.schedule._model import RoleAction, Spec
 from tessera.schedule._targets import Target
 from tessera.schedule._translate import ScheduleMachine
-from tessera.schedule._unroll import Groups, RoleStep, TooLong, Trips, Unroller
+from tessera.schedule._unroll import RoleStep, TooLong, Trips, Unroller
 from tessera.schedule._words import Flaw, Phrasing
 
 ACTION_COST = 1000  # explorer steps that take as long as unrolling and translating one action
@@ -47,17 +48,6 @@ class Survey:
     def exhaustive(self) -> bool:
         """There is no flaw but those that were found."""
         return self.stopped is None and not self.blocked
-
-
-def _unawaited(steps: list[RoleStep]) -> Iterable[RoleStep]:
-    groups, last_deferred = Groups(), -1
-    for at, step in enumerate(steps):
-        groups.advance(at, step)
-        if step.action.kind == "arrive" and step.action.asynchronous:
-            last_deferred = at
-    return (
-        steps[at] for at in groups.in_flight() if at > last_deferred or steps[at].action.is_bulk
-    )
 
 
 def _explore_past_flaws(
@@ -107,7 +97,7 @@ def _examine(
     for flaw in local_flaws(spec, steps):
         result.keep(flaw, trips)
     found = _explore_past_flaws(result, translation, Phrasing(spec), budget, method, thorough)
-    result.unawaited |= {step.action: step for own in steps for step in _unawaited(own)}
+    result.unawaited |= {step.action: step for step in unawaited(spec, target.lanes, steps)}
     if found.proved or result.blocked:
         result.covered.append(trips)
     else:

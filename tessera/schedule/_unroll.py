@@ -1,14 +1,18 @@
 """A schedule at given trip counts, as one list of steps for each role."""
 
 import itertools
+import math
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple, TypeAlias
 
 from tessera.schedule._arguments import malformed
 from tessera.schedule._index import Expression, evaluate, names_in
 from tessera.schedule._model import (
+    DTYPE_BYTES,
     QUEUES,
     ControlBlock,
+    Region,
     RegionOperand,
     RoleAction,
     RoleSpec,
@@ -17,10 +21,26 @@ from tessera.schedule._model import (
     values_in,
     walk,
 )
+from tessera.schedule._paths import TENSOR_CORE, THREADS, AccessPath, paths_of
 
 MAX_BYTES = 2**32
-StageSlot: TypeAlias = tuple[str, int]
 Trips: TypeAlias = Mapping[str, int]
+Extents: TypeAlias = tuple[range, ...]  # for each axis
+
+
+class StageSlot(NamedTuple):
+    """One stage of a region or a barrier, in one block of the cluster."""
+
+    name: str
+    stage: int
+    block: int = 0
+    box: Extents = ()  # of a part; empty for the whole stage
+
+    def extents_in(self, region: Region) -> Extents:
+        return self.box or tuple(range(dim) for dim in region.dims)
+
+    def bytes_in(self, region: Region) -> int:
+        return math.prod(map(len, self.extents_in(region))) * DTYPE_BYTES[region.dtype]
 
 
 class RoleStep(NamedTuple):
@@ -33,6 +53,15 @@ class RoleStep(NamedTuple):
     writes: tuple[StageSlot, ...]
     barrier: StageSlot | None
     number: int | None  # its bytes, parity or pending groups
+    path: AccessPath = THREADS
+    signalled: tuple[StageSlot, ...] = ()  # `barrier` in each block that the step goes to
+
+    @property
+    def other_blocks(self) -> set[int]:
+        """Those whose memory or barriers it touches."""
+        if not self.action.reaches_out:
+            return set()
+        return {it.block for it in self.reads + self.writes + self.signalled} - {self.role.block}
 
 
 class TooLong(Exception):
@@ -67,11 +96,22 @@ class Unroller:
         self._spec, self.left = spec, limit
         self._regions = spec.region_table()
         self._barriers = {name: it for name, it in spec.barrier_table().items() if it.count}
+        self._paths = paths_of(spec)
+        self._roles = [it for it in spec.roles if it.body]
+        if spec.blocks > 1:
+            self._roles = [
+                replace(it, name=f"{it.name} of block {block}", block=block)
+                for block in range(spec.blocks)
+                for it in self._roles
+            ]
 
     def steps(self, trips: Trips) -> list[list[RoleStep]]:
-        """Raises TooLong once `left` steps and turns of loops are spent."""
-        busy = (it for it in self._spec.roles if it.body)
-        return [self._body(role, role.body, trips, []) for role in busy]
+        """A list for each block and role. Raises TooLong once `left` steps and turns are spent."""
+        cluster = self._spec.cluster
+        return [
+            self._body(it, it.body, {**trips, cluster.name: it.block} if cluster else trips, [])
+            for it in self._roles
+        ]
 
     def _body(
         self, role: RoleSpec, body: Sequence[Statement], variables: Trips, steps: list[RoleStep]
@@ -92,24 +132,33 @@ class Unroller:
                 self._body(role, node.body, variables, steps)
         return steps
 
+    def _block(self, action: RoleAction, rank: Expression, variables: Trips) -> int:
+        block = _value(action, rank, variables)
+        if not 0 <= block < self._spec.blocks:
+            problem = f"there is no block {block} among the {self._spec.blocks} of the cluster"
+            raise malformed(action.where, f"{problem}{_at(variables)}")
+        return block
+
     def _slots(
-        self, action: RoleAction, operands: Sequence[RegionOperand], variables: Trips
+        self, role: RoleSpec, action: RoleAction, operands: Sequence[RegionOperand], at: Trips
     ) -> tuple[StageSlot, ...]:
         self.left -= len(operands) // 4
-        return tuple(
-            [
-                (region.name, _value(action, action.stage_of(it), variables) % region.stages)
-                for it in operands
-                if (region := self._regions.get(it.region))
-            ]
-        )
+        slots = []
+        for it in operands:
+            if region := self._regions.get(it.region):
+                stage = _value(action, action.stage_of(it), at) % region.stages
+                block = role.block if it.block is None else self._block(action, it.block, at)
+                box = _box(action, it, region, at) if it.parts else ()
+                slots.append(StageSlot(region.name, stage, block, box))
+        return tuple(slots)
 
     def _step(self, role: RoleSpec, action: RoleAction, variables: Trips) -> RoleStep:
-        reads = self._slots(action, action.reads, variables) if action.reads else ()
-        writes = self._slots(action, action.writes, variables) if action.writes else ()
+        reads = self._slots(role, action, action.reads, variables) if action.reads else ()
+        writes = self._slots(role, action, action.writes, variables) if action.writes else ()
         slot = number = None
         if action.barrier and (barrier := self._barriers.get(action.barrier)):
-            slot = barrier.name, _value(action, action.stage, variables) % barrier.stages
+            stage = _value(action, action.stage, variables) % barrier.stages
+            slot = StageSlot(barrier.name, stage, role.block)
         if action.parity is not None:
             number = _value(action, action.parity, variables) % 2
         elif (amount := action.pending if action.bytes is None else action.bytes) is not None:
@@ -117,16 +166,55 @@ class Unroller:
             if not 0 <= number <= MAX_BYTES:
                 raise malformed(action.where, f"{amount} is not from 0 to {MAX_BYTES:,}")
         elif slot and writes:
-            number = min(self._regions[writes[0][0]].nbytes, MAX_BYTES)
-        return RoleStep(role, action, variables, reads, writes, slot, number)
+            number = min(writes[0].bytes_in(self._regions[writes[0].name]), MAX_BYTES)
+        signalled = (slot,) if slot and action.kind != "wait" else ()
+        path = self._paths[action]
+        step = RoleStep(role, action, variables, reads, writes, slot, number, path, signalled)
+        return self._spread(step) if action.reaches_out else step
+
+    def _spread(self, step: RoleStep) -> RoleStep:
+        """The step with its operands and its barrier in each block that it goes to."""
+        action, own = step.action, step.role.block
+        if action.pair and step.path is TENSOR_CORE:
+            pair = [it for it in (own, own ^ 1) if it < self._spec.blocks]
+            return step._replace(reads=_in(pair, step.reads), writes=_in(pair, step.writes))
+        blocks = [step.writes[0].block if step.writes else own]
+        if action.blocks is not None:
+            blocks = sorted({self._block(action, it, step.variables) for it in action.blocks})
+            step = step._replace(writes=_in(blocks, step.writes))
+        self.left -= len(blocks) - 1
+        signalled = _in([it - it % 2 for it in blocks] if action.pair else blocks, step.signalled)
+        return step._replace(barrier=next(iter(signalled), None), signalled=signalled)
+
+
+def _in(blocks: Sequence[int], slots: Sequence[StageSlot]) -> tuple[StageSlot, ...]:
+    return tuple(slot._replace(block=block) for block in blocks for slot in slots)
+
+
+def _box(action: RoleAction, operand: RegionOperand, region: Region, variables: Trips) -> Extents:
+    box = [range(dim) for dim in region.dims]
+    for part in operand.parts:
+        start = _value(action, part.start, variables)
+        room = len(box[part.axis]) if part.axis < len(box) else 0
+        if not 0 <= start <= room - part.size:
+            problem = (
+                f'"{region.name}" has {room:,} elements along axis {part.axis} here, and no part '
+                f"from {start:,} to {start + part.size:,}"
+            )
+            raise malformed(action.where, f"{problem}{_at(variables)}")
+        box[part.axis] = box[part.axis][start : start + part.size]
+    return tuple(box)
+
+
+def _at(variables: Trips) -> str:
+    return f" at {values_text(variables)}" if variables else ""
 
 
 def _value(node: Statement, value: Expression, variables: Trips) -> int:
     try:
         return evaluate(value, variables)
     except (ZeroDivisionError, ValueError, OverflowError) as error:
-        at = f" at {values_text(variables)}" if variables else ""
-        raise malformed(node.where, f"{value} has no value{at}: {error}") from None
+        raise malformed(node.where, f"{value} has no value{_at(variables)}: {error}") from None
 
 
 class Groups:
@@ -138,8 +226,8 @@ class Groups:
     def advance(self, at: int, step: RoleStep) -> list[int]:
         """Takes the role's next step, and gives the earlier ones that it waits for."""
         action, done = step.action, []
-        if action.asynchronous and action.kind in QUEUES and action.barrier is None:
-            self._queues[action.kind][-1].append(at)
+        if action.asynchronous and step.path.queue:
+            self._queues[step.path.queue][-1].append(at)
         elif action.family == "group":
             for groups in (self._queues[it] for it in QUEUES if action.queue in (None, it)):
                 if step.number is None:

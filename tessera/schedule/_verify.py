@@ -7,6 +7,7 @@ from tessera._waivers import Waivers, read_waivers, with_waivers
 from tessera.schedule._advice import Adviser
 from tessera.schedule._codes import CODES, UNSETTLING
 from tessera.schedule._model import Spec
+from tessera.schedule._notes import static_notes
 from tessera.schedule._static import CHECKS, check_variables
 from tessera.schedule._survey import Survey, survey
 from tessera.schedule._targets import Target
@@ -63,7 +64,7 @@ def _verify(spec: Spec, target: Target, budget: int, advise: bool) -> tuple[Repo
         key = finding.code, finding.message, frozenset(it.where for it in finding.related)
         distinct.setdefault(key, finding)
     findings += distinct.values()
-    notes = list(_unawaited(found, words))
+    notes = [*_unawaited(found, words), *static_notes(spec, target)]
     if advise and found.proved and not findings:
         notes += adviser.idle_barriers()
     notes = list({(it.code, it.message, it.where): it for it in notes}.values())

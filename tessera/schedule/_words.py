@@ -29,18 +29,30 @@ class Phrasing:
     def __init__(self, spec: Spec) -> None:
         self._regions = {name: it.stages for name, it in spec.region_table().items()}
         self._barriers = {name: it.stages for name, it in spec.barrier_table().items()}
+        self._everywhere = {it.name for it in spec.regions if it.space == "global"}
+        self._clustered = spec.blocks > 1
 
     @staticmethod
     def _slot(slot: StageSlot, stages: Mapping[str, int]) -> str:
-        return f"{slot[0]}[{slot[1]}]" if stages[slot[0]] > 1 else slot[0]
+        name = f"{slot.name}[{slot.stage}]" if stages[slot.name] > 1 else slot.name
+        part = ", ".join(f"{it.start}:{it.stop}" for it in slot.box)
+        return f"{name}[{part}]" if part else name
 
     def region(self, slot: StageSlot) -> str:
-        return self._slot(slot, self._regions)
+        name = self._slot(slot, self._regions)
+        placed = self._clustered and slot.name not in self._everywhere
+        return f"{name} in block {slot.block}" if placed else name
 
     def barrier(self, step: RoleStep) -> str:
-        if step.barrier:
-            return self._slot(step.barrier, self._barriers)
-        return step.action.barrier or f"a {step.action.scope} sync"
+        if not step.barrier:
+            named = f' "{step.action.name}"' if step.action.name else ""
+            return step.action.barrier or f"a {step.action.scope} sync{named}"
+        name = self._slot(step.barrier, self._barriers)
+        blocks = list(dict.fromkeys(it.block for it in step.signalled))
+        if blocks in ([], [step.role.block]):
+            return name
+        noun = "blocks" if len(blocks) > 1 else "block"
+        return f"{name} in {noun} {', '.join(map(str, blocks))}"
 
     def deed(self, step: RoleStep) -> str:
         action = step.action

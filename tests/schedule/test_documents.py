@@ -159,7 +159,7 @@ def test_a_target_may_name_its_version(tmp_path):
     path, fields = tmp_path / "t.json", {"name": "own", "shared_bytes": 1024}
     path.write_text(json.dumps(fields | {"format": "tessera-schedule/1"}))
     assert Target.load(path) == Target(**fields)
-    path.write_text(json.dumps(fields | {"format": "tessera-schedule/2", "clusters": 2}))
+    path.write_text(json.dumps(fields | {"format": "tessera-schedule/3", "grids": 2}))
     with pytest.raises(Refusal, match="newer_version"):
         Target.load(path)
 

@@ -19,6 +19,8 @@ FEATURES = {
     "byte_count_barrier": "mbarrier.arrive.expect_tx.shared.b64 w1, [r0], 16;",
     "bulk_copy": "cp.async.bulk.global.shared::cta.bulk_group [w0], [r0], 16;",
     "wgmma": "wgmma.fence.sync.aligned;",
+    "cluster": "barrier.cluster.arrive;",
+    "tcgen05": "tcgen05.fence::before_thread_sync;",
 }
 
 

@@ -1,0 +1,55 @@
+"""Which part of the hardware does an access. Its action and its operands' spaces decide."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from tessera.schedule._model import Region, RegionOperand, RoleAction, Spec
+
+WARPGROUP_ROWS = 64
+
+
+@dataclass(frozen=True, eq=False)
+class AccessPath:
+    name: str  # as a finding calls it
+    feature: str = ""  # that a target must have
+    queue: str = ""  # the groups that `wait_async` completes it in
+    proxied: bool = False  # it reaches shared and global memory through the async proxy
+    elected: bool = False  # one thread issues it
+
+
+THREADS = AccessPath("an ordinary access")
+ASYNC_COPY = AccessPath("an asynchronous load", "async_copy", "load")
+BULK_LOAD = AccessPath("a bulk load", "bulk_copy", proxied=True, elected=True)
+BULK_STORE = AccessPath("a bulk store", "bulk_copy", "store", proxied=True, elected=True)
+WARPGROUP = AccessPath("wgmma", "wgmma", "compute", proxied=True)
+TENSOR_CORE = AccessPath("tcgen05", "tcgen05", proxied=True, elected=True)
+TENSOR_LOAD = AccessPath("a load from tensor memory", "tcgen05", "tensor_load")
+TENSOR_STORE = AccessPath("a store to tensor memory", "tcgen05", "tensor_store")
+BULK = (BULK_LOAD, BULK_STORE)
+BY_LANES = (TENSOR_LOAD, TENSOR_STORE)  # each warp reaches its own quarter of tensor memory
+BY_DESCRIPTOR = (WARPGROUP, TENSOR_CORE)  # they find shared operands by a matrix descriptor
+
+
+def spaces_of(operands: tuple[RegionOperand, ...], regions: Mapping[str, Region]) -> set[str]:
+    return {regions[it.region].space for it in operands if it.region in regions}
+
+
+def _path(action: RoleAction, regions: Mapping[str, Region]) -> AccessPath:
+    if action.family != "access":
+        return THREADS
+    if action.barrier is not None:
+        return BULK_LOAD
+    read, written = spaces_of(action.reads, regions), spaces_of(action.writes, regions)
+    if "tensor" in read | written:
+        multiplies = action.kind == "compute" and (action.asynchronous or action.instruction)
+        if multiplies or (action.asynchronous and "shared" in read):
+            return TENSOR_CORE
+        return TENSOR_STORE if "tensor" in written else TENSOR_LOAD
+    if action.asynchronous:
+        return {"load": ASYNC_COPY, "store": BULK_STORE, "compute": WARPGROUP}[action.kind]
+    return WARPGROUP if action.instruction and action.instruction[0] == WARPGROUP_ROWS else THREADS
+
+
+def paths_of(spec: Spec) -> dict[RoleAction, AccessPath]:
+    regions = spec.region_table()
+    return {action: _path(action, regions) for _, action in spec.actions()}
