@@ -97,6 +97,9 @@ enum tsr_status {
     TSR_IN_FLIGHT_AT_EXIT = 128,
     TSR_REMOTE_BUFFER = 129,
     TSR_TARGET_LIMIT = 130,
+    TSR_RING_SHARED = 131,
+    TSR_MULTICAST_COUNT = 132,
+    TSR_MISALIGNED = 133,
 
     TSR_RELAUNCH_DIFFERS = 150 /* a note, which no call returns */
 };

@@ -162,11 +162,15 @@ def _tables_c() -> str:
     lines.append("const ChoreoTarget choreo_targets[] = {")
     for it in VOCABULARY.TARGETS.values():
         numbers = *it.grid, it.buffers, it.semaphores, it.engines, it.accumulator_tiles, it.since
-        lines.append(f'    {{"{it.name}", {it.memory}, {", ".join(map(str, numbers))}}},')
+        rules = it.firmware, it.alignment, int(it.separate_queues)
+        lines.append(f'    {{"{it.name}", {it.memory}, {", ".join(map(str, numbers + rules))}}},')
     return "\n".join([*lines, "};", ""])
 
 
-_TARGET_NUMBERS = "width, height, rings, semaphores, engines, accumulator_tiles, since"
+_TARGET_NUMBERS = (
+    "width, height, rings, semaphores, engines, accumulator_tiles, since, "
+    "firmware, alignment, separate_queues"
+)
 
 
 def _tables_h() -> str:
@@ -277,7 +281,8 @@ def _reading(holder: str, field: Any) -> str:
         call = f"choreo_read(reader, {field.limits[0]}, {field.limits[1]}{what})"
     else:
         raise _refuse(f'the field "{field.key}" needs `what`, and `limits` or `choices`')
-    return f"{holder}.{field.member or field.key} = {call}"
+    guard = f"if reader.version >= {field.since}: " if field.since > 1 else ""
+    return f"{guard}{holder}.{field.member or field.key} = {call}"
 
 
 def _dispatch(folder: str, *functions: str) -> str:
@@ -410,12 +415,13 @@ def _quoted(names: Iterable[str]) -> str:
 
 
 def _targets_section() -> str:
-    head = ("Target", "Grid", "Local memory", "Buffers", "Semaphores", "Engines")
+    head = ("Target", "Grid", "Local memory", "Firmware", "Buffers", "Semaphores", "Engines")
     rows = [
         (
             f"`{it.name}`",
             "{} x {}".format(*it.grid),
             f"{it.memory // 1024} KiB",
+            f"{it.firmware:,} bytes",
             *(it.buffers, it.semaphores, it.engines, it.accumulator_tiles),
         )
         for it in VOCABULARY.TARGETS.values()
@@ -428,7 +434,8 @@ def _meanings(rows: Iterable[Any]) -> str:
 
 
 def _layout(row: Any) -> tuple[object, ...]:
-    return row.code, f"`{row.name}`", row.family, _quoted(it.key for it in row.fields), row.since
+    keys = [f"`{it.key}`" + (f" ({it.since})" if it.since > row.since else "") for it in row.fields]
+    return row.code, f"`{row.name}`", row.family, ", ".join(keys), row.since
 
 
 def _operations_section() -> str:

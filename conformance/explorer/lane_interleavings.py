@@ -23,6 +23,7 @@ _CODES = (
     *_KINDS,
     *("data_race", "in_flight_at_exit", "multicast_unreserved", "push_without_data"),
     *("alias_clobber", "store_conflict", "never_stored"),
+    *("ring_shared", "ring_straddled", "multicast_count"),
 )
 SEARCHES = ("auto", "reduced", "unreduced")
 
@@ -64,12 +65,20 @@ def compare(program: choreo.Program, report: Any, truth: set[str]) -> set[str]:
     return {f"verdict:{report.verdict}", *(f"finding:{code}" for code in codes), *replays}
 
 
+def _needs_clocks(race: Any) -> bool:
+    """Whether no transfer has a part in it, so that it leaves no mark for a run to meet."""
+    return not any("in flight" in it.message for it in race.related)
+
+
 def _replays(program: choreo.Program, finding: Any) -> str:
     try:
         program.run(dry=True, replay=finding)
     except choreo.Fault as fault:
         if fault.code == finding.code:
             return "replayed"
+    else:
+        if finding.code == "data_race" and _needs_clocks(finding):
+            return "replayed, and only clocks tell"
     raise Mismatch(f"the trace of {finding.code} does not lead to it")
 
 
@@ -94,7 +103,7 @@ def required() -> list[str]:
 
 def shrink(case: Case) -> Iterator[Case]:
     for number, engine in enumerate(case["engines"]):
-        for at in range(len(engine["ops"][1]["ops"])):
+        for at in range(len(engine["ops"][-2]["ops"])):
             smaller = copy.deepcopy(case)
-            del smaller["engines"][number]["ops"][1]["ops"][at]
+            del smaller["engines"][number]["ops"][-2]["ops"][at]
             yield smaller

@@ -1,46 +1,37 @@
 """Choreographies that are small enough for a search of every state."""
 
-from typing import Any
-
 from conformance import Case, Dice
+from conformance.explorer import hardware
+from conformance.explorer.phrases import (
+    FAR,
+    HOME,
+    Cast,
+    Ops,
+    hear,
+    look,
+    make,
+    op,
+    store,
+    take,
+    tell,
+)
 
-HOME, FAR = [0, 0], [1, 0]
-Ops = list[dict[str, Any]]
-Cast = list[tuple[list[int], Ops]]
-
-
-def op(kind: str, **fields: Any) -> dict[str, Any]:
-    return {"op": kind, **{key.rstrip("_"): it for key, it in fields.items()}}
-
-
-def tell(semaphore: str, at: list[int]) -> Ops:
-    return [op("sem_inc", semaphore=semaphore, at=at), op("atomic_barrier")]
-
-
-def _hear(dice: Dice, semaphore: str) -> Ops:
-    kind = dice.choice(["sem_wait", "sem_wait_min", "sem_wait_min"])
-    return [op(kind, semaphore=semaphore, value={"const": 1, "i0": 1})]
-
-
-def look(buffer: str) -> Ops:
-    return [op("generic", body=[op("load", from_=buffer)])]
+_SECOND_VERSION = (
+    "posted",
+    "destinations",
+    "absolute",
+    "bytes",
+    "d",
+    "fetch",
+    "peek",
+    "sem_send",
+    "sem_inc_multicast",
+)
 
 
 def _load(dice: Dice, buffer: str, tensor: str = "") -> Ops:
     read = [op("read", tensor=tensor or "x", tile={"i0": 1}, into=buffer), op("read_barrier")]
     return read if tensor or dice.chance(0.4) else [op("fill", into=buffer, value=1)]
-
-
-def store(buffer: str, tensor: str) -> Ops:
-    return [op("write", from_=buffer, tensor=tensor, tile={"i0": 1}), op("write_barrier")]
-
-
-def make(buffer: str, ops: Ops) -> Ops:
-    return [op("reserve", buffer=buffer), *ops, op("push", buffer=buffer)]
-
-
-def take(buffer: str, ops: Ops) -> Ops:
-    return [op("wait", buffer=buffer), *ops, op("pop", buffer=buffer)]
 
 
 def _pipe(dice: Dice) -> Cast:
@@ -56,9 +47,9 @@ def _one_ahead(dice: Dice) -> Cast:
 
 
 def _two_consumers(dice: Dice) -> Cast:
-    peek = [op("wait", buffer="a"), *look("a"), *tell("s", HOME), *_hear(dice, "t")]
+    peek = [op("wait", buffer="a"), *look("a"), *tell("s", HOME), *hear(dice, "t")]
     popper = [
-        *take("a", _hear(dice, "s")),
+        *take("a", hear(dice, "s")),
         op("sem_set", semaphore="t", value={"const": 1, "i0": 1}),
     ]
     return [(HOME, make("a", _load(dice, "a"))), (HOME, peek), (HOME, popper)]
@@ -86,7 +77,7 @@ def _layers(dice: Dice) -> Cast:
     if tensor == "cache" and dice.chance(0.5):
         first, second = second, first
     if dice.chance(0.5):
-        return [(HOME, first + tell("s", FAR)), (FAR, _hear(dice, "s") + second)]
+        return [(HOME, first + tell("s", FAR)), (FAR, hear(dice, "s") + second)]
     return [
         (HOME, [*first, op("barrier", group="g")]),
         (FAR, [op("barrier", group="g"), *second]),
@@ -96,8 +87,8 @@ def _layers(dice: Dice) -> Cast:
 def _aliases(dice: Dice) -> Cast:
     turns = [make(it, _load(dice, it)) + take(it, []) for it in "ab"]
     return [
-        (HOME, turns[0] + tell("s", HOME) + _hear(dice, "t")),
-        (HOME, _hear(dice, "s") + turns[1] + tell("t", HOME)),
+        (HOME, turns[0] + tell("s", HOME) + hear(dice, "t")),
+        (HOME, hear(dice, "s") + turns[1] + tell("t", HOME)),
     ]
 
 
@@ -121,35 +112,47 @@ def _disturb(dice: Dice, ops: Ops, cast: Cast) -> None:
 def draw(dice: Dice) -> Case:
     """A program that may well be right, with up to three changes."""
     casts = [_pipe, _one_ahead, _two_consumers, _handshake, _handshake, _layers, _aliases]
-    cast = dice.choice(casts)(dice)
+    cast = dice.choice(dice.choice([casts, [*hardware.CASTS]]))(dice)
     for _ in range(dice.choice([0, 1, 1, 1, 2, 3])):
         _disturb(dice, dice.choice(cast)[1], cast)
     high, pages = dice.between(1, 2), dice.between(1, 2)
-    return program(cast, high - 1 if dice.chance(0.2) else high, high, pages)
+    target = {"target": "blackhole"} if dice.chance(0.4) else {}
+    return program(cast, high - 1 if dice.chance(0.2) else high, high, pages) | target
 
 
 def program(cast: Cast, low: int = 1, high: int = 1, pages: int = 1) -> Case:
-    """Each engine repeats its operations from `low` to `high` times. Buffer b is an alias of a."""
-    stored = any(it.get("tensor") == "y" for _, ops in cast for it in ops)
+    """Each engine repeats its operations from `low` to `high` times.
+
+    Buffer b is an alias of a. Buffer c has memory of its own, and the host fills d.
+    """
+
+    def uses(word: str) -> bool:
+        return repr(word) in repr(cast)
+
     roles = {"x": "input", "h": "activation", "cache": "state", "y": "output"}
-    ring = {"sites": [HOME, FAR], "pages": pages, "dtype": "int8"}
+    ring, tile = {"sites": [HOME, FAR], "pages": pages, "dtype": "int8"}, 1
+    if uses("bytes"):
+        tile = hardware.TILE
+    spare = {"c": {}, "d": {"tensor": "x", "first": [0, 0]}}
+    start = [op("acquire"), *[op("generic", body=[op("constant", value=1)])] * uses("pack")]
     sections = [f"layer{number}" for number in range(len(cast))]
     return {
-        "format": "tessera-choreo/1",
-        "tile": 1,
+        "format": f"tessera-choreo/{2 if any(map(uses, _SECOND_VERSION)) else 1}",
+        "tile": tile,
         "tensors": [
-            {"name": name, "shape": [high, 1], "dtype": "int8", "role": role}
+            {"name": name, "shape": [high * tile, tile], "dtype": "int8", "role": role}
             for name, role in roles.items()
-            if name != "y" or stored
+            if name != "y" or uses("y")
         ],
-        "buffers": [{"name": "a", **ring}, {"name": "b", **ring, "alias": "a"}],
+        "buffers": [{"name": "a", **ring}, {"name": "b", **ring, "alias": "a"}]
+        + [{"name": name, **ring, **more} for name, more in spare.items() if uses(name)],
         "semaphores": [{"name": "s"}, {"name": "t"}],
         "groups": ["g"],
         "trips": [{"name": "n", "tensor": "x", "low": low, "high": high}],
         "sections": sections,
         "engines": [
             {"name": section, "kind": "compute", "section": section, "sites": [site]}
-            | {"ops": [op("acquire"), op("loop", count="n", ops=ops), op("release")]}
+            | {"ops": [*start, op("loop", count="n", ops=ops), op("release")]}
             for section, (site, ops) in zip(sections, cast, strict=True)
         ],
     }

@@ -10,7 +10,8 @@ from conformance import Case, Tape, Vector
 from conformance.choreographies import recording
 from conformance.explorer.lane_interleavings import MOST_STATES, SEARCHES, codes_of, compare
 from conformance.explorer.oracle import interleavings as oracle
-from conformance.explorer.programs import FAR, HOME, Ops, look, make, op, program, store, take, tell
+from conformance.explorer.phrases import FAR, HOME, Ops, look, make, op, store, take, tell
+from conformance.explorer.programs import program
 from tessera import choreo
 
 

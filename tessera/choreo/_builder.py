@@ -22,7 +22,7 @@ from tessera.choreo._values import (
     affine,
     value_of,
 )
-from tessera.choreo._vocabulary import ITEM_RANK, NODES, OPERATIONS, Operation
+from tessera.choreo._vocabulary import ITEM_RANK, LATER_OF_TILES, NODES, OPERATIONS, Operation
 
 Place: TypeAlias = tuple[Whole, Whole]
 Corners: TypeAlias = tuple[Place, Place]
@@ -67,6 +67,8 @@ def version_for(table: Mapping[str, Any], name: Any) -> int:
 def _version_of(row: Operation, entry: Mapping[str, Any]) -> int:
     version = row.since
     for field in row.fields:
+        if field.since > version and entry.get(field.key, field.default) != field.default:
+            version = field.since
         if field.choices:
             version = max(version, version_for(field.choices, entry.get(field.key)))
     return version
@@ -132,9 +134,13 @@ class Engine:
         strides: tuple[int, int] | None = None,
         noc: Route = None,
         channel: Route = None,
+        offset: Whole = 0,
     ) -> None:
-        """Starts to fill reserved tiles with the block of `tensor` that begins at `tile`."""
-        address = self._address(tensor, tile, strides)
+        """Starts to fill reserved tiles with the block of `tensor` that begins at `tile`.
+
+        A range of bytes begins `offset` bytes into that tile.
+        """
+        address = self._address(tensor, tile, strides, offset)
         self._emit("read", **address, into=into, noc=noc, channel=channel)
 
     def write(
@@ -146,16 +152,39 @@ class Engine:
         strides: tuple[int, int] | None = None,
         noc: Route = None,
         channel: Route = None,
+        offset: Whole = 0,
+        posted: bool = False,
     ) -> None:
-        """Starts to store tiles as the block of `tensor` that begins at `tile`."""
-        address = self._address(tensor, tile, strides)
-        self._emit("write", source, **address, noc=noc, channel=channel)
+        """Starts to store tiles as the block of `tensor` that begins at `tile`.
+
+        A range of bytes begins `offset` bytes into that tile.
+        """
+        address = self._address(tensor, tile, strides, offset)
+        self._emit("write", source, **address, noc=noc, channel=channel, posted=posted)
 
     def send(
-        self, source: Tiles, into: Tiles, at: Place, *, noc: Route = None, channel: Route = None
+        self,
+        source: Tiles,
+        into: Tiles,
+        at: Place,
+        *,
+        noc: Route = None,
+        channel: Route = None,
+        posted: bool = False,
     ) -> None:
         """Starts to copy tiles into the reservation of one site."""
-        self._emit("send", source, into=into, at=pair(at, "at"), noc=noc, channel=channel)
+        route = {"noc": noc, "channel": channel, "posted": posted}
+        self._emit("send", source, into=into, at=pair(at, "at"), **route)
+
+    def fetch(
+        self, source: Tiles, into: Tiles, at: Place, *, noc: Route = None, channel: Route = None
+    ) -> None:
+        """Starts to copy absolute tiles of the site `at` into tiles of this one."""
+        self._emit("fetch", source, into=into, at=pair(at, "at"), noc=noc, channel=channel)
+
+    def peek(self, source: Tiles) -> None:
+        """Reads tiles at once and keeps nothing, so that a race with the read is found."""
+        self._emit("peek", source)
 
     def multicast(
         self,
@@ -166,10 +195,11 @@ class Engine:
         include_self: bool = False,
         noc: Route = None,
         channel: Route = None,
+        destinations: "Whole | None" = None,
     ) -> None:
-        """Starts to copy tiles into the reservation of each site between two corners."""
+        """Starts to copy tiles to this engine's address in `into`, on each site between corners."""
         route = {"include_self": include_self, "noc": noc, "channel": channel}
-        self._emit("multicast", source, into=into, to=to, **route)
+        self._emit("multicast", source, into=into, to=to, **route, destinations=destinations)
 
     def read_barrier(self, noc: Route = None) -> None:
         self._emit("read_barrier", noc=noc)
@@ -177,8 +207,9 @@ class Engine:
     def write_barrier(self, noc: Route = None) -> None:
         self._emit("write_barrier", noc=noc)
 
-    def flush(self, noc: Route = None) -> None:
-        self._emit("flush", noc=noc)
+    def flush(self, noc: Route = None, *, posted: bool = False) -> None:
+        """Waits until the posted writes have departed, or else all the others."""
+        self._emit("flush", noc=noc, posted=posted)
 
     def atomic_barrier(self, noc: Route = None) -> None:
         self._emit("atomic_barrier", noc=noc)
@@ -194,10 +225,39 @@ class Engine:
         *,
         noc: Route = None,
         channel: Route = None,
+        posted: bool = False,
     ) -> None:
         """Starts to add to the copy on the site `at`, by default this one."""
         site = (self.x, self.y) if at is None else pair(at, "at")
-        self._emit("sem_inc", semaphore=semaphore, at=site, by=by, noc=noc, channel=channel)
+        route = {"noc": noc, "channel": channel, "posted": posted}
+        self._emit("sem_inc", semaphore=semaphore, at=site, by=by, **route)
+
+    def sem_inc_multicast(
+        self,
+        semaphore: Named,
+        to: Corners,
+        by: Whole = 1,
+        *,
+        noc: Route = None,
+        channel: Route = None,
+        destinations: "Whole | None" = None,
+    ) -> None:
+        """Starts to add to the copy on each other site between two corners."""
+        route = {"noc": noc, "channel": channel, "destinations": destinations}
+        self._emit("sem_inc_multicast", semaphore=semaphore, to=to, by=by, **route)
+
+    def sem_send(
+        self,
+        semaphore: Named,
+        at: Place,
+        *,
+        into: Named | None = None,
+        noc: Route = None,
+        channel: Route = None,
+    ) -> None:
+        """Starts to write the local value to one site's copy of `into`, by default the same."""
+        route = {"noc": noc, "channel": channel}
+        self._emit("sem_send", semaphore=semaphore, into=into, at=pair(at, "at"), **route)
 
     def sem_wait(self, semaphore: Named, value: Whole) -> None:
         self._emit("sem_wait", semaphore=semaphore, value=value)
@@ -214,10 +274,18 @@ class Engine:
         include_self: bool = False,
         noc: Route = None,
         channel: Route = None,
+        destinations: "Whole | None" = None,
     ) -> None:
         """Starts to write the local value to each site's copy of `into`, by default the same."""
         route = {"include_self": include_self, "noc": noc, "channel": channel}
-        self._emit("sem_multicast", semaphore=semaphore, into=into, to=to, **route)
+        self._emit(
+            "sem_multicast",
+            semaphore=semaphore,
+            into=into,
+            to=to,
+            **route,
+            destinations=destinations,
+        )
 
     def barrier(self, group: Named) -> None:
         """Waits for every engine that has a barrier on this group. Transfers are not waited for."""
@@ -299,11 +367,30 @@ class Engine:
                     self._program._changed(_version_of(NODES[entry["op"]], entry))
         return nodes
 
-    def _address(self, tensor: Tensor, tile: Any, strides: Sequence[int] | None) -> dict[str, Any]:
-        if not isinstance(tile, Indirect):
-            return {"tensor": tensor, "tile": tile, "strides": strides}
-        index = {**tile.index, "stride": tile.stride}
-        return {"tensor": tensor, "tile": tile.offset, "strides": strides, "index": index}
+    def _address(
+        self, tensor: Tensor, tile: Any, strides: Sequence[int] | None, offset: Whole
+    ) -> dict[str, Any]:
+        address = {"tensor": tensor, "tile": tile, "strides": strides}
+        if isinstance(tile, Indirect):
+            address |= {"tile": tile.offset, "index": {**tile.index, "stride": tile.stride}}
+        return address if self._data(offset) == 0 else address | {"offset": offset}
+
+    def _tiles(self, tiles: Tiles) -> dict[str, Any]:
+        block: dict[str, Any] = (
+            {} if tiles._buffer is None else {"buffer": self._name(tiles._buffer)}
+        )
+        block |= {"first": self._data(tiles._first), "shape": list(tiles.shape)}
+        if tiles._pitch != tiles.shape[1]:
+            block["pitch"] = tiles._pitch
+        if tiles._back:
+            block["reserved"] = True
+        if tiles._absolute:
+            block["absolute"] = True
+        if tiles._range is not None:
+            block |= {"offset": self._data(tiles._range.offset), "bytes": tiles._range.size}
+        for key in block.keys() & LATER_OF_TILES:
+            self._program._changed(LATER_OF_TILES[key])
+        return block
 
     def _name(self, declared: Any) -> str:
         return name_in(self._program, declared)
@@ -313,10 +400,7 @@ class Engine:
         if isinstance(value, Buffer | Tensor | Named):
             return self._name(value)
         if isinstance(value, Tiles):
-            buffer = {} if value._buffer is None else {"buffer": self._name(value._buffer)}
-            block = {"first": self._data(value._first), "shape": list(value.shape)}
-            pitch = {} if value._pitch == value.shape[1] else {"pitch": value._pitch}
-            return buffer | block | pitch | ({"reserved": True} if value._back else {})
+            return self._tiles(value)
         if isinstance(value, Arithmetic | Indirect):
             index = affine(value)
             if not all(scope.open and scope.owner is self for scope in index.scopes):

@@ -22,6 +22,8 @@ from tessera.choreo._vocabulary import (
     FORMATS,
     ITEM_RANK,
     KINDS,
+    LATER_OF_BUFFERS,
+    LATER_OF_TILES,
     NODES,
     OPERATIONS,
     ROLES,
@@ -29,6 +31,7 @@ from tessera.choreo._vocabulary import (
     TARGETS,
     VARIABLES,
     Choice,
+    Field,
     Operation,
     Target,
 )
@@ -39,21 +42,27 @@ _POLICIES = ("bf16", "fp16", "fp32", "int32", "int64")
 
 
 class _Layout(NamedTuple):
-    """A row made ready for many entries: their keys, and each field's key, writer and default."""
+    """A row made ready for many entries: their keys, and each field's key, writer and default.
+
+    `fields` has those that the file's version holds. `later` has all that came after the row.
+    """
 
     row: Operation
     keys: tuple[str, ...]
     fields: list[tuple[str, Callable[["Encoder", Any], None], Any]]
+    later: list[Field]
 
 
-def _layout(row: Operation) -> _Layout:
+def _layout(row: Operation, version: int) -> _Layout:
     fields = []
     for field in row.fields:
         if not hasattr(Encoder, field.form.writer):
             raise Refusal("unsupported", f'is "{row.name}", whose "{field.key}" cannot be written')
-        fields.append((field.key, getattr(Encoder, field.form.writer), field.default))
+        if field.since <= version:
+            fields.append((field.key, getattr(Encoder, field.form.writer), field.default))
+    later = [field for field in row.fields if field.since > row.since]
     nested = ("ops",) if row.name == "loop" else ()
-    return _Layout(row, ("op", *(field.key for field in row.fields), *nested), fields)
+    return _Layout(row, ("op", *(field.key for field in row.fields), *nested), fields, later)
 
 
 def _shown(value: Any) -> str:
@@ -96,12 +105,15 @@ class Encoder:
     """Writes the three sections. Each method that a `Form` names takes one field's value."""
 
     def __init__(self, document: Any, file: str | None) -> None:
+        self.document, self.file = document, file
+        self._begin()
+
+    def _begin(self) -> None:
         self.words: list[int] = []
         self.names: list[str] = []
         self.constants: list[bytes] = []
         self.sources: dict[str, str] = {}  # by path, with the whole name of each file
         self.path = self.key = ""
-        self.document, self.file = document, file
         self.numbers: dict[str, dict[str, int]] = {kind: {} for kind in _DECLARED}
         self.tile_cols: list[int] = []
         self.page_shapes: list[Sequence[int]] = []
@@ -114,7 +126,10 @@ class Encoder:
 
     def seal(self) -> bytes:
         try:
-            self._program()
+            self._program(self._version())
+            if (oldest := self.version) < self.declared_version:  # which has fewer words
+                self._begin()
+                self._program(oldest)
         except Refusal as error:
             source = self.sources.get(self.path, self.file)
             place = " ".join(filter(None, (source, self.path))) or "the program"
@@ -177,10 +192,18 @@ class Encoder:
             yield self.path, entry
 
     def _use(self, row: Operation | Choice | Target) -> None:
-        if row.since > self.declared_version:
-            needed, declared = FORMATS[row.since], FORMATS[self.declared_version]
-            raise malformed(f'is "{row.name}", which came with {needed}; the format is {declared}')
-        self.version = max(self.version, row.since)
+        self._need(row.since, f'is "{row.name}", which came')
+
+    def _need(self, version: int, subject: str) -> None:
+        if version > self.declared_version:
+            needed, declared = FORMATS[version], FORMATS[self.declared_version]
+            raise malformed(f"{subject} with {needed}; the format is {declared}")
+        self.version = max(self.version, version)
+
+    def _use_keys(self, entry: Entry, later: Mapping[str, int]) -> None:
+        for key, version in later.items():
+            if self._get(entry, key, False) is not False:
+                self._need(version, "came")
 
     def _choose(self, value: Any, table: Mapping[str, Choice]) -> str:
         row = table[_one_of(value, table)]
@@ -197,8 +220,8 @@ class Encoder:
         known = " and ".join(f'"{name}"' for name in FORMATS.values())
         raise malformed(f'"format" is {_shown(found)}; this Tessera reads {known}')
 
-    def _program(self) -> None:
-        self.declared_version = self._version()
+    def _program(self, version: int) -> None:
+        self.declared_version = version
         document = _record(self.document, ("format", "target", "tile", *_DECLARED, "engines"))
         self.target = _one_of(self._get(document, "target", DEFAULT_TARGET), TARGETS)
         self._use(TARGETS[self.target])
@@ -284,7 +307,9 @@ class Encoder:
         return [[*map(_whole, _list(site, 2))] for site in _list(self._get(entry, "sites"))]
 
     def _buffer(self, path: str, entry: Any) -> None:
-        self._enter(path, entry, ("name", "sites", "pages", "dtype", "tiles", "alias"))
+        self._enter(
+            path, entry, ("name", "sites", "pages", "dtype", "tiles", "alias", *LATER_OF_BUFFERS)
+        )
         alias = self._get(entry, "alias")
         root = -1 if alias is None else self._find("buffers", alias)
         self.names.append(self._declare("buffers", self._get(entry, "name")))
@@ -295,6 +320,19 @@ class Encoder:
         sites = self._sites(entry)
         tiles = min(shape[0] * shape[1], 2**62) if min(shape) > 0 else 0
         self.words += [tiles, root, len(sites), *(it for site in sites for it in site)]
+        self._use_keys(entry, LATER_OF_BUFFERS)
+        if self.declared_version >= LATER_OF_BUFFERS["tensor"]:
+            self._host_fill(entry, len(sites), _whole(entry["pages"]) * tiles)
+
+    def _host_fill(self, entry: Entry, sites: int, tiles: int) -> None:
+        if self._get(entry, "tensor") is None:
+            if self._get(entry, "first") is not None:
+                raise malformed('needs a "tensor" to fill the buffer from')
+            self.words.append(-1)
+            return
+        self.tensor(entry["tensor"])
+        end_to_end = [site * tiles for site in range(sites)]
+        self.words += map(_whole, _list(self._get(entry, "first", end_to_end), sites))
 
     def _engine(self, path: str, entry: Any) -> None:
         self._enter(path, entry, ("name", "kind", "section", "sites", "items", "ops"))
@@ -341,11 +379,14 @@ class Encoder:
         if not isinstance(name, str) or name not in known:
             name = _one_of(name, [it for it in table if it != "end"])  # a loop holds its `ops`
             self._use(table[name])
-            known[name] = _layout(table[name])
+            known[name] = _layout(table[name], self.declared_version)
         return known[name]
 
     def _fields(self, layout: _Layout, entry: Entry) -> None:
         self.words.append(layout.row.code)
+        for field in layout.later:
+            if field.key in entry and self._get(entry, field.key, field.default) != field.default:
+                self._need(field.since, "came")
         for key, write, default in layout.fields:
             self.key, value = key, entry.get(key)
             write(self, default if value is None else value)
@@ -410,6 +451,11 @@ class Encoder:
             *(it for two in terms for it in two),
         ]
 
+    def maybe_affine(self, value: Any) -> None:
+        self.words.append(0 if value is None else 1)
+        if value is not None:
+            self.affine(value)
+
     def site(self, value: Any) -> None:
         for coordinate in _list(value, 2):
             self.affine(coordinate)
@@ -426,15 +472,21 @@ class Encoder:
         self.tiles(value, accumulator=isinstance(value, dict) and "buffer" not in value)
 
     def tiles(self, value: Any, accumulator: bool = False) -> None:
-        keys = ("buffer", "first", "shape", "pitch", "reserved")
+        keys = ("buffer", "first", "shape", "pitch", "reserved", *LATER_OF_TILES)
         block = _record({"buffer": value} if isinstance(value, str) else value, keys)
         buffer = -1 if accumulator else self._find("buffers", block.get("buffer"))
         self.words.append(buffer)
         self.affine(self._get(block, "first", 0))
-        shape = self._get(block, "shape", (1, 1) if accumulator else self.page_shapes[buffer])
+        one_tile = accumulator or block.get("bytes") is not None
+        shape = self._get(block, "shape", (1, 1) if one_tile else self.page_shapes[buffer])
         self.words += map(_whole, _list(shape, 2))
         self._put(block, pitch=self.words[-1])
         self.flag(self._get(block, "reserved"))
+        self._use_keys(block, LATER_OF_TILES)
+        if self.declared_version >= LATER_OF_TILES["bytes"]:
+            self.flag(self._get(block, "absolute"))
+            self.maybe_affine(self._get(block, "offset"))
+            self._put(block, bytes=-1)
 
     def index(self, value: Any) -> None:
         self.words.append(0 if value is None else 1)

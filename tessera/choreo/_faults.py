@@ -7,9 +7,10 @@ table from this file, so it imports nothing of Tessera.
 CAUSES: dict[tuple[str, ...], str] = {
     ("not_scheduled",): "The program has no engine",
     ("target_limit",): (
-        "A site off the grid, or too much memory, or too many buffers, semaphores or engines"
+        "A site off the grid, more memory than firmware leaves, or too many buffers, semaphores "
+        "or engines"
     ),
-    ("remote_buffer",): "A buffer is touched locally on a site that does not have it",
+    ("remote_buffer",): "A buffer is touched on a site that does not have it",
     ("unsupported",): "What the model lacks, such as a scatter, or a matmul of integers by floats",
     ("missing_input", "trip_out_of_range"): (
         "No values for an input or param; a trip's value is not admitted"
@@ -20,16 +21,28 @@ CAUSES: dict[tuple[str, ...], str] = {
     ("buffer_underflow",): (
         "Another engine popped the waited pages, or a pop is deeper than the ring"
     ),
-    ("push_without_data",): "A pushed page, or a tile that is read, was never written",
+    ("push_without_data",): (
+        "A pushed page, or a tile that is read, was never written; or a page is pushed in place "
+        "of the one that a multicast wrote"
+    ),
     ("read_before_wait", "pop_before_wait"): (
         "A page is used or popped without a wait that covers it"
     ),
-    ("ring_straddled",): "A push or pop runs past the ring's end",
+    ("ring_straddled",): "A push, a pop or a block of tiles runs past the ring's end",
+    (
+        "ring_shared",
+    ): "A second engine pushes or pops a ring, or uses a pointer that another has moved",
     ("pages_unconsumed", "reservation_open"): (
         "At the end a page is not popped, or is filled and not pushed. A reservation that is "
-        "never filled is legal"
+        "never filled is legal, and so is one that only a multicast filled"
     ),
-    ("multicast_unreserved",): "A send or multicast finds no reservation",
+    ("multicast_unreserved",): "A send or multicast finds no reservation where it lands",
+    (
+        "multicast_count",
+    ): "A multicast reaches no other site, or not as many as `destinations` says",
+    (
+        "misaligned",
+    ): "The two ends of a byte range lie at different offsets from the NoC's alignment",
     ("accumulator_full",): "A tile past the accumulator's end",
     ("accumulator_protocol",): (
         "None held; acquired twice or never released; a fresh tile packed; the same operands "

@@ -3,7 +3,7 @@
 import numbers
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from tessera.choreo._refusals import malformed
 from tessera.choreo._values import COL, ROW, Affine, Arithmetic, Operand, Value, Whole, whole
@@ -56,8 +56,16 @@ class Named:
     _owner: object = field(repr=False, compare=False)
 
 
+class ByteRange(NamedTuple):
+    offset: Whole
+    size: int
+
+
 class Tiles(Arithmetic):
     """A block of tiles in a buffer or the accumulator. As a value it is `at(ROW, COL)`."""
+
+    _absolute = False
+    _range: ByteRange | None = None
 
     def __init__(
         self, buffer: "Buffer | None", first: Whole, shape: tuple[int, int], pitch: int, back: bool
@@ -71,7 +79,19 @@ class Tiles(Arithmetic):
         """Rows and columns of tiles from tile `first` on, the rows `pitch` tiles apart."""
         rows, cols = block_shape(shape)
         step = cols if pitch is None else whole(pitch)
-        return Tiles(self._buffer, self._first + first, (rows, cols), step, self._back)
+        if self._range is not None:
+            raise malformed("a range of bytes has no tiles; choose the tile first")
+        return self._with(_first=self._first + first, shape=(rows, cols), _pitch=step)
+
+    def bytes(self, offset: Whole, size: int) -> "Tiles":
+        """`size` bytes, from `offset` bytes into these tiles, whose elements lie row by row."""
+        start = offset if self._range is None else self._range.offset + offset
+        return self._with(shape=(1, 1), _pitch=1, _range=ByteRange(start, whole(size)))
+
+    def _with(self, **changes: Any) -> "Tiles":
+        tiles = Tiles(self._buffer, self._first, self.shape, self._pitch, self._back)
+        vars(tiles).update({"_absolute": self._absolute, "_range": self._range} | changes)
+        return tiles
 
     def __getitem__(self, tile: Whole) -> "Tiles":
         return self.block(tile, 1)
@@ -81,7 +101,12 @@ class Tiles(Arithmetic):
     @property
     def reserved(self) -> "Tiles":
         """The same tiles of the reservation, to read what is not pushed yet."""
-        return Tiles(self._buffer, self._first, self.shape, self._pitch, True)
+        return self._with(_back=True)
+
+    @property
+    def absolute(self) -> "Tiles":
+        """The same tiles counted from the buffer's start, which need no reservation or wait."""
+        return self._with(_absolute=True)
 
     def at(self, row: Operand = ROW, col: Operand = COL) -> Value:
         """An element of the block seen as one plane. An index that is not affine is a gather."""

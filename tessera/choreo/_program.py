@@ -32,7 +32,14 @@ from tessera.choreo._operands import (
 from tessera.choreo._refusals import malformed
 from tessera.choreo._results import CheckReport, Fault, Run
 from tessera.choreo._values import whole
-from tessera.choreo._vocabulary import DEFAULT_TARGET, FORMATS, KINDS, ROLES, TARGETS
+from tessera.choreo._vocabulary import (
+    DEFAULT_TARGET,
+    FORMATS,
+    KINDS,
+    LATER_OF_BUFFERS,
+    ROLES,
+    TARGETS,
+)
 
 _MAX_JSON_BYTES = 1 << 30
 
@@ -91,8 +98,14 @@ class Program:
         *,
         tiles: int | tuple[int, int] = 1,
         alias: Buffer | None = None,
+        tensor: Tensor | None = None,
+        first: Iterable[int] | None = None,
     ) -> Buffer:
-        """Declares a ring on a site, or on each of several. A page is a block of `tiles`."""
+        """Declares a ring on a site, or on each of several. A page is a block of `tiles`.
+
+        The host fills it with the tiles of `tensor`, if that is given. `first` is where each site's
+        share begins; by default the shares lie end to end.
+        """
         sites, shape, dtype = sites_of(site), block_shape(tiles), _arrays.dtype_name(dtype)
         elsewhere = self._taken.get(("buffer", str(name)))
         if self._claim(("buffer", str(name)), sites) and elsewhere and sites:
@@ -101,7 +114,11 @@ class Program:
         entry["tiles"] = list(shape)
         if alias is not None:
             entry["alias"] = name_in(self, alias)
-        self._add("buffers", entry | source())
+        if tensor is not None:
+            entry["tensor"] = name_in(self, tensor)
+        if first is not None:
+            entry["first"] = [whole(it) for it in first]
+        self._add("buffers", entry | source(), max(LATER_OF_BUFFERS.get(key, 1) for key in entry))
         return Buffer(name, pages, dtype, shape, self)
 
     def semaphore(self, name: str, initial: int = 0) -> Named:

@@ -12,7 +12,11 @@ _INT32_MAX = 2**31 - 1
 
 
 class Target(NamedTuple):
-    """All but the grid are for one site."""
+    """All but the grid are for one site.
+
+    `firmware` is the memory below the first buffer. `alignment` is that of a read from DRAM. With
+    `separate_queues`, data and flags leave a site in no common order.
+    """
 
     name: str
     grid: tuple[int, int]
@@ -22,6 +26,9 @@ class Target(NamedTuple):
     engines: int = 8
     accumulator_tiles: int = 16
     since: int = 1
+    firmware: int = 0
+    alignment: int = 32
+    separate_queues: bool = False
 
 
 class Choice(NamedTuple):
@@ -47,7 +54,8 @@ class Form(NamedTuple):
 class Field(NamedTuple):
     """`key` is its name in JSON, and the engine's `op.member` where that is not given.
 
-    A plain word is held to `limits` or to `choices`, and a refusal calls it `what`.
+    A plain word is held to `limits` or to `choices`, and a refusal calls it `what`. A file
+    whose version is before `since` has no words for the field, and the engine leaves it zero.
     """
 
     key: str
@@ -57,6 +65,7 @@ class Field(NamedTuple):
     what: str = ""
     limits: tuple[int, int] | None = None
     choices: Mapping[str, Choice] | None = None
+    since: int = 1
 
 
 class Operation(NamedTuple):
@@ -83,11 +92,20 @@ def _operations(*rows: Operation) -> dict[str, Operation]:
     return {row.name: row for row in rows}
 
 
+# Firmware is MEM_MAP_END of tt-metal's dev_mem_map.h and 69 KiB for kernels, aligned upwards.
 TARGETS = {
     row.name: row
     for row in (
-        Target("wormhole", grid=(8, 8), memory=1464 * 1024, buffers=32),
-        Target("blackhole", grid=(13, 10), memory=1536 * 1024, buffers=64),
+        Target("wormhole", grid=(8, 8), memory=1464 * 1024, buffers=32, firmware=105_824),
+        Target(
+            "blackhole",
+            grid=(13, 10),
+            memory=1536 * 1024,
+            buffers=64,
+            firmware=111_744,
+            alignment=64,
+            separate_queues=True,
+        ),
     )
 }
 DEFAULT_TARGET = "wormhole"
@@ -103,6 +121,9 @@ INCOMING = "is_incoming"  # a transfer to the issuer's own site, which read_barr
 REMOTE = "is_remote"  # its target tiles are on other sites
 SETS_SEMAPHORE, AWAITS_SEMAPHORE = "sets_semaphore", "awaits_semaphore"  # the local copy
 SIGNALS = "signals"  # it sends a message to the semaphore `signalled` of other sites
+ATOMIC = "is_atomic"  # its message adds a value, and atomic_barrier covers it
+FANS_OUT = "fans_out"  # a multicast, of data or to a semaphore
+PACKS = "is_packers"  # in a compute engine, the thread that packs runs it
 
 ROLES = _choices(
     Choice(0, "input", (STARTS_FILLED,)),
@@ -163,6 +184,7 @@ ROUNDING = Form("rounding", "int")
 FLAG = Form("flag", "bint")
 NUMBER = Form("number", "Number", "choreo_read_number")
 AFFINE = Form("affine", "Affine", "choreo_read_affine")
+MAYBE_AFFINE = Form("maybe_affine", "Affine *", "choreo_read_maybe_affine")
 COUNT = Form("count", "LoopCount", "choreo_read_loop_count")
 POLICY = Form("policy", "int", "choreo_read_dtype")
 BUFFER = Form("buffer", "int", "choreo_read_buffer", ("buffer",))
@@ -201,7 +223,14 @@ _ADDRESS = (
 _NOC = Field("noc", NOC, what="noc", limits=(0, 1))
 _CHANNEL = Field("channel", SMALL, 0, what="channel", limits=(0, 3))
 _AT = Field("at", SITE, member="to")
-_TO_MANY = (Field("to", CORNERS), _flag("include_self"), _NOC, _CHANNEL._replace(default=1))
+_OFFSET = Field("offset", AFFINE, 0, since=2)
+_POSTED = _flag("posted")._replace(since=2)
+_TO = Field("to", CORNERS)
+_FAN = (_NOC, _CHANNEL._replace(default=1), Field("destinations", MAYBE_AFFINE, since=2))
+_TO_MANY = (_TO, _flag("include_self"), *_FAN)
+_SIGNALLED = Field("semaphore", SEMAPHORE, member="signalled")
+_SET_INTO = Field("into", SEMAPHORE, member="signalled")
+_BY = Field("by", AFFINE, 1, member="value")
 _SEMAPHORE, _VALUE = Field("semaphore", SEMAPHORE), Field("value", AFFINE)
 _CONSTANT = Field("value", NUMBER, member="constant")
 _ACC = Field("acc", AFFINE, 0)
@@ -221,10 +250,10 @@ FAMILIES = ("control", "buffer", "transfer", "barrier", "semaphore", "compute")
 OPERATIONS = _operations(
     Operation(0, "loop", "control", (Field("count", COUNT),)),
     Operation(1, "end", "control"),
-    Operation(2, "reserve", "buffer", _PAGES, (AT_BACK, BLOCKS), "reserve(cb, n)",
+    Operation(2, "reserve", "buffer", _PAGES, (AT_BACK, BLOCKS, PACKS), "reserve(cb, n)",
               "Blocks until `n` pages are free. Reservations do not add up: "
               "`reserve 1; reserve 2` holds 2"),
-    Operation(3, "push", "buffer", _PAGES, (AT_BACK, MOVES_PAGES), "push(cb, n)",
+    Operation(3, "push", "buffer", _PAGES, (AT_BACK, MOVES_PAGES, PACKS), "push(cb, n)",
               "Hands over `n` reserved pages, each with a tile written. It may not straddle the "
               "ring's end"),
     Operation(4, "wait", "buffer", _PAGES, (BLOCKS,), "wait(cb, n)",
@@ -234,37 +263,35 @@ OPERATIONS = _operations(
               "Frees `n` waited pages. It may not straddle the ring's end"),
     Operation(6, "fill", "transfer", (_INTO, _CONSTANT), (),
               "fill(into, value=0)", "Sets reserved tiles, at once"),
-    Operation(7, "read", "transfer", (*_ADDRESS, _INTO, _NOC, _CHANNEL), (INCOMING,),
+    Operation(7, "read", "transfer", (*_ADDRESS, _INTO, _NOC, _CHANNEL, _OFFSET), (INCOMING,),
               "read(tensor, tile, into, strides=)", "Starts a transfer into the reservation"),
-    Operation(8, "write", "transfer", (_FROM, *_ADDRESS, _NOC, _CHANNEL), (),
+    Operation(8, "write", "transfer", (_FROM, *_ADDRESS, _NOC, _CHANNEL, _OFFSET, _POSTED), (),
               "write(source, tensor, tile, strides=)", "Starts a transfer to a tensor"),
-    Operation(9, "send", "transfer", (_FROM, _INTO, _AT, _NOC, _CHANNEL), (REMOTE,),
+    Operation(9, "send", "transfer", (_FROM, _INTO, _AT, _NOC, _CHANNEL, _POSTED), (REMOTE,),
               "send(source, into, at)", "Starts a transfer into one site's reservation"),
-    Operation(10, "multicast", "transfer", (_FROM, _INTO, *_TO_MANY), (REMOTE,),
+    Operation(10, "multicast", "transfer", (_FROM, _INTO, *_TO_MANY), (REMOTE, FANS_OUT),
               "multicast(source, into, to=(corner, corner), include_self=False)",
-              "The same to a rectangle. Each receiver must have reserved by the time that it is "
-              "issued"),
+              "The same to a rectangle, at [the sender's address](#addresses). Each receiver must "
+              "have reserved that page by the time that it is issued"),
     Operation(11, "read_barrier", "barrier", (_NOC,), (), "read_barrier()",
               "Waits for this engine's reads"),
     Operation(12, "write_barrier", "barrier", (_NOC,), (), "write_barrier()",
               "Waits until its writes, sends and multicasts have landed"),
-    Operation(13, "flush", "barrier", (_NOC,), (), "flush()",
+    Operation(13, "flush", "barrier", (_NOC, _POSTED), (), "flush()",
               "Waits until they have departed, so that their source may change"),
     Operation(14, "atomic_barrier", "barrier", (_NOC,), (), "atomic_barrier()",
               "Waits until its increments have landed"),
     Operation(15, "sem_set", "semaphore", (_SEMAPHORE, _VALUE), (SETS_SEMAPHORE,),
               "sem_set(s, v)", "Sets the local copy, at once"),
-    Operation(16, "sem_inc", "semaphore",
-              (Field("semaphore", SEMAPHORE, member="signalled"), _AT,
-               Field("by", AFFINE, 1, member="value"), _NOC, _CHANNEL), (SIGNALS,),
-              "sem_inc(s, at, by=1)", "Starts an increment of the copy at a site"),
+    Operation(16, "sem_inc", "semaphore", (_SIGNALLED, _AT, _BY, _NOC, _CHANNEL, _POSTED),
+              (SIGNALS, ATOMIC), "sem_inc(s, at, by=1)",
+              "Starts an increment of the copy at a site"),
     Operation(17, "sem_wait", "semaphore", (_SEMAPHORE, _VALUE), (AWAITS_SEMAPHORE, BLOCKS),
               "sem_wait(s, v)", "Blocks until the local copy equals `v`"),
     Operation(18, "sem_wait_min", "semaphore", (_SEMAPHORE, _VALUE), (AWAITS_SEMAPHORE, BLOCKS),
               "sem_wait_min(s, v)", "Blocks until the local copy is at least `v`"),
-    Operation(19, "sem_multicast", "semaphore",
-              (_SEMAPHORE, Field("into", SEMAPHORE, member="signalled"), *_TO_MANY), (SIGNALS,),
-              "sem_multicast(s, to, into=s, include_self=False)",
+    Operation(19, "sem_multicast", "semaphore", (_SEMAPHORE, _SET_INTO, *_TO_MANY),
+              (SIGNALS, FANS_OUT), "sem_multicast(s, to, into=s, include_self=False)",
               "Starts a write of the local value, which is read as it departs"),
     Operation(20, "barrier", "barrier", (Field("group", GROUP),), (BLOCKS,), "barrier(group)",
               "Blocks until every member is there. It waits for no transfer"),
@@ -273,7 +300,7 @@ OPERATIONS = _operations(
               "Takes the accumulator, whose tiles start fresh. Policies: `bf16`, `fp16`, `fp32`, "
               "`int32`, `int64`"),
     Operation(22, "release", "compute", (), (), "release()", "Gives it back"),
-    Operation(23, "pack", "compute", (_INTO, _ACC, _ACCUMULATE), (),
+    Operation(23, "pack", "compute", (_INTO, _ACC, _ACCUMULATE), (PACKS,),
               "pack(into, acc, accumulate=False)",
               "Rounds tiles into the reservation, or adds to what is already in that slot of the "
               "ring"),
@@ -296,6 +323,17 @@ OPERATIONS = _operations(
               "Negative values of one tile become 0"),
     Operation(30, "generic", "compute", (_ACC, _ACCUMULATE, *_AXES, Field("body", BODY)), (),
               "generic(body, acc, ...)", "[The generic form](#the-generic-form)"),
+    Operation(31, "fetch", "transfer", (_FROM, _INTO, _AT, _NOC, _CHANNEL), (INCOMING,),
+              "fetch(source.absolute, into, at)",
+              "Starts a read of another site's buffer, which `read_barrier` covers", since=2),
+    Operation(32, "peek", "transfer", (_FROM,), (), "peek(source)",
+              "Reads tiles at once and keeps nothing, as a load through a pointer does", since=2),
+    Operation(33, "sem_send", "semaphore", (_SEMAPHORE, _SET_INTO, _AT, _NOC, _CHANNEL),
+              (SIGNALS,), "sem_send(s, at, into=s)", "`sem_multicast` to one site, as a unicast",
+              since=2),
+    Operation(34, "sem_inc_multicast", "semaphore", (_SIGNALLED, _TO, _BY, *_FAN),
+              (SIGNALS, ATOMIC, FANS_OUT), "sem_inc_multicast(s, to, by=1)",
+              "Starts an increment at each other site of a rectangle", since=2),
 )
 # fmt: on
 
@@ -355,5 +393,8 @@ CHOICES = {
     "scheduler": SCHEDULERS,
 }
 _TABLES: list[Mapping[str, Target | Operation | Choice]] = [TARGETS, OPERATIONS, NODES]
+# The keys of a block of tiles, and of a buffer, that came after the first version.
+LATER_OF_TILES = {"absolute": 2, "offset": 2, "bytes": 2}
+LATER_OF_BUFFERS = {"tensor": 2, "first": 2}
 NEWEST = max(row.since for table in (*_TABLES, *CHOICES.values()) for row in table.values())
 FORMATS = {version: f"{FORMAT}/{version}" for version in range(1, NEWEST + 1)}

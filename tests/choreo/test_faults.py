@@ -254,6 +254,30 @@ def two_consumers_pop_one_page(p, fixed):
             e.wait(cb), e.barrier(group), e.pop(cb) if pops else None
 
 
+@case("ring_shared", in_every_run=False)
+def a_second_engine_pushes(p, fixed):
+    cb, other, turn = ring(p), ring(p, name="other"), p.semaphore("turn")
+    with p.engine(HOME, "reader") as e:
+        produce(e, cb), e.sem_set(turn, 1)
+    with p.engine(HOME, "writer") as e:
+        e.sem_wait(turn, 1), consume(e, cb)
+        produce(e, other if fixed else cb), consume(e, other if fixed else cb)
+
+
+@case("multicast_count")
+def a_sender_counts_itself_among_the_destinations(p, fixed):
+    with p.engine(HOME, "reader") as e:
+        e.sem_multicast(p.semaphore("s"), (HOME, THIRD), destinations=3 - fixed), e.write_barrier()
+
+
+@case("misaligned")
+def a_range_is_sent_to_another_offset_from_the_alignment(p, fixed):
+    cb, e = ring(p, site=[HOME, NEXT]), p.engine(HOME, "reader")
+    e.fill(cb.absolute)
+    e.send(cb.absolute.bytes(4, 8), cb.absolute.bytes(20 if fixed else 16, 8), NEXT)
+    e.write_barrier()
+
+
 @case("push_without_data")
 def a_page_is_pushed_unwritten(p, fixed):
     cb, e = ring(p), p.engine(HOME, "reader")
@@ -401,7 +425,7 @@ def another_sites_buffer_is_reserved(p, fixed):
 
 @case("target_limit")
 def memory_is_one_page_short(p, fixed):
-    cb = ring(p, 1464 * 16 + 1 - fixed)
+    cb = ring(p, (1464 * 1024 - 105_824) // 64 if fixed else 1464 * 16 + 1)
     ring(p, name="alias", alias=cb), p.engine(HOME, "reader")
 
 

@@ -50,6 +50,7 @@ def cache():
         e.write(cb, state, e.index(index, bound=4)), e.write_barrier(), e.pop(index), e.pop(cb)
         e.sem_inc(p.semaphore("steps")), e.atomic_barrier(), e.barrier(done)
     with p.section("sum"), p.engine(HOME, "compute") as e:
+        cb = p.buffer("sums", HOME, 2, "int32")
         e.barrier(done), e.acquire("int32")
         with e.loop(p.trip(n, 0, 3, bias=1)) as i:
             e.reserve(cb), e.read(state, i, cb), e.read_barrier(), e.push(cb)

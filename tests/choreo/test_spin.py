@@ -8,7 +8,7 @@ import pytest
 
 from conformance._dice import Dice
 from conformance.explorer import lane_interleavings as interleavings
-from conformance.explorer.oracle.interleavings import unrolled
+from conformance.explorer.oracle.threads import unrolled
 from tessera import choreo
 
 pytestmark = [
@@ -60,7 +60,7 @@ class Model:
         n, kind, self.transfers = self.transfers, op["op"], self.transfers + 1
         far = op["at"][0] if "at" in op else 1 - x if "to" in op else x
         noc, channel = op.get("noc", 0), op.get("channel", int("multicast" in kind))
-        route = 0 if kind == "read" else 1 + channel + 4 * noc + 8 * who
+        route = 0 if kind == "read" else 1 + channel + 4 * noc + 8 * ("to" in op) + 16 * who
         before, self.last[route, far] = self.last.get((route, far)) if route else None, n
         issue, depart = [], "skip"
         if "from" in op:
@@ -114,10 +114,21 @@ class Model:
 
 
 def fits(case):
-    ops = [op for engine in case["engines"] for op in engine["ops"][1]["ops"]]
-    others = any(op["op"] in ("write", "barrier") or "b" in op.values() for op in ops)
-    reads_x = all(op.get("tensor", "x") == "x" for op in ops)
-    return not others and reads_x and case["trips"][0]["low"] == case["trips"][0]["high"]
+    """The model has one pointer for each end of a ring, so one page where it would matter."""
+    ops = [op for engine in case["engines"] for op in engine["ops"][-2]["ops"]]
+    others = any(op["op"] in ("write", "barrier", "pack") or "b" in op.values() for op in ops)
+    plain = case["format"].endswith("/1") and "target" not in case and len(case["buffers"]) == 2
+    reads_x = all(op.get("tensor", "x") == "x" for op in ops) and "'first'" not in repr(ops)
+    one_way = all(op.get("to", [[0, 0]])[0] == [0, 0] for op in ops)
+    one_page = case["buffers"][0]["pages"] == 1 or all(op["op"] != "multicast" for op in ops)
+    once = case["trips"][0]["low"] == case["trips"][0]["high"]
+    return plain and reads_x and one_way and one_page and once and not others
+
+
+def verdict_of(program):
+    report = program.check()
+    beyond = {"ring_shared", "multicast_count"} & {it.code for it in report.findings}
+    return None if beyond else report.verdict
 
 
 def spin_proves(case, folder):
@@ -134,5 +145,5 @@ def spin_proves(case, folder):
 def test_spin_gives_the_same_verdict(tmp_path, verdict, seed):
     cases = (interleavings.generate(Dice(f"spin{seed}", it), "any") for it in itertools.count())
     programs = ((case, choreo.Program.from_dict(case)) for case in cases if fits(case))
-    case = next(case for case, program in programs if program.check().verdict == verdict)
+    case = next(case for case, program in programs if verdict_of(program) == verdict)
     assert spin_proves(case, tmp_path) == (verdict == "proved")

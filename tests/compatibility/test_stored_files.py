@@ -88,7 +88,7 @@ def test_a_file_from_a_newer_version_is_refused_as_one(tmp_path, name):
     newer = (
         data[:8] + struct.pack("<I", 2) + data[12:]
         if name.endswith(".tsr")
-        else data.replace(b'/1"', b'/2"', 1)
+        else data.replace(b'/1"', b'/99"', 1)
     )
     (tmp_path / name).write_bytes(newer)
     with pytest.raises(tessera.Refusal, match=r"^newer_version: .*newer"):

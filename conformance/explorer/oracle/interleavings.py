@@ -1,250 +1,249 @@
 """Every reachable state of a small choreography, with transfers that depart and land at any time.
 
-It reads the JSON of docs/choreography.md, for pages of one tile, all of one type, and one trip.
+It reads the JSON of docs/choreography.md, for two sites, pages of one tile, all of one type, and
+one trip. A range of bytes is half of a tile.
 """
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-Entry = dict[str, Any]
-State = dict[Any, Any]  # what is absent is 0
-Site = tuple[int, int]
+from conformance.explorer.oracle.rings import (
+    Broken,
+    Cells,
+    Entry,
+    Rings,
+    Site,
+    State,
+    block,
+    halves,
+    need,
+)
+from conformance.explorer.oracle.threads import Thread, source_of, split, unrolled
+
+_INCREMENTS = ("sem_inc", "sem_inc_multicast")
+_DATA, _SETS, _ADDS = range(3)  # the queues that Blackhole sends from
 
 
 class TooLarge(Exception):
     pass
 
 
-class Broken(Exception):
-    """A step breaks the rule that the argument names."""
-
-
 class Flight(NamedTuple):
-    """A transfer. It departs, reading `source`, and then lands at each of `targets`."""
+    """A transfer. It departs, reading `source`, and then lands at `place`, writing `target`."""
 
     engine: int
-    route: tuple[int, int]  # NoC and channel
-    barrier: str
-    source: Any  # a cell, a semaphore, or None once it has departed
-    targets: tuple[tuple[Any, Any], ...]  # each a destination, and a cell or semaphore there
-    value: int = 0
+    step: int
+    noc: int
+    barrier: str | None  # that covers it
+    path: Any  # flights with the same may be ordered
+    queue: int
+    flushed: frozenset[tuple[str, int]]  # the step of each barrier's last, at its issue
+    source: Cells  # empty once it has departed
+    place: Any  # None for a read
+    target: Cells
+    value: int
+
+    def is_behind(self, earlier: "Flight") -> bool:
+        if self.place is None or (self.path, self.place) != (earlier.path, earlier.place):
+            return False
+        was_flushed = earlier.step < dict(self.flushed).get(earlier.barrier or "", 0)
+        return self.queue == earlier.queue or (earlier.queue < self.queue and was_flushed)
 
 
 class Move(NamedTuple):
     after: "State | Broken"
-    reads: Any = None
-    writes: Any = None
+    reads: Cells = ()
+    writes: Cells = ()
 
 
-def unrolled(ops: list[Entry], counters: dict[str, int], trip: int, depth: int = 0) -> list[Entry]:
-    def known(value: Any) -> Any:
-        if isinstance(value, dict) and counters.keys() >= value.keys():
-            return sum(factor * counters[name] for name, factor in value.items())
-        return [*map(known, value)] if isinstance(value, list) else value
-
-    steps = []
-    for op in ops:
-        if op["op"] != "loop":
-            steps.append({key: known(value) for key, value in op.items()})
-            continue
-        for count in range(trip if isinstance(op["count"], str) else op["count"]):
-            steps += unrolled(op["ops"], counters | {f"i{depth}": count}, trip, depth + 1)
-    return steps
+def _memory(cells: Cells) -> Cells:
+    return tuple(it for it in cells if it[0] != "semaphore")
 
 
 class Search:
-    def __init__(self, document: Entry, trip: int) -> None:
-        self.buffers = {it["name"]: it for it in document["buffers"]}
+    """With `threads`, each compute engine packs in a thread of its own."""
+
+    def __init__(self, document: Entry, trip: int, threads: bool) -> None:
         self.tensors = {it["name"]: it for it in document["tensors"]}
-        self.engines = [
-            (tuple(it["sites"][0]), unrolled(it["ops"], {"const": 1}, trip), it)
-            for it in document["engines"]
-        ]
-        self.sections, self.tile = document["sections"], document["tile"]
-        self.read: Any = None  # what a step had touched when it broke a rule
-        self.written: Any = None
-        self.members = sum('"barrier"' in repr(it).replace("'", '"') for it in document["engines"])
+        self.engines, self.sections = document["engines"], document["sections"]
+        self.tile, self.blackhole = document["tile"], document.get("target") == "blackhole"
+        self.sites: list[Site] = [tuple(it["sites"][0]) for it in self.engines]
+        self.rings = Rings(document, self.sites, careful=not threads)
+        self.threads: list[Thread] = []
+        for who, engine in enumerate(self.engines):
+            whole = Thread(who, unrolled(engine["ops"], {"const": 1}, trip))
+            apart = threads and engine["kind"] == "compute"
+            self.threads += split(whole, len(self.threads)) if apart else [whole]
+            for op in unrolled(engine["ops"], {"const": 1}, 1):
+                if op["op"][:4] != "sem_" and "into" in op and block(op["into"]).get("absolute"):
+                    self.rings.direct.add(self.rings.root(op["into"]["buffer"]))
+        self.members = sum("'barrier'" in repr(it) for it in self.engines)
 
-    def cell(self, site: Site, name: str, page: int) -> Any:
-        buffer = self.buffers[name]
-        return site, buffer.get("alias") or name, page % buffer["pages"]
+    def use_tile(self, s: State, who: int, op: Entry, tiles: Entry) -> Cells:
+        tensor = self.tensors[op["tensor"]]
+        section = 1 + self.sections.index(self.engines[who]["section"])
+        need(0 <= op["tile"] < tensor["shape"][0] // self.tile, "tile_out_of_range")
+        cells = tuple((op["tensor"], op["tile"], it) for it in halves(tiles, op.get("offset", 0)))
+        for cell in cells:
+            stored, state = s.get(("stored", cell), 0), tensor["role"] == "state"
+            if op["op"] == "write":
+                need(stored < (section if state else 1), "store_conflict")
+                need(not state or s.get(("seen", cell), 0) <= section, "stale_state")
+                s["stored", cell] = section
+            elif state:
+                need(stored <= section, "stale_state")
+                s["seen", cell] = max(s.get(("seen", cell), 0), section)
+            else:
+                need(tensor["role"] == "input" or stored, "read_before_write")
+        return cells
 
-    def source(self, s: State, who: int, tiles: Any) -> Any:
-        site, name = self.engines[who][0], tiles if isinstance(tiles, str) else tiles["buffer"]
-        end, claim = ("popped", "waited") if isinstance(tiles, str) else ("pushed", "reserved")
-        page = s.get((end, site, name), 0)
-        if page >= s.get((claim, who, name), 0):
-            raise Broken("protocol")
-        if s.get(("live", self.cell(site, name, page))) != name:
-            raise Broken("push_without_data")
-        self.read = self.cell(site, name, page)
-        return self.read
+    def destination(self, who: int, op: Entry) -> Site:
+        if "to" not in op:
+            return tuple(op.get("at", self.sites[who]))
+        others = {tuple(it) for it in op["to"]} - {self.sites[who]}
+        need(others and op.get("destinations", 1) == 1, "multicast_count")
+        return others.pop()
 
-    def target(self, s: State, holders: Any, site: Site, name: str) -> Any:
-        page = s.get(("pushed", site, name), 0)
-        if not any(
-            self.engines[who][0] == site and page < s.get(("reserved", who, name), 0)
-            for who in holders
-        ):
-            raise Broken("protocol" if isinstance(holders, list) else "multicast_unreserved")
-        cell = self.cell(site, name, page)
-        if s.get(("live", cell), name) != name:
-            raise Broken("alias_clobber")
-        s["live", cell], self.written = name, cell
-        return cell
-
-    def use_ring(self, s: State, who: int, op: Entry) -> bool:
-        site, name, count = self.engines[who][0], op["buffer"], op.get("pages", 1)
-        pushed, popped = s.get(("pushed", site, name), 0), s.get(("popped", site, name), 0)
-        back, depth = op["op"] in ("reserve", "push"), self.buffers[name]["pages"]
-        claim, end = ("reserved" if back else "waited", who, name), pushed if back else popped
-        if op["op"] in ("reserve", "wait"):
-            s[claim] = max(s.get(claim, 0), end + count)
-            return bool(count <= (depth - pushed + popped if back else pushed - popped))
-        if end + count > s.get(claim, 0):
-            raise Broken("protocol")
-        if end % depth + count > depth:
-            raise Broken("ring_straddled")
-        for page in range(end, end + count):
-            if not back:
-                del s["live", self.cell(site, name, page)]
-            elif s.get(("live", self.cell(site, name, page))) != name:
-                raise Broken("push_without_data")
-        s["pushed" if back else "popped", site, name] = end + count
-        return True
-
-    def use_tile(self, s: State, who: int, op: Entry) -> Any:
-        tensor, tile = self.tensors[op["tensor"]], (op["tensor"], op["tile"])
-        section = 1 + self.sections.index(self.engines[who][2]["section"])
-        stored, state = s.get(("stored", tile), 0), tensor["role"] == "state"
-        if not 0 <= op["tile"] < tensor["shape"][0] // self.tile:
-            raise Broken("tile_out_of_range")
-        if op["op"] == "write":
-            if stored >= (section if state else 1):
-                raise Broken("store_conflict")
-            if state and s.get(("seen", tile), 0) > section:
-                raise Broken("stale_state")
-            s["stored", tile] = section
-        elif state:
-            if stored > section:
-                raise Broken("stale_state")
-            s["seen", tile] = max(s.get(("seen", tile), 0), section)
-        elif tensor["role"] != "input" and not stored:
-            raise Broken("read_before_write")
-        return tile
-
-    def issue(self, s: State, who: int, op: Entry, noc: int) -> None:
-        site, kind = self.engines[who][0], op["op"]
-        route = noc, op.get("channel", int("multicast" in kind))
-        (left, top), (right, bottom) = op.get("to") or [op.get("at", site)] * 2
-        sites = [(x, y) for x in range(left, right + 1) for y in range(top, bottom + 1)]
-        sites = [it for it in sites if it != site or "to" not in op]
-        barrier = {"read": "read_barrier", "sem_inc": "atomic_barrier"}.get(kind, "write_barrier")
-        targets: list[tuple[Any, Any]]
+    def ends(self, s: State, who: int, op: Entry) -> tuple[Cells, Any, Cells]:
+        """What a transfer reads, the place that it goes to, and what it writes."""
+        kind, site, rings = op["op"], self.destination(who, op), self.rings
         if kind == "read":
-            targets = [(None, self.target(s, [who], site, op["into"]))]
-            source = self.use_tile(s, who, op)
-        elif kind == "write":
-            source = self.source(s, who, op["from"])
-            targets = [(tile := self.use_tile(s, who, op), tile)]
-        elif kind in ("send", "multicast"):
-            source, anyone = self.source(s, who, op["from"]), range(len(self.engines))
-            targets = [(it, self.target(s, anyone, it, op["into"])) for it in sites]
-        else:
-            source = None if kind == "sem_inc" else ("semaphore", site, op["semaphore"])
-            targets = [(it, ("semaphore", it, op["semaphore"])) for it in sites]
-        flight = Flight(who, route, barrier, source, tuple(targets), op.get("by", 1))
-        s["flights"] = tuple(sorted((*s["flights"], flight), key=lambda it: it.engine))
-        s["owed", who, barrier, noc] = 1
+            target = rings.target(s, who, block(op["into"]))
+            return self.use_tile(s, who, op, block(op["into"])), None, target
+        if kind == "fetch":
+            need(rings.has(site, op["from"]["buffer"]), "remote_buffer")
+            return (
+                rings.source(s, who, op["from"], site),
+                None,
+                rings.target(s, who, block(op["into"])),
+            )
+        if "from" not in op:
+            own = () if kind in _INCREMENTS else (("semaphore", self.sites[who], op["semaphore"]),)
+            return own, site, (("semaphore", site, op["semaphore"]),)
+        source = rings.source(s, who, block(op["from"]))
+        if kind == "write":
+            return source, (op["tensor"], op["tile"]), self.use_tile(s, who, op, block(op["from"]))
+        return source, site, rings.landing(s, who, op, site)
 
-    def step(self, s: State, who: int, op: Entry) -> Move | None:
-        """None where the engine is blocked."""
-        site, kind = self.engines[who][0], op["op"]
-        noc = op.get("noc", 1 if self.engines[who][2]["kind"] == "writer" else 0)
-        mine = [it for it in s["flights"] if it.engine == who and it.route[0] == noc]
-        semaphore, able = ("semaphore", site, op.get("semaphore")), True
-        if kind in ("reserve", "push", "wait", "pop"):
-            able = self.use_ring(s, who, op)
-        elif kind == "fill":
-            return Move(s, writes=self.target(s, [who], site, op["into"]))
-        elif kind == "generic":
-            return Move(s, reads=self.source(s, who, op["body"][0]["from"]))
-        elif kind == "flush":
-            able = not any(it.barrier == "write_barrier" and it.source for it in mine)
-        elif kind.endswith("_barrier"):
-            able = not any(it.barrier == kind for it in mine)
+    def path(self, s: State, who: int, op: Entry, noc: int) -> Any:
+        """Multicasts share one for as long as their rectangle stays the same."""
+        route = who, noc, op.get("channel", int("to" in op))
+        if "to" not in op:
+            return route
+        corners, last = repr(op["to"]), s.get(("rectangle", route), ("", 0))
+        s["rectangle", route] = last if last[0] == corners else (corners, last[1] + 1)
+        return route, s["rectangle", route]
+
+    def issue(self, s: State, who: int, op: Entry, noc: int, step: int) -> None:
+        kind, posted = op["op"], op.get("posted")
+        barrier: str | None = "posted" if posted else "write_barrier"
+        if kind in ("read", "fetch"):
+            barrier = "read_barrier"
+        elif kind in _INCREMENTS:
+            barrier = None if posted else "atomic_barrier"
+        queue = _ADDS if kind in _INCREMENTS else _SETS if "semaphore" in op else _DATA
+        flushed = {(it, s.get(("flushed", who, it, noc), 0)) for it in ("posted", "write_barrier")}
+        order = self.path(s, who, op, noc), queue if self.blackhole else _DATA, frozenset(flushed)
+        flight = Flight(who, step, noc, barrier, *order, *self.ends(s, who, op), op.get("by", 1))
+        s["flights"] = tuple(sorted((*s["flights"], flight), key=lambda it: it.engine))
+        s |= {("owed", who, barrier, noc): 1} if barrier else {}
+
+    def settle(self, s: State, who: int, op: Entry, noc: int, step: int) -> bool:
+        """A flush or a barrier of transfers; False while it blocks."""
+        flush = op["op"] == "flush"
+        kind = ("posted" if op.get("posted") else "write_barrier") if flush else op["op"]
+        mine = [it for it in s["flights"] if (it.engine, it.noc, it.barrier) == (who, noc, kind)]
+        s["flushed", who, kind, noc] = step
+        if kind == "posted" or not flush:
             s.pop(("owed", who, kind, noc), None)
+        return not any(it.source for it in mine) if flush else not mine
+
+    def meet(self, s: State, thread: int, who: int) -> bool:
+        """An engine arrives in one step, and leaves in another."""
+        if not s.pop(("inside", who), 0):
+            s["inside", who], s["rounds", who] = 1, s.get(("rounds", who), 0) + 1
+            s["next", thread] -= 1
+            return True
+        rounds = [s.get(("rounds", it), 0) for it in range(len(self.engines))]
+        return sum(it >= s["rounds", who] for it in rounds) == self.members
+
+    def step(self, s: State, thread: int, op: Entry) -> Move | None:
+        """None where the thread is blocked."""
+        who, kind, rings = self.threads[thread].engine, op["op"], self.rings
+        noc = op.get("noc", 1 if self.engines[who]["kind"] == "writer" else 0)
+        semaphore, able = ("semaphore", self.sites[who], op.get("semaphore")), True
+        if kind in ("reserve", "wait"):
+            able = rings.claim(s, who, op, counts_alone=self.engines[who]["kind"] == "compute")
+        elif kind in ("push", "pop"):
+            rings.move(s, who, op)
+        elif kind in ("fill", "pack"):
+            return Move(s, writes=rings.target(s, who, block(op["into"])))
+        elif kind in ("generic", "peek"):
+            tiles = source_of(op) if kind == "generic" else block(op["from"])
+            return Move(s, reads=rings.source(s, who, tiles) if tiles else ())
+        elif kind == "flush" or kind.endswith("_barrier"):
+            able = self.settle(s, who, op, noc, s["next", thread])
         elif kind == "sem_set":
             s[semaphore] = op["value"]
         elif kind in ("sem_wait", "sem_wait_min"):
             value = s.get(semaphore, 0)
             able = value == op["value"] or (kind == "sem_wait_min" and value > op["value"])
-        elif kind == "barrier" and not s.pop(("inside", who), 0):
-            s["inside", who], s["rounds", who] = 1, s.get(("rounds", who), 0) + 1
-            s["next", who] -= 1
         elif kind == "barrier":
-            there = [
-                s.get(("rounds", it), 0) >= s["rounds", who] for it in range(len(self.engines))
-            ]
-            able = sum(there) == self.members
+            able = self.meet(s, thread, who)
         elif kind not in ("acquire", "release"):
-            self.issue(s, who, op, noc)
+            self.issue(s, who, op, noc, s["next", thread])
         return Move(s) if able else None
 
     def transfers(self, state: State) -> Iterator[Move]:
-        def then(number: int, flight: Flight) -> State:
-            rest = (flight,) if flight.targets else ()
-            return state | {"flights": (*flights[:number], *rest, *flights[number + 1 :])}
-
-        flights, streams = state["flights"], set()
+        flights = state["flights"]
         for number, it in enumerate(flights):
+            before, rest = flights[:number], flights[number + 1 :]
             if it.source:
-                yield Move(
-                    then(number, it._replace(source=None, value=state.get(it.source, 0))),
-                    reads=None if it.source[0] == "semaphore" else it.source,
-                )
-            for place, cell in it.targets:
-                behind = place is not None and (it.engine, it.route, place) in streams
-                streams.add((it.engine, it.route, place))
-                if it.source or behind:
-                    continue
-                left = tuple(other for other in it.targets if other != (place, cell))
-                after = then(number, it._replace(targets=left))
-                if cell[0] == "semaphore":
-                    base = after.get(cell, 0) if it.barrier == "atomic_barrier" else 0
-                    after[cell] = base + it.value
-                yield Move(after, writes=None if cell[0] == "semaphore" else cell)
+                departed = it._replace(source=(), value=state.get(it.source[0], 0))
+                yield Move(state | {"flights": (*before, departed, *rest)}, _memory(it.source))
+            elif not any(it.is_behind(earlier) for earlier in before):
+                after = state | {"flights": (*before, *rest)}
+                if not _memory(it.target):
+                    adds = it.barrier in ("atomic_barrier", None)
+                    after[it.target[0]] = it.value + (after.get(it.target[0], 0) if adds else 0)
+                yield Move(after, writes=_memory(it.target))
 
     def moves(self, state: State) -> Iterator[Move]:
         yield from self.transfers(state)
-        for who, (_, ops, _) in enumerate(self.engines):
-            if (at := state.get(("next", who), 0)) < len(ops):
-                self.read = self.written = None
-                try:
-                    move = self.step(state | {("next", who): at + 1}, who, ops[at])
-                except Broken as broken:
-                    move = Move(broken, self.read, self.written)
-                yield from [move] if move else []
+        for thread, (_, ops) in enumerate(self.threads):
+            if (at := state.get(("next", thread), 0)) == len(ops):
+                continue
+            other, count = ops[at].get("needs", (thread, 0))
+            if state.get(("next", other), 0) < count:
+                continue
+            self.rings.read = self.rings.written = ()
+            try:
+                move = self.step(state | {("next", thread): at + 1}, thread, ops[at])
+            except Broken as broken:
+                move = Move(broken, self.rings.read, self.rings.written)
+            yield from [move] if move else []
 
     def ending(self, s: State) -> Iterator[str]:
-        if any(s.get(("next", who), 0) < len(it[1]) for who, it in enumerate(self.engines)):
+        if any(s.get(("next", at), 0) < len(it.ops) for at, it in enumerate(self.threads)):
             yield "hang"
         yield from ("in_flight_at_exit" for key in s if key[0] == "owed")
-        yield from ("left_over" for key in s if key[0] == "live")
+        yield from ["left_over"] if self.rings.leaves_pages(s) else []
         for name, it in self.tensors.items():
             tiles = range(it["shape"][0] // self.tile if it["role"] == "output" else 0)
-            yield from ("never_stored" for tile in tiles if ("stored", (name, tile)) not in s)
+            cells = [(name, tile, half) for tile in tiles for half in (0, 1)]
+            yield from ("never_stored" for cell in cells if ("stored", cell) not in s)
 
     def faults(self, most_states: int) -> set[str]:
-        found: set[str] = set()
+        found = self.rings.noted
         stack: list[State] = [{"flights": ()}]
         seen = set()
         while stack:
             state = stack.pop()
             moves = list(self.moves(state))
             found.update(() if moves else self.ending(state))
-            written = [it.writes for it in moves if it.writes]
-            if len(set(written)) < len(written) or any(it.reads in written for it in moves):
+            written = [cell for it in moves for cell in it.writes]
+            read = {cell for it in moves for cell in it.reads}
+            if len(set(written)) < len(written) or not read.isdisjoint(written):
                 found.add("data_race")
             for after, _, _ in moves:
                 if isinstance(after, Broken):
@@ -258,7 +257,13 @@ class Search:
 
 
 def faults(document: Entry, most_states: int) -> set[str]:
-    """The kinds of fault that some interleaving reaches, for some trip count."""
+    """The kinds of fault that some interleaving reaches, for some trip count.
+
+    Each engine's operations are judged in their order. Its two threads may add a race or a hang.
+    """
     (trip,) = document["trips"]
-    counts = range(trip["low"], trip["high"] + 1)
-    return set().union(*(Search(document, count).faults(most_states) for count in counts))
+    found: set[str] = set()
+    for count in range(trip["low"], trip["high"] + 1):
+        found |= Search(document, count, threads=False).faults(most_states)
+        found |= Search(document, count, threads=True).faults(most_states) & {"data_race", "hang"}
+    return found

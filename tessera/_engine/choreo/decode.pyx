@@ -5,8 +5,8 @@ from libc.string cimport memcpy, memset, strcmp, strlen
 
 from derived.choreo_codes cimport (
     CHOREO_BARRIER, CHOREO_VERSIONS, FILL_CONSTANT, FILL_DATA, FILL_IOTA, FILL_NONE, FILL_RANDOM,
-    ITEM_RANK, MAX_RINGS, MAX_SITES, TARGET_COUNT, VAR_COUNT, VAR_ITEM, VAR_X, VAR_Y, is_remote,
-    is_writable, starts_filled,
+    ITEM_RANK, MAX_RINGS, MAX_SITES, TARGET_COUNT, VAR_COUNT, VAR_ITEM, VAR_X, VAR_Y, is_incoming,
+    is_remote, is_writable, starts_filled,
 )
 from derived.choreo_faults cimport TSR_NOT_SCHEDULED, TSR_REMOTE_BUFFER, TSR_TARGET_LIMIT
 from derived.choreo_op cimport Op
@@ -120,7 +120,7 @@ cdef void read_data(ProgramReader *reader, Tensor *tensor, Section *constants) n
 
 cdef void read_tensor(ProgramReader *reader, Tensor *tensor, Section *constants) noexcept nogil:
     cdef tsr_choreo_tensor *info = tensor.info
-    tensor.source = read_source(reader)
+    tensor.source, tensor.parts = read_source(reader), 1
     info.name = choreo_read_name(reader)
     info.dtype = choreo_read_dtype(reader)
     info.role = choreo_read_code(reader, &choreo_roles, "the role")
@@ -180,7 +180,7 @@ cdef void place_buffer(ProgramReader *reader, int index, int site, Usage *usage)
     if reader.status:
         return
     buffer.rings[site] = program.ring_count
-    program.rings[program.ring_count] = Placed(index, site, usage.rings)
+    program.rings[program.ring_count] = Placed(index, site, usage.rings, 0)
     program.ring_count += 1
     usage.rings += 1
     cdef int64_t size = site_bytes(program, site)
@@ -192,10 +192,24 @@ cdef void place_buffer(ProgramReader *reader, int index, int site, Usage *usage)
         reader.site = -1
 
 
+cdef void read_host_fill(ProgramReader *reader, Buffer *buffer, int first_ring) noexcept nogil:
+    cdef Program *program = reader.program
+    cdef int ring
+    buffer.tensor = choreo_read(reader, -1, program.tensor_count - 1, "the buffer's tensor")
+    if buffer.tensor < 0:
+        return
+    cdef const Tensor *tensor = &program.tensors[buffer.tensor]
+    if is_writable(tensor.info.role):
+        unsupported(reader, "the host fills a buffer from an input or a param")
+    buffer.pinned = program.buffers[buffer.root].direct = True
+    for ring in range(first_ring, program.ring_count):
+        program.rings[ring].first = choreo_read(reader, 0, tensor.tiles - 1, "a site's first tile")
+
+
 cdef void read_buffer(ProgramReader *reader, int index, Usage *usage) noexcept nogil:
     cdef Buffer *buffer = &reader.program.buffers[index]
-    cdef int site, _
-    buffer.source = read_source(reader)
+    cdef int first_ring = reader.program.ring_count, site, _
+    buffer.source, buffer.parts, buffer.tensor = read_source(reader), 1, -1
     buffer.name = choreo_read_name(reader)
     buffer.dtype = choreo_read_dtype(reader)
     buffer.pages = choreo_read(reader, 1, INT32_MAX, "the count of pages")
@@ -210,6 +224,8 @@ cdef void read_buffer(ProgramReader *reader, int index, Usage *usage) noexcept n
         if reader.status:
             return
         place_buffer(reader, index, site, &usage[site])
+    if reader.version >= 2:
+        read_host_fill(reader, buffer, first_ring)
 
 
 cdef void read_semaphore(ProgramReader *reader, int index) noexcept nogil:
@@ -242,8 +258,8 @@ cdef void read_trip(ProgramReader *reader, Trip *trip) noexcept nogil:
 cdef void require_local(ProgramReader *reader, int buffer, int site) noexcept nogil:
     if buffer >= 0 and reader.program.buffers[buffer].rings[site] < 0:
         choreo_refuse(reader, fail(
-            reader.error, TSR_REMOTE_BUFFER, 'buffer "%.80s" is not on this site; only send and '
-            "multicast reach another site's", reader.program.buffers[buffer].name))
+            reader.error, TSR_REMOTE_BUFFER, 'buffer "%.80s" is not on this site; only send, '
+            "multicast and fetch reach another site's", reader.program.buffers[buffer].name))
 
 
 cdef void check_locality(ProgramReader *reader, const Op *op, int site) noexcept nogil:
@@ -251,7 +267,8 @@ cdef void check_locality(ProgramReader *reader, const Op *op, int site) noexcept
     while op.code != BLOCK_END and not reader.status:
         reader.source = op.place
         require_local(reader, op.buffer, site)
-        require_local(reader, op.source.buffer, site)
+        if not is_incoming(op.code):
+            require_local(reader, op.source.buffer, site)
         require_local(reader, op.other.buffer, site)
         if not is_remote(op.code):
             require_local(reader, op.target.buffer, site)
@@ -472,7 +489,7 @@ cdef int choreo_decode(
     if not target:
         return fail(error, TSR_POLICY_MISMATCH, "the policy names the target %s, not %s",
                     container.policy.profile, CHOREO_TARGET_NAMES)
-    program.target = target[0]
+    program.target, program.version = target[0], version
     program.digest = container.digest
     program.info.digest, program.info.target = program.digest, program.target.name
     memset(&reader, 0, sizeof(reader))

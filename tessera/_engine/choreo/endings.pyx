@@ -1,6 +1,8 @@
 from libc.stdint cimport int64_t
 
-from derived.choreo_codes cimport CHOREO_END, MAX_SITES, VAR_LOOP, is_buffer_op, may_block
+from derived.choreo_codes cimport (
+    CHOREO_END, MAX_SITES, VAR_LOOP, fans_out, is_buffer_op, may_block,
+)
 from derived.choreo_explain cimport could_end_stop, explain_stop
 from derived.choreo_faults cimport (
     TSR_ACCUMULATOR_PROTOCOL, TSR_DEADLOCK, TSR_IN_FLIGHT_AT_EXIT, TSR_NEVER_STORED,
@@ -14,11 +16,11 @@ from tessera._engine.choreo.abi cimport (
 )
 from tessera._engine.choreo.decode cimport choreo_locate
 from tessera._engine.choreo.machine cimport (
-    ATOMICS, BARRIER_KINDS, READS, READY_WORDS, Engine, Machine, Mark, Ring, RingSlot, charge,
-    choreo_blame, choreo_relate, choreo_take, choreo_unhandled, go_past,
+    ATOMICS, BARRIER_KINDS, POSTED, READS, READY_WORDS, Engine, Machine, Mark, Ring, RingSlot,
+    charge, choreo_blame, choreo_relate, choreo_take, choreo_unhandled, go_past,
 )
 from tessera._engine.choreo.operations.semaphore cimport has_passed
-from tessera._engine.choreo.program cimport BLOCK_END, NOCS, Part, Semaphore, Tensor
+from tessera._engine.choreo.program cimport BLOCK_END, NOCS, Part, Semaphore, Tensor, is_inside
 
 
 cdef int leave(Machine *m, const Engine *engine, const Op *op) noexcept nogil:
@@ -40,6 +42,8 @@ cdef int check_exit(Machine *m, const Engine *engine) noexcept nogil:
                 barrier = "read_barrier"
             elif kind == ATOMICS:
                 barrier = "atomic_barrier"
+            elif kind == POSTED:
+                barrier = "flush(posted=True)"
             fail(m.error, TSR_IN_FLIGHT_AT_EXIT, "the engine ends while this transfer may be in "
                  "flight; it needs a later %s on NoC %d", barrier, noc)
             if leave(m, engine, mark.op):
@@ -133,21 +137,30 @@ cdef int explain_hang(Machine *m, const Engine *start) noexcept nogil:
 
 cdef int check_ring(Machine *m, const Ring *ring) noexcept nogil:
     cdef const RingSlot *slot
-    cdef int tile
-    if ring.pushed > ring.popped:
+    cdef int at
+    if ring.pushed > ring.popped and ring.buffer.tensor < 0:
         fail(m.error, TSR_PAGES_UNCONSUMED,
              '%ld of the %ld pages pushed to "%.80s" are never popped',
              ring.pushed - ring.popped, ring.pushed, ring.buffer.name)
         if leave(m, &m.engines[ring.pusher], ring.last_push):
             return m.error.code
-    for tile in range((ring.pushed - ring.popped) * ring.page_tiles, ring.tiles):
-        slot = &ring.slots[(ring.front + tile) % ring.tiles]
-        if slot.filled:
+    for at in range((ring.pushed - ring.popped) * ring.page_tiles * ring.parts, ring.slot_count):
+        slot = &ring.slots[(ring.front * ring.parts + at) % ring.slot_count]
+        if slot.filled and (slot.passed or not fans_out(slot.writer.op.code)):
             fail(m.error, TSR_RESERVATION_OPEN, 'fills a reserved page of "%.80s" that is never '
                  "pushed", ring.buffer.name)
             if leave(m, &m.engines[slot.writer.engine], slot.writer.op):
                 return m.error.code
     return TSR_OK
+
+
+cdef bint is_stored(const Machine *m, int index, int64_t tile) noexcept nogil:
+    cdef const Tensor *tensor = &m.program.tensors[index]
+    cdef int64_t part
+    for part in range(tile * tensor.parts, (tile + 1) * tensor.parts):
+        if not m.stored[index][part].written_in and is_inside(m.program, tensor, part):
+            return False
+    return True
 
 
 cdef int check_output(Machine *m, int index) noexcept nogil:
@@ -156,7 +169,7 @@ cdef int check_output(Machine *m, int index) noexcept nogil:
     if tensor.info.role != TSR_ROLE_OUTPUT:
         return m.error.code
     for tile in range(tensor.tiles):
-        if not m.stored[index][tile].written_in:
+        if not is_stored(m, index, tile):
             if count == 0:
                 first = tile
             count += 1

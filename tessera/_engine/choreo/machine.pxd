@@ -20,17 +20,19 @@ from tessera._engine.choreo.abi cimport (
 )
 from tessera._engine.choreo.numerics cimport TileMatmul
 from tessera._engine.choreo.operands cimport Scalar
-from tessera._engine.choreo.program cimport NOCS, Buffer, EngineCode, Part, Program
+from tessera._engine.choreo.program cimport CHANNELS, NOCS, Buffer, EngineCode, Part, Program
 
 
 cdef enum:
     LANES = 64  # columns of a generic body computed together
     READY_WORDS = (8 * MAX_SITES + 63) // 64  # a bit for each of 8 engines on each site
     MAX_REMARKS = 64
+    ROUTES = 2 * NOCS * CHANNELS  # see streams.pxd
     BLOCKED = -1  # in place of a status: the operation cannot happen yet
 
 cdef enum:  # what a barrier waits for
     READS, LANDINGS, DEPARTURES, ATOMICS
+    POSTED  # the departures of posted writes, which no other barrier covers
     BARRIER_KINDS
 
 cdef enum:
@@ -45,10 +47,12 @@ cdef struct Mark:  # one end of a transfer, or with a serial of 0 a plain access
     int engine
     Rectangle to
 
-cdef struct RingSlot:  # a tile of a ring
+cdef struct RingSlot:  # a part of a ring's tile
     Mark writer, reader
-    bint filled  # written since it was last popped
-    bint holds  # a value of the ring's type, from any lap
+    uint8_t filled  # written since it was last popped
+    uint8_t holds  # a value of the ring's type, from any lap
+    uint8_t ahead  # a multicast has landed here, past the place that the ring's own pointer gave
+    uint8_t passed  # and since then an older page was pushed, and nothing has read this one
 
 cdef struct Ring:
     const Buffer *buffer
@@ -56,10 +60,13 @@ cdef struct Ring:
     RingSlot *slots
     char *data
     int64_t pushed, popped, reserved_to  # in pages, since the start
-    int64_t tile_bytes
+    int64_t tile_size, tile_bytes  # on the target, and in `data`
     Range range
     const Op *last_push
-    int pusher
+    const Op *last_pop
+    int pusher, popper  # the engine that did, or -1
+    int parts, slot_count  # to a tile, and in all
+    bint drifted  # the last write into its reservation was `ahead`
     int front, back, tiles  # in tiles
     int pages, page_tiles, high_water, site, local, index
 
@@ -67,18 +74,24 @@ cdef struct Claim:  # an engine's hold on a ring, in pages since the start
     int64_t reserved_to, waited_to
     int64_t front  # as the engine last saw it
 
-cdef struct Stored:  # a tile of a tensor that can be written
+cdef struct Stored:  # a part of a tile, of a tensor that can be written
     Mark writer, reader
     int written_in, read_in  # the last section that did, plus 1
     bint maybe  # in a dry run, an indirect write could have stored it
 
 cdef struct Message:  # a semaphore operation on its way to one site
     uint64_t serial, step
+    uint64_t flushed, posted_flushed  # the serials up to which writes had departed at its issue
     const Op *op
     int64_t value
-    int site
-    uint8_t atomic  # it adds its value, and atomic_barrier covers it; else it writes, as data does
-    uint8_t departed
+    Rectangle to
+    uint8_t site, departed
+
+cdef struct Order:  # the serials up to which an engine's writes by one route have reached one site
+    uint64_t landed  # of those to the rectangle `to`
+    uint64_t earlier  # of those to any other
+    uint64_t sent  # the last send that is not posted, whose barrier also covers those before it
+    Rectangle to
 
 cdef struct Addend:  # operands that an accumulator tile has taken in
     int64_t a, b  # by tile_identity
@@ -114,7 +127,7 @@ cdef struct Engine:
     uint64_t serial  # of its last transfer
     Mark issued[BARRIER_KINDS][NOCS]
     uint64_t done[BARRIER_KINDS][NOCS]
-    uint64_t *ordered  # by site, NoC and channel: the last message that landed
+    Order *orders[ROUTES]  # each by site, or NULL
     Message *queue
     int queued
     Accumulator accumulator
@@ -134,6 +147,8 @@ cdef struct Machine:
     uint64_t memory_left, random, max_events
     int scheduler, tile, area
     bint dry
+    bint strict  # it keeps the hardware's rules, as all but a plain run of format 1 do
+    bint drifted  # a multicast's sender has had another pointer than a receiver
     bint undecided  # the data decides whether a tile is stored twice, or at all
     const TileMatmul *kernel
     Engine *engines
@@ -158,8 +173,8 @@ cdef struct Machine:
     Scalar *scratch  # as large as an accumulator, and two rows more
 
 
-# `m` must be zero but for its result, depths, observer and what its budget has spent. `trips`
-# gives the value behind each trip, or is NULL to take them from the inputs.
+# `m` must be zero but for its result, depths, observer, `strict` and what its budget has spent.
+# `trips` gives the value behind each trip, or is NULL to take them from the inputs.
 cdef extern int choreo_start(
     Machine *m, const Program *program, Arena *arena, const tsr_buffer *inputs,
     const int64_t *trips, const tsr_choreo_run_options *options, tsr_choreo_finding *finding
@@ -169,6 +184,8 @@ cdef extern void *choreo_take(Machine *m, size_t count, size_t size) noexcept no
 cdef extern int choreo_refuel(Machine *m) noexcept nogil
 # Gives the fault in m.error its place. `engine` and `op` may be NULL.
 cdef extern int choreo_blame(Machine *m, const Engine *engine, const Op *op) noexcept nogil
+# For a step's fault that leaves the run exact. Clears it if it is tolerated, and gives the status.
+cdef extern int choreo_tolerate(Machine *m, const Engine *engine, const Op *op) noexcept nogil
 cdef extern void choreo_relate(
     Machine *m, int engine, const Op *op, const char *text
 ) noexcept nogil
@@ -201,5 +218,5 @@ cdef inline void wake(Machine *m, int site) noexcept nogil:
     m.ready[m.sites[site].word] |= m.sites[site].engines & m.alive[m.sites[site].word]
 
 
-cdef inline Ring *ring_of(Machine *m, int buffer, int site) noexcept nogil:
+cdef inline Ring *ring_of(const Machine *m, int buffer, int site) noexcept nogil:
     return &m.rings[m.program.buffers[buffer].rings[site]]

@@ -6,7 +6,7 @@ from libc.string cimport memcpy, memset
 
 from derived.choreo_codes cimport (
     CHOREO_READ, FILL_CONSTANT, FILL_IOTA, FILL_NONE, FILL_RANDOM, MAX_ACCUMULATOR_TILES, MAX_SITES,
-    VAR_ITEM, VAR_X, VAR_Y, computes, is_writable, starts_filled,
+    VAR_ITEM, VAR_X, VAR_Y, computes, is_incoming, is_writable, starts_filled,
 )
 from derived.choreo_faults cimport TSR_MISSING_INPUT, TSR_TRIP_OUT_OF_RANGE
 from derived.choreo_op cimport Op
@@ -14,7 +14,7 @@ from derived.choreo_tables cimport choreo_fills, choreo_nodes, choreo_operations
 from tessera._engine.base.abi cimport (
     TSR_BUDGET_EXHAUSTED, TSR_DEFAULT_WORKSPACE, TSR_DTYPE_MISMATCH, TSR_FLOAT32, TSR_INT64,
     TSR_KERNELS_UNAVAILABLE, TSR_LIMIT_EXCEEDED, TSR_OK, TSR_SHAPE_MISMATCH, TSR_UNSUPPORTED,
-    tsr_buffer, tsr_dtype_name, tsr_dtype_size,
+    tsr_buffer, tsr_dtype_name, tsr_dtype_size, tsr_error,
 )
 from tessera._engine.base.arena cimport Arena, arena_take, out_of_memory
 from tessera._engine.base.calls cimport check_cancel
@@ -32,7 +32,7 @@ from tessera._engine.choreo.numerics cimport (
 )
 from tessera._engine.choreo.operands cimport Number, Scalar
 from tessera._engine.choreo.program cimport (
-    EngineCode, Placed, Program, Tensor, Trip, is_float, trip_count,
+    EngineCode, Placed, Program, Tensor, Trip, is_float, tile_size, trip_count,
 )
 
 
@@ -74,6 +74,22 @@ cdef int choreo_blame(Machine *m, const Engine *engine, const Op *op) noexcept n
     return m.error.code
 
 
+cdef int choreo_tolerate(Machine *m, const Engine *engine, const Op *op) noexcept nogil:
+    cdef tsr_error unplaced = m.error[0]  # the scheduler places a fault that ends the run
+    cdef size_t logged = m.result.event_count
+    if logging(m):  # the finding's trace ends with this step, which the scheduler has yet to log
+        m.error.code = TSR_OK
+        choreo_log(m, choreo_event(m, engine, op, engine.steps, NULL, engine.site))
+        if m.error.code:
+            return m.error.code
+        m.error.code = unplaced.code
+    choreo_blame(m, engine, op)
+    if go_past(m):
+        m.error[0] = unplaced
+    m.result.event_count = logged
+    return m.error.code
+
+
 cdef void choreo_relate(Machine *m, int engine, const Op *op, const char *text) noexcept nogil:
     cdef const EngineCode *script = &m.program.scripts[engine]
     if not op or m.finding.related_count == MAX_REMARKS:
@@ -95,7 +111,9 @@ cdef tsr_choreo_event choreo_event(
     Machine *m, const Engine *engine, const Op *op, uint64_t step, const char *name, int site
 ) noexcept nogil:
     cdef tsr_choreo_event event
-    cdef int buffer = op.target.buffer if op.source.buffer < 0 else op.source.buffer
+    cdef int buffer = op.source.buffer
+    if buffer < 0 or is_incoming(op.code):
+        buffer = op.target.buffer
     if op.buffer >= 0:
         buffer = op.buffer
     event.operation = name if name else choreo_operations.rows[op.code].name
@@ -168,7 +186,7 @@ cdef int open_tensor(Machine *m, int index, const void *given) noexcept nogil:
     cdef const tsr_choreo_tensor *info = tensor.info
     cdef int64_t i, count = tensor.rows * tensor.cols
     if is_writable(info.role):
-        m.stored[index] = <Stored *>choreo_take(m, tensor.tiles, sizeof(Stored))
+        m.stored[index] = <Stored *>choreo_take(m, tensor.tiles * tensor.parts, sizeof(Stored))
     if m.dry:
         return m.error.code
     if info.required and not given:
@@ -242,13 +260,13 @@ cdef int share_memory(Machine *m, Ring *root) noexcept nogil:
     while True:
         if held_size(ring.buffer.dtype) > tsr_dtype_size(ring.buffer.dtype):
             scale = 2
-        ring.tile_bytes = m.area * tsr_dtype_size(ring.buffer.dtype)
-        size, ring = max(size, ring.tile_bytes * ring.tiles), ring.alias
+        ring.tile_size = tile_size(m.program, ring.buffer.dtype)
+        size, ring = max(size, ring.tile_size * ring.tiles), ring.alias
         if ring == root:
             break
     cdef char *data = NULL if m.dry else <char *>choreo_take(m, size, scale)
     while True:
-        ring.data, ring.tile_bytes = data, ring.tile_bytes * scale
+        ring.data, ring.tile_bytes = data, ring.tile_size * scale
         ring = ring.alias
         if ring == root:
             return m.error.code
@@ -268,7 +286,9 @@ cdef int open_rings(Machine *m) noexcept nogil:
         ring.pages = m.depths[placed.buffer] if m.depths else ring.buffer.pages
         ring.page_tiles = ring.buffer.page_tiles
         ring.tiles = ring.pages * ring.page_tiles
-        ring.slots = <RingSlot *>choreo_take(m, ring.tiles, sizeof(RingSlot))
+        ring.parts, ring.slot_count = ring.buffer.parts, ring.tiles * ring.buffer.parts
+        ring.slots = <RingSlot *>choreo_take(m, ring.slot_count, sizeof(RingSlot))
+        ring.pusher = ring.popper = -1
         root = ring_of(m, ring.buffer.root, ring.site)
         ring.alias = root.alias
         root.alias = ring
@@ -371,6 +391,7 @@ cdef int choreo_start(
                     options.kernels)
     m.kernel = tile_matmul_for(&kernels, m.tile)
     m.result.kernel, m.result.scope = m.kernel.name, ""
+    m.strict |= program.version > 1 or options.replay != NULL
     if take_tables(m) or open_tensors(m, inputs, trips) or open_rings(m) or open_engines(m):
         return m.error.code
     for site in range(MAX_SITES):

@@ -24,6 +24,9 @@ cdef struct Tiles:  # rows x cols tiles, counted from a ring's front, or from it
     int buffer  # -1 is the accumulator, or no operand
     int rows, cols, pitch
     bint reserved
+    bint absolute  # counted from the ring's start instead, and outside its protocol
+    Affine offset  # in bytes, into tile `first`
+    int size  # of a range of bytes; 0 for whole tiles
 
 cdef struct Indirect:
     Tiles index

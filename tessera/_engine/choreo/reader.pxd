@@ -56,11 +56,16 @@ cdef extern void choreo_require_version(ProgramReader *reader, ChoreoRow row) no
 cdef extern void choreo_read_block(
     ProgramReader *reader, Op *ops, int count, int kind, int section
 ) noexcept nogil
+# Gives a count of parts, no less than `parts`, that cuts tiles at both ends of this range of bytes.
+cdef extern int choreo_cut_tiles(
+    ProgramReader *reader, int parts, int dtype, const Affine *offset, int size
+) noexcept nogil
 
 # The forms of fields, which tessera/choreo/_vocabulary.py names.
 cdef extern Number choreo_read_number(ProgramReader *reader) noexcept nogil
 cdef extern int choreo_read_dtype(ProgramReader *reader) noexcept nogil
 cdef extern Affine choreo_read_affine(ProgramReader *reader) noexcept nogil
+cdef extern Affine *choreo_read_maybe_affine(ProgramReader *reader) noexcept nogil
 cdef extern Map choreo_read_map(ProgramReader *reader) noexcept nogil
 cdef extern LoopCount choreo_read_loop_count(ProgramReader *reader) noexcept nogil
 cdef extern int choreo_read_buffer(ProgramReader *reader) noexcept nogil

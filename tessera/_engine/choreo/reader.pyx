@@ -1,6 +1,6 @@
 # Words, names and operations of a sealed program.
 from libc.stdint cimport INT32_MAX, INT64_MAX, INT64_MIN, int64_t, uint64_t
-from libc.string cimport memchr
+from libc.string cimport memchr, memset
 
 from derived.choreo_codes cimport (
     CHOREO_END, CHOREO_LOOP, FOLD_NONE, VAR_COL, VAR_COUNT, VAR_K, VAR_LOOP, VAR_ROW, computes,
@@ -15,6 +15,7 @@ from derived.choreo_tables cimport (
 from derived.roundings cimport ROUND_DOUBLE, ROUND_FLOOR
 from tessera._engine.base.abi cimport (
     TSR_BOOL, TSR_FLOAT32, TSR_LIMIT_EXCEEDED, TSR_MAX_NAME_BYTES, TSR_UINT64, TSR_UNSUPPORTED,
+    tsr_dtype_size,
 )
 from tessera._engine.base.arena cimport arena_take, out_of_memory
 from tessera._engine.base.checked cimport checked_add, checked_mul, magnitude
@@ -27,7 +28,9 @@ from tessera._engine.choreo.body cimport Body
 from tessera._engine.choreo.operands cimport (
     Affine, Destination, Indirect, LoopCount, Map, Number, Strides, Term, Tiles,
 )
-from tessera._engine.choreo.program cimport BLOCK_END, Program, Trip, is_float, trip_count
+from tessera._engine.choreo.program cimport (
+    BLOCK_END, Buffer, Program, Trip, is_float, tile_size, trip_count,
+)
 
 
 cdef enum:
@@ -161,6 +164,15 @@ cdef Affine choreo_read_affine(ProgramReader *reader) noexcept nogil:
     return read_map(reader, False).at
 
 
+cdef Affine *choreo_read_maybe_affine(ProgramReader *reader) noexcept nogil:
+    if not choreo_read(reader, 0, 1, "the count of values"):
+        return NULL
+    cdef Affine *value = <Affine *>choreo_room(reader, 1, sizeof(Affine))
+    if value:
+        value[0] = choreo_read_affine(reader)
+    return value
+
+
 cdef Map choreo_read_map(ProgramReader *reader) noexcept nogil:
     return read_map(reader, True)
 
@@ -192,14 +204,54 @@ cdef int choreo_read_group(ProgramReader *reader) noexcept nogil:
     return choreo_read(reader, 0, reader.program.group_count - 1, "the group")
 
 
+cdef int choreo_cut_tiles(
+    ProgramReader *reader, int parts, int dtype, const Affine *offset, int size
+) noexcept nogil:
+    cdef uint64_t whole = tile_size(reader.program, dtype), bits = whole | size | offset.base
+    cdef int i
+    for i in range(offset.count):
+        bits |= offset.terms[i].factor
+    cdef uint64_t grain = bits & ~(bits - 1)  # the greatest power of two that divides them all
+    if grain < tsr_dtype_size(dtype):
+        malformed(reader, "a range of bytes must start and end between elements")
+        return parts
+    return max(parts, <int>(whole // grain))
+
+
+cdef void read_address(ProgramReader *reader, Tiles *tiles) noexcept nogil:
+    """What the second version adds to a block of tiles."""
+    tiles.absolute = choreo_read(reader, 0, 1, "absolute")
+    cdef const Affine *offset = choreo_read_maybe_affine(reader)
+    cdef int size = choreo_read(reader, -1, MAX_TILES, "the count of bytes")
+    if size == 0 or (size < 0 and offset != NULL) or (size > 0 and tiles.rows * tiles.cols > 1):
+        malformed(reader, "a range of bytes has a size of 1 or more, and no shape")
+    elif tiles.absolute or size > 0:
+        if is_compute_op(reader.op.code):
+            unsupported(reader, "a compute operation takes whole tiles, from an end of their ring")
+    else:
+        return
+    if reader.status:
+        return
+    cdef Buffer *buffer = &reader.program.buffers[tiles.buffer]
+    buffer.pinned = True
+    if offset:
+        tiles.offset = offset[0]
+    if size > 0:
+        tiles.size = size
+        buffer.parts = choreo_cut_tiles(reader, buffer.parts, buffer.dtype, &tiles.offset, size)
+
+
 cdef Tiles read_tiles(ProgramReader *reader, int least) noexcept nogil:
     cdef Tiles tiles
+    memset(&tiles, 0, sizeof(tiles))
     tiles.buffer = choreo_read(reader, least, reader.program.buffer_count - 1, "the buffer")
     tiles.first = choreo_read_affine(reader)
     tiles.rows = choreo_read(reader, 1, MAX_TILES, "the count of tile rows")
     tiles.cols = choreo_read(reader, 1, MAX_TILES // tiles.rows, "the count of tile columns")
     tiles.pitch = choreo_read(reader, tiles.cols, MAX_TILES, "the pitch")
     tiles.reserved = choreo_read(reader, 0, 1, "reserved")
+    if reader.version >= 2:
+        read_address(reader, &tiles)
     return tiles
 
 
@@ -209,7 +261,10 @@ cdef Tiles choreo_read_source(ProgramReader *reader) noexcept nogil:
 
 cdef Tiles choreo_read_target(ProgramReader *reader) noexcept nogil:
     cdef Tiles tiles = read_tiles(reader, 0)
+    cdef Buffer *buffers = reader.program.buffers
     tiles.reserved = True
+    if tiles.absolute and not reader.status:
+        buffers[buffers[tiles.buffer].root].direct = True
     return tiles
 
 
@@ -240,6 +295,8 @@ cdef Indirect *choreo_read_indirect(ProgramReader *reader) noexcept nogil:
     term.stride = choreo_read(reader, -INT32_MAX, INT32_MAX, "the index's stride")
     if is_float(dtype_of(reader, &term.index)):
         unsupported(reader, "an index buffer must hold integers")
+    if term.index.size:
+        unsupported(reader, "an index is an element of whole tiles, not of a range of bytes")
     return term
 
 
@@ -368,6 +425,7 @@ cdef void choreo_read_block(
         op.section = section
         op.buffer = op.source.buffer = op.other.buffer = op.target.buffer = -1
         read_op_fields(reader, op)
+        reader.program.posts |= op.posted
         if is_compute_op(op.code) and not computes(kind):
             unsupported(reader, "only a compute engine has an accumulator")
         if not reader.status:

@@ -4,29 +4,32 @@ from derived.choreo_codes cimport is_incoming, is_remote
 from derived.choreo_faults cimport (
     TSR_ACCUMULATOR_PROTOCOL, TSR_ALIAS_CLOBBER, TSR_BUFFER_OVERFLOW, TSR_BUFFER_UNDERFLOW,
     TSR_DATA_RACE, TSR_MULTICAST_UNRESERVED, TSR_POP_BEFORE_WAIT, TSR_PUSH_WITHOUT_DATA,
-    TSR_READ_BEFORE_WAIT, TSR_RING_STRADDLED, TSR_TILE_OUT_OF_RANGE,
+    TSR_READ_BEFORE_WAIT, TSR_RING_SHARED, TSR_RING_STRADDLED, TSR_TILE_OUT_OF_RANGE,
 )
 from derived.choreo_op cimport Op
 from tessera._engine.base.abi cimport TSR_OK
 from tessera._engine.base.checked cimport hull
 from tessera._engine.base.elements cimport scan_range
 from tessera._engine.base.status cimport fail
+from tessera._engine.choreo.addresses cimport (
+    TileBlock, choreo_aim, extent_of, locate, slot_bytes, slot_of,
+)
 from tessera._engine.choreo.machine cimport (
-    DEPARTURES, LANDINGS, READS, Claim, Engine, Machine, Mark, Ring, RingSlot, charge,
-    choreo_relate, ring_of, wake,
+    DEPARTURES, LANDINGS, POSTED, READS, Claim, Engine, Machine, Mark, Ring, RingSlot, charge,
+    choreo_relate, choreo_tolerate, ring_of, wake,
 )
 from tessera._engine.choreo.operands cimport Tiles, value_of
 from tessera._engine.choreo.program cimport is_float, reaches_self
+from tessera._engine.choreo.streams cimport follows, has_landed
 
 
 cdef bint choreo_arriving(const Machine *m, const Mark *mark, int site) noexcept nogil:
     cdef const Engine *issuer = &m.engines[mark.engine]
     if is_incoming(mark.op.code):
         return mark.serial > issuer.done[<int>READS][mark.op.noc]
-    if mark.serial <= issuer.done[<int>LANDINGS][mark.op.noc]:
+    if not mark.op.posted and mark.serial <= issuer.done[<int>LANDINGS][mark.op.noc]:
         return False
-    return not (is_remote(mark.op.code) and issuer.ordered
-                and issuer.ordered[stream_of(mark.op, site)] >= mark.serial)
+    return not (is_remote(mark.op.code) and has_landed(m, mark, site))
 
 
 cdef bint choreo_leaving(const Machine *m, const Mark *mark) noexcept nogil:
@@ -34,15 +37,13 @@ cdef bint choreo_leaving(const Machine *m, const Mark *mark) noexcept nogil:
     cdef int x, y, site
     if is_incoming(mark.op.code):
         return mark.serial > issuer.done[<int>READS][mark.op.noc]
-    if mark.serial <= issuer.done[<int>DEPARTURES][mark.op.noc]:
+    if mark.serial <= issuer.done[<int>POSTED if mark.op.posted else <int>DEPARTURES][mark.op.noc]:
         return False
-    if is_remote(mark.op.code) and issuer.ordered:
+    if is_remote(mark.op.code):
         for y in range(mark.to.top, mark.to.bottom + 1):
             for x in range(mark.to.left, mark.to.right + 1):
                 site = y * m.program.target.width + x
-                if site == issuer.site and not reaches_self(mark.op):
-                    continue
-                if issuer.ordered[stream_of(mark.op, site)] >= mark.serial:
+                if (site != issuer.site or reaches_self(mark.op)) and has_landed(m, mark, site):
                     return False
     return True
 
@@ -51,6 +52,10 @@ cdef int choreo_race(Machine *m, const Mark *mark, bint writing, const char *nam
     cdef const char *barrier = "write_barrier" if writing else "flush"
     if is_incoming(mark.op.code):
         barrier = "read_barrier"
+    elif mark.op.posted and writing:
+        barrier = "flag that lands behind this posted write"
+    elif mark.op.posted:
+        barrier = "flush(posted=True)"
     if writing:
         choreo_relate(m, mark.engine, mark.op, "issued the transfer that writes it")
         return fail(m.error, TSR_DATA_RACE,
@@ -67,30 +72,63 @@ cdef int straddled(Machine *m, const Ring *ring, const Op *op, int at) noexcept 
                 at // ring.page_tiles, ring.buffer.name, ring.pages)
 
 
+cdef int choreo_own_pointer(
+    Machine *m, const Engine *engine, const Ring *ring, bint back
+) noexcept nogil:
+    cdef int mover = ring.pusher if back else ring.popper
+    if not m.strict or mover < 0 or mover == engine.index:
+        return TSR_OK
+    choreo_relate(m, mover, ring.last_push if back else ring.last_pop, "has moved its own pointer")
+    return fail(m.error, TSR_RING_SHARED, '"%.80s" already has another %s. Each processor keeps '
+                "its own pointers into a ring, and this one's is still at the first page",
+                ring.buffer.name, <const char *>"producer" if back else <const char *>"consumer")
+
+
+cdef inline bint any_filled(const RingSlot *slots, int count) noexcept nogil:
+    cdef int i
+    for i in range(count):
+        if slots[i].filled:
+            return True
+    return False
+
+
+cdef void pass_over(Machine *m, Ring *ring) noexcept nogil:
+    """Marks what multicasts have left in the rest of the reservation, at a push."""
+    cdef int count = (ring.reserved_to - ring.pushed) * ring.page_tiles * ring.parts, i
+    cdef RingSlot *slot
+    for i in range(count):
+        slot = &ring.slots[(ring.back * ring.parts + i) % ring.slot_count]
+        slot.passed = slot.ahead
+    m.fuel -= max(count, 0) >> 4
+
+
 cdef int choreo_push(Machine *m, Engine *engine, const Op *op) noexcept nogil:
     cdef Ring *ring = ring_of(m, op.buffer, engine.site)
     cdef int64_t held = max(engine.claims[ring.local].reserved_to - ring.pushed, 0)
-    cdef const RingSlot *slot = ring.slots + ring.back
-    cdef int page, tile
+    cdef int64_t end = ring.back + op.pages * ring.page_tiles
+    cdef int width = ring.page_tiles * ring.parts, page
     if op.pages > held:
         return fail(m.error, TSR_BUFFER_OVERFLOW, 'pushes %ld pages of "%.80s" with %ld reserved; '
                     "reservations do not add up", op.pages, ring.buffer.name, held)
-    if ring.back + op.pages * ring.page_tiles > ring.tiles:
+    if choreo_own_pointer(m, engine, ring, True):
+        return m.error.code
+    if end > ring.tiles:
         return straddled(m, ring, op, ring.back)
     for page in range(op.pages):
-        tile = 0
-        while tile < ring.page_tiles and not slot[tile].filled:
-            tile += 1
-        if tile == ring.page_tiles:
-            return fail(m.error, TSR_PUSH_WITHOUT_DATA, 'pushes page %d of its reservation in '
-                        '"%.80s", which nothing has written', page, ring.buffer.name)
-        slot += ring.page_tiles
+        if not (any_filled(ring.slots + ring.back * ring.parts + page * width, width)
+                or is_direct(m, ring)):
+            fail(m.error, TSR_PUSH_WITHOUT_DATA, 'pushes page %d of its reservation in "%.80s", '
+                 "which nothing has written", page, ring.buffer.name)
+            if choreo_tolerate(m, engine, op):
+                return m.error.code
     ring.pushed += op.pages
-    ring.back = slot - ring.slots if slot < ring.slots + ring.tiles else 0
+    ring.back = end if end < ring.tiles else 0
     ring.high_water = max(ring.high_water, ring.pushed - ring.popped)
     ring.last_push, ring.pusher = op, engine.index
+    if ring.drifted:
+        pass_over(m, ring)
     wake(m, engine.site)
-    return charge(m, op.pages * ring.page_tiles >> 4)
+    return charge(m, op.pages * width >> 4)
 
 
 cdef int unwaited(
@@ -114,17 +152,20 @@ cdef int choreo_pop(Machine *m, Engine *engine, const Op *op) noexcept nogil:
     cdef Ring *ring = ring_of(m, op.buffer, engine.site)
     cdef Claim *claim = &engine.claims[ring.local]
     cdef int64_t end = ring.front + op.pages * ring.page_tiles
-    cdef int tile
+    cdef int slot
     if ring.popped + op.pages > claim.waited_to:
         return unwaited(m, ring, claim, op.pages, True)
+    if choreo_own_pointer(m, engine, ring, False):
+        return m.error.code
     if end > ring.tiles:
         return straddled(m, ring, op, ring.front)
-    for tile in range(ring.front, end):
-        ring.slots[tile].filled = False
+    for slot in range(ring.front * ring.parts, end * ring.parts):
+        ring.slots[slot].filled = ring.slots[slot].ahead = ring.slots[slot].passed = False
+    ring.last_pop, ring.popper = op, engine.index
     ring.popped += op.pages
     claim.front, ring.front = ring.popped, end if end < ring.tiles else 0
     wake(m, engine.site)
-    return charge(m, op.pages * ring.page_tiles >> 4)
+    return charge(m, op.pages * ring.page_tiles * ring.parts >> 4)
 
 
 cdef int before_start(Machine *m, const Ring *ring) noexcept nogil:
@@ -132,14 +173,77 @@ cdef int before_start(Machine *m, const Ring *ring) noexcept nogil:
                 ring.buffer.name)
 
 
+cdef int check_absolute(Machine *m, const Ring *ring, int64_t reach) noexcept nogil:
+    if reach < 0:
+        return before_start(m, ring)
+    if reach > ring.tiles:
+        return fail(m.error, TSR_TILE_OUT_OF_RANGE, 'names tile %ld of "%.80s", which has %d',
+                    reach - 1, ring.buffer.name, ring.tiles)
+    return TSR_OK
+
+
+cdef inline int check_window(Machine *m, const TileBlock *block) noexcept nogil:
+    """An address is a pointer plus an offset, and only the pointer wraps."""
+    cdef const Ring *ring = block.ring
+    if not m.strict or block.first + extent_of(block) <= ring.tiles:
+        return TSR_OK
+    return fail(m.error, TSR_RING_STRADDLED, 'reaches page %ld of "%.80s", which has %d; tiles do '
+                "not wrap round a ring's end, so make the depth a multiple of the window",
+                (block.first + extent_of(block) - 1) // ring.page_tiles, ring.buffer.name,
+                ring.pages)
+
+
+cdef inline int read_tile(
+    Machine *m, const TileBlock *block, int row, int col, bint any_lap, bint *written
+) noexcept nogil:
+    """A tile counts as written if some of what is read of it is."""
+    cdef Ring *ring = block.ring
+    cdef int start = col * ring.parts - block.skip, i
+    cdef RingSlot *slot
+    for i in range(max(start, 0), min(start + ring.parts, block.width)):
+        slot = &ring.slots[slot_of(block, row, i)]
+        if not (slot.filled or (any_lap and slot.holds)):
+            continue
+        if slot.writer.serial:
+            if choreo_arriving(m, &slot.writer, ring.site):
+                return choreo_race(m, &slot.writer, True, ring.buffer.name)
+            slot.writer.serial = 0
+        written[0], slot.ahead, slot.passed = True, False, False
+    return TSR_OK
+
+
+cdef int read_block(
+    Machine *m, const Engine *engine, const Tiles *tiles, const TileBlock *block
+) noexcept nogil:
+    cdef bint any_lap = tiles.absolute or is_direct(m, block.ring), written
+    cdef int row, col
+    for row in range(block.rows):
+        for col in range(block.cols):
+            written = False
+            if read_tile(m, block, row, col, any_lap, &written):
+                return m.error.code
+            if not written:
+                return fail(m.error, TSR_PUSH_WITHOUT_DATA, 'reads tile %ld of "%.80s", which '
+                            "nothing has written", value_of(&tiles.first, engine.variables)
+                            + row * block.pitch + col, block.ring.buffer.name)
+    return charge(m, block.rows * block.width >> 1)
+
+
+cdef int choreo_open_absolute(
+    Machine *m, Engine *engine, const Tiles *tiles, Ring *ring, TileBlock *block
+) noexcept nogil:
+    return (check_absolute(m, ring, locate(engine, tiles, ring, block))
+            or read_block(m, engine, tiles, block))
+
+
 cdef int choreo_open_source(
     Machine *m, Engine *engine, const Tiles *tiles, TileBlock *block
 ) noexcept nogil:
     cdef Ring *ring = ring_of(m, tiles.buffer, engine.site)
+    if tiles.absolute:
+        return choreo_open_absolute(m, engine, tiles, ring, block)
     cdef const Claim *claim = &engine.claims[ring.local]
     cdef int64_t reach = locate(engine, tiles, ring, block)
-    cdef RingSlot *slot
-    cdef int row, col
     if reach < 0:
         return before_start(m, ring)
     if tiles.reserved and reach > (claim.reserved_to - ring.pushed) * ring.page_tiles:
@@ -147,25 +251,17 @@ cdef int choreo_open_source(
                     ring.buffer.name)
     if not tiles.reserved and reach > (claim.waited_to - ring.popped) * ring.page_tiles:
         return unwaited(m, ring, claim, (reach - 1) // ring.page_tiles + 1, False)
-    for row in range(block.rows):
-        for col in range(block.cols):
-            slot = &ring.slots[slot_of(block, row, col)]
-            if not slot.filled:
-                return fail(m.error, TSR_PUSH_WITHOUT_DATA, 'reads tile %ld of "%.80s", which '
-                            "nothing has written", value_of(&tiles.first, engine.variables)
-                            + row * block.pitch + col, ring.buffer.name)
-            if slot.writer.serial:
-                if choreo_arriving(m, &slot.writer, ring.site):
-                    return choreo_race(m, &slot.writer, True, ring.buffer.name)
-                slot.writer.serial = 0
-    return charge(m, block.rows * block.cols >> 1)
+    if (ring.back if tiles.reserved else ring.front) != 0:
+        if choreo_own_pointer(m, engine, ring, tiles.reserved):
+            return m.error.code
+    return check_window(m, block) or read_block(m, engine, tiles, block)
 
 
 cdef inline int claim_slot(
     Machine *m, const Ring *ring, RingSlot *slot, const Mark *mark
 ) noexcept nogil:
     if (slot.writer.serial and choreo_arriving(m, &slot.writer, ring.site)
-            and not follows(mark, &slot.writer)):
+            and not follows(m, mark, &slot.writer)):
         return choreo_race(m, &slot.writer, True, ring.buffer.name)
     if slot.reader.serial and choreo_leaving(m, &slot.reader):
         return choreo_race(m, &slot.reader, False, ring.buffer.name)
@@ -173,18 +269,19 @@ cdef inline int claim_slot(
     return TSR_OK
 
 
-cdef int overwrite_aliases(Machine *m, const Ring *ring, int tile, const Mark *mark) noexcept nogil:
+cdef int overwrite_aliases(Machine *m, const Ring *ring, int slot, const Mark *mark) noexcept nogil:
     cdef Ring *other = ring.alias
-    cdef int64_t start = tile * ring.tile_bytes, end = start + ring.tile_bytes, at
+    cdef int64_t start = slot * slot_bytes(ring), end = start + slot_bytes(ring), at
     while other != ring:
-        for at in range(start // other.tile_bytes,
-                        min((end - 1) // other.tile_bytes + 1, <int64_t>other.tiles)):
+        for at in range(start // slot_bytes(other),
+                        min((end - 1) // slot_bytes(other) + 1, <int64_t>other.slot_count)):
             if other.slots[at].filled:
                 choreo_relate(m, other.slots[at].writer.engine, other.slots[at].writer.op,
                               "wrote the live page")
                 return fail(m.error, TSR_ALIAS_CLOBBER, 'a write to "%.80s" lands on page %ld of '
                             '"%.80s", which shares its memory and is not yet popped',
-                            ring.buffer.name, at // other.page_tiles, other.buffer.name)
+                            ring.buffer.name, at // other.parts // other.page_tiles,
+                            other.buffer.name)
             if claim_slot(m, other, &other.slots[at], mark):
                 return m.error.code
             other.slots[at].holds = other.buffer.dtype == ring.buffer.dtype
@@ -205,33 +302,79 @@ cdef int unreserved(Machine *m, const Op *op, int site, int64_t held) noexcept n
                 "at (%d, %d); wait until that site says that it has reserved", held, name, x, y)
 
 
+cdef int landed_outside(Machine *m, const TileBlock *block, int64_t held) noexcept nogil:
+    cdef const Ring *ring = block.ring
+    cdef int width = m.program.target.width
+    return fail(m.error, TSR_MULTICAST_UNRESERVED, "lands at its sender's address, page %d of "
+                '"%.80s"; site (%d, %d) has reserved %ld pages from page %d',
+                block.first // ring.page_tiles, ring.buffer.name, ring.site % width,
+                ring.site // width, held, ring.back // ring.page_tiles)
+
+
+cdef int check_reservation(
+    Machine *m, const Engine *engine, const Op *op, const TileBlock *block, int64_t reach
+) noexcept nogil:
+    cdef const Ring *ring = block.ring
+    cdef int64_t held = (ring.reserved_to if is_remote(op.code)
+                         else engine.claims[ring.local].reserved_to) - ring.pushed
+    if reach < 0:
+        return before_start(m, ring)
+    if reach > held * ring.page_tiles:
+        if m.strict and block.drifts:
+            return landed_outside(m, block, max(held, 0))
+        return unreserved(m, op, ring.site, max(held, 0))
+    if ring.back != 0 and not is_remote(op.code) and choreo_own_pointer(m, engine, ring, True):
+        return m.error.code
+    return check_window(m, block)
+
+
+cdef int overwrites_passed(Machine *m, const Ring *ring, const RingSlot *slot) noexcept nogil:
+    choreo_relate(m, slot.writer.engine, slot.writer.op, "sent the page that is lost")
+    return fail(m.error, TSR_PUSH_WITHOUT_DATA, 'overwrites a multicast page of "%.80s" that its '
+                "receiver never pushed: it pushed an older one, as its pointer lags the sender's",
+                ring.buffer.name)
+
+
+cdef inline int write_slot(
+    Machine *m, const Op *op, const TileBlock *block, int index, const Mark *mark
+) noexcept nogil:
+    cdef Ring *ring = block.ring
+    cdef RingSlot *slot = &ring.slots[index]
+    if claim_slot(m, ring, slot, mark) or (
+        ring.alias != ring and overwrite_aliases(m, ring, index, mark)
+    ):
+        return m.error.code
+    if op.accumulate and not slot.holds:
+        return fail(m.error, TSR_ACCUMULATOR_PROTOCOL, 'adds into a tile of "%.80s" that '
+                    "holds no value; pack it plainly first", ring.buffer.name)
+    if slot.passed and not op.target.absolute:
+        return overwrites_passed(m, ring, slot)
+    slot.writer, slot.holds = mark[0], True
+    if not op.target.absolute:
+        slot.filled, slot.ahead = True, ring.drifted
+    return TSR_OK
+
+
 cdef int choreo_open_target(
     Machine *m, Engine *engine, const Op *op, int site, Mark mark, TileBlock *block
 ) noexcept nogil:
     if m.program.buffers[op.target.buffer].rings[site] < 0:
         return unreserved(m, op, site, -1)
-    cdef Ring *ring = ring_of(m, op.target.buffer, site)
-    cdef int64_t reach = locate(engine, &op.target, ring, block)
-    cdef int64_t held = (ring.reserved_to if is_remote(op.code)
-                         else engine.claims[ring.local].reserved_to)
-    cdef RingSlot *slot
-    cdef int row, col
-    if reach < 0:
-        return before_start(m, ring)
-    if reach > (held - ring.pushed) * ring.page_tiles:
-        return unreserved(m, op, site, max(held - ring.pushed, 0))
+    cdef int64_t reach = choreo_aim(m, engine, op, site, block)
+    cdef int row, i
+    cdef Ring *ring = block.ring
+    m.drifted |= block.drifts
+    ring.drifted = (m.strict and block.drifts
+                    and block.first // ring.page_tiles != ring.back // ring.page_tiles)
+    if (check_absolute(m, ring, reach) if op.target.absolute
+            else check_reservation(m, engine, op, block, reach)):
+        return m.error.code
     for row in range(block.rows):
-        for col in range(block.cols):
-            slot = &ring.slots[slot_of(block, row, col)]
-            if claim_slot(m, ring, slot, &mark) or (
-                ring.alias != ring and overwrite_aliases(m, ring, slot - ring.slots, &mark)
-            ):
+        for i in range(block.width):
+            if write_slot(m, op, block, slot_of(block, row, i), &mark):
                 return m.error.code
-            if op.accumulate and not slot.holds:
-                return fail(m.error, TSR_ACCUMULATOR_PROTOCOL, 'adds into a tile of "%.80s" that '
-                            "holds no value; pack it plainly first", ring.buffer.name)
-            slot.writer, slot.filled, slot.holds = mark, True, True
-    return charge(m, block.rows * block.cols * (1 if m.dry else 2 + (m.area >> 5)) >> 1)
+    cdef int64_t copying = 0 if m.dry else block.cols * (1 + (m.area >> 5))
+    return charge(m, block.rows * (block.width + copying) >> 1)
 
 
 cdef void choreo_observe(Machine *m, Ring *ring, const void *tile) noexcept nogil:

@@ -23,9 +23,11 @@ from tessera._engine.choreo.program cimport Program
 from tessera._engine.choreo.schedulers cimport choreo_execute
 
 
-cdef struct Replay:
-    const tsr_choreo_finding *finding
+cdef struct Attempt:
+    const tsr_choreo_finding *finding  # the one fault to stop at, or NULL for any
+    bint strict
     bint went_past  # another fault
+    bint drifted
 
 
 cdef public int tsr_choreo_load(
@@ -99,7 +101,7 @@ cdef const char *path_of(const tsr_choreo_place *place) noexcept nogil:
 
 cdef bint is_beside_the_point(Machine *m) noexcept nogil:
     """A replay goes on past other faults, as the check that found its finding did."""
-    cdef Replay *replay = <Replay *>m.tolerance
+    cdef Attempt *replay = <Attempt *>m.tolerance
     cdef bint other = (m.error.code != replay.finding.error.code
                        or strcmp(path_of(&m.finding.place), path_of(&replay.finding.place)) != 0)
     replay.went_past |= other
@@ -110,19 +112,29 @@ cdef int run_once(
     OwnedResult *result, const Program *program, const tsr_buffer *inputs,
     const tsr_choreo_run_options *options, uint64_t *spent, tsr_error *error,
 ) noexcept nogil:
-    """A replay that goes past a fault and misses its finding runs again, to stop at that fault."""
-    cdef Replay aim = Replay(options.replay, False)
-    cdef int status = run_towards(result, program, inputs, options, spent, error,
-                                  &aim if aim.finding != NULL and aim.finding.error.code else NULL)
-    if status or not aim.went_past:
-        return status
-    memset(&result.shown, 0, sizeof(result.shown))
-    return run_towards(result, program, inputs, options, spent, error, NULL)
+    """Two cases need a second attempt.
+
+    A replay that goes past a fault and misses its finding runs again, to stop at that fault. A
+    plain run of format 1 lands each multicast at its receiver's pointer; if that is not the
+    sender's and the run faults, it runs again by the hardware's rules, which a check may prove.
+    """
+    cdef Attempt first = Attempt(NULL, False, False, False), second = first
+    cdef tsr_error failure
+    if options.replay != NULL and options.replay.error.code:
+        first.finding = options.replay
+    cdef int status = run_towards(result, program, inputs, options, spent, &failure, &first)
+    second.strict = is_fault(status) and first.drifted
+    if second.strict or (first.went_past and not status):
+        memset(&result.shown, 0, sizeof(result.shown))
+        status = run_towards(result, program, inputs, options, spent, &failure, &second)
+    if status and error:
+        error[0] = failure
+    return status
 
 
 cdef int run_towards(
     OwnedResult *result, const Program *program, const tsr_buffer *inputs,
-    const tsr_choreo_run_options *options, uint64_t *spent, tsr_error *error, Replay *aim,
+    const tsr_choreo_run_options *options, uint64_t *spent, tsr_error *error, Attempt *attempt,
 ) noexcept nogil:
     cdef tsr_choreo_finding *finding = <tsr_choreo_finding *>arena_take(
         &result.arena, 1, sizeof(tsr_choreo_finding))
@@ -132,16 +144,17 @@ cdef int run_towards(
         return out_of_memory(error)
     memset(&m, 0, sizeof(m))
     m.result, m.budget.spent = &result.shown, spent[0]
-    if aim:
-        m.tolerates, m.tolerance = is_beside_the_point, aim
+    m.strict = attempt.strict
+    if attempt.finding:
+        m.tolerates, m.tolerance = is_beside_the_point, attempt
     cdef int status = (
         choreo_start(&m, program, &result.arena, inputs, replay.trips if replay else NULL, options,
                      finding)
         or choreo_execute(&m, replay.trace if replay else NULL, replay.trace_count if replay else 0)
     )
-    spent[0] = m.budget.spent
+    spent[0], attempt.drifted = m.budget.spent, m.drifted and not m.strict
     result.shown.findings, result.shown.finding_count = finding, 1 if status else 0
-    if status and error:
+    if status:
         error[0] = finding.error
     if not status and not m.dry:
         result.shown.tensors = m.tensors

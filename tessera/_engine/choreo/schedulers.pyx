@@ -11,6 +11,7 @@ from tessera._engine.choreo.abi cimport (
     TSR_COMPUTE_FIRST, TSR_MOVEMENT_FIRST, TSR_REVERSE, TSR_ROUND_ROBIN, TSR_SEEDED,
     tsr_choreo_event,
 )
+from tessera._engine.choreo.addresses cimport choreo_check_memory
 from tessera._engine.choreo.endings cimport choreo_check_end, choreo_close_trace
 from tessera._engine.choreo.machine cimport (
     BLOCKED, Engine, Machine, charge, choreo_blame, choreo_event, choreo_log, logging,
@@ -18,6 +19,7 @@ from tessera._engine.choreo.machine cimport (
 from tessera._engine.choreo.numerics cimport mix
 from tessera._engine.choreo.operations.barrier cimport arrives_last
 from tessera._engine.choreo.program cimport BLOCK_END
+from tessera._engine.choreo.tensors cimport choreo_host_fill
 from tessera._engine.choreo.transfers cimport choreo_depart, choreo_land
 
 
@@ -187,9 +189,12 @@ cdef int replay(Machine *m, const tsr_choreo_event *event) noexcept nogil:
 
 cdef int choreo_execute(Machine *m, const tsr_choreo_event *trace, size_t count) noexcept nogil:
     cdef size_t i
+    if not choreo_host_fill(m) and m.strict:
+        choreo_check_memory(m)
     for i in range(count):
-        if trace[i].operation and strcmp(trace[i].operation, "skip") == 0 or replay(m, &trace[i]):
+        if m.error.code or (trace[i].operation and strcmp(trace[i].operation, "skip") == 0):
             break
+        replay(m, &trace[i])
     cdef int status = m.error.code or schedule(m)
     m.budget.spent -= max(m.fuel, 0)
     choreo_close_trace(m)

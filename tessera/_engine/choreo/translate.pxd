@@ -3,14 +3,19 @@
 # The run fixes which slot of a ring each operation touches. Wherever another engine could move that
 # slot, or could come first, an EXPECT holds every interleaving to the run. So if the explorer finds
 # nothing, each interleaving makes the same accesses as the run, and is as free of faults.
+#
+# A compute engine is two threads. One unpacks, and so waits, reads and pops; the other reserves,
+# packs and pushes. Maths touches no memory, so all that is left of it is that a pack follows the
+# reads before it. Any other operation is a step of both threads.
 from libc.stdint cimport int32_t, int64_t, uint64_t
 
 from derived.choreo_codes cimport MAX_SITES
 from derived.choreo_op cimport Op
-from tessera._engine.choreo.machine cimport BARRIER_KINDS, Engine, Machine, Ring
+from tessera._engine.choreo.addresses cimport TileBlock
+from tessera._engine.choreo.machine cimport BARRIER_KINDS, ROUTES, Engine, Machine, Rectangle, Ring
 from tessera._engine.choreo.operands cimport Tiles
 from tessera._engine.choreo.program cimport NOCS
-from tessera._engine.choreo.rings cimport TileBlock
+from tessera._engine.choreo.streams cimport QUEUES
 from tessera._engine.explore.explorer cimport MachineDraft
 
 
@@ -35,26 +40,46 @@ cdef struct Origin:
     unsigned char kind, site
 
 cdef struct Lap:  # the last write to a slot
-    int64_t progress  # of its engine, with it
+    int64_t progress  # of its thread, with it
     int64_t pages  # that the ring must have popped before it is dead
-    int engine
+    int engine, thread
 
 cdef struct RingMap:
     Lap *laps
     int64_t reserved
-    int cell, cells_per_tile
+    int cell, cells_per_slot
     int pusher, popper  # an engine, NOBODY or SEVERAL
     bint received  # a send or a multicast writes its buffer
 
+cdef struct Sent:  # the last write of a kind
+    uint64_t serial
+    int32_t landing  # its operation, or 0
+
+cdef struct Stream:  # an engine's transfers to one site by one route
+    int32_t flows[QUEUES]  # the thread of each, or 0
+    Rectangle to
+    # The rest is for separate queues, and by the queue of the write.
+    Sent sent[QUEUES][2]  # not posted, and posted
+    int32_t flushed[QUEUES]  # the last landing of those that have been flushed, or 0
+    int32_t followed[QUEUES][QUEUES]  # the last of these that the second queue's flow follows
+
+cdef struct Packer:  # a compute engine's second thread. An operation that there is not yet is -1
+    int32_t thread  # or 0 if the engine has only one
+    int32_t read, joined  # the first thread's last read or step of both, and its last step of both
+    int32_t followed  # the last of those that this thread follows
+    int32_t last  # its own last operation, until the next step of both
+    int32_t owed  # its operation that the first thread's next must follow
+
 cdef struct EngineMap:
-    int64_t progress  # writes and transfers issued
     int64_t issued[BARRIER_KINDS][NOCS]
     int64_t awaited[BARRIER_KINDS][NOCS]
-    int32_t *streams  # the thread of each, or 0
+    Stream *streams[ROUTES]  # each by site, or NULL
+    int32_t last  # operation of its first thread, or -1
+    Packer packer
 
 cdef struct TensorMap:
     int cell, counter
-    int64_t *versions  # of a state: the writes of each tile so far
+    int64_t *versions  # of a state: the writes of each part so far
 
 cdef struct Translation:
     MachineDraft draft
@@ -62,10 +87,12 @@ cdef struct Translation:
     Origin *origins  # one for each operation
     int32_t room
     Origin origin  # of those being added
+    Thread own  # the thread of the engine that takes this step
+    int64_t *progress  # by such thread: its writes and the transfers that it has issued
     RingMap *rings
     EngineMap *engines
     TensorMap *tensors
-    int ring_counters, engine_counters, group_counters  # the first of each
+    int ring_counters, engine_counters, progress_counters, group_counters  # the first of each
 
 
 # Makes the started machine `m` fill `translation`, which must be zero, as it runs.
@@ -85,6 +112,8 @@ cdef extern int32_t choreo_own(
 cdef extern int32_t choreo_progress(Translation *t) noexcept nogil
 # Counts a transfer towards the barrier of this kind.
 cdef extern int32_t choreo_count_done(Translation *t, Thread *thread, int kind) noexcept nogil
+# Ends a write or a signal in the flow that choreo_stream gave for `site`.
+cdef extern void choreo_count_landing(Translation *t, Thread *thread, int site) noexcept nogil
 # Waits for all that the engine has counted towards it.
 cdef extern void choreo_await_transfers(Translation *t, int kind) noexcept nogil
 # These hold every interleaving to the place in a ring that the run has.
@@ -93,10 +122,11 @@ cdef extern void choreo_hold_end(
 ) noexcept nogil
 cdef extern TileBlock choreo_hold_source(Translation *t, const Tiles *tiles) noexcept nogil
 cdef extern TileBlock choreo_hold_target(Translation *t, const Op *op, int site) noexcept nogil
-# The tiles as the run has them on `site`.
+# Source tiles, and then the target of `op`, as the run has them on `site`.
 cdef extern TileBlock choreo_block_of(
     const Translation *t, const Tiles *tiles, int site
 ) noexcept nogil
+cdef extern TileBlock choreo_target_of(const Translation *t, const Op *op, int site) noexcept nogil
 # These read or write the cells of tiles. Without a thread, the second holds the step to its place
 # among the writes of a state's tiles.
 cdef extern void choreo_touch_block(

@@ -71,6 +71,7 @@ cdef int choreo_open_trial(
     options.budget, options.cancel = c.budget.limit, c.budget.cancel
     options.max_memory = c.options.max_memory
     trial.m.budget.spent, trial.m.depths = min(c.budget.spent, c.budget.limit), c.depths
+    trial.m.strict = True
     trial.checker, trial.m.tolerates, trial.m.tolerance = c, is_tolerated, trial
     cdef int status = choreo_open_result(&trial.result, c.program, c.options.allocator,
                                          &trial.fault.error)
@@ -305,19 +306,20 @@ cdef Text cell_name(const Translation *t, int64_t cell, int32_t op) noexcept nog
     cdef const Op *by = t.origins[op].op
     cdef const RingMap *ring
     cdef Text out
-    cdef int i, width = m.program.target.width
+    cdef int i, parts, width = m.program.target.width
     out.text[0] = 0
     for i in range(m.program.tensor_count):
-        if m.stored[i] and 0 <= cell - t.tensors[i].cell < m.program.tensors[i].tiles:
-            snprintf(out.text, sizeof(out.text), 'tile %ld of "%.80s"', cell - t.tensors[i].cell,
-                     m.program.tensors[i].info.name)
+        parts = m.program.tensors[i].parts
+        if m.stored[i] and 0 <= cell - t.tensors[i].cell < m.program.tensors[i].tiles * parts:
+            snprintf(out.text, sizeof(out.text), 'tile %ld of "%.80s"',
+                     (cell - t.tensors[i].cell) // parts, m.program.tensors[i].info.name)
     for i in range(m.program.ring_count):
-        ring = &t.rings[i]
-        if 0 <= cell - ring.cell < <int64_t>m.rings[i].tiles * ring.cells_per_tile and (
+        ring, parts = &t.rings[i], m.rings[i].parts
+        if 0 <= cell - ring.cell < <int64_t>m.rings[i].slot_count * ring.cells_per_slot and (
             not out.text[0] or m.program.rings[i].buffer in (by.source.buffer, by.target.buffer)
         ):
             snprintf(out.text, sizeof(out.text), 'page %ld of "%.80s" at (%d, %d)',
-                     (cell - ring.cell) // ring.cells_per_tile // m.rings[i].page_tiles,
+                     (cell - ring.cell) // ring.cells_per_slot // parts // m.rings[i].page_tiles,
                      m.rings[i].buffer.name, m.rings[i].site % width, m.rings[i].site // width)
     return out
 

@@ -11,7 +11,7 @@ from tessera.choreo._builder import Corners, Engine, Place
 from tessera.choreo._operands import Buffer, Site, Tensor, Tiles, rectangle
 from tessera.choreo._program import Program
 from tessera.choreo._values import Whole
-from tessera.choreo._vocabulary import DEFAULT_TARGET
+from tessera.choreo._vocabulary import DEFAULT_TARGET, TARGETS
 from tessera.choreo.lowerings._grid import (
     LOCAL_MEMORY,
     EvenPieces,
@@ -84,6 +84,7 @@ class _Line:
 
     def __init__(self, p: Program, tensor: Tensor, buffer: Buffer, receivers: int) -> None:
         self.tensor, self.buffer, self.receivers = tensor, buffer, receivers
+        self.separate_queues = TARGETS[p.target].separate_queues
         if receivers:
             self.ready = p.semaphore(f"{tensor.name}_ready")
             self.valid = p.semaphore(f"{tensor.name}_valid")
@@ -97,6 +98,8 @@ class _Line:
             e.sem_wait(self.ready, self.receivers)
             e.sem_set(self.ready, 0)
             e.multicast(block.reserved, block, to)
+            if self.separate_queues:
+                e.flush()
             e.sem_multicast(self.one, to, into=self.valid)  # the same channel: it lands second
             e.flush()
         e.push(self.buffer)
@@ -120,7 +123,7 @@ class _MatmulPlacement:
     ) -> None:
         self.p, self.c = p, c
         self.rows, self.cols = shares(c.tiles[0], grid[1]), shares(c.tiles[1], grid[0])
-        while self._cut(a, most) > LOCAL_MEMORY and max(most) > 1:
+        while not self._cut(a, most) and max(most) > 1:
             most[most.index(max(most))] -= 1
         sites = rectangle((0, 0), (len(self.cols) - 1, len(self.rows) - 1))
         rows, depth, cols = self.block
@@ -132,8 +135,8 @@ class _MatmulPlacement:
         if self.depth_blocks > 1:
             self.partial = p.buffer("partial", sites, self.spills, c.dtype, tiles=self.sub_block)
 
-    def _cut(self, a: Tensor, most: list[int]) -> int:
-        """Chooses the blocks, and gives the bytes that a site needs for them."""
+    def _cut(self, a: Tensor, most: list[int]) -> bool:
+        """Chooses the blocks, and says whether they fit a site."""
         self.row_blocks = min(ceil_div(len(self.rows[0]), most[0]), len(self.rows[-1]))
         self.col_blocks = min(ceil_div(len(self.cols[0]), most[2]), len(self.cols[-1]))
         self.depth_blocks = ceil_div(a.tiles[1], most[1])
@@ -143,9 +146,15 @@ class _MatmulPlacement:
         self.block = rows, self.depths[0].size, cols
         self.sub_block = min(rows, _SUB_ROWS), min(cols, _SUB_COLS)
         self.spills = ceil_div(rows, _SUB_ROWS) * ceil_div(cols, _SUB_COLS)
-        operands = 2 * (rows + cols) * self.depths[0].size * _size(a.dtype)
-        sums = (self.spills + 2) * self.sub_block[0] * self.sub_block[1] * _size(self.c.dtype)
-        return (operands + sums) * self.p.tile**2
+        area, target = self.p.tile**2, TARGETS[self.p.target]
+        operands = 2 * (rows + cols) * self.depths[0].size * _size(a.dtype) * area
+        page = self.sub_block[0] * self.sub_block[1] * _size(self.c.dtype) * area
+        declared = operands + (2 + (self.spills if self.depth_blocks > 1 else 0)) * page
+        gaps = 3 * (target.alignment - 1) if area % target.alignment else 0  # between the buffers
+        return (
+            operands + (2 + self.spills) * page <= LOCAL_MEMORY
+            and declared + gaps <= target.memory - target.firmware
+        )
 
     def emit(self) -> None:
         self._engines("reader", self._read)

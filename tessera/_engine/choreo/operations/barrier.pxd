@@ -8,7 +8,7 @@ from derived.choreo_op cimport Op
 from tessera._engine.base.abi cimport TSR_OK
 from tessera._engine.base.status cimport Text
 from tessera._engine.choreo.machine cimport (
-    ATOMICS, BLOCKED, DEPARTURES, LANDINGS, READS, Engine, Machine, Meeting, choreo_event,
+    ATOMICS, BLOCKED, DEPARTURES, LANDINGS, POSTED, READS, Engine, Machine, Meeting, choreo_event,
     choreo_log, logging,
 )
 from tessera._engine.choreo.program cimport BarrierGroup
@@ -43,12 +43,12 @@ cdef inline void translate_write_barrier(
 
 
 cdef inline int perform_flush(Machine *m, Engine *engine, const Op *op) noexcept nogil:
-    choreo_settle(m, engine, DEPARTURES, op.noc)
+    choreo_settle(m, engine, POSTED if op.posted else DEPARTURES, op.noc)
     return TSR_OK
 
 
 cdef inline void translate_flush(Translation *t, const Engine *engine, const Op *op) noexcept nogil:
-    choreo_await_transfers(t, DEPARTURES)
+    choreo_await_transfers(t, POSTED if op.posted else DEPARTURES)
 
 
 cdef inline int perform_atomic_barrier(Machine *m, Engine *engine, const Op *op) noexcept nogil:

@@ -2,12 +2,12 @@
 from libc.stdint cimport INT64_MAX
 from libc.stdio cimport snprintf
 
-from derived.choreo_codes cimport moves_pages, works_at_back
+from derived.choreo_codes cimport computes, moves_pages, works_at_back
 from derived.choreo_op cimport Op
 from tessera._engine.base.abi cimport TSR_OK
 from tessera._engine.base.status cimport Text
 from tessera._engine.choreo.machine cimport BLOCKED, Claim, Engine, Machine, Ring, ring_of
-from tessera._engine.choreo.rings cimport choreo_pop, choreo_push
+from tessera._engine.choreo.rings cimport choreo_own_pointer, choreo_pop, choreo_push
 from tessera._engine.choreo.translate cimport (
     POPPED, PUSHED, RESERVED, RingMap, Translation, choreo_hold_end, choreo_own, ring_counter,
 )
@@ -39,6 +39,13 @@ cdef inline bint moves_same_ring(
     return moves_pages(op.code) and other.site == waiter.site and op.buffer == waiter.op.buffer
 
 
+cdef inline int count_pages(
+    Machine *m, const Engine *engine, const Ring *ring, bint back
+) noexcept nogil:
+    """A compute engine counts from its own copy of the pages pushed, or popped."""
+    return choreo_own_pointer(m, engine, ring, back) if computes(engine.script.kind) else TSR_OK
+
+
 cdef inline int perform_reserve(Machine *m, Engine *engine, const Op *op) noexcept nogil:
     cdef Ring *ring = ring_of(m, op.buffer, engine.site)
     if ring.pushed - ring.popped + op.pages > ring.pages:
@@ -46,7 +53,7 @@ cdef inline int perform_reserve(Machine *m, Engine *engine, const Op *op) noexce
     cdef Claim *claim = &engine.claims[ring.local]
     claim.reserved_to = max(claim.reserved_to, ring.pushed + op.pages)
     ring.reserved_to = max(ring.reserved_to, claim.reserved_to)
-    return TSR_OK
+    return count_pages(m, engine, ring, True)
 
 
 cdef inline void translate_reserve(
@@ -85,7 +92,7 @@ cdef inline int perform_wait(Machine *m, Engine *engine, const Op *op) noexcept 
         return BLOCKED
     cdef Claim *claim = &engine.claims[ring.local]
     claim.waited_to, claim.front = max(claim.waited_to, ring.popped + op.pages), ring.popped
-    return TSR_OK
+    return count_pages(m, engine, ring, False)
 
 
 cdef inline void translate_wait(Translation *t, const Engine *engine, const Op *op) noexcept nogil:

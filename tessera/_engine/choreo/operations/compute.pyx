@@ -7,6 +7,7 @@ from tessera._engine.base.abi cimport TSR_FLOAT32, TSR_INT32, TSR_INT64, TSR_OK,
 from tessera._engine.base.checked cimport hull
 from tessera._engine.base.elements cimport load, scan_range
 from tessera._engine.base.status cimport fail
+from tessera._engine.choreo.addresses cimport TileBlock, tile_identity, tile_of
 from tessera._engine.choreo.machine cimport (
     FRESH, REAL, WHOLE, Accumulator, Addend, Engine, Machine, Ring, charge, choreo_relate,
     choreo_take,
@@ -17,8 +18,7 @@ from tessera._engine.choreo.numerics cimport (
 from tessera._engine.choreo.operands cimport value_of
 from tessera._engine.choreo.program cimport is_float
 from tessera._engine.choreo.rings cimport (
-    TileBlock, choreo_observe, choreo_open_source, choreo_open_target, is_popped, plain,
-    tile_identity, tile_of,
+    choreo_observe, choreo_open_source, choreo_open_target, is_popped, plain,
 )
 
 

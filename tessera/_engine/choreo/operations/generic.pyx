@@ -18,6 +18,7 @@ from tessera._engine.base.checked cimport add_overflows, ceil_div, clamp
 from tessera._engine.base.elements cimport load
 from tessera._engine.base.status cimport fail, fail_within
 from tessera._engine.choreo.abi cimport tsr_choreo_node
+from tessera._engine.choreo.addresses cimport TileBlock
 from tessera._engine.choreo.body cimport Body
 from tessera._engine.choreo.lanes cimport Lane
 from tessera._engine.choreo.machine cimport (
@@ -29,7 +30,7 @@ from tessera._engine.choreo.operations.compute cimport (
     accumulated, choreo_fold_in, choreo_observe_tile, choreo_prepare_tile, choreo_require_value,
     choreo_within_accumulator, require_held,
 )
-from tessera._engine.choreo.rings cimport TileBlock, choreo_open_source
+from tessera._engine.choreo.rings cimport choreo_open_source
 
 
 cdef const int64_t FAR = 0x2000000000000000  # outside every plane, and safe to add a map to

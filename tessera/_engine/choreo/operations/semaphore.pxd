@@ -3,20 +3,18 @@ from libc.stdint cimport INT64_MAX, int32_t, int64_t
 from libc.stdio cimport snprintf
 
 from derived.choreo_codes cimport (
-    CHOREO_SEM_INC, CHOREO_SEM_WAIT, MAX_SITES, VAR_X, VAR_Y, sets_semaphore, signals,
+    CHOREO_SEM_WAIT, MAX_SITES, VAR_X, VAR_Y, is_atomic, sets_semaphore, signals,
 )
 from derived.choreo_op cimport Op
 from tessera._engine.base.abi cimport TSR_OK
 from tessera._engine.base.status cimport Text
-from tessera._engine.choreo.machine cimport (
-    ATOMICS, BLOCKED, DEPARTURES, LANDINGS, Engine, Machine, wake,
-)
+from tessera._engine.choreo.machine cimport BLOCKED, DEPARTURES, Engine, Machine, wake
 from tessera._engine.choreo.operands cimport Affine, value_of
 from tessera._engine.choreo.program cimport reaches_self
 from tessera._engine.choreo.transfers cimport choreo_signal
 from tessera._engine.choreo.translate cimport (
-    DEPARTURE, LANDING, Thread, Translation, choreo_count_done, choreo_emit, choreo_issue,
-    choreo_own, choreo_progress, choreo_receivers, choreo_stream, semaphore_counter,
+    DEPARTURE, LANDING, Thread, Translation, choreo_count_done, choreo_count_landing, choreo_emit,
+    choreo_issue, choreo_own, choreo_progress, choreo_receivers, choreo_stream, semaphore_counter,
 )
 from tessera._engine.explore.abi cimport (
     TSR_OP_ADD, TSR_OP_LOAD, TSR_OP_SET, TSR_OP_STORE, TSR_OP_WAIT,
@@ -103,7 +101,7 @@ cdef inline bint could_end_sem_wait(
     Machine *m, const Engine *waiter, const Engine *other, const Op *op
 ) noexcept nogil:
     if has_passed(m, waiter):
-        if op.code == CHOREO_SEM_INC and op.value.base >= 0:
+        if is_atomic(op.code) and op.value.base >= 0:
             return False
         if sets_semaphore(op.code) and other == waiter:
             return False
@@ -134,7 +132,7 @@ cdef inline bint could_end_sem_wait_min(
 
 
 cdef inline int perform_sem_inc(Machine *m, Engine *engine, const Op *op) noexcept nogil:
-    return choreo_signal(m, engine, op, True)
+    return choreo_signal(m, engine, op)
 
 
 cdef inline void translate_sem_inc(
@@ -149,11 +147,11 @@ cdef inline void translate_sem_inc(
         flow = choreo_stream(t, site, issued)
         choreo_emit(t, &flow, TSR_OP_ADD, semaphore_counter(t, op.signalled, site),
                     value_of(&op.value, engine.variables), 0)
-        choreo_count_done(t, &flow, ATOMICS)
+        choreo_count_landing(t, &flow, site)
 
 
 cdef inline int perform_sem_multicast(Machine *m, Engine *engine, const Op *op) noexcept nogil:
-    return choreo_signal(m, engine, op, False)
+    return choreo_signal(m, engine, op)
 
 
 cdef inline void translate_sem_multicast(
@@ -170,4 +168,24 @@ cdef inline void translate_sem_multicast(
     for site in sites[:count]:
         flow = choreo_stream(t, site, departed)
         choreo_emit(t, &flow, TSR_OP_STORE, semaphore_counter(t, op.signalled, site), loaded, 0)
-        choreo_count_done(t, &flow, LANDINGS)
+        choreo_count_landing(t, &flow, site)
+
+
+cdef inline int perform_sem_send(Machine *m, Engine *engine, const Op *op) noexcept nogil:
+    return choreo_signal(m, engine, op)
+
+
+cdef inline void translate_sem_send(
+    Translation *t, const Engine *engine, const Op *op
+) noexcept nogil:
+    translate_sem_multicast(t, engine, op)
+
+
+cdef inline int perform_sem_inc_multicast(Machine *m, Engine *engine, const Op *op) noexcept nogil:
+    return choreo_signal(m, engine, op)
+
+
+cdef inline void translate_sem_inc_multicast(
+    Translation *t, const Engine *engine, const Op *op
+) noexcept nogil:
+    translate_sem_inc(t, engine, op)
