@@ -107,12 +107,12 @@ class Staging:
         self._staged: dict[str, _Staged] = {}
         self._temporaries: list[str] = []
         self._folders: list[str] = []
+        self._handlers = contextlib.ExitStack()
 
     @contextlib.contextmanager
     def guarded(self) -> Iterator[None]:
         """Commits if the block ends well. An error or a fatal signal leaves all as it was."""
-        unhandled = [it for it in _FATAL_SIGNALS if signal.getsignal(it) == signal.SIG_DFL]
-        with _handling(unhandled, self._die):
+        with self._handlers:
             try:
                 yield
                 self._commit()
@@ -120,7 +120,13 @@ class Staging:
                 with _uninterrupted():
                     self._discard()
 
+    def _catch_signals(self) -> None:
+        """Only once there is something to remove, since a handler waits for a native call."""
+        if unhandled := [it for it in _FATAL_SIGNALS if signal.getsignal(it) == signal.SIG_DFL]:
+            self._handlers.enter_context(_handling(unhandled, self._die))
+
     def make_folder(self, name: str) -> None:
+        self._catch_signals()
         absent, path = [], os.path.realpath(name)
         while not os.path.lexists(path):
             absent.append(path)
@@ -152,13 +158,16 @@ class Staging:
         self._temporaries.append(temporary)
         nameless = descriptor = _open_nameless(folder, mode)
         if descriptor is None:
+            self._catch_signals()
             descriptor = os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode)
         with io.BufferedWriter(_Sink(descriptor, "w")) as file:
             yield file
             file.flush()
             if old:
                 os.fsync(descriptor)  # the old bytes go only once the new are on the disk
-            if nameless is not None:  # any src_dir_fd makes Python call linkat, which follows
+            if nameless is not None:
+                self._catch_signals()
+                # Any src_dir_fd makes Python call linkat, which follows the link in /proc.
                 os.link(f"{_OPEN_FILES}/{descriptor}", temporary, src_dir_fd=descriptor)
             if old:
                 _inherit(descriptor, target, old)

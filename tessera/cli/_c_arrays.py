@@ -1,5 +1,6 @@
 """The one array that a C file initialises."""
 
+import functools
 import json
 import math
 import re
@@ -23,20 +24,21 @@ _TYPES = {
 }
 
 
-def _constant(word: str, dtype: np.dtype[Any] | None, name: str) -> int | float:
+def _as_json(word: str, dtype: np.dtype[Any] | None, name: str) -> str:
     bare = word.rstrip("uUlL").replace("INT64_MIN", str(-(2**63)))
     if re.search("[.eE]", bare) and "x" not in bare.lower():
         bare = bare.rstrip("fF")
     value = int(bare, 8) if _OCTAL.fullmatch(bare) else _numbers.number(bare, dtype)
     if value is None:
         raise _numbers.malformed(name, f"{word[:40]!r} is not a number")
-    return value
+    return str(value) if isinstance(value, int) else json.dumps(value)
 
 
 def _values(body: str, dtype: np.dtype[Any] | None, name: str) -> Array:
     """In the shape of the braces, which as brackets are JSON's."""
-    text = _WORD.sub(lambda word: json.dumps(_constant(word[0], dtype, name)), body)
-    text = re.sub(r",\s*\}", "}", text).replace("{", "[").replace("}", "]")
+    spelt = functools.cache(lambda word: _as_json(word, dtype, name))
+    text = _WORD.sub(lambda word: spelt(word[0]), " ".join(body.split()))
+    text = re.sub(r", ?\}", "}", text).replace("{", "[").replace("}", "]")
     try:
         nested = _json.parse(text, name, "text_malformed")
     except ValueError:
@@ -66,8 +68,8 @@ def read(text: str, name: str, wanted: _numbers.Wanted | None) -> Array:
     if wanted is None:
         return values
     size = wanted.count * wanted.dtype.itemsize
-    octets = declared == np.uint8 and values.ndim == 1 and np.isin(values, range(256)).all()
-    if octets and wanted.count < values.size == size:
+    octets = declared == np.uint8 and values.shape == (size,) and size > wanted.count
+    if octets and np.isin(values, range(256)).all():
         _text.note(f"{name} lists bytes, which are read as little-endian {wanted.dtype}")
         values = _from_bytes(values, wanted)
     return _numbers.shaped(values, wanted, name)

@@ -175,7 +175,7 @@ def _fit(table: Table, wanted: Wanted) -> Fit:
 def read(text: str, name: str, wanted: Wanted | None) -> Array:
     """In the wanted shape, after an axis of cases if it has them. If none is wanted, its own."""
     table = _tables.parse(text, name)
-    numbers = _numbers.array(_tables.values(table, wanted and wanted.dtype), name)
+    numbers = _numbers.array(_tables.values(table, wanted.dtype if wanted else None), name)
     if wanted is None:
         return numbers.reshape(len(table.rows), -1) if len(table.widths) == 1 else numbers
     fit = _fit(table, wanted)

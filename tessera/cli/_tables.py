@@ -12,6 +12,8 @@ from tessera._native import Refusal
 from tessera.cli._numbers import malformed, number
 
 _ERROR = r"#(N/A|[A-Z/0]+[!?]|#+(?=[,;\t]))"  # a spreadsheet's: neither a comment nor a title
+_COMMENT = re.compile(rf"[ \t]*(?!{_ERROR})#")
+_WORDED_COMMENT = re.compile(r"[ \t]*#+[^#]")
 _MISSING = re.compile(r"<?n/?a>?|nat|null|none|nil|missing|true|false|#+", re.I)
 _SEPARATED = re.compile(r"[-+\u2212]?\d{1,3}([,.'\u2019_\s]\d{3})+([.,]\d+)?")
 _DATA_LINE = re.compile(r'[\s",;|]*[-+.\d\u2212]')
@@ -96,7 +98,8 @@ def _rows(lines: list[str], name: str, stated: bool) -> tuple[list[Row], str]:
 
 
 def parse(text: str, name: str) -> Table:
-    lines = re.sub(rf"(?m)^[ \t]*(?!{_ERROR})#.*$", "", text).removesuffix("\n").split("\n")
+    written = text.removesuffix("\n").split("\n")
+    lines = ["" if _COMMENT.match(line) else line for line in written]
     stated = lines[0].strip('"').lower().startswith("sep=")
     rows, delimiter = _rows(lines, name, stated)
     first = next((row for row in rows if row.cells and not _is_title(row.cells)), None)
@@ -104,11 +107,13 @@ def parse(text: str, name: str) -> Table:
         raise malformed(name, "it holds no numbers")
     titles = [row for row in rows if row.cells and row.line < first.line]
     rest = [row for row in rows if row.line > (titles[-1].line if titles else 0)]
-    data, empty = [row for row in rest if row.cells], [row for row in rest if not row.cells]
+    data = [row for row in rest if row.cells]
+    # A comment is no empty row, but "####" may be a number too wide for its column.
+    empty = [it for it in rest if not it.cells and not _WORDED_COMMENT.match(written[it.line - 1])]
     table = Table(name, lines, delimiter, stated, titles, data, empty)
     if table.first_unnamed and any(counts(table.first_column, start) for start in (0, 1)):
         titles, data = (
-            [Row(line, cells[1:], written - 1) for line, cells, written in part]
+            [Row(row.line, row.cells[1:], row.written - 1) for row in part]
             for part in (titles, data)
         )
         if all(row.cells for row in data):

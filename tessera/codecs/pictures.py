@@ -95,7 +95,7 @@ def _converted(stored: "ImageFile", mode: str) -> tuple["Image", list[str]]:
         image = _in_8_bits(image)
     if image.has_transparency_data:
         layer = image.convert("RGBA")
-        if mode == "RGBA" or np.min(layer.getchannel("A")) == 255:
+        if mode == "RGBA" or np.asarray(layer.getchannel("A")).min() == 255:
             image = layer
         else:
             image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), layer)

@@ -140,13 +140,21 @@ def test_standard_output_in_a_file_is_added_to(capfd):
     assert capfd.readouterr().out == "before after"
 
 
-@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
-def test_a_signal_ends_the_process_and_leaves_nothing_new(number):
+@pytest.mark.parametrize(
+    ("number", "first"),
+    [
+        (signal.SIGTERM, "pass"),
+        (signal.SIGHUP, "import os; vars(os).pop('O_TMPFILE', None)"),
+        (signal.SIGINT, "_files.make_folder('a/b'); _files.write_bytes('a/b/c', b'new')"),
+    ],
+)
+def test_a_signal_ends_the_process_and_leaves_nothing_new(number, first):
     Path("old").write_text("old")
     code = (
         "import signal; from tessera import _files\n"
+        "signal.signal(signal.SIGHUP, signal.SIG_DFL)  # which nohup would have ignored\n"
         "with _files.together():\n"
-        "    _files.make_folder('a/b'); _files.write_bytes('a/b/c', b'new')\n"
+        f"    {first}\n"
         f"    _files.write_bytes('old', b'new'); signal.raise_signal({int(number)})\n"
     )
     environment = {**os.environ, "PYTHONPATH": str(ROOT)}
