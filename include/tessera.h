@@ -703,10 +703,23 @@ typedef struct tsr_choreo_result {
     const char *kernel; /* of the float tile matmul */
     const char *scope;  /* from a check: what the verdict covers */
     int32_t complete;   /* from a check: it covered everything, so no finding means proved */
-    int32_t exhaustive; /* from a check: it went on past each finding, and there is no other */
 } tsr_choreo_result;
 
 void tsr_choreo_result_free(tsr_choreo_result *result);
+
+/* What an event of a run did with a semaphore. */
+typedef struct tsr_choreo_signal {
+    const char *semaphore; /* that it sets, waits for, signals or lands on */
+    size_t event;          /* in `events` */
+    int64_t initial;
+    int64_t value;         /* of the copy at the event's x and y, after the step */
+    int64_t operand;       /* that the operation sets, waits for or adds; otherwise 0 */
+} tsr_choreo_signal;
+
+/* In the order of their events. They live as long as the result. */
+const tsr_choreo_signal *tsr_choreo_signals(const tsr_choreo_result *result, size_t *count);
+/* Non-zero if the check went on past each of its findings, and proved that there is no other. */
+int tsr_choreo_exhaustive(const tsr_choreo_result *result);
 
 /* ---- Runs ------------------------------------------------------------------------------------ */
 

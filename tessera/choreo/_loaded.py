@@ -22,6 +22,7 @@ from tessera.choreo._results import (
     NodeRange,
     PlacedFinding,
     Run,
+    Signal,
     Trace,
 )
 from tessera.choreo._vocabulary import ROLES, SCHEDULERS, STARTS_FILLED
@@ -69,6 +70,16 @@ def _interruptibly(work: Callable[[], None], cancel: Any) -> None:
         while worker.is_alive() and not done.is_set():  # it reads memory that our callers own
             with contextlib.suppress(KeyboardInterrupt):
                 done.wait(0.05)
+
+
+def _signals(result: Any) -> dict[int, Signal]:
+    """By the number of their event."""
+    count = ffi.new("size_t *")
+    items = lib.tsr_choreo_signals(result, count)
+    return {
+        it.event: Signal(text(it.semaphore), it.initial, it.value, it.operand)
+        for it in (items[i] for i in range(count[0]))
+    }
 
 
 class Loaded:
@@ -121,11 +132,13 @@ class Loaded:
             **more,
         )
 
-    def _steps(self, result: Any, events: Any, count: int) -> list[EngineStep]:
+    def _steps(
+        self, result: Any, events: Any, count: int, signals: Mapping[int, Signal]
+    ) -> list[EngineStep]:
         if not count:  # then `events` may be NULL
             return []
         steps = []
-        for event in events[0:count]:
+        for number, event in enumerate(events[0:count]):
             engine = result.engines[event.engine]
             site, name, operation = (engine.x, engine.y), text(engine.name), text(event.operation)
             buffer = text(result.buffers[event.buffer].name) if event.buffer >= 0 else None
@@ -147,6 +160,7 @@ class Loaded:
                 pages=event.pages,
                 waited=bool(event.waited),
                 to=(event.x, event.y),
+                signal=signals.get(number),
             )
             steps.append(step)
         return steps
@@ -160,7 +174,7 @@ class Loaded:
                     Event(text(it.related[i].message), self._where(it.related[i].place.source))
                     for i in range(it.related_count)
                 ],
-                trace=self._steps(result, it.trace, it.trace_count),
+                trace=self._steps(result, it.trace, it.trace_count, {}),
                 trips=tuple(it.trips[i] for i in range(it.trip_count)),
                 repair=text(it.repair) or None,
             )
@@ -193,7 +207,7 @@ class Loaded:
                 for it in result.nodes[0 : result.node_count]
                 if it.low <= it.high
             ],
-            self._steps(result, result.events, result.event_count),
+            self._steps(result, result.events, result.event_count, _signals(result)),
         )
 
     def _inputs(self, inputs: Mapping[str, Any], alive: list[Any]) -> Any:
@@ -316,4 +330,4 @@ class Loaded:
                 text(result.scope),
                 {text(it.name): it.high_water for it in buffers if it.high_water},
             )
-            return report, bool(result.exhaustive)
+            return report, bool(lib.tsr_choreo_exhaustive(result))

@@ -14,6 +14,15 @@ from tessera.choreo._operands import Site
 SCHEDULERS = tuple(_vocabulary.SCHEDULERS)
 
 
+class Signal(NamedTuple):
+    """What a step did with a semaphore."""
+
+    semaphore: str
+    initial: int
+    value: int  # of the copy on the site `to`, after the step
+    operand: int  # that the operation sets, waits for or adds; otherwise 0
+
+
 @dataclass(frozen=True, kw_only=True)
 class EngineStep(Event):
     """An engine's operation, or an "arrive", "depart" or "land" that belongs to one.
@@ -30,6 +39,7 @@ class EngineStep(Event):
     pages: int  # pushed and not popped in that buffer, after the step
     waited: bool  # the engine was blocked here first
     to: Site  # where a message lands
+    signal: Signal | None = None  # in a run's events, for a step that uses a semaphore
 
 
 @dataclass(frozen=True)

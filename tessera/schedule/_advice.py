@@ -8,7 +8,7 @@ from tessera._native import Refusal
 from tessera._report import Finding
 from tessera.schedule._edits import Edit
 from tessera.schedule._model import Spec, Statement
-from tessera.schedule._repairs import adjustments, last_resorts
+from tessera.schedule._repairs import adjustments, last_resorts, recounts
 from tessera.schedule._restaging import Restaging
 from tessera.schedule._static import CHECKS, check_variables
 from tessera.schedule._survey import ACTION_COST, Survey, survey
@@ -54,9 +54,10 @@ class Adviser:
         spec, restaging = self._spec, Restaging(self._spec)
         ranked = sorted(self._found.flaws.values(), key=lambda it: _rank(it[0]))[:MAX_REPAIRED]
         kinds: list[tuple[Callable[[Flaw], Iterator[Edit]], float]] = [
+            (lambda flaw: recounts(spec, flaw, self._target.lanes), 1),
             (restaging.likely, 0.3),
             (restaging.parities, 0.3),
-            (lambda flaw: adjustments(spec, flaw, self._target.lanes), 1),
+            (lambda flaw: adjustments(spec, flaw), 1),
             (restaging.possible, 0.7),
             (lambda flaw: last_resorts(spec, flaw), 1),
         ]

@@ -173,7 +173,11 @@ def _new_handoffs(spec: Spec, first: _Neighbourhood, second: _Neighbourhood) -> 
         yield Edit(text, {**arrival.nodes, **wait.nodes}, [barrier])
 
 
-def _recounts(spec: Spec, names: Sequence[str | None], lanes: int) -> Iterator[Edit]:
+def recounts(spec: Spec, flaw: Flaw, lanes: int) -> Iterator[Edit]:
+    """For the flaw's barriers whose count is not that of their arrivals."""
+    names = [step.action.barrier for step in flaw.steps]
+    if flaw.code in RACES:
+        names = [it.barrier for step in flaw.steps for it in _Neighbourhood(step).preceding("wait")]
     for barrier in spec.barrier_table().values():
         if barrier.name in names:
             weights = {
@@ -216,14 +220,12 @@ def _orders(flaw: Flaw) -> list[list[_Neighbourhood]]:
     return [sites] if sites[0].role is sites[1].role else [sites, sites[::-1]]
 
 
-def _for_race(spec: Spec, flaw: Flaw, lanes: int) -> Iterator[Edit]:
+def _for_race(spec: Spec, flaw: Flaw) -> Iterator[Edit]:
     orders = _orders(flaw)
     for first, second in orders:
         yield from _reorderings(first, second)
         yield from _completions(spec, first, second)
         yield from _reguardings(spec, second)
-    waits = [wait for site in orders[0] for wait in site.preceding("wait")]
-    yield from _recounts(spec, [wait.barrier for wait in waits], lanes)
     for first, second in orders:
         if first.role is not second.role:
             yield from _half_handoffs(spec, first, second, again=False)
@@ -233,8 +235,7 @@ def _waiters(flaw: Flaw) -> list[_Neighbourhood]:
     return [_Neighbourhood(it) for it in flaw.steps[::-1][:NEIGHBOURS] if it.action.kind == "wait"]
 
 
-def _for_wait(spec: Spec, flaw: Flaw, lanes: int) -> Iterator[Edit]:
-    yield from _recounts(spec, [step.action.barrier for step in flaw.steps], lanes)
+def _for_wait(spec: Spec, flaw: Flaw) -> Iterator[Edit]:
     for site in _waiters(flaw):
         if flaw.code == "cyclic_wait":
             for arrival in site.following("arrive"):
@@ -264,16 +265,16 @@ def _for_fence(flaw: Flaw) -> Iterator[Edit]:
     yield _before(flaw.steps[1].action, "add fence()", fence)
 
 
-def adjustments(spec: Spec, flaw: Flaw, lanes: int) -> Iterator[Edit]:
+def adjustments(spec: Spec, flaw: Flaw) -> Iterator[Edit]:
     """Changes that complete or reorder the synchronisation that is there."""
     if flaw.code in RACES:
-        yield from _for_race(spec, flaw, lanes)
+        yield from _for_race(spec, flaw)
     elif flaw.code == "missing_fence":
         yield from _for_fence(flaw)
     elif flaw.code == "missing_wait":
         yield _before(flaw.steps[1].action, "add wait_async()", RoleAction("wait_async", _NEW))
     elif flaw.code in _OF_WAITS:
-        yield from _for_wait(spec, flaw, lanes)
+        yield from _for_wait(spec, flaw)
 
 
 def last_resorts(spec: Spec, flaw: Flaw) -> Iterator[Edit]:

@@ -211,10 +211,12 @@ def _resources(action: RoleAction) -> set[str]:
 
 
 def _stands_out(line: Sequence[_Use]) -> bool:
-    """A quick test, for schedules with thousands of lines."""
-    use = line[0]
-    sides = [it] if (it := use.partner()) else [use.neighbour(-1), use.neighbour(1)]
-    return len(line) > 1 or use.spelt(use.stage) not in (use.spelt(it.stage) for it in sides if it)
+    """A quick test, for schedules with thousands of actions."""
+    for use in line:
+        sides = [it] if (it := use.partner()) else [use.neighbour(-1), use.neighbour(1)]
+        if use.spelt(use.stage) not in (use.spelt(it.stage) for it in sides if it):
+            return True
+    return False
 
 
 def _reparities(waits: Sequence[RoleAction], stages: int) -> Iterator[Edit]:

@@ -108,7 +108,12 @@ cdef extern from "tessera.h" nogil:
         uint64_t steps
         const char *kernel
         const char *scope
-        int32_t complete, exhaustive
+        int32_t complete
+
+    ctypedef struct tsr_choreo_signal:
+        const char *semaphore
+        size_t event
+        int64_t initial, value, operand
 
     ctypedef struct tsr_choreo_run_options:
         size_t size

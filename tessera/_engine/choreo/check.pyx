@@ -354,7 +354,7 @@ cdef int run_check(Check *check) noexcept nogil:
     show_buffers(check, <tsr_choreo_buffer *>result.buffers)
     result.engines, result.engine_count = <tsr_choreo_engine *>p.info.engines, p.script_count
     result.buffer_count, result.complete = p.ring_count, verdict != TSR_BOUNDED
-    result.scope, result.kernel, result.exhaustive = scope, "", verdict == TSR_PROVED
+    result.scope, result.kernel, c.result.exhaustive = scope, "", verdict == TSR_PROVED
     return c.status
 
 

@@ -16,7 +16,7 @@ from tessera._engine.base.calls cimport Budget
 from tessera._engine.base.checked cimport Range
 from tessera._engine.choreo.abi cimport (
     TSR_CHOREO_MAX_NESTING, tsr_choreo_event, tsr_choreo_finding, tsr_choreo_result,
-    tsr_choreo_run_options,
+    tsr_choreo_run_options, tsr_choreo_signal,
 )
 from tessera._engine.choreo.numerics cimport TileMatmul
 from tessera._engine.choreo.operands cimport Scalar
@@ -132,6 +132,10 @@ cdef struct Engine:
     int queued
     Accumulator accumulator
 
+cdef struct SignalLog:
+    tsr_choreo_signal *items
+    size_t count, room
+
 cdef struct Meeting:
     int64_t rounds
     int arrived
@@ -164,6 +168,7 @@ cdef struct Machine:
     uint64_t favoured[READY_WORDS]
     int words, queued
     uint64_t event_room
+    SignalLog *signals  # kept beside the events; or NULL
     const int *depths  # by buffer, in place of the declared ones; or NULL
     void (*observer)(Machine *m, Engine *engine, const Op *op) noexcept nogil  # after each step
     void *context

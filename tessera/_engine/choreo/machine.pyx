@@ -2,11 +2,12 @@
 from libc.math cimport floor
 from libc.stdint cimport INT64_MAX, INT64_MIN, int64_t, uint64_t
 from libc.stdio cimport snprintf
-from libc.string cimport memcpy, memset
+from libc.string cimport memcpy, memset, strcmp
 
 from derived.choreo_codes cimport (
     CHOREO_READ, FILL_CONSTANT, FILL_IOTA, FILL_NONE, FILL_RANDOM, MAX_ACCUMULATOR_TILES, MAX_SITES,
-    VAR_ITEM, VAR_X, VAR_Y, computes, is_incoming, is_writable, starts_filled,
+    VAR_ITEM, VAR_X, VAR_Y, awaits_semaphore, computes, is_incoming, is_writable, sets_semaphore,
+    signals, starts_filled,
 )
 from derived.choreo_faults cimport TSR_MISSING_INPUT, TSR_TRIP_OUT_OF_RANGE
 from derived.choreo_op cimport Op
@@ -24,15 +25,16 @@ from tessera._engine.base.status cimport fail, with_commas
 from tessera._engine.choreo.abi cimport (
     TSR_CHOREO_DEFAULT_BUDGET, TSR_COMPUTE_FIRST, TSR_MOVEMENT_FIRST, tsr_choreo_buffer,
     tsr_choreo_engine, tsr_choreo_event, tsr_choreo_finding, tsr_choreo_node, tsr_choreo_reads,
-    tsr_choreo_remark, tsr_choreo_result, tsr_choreo_run_options, tsr_choreo_tensor,
+    tsr_choreo_remark, tsr_choreo_result, tsr_choreo_run_options, tsr_choreo_signal,
+    tsr_choreo_tensor,
 )
 from tessera._engine.choreo.decode cimport choreo_locate
 from tessera._engine.choreo.numerics cimport (
     choreo_convert, choreo_spread, held_size, mix, tile_matmul_for,
 )
-from tessera._engine.choreo.operands cimport Number, Scalar
+from tessera._engine.choreo.operands cimport Number, Scalar, value_of
 from tessera._engine.choreo.program cimport (
-    EngineCode, Placed, Program, Tensor, Trip, is_float, tile_size, trip_count,
+    EngineCode, Placed, Program, Semaphore, Tensor, Trip, is_float, tile_size, trip_count,
 )
 
 
@@ -126,6 +128,43 @@ cdef tsr_choreo_event choreo_event(
     return event
 
 
+cdef const Op *signalling_op(const Machine *m, const tsr_choreo_event *event) noexcept nogil:
+    """Of an event that has just happened, if it uses a semaphore. A landing is still queued."""
+    cdef const Engine *engine = &m.engines[event.engine]
+    cdef const Op *op = engine.op
+    cdef int i
+    if strcmp(event.operation, "land") == 0:
+        for i in range(engine.queued):
+            if engine.queue[i].step == event.count:
+                return engine.queue[i].op
+    if not op or event.operation != choreo_operations.rows[op.code].name:
+        return NULL
+    return op if signals(op.code) or sets_semaphore(op.code) or awaits_semaphore(op.code) else NULL
+
+
+cdef void log_signal(Machine *m, const tsr_choreo_event *event) noexcept nogil:
+    cdef const Op *op = signalling_op(m, event)
+    cdef SignalLog *log = m.signals
+    cdef tsr_choreo_signal *items = log.items
+    if not op:
+        return
+    if log.count == log.room:
+        items = <tsr_choreo_signal *>choreo_take(m, 2 * log.count + 16, sizeof(tsr_choreo_signal))
+        if not items:
+            return
+        if log.count:
+            memcpy(items, log.items, log.count * sizeof(tsr_choreo_signal))
+        log.items, log.room = items, 2 * log.count + 16
+    cdef int index = op.signalled if signals(op.code) else op.semaphore
+    cdef const Semaphore *semaphore = &m.program.semaphores[index]
+    cdef bint issued = event.operation == choreo_operations.rows[op.code].name
+    items[log.count] = tsr_choreo_signal(
+        semaphore.name, m.result.event_count - 1, semaphore.initial,
+        m.sites[event.y * m.program.target.width + event.x].semaphores[index],
+        value_of(&op.value, m.engines[event.engine].variables) if issued else 0)
+    log.count += 1
+
+
 cdef void choreo_log(Machine *m, tsr_choreo_event event) noexcept nogil:
     cdef tsr_choreo_event *events = <tsr_choreo_event *>m.result.events
     cdef size_t count = m.result.event_count
@@ -138,6 +177,8 @@ cdef void choreo_log(Machine *m, tsr_choreo_event event) noexcept nogil:
         m.result.events, m.event_room = events, 2 * count + 64
     events[count] = event
     m.result.event_count += 1
+    if m.signals:
+        log_signal(m, &event)
 
 
 cdef int blame_declaration(Machine *m, const char *source) noexcept nogil:

@@ -16,6 +16,7 @@ from tessera._engine.base.status cimport fail
 from tessera._engine.choreo.abi cimport (
     TSR_ALL_SCHEDULERS, TSR_ROUND_ROBIN, tsr_choreo, tsr_choreo_finding, tsr_choreo_info,
     tsr_choreo_options, tsr_choreo_place, tsr_choreo_result, tsr_choreo_run_options,
+    tsr_choreo_signal,
 )
 from tessera._engine.choreo.decode cimport choreo_decode, choreo_locate
 from tessera._engine.choreo.machine cimport Machine, choreo_start
@@ -94,6 +95,17 @@ cdef public void tsr_choreo_result_free(tsr_choreo_result *result) noexcept nogi
         arena_release(&(<OwnedResult *>result).arena)
 
 
+cdef public const tsr_choreo_signal *tsr_choreo_signals(
+    const tsr_choreo_result *result, size_t *count
+) noexcept nogil:
+    count[0] = (<const OwnedResult *>result).signals.count
+    return (<const OwnedResult *>result).signals.items
+
+
+cdef public int tsr_choreo_exhaustive(const tsr_choreo_result *result) noexcept nogil:
+    return (<const OwnedResult *>result).exhaustive
+
+
 cdef const char *path_of(const tsr_choreo_place *place) noexcept nogil:
     cdef const char *space = strrchr(place.source, c' ')
     return space + 1 if space else place.source
@@ -144,6 +156,7 @@ cdef int run_towards(
         return out_of_memory(error)
     memset(&m, 0, sizeof(m))
     m.result, m.budget.spent = &result.shown, spent[0]
+    m.signals, result.signals.count = &result.signals, 0
     m.strict = attempt.strict
     if attempt.finding:
         m.tolerates, m.tolerance = is_beside_the_point, attempt
