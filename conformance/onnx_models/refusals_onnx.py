@@ -55,6 +55,32 @@ def _external(location: str, length: int = 16, by_path: bool = True) -> tessera.
         return tessera.load(path, threads=1) if by_path else _load(model)
 
 
+def _calling(depth: int, calls: int = 1, reads: Sequence[str] = ("x",), last: str = "Neg") -> Any:
+    """Each of `depth` functions calls the next so many times, and the last has one operator."""
+    model = _model("F0", reads)
+    for level in range(depth):
+        kind = f"F{level + 1}" if level + 1 < depth else last
+        nodes = [helper.make_node(kind, [f"t{at}"], [f"t{at + 1}"]) for at in range(calls)]
+        ports = ["t0"], [f"t{calls}"]
+        model.functions.append(helper.make_function("", f"F{level}", *ports, nodes, []))
+    return _load(model)
+
+
+def _with_attribute(count: int) -> tessera.Model:
+    flags = [helper.make_attribute("sparkle", 1)] * count
+    return _edited(lambda it: it.graph.node[0].attribute.extend(flags))
+
+
+def _of_opset(version: int) -> tessera.Model:
+    return _edited(lambda it: setattr(it.opset_import[0], "version", version))
+
+
+def _padded(count: int) -> tessera.Model:
+    model = _model("Pad", w=[count, 0])
+    model.graph.node[0].attribute.append(helper.make_attribute("mode", "edge"))
+    return _load(model)
+
+
 _VAST = np.array([2**15, 2**16], np.int64)
 _ATTEMPTS: dict[str, tuple[str | None, Callable[[], object]]] = {
     "sound": (None, lambda: _load(_model())),
@@ -73,6 +99,29 @@ _ATTEMPTS: dict[str, tuple[str | None, Callable[[], object]]] = {
     "unknown_operator": ("unsupported_operator", lambda: _load(_model("Mine"))),
     "vast_constant": ("limit_exceeded", lambda: _load(_model("ConstantOfShape", ["w"], w=_VAST))),
     "vast_result": ("limit_exceeded", lambda: _load(_model("Expand", shape=[1], w=_VAST))),
+    "vast_weights": (
+        "limit_exceeded",
+        partial(_edited, lambda it: it.graph.initializer[0].dims.append(2**29)),
+    ),
+    "long_edge_pad": ("limit_exceeded", partial(_padded, 2**24)),
+    "short_edge_pad": (None, partial(_padded, 2**10)),
+    "unknown_type": (
+        "unsupported_operator",
+        partial(_edited, lambda it: setattr(it.graph.initializer[0], "data_type", 999)),
+    ),
+    "unknown_attribute": ("unsupported_operator", partial(_with_attribute, 1)),
+    "repeated_attribute": (_BAD, partial(_with_attribute, 2)),
+    "opset_29": (None, partial(_of_opset, 29)),
+    "opset_999": ("unsupported_operator", partial(_of_opset, 999)),
+    "calls_100_deep": (None, partial(_calling, 100)),
+    "calls_101_deep": ("limit_exceeded", partial(_calling, 101)),
+    "calls_that_double": ("limit_exceeded", partial(_calling, 40, 2)),
+    "calls_in_a_circle": (_BAD, partial(_calling, 2, last="F0")),
+    "call_with_an_operand_too_many": (_BAD, partial(_calling, 1, reads=["x", "w"])),
+    "open_length_taken_as_1": (
+        "shape_mismatch",
+        lambda: _load(_model("Reshape", shape=["length"], w=[2, -1])),
+    ),
     "another_rounding": ("invalid_argument", lambda: _load(_model(), rounding="double")),
     "its_own_rounding": (None, lambda: _load(_model(), rounding="half_even")),
     "unknown_output": ("invalid_argument", lambda: _load(_model(), outputs=["z"])),

@@ -5,9 +5,11 @@ A front end holds each tensor as a `values.Value`, and calls these with its grap
     edges       float32 inputs and outputs
     reals       sums, products and clips
     nonlinear   division, roots, extremes and smooth functions
+    floating    all that with an exponent for each element, where fixed point is too coarse
     products    matrix products, and the parts of other contractions
     softmax     softmax and its logarithm
     norms       layer, RMS, batch and local response normalisation
+    ordering    integers that are in the order of a float tensor, and comparisons
     movement    reshapes, transposes and any other rearrangement; `layout` has them for integers
     grids       quantising, which ends a recipe and refuses it if it could be half a step off
 
@@ -21,3 +23,7 @@ class Unsupported(Exception):
 
     The front end, which knows the place, turns it into a refusal.
     """
+
+
+class Imprecise(Unsupported):
+    """Fixed point is too coarse here. The front end may lower the recipe again, as `Floating`."""

@@ -2,12 +2,15 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from tessera._layers import Unsupported, reals
+from tessera._layers import Imprecise, mantissas, reals
 from tessera._layers.values import (
+    COARSE,
     RANGES,
+    Floating,
     Ints,
     Listed,
     Real,
@@ -51,18 +54,27 @@ def _output_bits(g: Graph, value: Value) -> int:
     """Few enough to stay within int32 where that is good to a millionth."""
     if isinstance(value, Listed):
         return reals.BITS if largest(np.nan_to_num(value.values, posinf=0)) < 1024 else 60
+    if isinstance(value, Floating):
+        return reals.BITS if value.bound < 1024 else 60
     if isinstance(value, Real) and value.grid:
         return 62
     return reals.BITS if reals.as_real(g, value).bound < 1024 else 50
 
 
 def float_output(g: Graph, name: str, value: Value) -> None:
-    """`Unsupported` unless it is good to 2^-10, or to 26 bits of its largest value."""
+    """`Imprecise` unless it is good to 2^-10, or to 26 bits of its largest value and to 2^-4.
+
+    A `Floating` may be off by 2^-16 of each element besides.
+    """
     if isinstance(value, Shares):
+        if value.error > COARSE:
+            raise Imprecise("its argument spans more than fixed point can hold")
         g.output(name, value.weights.laid(g), normalize=value.axis)
         return
+    if isinstance(value, Floating) and value.relative < 2**-16:
+        value = replace(mantissas.normal(g, value) if value.power else value, relative=0.0)
     term, error = reals.fixed(g, value, _output_bits(g, value))
-    if error > max(2**-10, math.ldexp(term.bound, -26)):
-        raise Unsupported("its float result cannot be held in fixed point")
+    if not error <= max(COARSE, min(math.ldexp(term.bound, -26), 2**-4)):
+        raise Imprecise("its float result spans more than an output's fixed point can hold")
     scale, tensor = float(term.scale), term.ints.laid(g)
     g.output(name, tensor, scale=scale, zero_point=term.zero, dequantize=True)

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from tessera._arrays import Array
-from tessera._layers import Unsupported, layout, reals
+from tessera._layers import Imprecise, Unsupported, floating, layout, mantissas, reals
 from tessera._layers.values import (
     RANGES,
+    Floating,
     Ints,
     Joined,
     Real,
@@ -16,6 +17,7 @@ from tessera._layers.values import (
     Value,
     each,
     folded,
+    folded_shape,
     largest,
     storage,
 )
@@ -80,7 +82,7 @@ def _requantized(g: Graph, value: Real, grid: Grid) -> tuple[Ints, float]:
     whole = max(reals.exponent(value.bound / float(grid.scale.min())), 0)
     fraction = reals.BITS - whole if whole <= reals.BITS - 8 else 8
     if whole + fraction > 60:
-        raise Unsupported("its float arithmetic spans more than fixed point can hold")
+        raise Imprecise("its float arithmetic spans more than fixed point can hold")
     total, error = reals.in_units(g, value, grid.scale / 2**fraction)
     return each(g, g.rescale, total, 1, fraction, span=clamp, **options), error
 
@@ -99,9 +101,22 @@ def quantize(g: Graph, value: Value, grid: Grid) -> Ints | Array:
         unchanged = term and term.scale == grid.scale and term.zero == grid.zero
         if table and not unchanged and (table is value or table.values.size <= 256):
             return table.lookup(g, grid.levels(table.values))
-    ints, error = _requantized(g, reals.as_real(g, value), grid)
+    if not grid.scale.all():
+        raise Unsupported("its scale is 0")
+    if np.any(grid.scale < 0):  # ties go to even on both sides of 0, so the sign may move
+        times = floating.multiply if isinstance(value, Floating) else reals.scaled
+        value = times(g, value, np.asarray(np.sign(grid.scale)))
+        grid = Grid(np.asarray(np.abs(grid.scale)), grid.zero, grid.dtype)
+    if isinstance(value, Floating):
+        steps = max(largest(end - grid.zero) for end in RANGES[grid.dtype]) + 1
+        value = mantissas.settled(g, value, steps * largest(grid.scale), reals.BITS)
+    source = reals.as_real(g, value)
+    for part in (source.offset, *(term.scale for term in source.terms)):
+        folded_shape(part, grid.scale)
+    ints, error = _requantized(g, source, grid)
     if not error < grid.scale.min() / 2:
-        raise Unsupported(
-            "the float operators before it cannot be held within one step in fixed point"
-        )
+        reason = "the float operators before it cannot be held within one step"
+        # Where exact terms cancel, float32 itself is noise, so more bits would not find its answer.
+        cancels = 0.0 if source.error else sum(sorted(term.bound for term in source.terms)[:-1])
+        raise (Unsupported if cancels * 2**-24 > grid.scale.min() else Imprecise)(reason)
     return ints

@@ -9,6 +9,7 @@ import numpy as np
 
 from tessera._layers import layout, reals
 from tessera._layers.values import (
+    Floating,
     Ints,
     Listed,
     Real,
@@ -34,6 +35,12 @@ def moved(g: Graph, value: Any, move: Callable[[Any], Any]) -> Any:
             for part in (value.zero, value.scale)
         )
         return Weights(move(value.levels), zero, scale)
+    if isinstance(value, Floating):
+        power, void = (
+            part and move(layout.broadcast(g, part, value.shape))
+            for part in (value.power, value.void)
+        )
+        return replace(value, ints=move(value.ints), power=power, void=void, tie=None)
     source = reals.as_real(g, value)
     term, error = source.only, source.error
     if term is None or term.scale.ndim or source.offset.ndim:

@@ -10,22 +10,11 @@ import numpy as np
 from tessera._arrays import Array
 from tessera._layers import Unsupported, curves, reals
 from tessera._layers.curves import ONE
-from tessera._layers.values import Ints, Real, Term, Value, each, largest, real
+from tessera._layers.values import Real, Term, Value, each, largest, least_divisor, real
 from tessera.ops import Graph, Tensor
 
 _CURVE_FRACTION = 24  # bits of a curve's argument
 _CURVE_REACH = 16
-
-
-def least_divisor(bound: float) -> float:
-    """Dividing magnifies an error without limit near 0. It is reckoned down to this divisor."""
-    return min(bound / 256, 1 / 16)
-
-
-def difference(g: Graph, a: Value, b: Value) -> Ints:
-    """An integer with the sign of `a - b`."""
-    gap = reals.subtract(g, a, b)
-    return reals.fixed(g, gap, 50 if len(gap.terms) == 1 else reals.BITS)[0].centred(g)
 
 
 def extreme(kind: Literal["min", "max"], g: Graph, a: Value, b: Value) -> Real:

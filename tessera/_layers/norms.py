@@ -2,14 +2,24 @@
 
 import math
 from collections.abc import Sequence
+from fractions import Fraction
 
 import numpy as np
 
 from tessera._arrays import Array
 from tessera._functions import FLOAT64
-from tessera._layers import Unsupported, curves, layout, nonlinear, reals
+from tessera._layers import Unsupported, curves, floating, layout, reals
 from tessera._layers.curves import ONE
-from tessera._layers.values import Ints, Real, Term, Value, channels_last, real
+from tessera._layers.values import (
+    Floating,
+    Ints,
+    Real,
+    Term,
+    Value,
+    channels_last,
+    least_divisor,
+    real,
+)
 from tessera.ops import Graph
 
 
@@ -55,9 +65,23 @@ def standardized(
     shift = g.clamp(g.add(pairs.tensor, fine + 29 - lift - kept), 0, 62)
     ends = -(1 << kept), 1 << kept
     ints = d.like(g.rescale(top, inverse.tensor, shift, clamp=ends), ends)
-    deviation = max(math.sqrt(epsilon), nonlinear.least_divisor(x.bound))
+    deviation = max(math.sqrt(epsilon), least_divisor(x.bound))
     error = 4 * curves.ROOT_ERROR + (error / deviation if error else 0.0)
     return real(ints, math.sqrt(count) / 2**kept, 0, error)
+
+
+def floating_standardized(
+    g: Graph, value: Value, axes: Sequence[int], epsilon: float, *, centre: bool = True
+) -> Floating:
+    """`standardized`, for an input or a result that fixed point is too coarse for."""
+    count = Fraction(max(math.prod(value.shape[axis] for axis in axes), 1))
+
+    def mean(of: Value) -> Floating:
+        return floating.divided_by(floating.total(g, of, list(axes)), count)
+
+    x = floating.subtract(g, value, mean(value)) if centre else floating.lifted(g, value)
+    variance = floating.add(g, mean(floating.multiply(g, x, x)), np.array(float(epsilon)))
+    return floating.divide(g, x, floating.root(g, variance))
 
 
 def unit_length(g: Graph, x: Value, axis: int) -> Real:

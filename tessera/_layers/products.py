@@ -2,18 +2,21 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from tessera._arrays import Array
-from tessera._layers import Unsupported, reals
+from tessera._layers import Unsupported, floating, reals
 from tessera._layers.values import (
+    Floating,
     Ints,
     Real,
     Value,
     Weights,
+    check_result,
+    folded_shape,
     is_constant,
     largest,
     plain,
@@ -24,6 +27,7 @@ from tessera._layers.values import (
 from tessera.ops import Graph, Tensor
 
 _FLOAT_WEIGHT_BITS = 23
+_LIMB_BITS = 20
 
 
 @dataclass(frozen=True)
@@ -64,8 +68,10 @@ def _constant_factor(value: Any, summed: tuple[int, ...], bits: int) -> Factor:
         levels = levels.astype(np.min_scalar_type(-int(largest(levels)) - 1))
     else:
         levels, zero = value.levels, int(value.zero)
-    sizes = np.abs(levels.astype(np.int64) - zero)
-    return Factor(levels, zero, scale, error, span_of(sizes)[1], span_of(sizes.sum(summed))[1])
+    sizes = np.abs(np.subtract(levels, zero, dtype=np.int32 if levels.itemsize < 4 else np.int64))
+    return Factor(
+        levels, zero, scale, error, span_of(sizes)[1], span_of(sizes.sum(summed, np.int64))[1]
+    )
 
 
 def _weight_bits(weights: Value, summed: tuple[int, ...], data: Value) -> int:
@@ -114,6 +120,7 @@ def contracted(
     whole = None
     if bias is not None and is_constant(bias):
         floats = reals.as_real(g, bias).offset
+        folded_shape(floats, scale)
         steps = np.rint(np.nan_to_num(floats / scale))
         spread = np.broadcast_shapes(steps.shape, bias_shape)[-len(bias_shape) :]
         per_channel = spread == bias_shape and steps.size <= math.prod(bias_shape)
@@ -130,10 +137,43 @@ def contracted(
 
 def matmul(g: Graph, left: Value, right: Value, bias: Value | None = None) -> Real:
     """`left @ right + bias`, for operands of rank 2 or more. A constant may be float."""
+    check_result([left.shape[-2], right.shape[-1]])
     a, b = pair = factors(g, left, (len(left.shape) - 1,), right, (len(right.shape) - 2,))
 
     def build(whole: Array | None) -> Ints:
         sums = g.matmul(a.tensor(g), b.tensor(g), whole, a_zero=a.zero, b_zero=b.zero)
         return plain(sums, (0, 0))
 
+    folded_shape(a.scale, b.scale)
     return contracted(g, pair, left.shape[-1], a.scale * b.scale, bias, right.shape[-1:], build)
+
+
+def _limbs(weights: Array | Weights, summed: tuple[int, ...]) -> list[Value]:
+    """Float weights as a coarse part, which multiplies exactly, and the small rest."""
+    if isinstance(weights, Weights) or not np.isfinite(weights).all():
+        return [weights]
+    peaks = np.abs(weights).max(summed, keepdims=True, initial=0)
+    units = np.ldexp(1.0, np.frexp(peaks)[1] - _LIMB_BITS)
+    levels = np.rint(weights / units).astype(np.int32)
+    coarse, rest = (
+        Weights(levels, np.zeros((), np.int64), squeezed(units)),
+        weights - levels * units,
+    )
+    return [coarse, rest] if rest.any() else [coarse]
+
+
+def floating_contraction(
+    g: Graph,
+    x: Value,
+    weights: Array | Weights,
+    summed: tuple[int, ...],
+    contract: Callable[[Value, Value], Real],
+) -> Floating:
+    """`contract(x, weights)` with twice the bits for the weights, and with its sign if known."""
+    data = reals.as_real(g, x)
+    parts = [floating.lifted(g, contract(data, limb)) for limb in _limbs(weights, summed)]
+    result = parts[0] if len(parts) == 1 else floating.add(g, *parts)
+    floats = weights.floats() if isinstance(weights, Weights) else weights
+    if isinstance(x, Floating) and x.low >= 0 and floats.min(initial=0) >= 0:
+        return replace(result, low=0.0)
+    return result

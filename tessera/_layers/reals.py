@@ -12,9 +12,10 @@ from typing import Any
 import numpy as np
 
 from tessera._arrays import Array
-from tessera._layers import Unsupported, curves, layout
+from tessera._layers import Unsupported, curves, layout, mantissas
 from tessera._layers.values import (
     RANGES,
+    Floating,
     Ints,
     Joined,
     Listed,
@@ -26,9 +27,11 @@ from tessera._layers.values import (
     as_ints,
     each,
     folded,
+    folded_shape,
     is_integer,
     largest,
     real,
+    result_shape,
     squeezed,
 )
 from tessera.ops import Graph
@@ -84,13 +87,19 @@ def listed_by_channel(g: Graph, value: Value) -> Listed | None:
     return Listed(index, low, np.clip(values, value.low, value.high).astype(np.float32).ravel())
 
 
-def _from_listed(g: Graph, value: Listed, bits: int) -> Real:
+def entries_of(value: Listed, bits: int) -> tuple[Array, float, float]:
+    """A list's values as integers of `bits` bits, with their unit and their error."""
     values = value.values.astype(np.float64)
     beyond = 16 * largest(values[np.isfinite(values)])
     values = np.nan_to_num(values, posinf=beyond, neginf=-beyond)
     unit = unit_for(largest(values), bits)
     entries: Array = np.rint(values / unit).astype(np.int32 if bits <= BITS else np.int64)
-    return real(value.lookup(g, entries), unit, error=largest(entries * unit - values))
+    return entries, unit, largest(entries * unit - values)
+
+
+def _from_listed(g: Graph, value: Listed, bits: int) -> Real:
+    entries, unit, error = entries_of(value, bits)
+    return real(value.lookup(g, entries), unit, error=error)
 
 
 def _from_joined(g: Graph, value: Joined) -> Real:
@@ -111,6 +120,8 @@ def as_real(g: Graph, value: Value, bits: int = BITS) -> Real:
         return _from_joined(g, value)
     if isinstance(value, Shares):
         return curves.divided(g, value)
+    if isinstance(value, Floating):
+        return mantissas.settled(g, value, math.inf, min(max(bits, BITS), 60))
     if is_integer(value):
         raise TypeError("an integer tensor stands where a float one must")
     floats = value.floats() if isinstance(value, Weights) else np.asarray(value, np.float64)
@@ -206,7 +217,9 @@ def unclipped(g: Graph, source: Value) -> Real:
 
 def add(g: Graph, left: Value, right: Value) -> Real:
     a, b = unclipped(g, left), unclipped(g, right)
-    shape, offset = np.broadcast_shapes(a.shape, b.shape), squeezed(a.offset + b.offset)
+    shape = result_shape(a.shape, b.shape)
+    folded_shape(a.offset, b.offset)
+    offset = squeezed(a.offset + b.offset)
     return Real(shape, a.terms + b.terms, offset, error=a.error + b.error)
 
 
@@ -218,9 +231,11 @@ def scaled(g: Graph, source: Value, by: Any) -> Real:
     """`source` times a constant."""
     value = unclipped(g, source)
     factor = squeezed(np.nan_to_num(np.asarray(by, np.float64), posinf=_HUGE, neginf=-_HUGE))
+    shape = result_shape(value.shape, np.shape(by))
+    for part in (value.offset, *(term.scale for term in value.terms)):
+        folded_shape(part, factor)
     terms = tuple(replace(term, scale=squeezed(term.scale * factor)) for term in value.terms)
-    shape, offset = np.broadcast_shapes(value.shape, np.shape(by)), squeezed(value.offset * factor)
-    return Real(shape, terms, offset, error=value.error * largest(factor))
+    return Real(shape, terms, squeezed(value.offset * factor), error=value.error * largest(factor))
 
 
 def multiply(g: Graph, left: Value, right: Value) -> Real:
@@ -240,6 +255,8 @@ def multiply(g: Graph, left: Value, right: Value) -> Real:
 
 
 def clip(g: Graph, source: Value, low: float, high: float) -> Real:
+    if isinstance(source, Floating):
+        source = mantissas.settled(g, source, max(abs(low), abs(high)), BITS)
     value = as_real(g, source)
     low, high = (min(max(end, low), high) for end in (value.low, value.high))
     term = value.grid

@@ -4,9 +4,11 @@ A constant is an array, and an integer tensor is `Ints`. A float tensor never ex
 It is a recipe over integer tensors, which the quantiser or the output at its end carries out.
 """
 
+import itertools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from fractions import Fraction
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -22,7 +24,9 @@ _INTEGERS = ("bool", "int8", "uint8", "int16", "uint16", "int32", "uint32", "int
 RANGES = {name: dtype_range(name) for name in _INTEGERS}
 RANGES |= {"int4": (-8, 7), "uint4": (0, 15), "int2": (-2, 1), "uint2": (0, 3)}
 _PACKED = {"uint4": "uint8", "int4": "int8", "uint2": "uint8", "int2": "int8"}
+COARSE = 2.0**-10  # the error past which floats are too rough to give out, or to put in order
 _MAX_FOLDED = 1 << 27  # elements of a constant that is computed at import
+MAX_POSITIONS = 1 << 24  # along an axis that a lowering lists index by index
 
 
 def storage(dtype: str) -> str:
@@ -33,6 +37,41 @@ def storage(dtype: str) -> str:
 def check_folded(shape: Sequence[int]) -> None:
     if (count := math.prod(shape)) > _MAX_FOLDED:
         raise Refusal("limit_exceeded", f"it makes a constant of {count:,} elements")
+
+
+def folded_shape(*arrays: Any) -> Shape:
+    """What constants broadcast to, if that is within the limit."""
+    shapes = [np.shape(array) for array in arrays]
+    check_folded(_widest(shapes))
+    return np.broadcast_shapes(*shapes)
+
+
+def result_shape(*shapes: Sequence[int]) -> Shape:
+    """What tensors broadcast to, if that is within the limit."""
+    check_result(_widest(shapes))
+    return np.broadcast_shapes(*shapes)
+
+
+def _widest(shapes: Sequence[Sequence[int]]) -> list[int]:
+    columns = itertools.zip_longest(*(shape[::-1] for shape in shapes), fillvalue=1)
+    return [0 if 0 in column else max(column) for column in columns]
+
+
+def check_result(shape: Sequence[int]) -> None:
+    if (count := math.prod(shape)) > lib.TSR_MAX_ELEMENTS:
+        raise Refusal("limit_exceeded", f"its result has {count:,} elements")
+
+
+def positions(count: int, dtype: Any = np.int64) -> Array:
+    """`numpy.arange`, if that is within the limit."""
+    check_positions(count)
+    return np.arange(count, dtype=dtype)
+
+
+def check_positions(count: int, most: int = MAX_POSITIONS) -> None:
+    if count > most:
+        message = f"it needs a list of {count:,} numbers, and {most:,} is the most"
+        raise Refusal("limit_exceeded", message)
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,8 +85,7 @@ class Ints:
     _layouts: dict[Shape, Tensor] = field(default_factory=dict, init=False, repr=False)
 
     def __post_init__(self) -> None:
-        if (count := math.prod(self.tensor.shape)) > lib.TSR_MAX_ELEMENTS:
-            raise Refusal("limit_exceeded", f"its result has {count:,} elements")
+        check_result(self.tensor.shape)
 
     @property
     def shape(self) -> Shape:
@@ -163,6 +201,7 @@ class Real:
     low: float = -math.inf
     high: float = math.inf
     error: float = 0.0
+    lifted: list["Floating"] = field(default_factory=list, init=False, repr=False)  # once made
 
     @property
     def clipped(self) -> bool:
@@ -250,6 +289,7 @@ class Shares:
     weights: Ints
     axis: int
     error: float
+    is_strict: bool  # along `axis`, a smaller argument always has a smaller weight
 
     ONE = 1 << 30
 
@@ -258,11 +298,55 @@ class Shares:
         return self.weights.shape
 
 
-Value: TypeAlias = Array | Ints | Real | Listed | Weights | Joined | Shares
+@dataclass(frozen=True)
+class Tie:
+    """A size is at least `factor * |source|^degree`, or at most that if the degree is negative."""
+
+    source: "Floating"
+    factor: float
+    degree: float
+
+
+@dataclass(frozen=True, eq=False)
+class Floating:
+    """`ints * 2^power * scale`, true to within `error` and `relative` times its own size."""
+
+    ints: Ints
+    power: Ints | None  # it broadcasts
+    scale: Fraction  # positive
+    low: float  # with `high`, it holds the true value
+    high: float
+    size: float  # the largest magnitude for which errors are reckoned: see `least_divisor`
+    relative: float = 0.0
+    error: float = 0.0
+    is_normal: bool = False  # each of `ints` is 0, or is from 2^29 to 2^30 in size
+    tie: Tie | None = None  # what bounds a tensor over its own norm
+    void: Ints | None = None  # of a softmax: 1 in the rows whose largest argument is infinite
+
+    @property
+    def shape(self) -> Shape:
+        return self.ints.shape
+
+    @property
+    def bound(self) -> float:
+        return max(-self.low, self.high)
+
+    @property
+    def least(self) -> float:
+        """Of the magnitude."""
+        return max(self.low, -self.high, 0.0)
+
+
+Value: TypeAlias = Array | Ints | Real | Listed | Weights | Joined | Shares | Floating
 
 
 def is_integer(value: Value) -> bool:
     return isinstance(value, Ints) or (isinstance(value, np.ndarray) and value.dtype.kind in "biu")
+
+
+def least_divisor(bound: float) -> float:
+    """Dividing magnifies an error without limit near 0. It is reckoned down to this divisor."""
+    return min(bound / 256, 1 / 16)
 
 
 def is_constant(value: object) -> bool:

@@ -5,9 +5,11 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
+from tessera._layers.values import check_result, positions
+from tessera._native import Refusal
 from tessera.ops import Graph, Tensor
+
+_MAX_PLANES = 1 << 12  # of a 3-D kernel, each of which takes nodes of its own
 
 
 def wrapped(g: Graph, x: Tensor, low: int, high: int, dtype: str) -> Tensor:
@@ -21,10 +23,24 @@ def take_along(g: Graph, x: Tensor, indices: Tensor, axis: int) -> Tensor:
     """`numpy.take_along_axis`, for indices that lie in `[0, extent)`."""
     strides = [math.prod(x.shape[later + 1 :]) for later in range(len(x.shape))]
     flat = g.mul(indices, strides[axis])
-    for other, steps in enumerate(np.indices(indices.shape, np.int64, sparse=True)):
-        if other != axis and steps.size > 1:
-            flat = g.add(flat, steps * strides[other])
+    for other, extent in enumerate(indices.shape):
+        if other != axis and extent > 1:
+            shape = [extent if at == other else 1 for at in range(len(indices.shape))]
+            flat = g.add(flat, positions(extent).reshape(shape) * strides[other])
     return g.gather(g.reshape(x, [math.prod(x.shape)]), flat)
+
+
+def tiled(g: Graph, x: Tensor, counts: Sequence[int]) -> Tensor:
+    """`numpy.tile`, without a list of indices."""
+    check_result([extent * count for extent, count in zip(x.shape, counts, strict=True)])
+    for axis, (extent, count) in enumerate(zip(x.shape, counts, strict=True)):
+        if count != 1:
+            before, after = x.shape[:axis], x.shape[axis + 1 :]
+            spread = g.broadcast_to(
+                g.reshape(x, [*before, 1, extent, *after]), [*before, count, extent, *after]
+            )
+            x = g.reshape(spread, [*before, count * extent, *after])
+    return x
 
 
 def conv3d(
@@ -43,6 +59,9 @@ def conv3d(
     x = g.pad(x, [(0, 0), padding[0], (0, 0), (0, 0), (0, 0)], x_zero)
     batch, depth, *image = x.shape
     filters, planes, *kernel = weights.shape
+    if planes > _MAX_PLANES:
+        message = f"its kernel has {planes:,} planes, and {_MAX_PLANES:,} is the most"
+        raise Refusal("limit_exceeded", message)
     count = (depth - (planes - 1) * dilation[0] - 1) // stride[0] + 1
     rest |= {"stride": stride[1:], "dilation": dilation[1:], "padding": padding[1:]}
     sums = []

@@ -1,4 +1,4 @@
-"""Graphs whose operators name their tensors: what an output needs, and where to cut a model."""
+"""Graphs whose operators name their tensors: what an output needs, cuts, and open dimensions."""
 
 import difflib
 import json
@@ -8,6 +8,7 @@ from typing import Protocol, TypeVar
 from tessera._native import Refusal
 
 _CUTS_SHOWN = 16
+_MISFITS = ("shape_mismatch", "graph_malformed")
 
 
 class Flowing(Protocol):
@@ -77,10 +78,56 @@ def way_out(
             else:
                 wanted.update(operator.reads)
     if not cuts:
-        return f"{otherwise} If a part of it is integer, outputs= (--outputs) cuts it there."
+        return otherwise
     names = json.dumps(cuts[::-1][:_CUTS_SHOWN], ensure_ascii=False)
     more = f" and {len(cuts) - _CUTS_SHOWN} more" if len(cuts) > _CUTS_SHOWN else ""
     return (
         f"The integer part runs if you cut the model with outputs={names}{more} (--outputs) and "
         f"finish in your own code. Or: {otherwise}"
     )
+
+
+class OpenShapes:
+    """Which tensors' shapes follow from open dimensions. A misfit there is not the file's fault."""
+
+    def __init__(self) -> None:
+        self._inputs: dict[str, frozenset[str]] = {}  # by tensor: the open inputs that it is from
+        self._assumed: dict[str, str] = {}
+        self._given: dict[str, str] = {}
+
+    def declare(
+        self, name: str, declared: Sequence[int | str] | None, shape: Sequence[int], is_given: bool
+    ) -> None:
+        """An input. In `declared` an open extent is a symbol, or "" if it has no name."""
+        if declared is not None and not any(isinstance(extent, str) for extent in declared):
+            return
+        self._inputs[name] = frozenset([name])
+        if is_given:
+            self._given[name] = f'"{name}": {list(shape)}'
+        elif declared:
+            self._assumed[name] = f'"{name}": [{", ".join(str(n or "?") for n in declared)}]'
+            self._given[name] = f'"{name}" as {list(shape)}'
+
+    def follow(self, operator: Flowing) -> None:
+        if sources := self._sources(operator):
+            self._inputs |= dict.fromkeys(operator.outputs, sources)
+
+    def _sources(self, operator: Flowing) -> frozenset[str]:
+        return frozenset[str]().union(*(self._inputs.get(name, ()) for name in operator.reads))
+
+    def misfit(self, operator: Flowing, place: str, error: Exception) -> Refusal | None:
+        """The refusal for an operator whose operands do not fit, if open dimensions reach it."""
+        if not (sources := sorted(self._sources(operator))):
+            return None
+        if isinstance(error, TypeError) or getattr(error, "code", _MISFITS[0]) not in _MISFITS:
+            return None
+        cause = error.message if isinstance(error, Refusal) else error
+        if assumed := [name for name in sources if name in self._assumed]:
+            taken = " and ".join(self._given[name] for name in assumed)
+            wanted = ", ".join(self._assumed[name] for name in assumed)
+            advice = f"Open dimensions were left to their default, which takes {taken}; "
+            advice += f"give the real sizes with shapes={{{wanted}}} (--shape)"
+        else:
+            given = ", ".join(self._given[name] for name in sources)
+            advice = f"The model does not take the sizes in shapes={{{given}}}"
+        return Refusal("shape_mismatch", f"{place} does not fit its operands ({cause}). {advice}")

@@ -4,13 +4,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tessera._layers import Unsupported
+from tessera._layers import Imprecise, Unsupported
 from tessera._layers.values import RANGES, is_integer
 from tessera._native import Refusal
 from tessera.importers._flow import ordered
 from tessera.importers._options import ImportOptions
 from tessera.importers._support import Missing
 from tessera.importers.onnx import (  # noqa: F401 - each enters its rules in the table
+    _casts,
     _contractions,
     _elementwise,
     _indexing,
@@ -20,9 +21,12 @@ from tessera.importers.onnx import (  # noqa: F401 - each enters its rules in th
     _quantization,
     _reductions,
     _resize,
+    _specials,
     _windows,
 )
-from tessera.importers.onnx._reader import OnnxNode, malformed, read
+from tessera.importers.onnx._advice import IN_FLOATS
+from tessera.importers.onnx._functions import inlined
+from tessera.importers.onnx._reader import Body, OnnxNode, malformed, read
 from tessera.importers.onnx._rules import RULES
 from tessera.importers.onnx._walk import GraphWalk
 from tessera.ops import Graph
@@ -33,19 +37,22 @@ LOWERING = "onnx/1"
 
 
 def _declare_input(
-    walk: GraphWalk, name: str, shape: tuple[int, ...], nodes: Sequence[OnnxNode]
+    walk: GraphWalk, name: str, given: tuple[int, ...] | None, nodes: Sequence[OnnxNode]
 ) -> None:
-    g, dtype = walk.g, walk.body.declared[name].dtype
-    if dtype in RANGES:
-        walk.values[name] = _ports.integer_input(g, name, shape, dtype, walk.port_grid(name, nodes))
-    elif dtype == "float32":
+    g, said = walk.g, walk.body.declared[name]
+    shape = _ports.input_shape(walk.body, name, walk.symbols) if given is None else given
+    walk.open_shapes.declare(name, said.shape, shape, given is not None)
+    if said.dtype in RANGES:
+        grid = _ports.port_grid(name, nodes, walk.call)
+        walk.values[name] = _ports.integer_input(g, name, shape, said.dtype, grid)
+    elif said.dtype == "float32":
         walk.values[name] = _ports.float_input(g, name, shape, nodes, walk.call, walk.served)
         walk.unquantized.add(name)
     else:
-        walk.offences.add("input", name, f"it has the type {dtype}")
+        walk.offences.add("input", name, f"it has the type {said.dtype}")
         walk.values[name] = Missing
         walk.spoilt.add(name)
-        if "float" in dtype:
+        if "float" in said.dtype:
             walk.floating.add(name)
 
 
@@ -57,16 +64,35 @@ def _declare_output(walk: GraphWalk, name: str, nodes: Sequence[OnnxNode]) -> No
     value = walk.values[name]
     try:
         if name in walk.unquantized:
-            raise Unsupported("it computes in float32")
+            raise Unsupported(IN_FLOATS)
         if isinstance(value, np.ndarray) and value.dtype.name not in (*RANGES, "float32"):
             raise Unsupported(f"it gives {value.dtype}")
-        grid = walk.port_grid(name, nodes) if is_integer(value) else {}
+        grid = _ports.port_grid(name, nodes, walk.call) if is_integer(value) else {}
         _ports.declare_output(walk.g, name, value, grid)
     except Unsupported as reason:
-        maker = next(
-            (node for node in nodes if name in node.outputs), OnnxNode("input", (), (name,), {})
-        )
-        walk.offend(maker, str(reason))
+        port = OnnxNode("output", (name,), (f"\0{name}",), {})  # a place that no tensor has
+        if isinstance(reason, Imprecise) and walk.take_care(port):
+            _declare_output(walk, name, nodes)
+        else:
+            source = OnnxNode("input", (), (name,), {})
+            walk.offend(next((node for node in nodes if name in node.outputs), source), reason)
+
+
+def _walked(body: Body, options: ImportOptions, careful: set[str]) -> GraphWalk:
+    outputs = _ports.chosen_outputs(body, options.outputs)
+    nodes = ordered(_specials.without_widening(body.nodes), outputs)
+    used = {*outputs, *(name for node in nodes for name in node.reads)}
+    walk = GraphWalk(body, _ports.bound_symbols(body, options.shapes), careful)
+    rest = walk.fold(nodes)
+    for name in body.inputs:
+        if name in used or not options.outputs:
+            _declare_input(walk, name, options.shapes.get(name), rest)
+    walk.run(rest)
+    for name in outputs:
+        _declare_output(walk, name, nodes)
+    if walk.offences:
+        walk.refuse(nodes, outputs)
+    return walk
 
 
 def lower(data: bytes, options: ImportOptions) -> Graph:
@@ -74,25 +100,11 @@ def lower(data: bytes, options: ImportOptions) -> Graph:
     if options.rounding not in (None, "half_even"):
         message = f'ONNX rounds ties to even, so rounding cannot be "{options.rounding}"'
         raise Refusal("invalid_argument", message)
-    body, opset = read(data, options.folder)
-    outputs = _ports.chosen_outputs(body, options.outputs)
-    nodes = ordered(body.nodes, outputs)
-    used = {*outputs, *(name for node in nodes for name in node.reads)}
-    walk = GraphWalk(
-        body, opset, _ports.bound_symbols(body, options.shapes), values={**body.constants}
-    )
+    body = inlined(*read(data, options.folder))
     with np.errstate(all="ignore"):  # floats follow IEEE 754 into infinities, as ONNX's do
-        rest = walk.fold(nodes)
-        for name in body.inputs:
-            if name in used or not options.outputs:
-                shape = options.shapes.get(name)
-                shape = _ports.input_shape(body, name, walk.symbols) if shape is None else shape
-                _declare_input(walk, name, shape, rest)
-        walk.run(rest)
-        for name in outputs:
-            _declare_output(walk, name, nodes)
-    if walk.offences:
-        walk.refuse(nodes, outputs)
+        walk = _walked(body, options, set())
+        if walk.careful:  # a second walk leaves out the attempts that failed
+            walk = _walked(body, options, walk.careful)
     return walk.g
 
 

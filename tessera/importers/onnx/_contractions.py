@@ -1,5 +1,6 @@
 """Convolutions and matrix products."""
 
+import functools
 import math
 from collections.abc import Callable
 from dataclasses import replace
@@ -8,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from tessera._arrays import Array
-from tessera._layers import Unsupported, layout, products, reals
+from tessera._layers import Unsupported, floating, layout, products, reals
 from tessera._layers.movement import moved, reshaped, transposed
 from tessera._layers.values import Ints, Real, Value, Weights, as_ints, channels_last, is_integer
 from tessera.importers._compound import conv3d
@@ -20,22 +21,18 @@ from tessera.ops import Graph, Tensor
 _NOTE = "weights per tensor, per channel, per block, or float"
 
 
-def _convolution(
+def _fixed_convolution(
     op: OnnxCall,
+    data: Value,
     weights: Value,
+    bias: Value | None,
     window: WindowGeometry,
     emit: Callable[..., Tensor],
-    **options: Any,
 ) -> Real:
     g, rank = op.g, len(weights.shape)
-    x, w = pair = products.factors(
-        g, op.value(), tuple(range(rank)), weights, tuple(range(1, rank))
-    )
+    x, w = pair = products.factors(g, data, tuple(range(rank)), weights, tuple(range(1, rank)))
     per_channel = (weights.shape[0],) + (1,) * (rank - 2)
-    bias = None
-    if op.has(2):
-        bias = reshaped(g, op.value(2), per_channel)
-    options |= {"groups": op.attr("group", 1), "x_zero": x.zero, "w_zero": w.zero}
+    options: dict[str, Any] = {"groups": op.attr("group", 1), "x_zero": x.zero, "w_zero": w.zero}
 
     def build(whole: Array | None) -> Ints:
         image, order = as_ints(g, x.levels), channels_last(rank)
@@ -56,8 +53,27 @@ def _convolution(
     )
 
 
+def _convolution(
+    op: OnnxCall, weights: Value, window: WindowGeometry, emit: Callable[..., Tensor]
+) -> Value:
+    g, (filters, _, *kernel) = op.g, weights.shape
+    if (named := op.attr("kernel_shape")) and list(named) != kernel:
+        raise ValueError(f"its kernel_shape is {named}, and its weights' is {kernel}")
+    bias = reshaped(g, op.value(2), [filters] + [1] * len(kernel)) if op.has(2) else None
+    if not op.careful or not isinstance(weights, np.ndarray | Weights):
+        return _fixed_convolution(op, op.value(), weights, bias, window, emit)
+    sums = products.floating_contraction(
+        g,
+        op.value(),
+        weights,
+        tuple(range(1, len(weights.shape))),
+        lambda x, limb: _fixed_convolution(op, x, limb, None, window, emit),
+    )
+    return sums if bias is None else floating.add(g, sums, bias)
+
+
 @rule("Conv", note=f"1-D to 3-D; {_NOTE}")
-def _conv(op: OnnxCall) -> Real:
+def _conv(op: OnnxCall) -> Value:
     weights = op.value(1)
     return _convolution(op, weights, window_of(op, weights.shape[2:], 3), op.g.conv)
 
@@ -81,7 +97,7 @@ def _transposed_window(op: OnnxCall, kernel: tuple[int, ...]) -> WindowGeometry:
 
 
 @rule("ConvTranspose", note=f"1-D and 2-D; {_NOTE}")
-def _conv_transpose(op: OnnxCall) -> Real:
+def _conv_transpose(op: OnnxCall) -> Value:
     g, groups = op.g, op.attr("group", 1)
     channels, filters, *kernel = op.value(1).shape
 
@@ -94,13 +110,22 @@ def _conv_transpose(op: OnnxCall) -> Real:
     return _convolution(op, moved(g, op.value(1), filters_first), window, g.conv_transpose)
 
 
+def _product(op: OnnxCall, a: Value, b: Value, bias: Value | None = None) -> Value:
+    g = op.g
+    if not op.careful or not isinstance(b, np.ndarray | Weights):
+        return products.matmul(g, a, b, bias)
+    summed = (len(b.shape) - 2,)
+    sums = products.floating_contraction(g, a, b, summed, functools.partial(products.matmul, g))
+    return sums if bias is None else floating.add(g, sums, bias)
+
+
 @rule("MatMul", note=f"integers, wrapping; quantised operands, or {_NOTE}")
 def _matmul(op: OnnxCall) -> Any:
     g, a, b = op.g, op.value(0), op.value(1)
     row, column = len(a.shape) == 1, len(b.shape) == 1
     a = reshaped(g, a, (1, *a.shape)) if row else a
     b = reshaped(g, b, (*b.shape, 1)) if column else b
-    result = _integers.matmul(g, a, b) if is_integer(a) else products.matmul(g, a, b)
+    result = _integers.matmul(g, a, b) if is_integer(a) else _product(op, a, b)
     *shape, rows, columns = result.shape
     if not row:
         shape.append(rows)
@@ -118,16 +143,19 @@ def _times(g: Graph, value: Value, factor: float) -> Value:
 
 
 @rule("Gemm", note=f"alpha, beta and both transposes; {_NOTE}")
-def _gemm(op: OnnxCall) -> Real:
+def _gemm(op: OnnxCall) -> Any:
     g = op.g
     if is_integer(op.value()):
         raise Unsupported("it takes integers; MatMul does")
-    a, b = (
-        transposed(g, op.value(index), [1, 0]) if op.attr(name) else op.value(index)
-        for index, name in enumerate(("transA", "transB"))
-    )
-    bias = _times(g, op.value(2), op.attr("beta", 1.0)) if op.has(2) else None
-    return products.matmul(g, a, _times(g, b, op.attr("alpha", 1.0)), bias)
+    a, b, beta = op.value(0), op.value(1), op.attr("beta", 1.0)
+    rank = len(a.shape)  # any from 1 up, since operator set 29
+    if op.attr("transA") and rank > 1:
+        a = transposed(g, a, [*range(rank - 2), rank - 1, rank - 2])
+    b = transposed(g, b, [1, 0]) if op.attr("transB") else b
+    bias = _times(g, op.value(2), beta) if op.has(2) else None
+    a = reshaped(g, a, (1, *a.shape)) if rank == 1 else a
+    result = _product(op, a, _times(g, b, op.attr("alpha", 1.0)), bias)
+    return reshaped(g, result, result.shape[1:]) if rank == 1 else result
 
 
 def _labels(equation: str, ranks: list[int]) -> tuple[list[str], str]:
@@ -168,6 +196,8 @@ def _einsum(op: OnnxCall) -> Any:
             *(math.prod(own[it] for it in each) for each in groups),
         ]
         matrices.append(reshaped(g, moved_axes, shape))
+        if any({extents.get(it, own[it]), own[it]} > {1} for it in summed):
+            raise Unsupported("it broadcasts an axis that it sums over")
         extents |= own
     sums = op.as_kind("MatMul", *matrices)
     sums = reshaped(g, sums, [*sums.shape[:-2], *(extents[it] for it in rows + columns)])

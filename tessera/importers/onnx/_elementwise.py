@@ -2,7 +2,7 @@
 
 1. On arrays. It folds constants, and maps the list of a function of one quantised tensor.
 2. On integer tensors.
-3. On float tensors in fixed point.
+3. On float tensors in fixed point, or where that has failed as `Floating`.
 """
 
 import functools
@@ -15,26 +15,40 @@ import numpy as np
 
 from tessera._arrays import Array
 from tessera._functions import FLOAT64
-from tessera._layers import Unsupported, nonlinear, reals
+from tessera._layers import Unsupported, floating, nonlinear, ordering, reals
+from tessera._layers.movement import reshaped
 from tessera._layers.values import (
     RANGES,
+    Floating,
     Ints,
     Listed,
-    check_folded,
     each,
     folded,
+    folded_shape,
     is_integer,
-    real,
+    result_shape,
     span_of,
-    storage,
 )
 from tessera.importers.onnx import _integers
-from tessera.importers.onnx._reader import type_name
-from tessera.importers.onnx._rules import MICROSOFT, RULES, OnnxCall, rule
+from tessera.importers.onnx._rules import MICROSOFT, OnnxCall, axis_in, rule
 
 Form = Callable[..., Any]  # of the step and the operands
 _BOOL = (0, 1)
 _MAX_RARE = 1 << 17  # values of a function that mpmath computes
+_FLOATING: dict[str, Form] = {  # of the graph and the operands
+    "Add": floating.add,
+    "Sub": floating.subtract,
+    "Mul": floating.multiply,
+    "Div": floating.divide,
+    "Pow": floating.power,
+    "Neg": floating.negated,
+    "Abs": floating.magnitude,
+    "Sqrt": floating.root,
+    "Reciprocal": floating.reciprocal,
+    "Where": floating.choose,
+    "Min": lambda g, a, b: floating.extreme(g, "min", a, b),
+    "Max": lambda g, a, b: floating.extreme(g, "max", a, b),
+}
 
 
 @dataclass(frozen=True)
@@ -56,7 +70,7 @@ def _data(op: OnnxCall, operands: list[Any]) -> Any:
 
 
 def _on_arrays(op: OnnxCall, forms: _Forms, arrays: list[Array]) -> Array:
-    check_folded(np.broadcast_shapes(*(array.shape for array in arrays)))
+    folded_shape(*arrays)
     wide = [array.astype(np.float64) if array.dtype.kind == "f" else array for array in arrays]
     result = np.asarray(forms.arrays(op, *wide))
     typed: Array = result if result.dtype == bool else result.astype(_data(op, arrays).dtype)
@@ -65,7 +79,7 @@ def _on_arrays(op: OnnxCall, forms: _Forms, arrays: list[Array]) -> Array:
 
 def _as_one_list(operands: list[Any]) -> tuple[Listed, list[Array]] | None:
     """The operands' values, if each is a single number or a function of the same tensor."""
-    shape, shared, arrays = np.broadcast_shapes(*(x.shape for x in operands)), None, []
+    shape, shared, arrays = result_shape(*(x.shape for x in operands)), None, []
     for operand in operands:
         if isinstance(operand, np.ndarray) and operand.size == 1:
             arrays.append(operand.reshape(()))
@@ -76,6 +90,11 @@ def _as_one_list(operands: list[Any]) -> tuple[Listed, list[Array]] | None:
         shared = table
         arrays.append(table.values)
     return (shared, arrays) if shared else None
+
+
+def _stays_listed(operands: list[Any]) -> bool:
+    """Whether they are one table and numbers, which is exact whatever their range."""
+    return any(isinstance(x, Listed) for x in operands) and _as_one_list(operands) is not None
 
 
 def _apply(op: OnnxCall, forms: _Forms, *values: Any) -> Any:
@@ -89,6 +108,8 @@ def _apply(op: OnnxCall, forms: _Forms, *values: Any) -> Any:
         if forms.integers is None:
             raise Unsupported("it has no lowering for integers")
         return forms.integers(op, *operands)
+    if op.is_floating and (wide := _FLOATING.get(op.node.kind)) and not _stays_listed(operands):
+        return wide(op.g, *operands)
     tensors = [operand for operand in operands if not isinstance(operand, np.ndarray)]
     free = forms.linear and len(tensors) == 1 and not isinstance(tensors[0], Listed)
     if not free and (found := _as_one_list(operands)):
@@ -112,7 +133,7 @@ def _trunc_divide(_: OnnxCall, a: Array, b: Array) -> Any:
 
 
 def _power(_: OnnxCall, a: Array, b: Array) -> Any:
-    if a.dtype.kind != "f" and b.dtype.kind != "f":
+    if a.dtype.kind != "f" and b.dtype.kind != "f" and b.min(initial=0) >= 0:
         return np.power(a, b)
     return FLOAT64.power(a.astype(np.float64), b.astype(np.float64))
 
@@ -124,7 +145,7 @@ def _compared(kind: str, swap: bool = False, negate: bool = False) -> _Forms:
         return each(g, g.equal, result, 0, span=_BOOL) if negate else result
 
     def floats(op: OnnxCall, a: Any, b: Any) -> Ints:
-        return integers(op, nonlinear.difference(op.g, a, b), np.zeros((), np.int8))
+        return integers(op, ordering.difference(op.g, a, b), np.zeros((), np.int8))
 
     def arrays(_: OnnxCall, a: Array, b: Array) -> Any:
         result = getattr(np, kind)(*((b, a) if swap else (a, b)))
@@ -228,7 +249,23 @@ def _rare(name: str, x: Array) -> Array:
 
 _RARE = ("Sin", "Cos", "Tan", "Asin", "Acos", "Atan", "Sinh", "Cosh", "Asinh", "Acosh", "Atanh")
 _SELU = 1.67326319217681884765625, 1.05070102214813232421875
-_GELU = _gated(_smooth(lambda op, x: FLOAT64.normal_cdf(x, op.attr("approximate") == "tanh")))
+_FIRST_SELU = float(np.float32(1.6732)), float(np.float32(1.0507))  # before operator set 6
+
+
+def _selu(op: OnnxCall) -> tuple[float, float, float]:
+    alpha, gamma = _SELU if op.opset >= 6 else _FIRST_SELU
+    return op.attr("gamma", gamma), op.attr("alpha", alpha), 1
+
+
+def _normal_cdf(op: OnnxCall, x: Array) -> Array:
+    return FLOAT64.normal_cdf(x, op.choice("approximate", "none", "tanh") == "tanh")
+
+
+def _is_left(op: OnnxCall) -> bool:
+    return bool(op.choice("direction", "RIGHT", "LEFT") == "LEFT")
+
+
+_GELU = _gated(_smooth(_normal_cdf))
 _FORMS: dict[str, _Forms] = {
     "Add": _arithmetic("add", np.add, reals.add),
     "Sub": _arithmetic("sub", np.subtract, reals.subtract),
@@ -278,7 +315,7 @@ _FORMS: dict[str, _Forms] = {
     "PRelu": _Forms(lambda _, x, slope: np.where(x < 0, x * slope, x), None, _leaky),
     "Elu": _exponential(lambda op: (1, op.attr("alpha", 1.0), 1)),
     "Celu": _exponential(lambda op: (1, op.attr("alpha", 1.0), op.attr("alpha", 1.0))),
-    "Selu": _exponential(lambda op: (op.attr("gamma", _SELU[1]), op.attr("alpha", _SELU[0]), 1)),
+    "Selu": _exponential(_selu),
     "Softplus": _Forms(lambda _, x: FLOAT64.softplus(x), None, _softplus),
     "ThresholdedRelu": _Forms(lambda op, x: np.where(x > op.attr("alpha", 1.0), x, 0.0)),
     "Softsign": _of(lambda x: x / (1 + np.abs(x))),
@@ -300,10 +337,24 @@ _LOGIC: dict[str, _Forms] = {
         lambda _, x: ~x, lambda op, x: _integers.bitwise(op.g, "xor", x, ~np.zeros((), x.dtype))
     ),
     "BitShift": _Forms(
-        lambda op, a, b: a << b if op.attr("direction") == "LEFT" else a >> b,
-        lambda op, a, b: _integers.shift(op.g, a, b, op.attr("direction") == "LEFT"),
+        lambda op, a, b: a << b if _is_left(op) else a >> b,
+        lambda op, a, b: _integers.shift(op.g, a, b, _is_left(op)),
     ),
 }
+
+
+def _operands(op: OnnxCall) -> list[Any]:
+    """Before operator set 7 the second operand may line up at an axis, and not at the end."""
+    values = list(op.values)
+    if op.opset >= 7 or len(values) != 2:
+        return values
+    (a, b), axis = values, op.attr("axis") if op.attr("broadcast") else None
+    if op.node.kind == "PRelu" and b.shape == a.shape[1:2]:  # a slope for each channel
+        axis = 1
+    if axis is None or math.prod(b.shape) == 1:
+        return values
+    later = len(a.shape) - axis_in(axis, len(a.shape)) - len(b.shape)
+    return [a, reshaped(op.g, b, [*b.shape, *[1] * later])]
 
 
 def _lower(op: OnnxCall) -> Any:
@@ -312,7 +363,11 @@ def _lower(op: OnnxCall) -> Any:
         return functools.reduce(lambda a, b: _apply(op, forms, a, b), op.values)
     if op.node.kind == "Div" and isinstance(folded(op.value(1)), np.ndarray):
         forms = replace(forms, linear=True)
-    return _apply(op, forms, *op.values)
+    operands = _operands(op)
+    result = _apply(op, forms, *operands)
+    if op.node.kind == "Pow":  # one exponent may have more axes than its base
+        return reshaped(op.g, result, result_shape(*(x.shape for x in operands)))
+    return result
 
 
 for _kind, _forms in (_FORMS | _LOGIC).items():
@@ -362,41 +417,5 @@ def _clip(op: OnnxCall) -> Any:
     (high,) = op.numbers("max", 2) or [math.inf]
     if isinstance(x, Listed):
         return replace(x, values=np.minimum(np.maximum(x.values, low), high))
-    return reals.clip(op.g, x, low if low > -3e38 else -math.inf, high if high < 3e38 else math.inf)
-
-
-def _truncated(values: Array, dtype: str) -> Array:
-    """Floats as integers. What does not fit, which ONNX leaves undefined, saturates."""
-    low, high = RANGES[dtype]
-    whole = np.clip(np.nan_to_num(values.astype(np.float64)), low, min(high, 2**63 - 1024))
-    return np.asarray(values != 0 if dtype == "bool" else whole, storage(dtype))
-
-
-def _cast(op: OnnxCall, dtype: str) -> Any:
-    g, x = op.g, folded(op.value())
-    if isinstance(x, np.ndarray) and dtype in (*RANGES, "float16", "float32", "float64"):
-        if dtype in RANGES and not is_integer(x):
-            return _truncated(x, dtype)
-        if storage(dtype) == dtype:
-            return x.astype(dtype)
-    if dtype not in (*RANGES, "float32") or storage(dtype) != dtype:
-        raise Unsupported(f"it casts to {dtype}")
-    if isinstance(x, Ints):
-        if dtype == "bool":
-            return each(g, g.less, 0, each(g, g.abs, x, span=_BOOL), span=_BOOL)
-        return real(x, 1) if dtype == "float32" else _integers.typed(g, x, dtype)
-    if dtype == "float32":
-        return x
-    if (table := reals.listed(x)) is None:
-        raise Unsupported("it computes in float32, and not from one quantised tensor")
-    return table.lookup(g, _truncated(table.values, dtype))
-
-
-@rule("Cast", note="between integers, wrapping; to float32; from it as a table")
-def _cast_to(op: OnnxCall) -> Any:
-    return _cast(op, type_name(op.attr("to")))
-
-
-@rule("CastLike", note=RULES["Cast"].note)
-def _cast_like(op: OnnxCall) -> Any:
-    return _cast(op, str(getattr(op.value(1), "dtype", "float32")))
+    clip = floating.clip if isinstance(x, Floating) else reals.clip
+    return clip(op.g, x, low if low > -3e38 else -math.inf, high if high < 3e38 else math.inf)

@@ -17,6 +17,7 @@ from tessera._layers.values import (
     is_constant,
     is_integer,
     plain,
+    positions,
     span_of,
 )
 from tessera.importers._compound import take_along
@@ -81,9 +82,9 @@ def _gather_elements(op: OnnxCall) -> Any:
 def _flat_index(g: Graph, indices: Any, shape: tuple[int, ...], batch: int) -> Any:
     """Rows of coordinates as positions in the first axes of `shape`, flattened."""
     sizes = shape[batch : batch + indices.shape[-1]]
-    strides = np.array([math.prod(sizes[axis + 1 :]) for axis in range(len(sizes))])
-    indices = _checked(g, indices, np.array(sizes))
-    starts = np.arange(math.prod(shape[:batch])) * math.prod(sizes)
+    strides = np.array([math.prod(sizes[axis + 1 :]) for axis in range(len(sizes))], np.int64)
+    indices = _checked(g, indices, np.array(sizes, np.int64))
+    starts = positions(math.prod(shape[:batch])) * math.prod(sizes)
     starts = starts.reshape(shape[:batch] + (1,) * (len(indices.shape) - 1 - batch))
     if isinstance(indices, np.ndarray):
         return np.asarray(indices @ strides + starts)
@@ -119,11 +120,14 @@ def _scatter_nd(op: OnnxCall) -> Any:
 def _trilu(op: OnnxCall) -> Any:
     x, diagonal = folded(op.value()), (op.numbers("k", 1) or [0])[0]
     check_folded(x.shape[-2:])
-    above = np.arange(x.shape[-1]) - np.arange(x.shape[-2])[:, None]
-    kept = above >= diagonal if op.attr("upper", 1) else above <= diagonal
+    diagonal = min(max(diagonal, -x.shape[-2]), x.shape[-1])
+    columns, edge = positions(x.shape[-1]), positions(x.shape[-2])[:, None] + diagonal
+    kept = columns >= edge if op.attr("upper", 1) else columns <= edge
     return op.as_kind("Where", kept, x, np.zeros((), getattr(x, "dtype", "float32")))
 
 
 @rule("NonZero", note="of a constant")
 def _non_zero(op: OnnxCall) -> Any:
-    return np.array(np.nonzero(np.atleast_1d(op.static(0, "input"))), np.int64)
+    x = np.atleast_1d(op.static(0, "input"))
+    check_folded([x.ndim, int(np.count_nonzero(x))])
+    return np.array(np.nonzero(x), np.int64)

@@ -9,7 +9,18 @@ import numpy as np
 
 from tessera._arrays import Array
 from tessera._layers import Unsupported
-from tessera._layers.values import RANGES, Ints, Span, as_ints, each, plain, span_of, storage
+from tessera._layers.values import (
+    RANGES,
+    Ints,
+    Span,
+    as_ints,
+    check_folded,
+    check_result,
+    each,
+    plain,
+    span_of,
+    storage,
+)
 from tessera.importers._compound import wrapped
 from tessera.ops import Graph, Tensor
 
@@ -99,6 +110,9 @@ def power(g: Graph, a: Ints, count: Array) -> Ints:
 
 def matmul(g: Graph, a: Any, b: Any) -> Any:
     if isinstance(a, np.ndarray) and isinstance(b, np.ndarray):
+        batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+        check_folded([*batch, a.shape[-2], b.shape[-1]])
+        check_result([*batch, *a.shape[-2:], b.shape[-1]])  # the products, which take time
         return a @ b
     reach = reach_of(a) * reach_of(b) * a.shape[-1]
     sums = g.matmul(as_ints(g, a).laid(g), as_ints(g, b).laid(g))

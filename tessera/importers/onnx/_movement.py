@@ -8,16 +8,23 @@ import numpy as np
 from tessera._layers import Unsupported, layout, reals
 from tessera._layers.movement import moved, reshaped, transposed
 from tessera._layers.values import (
+    MAX_POSITIONS,
     RANGES,
+    Ints,
     Joined,
     Real,
     Term,
     check_folded,
+    check_positions,
+    check_result,
     folded,
     is_constant,
     is_integer,
+    positions,
     real,
+    result_shape,
 )
+from tessera.importers._compound import tiled
 from tessera.importers.onnx._rules import OnnxCall, axis_in, rule
 from tessera.ops import Graph
 
@@ -31,9 +38,14 @@ def _identity(op: OnnxCall) -> Any:
 
 @rule("Dropout", note="not in training", moves=True)
 def _dropout(op: OnnxCall) -> Any:
-    if op.has(2) and op.static(2, "training_mode").any():
+    if op.opset < 7:
+        trains = not op.attr("is_test") and op.attr("ratio", 0.5)
+    else:
+        trains = op.has(2) and op.static(2, "training_mode").any()
+    if trains:
         raise Unsupported("it is in training mode")
-    return [op.value(), np.broadcast_to(True, op.value().shape)]
+    kept = np.ones((), bool if op.opset >= 10 else np.float32)
+    return [op.value(), np.broadcast_to(kept, op.value().shape)]
 
 
 @rule("Transpose", note=ANY, moves=True)
@@ -93,8 +105,11 @@ def _slice(op: OnnxCall) -> Any:
 def _split(op: OnnxCall) -> Any:
     axis, count = op.axis(0), len(op.node.outputs)
     extent = op.value().shape[axis]
+    if op.attr("num_outputs", count) != count:
+        raise ValueError(f"it has {count} outputs, and num_outputs is {op.attr('num_outputs')}")
     even = -(-extent // count)
     sizes = op.numbers("split", 1) or [even] * (count - 1) + [extent - even * (count - 1)]
+    sizes = [*map(int, sizes)]  # operator set 1 gives them in the data's type
     if sum(sizes) != extent or min(sizes) < 0:
         raise ValueError(f"parts of {sizes} do not make {extent}")
     ends = np.cumsum(sizes).tolist()
@@ -106,17 +121,30 @@ def _split(op: OnnxCall) -> Any:
 
 @rule("Expand", note=ANY, moves=True)
 def _expand(op: OnnxCall) -> Any:
-    shape = np.broadcast_shapes(op.value().shape, tuple(op.numbers("shape", 1)))
+    shape = result_shape(op.value().shape, op.numbers("shape", 1))
     return moved(op.g, op.value(), lambda x: layout.broadcast(op.g, x, shape))
 
 
 @rule("Tile", note=ANY, moves=True)
 def _tile(op: OnnxCall) -> Any:
+    shape, counts = op.value().shape, [*map(int, op.numbers("repeats", 1))]
+    if op.opset < 6 and op.has(2):  # one count, and its axis
+        along = axis_in(int(op.numbers("axis", 2)[0]), len(shape))
+        counts = [counts[0] if axis == along else 1 for axis in range(len(shape))]
+    if min(counts, default=0) < 0:
+        raise ValueError(f"it has the repeats {counts}")
+    result = [extent * count for extent, count in zip(shape, counts, strict=True)]
+
     def tile(x: Any) -> Any:
-        for axis, (_, count) in enumerate(zip(x.shape, op.numbers("repeats", 1), strict=True)):
+        if not isinstance(x, Ints):
+            check_folded(result)
+            return np.tile(x, counts)
+        check_result(result)
+        if any(n > MAX_POSITIONS and count != 1 for n, count in zip(result, counts, strict=True)):
+            return x.like(tiled(op.g, x.tensor, x.stored(counts)))
+        for axis, count in enumerate(counts):
             if count != 1:
-                check_folded([x.shape[axis], count])
-                x = layout.gather(op.g, x, np.tile(np.arange(x.shape[axis]), count), axis)
+                x = layout.gather(op.g, x, positions(result[axis]) % max(shape[axis], 1), axis)
         return x
 
     return moved(op.g, op.value(), tile)
@@ -126,7 +154,7 @@ def _tile(op: OnnxCall) -> Any:
 def _shuffle(op: OnnxCall) -> Any:
     g, size = op.g, op.attr("blocksize")
     batch, channels, height, width = op.value().shape
-    blocks_first = op.attr("mode", "DCR") == "DCR"
+    blocks_first = op.choice("mode", "DCR", "CRD") == "DCR"
     # Worked with channels last, so that the layout holds.
     if op.node.kind == "DepthToSpace":
         depth = channels // size**2
@@ -178,14 +206,15 @@ def _filled(g: Graph, value: Any, pads: list[tuple[int, int]], fill: Any) -> Any
         ints = layout.pad(g, term.ints, pads, int(level) + term.zero)
         return real(ints, term.scale, term.zero, error)
     inside = real(layout.pad(g, term.centred(g), pads, 0), term.scale, 0, error)
-    frame = np.zeros([n if any(both) else 1 for n, both in zip(value.shape, pads, strict=True)])
-    return reals.add(g, inside, layout.pad(g, frame, pads, fill))
+    frame = [n if any(both) else 1 for n, both in zip(value.shape, pads, strict=True)]
+    return reals.add(g, inside, layout.pad(g, np.broadcast_to(0.0, frame), pads, fill))
 
 
 @rule("Pad", note="every mode; negative pads crop", moves=True)
 def _pad(op: OnnxCall) -> Any:
     g, shape, mode = op.g, op.value().shape, op.attr("mode", "constant")
-    counts, axes = op.numbers("pads", 1), op.numbers("axes", 3) or range(len(shape))
+    counts = op.numbers("paddings" if "paddings" in op.node.attributes else "pads", 1)
+    axes = op.numbers("axes", 3) or range(len(shape))
     pads, crops = [(0, 0)] * len(shape), {}
     for axis, before, after in zip(axes, counts[: len(axes)], counts[len(axes) :], strict=True):
         pads[axis_in(axis, len(shape))] = max(before, 0), max(after, 0)
@@ -199,9 +228,11 @@ def _pad(op: OnnxCall) -> Any:
         raise Unsupported(f'it has the mode "{mode}"')
 
     def extend(x: Any) -> Any:
+        result = [extent + sum(both) for extent, both in zip(x.shape, pads, strict=True)]
+        (check_result if isinstance(x, Ints) else check_folded)(result)
         for axis, both in enumerate(pads):
             if any(both):
-                check_folded([sum(both)])
+                check_positions(result[axis])
                 x = layout.gather(g, x, np.pad(np.arange(x.shape[axis]), both, mode), axis)
         return x
 
@@ -210,15 +241,18 @@ def _pad(op: OnnxCall) -> Any:
 
 @rule("Shape", "Size", note="a constant, as shapes are static")
 def _shape(op: OnnxCall) -> Any:
-    shape = op.value().shape[op.attr("start", 0) : op.attr("end")]
-    return np.array(shape if op.node.kind == "Shape" else math.prod(shape), np.int64)
+    shape = op.value().shape
+    if op.node.kind == "Size":
+        return np.array(math.prod(shape), np.int64)
+    return np.array(shape[op.attr("start", 0) : op.attr("end")], np.int64)
 
 
 @rule("Constant", note="dense numbers")
 def _constant(op: OnnxCall) -> Any:
-    ((name, value),) = op.node.attributes.items()
+    (name,) = (name for name in op.node.attributes if not name.startswith("__"))
+    value = op.attr(name)
     if name == "value":
-        return value
+        return value.array
     if not name.startswith(("value_int", "value_float")):
         raise Unsupported(f"it holds a {name}")
     return np.array(value, np.int64 if name.startswith("value_int") else np.float32)
@@ -226,13 +260,16 @@ def _constant(op: OnnxCall) -> Any:
 
 @rule("ConstantOfShape", note="of a constant shape")
 def _constant_of_shape(op: OnnxCall) -> Any:
-    value = op.attr("value", np.zeros(1, np.float32))
+    literal = op.attr("value")
+    value = np.zeros(1, np.float32) if literal is None else literal.array
     return layout.broadcast(op.g, value.reshape(()), op.numbers("shape", 0))
 
 
 @rule("Range", note="of constants")
 def _range(op: OnnxCall) -> Any:
     start, limit, delta = (op.static(index, "range").reshape(()) for index in range(3))
+    if start.dtype.kind not in "iu" and start.itemsize < 4:
+        raise Unsupported(f"it computes in {start.dtype}")
     count = max(int(-((start.item() - limit.item()) // delta.item())), 0)
     check_folded([count])
     return start + np.arange(count).astype(start.dtype) * delta

@@ -8,8 +8,9 @@ import numpy as np
 
 from tessera._layers import Unsupported, norms
 from tessera._layers.movement import reshaped
-from tessera._layers.softmax import log_softmax, softmax
+from tessera._layers.softmax import floating_log_softmax, floating_softmax, log_softmax, softmax
 from tessera._layers.values import Value
+from tessera.importers.onnx._reader import type_name
 from tessera.importers.onnx._rules import OnnxCall, rule
 
 
@@ -19,8 +20,17 @@ def _softmax(op: OnnxCall) -> Any:
     axis = op.axis(-1 if op.opset >= 13 else 1)
     if op.opset < 13 and math.prod(shape[axis + 1 :]) > 1:  # these took all the later axes too
         x = reshaped(g, x, [*shape[:axis], math.prod(shape[axis:])])
-    result = softmax(g, x, axis) if op.node.kind == "Softmax" else log_softmax(g, x, axis)
-    return reshaped(g, result, shape)
+    if op.node.kind == "Softmax":
+        result = (floating_softmax if op.is_floating else softmax)(g, x, axis)
+        return reshaped(g, result, shape)
+    return reshaped(g, (floating_log_softmax if op.is_floating else log_softmax)(g, x, axis), shape)
+
+
+def _standardized(op: OnnxCall, x: Value, axes: Sequence[int], centre: bool = True) -> Any:
+    if (stashed := type_name(op.attr("stash_type", 1))) not in ("float32", "float64"):
+        raise Unsupported(f"it computes in {stashed}")
+    standardized = norms.floating_standardized if op.is_floating else norms.standardized
+    return standardized(op.g, x, axes, op.attr("epsilon", 1e-5), centre=centre)
 
 
 def _affine(op: OnnxCall, x: Any, shape: Sequence[int] | None = None) -> Any:
@@ -33,7 +43,7 @@ def _affine(op: OnnxCall, x: Any, shape: Sequence[int] | None = None) -> Any:
 
 
 def _per_channel(x: Value) -> list[int]:
-    return [x.shape[1]] + [1] * (len(x.shape) - 2)
+    return [*x.shape[1:2]] + [1] * (len(x.shape) - 2)
 
 
 @rule(
@@ -45,15 +55,13 @@ def _per_channel(x: Value) -> list[int]:
 def _layer(op: OnnxCall) -> Any:
     axes = range(op.axis(-1), len(op.value().shape))
     centre = op.node.kind == "LayerNormalization"
-    return _affine(
-        op, norms.standardized(op.g, op.value(), axes, op.attr("epsilon", 1e-5), centre=centre)
-    )
+    return _affine(op, _standardized(op, op.value(), axes, centre))
 
 
 @rule("InstanceNormalization", note="any rank")
 def _instance(op: OnnxCall) -> Any:
     x = op.value()
-    normal = norms.standardized(op.g, x, range(2, len(x.shape)), op.attr("epsilon", 1e-5))
+    normal = _standardized(op, x, range(2, len(x.shape)))
     return _affine(op, normal, _per_channel(x))
 
 
@@ -61,7 +69,7 @@ def _instance(op: OnnxCall) -> Any:
 def _group(op: OnnxCall) -> Any:
     g, x, groups = op.g, op.value(), op.attr("num_groups")
     grouped = reshaped(g, x, [x.shape[0], groups, math.prod(x.shape[1:]) // groups])
-    normal = norms.standardized(g, grouped, [2], op.attr("epsilon", 1e-5))
+    normal = _standardized(op, grouped, [2])
     if op.value(1).shape != (x.shape[1],):  # before version 21, a scale for each group
         return reshaped(g, _affine(op, normal, [groups, 1]), x.shape)
     return _affine(op, reshaped(g, normal, x.shape), _per_channel(x))
@@ -71,7 +79,11 @@ def _group(op: OnnxCall) -> Any:
 def _unit_length(op: OnnxCall) -> Any:
     if op.attr("p", 2) != 2:
         raise Unsupported("its p is not 2")
-    return norms.unit_length(op.g, op.value(), op.axis(-1))
+    x, axis = op.value(), op.axis(-1)
+    if op.is_floating:
+        length = op.as_kind("ReduceL2", x, axes=[axis], keepdims=1)
+        return op.as_kind("Div", x, length)
+    return norms.unit_length(op.g, x, axis)
 
 
 @rule("LRN", note="a positive bias, and beta up to 1")
@@ -83,11 +95,14 @@ def _local_response(op: OnnxCall) -> Any:
 
 @rule("BatchNormalization", note="not in training")
 def _batch(op: OnnxCall) -> Any:
-    if op.attr("training_mode"):
+    if op.attr("training_mode") or (op.opset < 7 and not op.attr("is_test")):
         raise Unsupported("it is in training mode")
     g, x = op.g, op.value()
+    shape = _per_channel(x)
+    if not op.attr("spatial", 1):  # statistics for each element of an image
+        is_flat = op.value(1).shape == x.shape[1:2]
+        shape = shape if is_flat else list(x.shape[1:])
     scale, bias, mean, variance = (
-        op.static(index, "statistics").astype(np.float64).reshape(_per_channel(x))
-        for index in range(1, 5)
+        op.static(index, "statistics").astype(np.float64).reshape(shape) for index in range(1, 5)
     )
     return norms.batch_norm(g, x, mean, variance, op.attr("epsilon", 1e-5), scale, bias)

@@ -20,13 +20,15 @@ from tessera._layers.values import (
 )
 from tessera._native import Refusal
 from tessera.importers._flow import unknown
-from tessera.importers.onnx._quantization import QUANTIZE, target
+from tessera.importers.onnx._casts import cast_type
+from tessera.importers.onnx._quantization import DEQUANTIZE, QUANTIZE, is_fused, target
 from tessera.importers.onnx._reader import Body, OnnxNode
 from tessera.importers.onnx._rules import RULES, OnnxCall
 from tessera.ops import Graph
 
 AFFINE = ("Add", "Sub", "Mul", "Div")
-_MONOTONE = ("Relu", "Clip", "Cast")
+_MONOTONE = ("Relu", "Clip")
+_NO_SYMBOLS = ("?", "None")  # what exporters call any open extent, equal or not
 
 
 def chosen_outputs(body: Body, cut: Sequence[str] | None) -> list[str]:
@@ -49,7 +51,7 @@ def bound_symbols(body: Body, shapes: Mapping[str, tuple[int, ...]]) -> dict[str
             if said == "":
                 continue
             wanted = said if isinstance(said, int) else symbols.setdefault(said, extent)
-            if extent != wanted:
+            if extent != wanted and said not in _NO_SYMBOLS:
                 fits = False
         if not fits:
             bound = "".join(f", {symbol} = {extent}" for symbol, extent in symbols.items())
@@ -84,6 +86,8 @@ def keeps_unquantized(call: OnnxCall, index: int) -> bool:
     if kind in AFFINE:
         constant = call.has(1 - index) and isinstance(folded(call.value(1 - index)), np.ndarray)
         return constant and (kind != "Div" or index == 0)
+    if kind == "Cast":
+        return cast_type(call) == "float32"
     return index == 0 and (kind in _MONOTONE or (kind in RULES and RULES[kind].moves))
 
 
@@ -105,7 +109,7 @@ def _demands(
             if node.kind in QUANTIZE and index == 0 and call.has(1):
                 served.add(node.place)
                 scale = call.static(1, "scale")
-                whole = untouched and scale.size == 1
+                whole = untouched and scale.size == 1 and scale.item() != 0
                 grid = target(call, ()) if whole else None
                 grids.add((float(grid.scale), int(grid.zero), grid.dtype) if grid else None)
                 steps = 1 << 8 * (call.static(2, "zero point").itemsize if call.has(2) else 2)
@@ -141,8 +145,42 @@ def float_input(
         grids, fine = set(), 1.0
     if len(grids) == 1 and None not in grids:
         scale, zero, dtype = grids.pop()
+        if scale < 0:  # the same values, counted from the other end
+            scale, zero = -scale, sum(RANGES[dtype]) - zero
         return edges.quantized_input(g, name, shape, scale, zero, dtype)
     return edges.fine_input(g, name, shape, fine)
+
+
+def _result_scale_at(node: OnnxNode) -> int:
+    """Which input of a quantiser or a fused operator is its result's scale."""
+    if node.kind in QUANTIZE:
+        return 1
+    if node.kind.rpartition(".")[2] == "QGemm":
+        return 7
+    has_two_operands = len(node.inputs) > 6
+    return 6 if has_two_operands else 3
+
+
+def port_grid(
+    name: str, nodes: Sequence[OnnxNode], call_of: Callable[[OnnxNode], OnnxCall]
+) -> dict[str, Any]:
+    """The scale and zero point that a model gives one of its integer inputs or outputs."""
+    for node in nodes:
+        kind = node.kind.rpartition(".")[2]
+        fused = is_fused(node) and kind not in ("QLinearConcat", "QLinearWhere")
+        if node.inputs[:1] == (name,) and (node.kind in DEQUANTIZE or fused):
+            at = 1
+        elif name in node.outputs and (node.kind in QUANTIZE or fused):
+            at = _result_scale_at(node)
+        else:
+            continue
+        given: list[Any] = [*call_of(node).given[at : at + 2], None, None]
+        scale, zero = given[:2]
+        zero = np.zeros(1, np.int8) if zero is None else zero
+        if all(isinstance(it, np.ndarray) and it.size == 1 for it in (scale, zero)):
+            usable = scale.dtype == np.float32 and 0 < scale.item() < np.inf
+            return {"scale": scale.item(), "zero_point": int(zero.item())} if usable else {}
+    return {}
 
 
 def integer_input(g: Graph, name: str, shape: tuple[int, ...], dtype: str, grid: Any) -> Ints:

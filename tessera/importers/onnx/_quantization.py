@@ -15,26 +15,46 @@ from tessera._layers.values import (
     channels_last,
     each,
     is_integer,
+    positions,
     real,
     span_of,
     squeezed,
 )
-from tessera.importers.onnx._reader import type_name
-from tessera.importers.onnx._rules import MICROSOFT, OnnxCall, axis_in, rule
+from tessera.importers.onnx._casts import cast_type
+from tessera.importers.onnx._reader import OnnxNode, type_name
+from tessera.importers.onnx._rules import MICROSOFT, RULES, OnnxCall, axis_in, rule
 
 QUANTIZE = ("QuantizeLinear", MICROSOFT + "QuantizeLinear")
 DEQUANTIZE = ("DequantizeLinear", MICROSOFT + "DequantizeLinear")
 
 
+def is_fused(node: OnnxNode) -> bool:
+    """Whether it has its own quantisers, so that its only floats are scales."""
+    return node.kind.rpartition(".")[2].startswith(("QLinear", "QGemm"))
+
+
+def packed_result(op: OnnxCall) -> str | None:
+    """The type of a node's result, wherever that may be narrower than its storage."""
+    kind = op.node.kind
+    if kind in QUANTIZE:
+        return op.dtype(2) if op.has(2) else type_name(op.attr("output_dtype", 0))
+    if kind in ("Cast", "CastLike"):
+        return cast_type(op)
+    if kind in ("Constant", "ConstantOfShape"):
+        return getattr(op.attr("value"), "dtype", None)
+    return op.packed[0] if RULES[kind].moves or kind == "Concat" else None
+
+
 def _spread(op: OnnxCall, parameter: Any, shape: tuple[int, ...], axis: int | None) -> Any:
     """A scale or zero point, in a shape that broadcasts."""
+    block = op.attr("block_size", 0)
     if all(extent == 1 for extent in parameter.shape):
         return layout.reshape(op.g, parameter, ())
     if axis is None:
         raise Unsupported("it takes one scale and zero point for a whole tensor")
     axis = axis_in(axis, len(shape))
-    if block := op.attr("block_size", 0):
-        parameter = layout.gather(op.g, parameter, np.arange(shape[axis]) // block, axis)
+    if block:
+        parameter = layout.gather(op.g, parameter, positions(shape[axis]) // block, axis)
     elif len(parameter.shape) == 1:
         later = [1] * (len(shape) - 1 - axis)
         parameter = layout.reshape(op.g, parameter, [*parameter.shape, *later])
@@ -76,25 +96,29 @@ def grid_of(op: OnnxCall, scale: int, shape: tuple[int, ...], dtype: str, axis: 
     """The grid of the scale at input `scale` and the zero point after it. `dtype` is a default."""
     zero = np.zeros((), np.int64)
     if op.has(scale + 1):
-        zero = op.static(scale + 1, "zero point")
-        dtype = (op.types[scale + 1] if op.types else None) or zero.dtype.name
+        zero, dtype = op.static(scale + 1, "zero point"), op.dtype(scale + 1)
     if dtype not in RANGES:
         raise Unsupported(f"it quantises to {dtype}")
     step = _scale(op, scale, shape, axis)
-    if not (step > 0).all():
-        raise ValueError("a scale is not positive")
     return Grid(step, _spread(op, zero, shape, axis).astype(np.int64), dtype)
 
 
 def target(op: OnnxCall, shape: tuple[int, ...]) -> Grid:
     """The grid of a QuantizeLinear."""
-    return grid_of(op, 1, shape, type_name(op.attr("output_dtype") or 2), op.attr("axis", 1))
+    if (division := type_name(op.attr("precision") or 1)) not in ("float32", "float64"):
+        raise Unsupported(f"it divides in {division}")
+    named = op.attr("output_dtype")
+    grid = grid_of(op, 1, shape, type_name(named or 2), op.attr("axis", 1))
+    if named and type_name(named) != grid.dtype:
+        raise ValueError(f"its output_dtype is {type_name(named)}, and its zero point {grid.dtype}")
+    return grid
 
 
 @rule(*QUANTIZE, note="to integers of 2 to 16 bits; per tensor, axis or block")
 def _quantize(op: OnnxCall) -> Any:
     x = op.value()
-    return grids.quantize(op.g, real(x, 1) if isinstance(x, Ints) else x, target(op, x.shape))
+    grid = target(op, x.shape)
+    return grids.quantize(op.g, real(x, 1) if isinstance(x, Ints) else x, grid)
 
 
 @rule(*DEQUANTIZE, note="from integers of 2 to 32 bits; per tensor, axis or block")
@@ -105,7 +129,7 @@ def _dequantize(op: OnnxCall) -> Any:
 
 
 def _requantized(op: OnnxCall, result: Any, scale: int, like: int = 0) -> Any:
-    grid = grid_of(op, scale, result.shape, str(op.value(like).dtype), None)
+    grid = grid_of(op, scale, result.shape, op.dtype(like), None)
     return grids.quantize(op.g, result, grid)
 
 
@@ -118,7 +142,7 @@ def _channels_first(op: OnnxCall) -> OnnxCall:
     if not op.attr("channels_last"):
         return op
     axes = np.argsort(channels_last(len(op.value().shape))).tolist()
-    return replace(op, values=[layout.transpose(op.value(), axes), *op.values[1:]])
+    return replace(op, given=[layout.transpose(op.value(), axes), *op.given[1:]])
 
 
 def _as_given(op: OnnxCall, result: Any) -> Any:
@@ -141,7 +165,7 @@ def _microsoft(*kinds: str) -> list[str]:
     note="as the float operator, quantised",
 )
 def _unary(op: OnnxCall) -> Any:
-    inner = replace(_channels_first(op), opset=op.attr("opset", op.opset))
+    inner = replace(_channels_first(op), node=replace(op.node, opset=op.attr("opset", op.opset)))
     # Unlike AveragePool, QLinearAveragePool counts what `ceil_mode` adds as padding.
     options = {"axis": op.attr("axis", -1), "counts_overhang": True}
     result = inner.as_kind(_plain_kind(op), _triple(inner, 0), **options)
@@ -155,7 +179,7 @@ def _binary(op: OnnxCall) -> Any:
 
 @rule(*_microsoft("Concat"), note="as the float operator, quantised")
 def _concat(op: OnnxCall) -> Any:
-    parts = [_triple(op, first) for first in range(2, len(op.values), 3)]
+    parts = [_triple(op, first) for first in range(2, len(op.given), 3)]
     return _requantized(op, op.as_kind("Concat", *parts), 0, like=2)
 
 

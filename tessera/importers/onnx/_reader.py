@@ -1,12 +1,11 @@
-"""An .onnx file as plain records. Nothing else in the importer touches the onnx package."""
+"""An .onnx file as plain records, and what the onnx package knows of its operators."""
 
 import math
 import os
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
-
-import numpy as np
 
 from tessera._arrays import Array
 from tessera._extras import require
@@ -20,6 +19,8 @@ _TYPES = (
     *("float8", "float8", "float8", "float8", "uint4", "int4", "float4", "float8", "uint2", "int2"),
 )
 _STANDARD = ("", "ai.onnx")
+NEWEST_OPSET = 29  # the last whose changes the rules know
+_WITHOUT_STANDARD_SET = 13
 
 
 def malformed(message: str) -> Refusal:
@@ -36,6 +37,8 @@ class OnnxNode:
     inputs: tuple[str, ...]  # "" where one is left out
     outputs: tuple[str, ...]
     attributes: dict[str, Any]
+    opset: int = NEWEST_OPSET  # the standard operator set of its model, or of its function
+    overload: str = ""
 
     @property
     def place(self) -> str:
@@ -47,11 +50,25 @@ class OnnxNode:
         names = [name for name in self.inputs if name]
         for body in self.attributes.values():
             if isinstance(body, Body):
-                own = {*body.constants, *body.inputs}
-                own.update(name for node in body.nodes for name in node.outputs)
+                own = set(body.names)
                 used = [*(name for node in body.nodes for name in node.reads), *body.outputs]
                 names += [name for name in used if name not in own]
         return names
+
+
+@dataclass(frozen=True)
+class TensorLiteral:
+    """A tensor that is an attribute. Its array is of a wider type where its own is packed."""
+
+    array: Array
+    dtype: str
+
+
+@dataclass(frozen=True)
+class Reference:
+    """An attribute within a function, whose value is the call's attribute of this name."""
+
+    name: str
 
 
 @dataclass(frozen=True)
@@ -69,6 +86,27 @@ class Body:
     outputs: list[str]
     constants: dict[str, Array]
     declared: dict[str, Declared]
+
+    @property
+    def names(self) -> list[str]:
+        """Of the tensors that it defines."""
+        results = (name for node in self.nodes for name in node.outputs if name)
+        return [*self.inputs, *self.constants, *results]
+
+
+@dataclass(frozen=True)
+class LocalFunction:
+    body: Body
+    defaults: dict[str, Any]  # of its attributes
+
+
+Functions = Mapping[tuple[str, str], LocalFunction]  # by kind and overload
+
+
+@dataclass(frozen=True)
+class _Context:
+    folder: Path | None  # of external data
+    opset: int
 
 
 def _text(name: Any) -> str:
@@ -104,8 +142,13 @@ def _external(tensor: Any, folder: Path | None) -> bytes:
 
 def _array(tensor: Any, folder: Path | None) -> Array:
     onnx = require("onnx", "onnx")
-    if min(tensor.dims, default=0) < 0 or math.prod(tensor.dims) > lib.TSR_MAX_ELEMENTS:
+    if min(tensor.dims, default=0) < 0:
         raise malformed(f'tensor "{tensor.name}" has the shape {list(tensor.dims)}')
+    if (count := math.prod(tensor.dims)) > lib.TSR_MAX_ELEMENTS:
+        raise Refusal("limit_exceeded", f'tensor "{tensor.name}" has {count:,} elements')
+    if tensor.data_type > max(onnx.TensorProto.DataType.values()):
+        message = f'tensor "{tensor.name}" has a type that this onnx package lacks'
+        raise Refusal("unsupported_operator", message)
     if tensor.data_location == onnx.TensorProto.EXTERNAL:
         tensor.raw_data = _external(tensor, folder)
         tensor.data_location = onnx.TensorProto.DEFAULT
@@ -114,20 +157,28 @@ def _array(tensor: Any, folder: Path | None) -> Array:
     return array if storage(dtype) == dtype else array.astype(storage(dtype))
 
 
-def _attribute(attribute: Any, folder: Path | None) -> Any:
+def _attribute(attribute: Any, context: _Context) -> Any:
+    if attribute.ref_attr_name:
+        return Reference(attribute.ref_attr_name)
     value = require("onnx", "onnx").helper.get_attribute_value(attribute)
     if attribute.type == attribute.TENSOR:
-        return _array(value, folder)
+        return TensorLiteral(_array(value, context.folder), type_name(value.data_type))
     if attribute.type == attribute.GRAPH:
-        return _body(value, folder)
+        return _body(value, context)
     return value.decode(errors="replace") if isinstance(value, bytes) else value
 
 
-def _node(node: Any, folder: Path | None) -> OnnxNode:
-    domain = "" if node.domain in _STANDARD else f"{_text(node.domain)}."
-    attributes = {field.name: _attribute(field, folder) for field in node.attribute}
+def _kind(domain: Any, name: Any) -> str:
+    return _text(name) if domain in _STANDARD else f"{_text(domain)}.{_text(name)}"
+
+
+def _node(node: Any, context: _Context) -> OnnxNode:
+    attributes = {_text(field.name): _attribute(field, context) for field in node.attribute}
+    if len(attributes) < len(node.attribute):
+        raise malformed(f"a {node.op_type} node has two attributes of one name")
     inputs, outputs = (tuple(map(_text, names)) for names in (node.input, node.output))
-    return OnnxNode(domain + _text(node.op_type), inputs, outputs, attributes)
+    kind = _kind(node.domain, node.op_type)
+    return OnnxNode(kind, inputs, outputs, attributes, context.opset, node.overload)
 
 
 def _declared(info: Any) -> Declared:
@@ -141,33 +192,78 @@ def _declared(info: Any) -> Declared:
     return Declared(type_name(tensor.elem_type), shape if tensor.HasField("shape") else None)
 
 
-def _body(graph: Any, folder: Path | None) -> Body:
+def _body(graph: Any, context: _Context) -> Body:
     if graph.sparse_initializer:
         message = "the model has sparse initializers; store them as ordinary tensors"
         raise Refusal("unsupported_operator", message)
-    constants = {_text(tensor.name): _array(tensor, folder) for tensor in graph.initializer}
+    constants = {_text(it.name): _array(it, context.folder) for it in graph.initializer}
     declared = {
         _text(info.name): _declared(info)
         for info in (*graph.value_info, *graph.output, *graph.input)
     }
     for tensor in graph.initializer:
         declared[tensor.name] = Declared(type_name(tensor.data_type), tuple(tensor.dims))
-    nodes = [_node(node, folder) for node in graph.node]
-    for node, proto in zip(nodes, graph.node, strict=True):
-        if node.kind == "Constant" and isinstance(node.attributes.get("value"), np.ndarray):
-            declared[node.place] = Declared(type_name(proto.attribute[0].t.data_type), None)
+    nodes = [_node(node, context) for node in graph.node]
     inputs = [info.name for info in graph.input if info.name not in constants]
     return Body(nodes, inputs, [info.name for info in graph.output], constants, declared)
 
 
-def read(data: bytes, folder: Path | None) -> tuple[Body, int]:
-    """The main graph, and the version of the standard operator set."""
-    model = require("onnx", "onnx").ModelProto.FromString(data)
-    versions = [entry.version for entry in model.opset_import if entry.domain in _STANDARD]
+def _with_opset(context: _Context, imports: Any) -> _Context:
+    versions = [entry.version for entry in imports if entry.domain in _STANDARD]
+    opset = max(versions, default=context.opset)
+    newest = max(NEWEST_OPSET, require("onnx", "onnx").defs.onnx_opset_version())
+    if opset > newest:
+        message = f"the model uses operator set {opset}; export it with one up to {newest}"
+        raise Refusal("unsupported_operator", message)
+    return replace(context, opset=opset)
+
+
+def _function(function: Any, around: _Context) -> LocalFunction:
+    context = _with_opset(around, function.opset_import)
+    inputs, outputs = ([*map(_text, names)] for names in (function.input, function.output))
+    declared = {_text(info.name): _declared(info) for info in function.value_info}
+    body = Body([_node(node, context) for node in function.node], inputs, outputs, {}, declared)
+    defaults = {field.name: _attribute(field, context) for field in function.attribute_proto}
+    return LocalFunction(body, defaults)
+
+
+def read(data: bytes, folder: Path | None) -> tuple[Body, Functions]:
+    """The main graph, and the functions that the model defines."""
+    try:
+        model = require("onnx", "onnx").ModelProto.FromString(data)
+    except require("google.protobuf.message", "onnx").DecodeError as error:
+        if "alloc failed" in str(error):  # protobuf has no class for this
+            raise MemoryError from None
+        raise
     if not model.graph.output:
         raise malformed("it has no graph with outputs")
     if not model.opset_import:  # it follows the graph, so a cut file can end just before it
         raise malformed("it names no operator set")
-    if model.functions:
-        model = require("onnx.inliner", "onnx").inline_local_functions(model)
-    return _body(model.graph, folder), max(versions, default=13)
+    context = _with_opset(_Context(folder, _WITHOUT_STANDARD_SET), model.opset_import)
+    functions = {
+        (_kind(it.domain, it.name), it.overload): _function(it, context) for it in model.functions
+    }
+    return _body(model.graph, context), functions
+
+
+def _schema(node: OnnxNode) -> Any:
+    defs = require("onnx", "onnx").defs
+    try:
+        return defs.get_schema(node.kind, max(node.opset, 0))
+    except defs.SchemaError:
+        return None
+
+
+def last_change(node: OnnxNode) -> int:
+    """The operator set that last changed the node's operator, or 0 if it is not a standard one."""
+    return int(schema.since_version) if (schema := _schema(node)) else 0
+
+
+def has_default(node: OnnxNode, name: str) -> bool:
+    """Whether an attribute says only what leaving it out would."""
+    known = schema.attributes.get(name) if (schema := _schema(node)) else None
+    if known is None or not known.default_value.type:
+        return False
+    return bool(
+        _attribute(known.default_value, _Context(None, node.opset)) == node.attributes[name]
+    )

@@ -7,17 +7,19 @@ from typing import Any
 
 import numpy as np
 
-from tessera._layers import Unsupported, layout, reals
+from tessera._arrays import Array
+from tessera._layers import Unsupported, floating, layout, mantissas, ordering, reals
 from tessera._layers.movement import picked, reshaped
 from tessera._layers.values import (
     RANGES,
+    Floating,
     Ints,
     Real,
-    Shares,
     as_ints,
     each,
     folded,
     is_integer,
+    positions,
     real,
 )
 from tessera.importers.onnx import _integers
@@ -31,7 +33,7 @@ _EXTREMES = {"ReduceMax": "max", "ReduceMin": "min"}
 def _axes(op: OnnxCall) -> list[int]:
     rank = len(op.value().shape)
     given = sorted({axis_in(axis, rank) for axis in op.numbers("axes", 1) or ()})
-    return given if given or op.attr("noop_with_empty_axes") else list(range(rank))
+    return given if op.attr("noop_with_empty_axes") or given else list(range(rank))
 
 
 def _kept(op: OnnxCall, result: Any, axes: Sequence[int]) -> Any:
@@ -40,13 +42,15 @@ def _kept(op: OnnxCall, result: Any, axes: Sequence[int]) -> Any:
     return reshaped(op.g, result, [n for axis, n in enumerate(result.shape) if axis not in axes])
 
 
-def total(g: Graph, x: Any, axes: Sequence[int]) -> Any:
+def _total(op: OnnxCall, x: Any, axes: Sequence[int]) -> Any:
     """The sum over `axes`, which keep extent 1."""
-    count = math.prod(x.shape[axis] for axis in axes)
+    g, count = op.g, math.prod(x.shape[axis] for axis in axes)
     if is_integer(x):
         if isinstance(x, np.ndarray):
             return np.asarray(x.sum(tuple(axes), x.dtype, keepdims=True))
         return _integers.typed(g, layout.reduce(g, x, "sum", axes), x.dtype)
+    if op.is_floating:
+        return floating.total(g, x, list(axes))
     term, error = reals.fixed(g, x, max(reals.BITS - count.bit_length(), 24))
     return real(
         layout.reduce(g, term.ints, "sum", axes), term.scale, term.zero * count, error * count
@@ -57,23 +61,44 @@ def _sum_of_squares(op: OnnxCall, x: Any, axes: Sequence[int]) -> Any:
     """Exact for a quantised tensor, since a root would magnify any rounding."""
     g, count = op.g, math.prod(x.shape[axis] for axis in axes)
     term = x.grid if isinstance(x, Real) and not x.error else None
-    if term is None or term.reach**2 * count >= 2**60:
-        return total(g, op.as_kind("Mul", x, x), axes)
+    if term is None or term.reach**2 * count >= 2**60 or op.is_floating:
+        return _total(op, op.as_kind("Mul", x, x), axes)
     centred = term.centred(g)
     squares = each(g, g.mul, centred, centred, span=(0, term.reach**2))
     return real(layout.reduce(g, squares, "sum", axes), term.scale**2)
 
 
+def _integer_mean(op: OnnxCall, x: Ints | Array, axes: Sequence[int]) -> Any:
+    """Toward zero. A mean fits its type though the sum need not, so that does not wrap."""
+    g, count = op.g, max(math.prod(x.shape[axis] for axis in axes), 1)
+    if isinstance(x, np.ndarray):
+        # Quotients and remainders are summed apart, since 64 bits may not hold the whole sum.
+        wholes, rests = (
+            part.sum(tuple(axes), keepdims=True) for part in np.divmod(x.astype(np.int64), count)
+        )
+        floor = wholes + rests // count
+        return np.asarray(floor + ((floor < 0) & (rests % count != 0))).astype(x.dtype)
+    sums, (least, most) = layout.reduce(g, x, "sum", axes), RANGES[x.dtype]
+    if x.dtype == "int64" or (least <= sums.span[0] and max(sums.span[1], count) <= most):
+        return _integers.divide(g, _integers.typed(g, sums, x.dtype), np.array(count, x.dtype))
+    return _integers.typed(g, each(g, g.div, sums, count, rounding="trunc", span=x.span), x.dtype)
+
+
 @rule("ReduceSum", "ReduceMean", "ReduceL1", "ReduceSumSquare", "ReduceL2", note="integers; floats")
 def _sum(op: OnnxCall) -> Any:
     kind, x, axes = op.node.kind, op.value(), _axes(op)
+    if kind == "ReduceMean" and is_integer(x):
+        return _kept(op, _integer_mean(op, x, axes), axes)
+    if kind == "ReduceL2" and isinstance(x, np.ndarray) and is_integer(x):
+        lengths = np.sqrt(np.square(x.astype(np.float64)).sum(tuple(axes), keepdims=True))
+        return _kept(op, np.asarray(lengths).astype(x.dtype), axes)
     if kind in ("ReduceSumSquare", "ReduceL2"):
         result = _sum_of_squares(op, x, axes)
     else:
-        result = total(op.g, op.as_kind("Abs", x) if kind == "ReduceL1" else x, axes)
+        result = _total(op, op.as_kind("Abs", x) if kind == "ReduceL1" else x, axes)
     if kind == "ReduceMean":
         count = math.prod(x.shape[axis] for axis in axes)
-        result = op.as_kind("Div", result, np.array(count, getattr(result, "dtype", "float32")))
+        result = op.as_kind("Div", result, np.array(count, np.float32))
     return _kept(op, op.as_kind("Sqrt", result) if kind == "ReduceL2" else result, axes)
 
 
@@ -88,6 +113,8 @@ def _extreme(op: OnnxCall) -> Any:
         return _kept(op, np.full(shape, most if kind == "min" else least, x.dtype), axes)
     if isinstance(x, np.ndarray):
         return _kept(op, np.asarray(getattr(x, kind)(tuple(axes), keepdims=True)), axes)
+    if isinstance(x, Floating):
+        return _kept(op, mantissas.extreme_along(g, x, kind, axes), axes)
     result = picked(g, x, lambda it: layout.reduce(g, it, kind, axes, dtype=it.tensor.dtype))
     return _kept(op, result, axes)
 
@@ -105,19 +132,14 @@ def _product(op: OnnxCall) -> Any:
     return _kept(op, x, axes)
 
 
-def _ordered(g: Graph, x: Any) -> Ints:
-    """Integers in the order of `x`."""
-    x = x.weights if isinstance(x, Shares) else x
-    return as_ints(g, x) if is_integer(x) else reals.fixed(g, x)[0].ints
-
-
 def _reversed(g: Graph, x: Any, axis: int) -> Any:
     return layout.strided(g, x, {axis: range(x.shape[axis])[::-1]})
 
 
 @rule("ArgMax", "ArgMin", note="integers; floats")
 def _place(op: OnnxCall) -> Any:
-    g, axis, x = op.g, op.axis(0), _ordered(op.g, op.value())
+    g, axis = op.g, op.axis(0)
+    x = ordering.in_order(g, op.value(), axis, only_largest=op.node.kind == "ArgMax")
     last = op.attr("select_last_index")
     place = layout.reduce(g, _reversed(g, x, axis) if last else x, op.node.kind.lower(), [axis])
     if last:
@@ -128,17 +150,18 @@ def _place(op: OnnxCall) -> Any:
 @rule("TopK", note=f"integers; floats; k is at most {_MAX_UNROLLED}")
 def _top(op: OnnxCall) -> Any:
     g, axis, (count,) = op.g, op.axis(-1), op.numbers("k", 1)
-    x, largest = _ordered(g, op.value()), op.attr("largest", 1)
-    if not 0 < count <= min(_MAX_UNROLLED, x.shape[axis]):
-        raise Unsupported(f"it takes {count:,} of {x.shape[axis]:,} elements")
-    positions = np.arange(x.shape[axis], dtype=np.int32).reshape(
-        -1, *[1] * (len(x.shape) - 1 - axis)
-    )
+    largest, extent = op.attr("largest", 1), op.value().shape[axis]
+    if not 0 <= count <= extent:
+        raise ValueError(f"it takes {count:,} of {extent:,} elements")
+    if not 0 < count <= _MAX_UNROLLED:
+        raise Unsupported(f"it takes {count:,} of {extent:,} elements")
+    x = ordering.in_order(g, op.value(), axis, only_largest=bool(largest) and count == 1)
+    along = positions(extent, np.int32).reshape(-1, *[1] * (len(x.shape) - 1 - axis))
     beaten = x.span[0] - 1 if largest else x.span[1] + 1
     places = []
     for _ in range(count):
         places.append(layout.reduce(g, x, "argmax" if largest else "argmin", [axis]))
-        taken = each(g, g.equal, places[-1], positions, span=(0, 1))
+        taken = each(g, g.equal, places[-1], along, span=(0, 1))
         x = each(g, g.select, taken, beaten, x, span=x.span)
     indices = _integers.typed(g, layout.concat(g, places, axis), "int64")
     return [op.as_kind("GatherElements", op.value(), indices, axis=axis), indices]

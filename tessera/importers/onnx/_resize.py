@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any
@@ -11,7 +12,19 @@ import numpy as np
 from tessera._arrays import Array
 from tessera._layers import Unsupported, grids, layout, reals
 from tessera._layers.movement import moved
-from tessera._layers.values import Ints, Real, Term, as_ints, check_folded, is_integer, real
+from tessera._layers.values import (
+    Ints,
+    Real,
+    Term,
+    as_ints,
+    check_folded,
+    check_positions,
+    check_result,
+    is_constant,
+    is_integer,
+    positions,
+    real,
+)
 from tessera.importers.onnx._rules import OnnxCall, axis_in, rule
 from tessera.importers.onnx._windows import as_image, from_image
 from tessera.ops import Graph
@@ -29,41 +42,78 @@ class _Axis:
 
     def positions(self, mode: str, dtype: Any) -> Array:
         """Where each output stands in the input, rounded where ONNX Runtime rounds to float32."""
-        check_folded([self.new])
-        at, half = np.arange(self.new, dtype=dtype), dtype(0.5)
+        at, half = positions(self.new, dtype), dtype(0.5)
         old, new, scale = dtype(self.old), dtype(self.new), dtype(self.scale)
-        centred = (at + half) / scale - half
         shift = old / 2 * (1 - new / (scale * old))
-        modes = {
-            "half_pixel": centred,
-            "pytorch_half_pixel": centred if self.new > 1 else at,
-            "half_pixel_symmetric": shift + (at.astype(np.float64) + 0.5) / scale - 0.5,
-            "align_corners": at * (old - 1) / (new - 1) if self.new > 1 else at,
-            "asymmetric": at / scale,
-            "tf_half_pixel_for_nn": (at + half) / scale,
+        modes: dict[str, Callable[[], Array]] = {
+            "half_pixel": lambda: (at + half) / scale - half,
+            "pytorch_half_pixel": lambda: (at + half) / scale - half if self.new > 1 else at,
+            "half_pixel_symmetric": lambda: shift + (at.astype(np.float64) + 0.5) / scale - 0.5,
+            "align_corners": lambda: at * (old - 1) / (new - 1) if self.new > 1 else at,
+            "asymmetric": lambda: at / scale,
+            "tf_half_pixel_for_nn": lambda: (at + half) / scale,
         }
         if mode not in modes:
             raise Unsupported(f'it has the coordinate mode "{mode}"')
-        return np.asarray(modes[mode], dtype)
+        return np.asarray(modes[mode](), dtype)
+
+
+@dataclass(frozen=True)
+class _Method:
+    """The attributes of Resize. Each mode uses only some."""
+
+    mode: str
+    coordinates: str
+    rounding: str
+    bend: float
+    antialias: bool
+    exclude_outside: bool
+
+
+def _is_old(op: OnnxCall) -> bool:
+    return op.node.kind == "Upsample" or op.opset < 11
+
+
+def _method(op: OnnxCall) -> _Method:
+    mode = op.choice("mode", "nearest", "linear", "bilinear", "cubic")
+    if _is_old(op):
+        return _Method(mode, "asymmetric", "simple", -0.75, False, False)
+    return _Method(
+        mode,
+        op.attr("coordinate_transformation_mode", "half_pixel"),
+        op.choice("nearest_mode", "round_prefer_floor", "round_prefer_ceil", "floor", "ceil"),
+        op.attr("cubic_coeff_a", -0.75),
+        bool(op.attr("antialias")),
+        bool(op.attr("exclude_outside")),
+    )
+
+
+def _scales(op: OnnxCall) -> list[float]:
+    if op.node.kind == "Upsample" and "height_scale" in op.node.attributes:
+        return [1.0, 1.0, op.attr("height_scale"), op.attr("width_scale")]
+    return list(op.numbers("scales", 1 if _is_old(op) else 2))
 
 
 def _axes(op: OnnxCall) -> list[_Axis]:
-    shape, old_form = op.value().shape, op.node.kind == "Upsample" or op.opset < 11
+    shape = op.value().shape
     named = [axis_in(axis, len(shape)) for axis in op.attr("axes", range(len(shape)))]
     axes = [_Axis(extent, extent, 1.0) for extent in shape]
+    policy = op.choice("keep_aspect_ratio_policy", "stretch", "not_larger", "not_smaller")
     if sizes := op.numbers("sizes", 3):
         scales = [size / shape[axis] for axis, size in zip(named, sizes, strict=True)]
-        if (policy := op.attr("keep_aspect_ratio_policy", "stretch")) != "stretch":
+        if policy != "stretch":
             scales = [min(scales) if policy == "not_larger" else max(scales)] * len(named)
             sizes = [math.floor(scales[0] * shape[axis] + 0.5) for axis in named]
     else:
-        scales = op.numbers("scales", 1 if old_form else 2)
+        scales = _scales(op)
         pairs = zip(named, scales, strict=True)
         sizes = [int(np.float32(scale) * np.float32(shape[axis])) for axis, scale in pairs]
     for axis, size, scale in zip(named, sizes, scales, strict=True):
         if not scale > 0:
             raise ValueError(f"it has the scale {scale}")
         axes[axis] = _Axis(shape[axis], size, scale)
+    (check_folded if is_constant(op.value()) else check_result)([axis.new for axis in axes])
+    check_positions(max((axis.new for axis in axes), default=0))
     return axes
 
 
@@ -130,12 +180,12 @@ def _exact_line(at: Array) -> _Line | None:
     )
 
 
-def _taps(op: OnnxCall, axis: _Axis, at: Array) -> list[tuple[Array, Array]]:
+def _taps(method: _Method, axis: _Axis, at: Array) -> list[tuple[Array, Array]]:
     """The indices that each output reads, and their weights."""
-    cubic, bend = op.attr("mode") == "cubic", op.attr("cubic_coeff_a", -0.75)
-    squeeze = min(axis.scale, 1.0) if op.attr("antialias") else 1.0
+    cubic, bend = method.mode == "cubic", method.bend
+    squeeze = min(axis.scale, 1.0) if method.antialias else 1.0
     radius = math.ceil((2 if cubic else 1) / squeeze)
-    check_folded([radius, at.size, 64])
+    check_folded([radius, max(at.size, 256), 64])  # each tap takes nodes as well as lists
     taps = []
     for shift in range(1 - radius, radius + 1):
         index = np.floor(at) + shift
@@ -144,17 +194,17 @@ def _taps(op: OnnxCall, axis: _Axis, at: Array) -> list[tuple[Array, Array]]:
         if cubic:
             near, far = ((bend + 2) * d - bend - 3) * d * d + 1, (((d - 5) * d + 8) * d - 4) * bend
             weight = np.select([d <= 1, d < 2], [near, far], 0)
-        if op.attr("exclude_outside"):
+        if method.exclude_outside:
             weight = weight * ((index >= 0) & (index < axis.old))
         taps.append((np.clip(index, 0, axis.old - 1).astype(np.int32), weight))
     total = functools.reduce(np.add, [weight for _, weight in taps])
     return [(index, weight / total) for index, weight in taps]
 
 
-def _interpolated(op: OnnxCall, value: Any, axes: list[_Axis], mode: str) -> Any:
-    g, positions = op.g, [axis.positions(mode, np.float64) for axis in axes]
-    lines = [line for at in positions[2:] if (line := _exact_line(at))]
-    simple = op.attr("mode") != "cubic" and not op.attr("antialias") and _is_image(axes)
+def _interpolated(g: Graph, value: Any, axes: list[_Axis], method: _Method) -> Any:
+    places = [axis.positions(method.coordinates, np.float64) for axis in axes]
+    lines = [line for at in places[2:] if (line := _exact_line(at))]
+    simple = method.mode != "cubic" and not method.antialias and _is_image(axes)
     if simple and len(lines) == len(axes) - 2:
         term, error = reals.fixed(g, value)
         units = math.prod(line[0] for line in lines)
@@ -165,7 +215,7 @@ def _interpolated(op: OnnxCall, value: Any, axes: list[_Axis], mode: str) -> Any
         if axis.scale != 1:
             (term, error), later = reals.fixed(g, value), [1] * (len(axes) - 1 - index)
             terms = []
-            for at, weight in _taps(op, axis, positions[index]):
+            for at, weight in _taps(method, axis, places[index]):
                 scale = (weight * term.scale).reshape(-1, *later)
                 terms.append(Term(layout.gather(g, term.ints, at, index), term.zero, scale))
             value = Real(terms[0].ints.shape, tuple(terms), error=2 * error)
@@ -174,12 +224,10 @@ def _interpolated(op: OnnxCall, value: Any, axes: list[_Axis], mode: str) -> Any
 
 @rule("Resize", "Upsample", note="nearest, linear and cubic; not tf_crop_and_resize")
 def _resize(op: OnnxCall) -> Any:
-    x, axes, old_form = op.value(), _axes(op), op.node.kind == "Upsample" or op.opset < 11
-    mode = "asymmetric" if old_form else op.attr("coordinate_transformation_mode", "half_pixel")
-    if op.attr("mode", "nearest") == "nearest":
-        rounding = "simple" if old_form else op.attr("nearest_mode", "round_prefer_floor")
-        return _nearest(op, axes, mode, rounding)
+    x, axes, method = op.value(), _axes(op), _method(op)
+    if method.mode == "nearest":
+        return _nearest(op, axes, method.coordinates, method.rounding)
     if not is_integer(x):
-        return _interpolated(op, x, axes, mode)
-    result = _interpolated(op, real(as_ints(op.g, x), 1), axes, mode)
+        return _interpolated(op.g, x, axes, method)
+    result = _interpolated(op.g, real(as_ints(op.g, x), 1), axes, method)
     return grids.quantize(op.g, result, grids.Grid(np.ones(()), np.zeros((), int), str(x.dtype)))

@@ -6,52 +6,66 @@ from typing import Any
 
 import numpy as np
 
-from tessera._layers import Unsupported
+from tessera._layers import Imprecise, Unsupported
 from tessera._layers.values import RANGES, Ints, is_constant, plain, real, storage
 from tessera._native import Refusal
-from tessera.importers._flow import ordered, way_out
+from tessera.importers._flow import OpenShapes, ordered, way_out
 from tessera.importers._support import Missing, Offences
-from tessera.importers.onnx import _ports
-from tessera.importers.onnx._quantization import DEQUANTIZE, QUANTIZE
+from tessera.importers.onnx import _advice, _ports, _unread
+from tessera.importers.onnx._advice import AT_RUN_TIME, DYNAMIC, IN_FLOATS
+from tessera.importers.onnx._functions import Namer, renamed
+from tessera.importers.onnx._quantization import DEQUANTIZE, QUANTIZE, is_fused, packed_result
 from tessera.importers.onnx._reader import Body, Declared, OnnxNode, malformed
 from tessera.importers.onnx._rules import RULES, OnnxCall
 from tessera.ops import Graph
 
-_IN_FLOATS = "it computes in float32"
-_QUANTIZE = (
-    "Quantise the model statically: onnxruntime.quantization.quantize_static, with "
-    "QuantFormat.QDQ and calibration data."
-)
-_DYNAMIC = "it finds its scales at run time, in float32"
-_REASONS = dict.fromkeys(
-    (
-        "DynamicQuantizeLinear",
-        "com.microsoft.DynamicQuantizeMatMul",
-        "com.microsoft.DynamicQuantizeLSTM",
-    ),
-    _DYNAMIC,
-)
+_FAULTS = (ValueError, ArithmeticError, LookupError, TypeError, AttributeError)
 
 
 @dataclass
 class GraphWalk:
     body: Body
-    opset: int
     symbols: dict[str, int]
+    careful: set[str]  # the places whose floats are `Floating`
     g: Graph = field(default_factory=Graph)
     values: dict[str, Any] = field(default_factory=dict)
+    packed: dict[str, str] = field(default_factory=dict)  # types of under 8 bits, by tensor
+    recipes: dict[str, OnnxNode] = field(default_factory=dict)  # what made each float tensor
     offences: Offences = field(default_factory=Offences)
+    open_shapes: OpenShapes = field(default_factory=OpenShapes)
     unquantized: set[str] = field(default_factory=set)  # floats that no quantiser has met yet
     served: set[str] = field(default_factory=set)  # nodes that an input's edge was chosen for
     floating: set[str] = field(default_factory=set)  # results of computing on those
     spoilt: set[str] = field(default_factory=set)  # all that lies behind an offence
+    lacks_quantizers: bool = False  # more of them would mend an offence
+
+    def __post_init__(self) -> None:
+        self._namer, self._outer = Namer(self.body), set(self.body.names)
+        self._enter(self.body)
+
+    def _enter(self, body: Body) -> None:
+        self.values |= body.constants
+        for name in (*body.inputs, *body.constants):
+            self._note_type(name, body.declared[name].dtype)
+
+    def _note_type(self, name: str, dtype: str | None) -> None:
+        if dtype and storage(dtype) != dtype:
+            self.packed[name] = dtype
 
     def call(self, node: OnnxNode) -> OnnxCall:
-        declared = [self.body.declared.get(name) for name in node.inputs]
-        values = [self.values.get(name) for name in node.inputs]
         return OnnxCall(
-            self.g, node, values, self.opset, [it.dtype if it else None for it in declared]
+            self.g,
+            node,
+            [self.values.get(name) for name in node.inputs],
+            [self.packed.get(name) for name in node.inputs],
+            node.place in self.careful,
+            lambda: [self.call(each) for each in self._recipe(node.inputs)],
         )
+
+    def _recipe(self, names: Sequence[str]) -> list[OnnxNode]:
+        """The nodes that make these float tensors from integers and constants, in order."""
+        made = list({id(node): node for node in self.recipes.values()}.values())
+        return ordered(made, names)
 
     def fold(self, nodes: Sequence[OnnxNode]) -> list[OnnxNode]:
         """Lowers the nodes that read only constants, and gives the others."""
@@ -70,20 +84,52 @@ class GraphWalk:
                     raise malformed(f'nothing defines "{name}", which {node.kind} reads')
             if self.spoilt.intersection(node.reads):
                 self.spoilt.update(node.outputs)
+            self.open_shapes.follow(node)
             try:
                 with self.g.scope(node.place[-200:]):
                     self._lower(node)
             except Unsupported as reason:
-                self.offend(node, str(reason))
-            except (ValueError, ArithmeticError, LookupError, TypeError, AttributeError) as error:
-                if not self.spoilt.intersection(node.reads):  # a stand-in may be the cause
-                    raise _located(node, error) from error
-                self._stand_in(node)
+                if isinstance(reason, Imprecise) and self.take_care(node):
+                    self.run([node])
+                else:
+                    self.offend(node, reason)
+            except _FAULTS as error:
+                self._fail(node, error)
 
-    def offend(self, node: OnnxNode, reason: str) -> None:
+    def take_care(self, node: OnnxNode) -> bool:
+        """Lowers the recipe of a node's inputs again, as `Floating`. False if that cannot help."""
+        if node.place in self.careful or self.spoilt.intersection(node.inputs):
+            return False
+        again = [each for each in self._recipe(node.inputs) if each.place not in self.careful]
+        self.careful.update(each.place for each in (*again, node))
+        self.run(again)
+        return True
+
+    def _fail(self, node: OnnxNode, error: Exception) -> None:
+        """Blames a rule's error on the file, unless something that a valid one may have did it."""
+        if self.spoilt.intersection(node.reads):  # a stand-in may be the cause
+            return self._stand_in(node)
+        place, operands = f'{node.kind} "{node.place}"', self.call(node).given
+        for operand in operands:
+            if isinstance(operand, np.ndarray) and operand.dtype.kind not in "biuf":
+                return self.offend(node, Unsupported(f"it computes in {operand.dtype}"))
+        if misfit := self.open_shapes.misfit(node, place, error):
+            raise misfit from error
+        if isinstance(error, Refusal):
+            raise Refusal(error.code, f"{place}: {error.message}") from error
+        if operands and 0 in getattr(operands[0], "shape", ()):
+            return self.offend(node, Unsupported("its input is empty"))
+        message = f"the inputs and attributes of {place} do not fit together ({error})"
+        raise Refusal("model_malformed", message) from error
+
+    def offend(self, node: OnnxNode, cause: Unsupported) -> None:
+        reason = str(cause)
         self.offences.add(node.kind, node.place, reason)
         self.spoilt.update(node.outputs)
-        if reason in (_IN_FLOATS, _DYNAMIC):
+        is_raw = reason in (IN_FLOATS, AT_RUN_TIME)
+        if node.kind in RULES or node.kind in DYNAMIC:
+            self.lacks_quantizers |= is_raw or IN_FLOATS in reason or isinstance(cause, Imprecise)
+        if is_raw:
             floats = node.outputs[1:2] if node.kind == "DynamicQuantizeLinear" else node.outputs
             self.floating.update(filter(None, floats))
         self._stand_in(node)
@@ -100,29 +146,38 @@ class GraphWalk:
                 ints = plain(self.g.broadcast_to(np.zeros((), dtype), shape), (0, 1))
                 self.values[name] = ints if said.dtype in RANGES else real(ints, 1)
 
+    def _admit(self, call: OnnxCall, raw: list[int]) -> None:
+        """Refuses a node that has no rule, or that computes on floats that are not quantised."""
+        node = call.node
+        floats = self.floating.intersection(node.inputs)
+        if node.kind in DYNAMIC:
+            raise Unsupported(AT_RUN_TIME)
+        if node.kind not in RULES:
+            raise Unsupported(IN_FLOATS if raw or floats else "it has no integer lowering")
+        _unread.check_version(node)
+        if node.kind in (*QUANTIZE, *DEQUANTIZE, "Shape", "Size") or is_fused(node):
+            return
+        if floats and RULES[node.kind].moves:
+            self.floating.update(filter(None, node.outputs))
+        elif node.kind == "CastLike" and raw == [1]:  # it reads only the type
+            pass
+        elif floats or not all(_ports.keeps_unquantized(call, index) for index in raw):
+            raise Unsupported(IN_FLOATS)
+        elif raw:
+            self.unquantized.update(filter(None, node.outputs))
+
     def _lower(self, node: OnnxNode) -> None:
         call = self.call(node)
         if node.kind == "If":
             return self._branch(call)
         raw = [index for index, name in enumerate(node.inputs) if name in self.unquantized]
-        floats = self.floating.intersection(node.inputs)
-        if node.kind not in RULES:
-            reason = _IN_FLOATS if raw or floats else "it has no integer lowering"
-            raise Unsupported(_REASONS.get(node.kind, reason))
-        if node.kind not in (*QUANTIZE, *DEQUANTIZE, "Shape", "Size") and not _is_fused(node):
-            if floats and RULES[node.kind].moves:
-                self.floating.update(filter(None, node.outputs))
-            elif node.kind == "CastLike" and raw == [1]:  # it reads only the type
-                pass
-            elif floats or not all(_ports.keeps_unquantized(call, index) for index in raw):
-                raise Unsupported(_IN_FLOATS)
-            elif raw:
-                self.unquantized.update(filter(None, node.outputs))
-        if any(value is Missing for value in call.values):
+        self._admit(call, raw)
+        if any(value is Missing for value in call.given):
             return self._stand_in(node)
         results = RULES[node.kind].lower(call)
+        _unread.check_all_read(call)
         if raw and node.kind in (*QUANTIZE, *_ports.AFFINE) and node.place not in self.served:
-            raise Unsupported(_IN_FLOATS)
+            raise Unsupported(IN_FLOATS)
         results = results if isinstance(results, list) else [results]
         if any(node.outputs[len(results) :]):
             raise Unsupported(
@@ -130,46 +185,38 @@ class GraphWalk:
             )
         for name, result in zip(node.outputs, results, strict=False):
             if name:
-                self._bind(name, np.asarray(result) if isinstance(result, np.generic) else result)
+                self._note_type(name, packed_result(call))
+                value = np.asarray(result) if isinstance(result, np.generic) else result
+                self._bind(node, name, value)
         return None
 
     def _branch(self, call: OnnxCall) -> None:
         if call.value() is Missing:
             return self._stand_in(call.node)
-        body = call.attr("then_branch" if call.static(0, "condition").all() else "else_branch")
-        self.values |= body.constants
+        _unread.check_version(call.node)
+        otherwise, then = call.attr("else_branch"), call.attr("then_branch")
+        _unread.check_all_read(call)
+        body = then if call.static(0, "condition").all() else otherwise
+        taken = [name for name in body.names if name in self.values or name in self._outer]
+        body = renamed(body, {name: self._namer.fresh(name) for name in taken})
+        self._enter(body)
         self.run(ordered(body.nodes, body.outputs))
         pairs = zip(body.outputs, call.node.outputs, strict=True)
         return self.run([OnnxNode("Identity", (inner,), (outer,), {}) for inner, outer in pairs])
 
-    def _bind(self, name: str, value: Any) -> None:
+    def _bind(self, node: OnnxNode, name: str, value: Any) -> None:
         """Keeps `value`, and names it in the source's layout for dumps and traces."""
+        is_named = isinstance(self.values.get(name), Ints)  # by an attempt in fixed point
         self.values[name] = value
-        if isinstance(value, Ints):
-            g, tensor = self.g, value.tensor
-            if value.order == tuple(sorted(value.order)):
-                g.name(tensor, name)
-            else:
-                g.transpose(tensor, np.argsort(value.order).tolist(), name=name)
-
-    def port_grid(self, name: str, nodes: Sequence[OnnxNode]) -> dict[str, Any]:
-        """The scale and zero point that a model gives one of its integer inputs or outputs."""
-        for node in nodes:
-            kind = node.kind.rpartition(".")[2]
-            fused = _is_fused(node) and kind not in ("QLinearConcat", "QLinearWhere")
-            if node.inputs[:1] == (name,) and (node.kind in DEQUANTIZE or fused):
-                at = 1
-            elif name in node.outputs and (node.kind in QUANTIZE or fused):
-                at = _result_scale_at(node)
-            else:
-                continue
-            given: list[Any] = [*self.call(node).values[at : at + 2], None, None]
-            scale, zero = given[:2]
-            zero = np.zeros(1, np.int8) if zero is None else zero
-            if all(isinstance(it, np.ndarray) and it.size == 1 for it in (scale, zero)):
-                usable = scale.dtype == np.float32 and 0 < scale.item() < np.inf
-                return {"scale": scale.item(), "zero_point": int(zero.item())} if usable else {}
-        return {}
+        if not isinstance(value, Ints):
+            if not is_constant(value):
+                self.recipes[name] = node
+        elif is_named:
+            pass
+        elif value.order == tuple(sorted(value.order)):
+            self.g.name(value.tensor, name)
+        else:
+            self.g.transpose(value.tensor, np.argsort(value.order).tolist(), name=name)
 
     def refuse(self, nodes: Sequence[OnnxNode], outputs: Sequence[str]) -> None:
         """Raises the one refusal, with the last integer tensors before the offences."""
@@ -180,27 +227,6 @@ class GraphWalk:
         def usable(name: str) -> bool:
             return isinstance(self.values[name], Ints) and name not in unusable
 
-        self.offences.refuse(way_out(nodes, outputs, usable, _QUANTIZE))
-
-
-def _is_fused(node: OnnxNode) -> bool:
-    """Whether it has its own quantisers, so that its only floats are scales."""
-    return node.kind.rpartition(".")[2].startswith(("QLinear", "QGemm"))
-
-
-def _result_scale_at(node: OnnxNode) -> int:
-    """Which input of a quantiser or a fused operator is its result's scale."""
-    if node.kind in QUANTIZE:
-        return 1
-    if node.kind.rpartition(".")[2] == "QGemm":
-        return 7
-    has_two_operands = len(node.inputs) > 6
-    return 6 if has_two_operands else 3
-
-
-def _located(node: OnnxNode, error: Exception) -> Refusal:
-    place = f'{node.kind} "{node.place}"'
-    if isinstance(error, Refusal):
-        return Refusal(error.code, f"{place}: {error.message}")
-    message = f"the inputs and attributes of {place} do not fit together ({error})"
-    return Refusal("model_malformed", message)
+        constants = {name for name, value in self.values.items() if is_constant(value)}
+        remedy = _advice.remedy(nodes, constants, self.lacks_quantizers)
+        self.offences.refuse(way_out(nodes, outputs, usable, remedy))

@@ -11,9 +11,20 @@ import numpy as np
 from tessera._arrays import Array
 from tessera._layers import Unsupported, reals
 from tessera._layers.movement import picked
-from tessera._layers.values import Ints, Real, Span, as_ints, channels_last, check_folded, real
+from tessera._layers.values import (
+    Ints,
+    Real,
+    Span,
+    as_ints,
+    channels_last,
+    check_folded,
+    positions,
+    real,
+)
 from tessera.importers.onnx._rules import OnnxCall, rule
 from tessera.ops import Graph, Tensor
+
+_PADDINGS = ("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER")
 
 
 @dataclass(frozen=True)
@@ -44,7 +55,7 @@ class WindowGeometry:
 def window_of(op: OnnxCall, kernel: Sequence[int], most: int) -> WindowGeometry:
     sides, count = op.value().shape[2:], len(kernel)
     strides, dilations = (op.attr(name) or [1] * count for name in ("strides", "dilations"))
-    pads, mode = op.attr("pads") or [0] * 2 * count, op.attr("auto_pad", "NOTSET")
+    pads, mode = op.attr("pads") or [0] * 2 * count, op.choice("auto_pad", *_PADDINGS)
     one_for_each_axis = all(len(each) == count for each in (sides, strides, dilations))
     if count == 0 or not one_for_each_axis or len(pads) != 2 * count:
         raise ValueError(f"a window of {list(kernel)} does not fit {list(op.value().shape)}")
@@ -116,15 +127,18 @@ def _counts(
     window: WindowGeometry, wider: WindowGeometry, sides: Sequence[int], padded: bool
 ) -> Array:
     """How many elements each window averages."""
-    counts = []
+    counts: list[Array] = []
     for axis, side in enumerate(sides):
         (before, after), stride = window.pads[axis], window.strides[axis]
         last = side + sum(wider.pads[axis]) - window.reach(axis)
-        check_folded([last // stride + 1, window.kernel[axis]])
-        taps = np.arange(window.kernel[axis]) * window.dilations[axis]
-        at = np.arange(0, last + 1, stride)[:, None] + taps - before
-        inside = at < side + after if padded else (at >= 0) & (at < side)
-        counts.append(np.maximum(inside.sum(1), 1))
+        starts, step = positions(last // stride + 1) * stride - before, window.dilations[axis]
+        low, high = (-before, side + after) if padded else (0, side)
+        first, end = (
+            np.clip(-((starts - at) // step), 0, window.kernel[axis]) for at in (low, high)
+        )
+        inside = np.maximum(end - first, 1)
+        counts.append(inside[:1] if np.all(inside == inside[:1]) else inside)
+    check_folded([each.size for each in counts])
     return np.asarray(functools.reduce(np.multiply.outer, counts))
 
 
