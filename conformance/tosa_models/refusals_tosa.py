@@ -10,13 +10,14 @@ from flatbuffers.table import Table
 
 import tessera
 from conformance import Fixture
-from conformance.tosa_models.writer import Ref, TosaGraph
+from conformance.tosa_models.writer import Ref, TosaGraph, ts
 
 SOURCES = ("tessera/importers/_flow.py", "tessera/importers/tosa/*.py")
 
 _BAD = "model_malformed"
 # Fields by their position in the schema.
 _VERSION, _REGIONS, _BLOCKS, _TENSORS, _DATA, _OUTPUTS = 0, 1, 1, 2, 3, 4
+_OPERATORS, _UNION, _COMPATIBILITY, _FEATURES = 1, 1, 3, 1
 
 
 def _sum(
@@ -38,6 +39,33 @@ def _tiled(rows: int) -> bytes:
     b = TosaGraph()
     operands = [b.input("int8", [1, 1]), b.constant("shape", [rows, 2**16])]
     return b.to_bytes(b.add("TILE", operands, "int8", [rows, 2**16]))
+
+
+def _pairs_of_an_open_length() -> bytes:
+    b = TosaGraph()
+    operands = [b.given("int8", np.zeros(2), [-1]), b.constant("shape", [2])]
+    return b.to_bytes(b.add("RESHAPE", operands, "int8", [2]))
+
+
+def _shrunk(times: int) -> bytes:
+    b = TosaGraph()
+    shapes = [b.constant("shape", each) for each in ([1, times, 1, 1], [0, 0], [0, 0])]
+    operands = [b.input("int8", [1, times + 1, 1, 1]), *shapes]
+    return b.to_bytes(b.add("RESIZE", operands, "int8", [1, 2, 1, 1], ts.ResizeMode.NEAREST))
+
+
+def _with_attributes_of(kind: str) -> bytes:
+    b = TosaGraph()
+    data = b.to_bytes(b.add("REVERSE", [b.input("int8", [4])], "int8", [4], 0))
+    at = _field(data, _follow(data, _reach(data, _REGIONS, _BLOCKS, _OPERATORS) + 4), _UNION)
+    return data[:at] + bytes([int(getattr(ts.Op, kind))]) + data[at + 1 :]
+
+
+def _with_features(bits: int) -> bytes:
+    """A CAST of unsigned data makes the serialiser list a feature, which `bits` then replace."""
+    b = TosaGraph()
+    data = b.to_bytes(b.add("CAST", [b.input("int8", [4])], "int32", [4], True))
+    return _put(data, _field(data, _reach(data, _COMPATIBILITY), _FEATURES), bits)
 
 
 def _field(data: bytes, table: int, index: int) -> int:
@@ -115,6 +143,13 @@ _FILES: dict[str, tuple[str | None, Callable[[], bytes]]] = {
         partial(_sum, lambda b: b.constant("fp32", [1]), [4], "fp32"),
     ),
     "open_shape": ("shape_mismatch", partial(_sum, shape=[1, -1])),
+    "open_length_taken_as_1": ("shape_mismatch", _pairs_of_an_open_length),
+    "resize_to_a_fifteenth": (None, partial(_shrunk, 15)),
+    "resize_to_a_sixteenth": (_BAD, partial(_shrunk, 16)),
+    "its_own_attributes": (None, partial(_with_attributes_of, "REVERSE")),
+    "attributes_of_another": (_BAD, partial(_with_attributes_of, "CONCAT")),
+    "known_feature": (None, partial(_with_features, 4)),
+    "unknown_feature": ("unsupported_operator", partial(_with_features, 8)),
     "too_many_elements": ("limit_exceeded", partial(_tiled, 2**15)),
 }
 _ARGUMENTS: dict[str, tuple[str | None, dict[str, Any]]] = {

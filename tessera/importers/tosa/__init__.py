@@ -1,6 +1,5 @@
 """The TOSA importer: the integer profile of TOSA 1.x, with the bytes of Arm's reference model."""
 
-import math
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any
@@ -8,11 +7,17 @@ from typing import Any
 import numpy as np
 
 from tessera._layers import Unsupported
-from tessera._native import Refusal, lib
+from tessera._layers.values import check_folded, check_result
+from tessera._native import Refusal
 from tessera.importers import _flow
 from tessera.importers._options import ImportOptions
 from tessera.importers._support import Offences
-from tessera.importers.tosa import _elementwise, _movement, _tensors  # noqa: F401 - their rules
+from tessera.importers.tosa import (  # noqa: F401 - each enters its rules in the table
+    _checks,
+    _elementwise,
+    _movement,
+    _tensors,
+)
 from tessera.importers.tosa._reader import (
     STORAGE,
     BasicBlock,
@@ -29,6 +34,7 @@ __all__ = ["LOWERING", "lower", "operators"]
 
 LOWERING = "tosa/1"
 _QUANTIZE = "Quantise the model fully, inputs and outputs too, before converting it to TOSA."
+_WITHOUT = "Convert the model without these forms; `tessera registry` lists what is supported."
 
 
 def _fits(shape: Sequence[int], slot: TosaSlot) -> bool:
@@ -44,7 +50,9 @@ def _input_shape(slot: TosaSlot, given: tuple[int, ...] | None) -> tuple[int, ..
         shape = tuple(1 if n < 0 and not axis else n for axis, n in enumerate(slot.shape))
     if shape is None or min(shape, default=0) < 0 or not _fits(shape, slot):
         declared = "any shape" if slot.shape is None else list(slot.shape)
-        advice = f"and not {list(given)}" if given else "so fix it with shapes= (--shape)"
+        advice = (
+            f"and not {list(given)}" if given is not None else "so fix it with shapes= (--shape)"
+        )
         raise Refusal("shape_mismatch", f'input "{slot.name}" has {declared}, {advice}')
     return shape
 
@@ -60,6 +68,7 @@ class _BlockWalk:
         self.values: dict[str, Any] = {}
         self.states: dict[str, Tensor] = {}
         self.spoilt: set[str] = set()  # what lies behind an offence
+        self.open_shapes = _flow.OpenShapes()
 
     def declare(self, slot: TosaSlot, given: tuple[int, ...] | None = None) -> None:
         """Adds an input or a variable."""
@@ -67,8 +76,12 @@ class _BlockWalk:
         if slot.dtype not in STORAGE:
             self.offences.add(what, name, f"it has the type {slot.dtype}")
             return self._stand_in([name])
-        spec = name, _input_shape(slot, given), STORAGE[slot.dtype], range_of(slot.dtype)
+        shape = _input_shape(slot, given)
+        declared = slot.shape and [extent if extent >= 0 else "" for extent in slot.shape]
+        self.open_shapes.declare(name, declared, shape, given is not None)
+        spec = name, shape, STORAGE[slot.dtype], range_of(slot.dtype)
         if slot.is_variable:
+            check_folded(shape)  # its first value is stored whole
             self.states[name] = self.g.state(*spec, slot.values() if slot.data.size else 0)
         self.values[name] = self.states.get(name) or self.g.input(*spec)
         return None
@@ -86,6 +99,7 @@ class _BlockWalk:
             if name not in self.values:
                 raise malformed(f'nothing defines "{name}", which {operator.kind} reads')
         behind = not self.spoilt.isdisjoint(operator.reads)
+        self.open_shapes.follow(operator)
         try:
             with self.g.scope(place[-200:]):
                 self._lower(operator)
@@ -94,13 +108,17 @@ class _BlockWalk:
                 self.offences.add(operator.kind, place, str(reason))
             behind = True
         except (ValueError, ArithmeticError, LookupError, TypeError) as error:
-            if isinstance(error, Refusal) and not behind:
-                raise Refusal(error.code, f'{operator.kind} "{place}": {error.message}') from error
             if not behind:
-                cause = f'the operands of {operator.kind} "{place}" do not fit together ({error})'
-                raise malformed(cause) from error
+                raise self._located(operator, f'{operator.kind} "{place}"', error) from error
         if behind:
             self._stand_in(operator.outputs)
+
+    def _located(self, operator: TosaOperator, place: str, error: Exception) -> Refusal:
+        if misfit := self.open_shapes.misfit(operator, place, error):
+            return misfit
+        if isinstance(error, Refusal):
+            return Refusal(error.code, f"{place}: {error.message}")
+        return Refusal("model_malformed", f"the operands of {place} do not fit together ({error})")
 
     def _lower(self, operator: TosaOperator) -> None:
         slots = [self.slots[name] for name in (*operator.reads, *operator.outputs)]
@@ -109,19 +127,21 @@ class _BlockWalk:
                 raise Unsupported(f"it computes in {slot.dtype}")
         if operator.kind not in RULES:
             raise Unsupported("it is outside the integer profile")
+        if operator.has_unknown_field:
+            raise Unsupported("it has an attribute that TOSA 1.1 lacks")
         *operands, out = slots
         if len(operator.outputs) != 1:
             raise ValueError(f"it lists {len(operator.outputs)} results")
         values = [self.values[name] for name in operator.reads]
         alone = bool(operands) and self.uses[operands[0].name] == 1
         call = TosaCall(self.g, operator.kind, operator.attributes, values, operands, out, alone)
+        _checks.check(call)
         result = RULES[operator.kind].lower(call)
         if out.dtype != "shape":
             if not _fits(result.shape, out) or str(result.dtype) != call.dtype:
                 found = f"{result.dtype}{list(result.shape)}"
                 raise ValueError(f"its result is {found}, not {out.dtype}{list(out.shape or ())}")
-            if (count := math.prod(result.shape)) > lib.TSR_MAX_ELEMENTS:
-                raise Refusal("limit_exceeded", f"its result has {count:,} elements")
+            check_result(result.shape)
         if isinstance(result, Tensor) and not out.is_variable:
             self.g.name(result, out.name)
         self.values[out.name] = result
@@ -160,7 +180,9 @@ def lower(data: bytes, options: ImportOptions) -> Graph:
             walk.offences.add("CONST", name, f"it has the type {block.slots[name].dtype}")
         walk.g.output(name, walk.values[name])
     if walk.offences:
-        walk.offences.refuse(_flow.way_out(needed, outputs, walk.is_cut, _QUANTIZE))
+        dtypes = {block.slots[name].dtype for name in (*walk.uses, *walk.spoilt)}
+        remedy = _WITHOUT if dtypes <= {*STORAGE, "shape"} else _QUANTIZE
+        walk.offences.refuse(_flow.way_out(needed, outputs, walk.is_cut, remedy))
     for name, state in walk.states.items():
         walk.g.update(state, walk.values[name])
     return walk.g

@@ -111,7 +111,9 @@ def _clamp(op: TosaCall) -> Tensor:
         int.from_bytes(bytes(op.attributes[name][:width]), "little", signed=True)
         for name in ("min_val", "max_val")
     )
-    if x.op != "rescale" or not op.alone or low > high:
+    if low > high or min(len(op.attributes[name]) for name in ("min_val", "max_val")) < width:
+        raise ValueError("TOSA requires that it have two bounds of its type, in order")
+    if x.op != "rescale" or not op.alone:
         return op.g.clamp(x, low, high, dtype=op.dtype)
     # A rescale that clamps for itself fuses with the contraction before it.
     least, most = (min(max(end, low), high) for end in (x.attributes.low, x.attributes.high))
@@ -152,8 +154,6 @@ def _rescale(op: TosaCall) -> Tensor:
     if given["input_unsigned"]:
         x, x_zero = op.unsigned(), x_zero % (1 << BITS[op.slots[0].dtype])
     rounding = _schema.ROUNDINGS[given["rounding_mode"]]
-    if rounding == "double" and not given["scale32"]:
-        raise ValueError("it asks for double rounding with a 16-bit multiplier")
     options: dict[str, Any] = {"rounding": rounding, "x_zero": x_zero}
     if not given["output_unsigned"]:
         options |= {"y_zero": y_zero, "clamp": range_of(op.out.dtype), "dtype": op.dtype}

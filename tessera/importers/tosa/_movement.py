@@ -1,11 +1,14 @@
 """Operators that move elements, constants, and arithmetic on shapes."""
 
+import math
 import operator
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from tessera._layers.values import check_positions, positions
+from tessera.importers._compound import tiled
 from tessera.importers.tosa._rules import TosaCall, rule
 from tessera.ops import Graph, Tensor
 
@@ -65,21 +68,13 @@ def _reverse(op: TosaCall) -> Tensor:
 
 @rule("TILE")
 def _tile(op: TosaCall) -> Tensor:
-    g, x = op.g, op.x()
-    for axis, (extent, count) in enumerate(zip(x.shape, op.ints(1, "multiples"), strict=True)):
-        if count != 1:
-            before, after = x.shape[:axis], x.shape[axis + 1 :]
-            spread = g.broadcast_to(
-                g.reshape(x, [*before, 1, extent, *after]), [*before, count, extent, *after]
-            )
-            x = g.reshape(spread, [*before, count * extent, *after])
-    return x
+    return tiled(op.g, op.x(), op.ints(1, "multiples"))
 
 
 def _rows(g: Graph, values: Tensor, indices: Tensor) -> Tensor:
     """`values[n, indices[n, w]]`."""
     batch, count, width = values.shape
-    starts = np.arange(batch, dtype=np.int32)[:, None] * count
+    starts = positions(batch, np.int32)[:, None] * count
     flat = g.add(g.clamp(indices, 0, count - 1), starts)
     return g.gather(g.reshape(values, [batch * count, width]), flat)
 
@@ -95,14 +90,14 @@ def _gather_runs(op: TosaCall) -> Tensor:
     if not 0 < count <= values.shape[1]:
         raise ValueError(f"it takes {count} of {values.shape[1]} rows")
     firsts = g.reshape(g.clamp(indices, 0, values.shape[1] - count), [*indices.shape, 1])
-    runs = g.add(firsts, np.arange(count, dtype=np.int32))
+    runs = g.add(firsts, positions(count, np.int32))
     return _rows(g, values, g.reshape(runs, [indices.shape[0], -1]))
 
 
 @rule("SCATTER", note="an index outside the tensor is ignored, and of equal ones the first counts")
 def _scatter(op: TosaCall) -> Tensor:
     g, old, indices = op.g, op.x(0), op.x(1)
-    rows = np.arange(old.shape[1], dtype=np.int32)[:, None]
+    rows = positions(old.shape[1], np.int32)[:, None]
     hits = g.equal(g.reshape(indices, [indices.shape[0], 1, -1]), rows)
     new = _rows(g, op.x(2), g.reduce(hits, "argmax", 2, keepdims=False))
     return g.select(g.reduce(hits, "max", 2), new, old, dtype=op.dtype)
@@ -121,6 +116,7 @@ _ON_SHAPES: dict[str, Callable[..., int]] = {
     "LOG2_FLOOR": lambda a: a.bit_length() - 1,
     "LOG2_CEIL": lambda a: (a - 1).bit_length(),
 }
+_MAX_SHAPE = 1 << 16  # numbers in a shape, which each CONCAT_SHAPE may double
 _FOLDED = "folded at import"
 
 
@@ -141,6 +137,7 @@ def _dim(op: TosaCall) -> Any:
 
 @rule("CONCAT_SHAPE", note=_FOLDED)
 def _concat_shape(op: TosaCall) -> Any:
+    check_positions(sum(math.prod(value.shape) for value in op.values), _MAX_SHAPE)
     return np.array([extent for shape in _shapes(op) for extent in shape], np.int64)
 
 

@@ -57,6 +57,7 @@ class TosaOperator:
     reads: list[str]
     outputs: list[str]
     attributes: dict[str, Any]
+    has_unknown_field: bool = False  # in its attribute table, from a later schema
 
 
 @dataclass(frozen=True)
@@ -92,6 +93,13 @@ class _TosaFile:
         offset = self._table(self._data, table).Offset(4 + 2 * index) if table else 0
         return table + offset if offset else 0
 
+    def has_field_from(self, table: int, index: int) -> bool:
+        if not table:
+            return False
+        layout = table - int(self._array(table, 1, "<i4")[0])
+        count = int(self._array(layout, 1, "<u2")[0]) // 2 - 2
+        return bool(self._array(layout + 4 + 2 * index, max(count - index, 0), "<u2").any())
+
     def number(self, table: int, index: int, dtype: str = "<i4", default: int = 0) -> int:
         at = self._field(table, index)
         return int(self._array(at, 1, dtype)[0]) if at else default
@@ -124,7 +132,10 @@ class _TosaFile:
             data = self._array(offset, self.number(table, 8, "<u8"), "u1")
         shape = None if self.number(table, 5, "u1") else (*self.vector(table, 1, "<i4").tolist(),)
         name, is_variable = self.text(self.child(table, 0)), bool(self.number(table, 4, "u1"))
-        return TosaSlot(name, _named(_schema.TYPES, code, "type"), shape, data, is_variable)
+        dtype = _named(_schema.TYPES, code, "type")
+        if self.number(table, 9) or self.number(table, 11):  # a type and a shape for its scales
+            dtype = f"block-scaled {dtype}"
+        return TosaSlot(name, dtype, shape, data, is_variable)
 
     def shape(self, table: int) -> TosaSlot:
         name, rank = self.text(self.child(table, 0)), self.number(table, 1)
@@ -134,12 +145,17 @@ class _TosaFile:
         kind = _named(_schema.OPERATORS, self.number(table, 0), "operator")
         fields, attributes = self.child(table, 2), dict[str, Any]()
         for index, (name, form) in enumerate(_schema.ATTRIBUTES.get(kind, {}).items()):
-            dtype = "<i4" if "int32" in form else "u1"
+            dtype = "u1" if form in ("bool", "[ubyte]") else "<i4"
             if form.startswith("["):
                 attributes[name] = self.vector(fields, index, dtype).tolist()
             else:
                 attributes[name] = self.number(fields, index, dtype)
-        return TosaOperator(kind, self.names(table, 3), self.names(table, 4), attributes)
+        if "acc_type" in attributes:
+            attributes["acc_type"] = _named(_schema.TYPES, attributes["acc_type"], "type")
+        if fields and attributes and self.number(table, 1, "u1") != self.number(table, 0):
+            raise malformed(f"{kind} has the attributes of another operator")
+        names = self.names(table, 3), self.names(table, 4)
+        return TosaOperator(kind, *names, attributes, self.has_field_from(fields, len(attributes)))
 
 
 def _named(names: Any, code: int, what: str) -> str:
@@ -158,6 +174,9 @@ def read(data: bytes) -> BasicBlock:
         message = (
             f"the file is TOSA {major}.{minor}, and Tessera reads 1.x; convert the model again"
         )
+        raise Refusal("unsupported_operator", message)
+    if file.number(file.child(root, 3), 1, "<u8") & ~_schema.KNOWN_FEATURES:
+        message = "the file needs a feature of a later TOSA serialiser; write it for TOSA 1.0"
         raise Refusal("unsupported_operator", message)
     blocks = [block for region in file.children(root, 1) for block in file.children(region, 1)]
     if not blocks:

@@ -86,6 +86,14 @@ class TosaCall:
             raise ValueError(f"shape {list(self.values[0].shape)} has no axis {axis}")
         return axis
 
+    def pool_window(self) -> list[list[int]]:
+        """The kernel, the stride and the pad: attributes, or an adaptive pool's last operands."""
+        names = "kernel", "stride", "pad"
+        if self.kind.endswith("_ADAPTIVE"):
+            first = 3 if self.kind.startswith("AVG") else 1
+            return [self.ints(first + at, name) for at, name in enumerate(names)]
+        return [self.attributes[name] for name in names]
+
     def saturated(self, x: Tensor) -> Tensor:
         return self.g.clamp(x, *range_of(self.out.dtype), dtype=self.dtype)
 

@@ -32,21 +32,32 @@ OPERATORS = """
     CONV2D_BLOCK_SCALED MAX_POOL2D_ADAPTIVE AVG_POOL2D_ADAPTIVE RESHAPE_BLOCK_SCALED
     ROW_GATHER_BLOCK_SCALED ROW_GATHER MATMUL_T ARGMIN
 """.split()  # noqa: SIM905 - a list of strings would take a hundred lines
-BILINEAR = 2
+NEAREST, BILINEAR = 1, 2
 # By RoundingMode. TOSA lets an inexact rounding be any within one step of the exact value.
 ROUNDINGS = {1: "half_up", 2: "half_even", 3: "double"}
+KNOWN_FEATURES = 0b110  # by CompatibilityFeature: block scaling, and CAST's input_unsigned
 
+_SUMS = {"local_bound": "bool", "acc_type": "DType"}
+_NAN = {"nan_mode": "int32"}
+_AXIS = {"axis": "int32"}
 _WINDOW = {"pad": "[int32]", "stride": "[int32]", "dilation": "[int32]"}
 _POOL = {"kernel": "[int32]", "stride": "[int32]", "pad": "[int32]"}
-_BY_AXIS = ("ARGMAX", "ARGMIN", "CONCAT", "REVERSE", "DIM")
-_REDUCTIONS = ("REDUCE_ALL", "REDUCE_ANY", "REDUCE_MAX", "REDUCE_MIN", "REDUCE_SUM")
-# The leading fields of each operator's attribute table, in order.
+# The fields that change no integer result, and why. Rules and checks read all the others.
+NO_EFFECT = {
+    "nan_mode": "integers hold no NaN",
+    "local_bound": "it only picks the error that a float result is allowed",
+}
+# Every field of each supported operator's attribute table, in order. A further one is refused.
 ATTRIBUTES: dict[str, dict[str, str]] = {
-    **dict.fromkeys(("CONV2D", "CONV3D", "DEPTHWISE_CONV2D"), _WINDOW),
-    **dict.fromkeys(("AVG_POOL2D", "MAX_POOL2D"), _POOL),
-    **{kind: {"axis": "int32"} for kind in (*_BY_AXIS, *_REDUCTIONS)},
-    "TRANSPOSE_CONV2D": {"out_pad": "[int32]", "stride": "[int32]"},
-    "CLAMP": {"min_val": "[ubyte]", "max_val": "[ubyte]"},
+    **dict.fromkeys(("CONV2D", "CONV3D", "DEPTHWISE_CONV2D"), _WINDOW | _SUMS),
+    **dict.fromkeys(("CONCAT", "REVERSE", "DIM", "REDUCE_ALL", "REDUCE_ANY", "REDUCE_SUM"), _AXIS),
+    **dict.fromkeys(("ARGMAX", "ARGMIN", "REDUCE_MAX", "REDUCE_MIN"), _AXIS | _NAN),
+    **dict.fromkeys(("MAXIMUM", "MINIMUM", "MAX_POOL2D_ADAPTIVE"), _NAN),
+    "AVG_POOL2D": _POOL | {"acc_type": "DType"},
+    "AVG_POOL2D_ADAPTIVE": {"acc_type": "DType"},
+    "MAX_POOL2D": _POOL | _NAN,
+    "TRANSPOSE_CONV2D": {"out_pad": "[int32]", "stride": "[int32]"} | _SUMS,
+    "CLAMP": {"min_val": "[ubyte]", "max_val": "[ubyte]"} | _NAN,
     "ARITHMETIC_RIGHT_SHIFT": {"round": "bool"},
     "TRANSPOSE": {"perms": "[int32]"},
     "RESIZE": {"mode": "int32"},

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from tessera._arrays import Array
+from tessera._layers.values import check_folded, check_result, positions
 from tessera.importers._compound import conv3d
 from tessera.importers.tosa import _schema
 from tessera.importers.tosa._reader import range_of
@@ -14,7 +15,6 @@ from tessera.importers.tosa._rules import TosaCall, rule
 from tessera.ops import Tensor
 
 _SUMS = "int8 by int8 or int4, and int16 by int8; refused if a sum can overflow"
-_MAX_SIDE = 1 << 24
 
 
 def _pairs(counts: Sequence[int]) -> list[tuple[int, int]]:
@@ -24,6 +24,7 @@ def _pairs(counts: Sequence[int]) -> list[tuple[int, int]]:
 def _conv_options(op: TosaCall, filters: int) -> dict[str, Any]:
     bias = op.values[2]
     if bias.shape != (filters,):
+        check_folded([filters])
         bias = (
             op.g.broadcast_to(bias, [filters]) if isinstance(bias, Tensor) else bias.repeat(filters)
         )
@@ -68,39 +69,35 @@ def _matmul(op: TosaCall) -> Tensor:
     return op.g.matmul(op.x(), b, a_zero=op.zero(2), b_zero=op.zero(3), dtype=op.dtype)
 
 
-def _window(op: TosaCall, first: int) -> tuple[list[int], dict[str, Any]]:
-    """The kernel and the rest: attributes, or the operands from `first` on."""
-    names = "kernel", "stride", "pad"
-    given = op.attributes or {name: op.ints(first + at, name) for at, name in enumerate(names)}
-    return given["kernel"], {"stride": given["stride"], "padding": _pairs(given["pad"])}
+def _window(op: TosaCall) -> tuple[list[int], dict[str, Any]]:
+    kernel, stride, pads = op.pool_window()
+    return kernel, {"stride": stride, "padding": _pairs(pads)}
 
 
 @rule("MAX_POOL2D", "MAX_POOL2D_ADAPTIVE")
 def _max_pool(op: TosaCall) -> Tensor:
-    kernel, options = _window(op, 1)
+    kernel, options = _window(op)
     return op.g.pool(op.x(), "max", kernel, **options)
 
 
 def _reciprocals(counts: Array) -> tuple[Array, Array]:
     """TOSA's `reciprocal_scale`."""
-    if counts.min() < 1:
-        raise ValueError("a window lies wholly in the padding")
     bits = np.frexp(counts - 1)[1].astype(np.int64)
     return (((1 << 30) + 1 << bits) // counts).astype(np.int32), (30 + bits).astype(np.int8)
 
 
 @rule("AVG_POOL2D", "AVG_POOL2D_ADAPTIVE")
 def _average_pool(op: TosaCall) -> Tensor:
-    g, x, (kernel, options) = op.g, op.x(), _window(op, 3)
+    g, x, (kernel, options) = op.g, op.x(), _window(op)
     sums = g.pool(x, "sum", kernel, x_zero=op.zero(1), dtype="int32", **options)
+    check_result(sums.shape)
     sides = []
     for axis in range(2):
-        if sums.shape[1 + axis] > _MAX_SIDE:
-            raise ValueError(f"its result has a side of {sums.shape[1 + axis]:,}")
-        starts = np.arange(sums.shape[1 + axis]) * options["stride"][axis]
+        starts = positions(sums.shape[1 + axis]) * options["stride"][axis]
         starts -= options["padding"][axis][0]
         inside = np.minimum(starts + kernel[axis], x.shape[1 + axis]) - np.maximum(starts, 0)
         sides.append(inside[:1] if np.all(inside == inside[0]) else inside)
+    check_folded([side.size for side in sides])
     counts = functools.reduce(np.multiply.outer, sides)
     scale = _reciprocals(counts.reshape(()) if counts.size == 1 else counts[..., None])
     return g.rescale(sums, *scale, y_zero=op.zero(2), clamp=range_of(op.out.dtype), dtype=op.dtype)
