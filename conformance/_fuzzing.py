@@ -72,6 +72,11 @@ def _machines() -> Iterator[tuple[str, bytes]]:
         yield vector.name, b"".join(map(_machine_number, numbers))
 
 
+def _groups() -> Iterator[tuple[str, bytes]]:
+    yield "unified", b"0::/a/b\n\x00150000 100000\n"
+    yield "older", b"3:cpuset:/\n2:cpu,cpuacct:/a\n\x00max 100000\n\x0050000\n\x00100000\n"
+
+
 def _word(number: int) -> bytes:
     return container.pack([number])
 
@@ -80,12 +85,14 @@ class Fuzzer(NamedTuple):
     seeds: Callable[[], Iterable[tuple[str, bytes]]]
     spell: Callable[[int], bytes]  # a number, for the dictionary
     most_bytes: int
+    internals: tuple[str, ...] = ()  # sources that it needs and libtessera does not export
 
 
 FUZZERS = {
     "container": Fuzzer(_graphs, _word, 8192),
     "choreography": Fuzzer(_choreographies, _word, 16384),
     "machine": Fuzzer(_machines, _machine_number, 512),
+    "cgroups": Fuzzer(_groups, lambda it: b"%d" % it, 8192, ("csrc/platform/cgroups.c",)),
 }
 
 
@@ -100,6 +107,7 @@ def _dictionary(spell: Callable[[int], bytes]) -> bytes:
 
 def _program(name: str) -> Path:
     sources = [PACKAGE / f"c/fuzz/{name}.c", PACKAGE / "c/fuzz/inputs.c", ROOT / "csrc/sha256.c"]
+    sources += [ROOT / source for source in FUZZERS[name].internals]
     _targets.link(_BUILD, FOLDER / name / "fuzz", sources, "-Icsrc -fsanitize=fuzzer")
     return FOLDER / name / "fuzz"
 

@@ -3,6 +3,7 @@
 #include <stdatomic.h>
 #include <string.h>
 
+#include "platform/float_mode.h"
 #include "platform/host.h"
 #include "tessera.h"
 
@@ -64,6 +65,7 @@ static unsigned await_job(unsigned seen, int worker) {
 
 static void *serve(void *argument) {
     int worker = (int)(intptr_t)argument;
+    float_mode_enter(); /* it starts in the mode of the thread that made it */
     for (unsigned job = 0;;) {
         job = await_job(job, worker);
         int gate = atomic_load(&pool.gate);

@@ -90,15 +90,25 @@ static void compress_all(uint32_t *state, const uint8_t *blocks, size_t count) {
     for (size_t i = 0; i < count; i++) compress(state, blocks + 64 * i);
 }
 
-void sha256(const void *data, size_t size, uint8_t *digest) {
+int sha256_unless(const void *data, size_t size, uint8_t *digest, const volatile int32_t *cancel) {
+    enum { BLOCKS_AT_ONCE = 1 << 17 };
     uint32_t state[8] = {0x6a09e667, 0xbb67ae85, 0x3c6ef372, 0xa54ff53a,
                          0x510e527f, 0x9b05688c, 0x1f83d9ab, 0x5be0cd19};
     size_t rest = size % 64, padded = rest < 56 ? 64 : 128;
-    compress_all(state, data, size / 64);
+    for (size_t done = 0, blocks = size / 64; done < blocks; done += BLOCKS_AT_ONCE) {
+        if (cancel && __atomic_load_n(cancel, __ATOMIC_RELAXED)) return 0;
+        size_t count = blocks - done < BLOCKS_AT_ONCE ? blocks - done : BLOCKS_AT_ONCE;
+        compress_all(state, (const uint8_t *)data + 64 * done, count);
+    }
     uint8_t tail[128] = {0};
     if (rest) memcpy(tail, (const uint8_t *)data + size - rest, rest);
     tail[rest] = 0x80;
     for (size_t i = 0; i < 8; i++) tail[padded - 1 - i] = (uint8_t)((uint64_t)size * 8 >> 8 * i);
     compress_all(state, tail, padded / 64);
     for (int i = 0; i < 32; i++) digest[i] = (uint8_t)(state[i / 4] >> (24 - 8 * (i % 4)));
+    return 1;
+}
+
+void sha256(const void *data, size_t size, uint8_t *digest) {
+    sha256_unless(data, size, digest, NULL);
 }

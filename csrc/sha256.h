@@ -7,4 +7,7 @@
 /* FIPS 180-4. `digest` takes 32 bytes. */
 void sha256(const void *data, size_t size, uint8_t *digest);
 
+/* The same, but false, with no digest, if `cancel` is set on the way. It may be NULL. */
+int sha256_unless(const void *data, size_t size, uint8_t *digest, const volatile int32_t *cancel);
+
 #endif

@@ -4,6 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from tessera import _native, ops
+from tessera._float_mode import in_default_float_mode
 from tessera._load import load
 from tessera._native import Refusal, get_include, get_library
 from tessera.ops import Model, kernel_sets
@@ -32,6 +33,7 @@ __all__ = [
 ]
 
 
+@in_default_float_mode
 def __getattr__(name: str) -> Any:
     """Imports the rest when it is first used, which keeps `import tessera` quick."""
     if name in ("Finding", "Report"):

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "commands.h"
+#include "modes.h"
 #include "tape.h"
 
 static void end_case(void) {
@@ -13,6 +14,7 @@ static void end_case(void) {
 static void play_case(void) {
     end_case();
     begin_case(read_word());
+    take_next_mode();
 }
 
 static const struct {
@@ -29,6 +31,7 @@ static void play(const char *command) {
     for (size_t at = 0; at < COUNT_OF(COMMANDS); at++)
         if (!strcmp(command, COMMANDS[at].name)) {
             COMMANDS[at].play();
+            expect_same_mode(command);
             return;
         }
     give_up("no command is", command);
@@ -41,6 +44,7 @@ int main(int count, char **arguments) {
     for (size_t set = 0; tsr_kernel_set(set); set++) printf(" %s", tsr_kernel_set(set));
     printf("\n");
     fflush(stdout);
+    take_next_mode();
     for (Word word; next_command(&word);) play(word.text);
     end_case();
     return print_score();

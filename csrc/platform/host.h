@@ -7,7 +7,7 @@
 
 enum { HOST_IS_BIG_ENDIAN = __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__ };
 
-/* The CPUs that this process may use, at most TSR_MAX_THREADS. */
+/* The CPUs that this process may use, by its affinity and its quota; at most TSR_MAX_THREADS. */
 int usable_cpus(void);
 
 /* Arm's optional instructions, which only the system may ask about. The bits are those of Linux's

@@ -4,6 +4,7 @@
 #include <pthread.h>
 #include <sched.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
@@ -11,15 +12,29 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "platform/cgroups.h"
 #include "platform/host.h"
 #include "tessera.h"
 
 enum { HUGE_PAGE = 2 << 20 };
 
+/* Reading it takes several system calls, and a quota can change, so a reading stands for a second. */
+static int quota_cpus(void) {
+    static atomic_int cpus;
+    static _Atomic uint64_t stale_at;
+    uint64_t now = monotonic_nanoseconds();
+    if (now >= atomic_load(&stale_at)) {
+        atomic_store(&cpus, cgroup_cpus("/proc/self/cgroup", "/sys/fs/cgroup"));
+        atomic_store(&stale_at, now + 1000000000u);
+    }
+    return atomic_load(&cpus);
+}
+
 int usable_cpus(void) {
     cpu_set_t allowed;
     if (sched_getaffinity(0, sizeof allowed, &allowed)) return 1;
-    int count = CPU_COUNT(&allowed);
+    int count = CPU_COUNT(&allowed), quota = quota_cpus();
+    if (quota < count) count = quota;
     return count < TSR_MAX_THREADS ? count : TSR_MAX_THREADS;
 }
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from tessera import _files
 from tessera._arrays import Array
+from tessera._float_mode import in_default_float_mode
 from tessera._native import Refusal
 from tessera.codecs import _synth, _trained, pictures
 from tessera.codecs._decoder import Decoder
@@ -33,6 +34,7 @@ class Quantized:
     psnr: float  # in decibels
     max_error: float  # in pixel levels, of 255
 
+    @in_default_float_mode
     def payload(self, latent: Any) -> bytes:
         """The payload for a float latent, [C, S, S]. Values past the calibrated range saturate."""
         real = _trained.floats(latent, "the latent")
@@ -153,6 +155,7 @@ def _in_pixel_levels(layer: SynthLayer, black: float, white: float) -> SynthLaye
     return replace(layer, weights=weights, bias=bias, relu=False, clamp=(floor, 255))
 
 
+@in_default_float_mode
 def quantize(
     weights: Mapping[str, Any] | Sequence[Any],
     latents: Any,

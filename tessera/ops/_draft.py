@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from tessera._arrays import Array, dtype_range
+from tessera._float_mode import in_default_float_mode
 from tessera._native import Refusal, lib
 from tessera.ops import _opset, _shapes
 from tessera.ops._attributes import Attributes
@@ -37,6 +38,7 @@ def _integers(value: Any, dtype: str | None) -> Array:
     raise Refusal("dtype_overflow", f"a constant spans [{low:,}, {high:,}], past {name}")
 
 
+@in_default_float_mode
 def _scale(value: Any) -> float:
     number = value[()] if isinstance(value, np.ndarray) else value
     if number is not None and not isinstance(number, numbers.Real):
@@ -52,6 +54,7 @@ class Draft:
         self._inputs: list[Binding] = []
         self._outputs: list[Binding] = []
         self._names: set[str] = set()
+        self._output_names: set[str] = set()
         self._shared: dict[tuple[str, tuple[int, ...], bytes], Tensor] = {}
         self._scope = ""
 
@@ -148,14 +151,16 @@ class Draft:
         """Adds an output. It is float32 with `dequantize` (EDGE-2) or an axis to `normalize`."""
         source = self._operand(tensor)
         quantisation = _scale(scale), _shapes.integer(zero_point, "zero_point")
-        self._check_name(name, {port.name for port in self._outputs})
+        self._check_name(name, self._output_names)
         edge, axis = ("dequantize" if dequantize else None), 0
         if normalize is not None:
             edge, axis = "normalize", _shapes.axis_of(normalize, source.shape)
         if edge is None and not source.named and name not in self._names:
             self.name(source, name)
+        self._output_names.add(name)
         self._outputs.append(Binding(name, source, edge, axis, *quantisation))
 
+    @in_default_float_mode
     def seal(self, profile: str | None = None, *, lowering: str = "graph/1") -> bytes:
         """The certified graph as a .tsr file. With a `profile`, it is refused if it needs more."""
         _opset.code_of(profile, (None, *_opset.PROFILES), "profile")

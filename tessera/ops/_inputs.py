@@ -6,10 +6,12 @@ from typing import Any
 import numpy as np
 
 from tessera._arrays import Array
+from tessera._float_mode import in_default_float_mode
 from tessera._native import Refusal
 from tessera.ops._describe import Port
 
 
+@in_default_float_mode
 def _from_python(port: Port, value: Any) -> Array:
     """Python numbers have no type of their own, so they take the input's if they fit it."""
     try:

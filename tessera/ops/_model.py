@@ -1,13 +1,14 @@
 """A loaded model."""
 
-from _thread import allocate_lock
 from typing import Any
 
 from tessera import _files
 from tessera._arrays import Array
+from tessera._float_mode import in_default_float_mode
 from tessera._native import Refusal, c_string, call, ffi, lib, options, text, thread_count
+from tessera._threads import interruptibly, new_lock
 from tessera.ops._describe import Certificate, Explanation, Node, port_of
-from tessera.ops._session import Session
+from tessera.ops._session import Pace, Session
 
 
 def kernel_sets() -> tuple[str, ...]:
@@ -18,9 +19,23 @@ def kernel_sets() -> tuple[str, ...]:
     return tuple(names)
 
 
+def _load(sealed: bytes, kernels: str, digest: str | None) -> Any:
+    created, file, cancel = ffi.new("tsr_model **"), ffi.from_buffer(sealed), ffi.new("int32_t *")
+    words = {"kernels": c_string(kernels, "kernels"), "digest": c_string(digest, "digest")}
+    settings = options("tsr_model_options", borrow=1, cancel=cancel, **words)
+
+    def load() -> Any:
+        call(lib.tsr_model_load, file, len(sealed), settings, created)
+        # The engine borrows the file, so the handle keeps it alive.
+        return ffi.gc(created[0], lambda it, _=file: lib.tsr_model_free(it))
+
+    return interruptibly(load, cancel)
+
+
 class Model:
     """A certified graph, ready to run. `tessera.load` and `Graph.build` make one."""
 
+    @in_default_float_mode
     def __init__(
         self,
         sealed: bytes,
@@ -34,12 +49,7 @@ class Model:
         self._threads = thread_count(threads)
         self._sealed = sealed = bytes(sealed)
         self._arguments = sealed, threads, kernels
-        created, file = ffi.new("tsr_model **"), ffi.from_buffer(sealed)
-        words = {"kernels": c_string(kernels, "kernels"), "digest": c_string(digest, "digest")}
-        settings = options("tsr_model_options", borrow=1, **words)
-        call(lib.tsr_model_load, file, len(sealed), settings, created)
-        # The engine borrows the file, so the handle keeps it alive.
-        self._handle = handle = ffi.gc(created[0], lambda it, _=file: lib.tsr_model_free(it))
+        self._handle = handle = _load(sealed, kernels, digest)
         info = lib.tsr_model_describe(handle)
         self.digest: str = text(info.digest)
         self.lowering: str = text(info.lowering)
@@ -49,7 +59,7 @@ class Model:
         self.inputs = [port_of(lib.tsr_model_input(handle, i)) for i in range(info.input_count)]
         self.outputs = [port_of(lib.tsr_model_output(handle, i)) for i in range(info.output_count)]
         self._idle: list[Session] = []  # a stateful model has one; another, one for each caller
-        self._lock = allocate_lock()
+        self._lock, self._pace = new_lock(self), Pace()
 
     @property
     def nodes(self) -> tuple[Node, ...]:
@@ -60,7 +70,7 @@ class Model:
         """The outputs, in the file's order. Inputs go by position, by keyword, or in a mapping.
 
         It releases the GIL, and threads may call it at once. A stateful model keeps its state in
-        one default session, at which they take turns.
+        one default session, at which they take turns. Ctrl-C stops it, with the state as it was.
         """
         if self.stateful:
             with self._lock:

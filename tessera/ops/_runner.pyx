@@ -71,6 +71,7 @@ cdef class Runner:
         cdef int status
         if len(arrays) != self.inputs:
             return None
+        self.held = 0  # in the child of a fork, a thread that is gone may have left some
         try:
             for i in range(self.inputs):
                 array = arrays[i]

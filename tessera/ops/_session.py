@@ -1,16 +1,29 @@
 """A session: the scratch memory and state of one stream of runs."""
 
-from _thread import allocate_lock
-from collections.abc import Sequence
-from typing import Any, Protocol
+import time
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
 from tessera._arrays import Array
 from tessera._native import address, call, ffi, lib, options
+from tessera._threads import interruptibly, new_lock
 from tessera.ops._describe import Port
 from tessera.ops._inputs import arrange
 from tessera.ops._runner import Runner
+
+_Result = TypeVar("_Result")
+_BRIEF_SECONDS = 0.1
+
+
+class Pace:
+    """Whether a model's runs end too soon for Ctrl-C to matter. The data has no say in their time.
+
+    A run that can be interrupted needs a thread, which costs more than a small model does.
+    """
+
+    is_brief = False
 
 
 class Runnable(Protocol):
@@ -18,6 +31,7 @@ class Runnable(Protocol):
 
     _handle: Any
     _threads: int
+    _pace: Pace
     inputs: list[Port]
     outputs: list[Port]
 
@@ -33,17 +47,21 @@ class Session:
 
     def __init__(self, model: Runnable, observer: Any = ffi.NULL) -> None:
         native, created = model._handle, ffi.new("tsr_session **")
-        settings = options("tsr_session_options", threads=model._threads, observer=observer)
+        self._cancel = ffi.new("int32_t *")
+        self._pace = Pace() if observer else model._pace
+        settings = options(
+            "tsr_session_options", threads=model._threads, observer=observer, cancel=self._cancel
+        )
         call(lib.tsr_session_create, native, settings, created)
         self._handle = ffi.gc(created[0], lib.tsr_session_free)
         self._inputs, self._outputs, self._model = model.inputs, model.outputs, native
         self._infos = [lib.tsr_model_input(native, i) for i in range(len(model.inputs))]
         self._infos += [lib.tsr_model_output(native, i) for i in range(len(model.outputs))]
-        self._lock = allocate_lock()
+        self._lock = new_lock(self)
         self._runner = Runner(
             address(lib.tsr_session_run),
             address(self._handle),
-            (self._handle, native, observer),
+            (self._handle, native, observer, self._cancel),
             len(model.inputs),
             (*model.inputs, *model.outputs),
             [address(info) for info in self._infos],
@@ -60,11 +78,20 @@ class Session:
             lib.tsr_session_reset(self._handle)
 
     def _step(self, inputs: tuple[Any, ...], named: dict[str, Any]) -> list[Array]:
-        outputs = None if named else self._runner.run(inputs)
+        outputs = self._runner.run(inputs) if self._pace.is_brief and not named else None
         if outputs is None:
-            outputs = self._runner.run(arrange(self._inputs, inputs, named))
+            arrays = arrange(self._inputs, inputs, named)
+            outputs = self._perform(lambda: self._runner.run(arrays))
         assert outputs is not None
         return outputs
+
+    def _perform(self, run: Callable[[], _Result]) -> _Result:
+        if self._pace.is_brief:
+            return run()
+        start = time.monotonic()
+        result = interruptibly(run, self._cancel)
+        self._pace.is_brief = time.monotonic() - start < _BRIEF_SECONDS
+        return result
 
     def profile(self, /, *inputs: Any, **named: Any) -> list[int]:
         """Runs one step, and gives the nanoseconds of the kernel at each of `Model.nodes`."""
@@ -74,5 +101,7 @@ class Session:
         times = ffi.new("uint64_t[]", lib.tsr_model_describe(self._model).node_count)
         with self._lock:
             ports = buffers, split, buffers + split, len(outputs)
-            call(lib.tsr_session_profile, self._handle, *ports, times, len(times))
+            self._perform(
+                lambda: call(lib.tsr_session_profile, self._handle, *ports, times, len(times))
+            )
         return list(times)

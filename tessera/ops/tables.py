@@ -13,7 +13,9 @@ import numpy as np
 from tessera import _functions
 from tessera._arrays import Array, dtype_range
 from tessera._extras import require
+from tessera._float_mode import in_default_float_mode
 from tessera._native import Refusal
+from tessera._threads import new_lock
 from tessera.ops import _opset
 
 __all__ = ["FUNCTIONS", "tabulate"]
@@ -31,10 +33,18 @@ _ROUNDERS: dict[str, Callable[[Fraction], int]] = {
 _PRECISIONS = (64, 128, 256, 512, 1024, 2048, 4096)  # bits
 _MAX_ENTRIES = 2**24
 _FAR = Fraction(2**80)  # past every type, whatever the zero point
-# A caller's function computes in mpmath's one global context.
-_GLOBAL_CONTEXT = threading.RLock()
 
 Scale = int | float | str | Fraction
+
+
+class _GlobalContext:
+    """A caller's function computes in mpmath's one global context, so threads take turns."""
+
+    def __init__(self) -> None:
+        self._lock = new_lock(self, threading.RLock)
+
+
+_GLOBAL_CONTEXT = _GlobalContext()
 
 
 def _exact(value: Any, what: str) -> Fraction:
@@ -119,6 +129,7 @@ def _split_of(function: Any, order: int | None) -> tuple[Any, _functions.Split]:
     return mpmath.MPContext(), partial(_functions.polygamma, order=int(order))
 
 
+@in_default_float_mode
 def tabulate(
     function: str | Callable[[Any], Any],
     first: int,
@@ -157,7 +168,7 @@ def tabulate(
     entries = np.empty(last - first + 1, stored)
     for q in range(first, last + 1):
         x = (q - x_zero) * x_step
-        with _GLOBAL_CONTEXT:
+        with _GLOBAL_CONTEXT._lock:
             entry = _rounded(mp, split, x, y_step, _ROUNDERS[rounding])
         if entry is None and undefined is None:
             message = f"the function has no real value at q = {q}, which is x = {x}"

@@ -5,6 +5,7 @@ from tessera.strided._factors import Update
 
 _Tuning = Mapping[str, object]
 
+def owner_of(array: Array) -> Array: ...
 def last_run() -> tuple[int, int, int, int, bool, bool]: ...
 def move(
     dst: Array, src: Array, update: Update | None, threads: int | None, tuning: _Tuning

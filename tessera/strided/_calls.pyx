@@ -59,7 +59,7 @@ cdef void bound_by(tsr_view *view, const Py_buffer *owner, const char *first) no
     view.offset = <uintptr_t>first - <uintptr_t>view.base
 
 
-cdef object owner_of(array):
+cpdef object owner_of(array):
     """The last array in the chain of bases. as_strided puts a plain object between two."""
     owner, link = array, array.base
     while link is not None:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from tessera._float_mode import in_default_float_mode
 from tessera._native import Refusal, lib
 
 Update = tuple[bytes, bytes, int, bool]  # alpha, beta, tsr_dtype, conjugate
@@ -49,6 +50,7 @@ def _factor(given: Any, dtype: np.dtype[Any], name: str) -> bytes:
         raise Refusal("invalid_argument", f"{name} is too large for {dtype}") from cause
 
 
+@in_default_float_mode
 def describe_update(dtype: np.dtype[Any], alpha: Any, beta: Any, conjugate: bool) -> Update:
     code = dtype_code(dtype)
     return _factor(alpha, dtype, "alpha"), _factor(beta, dtype, "beta"), code, bool(conjugate)

@@ -11,6 +11,7 @@ from tessera._native import Refusal
 from tessera.strided import _calls
 from tessera.strided._arrays import as_array, axis_numbers, common_dtype, integers
 from tessera.strided._factors import describe_update, dtype_code
+from tessera.strided._gaps import copy_fields, field_views
 from tessera.strided._plans import ROUTES, Route, Tuning
 
 
@@ -37,8 +38,10 @@ def last_run() -> Run:
 def copy(dst: Any, src: Any, threads: int | None = None, **tuning: Unpack[Tuning]) -> None:
     """`dst[...] = src`, bit for bit. The two have one shape and one dtype."""
     dst, src = as_array(dst, "destination"), as_array(src, "source")
-    common_dtype(dst, src)
-    _calls.move(dst, src, None, threads, tuning)
+    if common_dtype(dst, src).names is None:
+        _calls.move(dst, src, None, threads, tuning)
+    else:
+        copy_fields(dst, src, threads, tuning)
 
 
 def update(
@@ -134,7 +137,8 @@ def concatenate(
     dst = as_array(out, "destination")
     for source in sources:
         common_dtype(dst, source)
-    _calls.concatenate(dst, sources, axis, threads, tuning)
+    for to, pieces in field_views(dst, sources):
+        _calls.concatenate(to, pieces, axis, threads, tuning)
     return out
 
 

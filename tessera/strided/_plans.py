@@ -6,6 +6,7 @@ from tessera._native import ffi, lib, text
 from tessera.strided import _calls
 from tessera.strided._arrays import as_array, common_dtype
 from tessera.strided._factors import describe_update
+from tessera.strided._gaps import PreparedFields, has_gaps
 
 Route = Literal["empty", "fits", "streams", "interleaved", "ordered", "tiled"]
 ROUTES: dict[int, Route] = {
@@ -28,7 +29,7 @@ class Tuning(TypedDict, total=False):
 
 
 class _PreparedMove:
-    _prepared: _calls.Prepared
+    _prepared: _calls.Prepared | PreparedFields
 
     def run(self, dst: Any, src: Any) -> None:
         """Executes the plan on arrays with the prepared dtype, shape and strides.
@@ -82,8 +83,10 @@ class CopyPlan(_PreparedMove):
         self, dst: Any, src: Any, threads: int | None = None, **tuning: Unpack[Tuning]
     ) -> None:
         dst, src = as_array(dst, "destination"), as_array(src, "source")
-        common_dtype(dst, src)
-        self._prepared = _calls.Prepared(dst, src, None, threads, tuning)
+        if has_gaps(common_dtype(dst, src)):
+            self._prepared = PreparedFields(dst, src, threads, tuning)
+        else:
+            self._prepared = _calls.Prepared(dst, src, None, threads, tuning)
 
 
 class UpdatePlan(_PreparedMove):

@@ -224,3 +224,25 @@ def test_conform_and_axis_of_read_their_arguments_as_models_and_graphs_do():
     assert code_of(tessera.ops.conform, port, [10]) == "field_range"
     assert tessera.ops.axis_of(-1, (2, 3)) == 1
     assert code_of(tessera.ops.axis_of, 2, (2, 3)) == "shape_mismatch"
+
+
+def test_drafting_is_linear_in_the_outputs():
+    def lines_run(outputs):
+        g, lines = tessera.ops.Graph(), []
+        x = g.input("x", (), "int8")
+
+        def trace(*_):
+            lines.append(None)
+            return trace
+
+        before = sys.gettrace()
+        sys.settrace(trace)
+        try:
+            for index in range(outputs):
+                g.output(f"y{index}", g.add(x, 1))
+            g.seal()
+        finally:
+            sys.settrace(before)
+        return len(lines)
+
+    assert lines_run(800) < 8.2 * lines_run(100)

@@ -14,6 +14,8 @@ cdef extern int read_options(
     void *ours, size_t size, const void *theirs, tsr_error *error
 ) noexcept nogil
 
+cdef extern int cancelled(tsr_error *error) noexcept nogil
+
 cdef extern int check_cancel(const volatile int32_t *cancel, tsr_error *error) noexcept nogil
 
 # Takes `steps` from the budget: TSR_BUDGET_EXHAUSTED or TSR_CANCELLED if the work must stop.

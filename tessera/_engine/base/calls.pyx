@@ -31,9 +31,13 @@ cdef int read_options(void *ours, size_t size, const void *theirs, tsr_error *er
     return TSR_OK
 
 
+cdef int cancelled(tsr_error *error) noexcept nogil:
+    return fail(error, TSR_CANCELLED, "the caller set the cancel flag")
+
+
 cdef int check_cancel(const volatile int32_t *cancel, tsr_error *error) noexcept nogil:
     if cancel and atomic_load(cancel, RELAXED):
-        return fail(error, TSR_CANCELLED, "the caller set the cancel flag")
+        return cancelled(error)
     return TSR_OK
 
 

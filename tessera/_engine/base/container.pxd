@@ -1,5 +1,5 @@
 # The sealed container of docs/container.md. Opening one allocates nothing.
-from libc.stdint cimport int64_t, uint8_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 
 from tessera._engine.base.abi cimport TSR_MAX_SECTIONS, tsr_error
 
@@ -24,6 +24,7 @@ cdef struct Container:
     char digest[65]
     Policy policy
     uint64_t workspace  # policy.workspace as a number
+    const volatile int32_t *cancel  # while it is opened; may be NULL
     int section_count
     Section sections[TSR_MAX_SECTIONS]
 
@@ -35,7 +36,8 @@ cdef struct Words:  # a cursor over little-endian 64-bit words
 
 # Checks every link of the chain, and the digest against `pinned` unless that is NULL.
 cdef extern int open_container(
-    Container *container, const void *file, size_t size, const char *pinned, tsr_error *error
+    Container *container, const void *file, size_t size, const char *pinned,
+    const volatile int32_t *cancel, tsr_error *error,
 ) noexcept nogil
 
 # Refuses a container that is not of this kind, or not the entry "main" of a version of `format`,

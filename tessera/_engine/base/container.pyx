@@ -1,4 +1,4 @@
-from libc.stdint cimport int64_t, uint8_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 from libc.string cimport memcmp, memset, strcmp, strlen, strncmp, strspn
 
 from tessera._engine.base.abi cimport (
@@ -6,8 +6,9 @@ from tessera._engine.base.abi cimport (
     TSR_LIMIT_EXCEEDED, TSR_MAX_FILE_BYTES, TSR_MAX_SECTIONS, TSR_NEWER_VERSION,
     TSR_NOT_A_CONTAINER, TSR_OK, TSR_POLICY_MISMATCH, TSR_TRUNCATED, TSR_WRONG_KIND, tsr_error,
 )
+from tessera._engine.base.calls cimport cancelled
 from tessera._engine.base.checked cimport bit_length, round_up
-from tessera._engine.base.host cimport sha256
+from tessera._engine.base.host cimport sha256_unless
 from tessera._engine.base.status cimport fail, with_commas
 
 
@@ -39,7 +40,11 @@ cdef Hex hex_of(const uint8_t *digest) noexcept nogil:
 
 cdef bint hashes_to(const uint8_t *data, size_t size, Hex expected) noexcept nogil:
     cdef uint8_t digest[32]
-    sha256(data, size, digest)
+    sha256_unless(data, size, digest, NULL)
+    return is_digest(digest, expected)
+
+
+cdef bint is_digest(const uint8_t *digest, Hex expected) noexcept nogil:
     cdef Hex found = hex_of(digest)
     return strcmp(found.digits, expected.digits) == 0
 
@@ -144,6 +149,7 @@ cdef int read_section(
     """Reads the next section's line, and checks its bytes, which start at or after end[0]."""
     cdef Section *section = &container.sections[container.section_count]
     cdef char length[WORD_BYTES]
+    cdef uint8_t digest[32]
     cdef Hex expected
     read_word(manifest, "\nsection ", section.name, WORD_BYTES)
     read_word(manifest, " ", length, WORD_BYTES)
@@ -161,7 +167,9 @@ cdef int read_section(
             return fail(error, TSR_CONTAINER_MALFORMED,
                         'the padding before section "%s" is not zero', section.name)
     section.data, end[0] = file + start, start + section.size
-    if not hashes_to(section.data, section.size, expected):
+    if not sha256_unless(section.data, section.size, digest, container.cancel):
+        return cancelled(error)
+    if not is_digest(digest, expected):
         return fail(error, TSR_HASH_MISMATCH, 'section "%s" does not have the hash that the '
                     "manifest names; the file is corrupt or was edited", section.name)
     container.section_count += 1
@@ -192,10 +200,12 @@ cdef int follow_manifest(
 
 
 cdef int open_container(
-    Container *container, const void *file, size_t size, const char *pinned, tsr_error *error
+    Container *container, const void *file, size_t size, const char *pinned,
+    const volatile int32_t *cancel, tsr_error *error,
 ) noexcept nogil:
     cdef const uint8_t *data = <const uint8_t *>file
     memset(container, 0, sizeof(Container))
+    container.cancel = cancel
     if size and not data:
         return fail(error, TSR_INVALID_ARGUMENT, "the file's bytes are NULL")
     cdef int status = check_header(data, size, error)

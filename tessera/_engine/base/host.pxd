@@ -1,5 +1,5 @@
 # What csrc/ knows of the machine. Its headers hold the contracts.
-from libc.stdint cimport int64_t, uint8_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 
 
 cdef extern from "platform/host.h" nogil:
@@ -17,4 +17,6 @@ cdef extern from "pool.h" nogil:
     void pool_run(int threads, int64_t parts, PoolTask task, void *context)
 
 cdef extern from "sha256.h" nogil:
-    void sha256(const void *data, size_t size, uint8_t *digest)
+    bint sha256_unless(
+        const void *data, size_t size, uint8_t *digest, const volatile int32_t *cancel
+    )

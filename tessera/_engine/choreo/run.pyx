@@ -12,6 +12,7 @@ from tessera._engine.base.abi cimport (
 from tessera._engine.base.arena cimport Arena, arena_open, arena_release, arena_take, out_of_memory
 from tessera._engine.base.calls cimport read_options
 from tessera._engine.base.container cimport Container, open_container
+from tessera._engine.base.float_mode cimport FloatMode, float_mode_enter, float_mode_leave
 from tessera._engine.base.status cimport fail
 from tessera._engine.choreo.abi cimport (
     TSR_ALL_SCHEDULERS, TSR_ROUND_ROBIN, tsr_choreo, tsr_choreo_finding, tsr_choreo_info,
@@ -48,14 +49,16 @@ cdef public int tsr_choreo_load(
     memset(options.place, 0, sizeof(place))
     options.place.x = options.place.y = -1
     status = (status or arena_open(&arena, options.allocator, error)
-              or open_container(&container, file, size, options.digest, error))
+              or open_container(&container, file, size, options.digest, NULL, error))
     if status:
         return status
     cdef Program *program = <Program *>arena_take(&arena, 1, sizeof(Program))
     if not program:
         return out_of_memory(error)
     program.arena = arena
+    cdef FloatMode found = float_mode_enter()
     status = choreo_decode(program, &container, options.place, error)
+    float_mode_leave(found)
     if status:
         arena_release(&program.arena)
     else:
@@ -258,10 +261,12 @@ cdef public int tsr_choreo_run(
                        or check_arguments(program, inputs, input_count, &options, error))
     if input_count == 0:
         inputs = NULL
+    cdef FloatMode found = float_mode_enter()
     if not status and options.scheduler == TSR_ALL_SCHEDULERS:
         status = run_all(&result, program, inputs, options, error)
     elif not status:
         status = run_once(result, program, inputs, &options, &spent, error)
+    float_mode_leave(found)
     if not status or is_fault(status):
         shown[0] = &result.shown
     elif result:

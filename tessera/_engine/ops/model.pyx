@@ -9,6 +9,7 @@ from tessera._engine.base.abi cimport (
 from tessera._engine.base.arena cimport Arena, arena_open, arena_release, arena_take, out_of_memory
 from tessera._engine.base.calls cimport Budget, read_options
 from tessera._engine.base.container cimport Container, open_container
+from tessera._engine.base.float_mode cimport FloatMode, float_mode_enter, float_mode_leave
 from tessera._engine.base.kernel_sets cimport find_kernel_set
 from tessera._engine.base.status cimport fail
 from tessera._engine.ops.certify cimport certify
@@ -76,14 +77,15 @@ cdef int build_model(
         find_kernel_set("auto", &model.kernels)
         return fail(error, TSR_KERNELS_UNAVAILABLE, 'this CPU has no kernel set "%.60s"; the '
                     'fastest is "%s", which "auto" picks', options.kernels, model.kernels.name)
-    cdef int status = open_container(&container, file, size, options.digest, error)
+    cdef int status = open_container(&container, file, size, options.digest, options.cancel, error)
     model.digest, model.lowering = container.digest, container.policy.lowering
     return (
         status
         or decode_graph(&model.graph, &container, options.borrow, &model.arena, error)
         or certify(&model.graph, options.max_workspace or TSR_DEFAULT_WORKSPACE, &budget,
                    &model.arena, error)
-        or make_plan(&model.plan, &model.graph, &model.kernels, &model.arena, error)
+        or make_plan(&model.plan, &model.graph, &model.kernels, options.cancel, &model.arena,
+                     error)
         or describe(model, error)
     )
 
@@ -105,7 +107,9 @@ cdef public int tsr_model_load(
     if not model:
         return out_of_memory(error)
     model.arena = arena
+    cdef FloatMode found = float_mode_enter()
     status = build_model(model, file, size, &options, error)
+    float_mode_leave(found)
     if status:
         arena_release(&model.arena)
     else:

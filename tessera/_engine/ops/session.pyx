@@ -10,18 +10,24 @@ from tessera._engine.base.abi cimport (
 from tessera._engine.base.arena cimport (
     ALIGNMENT, Arena, arena_open, arena_release, arena_take, out_of_memory,
 )
-from tessera._engine.base.calls cimport Budget, check_cancel, read_options, spend
+from tessera._engine.base.calls cimport Budget, cancelled, read_options, spend
 from tessera._engine.base.checked cimport round_up
 from tessera._engine.base.elements cimport convert_elements
+from tessera._engine.base.float_mode cimport FloatMode, float_mode_enter, float_mode_leave
 from tessera._engine.base.host cimport monotonic_nanoseconds, pool_reserve, usable_cpus
 from tessera._engine.base.kernel_sets cimport KERNELS_REFERENCE, KernelSet, is_reference
 from tessera._engine.base.status cimport fail, shape_text
+from tessera._engine.base.stop cimport Stop, must_stop
 from tessera._engine.ops.edges cimport give_output, take_input
 from tessera._engine.ops.graph cimport Graph, Node, node_bytes, operand
 from tessera._engine.ops.model cimport Model
 from tessera._engine.ops.plan.planner cimport make_plan
 from tessera._engine.ops.plan.steps cimport Frame, Plan, PlanStep, Slot
 
+
+cdef extern from * nogil:
+    void fence "__atomic_thread_fence"(int order)
+    int RELEASE "__ATOMIC_RELEASE"
 
 cdef struct SessionState:
     const Node *node
@@ -35,7 +41,9 @@ cdef struct Session:
     const KernelSet *kernels
     Plan plan
     Frame frame
+    Stop stop
     SessionState *states
+    bint committing  # the staged values are the state, and are being copied into place
 
 
 cdef int lay_out(Session *session, tsr_error *error) noexcept nogil:
@@ -45,6 +53,7 @@ cdef int lay_out(Session *session, tsr_error *error) noexcept nogil:
     cdef Frame *frame = &session.frame
     cdef char *tensors = <char *>arena_take(arena, plan.tensor_bytes, 1)
     frame.graph, frame.scratch_pitch = graph, round_up(plan.scratch_bytes, ALIGNMENT)
+    frame.stop = &session.stop
     frame.data = <void **>arena_take(arena, graph.node_count, sizeof(void *))
     frame.shared = <char *>arena_take(arena, plan.shared_bytes, 1)
     frame.scratch = <char *>arena_take(arena, frame.threads, frame.scratch_pitch)
@@ -73,8 +82,8 @@ cdef int build_session(Session *session, tsr_error *error) noexcept nogil:
     session.kernels = &session.model.kernels
     if session.options.observer and not is_reference(session.kernels):  # it sees every tensor
         session.kernels = &KERNELS_REFERENCE
-        status = make_plan(&session.plan, &session.model.graph, session.kernels, &session.arena,
-                           error)
+        status = make_plan(&session.plan, &session.model.graph, session.kernels, NULL,
+                           &session.arena, error)
     else:
         session.plan = session.model.plan
     session.frame.threads = session.options.threads or usable_cpus()
@@ -121,12 +130,26 @@ cdef public void tsr_session_free(tsr_session *session) noexcept nogil:
         arena_release(&(<Session *>session).arena)
 
 
+cdef void commit_state(Session *session) noexcept nogil:
+    """A fork can catch this half done, and the child's next run then does it again."""
+    cdef SessionState state
+    fence(RELEASE)
+    session.committing = True
+    fence(RELEASE)
+    for state in session.states[:session.model.graph.state_count]:
+        memcpy(state.current, state.staged, node_bytes(state.node))
+    fence(RELEASE)
+    session.committing = False
+    fence(RELEASE)
+
+
 cdef public void tsr_session_reset(tsr_session *handle) noexcept nogil:
     cdef Session *session = <Session *>handle
     cdef SessionState state
     for state in session.states[:session.model.graph.state_count]:
-        memcpy(state.current, operand(session.frame.graph, state.node, 0).data,
+        memcpy(state.staged, operand(session.frame.graph, state.node, 0).data,
                node_bytes(state.node))
+    commit_state(session)
 
 
 cdef int check_buffers(
@@ -162,14 +185,13 @@ cdef void observe(const Session *session, int node) noexcept nogil:
 cdef int run_steps(Session *session, uint64_t *nanoseconds, tsr_error *error) noexcept nogil:
     cdef uint64_t before = monotonic_nanoseconds() if nanoseconds else 0, after
     cdef const PlanStep *step
-    cdef int node, status
+    cdef int node
+    session.stop = Stop(session.options.cancel, False)
     for node in session.plan.order[:session.plan.step_count]:
-        if session.options.cancel:
-            status = check_cancel(session.options.cancel, error)
-            if status:
-                return status
         step = &session.plan.slots[node].step
         step.run(step.context, &session.frame)
+        if must_stop(&session.stop):
+            return cancelled(error)
         observe(session, node)
         if nanoseconds:
             after = monotonic_nanoseconds()
@@ -187,17 +209,14 @@ cdef void advance_state(Session *session) noexcept nogil:
         following = state.node.attrs.state.next
         convert_elements(state.staged, state.node.dtype, session.frame.data[following],
                          graph.nodes[following].dtype, state.node.count)
-    for state in session.states[:graph.state_count]:
         observe(session, state.node - graph.nodes)
-        memcpy(state.current, state.staged, node_bytes(state.node))
+    commit_state(session)
 
 
-cdef int run_session(
+cdef int run_once(
     Session *session, const tsr_buffer *inputs, size_t input_count, const tsr_buffer *outputs,
     size_t output_count, uint64_t *nanoseconds, tsr_error *error,
 ) noexcept nogil:
-    if not session:
-        return fail(error, TSR_INVALID_ARGUMENT, "the session is NULL")
     cdef const Graph *graph = session.frame.graph
     cdef void **data = session.frame.data
     cdef Budget budget = Budget(session.options.budget or session.model.work, 0,
@@ -225,6 +244,22 @@ cdef int run_session(
         give_output(port, &graph.nodes[port.node], data[port.node], outputs[i].data)
     advance_state(session)
     return TSR_OK
+
+
+cdef int run_session(
+    Session *session, const tsr_buffer *inputs, size_t input_count, const tsr_buffer *outputs,
+    size_t output_count, uint64_t *nanoseconds, tsr_error *error,
+) noexcept nogil:
+    if not session:
+        return fail(error, TSR_INVALID_ARGUMENT, "the session is NULL")
+    if session.committing:
+        commit_state(session)
+    cdef FloatMode found = float_mode_enter()
+    cdef int status = run_once(
+        session, inputs, input_count, outputs, output_count, nanoseconds, error
+    )
+    float_mode_leave(found)
+    return status
 
 
 cdef public int tsr_session_run(

@@ -3,12 +3,13 @@ from libc.stdlib cimport llabs
 from libc.string cimport memcpy, memset
 
 from tessera._engine.base.abi cimport (
-    TSR_BFLOAT16, TSR_BUDGET_EXHAUSTED, TSR_CANCELLED, TSR_COMPLEX64, TSR_COMPLEX128,
+    TSR_BFLOAT16, TSR_BUDGET_EXHAUSTED, TSR_COMPLEX64, TSR_COMPLEX128,
     TSR_DTYPE_MISMATCH, TSR_FLOAT16, TSR_FLOAT32, TSR_FLOAT64, TSR_INVALID_ARGUMENT,
     TSR_KERNELS_UNAVAILABLE, TSR_MAX_THREADS, TSR_OK, tsr_dtype_name, tsr_dtype_size, tsr_error,
 )
 from tessera._engine.base.arena cimport arena_open, arena_release, arena_take, out_of_memory
-from tessera._engine.base.calls cimport read_options
+from tessera._engine.base.calls cimport cancelled, read_options
+from tessera._engine.base.float_mode cimport FloatMode, float_mode_enter, float_mode_leave
 from tessera._engine.base.host cimport HOST_IS_BIG_ENDIAN, usable_cpus
 from tessera._engine.base.kernel_sets cimport KernelSet, find_kernel_set
 from tessera._engine.base.status cimport fail
@@ -187,14 +188,16 @@ cdef int mover_sweep(
         threads, sweep.scratch = 1, <char *>stack
     elif tiling.scratch_bytes:
         threads = <int>min(threads, mover.scratch_bytes // tiling.scratch_bytes)
+    cdef FloatMode found = float_mode_enter()
     cdef bint finished = sweep_tiles(&sweep, threads)
+    float_mode_leave(found)
     report.tiles += sweep.tiles
     report.elements += sweep.elements
     if route_weight(tiling.route) > route_weight(report.route):
         report.route = tiling.route
     report.threads = max(report.threads, threads)
     report.streamed |= tiling.streams
-    return TSR_OK if finished else fail(error, TSR_CANCELLED, "the caller set the cancel flag")
+    return TSR_OK if finished else cancelled(error)
 
 
 cdef int64_t pack_view(View *packed, const View *view) noexcept nogil:

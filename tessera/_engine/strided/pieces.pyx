@@ -5,6 +5,7 @@ from libc.stdint cimport int32_t, int64_t
 from tessera._engine.base.abi cimport TSR_INVALID_ARGUMENT, TSR_OK, TSR_SHAPE_MISMATCH, tsr_error
 from tessera._engine.base.arena cimport arena_take, out_of_memory
 from tessera._engine.base.checked cimport checked_add
+from tessera._engine.base.float_mode cimport FloatMode, float_mode_enter, float_mode_leave
 from tessera._engine.base.status cimport fail, fail_within
 from tessera._engine.strided.abi cimport (
     TSR_OUT_OF_BOUNDS, tsr_strided_options, tsr_strided_report, tsr_update, tsr_view,
@@ -190,6 +191,8 @@ cdef public int tsr_strided_scatter_add(
                        or settle_indices(&mover, &dst, axis, &indices, src.shape[axis], error))
     if not status and views_may_overlap(&dst, &src):
         status = mover_buffer(&mover, &src, error)
+    cdef FloatMode found = float_mode_enter()
     if not status and view_count(&src):
         status = add_slices(&mover, &dst, &src, axis, indices, error)
+    float_mode_leave(found)
     return mover_close(&mover, status, report)

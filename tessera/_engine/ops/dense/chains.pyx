@@ -6,6 +6,7 @@ from tessera._engine.base.abi cimport TSR_MAX_THREADS
 from tessera._engine.base.arena cimport ALIGNMENT, arena_take
 from tessera._engine.base.checked cimport ceil_div, clamp, round_up
 from tessera._engine.base.host cimport pool_run, usable_cpus
+from tessera._engine.base.stop cimport must_stop
 from tessera._engine.ops.dense.bands cimport Band, dense_run_band
 from tessera._engine.ops.dense.jobs cimport THREAD_COST, dense_cut_cells, dense_run, matrix_of
 from tessera._engine.ops.dense.layer cimport Layer, strips_in_slice
@@ -119,6 +120,8 @@ cdef void run_chunk(void *context, int64_t part, int worker) noexcept nogil:
     cdef Band band
     cdef char *rows
     cdef char *result = <char *>job.frame.data[layer.result] + image * height * row_bytes(layer)
+    if must_stop(job.frame.stop):
+        return
     band.right, band.fetches = NULL, held.image < 0
     if held.image != image:
         memset(held.rows, 0, sizeof(held.rows))

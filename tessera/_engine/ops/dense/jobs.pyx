@@ -2,6 +2,7 @@ from libc.stdint cimport int16_t, int64_t
 
 from tessera._engine.base.checked cimport ceil_div, clamp, round_up
 from tessera._engine.base.host cimport pool_run
+from tessera._engine.base.stop cimport must_stop
 from tessera._engine.ops.dense.bands cimport Band, dense_run_band
 from tessera._engine.ops.dense.kernels cimport DEPTHWISE, WovenRuns, per_word, tiles_of
 from tessera._engine.ops.dense.layer cimport Layer, Strip, strips_in_slice
@@ -20,6 +21,8 @@ cdef void run_part(void *context, int64_t part, int worker) noexcept nogil:
     cdef const Layer *layer = job.layer
     cdef int64_t rows = job.rows * layer.y.fold, image = part // job.groups
     cdef Band band
+    if must_stop(job.frame.stop):
+        return
     band.strip, band.strips = part % job.groups * job.strips, job.strips
     band.cell, image = image % job.segments * job.cells, image // job.segments
     band.row, image = image % job.row_bands * rows, image // job.row_bands

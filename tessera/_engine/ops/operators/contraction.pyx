@@ -9,6 +9,7 @@ from tessera._engine.base.checked cimport (
 )
 from tessera._engine.base.elements cimport load, store
 from tessera._engine.base.status cimport fail, shape_text
+from tessera._engine.base.stop cimport Stop, must_stop
 from tessera._engine.ops.graph cimport (
     Graph, Node, broadcast_strides, channel_range, last_extent, next_index, offset_of, operand,
 )
@@ -280,15 +281,21 @@ cdef inline int64_t sum_window(
     return total
 
 
-cdef void evaluate_conv(const Graph *g, const Node *node, void **data, void *y) noexcept nogil:
+cdef void evaluate_conv(
+    const Graph *g, const Node *node, void **data, void *y, Stop *stop
+) noexcept nogil:
     cdef int64_t[4] at = [0, 0, 0, 0]
     cdef int64_t element
     for element in range(node.count):
+        if must_stop(stop):
+            return
         store(y, node.dtype, element, bias_of(g, node, data, at[3]) + sum_window(g, node, data, at))
         next_index(at, node.shape, 4)
 
 
-cdef void evaluate_matmul(const Graph *g, const Node *node, void **data, void *y) noexcept nogil:
+cdef void evaluate_matmul(
+    const Graph *g, const Node *node, void **data, void *y, Stop *stop
+) noexcept nogil:
     """MATMUL-1 and MATMUL-2."""
     cdef const MatmulAttrs *attrs = &node.attrs.matmul
     cdef const Node *a = operand(g, node, 0)
@@ -302,6 +309,8 @@ cdef void evaluate_matmul(const Graph *g, const Node *node, void **data, void *y
     broadcast_strides(a, node.rank, a_strides)
     broadcast_strides(b, node.rank, b_strides)
     for element in range(node.count):
+        if must_stop(stop):
+            return
         row = offset_of(at, a_strides, batches) + at[batches] * depth
         column = offset_of(at, b_strides, batches) + at[batches + 1]
         total = bias_of(g, node, data, at[batches + 1])

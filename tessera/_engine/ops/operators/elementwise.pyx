@@ -5,6 +5,7 @@ from derived.operator_table cimport operator_of
 from tessera._engine.base.abi cimport TSR_MAX_RANK, TSR_OK, tsr_error
 from tessera._engine.base.checked cimport Range, hull, only
 from tessera._engine.base.elements cimport load, store
+from tessera._engine.base.stop cimport Stop, must_stop
 from tessera._engine.ops.graph cimport (
     Graph, Node, broadcast_strides, next_index, offset_of, operand,
 )
@@ -55,7 +56,7 @@ cdef Range bound_monotonic(Proof *proof, const Node *node, int64_t channel) noex
 
 
 cdef void evaluate_elementwise(
-    const Graph *g, const Node *node, void **data, void *y
+    const Graph *g, const Node *node, void **data, void *y, Stop *stop
 ) noexcept nogil:
     cdef Apply apply = operator_of(node.op).definition.apply
     cdef int64_t at[TSR_MAX_RANK]
@@ -67,6 +68,8 @@ cdef void evaluate_elementwise(
     for i in range(node.operand_count):
         broadcast_strides(operand(g, node, i), node.rank, strides[i])
     for element in range(node.count):
+        if must_stop(stop):
+            return
         for i in range(node.operand_count):
             values[i] = load(data[node.operands[i]], operand(g, node, i).dtype,
                              offset_of(at, strides[i], node.rank))

@@ -11,6 +11,7 @@ from tessera._engine.base.abi cimport (
 from tessera._engine.base.checked cimport Range, hull, only, range_add, range_scale, range_sub, span
 from tessera._engine.base.elements cimport load, store
 from tessera._engine.base.status cimport fail
+from tessera._engine.base.stop cimport Stop, must_stop
 from tessera._engine.ops.graph cimport (
     Graph, Node, broadcast_strides, finds_index, last_extent, next_index, offset_of, operand,
 )
@@ -101,7 +102,9 @@ cdef Range bound_pool(Proof *proof, const Node *node, int64_t channel) noexcept 
     return range_scale(term, terms, &proof.overflow)
 
 
-cdef void evaluate_pool(const Graph *g, const Node *node, void **data, void *y) noexcept nogil:
+cdef void evaluate_pool(
+    const Graph *g, const Node *node, void **data, void *y, Stop *stop
+) noexcept nogil:
     """POOL-1 and POOL-2."""
     cdef const PoolAttrs *attrs = &node.attrs.pool
     cdef const Node *x = operand(g, node, 0)
@@ -110,6 +113,8 @@ cdef void evaluate_pool(const Graph *g, const Node *node, void **data, void *y) 
     cdef Range rows, columns
     cdef Fold fold
     for element in range(node.count):
+        if must_stop(stop):
+            return
         fold = Fold(0, 0, 0)
         rows = taps_inside(&attrs.window, 0, at[1], attrs.size[0], x.shape[1])
         columns = taps_inside(&attrs.window, 1, at[2], attrs.size[1], x.shape[2])
@@ -183,7 +188,9 @@ cdef Range bound_reduce(Proof *proof, const Node *node, int64_t channel) noexcep
     return total
 
 
-cdef void evaluate_reduce(const Graph *g, const Node *node, void **data, void *y) noexcept nogil:
+cdef void evaluate_reduce(
+    const Graph *g, const Node *node, void **data, void *y, Stop *stop
+) noexcept nogil:
     """REDUCE-1 and REDUCE-2."""
     cdef const ReduceAttrs *attrs = &node.attrs.reduce
     cdef const Node *x = operand(g, node, 0)
@@ -197,8 +204,10 @@ cdef void evaluate_reduce(const Graph *g, const Node *node, void **data, void *y
     memset(inner, 0, sizeof(inner))
     broadcast_strides(x, x.rank, strides)
     for element in range(node.count):
+        if must_stop(stop):
+            return
         fold, first = Fold(0, 0, 0), offset_of(at, strides, x.rank)
-        while fold.count < terms:
+        while fold.count < terms and not must_stop(stop):
             fold_in(&fold, attrs.kind, load(
                 data[node.operands[0]], x.dtype, first + offset_of(inner, strides, x.rank)
             ))

@@ -10,6 +10,7 @@ from tessera._engine.base.checked cimport Range, gcd, hull, only, span, within
 from tessera._engine.base.elements cimport convert_elements, load, store
 from tessera._engine.base.kernel_sets cimport KERNELS_REFERENCE
 from tessera._engine.base.status cimport fail, shape_text
+from tessera._engine.base.stop cimport Stop, must_stop
 from tessera._engine.ops.graph cimport (
     Graph, Node, broadcast_strides, last_extent, next_index, offset_of, operand,
 )
@@ -216,7 +217,9 @@ cdef void carry(
             return
 
 
-cdef void evaluate_moves(const Graph *g, const Node *node, void **data, void *y) noexcept nogil:
+cdef void evaluate_moves(
+    const Graph *g, const Node *node, void **data, void *y, Stop *stop
+) noexcept nogil:
     cdef int64_t placed = 0
     cdef Move move
     cdef int i
@@ -226,19 +229,27 @@ cdef void evaluate_moves(const Graph *g, const Node *node, void **data, void *y)
             carry(&move, y, node.dtype, data[node.operands[i]], operand(g, node, i).dtype)
 
 
-cdef void evaluate_pad(const Graph *g, const Node *node, void **data, void *y) noexcept nogil:
+cdef void evaluate_pad(
+    const Graph *g, const Node *node, void **data, void *y, Stop *stop
+) noexcept nogil:
     cdef int64_t element
     for element in range(node.count):
+        if must_stop(stop):
+            return
         store(y, node.dtype, element, node.attrs.pad.value)
-    evaluate_moves(g, node, data, y)
+    evaluate_moves(g, node, data, y, stop)
 
 
-cdef void evaluate_reshape(const Graph *g, const Node *node, void **data, void *y) noexcept nogil:
+cdef void evaluate_reshape(
+    const Graph *g, const Node *node, void **data, void *y, Stop *stop
+) noexcept nogil:
     """MOVE-1."""
     convert_elements(y, node.dtype, data[node.operands[0]], operand(g, node, 0).dtype, node.count)
 
 
-cdef void evaluate_gather(const Graph *g, const Node *node, void **data, void *y) noexcept nogil:
+cdef void evaluate_gather(
+    const Graph *g, const Node *node, void **data, void *y, Stop *stop
+) noexcept nogil:
     """MOVE-6."""
     cdef const Node *x = operand(g, node, 0)
     cdef const Node *indices = operand(g, node, 1)
@@ -246,6 +257,8 @@ cdef void evaluate_gather(const Graph *g, const Node *node, void **data, void *y
     for later in range(axis + 1, x.rank):
         inner *= x.shape[later]
     for element in range(node.count):
+        if must_stop(stop):
+            return
         outer = element // inner // indices.count
         row = load(data[node.operands[1]], indices.dtype, element // inner % indices.count)
         store(y, node.dtype, element, load(

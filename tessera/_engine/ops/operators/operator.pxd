@@ -7,6 +7,7 @@ from libc.stdint cimport int64_t, uint64_t
 
 from tessera._engine.base.abi cimport tsr_error
 from tessera._engine.base.checked cimport Range
+from tessera._engine.base.stop cimport Stop
 from tessera._engine.ops.graph cimport Graph, Node
 
 
@@ -22,8 +23,11 @@ cdef struct Proof:  # the certificate's state while it bounds one node
 ctypedef int (*Check)(const Graph *graph, const Node *node, tsr_error *error) noexcept nogil
 # The range of one channel, or of all for -1, of a node that is not empty. Channels come in order.
 ctypedef Range (*Bound)(Proof *proof, const Node *node, int64_t channel) noexcept nogil
-# Computes a certified node that is not empty. data[i] is the tensor of node i.
-ctypedef void (*Evaluate)(const Graph *graph, const Node *node, void **data, void *y) noexcept nogil
+# Computes a certified node that is not empty. data[i] is the tensor of node i. It may return
+# unfinished once `must_stop`.
+ctypedef void (*Evaluate)(
+    const Graph *graph, const Node *node, void **data, void *y, Stop *stop
+) noexcept nogil
 
 # One element of an elementwise node. Operands that it lacks are ignored.
 ctypedef int64_t (*Apply)(const Node *node, int64_t a, int64_t b, int64_t c) noexcept nogil

@@ -4,6 +4,7 @@ from derived.operators cimport RESIZE_BILINEAR, RESIZE_NEAREST, GridAttrs, Resiz
 from tessera._engine.base.abi cimport tsr_error
 from tessera._engine.base.checked cimport Range, clamp, floor_div, only, range_scale, range_sub
 from tessera._engine.base.elements cimport load, store
+from tessera._engine.base.stop cimport Stop, must_stop
 from tessera._engine.ops.graph cimport Graph, Node, next_index, operand
 from tessera._engine.ops.operators.operator cimport (
     Definition, Proof, define, expect_between, expect_known, expect_rank, expect_shape,
@@ -53,7 +54,9 @@ cdef Sample resize_sample(
     return sample
 
 
-cdef void evaluate_resize(const Graph *g, const Node *node, void **data, void *y) noexcept nogil:
+cdef void evaluate_resize(
+    const Graph *g, const Node *node, void **data, void *y, Stop *stop
+) noexcept nogil:
     cdef const ResizeAttrs *attrs = &node.attrs.resize
     cdef const Node *x = operand(g, node, 0)
     cdef int64_t[4] at = [0, 0, 0, 0]
@@ -61,6 +64,8 @@ cdef void evaluate_resize(const Graph *g, const Node *node, void **data, void *y
     cdef Sample row, column
     cdef int u, v
     for element in range(node.count):
+        if must_stop(stop):
+            return
         row = resize_sample(attrs, 0, at[1], x.shape[1])
         column = resize_sample(attrs, 1, at[2], x.shape[2])
         total = 0

@@ -5,6 +5,7 @@ from derived.operators cimport OP_CONSTANT
 from tessera._engine.base.abi cimport tsr_error
 from tessera._engine.base.checked cimport Range, checked_add, only, span
 from tessera._engine.base.elements cimport load, scan_range, store
+from tessera._engine.base.stop cimport Stop, must_stop
 from tessera._engine.ops.graph cimport Graph, Node, channel_range, operand
 from tessera._engine.ops.operators.operator cimport (
     Definition, Proof, admit, define, expect_rank, expect_shape, operand_range,
@@ -36,10 +37,14 @@ cdef Range bound_table(Proof *proof, const Node *node, int64_t channel) noexcept
     return scan_range(entries.data, entries.dtype, x.low - first, x.high - x.low + 1, 1)
 
 
-cdef void evaluate_table(const Graph *g, const Node *node, void **data, void *y) noexcept nogil:
+cdef void evaluate_table(
+    const Graph *g, const Node *node, void **data, void *y, Stop *stop
+) noexcept nogil:
     """TABLE-1."""
     cdef int64_t first = node.attrs.table.first, element, index
     for element in range(node.count):
+        if must_stop(stop):
+            return
         index = load(data[node.operands[0]], operand(g, node, 0).dtype, element) - first
         store(y, node.dtype, element,
               load(data[node.operands[1]], operand(g, node, 1).dtype, index))

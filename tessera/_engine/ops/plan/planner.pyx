@@ -4,6 +4,7 @@ from derived.operator_table cimport operator_of
 from derived.operators cimport OP_STATE
 from tessera._engine.base.abi cimport TSR_OK, tsr_error
 from tessera._engine.base.arena cimport Arena, arena_open, arena_release, arena_take, out_of_memory
+from tessera._engine.base.calls cimport check_cancel
 from tessera._engine.base.kernel_sets cimport KernelSet, is_reference
 from tessera._engine.ops.dense.rules cimport plan_dense
 from tessera._engine.ops.graph cimport Graph, Node, is_source
@@ -22,7 +23,7 @@ cdef void interpret(const void *context, const Frame *frame) noexcept nogil:
     cdef const Node *node = <const Node *>context
     if node.count:
         operator_of(node.op).definition.evaluate(
-            frame.graph, node, frame.data, frame.data[node - frame.graph.nodes]
+            frame.graph, node, frame.data, frame.data[node - frame.graph.nodes], frame.stop
         )
 
 
@@ -31,7 +32,7 @@ cdef int apply(Planner *planner, Rule rule, bint backward) noexcept nogil:
     for turn in range(count):
         index = count - 1 - turn if backward else turn
         if is_open(planner, index) and node_at(planner, index).count:
-            status = status or rule(planner, index)
+            status = status or check_cancel(planner.cancel, planner.error) or rule(planner, index)
     return status
 
 
@@ -103,7 +104,8 @@ cdef void list_steps(Planner *planner, Plan *plan) noexcept nogil:
 
 
 cdef int make_plan(
-    Plan *plan, const Graph *graph, const KernelSet *kernels, Arena *arena, tsr_error *error
+    Plan *plan, const Graph *graph, const KernelSet *kernels, const volatile int32_t *cancel,
+    Arena *arena, tsr_error *error,
 ) noexcept nogil:
     cdef Arena temporary
     plan.slots = <Slot *>arena_take(arena, graph.node_count, sizeof(Slot))
@@ -111,7 +113,7 @@ cdef int make_plan(
     if not (plan.slots and plan.order):
         return out_of_memory(error)
     arena_open(&temporary, &arena.allocator, NULL)
-    cdef Planner planner = Planner(graph, plan.slots, kernels, arena, &temporary, error)
+    cdef Planner planner = Planner(graph, plan.slots, kernels, cancel, arena, &temporary, error)
     find_needed(&planner)
     cdef int status = TSR_OK if is_reference(kernels) else apply_rules(&planner)
     if not status:

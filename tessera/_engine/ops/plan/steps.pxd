@@ -7,6 +7,7 @@ from libc.stdint cimport int32_t, int64_t
 from tessera._engine.base.abi cimport tsr_error
 from tessera._engine.base.arena cimport Arena
 from tessera._engine.base.kernel_sets cimport KernelSet
+from tessera._engine.base.stop cimport Stop
 from tessera._engine.ops.graph cimport Graph, Node
 
 
@@ -22,6 +23,7 @@ cdef struct Frame:  # what a session lends to a step
     char *shared  # PlanStep.shared_bytes at a cache line; holds whatever an earlier step left
     char *scratch  # the same for each worker, through worker_scratch
     size_t scratch_pitch
+    Stop *stop  # a long step asks it between parts, and may then leave its result unfinished
 
 ctypedef void (*RunStep)(const void *context, const Frame *frame) noexcept nogil
 
@@ -54,6 +56,7 @@ cdef struct Planner:
     const Graph *graph
     Slot *slots
     const KernelSet *kernels  # never the reference in a rule
+    const volatile int32_t *cancel  # may be NULL
     Arena *arena  # lives as long as the model
     Arena *temporary  # released when planning ends
     tsr_error *error

@@ -4,6 +4,7 @@ from libc.stdint cimport int32_t, int64_t, uint8_t
 from tessera._engine.base.checked cimport ceil_div, clamp
 from tessera._engine.base.host cimport pool_run
 from tessera._engine.base.kernel_sets cimport KernelSet
+from tessera._engine.base.stop cimport must_stop
 from tessera._engine.ops.plan.steps cimport Frame, worker_scratch
 
 
@@ -80,6 +81,7 @@ cdef enum:
     # handing it to another core costs.
     WORK_PER_PART = 131072
     PARTS_PER_THREAD = 4
+    MOST_WORK_UNSTOPPED = 1 << 26  # between two looks at the cancel flag
 
 # Does the units [first, end) of a step.
 ctypedef void (*Stretch)(
@@ -111,6 +113,8 @@ cdef inline const PickKernel *pick_kernel(const KernelSet *kernels) noexcept nog
 
 cdef inline void run_share(void *context, int64_t part, int worker) noexcept nogil:
     cdef const Sharing *it = <const Sharing *>context
+    if must_stop(it.frame.stop):
+        return
     it.stretch(it.context, it.frame, part * it.per_part, min((part + 1) * it.per_part, it.units),
                worker_scratch(it.frame, worker))
 
@@ -119,9 +123,10 @@ cdef inline void share_out(
     Stretch stretch, const void *context, const Frame *frame, int64_t units, int64_t work
 ) noexcept nogil:
     """Runs all `units`, which cost `work` element operations together."""
-    if frame.threads == 1 or work < 2 * WORK_PER_PART:
+    if (frame.threads == 1 and work <= MOST_WORK_UNSTOPPED) or work < 2 * WORK_PER_PART:
         stretch(context, frame, 0, units, frame.scratch)
         return
     cdef int64_t parts = clamp(work // WORK_PER_PART, 1, PARTS_PER_THREAD * frame.threads)
+    parts = max(parts, ceil_div(work, MOST_WORK_UNSTOPPED))
     cdef Sharing sharing = Sharing(stretch, context, frame, units, ceil_div(units, parts))
     pool_run(frame.threads, ceil_div(units, sharing.per_part), run_share, &sharing)
