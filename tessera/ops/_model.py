@@ -10,6 +10,9 @@ from tessera._threads import interruptibly, new_lock
 from tessera.ops._describe import Certificate, Explanation, Node, port_of
 from tessera.ops._session import Pace, Session
 
+# A load within both ends too soon for Ctrl-C to matter, and is spared the cost of a thread.
+_BRIEF_FILE_BYTES, _BRIEF_BUDGET = 1 << 18, 1 << 24
+
 
 def kernel_sets() -> tuple[str, ...]:
     """The kernel sets that this CPU runs, slowest first. "auto" picks the last."""
@@ -29,6 +32,14 @@ def _load(sealed: bytes, kernels: str, digest: str | None) -> Any:
         # The engine borrows the file, so the handle keeps it alive.
         return ffi.gc(created[0], lambda it, _=file: lib.tsr_model_free(it))
 
+    if len(sealed) <= _BRIEF_FILE_BYTES:
+        settings.budget = _BRIEF_BUDGET
+        try:
+            return load()
+        except Refusal as refusal:
+            if refusal.code != "budget_exhausted":
+                raise
+        settings.budget = 0
     return interruptibly(load, cancel)
 
 

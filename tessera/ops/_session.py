@@ -15,6 +15,7 @@ from tessera.ops._runner import Runner
 
 _Result = TypeVar("_Result")
 _BRIEF_SECONDS = 0.1
+_BRIEF_SESSION_BYTES = 1 << 24  # creating a session touches all its memory
 
 
 class Pace:
@@ -52,8 +53,15 @@ class Session:
         settings = options(
             "tsr_session_options", threads=model._threads, observer=observer, cancel=self._cancel
         )
-        call(lib.tsr_session_create, native, settings, created)
-        self._handle = ffi.gc(created[0], lib.tsr_session_free)
+
+        def create() -> Any:
+            call(lib.tsr_session_create, native, settings, created)
+            return ffi.gc(created[0], lib.tsr_session_free)
+
+        is_small = lib.tsr_model_describe(native).session_bytes <= _BRIEF_SESSION_BYTES
+        self._handle = (
+            create() if is_small and not observer else interruptibly(create, self._cancel)
+        )
         self._inputs, self._outputs, self._model = model.inputs, model.outputs, native
         self._infos = [lib.tsr_model_input(native, i) for i in range(len(model.inputs))]
         self._infos += [lib.tsr_model_output(native, i) for i in range(len(model.outputs))]

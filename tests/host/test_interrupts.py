@@ -1,4 +1,4 @@
-"""Signals stop loads and runs. Each long run here would take from minutes to days."""
+"""Signals stop loads and runs. Each long run here would take from a minute to days."""
 
 import contextlib
 import signal
@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import tessera
-from tessera._native import ffi
+from tessera._native import call, ffi
 from tessera._threads import interruptibly
 from tessera.ops import Graph
 
@@ -27,10 +27,8 @@ def alarm(handler):
 def one_long_step(operator, **settings):
     g, byte = Graph(), {"clamp": (-128, 127), "dtype": "int8"}
     x = g.input("x", (1, 4096, 4096, 1), "int8", (0, 1))
-    count = g.state("count", (), "int8")
-    g.update(count, g.rescale(g.add(count, 1), 1, 0, **byte))
     if operator == "conv":
-        y = g.conv(x, np.ones((64, 255, 255, 1), np.int8))
+        y = g.conv(x, np.ones((2, 63, 63, 1), np.int8))
     else:
         y = g.pool(x, "sum", 2048)
     g.output("y", g.rescale(y, 1, 16, **byte))
@@ -38,11 +36,14 @@ def one_long_step(operator, **settings):
 
 
 @pytest.mark.parametrize("operator", ["conv", "pool"])
-@pytest.mark.parametrize(("kernels", "threads"), [("reference", 1), ("portable", 1), ("auto", 2)])
+@pytest.mark.parametrize(
+    ("kernels", "threads"), [("reference", 1), ("portable", 1), ("portable", 2)]
+)
 def test_ctrl_c_stops_a_run_within_a_step(operator, kernels, threads):
     model, x = one_long_step(operator, kernels=kernels, threads=threads)
+    session = model.session()
     with pytest.raises(KeyboardInterrupt), alarm(signal.default_int_handler):
-        model.run(x)
+        session.run(x)
 
 
 @pytest.mark.parametrize("entry", ["trace", "profile"])
@@ -74,16 +75,23 @@ def test_an_interrupted_run_leaves_the_state_and_the_next_one_works(monkeypatch)
     assert session._pace.is_brief
 
 
-def test_ctrl_c_sets_the_flag_that_a_load_reads(monkeypatch):
+@pytest.mark.parametrize("size", ["large", "small but slow"])
+def test_ctrl_c_sets_the_flag_that_a_load_reads(monkeypatch, size):
     g, statuses, main = Graph(), [], threading.get_ident()
-    g.output("y", g.add(g.input("x", (), "int8"), 1))
+    if size == "large":
+        g.output("y", g.add(g.input("x", (), "int8"), np.zeros(1 << 20, np.int8)))
+    else:
+        x = g.input("x", (4200, 4200), "int8")
+        g.output("y", g.matmul(x, x))
     sealed = g.seal()
 
     def interrupted(function, file, size, settings, created):
+        if threading.get_ident() == main:
+            return call(function, file, size, settings, created)
         signal.pthread_kill(main, signal.SIGINT)
         while not settings.cancel[0]:
             pass
-        statuses.append(function(file, size, settings, created, ffi.NULL))
+        return statuses.append(function(file, size, settings, created, ffi.NULL))
 
     monkeypatch.setattr("tessera.ops._model.call", interrupted)
     with pytest.raises(KeyboardInterrupt):

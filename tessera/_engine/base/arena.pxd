@@ -1,4 +1,6 @@
 # Memory with one owner: everything taken from an arena is released together.
+from libc.stdint cimport int32_t
+
 from tessera._engine.base.abi cimport tsr_allocator, tsr_error
 
 
@@ -19,6 +21,12 @@ cdef extern int arena_open(
 
 # count * size zeroed bytes at ALIGNMENT. NULL only for want of memory, never for a size of 0.
 cdef extern void *arena_take(Arena *arena, size_t count, size_t size) noexcept nogil
+
+# `size` bytes whose contents mean nothing. They are touched, so that their first use meets no page
+# faults; that can take seconds, and ends early once `cancel`, which may be NULL, is set.
+cdef extern void *arena_take_scratch(
+    Arena *arena, size_t size, const volatile int32_t *cancel
+) noexcept nogil
 
 cdef extern void arena_release(Arena *arena) noexcept nogil
 

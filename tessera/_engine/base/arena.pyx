@@ -1,9 +1,10 @@
-from libc.stdint cimport INT64_MAX
+from libc.stdint cimport INT64_MAX, int32_t
 from libc.string cimport memset
 
 from tessera._engine.base.abi cimport (
     TSR_INVALID_ARGUMENT, TSR_OK, TSR_OUT_OF_MEMORY, tsr_allocator, tsr_error,
 )
+from tessera._engine.base.calls cimport check_cancel
 from tessera._engine.base.host cimport host_allocate, host_release
 from tessera._engine.base.status cimport fail
 
@@ -13,6 +14,7 @@ cdef extern from "sanitizers.h" nogil:
 
 cdef enum:
     SHARED_BLOCK = 16384
+    TOUCHED_AT_ONCE = 1 << 23
 
 
 cdef int arena_open(Arena *arena, const tsr_allocator *allocator, tsr_error *error) noexcept nogil:
@@ -25,7 +27,7 @@ cdef int arena_open(Arena *arena, const tsr_allocator *allocator, tsr_error *err
     return TSR_OK
 
 
-cdef char *new_block(Arena *arena, size_t size) noexcept nogil:
+cdef char *link_block(Arena *arena, size_t size) noexcept nogil:
     """A block's first cache line links it to the one before."""
     cdef void *block = arena.allocator.allocate(
         arena.allocator.context, ALIGNMENT + size, ALIGNMENT
@@ -34,7 +36,12 @@ cdef char *new_block(Arena *arena, size_t size) noexcept nogil:
         return NULL
     (<void **>block)[0] = arena.blocks
     arena.blocks = block
-    return <char *>memset(<char *>block + ALIGNMENT, 0, size)
+    return <char *>block + ALIGNMENT
+
+
+cdef char *new_block(Arena *arena, size_t size) noexcept nogil:
+    cdef char *block = link_block(arena, size)
+    return <char *>memset(block, 0, size) if block else NULL
 
 
 cdef void *arena_take(Arena *arena, size_t count, size_t size) noexcept nogil:
@@ -51,6 +58,19 @@ cdef void *arena_take(Arena *arena, size_t count, size_t size) noexcept nogil:
     arena.spare += taken
     arena.spare_bytes -= taken
     return arena.spare - taken
+
+
+cdef void *arena_take_scratch(
+    Arena *arena, size_t size, const volatile int32_t *cancel
+) noexcept nogil:
+    if size <= TOUCHED_AT_ONCE or size > <size_t>INT64_MAX:
+        return arena_take(arena, size, 1)
+    cdef char *block = link_block(arena, size)
+    cdef size_t done = 0
+    while block and done < size and not check_cancel(cancel, NULL):
+        memset(block + done, 0, min(size - done, <size_t>TOUCHED_AT_ONCE))
+        done += TOUCHED_AT_ONCE
+    return block
 
 
 cdef void arena_release(Arena *arena) noexcept nogil:

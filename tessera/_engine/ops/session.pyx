@@ -8,7 +8,7 @@ from tessera._engine.base.abi cimport (
     tsr_session, tsr_session_options,
 )
 from tessera._engine.base.arena cimport (
-    ALIGNMENT, Arena, arena_open, arena_release, arena_take, out_of_memory,
+    ALIGNMENT, Arena, arena_open, arena_release, arena_take, arena_take_scratch, out_of_memory,
 )
 from tessera._engine.base.calls cimport Budget, cancelled, read_options, spend
 from tessera._engine.base.checked cimport round_up
@@ -51,11 +51,11 @@ cdef int lay_out(Session *session, tsr_error *error) noexcept nogil:
     cdef const Plan *plan = &session.plan
     cdef Arena *arena = &session.arena
     cdef Frame *frame = &session.frame
-    cdef char *tensors = <char *>arena_take(arena, plan.tensor_bytes, 1)
+    cdef char *tensors = <char *>arena_take_scratch(arena, plan.tensor_bytes, session.options.cancel)
     frame.graph, frame.scratch_pitch = graph, round_up(plan.scratch_bytes, ALIGNMENT)
     frame.stop = &session.stop
     frame.data = <void **>arena_take(arena, graph.node_count, sizeof(void *))
-    frame.shared = <char *>arena_take(arena, plan.shared_bytes, 1)
+    frame.shared = <char *>arena_take_scratch(arena, plan.shared_bytes, session.options.cancel)
     frame.scratch = <char *>arena_take(arena, frame.threads, frame.scratch_pitch)
     session.states = <SessionState *>arena_take(arena, graph.state_count, sizeof(SessionState))
     if not (tensors and frame.data and frame.shared and frame.scratch and session.states):

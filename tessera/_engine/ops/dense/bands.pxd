@@ -1,6 +1,7 @@
 # Runs one band of a layer: stages it and calls the tiles.
 from libc.stdint cimport int64_t
 
+from tessera._engine.base.stop cimport Stop
 from tessera._engine.ops.dense.layer cimport Layer
 
 
@@ -13,6 +14,7 @@ cdef struct Band:
     int64_t cell, cells  # along a row
     int64_t strip, strips  # one slice, where the layer has slices
     bint fetches  # the weights are likely out of the cache
+    Stop *stop
 
 
 cdef extern void dense_run_band(const Layer *layer, const Band *band, char *scratch) noexcept nogil

@@ -1,6 +1,7 @@
 from libc.stdint cimport int64_t, uint32_t
 
 from tessera._engine.base.checked cimport ceil_div, clamp
+from tessera._engine.base.stop cimport must_stop
 from tessera._engine.ops.dense.kernels cimport (
     DEPTHWISE, FINISH_FLOAT, FINISH_FLOAT_SIGNED, Panel, WovenRuns, per_word,
 )
@@ -134,6 +135,8 @@ cdef void run_strips(const Layer *layer, const Band *band, const char *source) n
     cdef const Strip *strip
     cdef Panel panel
     for index in range(band.strip, min(band.strip + band.strips, layer.strip_count)):
+        if must_stop(band.stop):
+            return
         for phase in range(min(layer.y.fold, band.rows)):
             strip = &layer.strips[index * layer.y.fold + phase]
             rows = whole + 1 if phase < rest else whole

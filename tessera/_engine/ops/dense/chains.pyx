@@ -122,7 +122,7 @@ cdef void run_chunk(void *context, int64_t part, int worker) noexcept nogil:
     cdef char *result = <char *>job.frame.data[layer.result] + image * height * row_bytes(layer)
     if must_stop(job.frame.stop):
         return
-    band.right, band.fetches = NULL, held.image < 0
+    band.right, band.fetches, band.stop = NULL, held.image < 0, job.frame.stop
     if held.image != image:
         memset(held.rows, 0, sizeof(held.rows))
         held.image = image

@@ -28,7 +28,7 @@ cdef void run_part(void *context, int64_t part, int worker) noexcept nogil:
     band.row, image = image % job.row_bands * rows, image // job.row_bands
     band.cells = min(job.cells, layer.x.cells - band.cell)
     band.rows = min(rows, layer.y.out - band.row)
-    band.low, band.high, band.right = 0, layer.y.size, NULL
+    band.low, band.high, band.right, band.stop = 0, layer.y.size, NULL, job.frame.stop
     band.fetches = job.row_bands * job.segments <= 2 and band.rows * band.cells > 1
     band.image = matrix_of(
         &layer.source, job.frame, layer.source.matrices[image] if layer.source.matrices else image,

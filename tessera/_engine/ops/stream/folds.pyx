@@ -7,11 +7,12 @@ from derived.operators cimport (
 from tessera._engine.base.abi cimport TSR_INT64, TSR_OK, tsr_dtype_size
 from tessera._engine.base.arena cimport arena_take, out_of_memory
 from tessera._engine.base.checked cimport Range, bit_length, ceil_div, fits_int32, floor_div
+from tessera._engine.base.stop cimport must_stop
 from tessera._engine.ops.graph cimport Node, finds_index
 from tessera._engine.ops.operators.window cimport tap_position, taps_inside
 from tessera._engine.ops.plan.steps cimport Frame, Planner, add_step, decline, new_step, node_at
 from tessera._engine.ops.stream.kernels cimport (
-    FoldJob, FoldKernel, narrow_kernels, share_out, wide_kernels,
+    MOST_WORK_UNSTOPPED, FoldJob, FoldKernel, narrow_kernels, share_out, wide_kernels,
 )
 
 
@@ -57,17 +58,21 @@ cdef void pool_stretch(
     cdef int64_t row, place, column, top, left
     cdef char *y = <char *>frame.data[it.index]
     cdef Range rows, columns
+    cdef int64_t taps = min(attrs.size[0], shape[1]) * min(attrs.size[1], shape[2])
+    cdef int64_t most_lines = max(MOST_WORK_UNSTOPPED // max(taps * shape[3], 1), 1)
     for row in range(first, end):
         place, column = row % it.node.shape[1], 0
         rows = taps_inside(&attrs.window, 0, place, attrs.size[0], shape[1])
         top = row // it.node.shape[1] * shape[1] + tap_position(&attrs.window, 0, place, rows.low)
-        while column < width:
+        while column < width and not must_stop(frame.stop):
             columns = taps_inside(&attrs.window, 1, column, attrs.size[1], shape[2])
             left = tap_position(&attrs.window, 1, column, columns.low)
             job.rows = max(rows.high - rows.low + 1, 0)
             job.columns = max(columns.high - columns.low + 1, 0)
             job.start = <int64_t>-(<uint64_t>attrs.x_zero * job.rows * job.columns)
-            job.lines = it.inner_end - column if it.inner_first <= column < it.inner_end else 1
+            job.lines = 1
+            if it.inner_first <= column < it.inner_end:
+                job.lines = min(it.inner_end - column, most_lines)
             left = top * shape[2] + left if job.rows and job.columns else 0
             it.fold(&job, <const char *>frame.data[it.node.operands[0]] + left * pixel,
                     y + (row * width + column) * shape[3] * job.target_size)
