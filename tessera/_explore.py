@@ -1,13 +1,13 @@
 """The explorer of include/tessera.h, for front ends written in Python."""
 
 import struct
-import threading
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Any
 
 from tessera._native import ffi, lib, options, refusal, text
+from tessera._threads import interruptibly
 
 AT_LEAST = 2**63 - 1  # the top of a window that has none
 DEFAULT_BUDGET: int = lib.TSR_EXPLORE_DEFAULT_BUDGET
@@ -158,16 +158,7 @@ class _Call:
             lib.tsr_exploration_free(result[0])
 
     def run_interruptibly(self, budget: int) -> Exploration | Exception:
-        """Python handles a signal only between calls, so the call goes to another thread."""
-        outcome: list[Exploration | Exception] = []
-        worker = threading.Thread(target=lambda: outcome.append(self.run(budget)))
-        try:
-            worker.start()
-            while worker.is_alive():
-                worker.join(0.05)
-        finally:
-            self._cancel[0] = 1
-        return outcome[0]
+        return interruptibly(lambda: self.run(budget), self._cancel)
 
 
 def explore(

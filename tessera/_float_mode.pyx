@@ -5,18 +5,6 @@ from tessera._engine.base.float_mode cimport FloatMode, float_mode_enter, float_
 import functools
 
 
-cdef class DefaultFloatMode:
-    """A block in IEEE 754's default mode, after which the thread has its own again."""
-
-    cdef FloatMode found
-
-    def __enter__(self):
-        self.found = float_mode_enter()
-
-    def __exit__(self, *_):
-        float_mode_leave(self.found)
-
-
 def in_default_float_mode(function):
     """Decorates a public function whose result depends on float arithmetic."""
 

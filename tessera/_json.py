@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any, NoReturn
 
+from tessera._float_mode import in_default_float_mode
 from tessera._native import Refusal
 
 # Everything up to the next brace that is not inside a string.
@@ -36,6 +37,7 @@ def _opening_lines(text: str) -> Iterator[int]:
             yield unclosed.pop()
 
 
+@in_default_float_mode
 def parse(
     text: str,
     name: str,

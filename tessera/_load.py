@@ -5,10 +5,12 @@ from collections.abc import Mapping, Sequence
 
 from tessera import _files
 from tessera._container import MAGIC
+from tessera._float_mode import in_default_float_mode
 from tessera._native import Refusal
 from tessera.ops import Model
 
 
+@in_default_float_mode
 def load(
     path_or_bytes: _files.Path | bytes | bytearray | memoryview,
     threads: int | None = None,

@@ -6,6 +6,7 @@ import numpy as np
 import numpy.typing as npt
 
 from tessera import _extras
+from tessera._float_mode import in_default_float_mode
 from tessera._native import Refusal, lib
 from tessera.choreo._refusals import malformed
 
@@ -51,6 +52,7 @@ def numpy_dtype(name: str) -> np.dtype[Any]:
     return np.dtype(name.replace("fp", "float"))
 
 
+@in_default_float_mode
 def conform(name: str, value: Any, shape: tuple[int, ...], dtype: str) -> Array:
     """`value` as the tensor holds it. Floats round by way of fp32; integers must fit."""
     try:

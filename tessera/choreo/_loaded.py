@@ -2,15 +2,15 @@
 
 import contextlib
 import re
-import threading
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
 from tessera._native import Refusal, c_string, ffi, lib, options, refusal, text
 from tessera._report import Event, Finding, Where
+from tessera._threads import interruptibly
 from tessera.choreo import _arrays
 from tessera.choreo._arrays import DTYPES
 from tessera.choreo._faults import FAULTS
@@ -45,31 +45,6 @@ def _amount(name: str, value: Any, least: int = 1) -> int:
             "invalid_argument", f"{name} is a whole number from {least} up, not {value!r}"
         )
     return min(int(value), 2**64 - 1)
-
-
-def _interruptibly(work: Callable[[], None], cancel: Any) -> None:
-    """Python handles Ctrl-C only between calls, so the main thread waits while another works."""
-    if threading.current_thread() is not threading.main_thread():
-        work()
-        return
-    done = threading.Event()
-
-    def finish() -> None:
-        try:
-            work()
-        finally:
-            done.set()
-
-    worker = threading.Thread(target=finish)
-    try:
-        worker.start()
-        while not done.wait(0.05):
-            pass
-    finally:
-        cancel[0] = 1
-        while worker.is_alive() and not done.is_set():  # it reads memory that our callers own
-            with contextlib.suppress(KeyboardInterrupt):
-                done.wait(0.05)
 
 
 def _signals(result: Any) -> dict[int, Signal]:
@@ -257,7 +232,7 @@ class Loaded:
         result, error = ffi.new("tsr_choreo_result **"), ffi.new("tsr_error *")
         settings.cancel = cancel = ffi.new("int32_t *")
         try:
-            _interruptibly(
+            interruptibly(
                 lambda: function(self.handle, *arguments, settings, result, error), cancel
             )
             if not result[0]:

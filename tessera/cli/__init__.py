@@ -9,6 +9,7 @@ import typer
 from typer.core import TyperGroup
 
 import tessera
+from tessera._float_mode import in_default_float_mode
 from tessera._text import Guess
 from tessera.cli import _streams
 from tessera.cli._common import EXIT_PIPE_CLOSED, EXIT_REFUSED, complain, show_warning
@@ -72,6 +73,7 @@ def _status_of_command() -> int | str | None:
     return EXIT_REFUSED
 
 
+@in_default_float_mode
 def main() -> None:
     with _streams.guarded("stderr"):
         with _streams.guarded("stdout") as output:

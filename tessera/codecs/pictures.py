@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from tessera._arrays import Array
+from tessera._float_mode import in_default_float_mode
 from tessera._native import Refusal
 
 if TYPE_CHECKING:
@@ -122,6 +123,7 @@ def read_with_losses(
         raise Refusal("image_malformed", f"{name} is not a readable picture: {cause}") from None
 
 
+@in_default_float_mode
 def read(data: bytes, name: str = "the data", channels: int = 3) -> Array:
     """The picture in a file of any format that Pillow reads, turned upright.
 
@@ -138,6 +140,7 @@ def to_png(picture: Array) -> bytes:
     return file.getvalue()
 
 
+@in_default_float_mode
 def resized(picture: Array, height: int, width: int) -> Array:
     """By Pillow's bilinear filter, whose bytes are not Tessera's to promise."""
     from PIL.Image import Resampling
@@ -145,6 +148,7 @@ def resized(picture: Array, height: int, width: int) -> Array:
     return _from_image(_to_image(picture).resize((width, height), Resampling.BILINEAR))
 
 
+@in_default_float_mode
 def psnr(picture: Array, original: Array) -> float:
     """In decibels, over all channels, for a peak of 255."""
     error = float(np.mean(np.square(picture.astype(np.float64) - original)))

@@ -8,6 +8,7 @@ from itertools import pairwise
 from tessera import _files
 from tessera._container import MAGIC, Container
 from tessera._figures import format_of
+from tessera._float_mode import in_default_float_mode
 from tessera._native import Refusal
 from tessera._report import Finding, Report
 from tessera._waivers import Waivers, read_waivers
@@ -117,6 +118,7 @@ class Plan:
             raise Refusal("schedule_faulty", message)
         return plan._graph
 
+    @in_default_float_mode
     def simulate(
         self,
         forward: Cost = 1,
@@ -166,6 +168,7 @@ def _require_pytorch_form(table: Table) -> None:
         raise Refusal("no_pytorch_form", message)
 
 
+@in_default_float_mode
 def plan(name: str, ranks: int, microbatches: int, chunks: int | None = None) -> Plan:
     """The schedule `name`, one of PLANNERS, with `chunks` stages on each rank."""
     return Plan(name, _planners.build(name, ranks, microbatches, chunks))

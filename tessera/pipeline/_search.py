@@ -8,6 +8,7 @@ from itertools import product
 
 import numpy as np
 
+from tessera._float_mode import in_default_float_mode
 from tessera._native import Refusal
 from tessera.pipeline import _greedy, _planners
 from tessera.pipeline._bound import lower_bound
@@ -196,6 +197,7 @@ def _search(routes: list[LegRoute], memory: float, trials: int, bound: float) ->
     return min([current, *found], key=lambda it: it.score)
 
 
+@in_default_float_mode
 def best(
     ranks: int,
     microbatches: int,

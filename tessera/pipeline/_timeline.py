@@ -8,6 +8,7 @@ import numpy as np
 
 from tessera import _files
 from tessera._arrays import Array
+from tessera._float_mode import in_default_float_mode
 from tessera._native import Refusal
 from tessera.pipeline import _draw
 from tessera.pipeline._costs import Costs
@@ -103,12 +104,14 @@ class Timeline:
         columns = chart.table.rank.tolist(), chart.table.actions(), chart.start.tolist()
         return list(map(Span, *columns, chart.end.tolist()))
 
+    @in_default_float_mode
     def to_dict(self) -> dict[str, Any]:
         """The figures as JSON would hold them."""
         names = ("makespan", "bubble", "peak_activations", "peak_memory")
         per_rank = [load._asdict() for load in self.per_rank]
         return {**{name: getattr(self, name) for name in names}, "per_rank": per_rank}
 
+    @in_default_float_mode
     def text(self, width: int = 100, colour: bool = False) -> str:
         """A line for each rank, for a terminal of this width."""
         return _draw.text(self._chart, whole_number("width", width), colour)
@@ -117,6 +120,7 @@ class Timeline:
         """Writes a picture (.svg or .png), or a trace that Perfetto opens (.json)."""
         _files.write_bytes(path, self.render(path))
 
+    @in_default_float_mode
     def render(self, path: _files.Path) -> bytes:
         """The bytes that `save` would write to a file of this name."""
         suffix = _files.suffix_of(path)

@@ -51,7 +51,9 @@ cdef int lay_out(Session *session, tsr_error *error) noexcept nogil:
     cdef const Plan *plan = &session.plan
     cdef Arena *arena = &session.arena
     cdef Frame *frame = &session.frame
-    cdef char *tensors = <char *>arena_take_scratch(arena, plan.tensor_bytes, session.options.cancel)
+    cdef char *tensors = <char *>arena_take_scratch(
+        arena, plan.tensor_bytes, session.options.cancel
+    )
     frame.graph, frame.scratch_pitch = graph, round_up(plan.scratch_bytes, ALIGNMENT)
     frame.stop = &session.stop
     frame.data = <void **>arena_take(arena, graph.node_count, sizeof(void *))

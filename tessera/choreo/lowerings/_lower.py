@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
+from tessera._float_mode import in_default_float_mode
 from tessera._native import Refusal
 from tessera.choreo._program import Program
 from tessera.choreo._vocabulary import DEFAULT_TARGET
@@ -18,6 +19,7 @@ _SMALL_BYTES = PAGE_BYTES // 3  # an operand that may be wholly in local memory 
 _MOST_FUSED = 32
 
 
+@in_default_float_mode
 def lower(model: Model, grid: tuple[int, int] = (4, 4), *, target: str = DEFAULT_TARGET) -> Program:
     """A program with the model's inputs, outputs, state and named tensors, and its bytes."""
     if not isinstance(model, Model):
