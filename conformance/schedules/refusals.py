@@ -68,6 +68,31 @@ def _untyped(call: Callable[..., object], *arguments: object, **named: object) -
     return call(*arguments, **named)
 
 
+def _part(start: int, size: int = 4) -> object:
+    part = {"region": "a", "parts": [{"start": start, "size": size}]}
+    return _schedule({"do": "store", "region": part}).verify("portable")
+
+
+def _shredded(rows: int) -> object:
+    """A part along the dense axis of a region that shares memory is one piece for each row."""
+    s = Schedule("s")
+    host = s.region("host", (rows, 2), "i8", space="global")
+    guest = s.region("guest", (rows, 2), "i8", space="global", within=host)
+    s.role("all", [0]).compute(reads=[host, guest.part(0, 1, axis=1)])
+    return s.verify("portable")
+
+
+def _arriving_in(blocks: object) -> object:
+    arrive = {"do": "arrive", "barrier": "b", "blocks": blocks}
+    return _schedule(arrive, cluster={"blocks": 2}).verify("sm_90")
+
+
+def _two_clusters() -> None:
+    s = Schedule("s")
+    s.cluster(2)
+    s.cluster(2, "other")
+
+
 _LONG = {"do": "loop", "count": 5000, "actions": [{"do": "sync"}, _LOAD]}
 _ATTEMPTS: dict[str, tuple[str | None, Callable[[], object]]] = {
     "no_stages": (_BAD, partial(_region, stages=0)),
@@ -92,6 +117,22 @@ _ATTEMPTS: dict[str, tuple[str | None, Callable[[], object]]] = {
     "elected_and_asynchronous": (
         _BAD,
         partial(_schedule, {"do": "arrive", "barrier": "b", "elected": True, "asynchronous": True}),
+    ),
+    "offset_in_nothing": (_BAD, partial(_region, offset=16)),
+    "part_past_the_end": (_BAD, partial(_part, 5)),
+    "last_part": (None, partial(_part, 4)),
+    "too_many_pieces": (_BAD, partial(_shredded, 2**20 + 1)),
+    "a_few_pieces": (None, partial(_shredded, 64)),
+    "multicast_without_a_barrier": (_BAD, partial(_schedule, _LOAD | {"blocks": [0]})),
+    "no_blocks": (_BAD, partial(_arriving_in, [])),
+    "block_outside_the_cluster": (_BAD, partial(_arriving_in, "rank + 1")),
+    "last_block": (None, partial(_arriving_in, 1)),
+    "cluster_too_large": (_BAD, partial(_schedule, cluster={"blocks": 17})),
+    "largest_cluster": (None, partial(_schedule, cluster={"blocks": 16})),
+    "two_clusters": (_BAD, _two_clusters),
+    "cluster_in_the_first_format": (
+        _BAD,
+        partial(_schedule, cluster={"blocks": 2}, format="tessera-schedule/1"),
     ),
     "action_as_text": (_BAD, partial(_schedule, "sync")),
     "trip_in_an_if": (_BAD, lambda: bool(Schedule("s").trip("n", 1, 2))),

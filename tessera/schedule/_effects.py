@@ -66,9 +66,13 @@ class EffectTable:
             blocks |= {it.block for it in step.reads if self.regions[it.name].space == "shared"}
         return [(Op.EXPECT, self.exits[block], 0, 0) for block in sorted(blocks)]
 
-    def arrivals(self, step: RoleStep, count: int, size: int) -> list[Effect]:
-        signals = [(Op.ARRIVE, self.barrier(it), count, size) for it in step.signalled]
-        return self.running(step) + signals
+    def arrivals(self, step: RoleStep, count: int, size: int) -> list[list[Effect]]:
+        """For each block that the step signals."""
+        return [
+            [*self.running(it), (Op.ARRIVE, self.barrier(it.signalled[0]), count, size)]
+            for it in step.by_destination()
+            if it.signalled
+        ]
 
     def _touches(self, kind: Op, slot: StageSlot) -> Iterator[Effect]:
         must_be_written = self.regions[slot.name].space in _STARTS_EMPTY

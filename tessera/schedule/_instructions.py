@@ -21,9 +21,8 @@ from tessera.schedule._model import (
     shape_name,
 )
 from tessera.schedule._paths import AccessPath
-from tessera.schedule._targets import Target, tensor_core_takes
+from tessera.schedule._targets import Target, is_wmma, tensor_core_takes
 
-WARPGROUP_WARPS = 4
 _SHARED, _REGISTER, _GLOBAL, _TENSOR = ("shared",), ("register",), ("global",), ("tensor",)
 _OUTSIDE_TENSOR = _SHARED + _REGISTER + _GLOBAL
 # The spaces of an asynchronous copy's source and destination.
@@ -104,8 +103,8 @@ def _issuers(it: _Issued) -> Iterator[Finding]:
         message = f'{it.name} takes every thread of a warp, and "{role.name}" is one thread'
         yield it.finding("instruction_issue", message)
     elif action.instruction and it.path is paths.WARPGROUP:
-        groups = {warp // WARPGROUP_WARPS for warp in role.warps}
-        if len(groups) * WARPGROUP_WARPS != len(set(role.warps)):
+        groups = {warp // paths.WARPGROUP_WARPS for warp in role.warps}
+        if len(groups) * paths.WARPGROUP_WARPS != len(set(role.warps)):
             message = (
                 f"{it.name} takes whole warpgroups, such as warps 0 to 3 or 4 to 7, and "
                 f'"{role.name}" has warps {", ".join(map(str, role.warps[:16]))}'
@@ -198,5 +197,5 @@ def lacking_forms(
         return lacking
     # Apple's matrices, which have no fixed accumulators, also mix the two widths of floats.
     mixes = _MIXES_WITH if target.accumulators else _MIXES_WITH | {"f32": "f16"}
-    kinds = {mixes.get(dtype, dtype) for dtype in dtypes}
+    kinds = {it if is_wmma(shape, target) else mixes.get(it, it) for it in dtypes}
     return [f"{shape} on {' by '.join(dtypes)}"] if len(kinds) > 1 else []

@@ -9,7 +9,7 @@ from tessera._native import Refusal
 from tessera._report import Report
 from tessera.schedule._geometry import geometry_of, round_up
 from tessera.schedule._model import Barrier, Spec, shape_name
-from tessera.schedule._targets import WMMA_SHAPES, Target
+from tessera.schedule._targets import Target, is_wmma
 
 MBARRIER_BYTES = 8
 WMMA_ALIGNMENT = 32
@@ -69,8 +69,7 @@ def start_alignments(spec: Spec, target: Target) -> dict[str, int]:
     """What the first byte of each region must be a multiple of."""
     aligns = {name: it.align for name, it in geometry_of(spec).items()}
     for _, action in spec.actions():
-        shape = shape_name(action.instruction) if action.instruction else None
-        if shape in WMMA_SHAPES and target.row_alignment > 1:  # AMD's m16n16k16 reads registers
+        if action.instruction and is_wmma(shape_name(action.instruction), target):
             for it in (it for it in action.operands if it.region in aligns):
                 aligns[it.region] = max(aligns[it.region], WMMA_ALIGNMENT)
     return aligns

@@ -3,9 +3,10 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from tessera.schedule._model import Region, RegionOperand, RoleAction, Spec
+from tessera.schedule._model import Region, RegionOperand, RoleAction, RoleSpec, Spec, walk
 
 WARPGROUP_ROWS = 64
+WARPGROUP_WARPS = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +49,13 @@ def _path(action: RoleAction, regions: Mapping[str, Region]) -> AccessPath:
     if action.asynchronous:
         return {"load": ASYNC_COPY, "store": BULK_STORE, "compute": WARPGROUP}[action.kind]
     return WARPGROUP if action.instruction and action.instruction[0] == WARPGROUP_ROWS else THREADS
+
+
+def is_one_warpgroup(role: RoleSpec) -> bool:
+    """The role is a single warpgroup, and issues wgmma."""
+    shapes = (it.instruction for it, _ in walk(role.body) if isinstance(it, RoleAction))
+    fits = len(role.warps) == WARPGROUP_WARPS and not role.solo
+    return fits and any(it and it[0] == WARPGROUP_ROWS for it in shapes)
 
 
 def paths_of(spec: Spec) -> dict[RoleAction, AccessPath]:

@@ -79,7 +79,6 @@ class Target:
 
 _HALVES, _BYTES, _FP8 = ("f16", "bf16"), ("i8", "u8"), ("e4m3", "e5m2")
 _WMMA = ("m16n16k16", "m32n8k16", "m8n32k16")
-WMMA_SHAPES = (*_WMMA, "m16n16k8")
 _VOLTA = dict.fromkeys(("m8n8k4", *_WMMA), ("f16",))
 _AMPERE = dict.fromkeys(("m16n8k16", *_WMMA), _HALVES + _BYTES) | {
     "m8n8k4": ("f16", "f64"),
@@ -162,6 +161,11 @@ TARGETS: Mapping[str, Target] = MappingProxyType(
         )
     }
 )
+
+
+def is_wmma(shape: str, target: Target) -> bool:
+    """NVIDIA's wmma loads its own rows. AMD's instructions of those shapes read registers."""
+    return shape in (*_WMMA, "m16n16k8") and target.row_alignment > 1
 
 
 def tensor_core_takes(shape: tuple[int, int, int], pair: bool) -> set[str]:

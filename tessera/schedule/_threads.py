@@ -6,7 +6,7 @@ then arrives. So two accesses of a role are ordered only if the front has waited
 between. The one thread that issues bulk copies and elected arrivals is a flow between the two.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import TypeAlias
 
 from tessera._explore import Machine, Op
@@ -53,6 +53,16 @@ class Recording:
             end, after = self.add(step, kind, thread, after, target, value, extra), -1
         return end
 
+    def fan_out(
+        self, step: RoleStep, ways: Sequence[Sequence[Effect]], thread: int, after: int
+    ) -> int:
+        """The ways go in any order, and `thread` goes on after them all."""
+        if len(ways) == 1:
+            return self.run(step, ways[0], thread, after)
+        start = self.add(step, Op.MARK, thread, after)
+        ends = [self.run(step, it, self.machine.flow(), start) for it in ways]
+        return max(self.add(step, Op.MARK, thread, end) for end in ends)
+
 
 class RoleThreads:
     def __init__(self, recording: Recording, number: int, role: RoleSpec) -> None:
@@ -67,11 +77,17 @@ class RoleThreads:
     def on_front(self, step: RoleStep, kind: Op, *rest: int, after: int = -1) -> None:
         self.lead = self.add(step, kind, self.front, after, *rest)
 
-    def on_back(self, step: RoleStep, kind: Op, *rest: int) -> int:
+    def catch_up(self, step: RoleStep) -> None:
         for end in self.loose:
             self.add(step, Op.MARK, self.back, end)
         self.loose.clear()
-        op = self.add(step, kind, self.back, self.lead, *rest)
+
+    def on_back(self, step: RoleStep, kind: Op, *rest: int) -> int:
+        self.catch_up(step)
+        return self.reached(self.add(step, kind, self.back, self.lead, *rest))
+
+    def reached(self, op: int) -> int:
+        """The back has come to `op`, which says nothing of the front unless they are one thread."""
         if self.role.solo:
             self.lead = op
         return op

@@ -2,13 +2,21 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from itertools import chain
 
 from tessera._explore import Op
 from tessera.schedule._arguments import malformed
 from tessera.schedule._effects import EffectTable
 from tessera.schedule._marking import RoleMarks
 from tessera.schedule._model import Spec
-from tessera.schedule._paths import ASYNC_COPY, BULK_LOAD, BY_LANES, TENSOR_CORE, WARPGROUP
+from tessera.schedule._paths import (
+    ASYNC_COPY,
+    BULK_LOAD,
+    BY_LANES,
+    TENSOR_CORE,
+    WARPGROUP,
+    is_one_warpgroup,
+)
 from tessera.schedule._tensor_order import LaneOrder, TensorCoreOrder
 from tessera.schedule._threads import Recording, RoleThreads
 from tessera.schedule._unroll import Groups, RoleStep, StageSlot
@@ -47,6 +55,9 @@ class _RoleWriter(RoleThreads):
         self.ends: dict[int, list[int]] = {}  # the last operations of each step in a group
         self.groups = Groups()
         self.waits: Counter[int] = Counter()
+        self.slowest_wait = -1  # the back's last
+        self.behind: dict[int, int] = {}  # `slowest_wait` at each wgmma in flight
+        self.is_warpgroup = is_one_warpgroup(self.role)
 
     def write(self) -> None:
         for at, step in enumerate(self.steps):
@@ -71,10 +82,14 @@ class _RoleWriter(RoleThreads):
                     raise malformed(step.action.where, f"no rule says what {step.action.kind} does")
 
     def complete(self, wait: RoleStep, at: int) -> None:
+        """One thread that has waited for a wgmma knows that all its warpgroup's share is done."""
+        is_known = self.steps[at].path.elected or at in self.behind
         for end in self.ends.pop(at, ()):
             self.join(wait, end)
-            if self.steps[at].path.elected and not self.role.solo:
+            if is_known and not self.role.solo:
                 self.add(wait, Op.MARK, self.elected, end)
+        if at in self.behind:
+            self.add(wait, Op.MARK, self.elected, self.behind.pop(at))
         self.marks.complete(at)
 
     def access(self, at: int, step: RoleStep) -> None:
@@ -99,6 +114,8 @@ class _RoleWriter(RoleThreads):
             if path in BY_LANES and in_tensor:
                 ends.append(self.by_lanes.issue(step, in_tensor, after))
             self.marks.issue(at, marks.left)
+        if self.is_warpgroup and path is WARPGROUP and step.action.instruction:
+            self.behind[at] = self.slowest_wait
         if path.queue or not step.action.asynchronous:
             self.ends[at] = ends
         if not step.action.asynchronous:
@@ -109,11 +126,9 @@ class _RoleWriter(RoleThreads):
     def bulk_load(self, step: RoleStep) -> None:
         """A multicast lands in each block, and counts its bytes there, in its own time."""
         issue, size = self.on_elected(step, Op.MARK), step.number or 0
-        for at in range(max(len(step.writes), len(step.signalled))):
-            writes, signalled = step.writes[at : at + 1], step.signalled[at : at + 1]
-            one = step._replace(writes=writes, signalled=signalled) if step.action.blocks else step
-            effects = self.table.access(one).others
-            effects = effects + (self.table.arrivals(one, 0, -size) if size else [])
+        for one in step.by_destination():
+            counted = self.table.arrivals(one, 0, -size) if size else []
+            effects = chain(self.table.access(one).others, *counted)
             self.whole.run(step, effects, self.whole.machine.flow(), issue)
 
     def signal(self, step: RoleStep, slot: StageSlot) -> None:
@@ -124,20 +139,25 @@ class _RoleWriter(RoleThreads):
             count = 0 if action.kind == "expect" else 1
         if not (count or size):
             return
-        if self.role.solo or not by_one_thread:
+        # A lone warp elects the thread that commits with elect.sync, where all its threads meet.
+        converged = action.kind == "tensor_commit" and len(self.role.warps) == 1
+        if self.role.solo or converged or not by_one_thread:
             self.marks.publish()
-        effects = self.table.arrivals(step, count, size)
+        ways, send = self.table.arrivals(step, count, size), self.whole.fan_out
         if action.kind == "tensor_commit":
-            self.whole.run(step, effects, self.core.flow, self.on_elected(step, Op.MARK))
+            issue = (self.on_back if converged else self.on_elected)(step, Op.MARK)
+            send(step, ways, self.core.flow, issue)
         elif action.asynchronous:
             for at, end in self.undeferred:
                 self.add(step, Op.MARK, self.deferred, end)
                 self.marks.announce(at)
             self.undeferred.clear()
-            self.whole.run(step, effects, self.deferred, self.on_back(step, Op.MARK))
+            send(step, ways, self.deferred, self.on_back(step, Op.MARK))
+        elif by_one_thread:
+            self.join(step, send(step, ways, self.elected, self.lead))
         else:
-            for effect in effects:
-                (self.on_elected if by_one_thread else self.on_back)(step, *effect)
+            self.catch_up(step)
+            self.reached(send(step, ways, self.back, self.lead))
 
     def wait(self, step: RoleStep, slot: StageSlot) -> None:
         barrier = self.table.barrier(slot)
@@ -147,8 +167,10 @@ class _RoleWriter(RoleThreads):
             kind, value = Op.WAIT_PARITY, step.number
         self.waits[barrier] += 1
         self.on_front(step, kind, barrier, value)
+        if self.is_warpgroup:  # its elected thread can learn that all have come this far
+            self.marks.publish()
         if not self.role.solo:  # the slowest thread can still be lapped
-            self.on_back(step, kind, barrier, value)
+            self.slowest_wait = self.on_back(step, kind, barrier, value)
 
     def sync(self, step: RoleStep) -> None:
         self.marks.publish()

@@ -63,6 +63,15 @@ class RoleStep(NamedTuple):
             return set()
         return {it.block for it in self.reads + self.writes + self.signalled} - {self.role.block}
 
+    def by_destination(self) -> list["RoleStep"]:
+        """A multicast, as one step for each block that it goes to."""
+        if self.action.blocks is None:
+            return [self]
+        return [
+            self._replace(writes=self.writes[at : at + 1], signalled=self.signalled[at : at + 1])
+            for at in range(max(len(self.writes), len(self.signalled)))
+        ]
+
 
 class TooLong(Exception):
     """The steps are more than the budget allows."""

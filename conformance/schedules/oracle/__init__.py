@@ -1,0 +1,5 @@
+"""What docs/kernel-schedules.md says of a schedule, worked out the slow way."""
+
+from conformance.schedules.oracle.search import TooLarge, faults
+
+__all__ = ["TooLarge", "faults"]
