@@ -3,7 +3,7 @@
 import io
 import textwrap
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from pathlib import PureWindowsPath
 from typing import Any
@@ -34,6 +34,24 @@ def format_of(path: Path) -> str:
     return kind
 
 
+def excerpt(whole: range, marks: Iterable[int], room: int) -> list[int | range]:
+    """The items that are nearest to the marks, or the first ones, and between them the stretches
+    that are left out. The marks alone may take up to four times the `room`."""
+    centres = sorted(it for it in set(marks) if it in whole) or [whole.start]
+    for reach in reversed(range(room + 1)):
+        near = {it for centre in centres for it in range(centre - reach, centre + reach + 1)}
+        row: list[int | range] = []
+        last = whole.start - 1
+        for item in (*sorted(it for it in near if it in whole), whole.stop):
+            if item > last + 1:
+                row.append(range(last + 1, item) if item > last + 2 else last + 1)
+            row.append(item)
+            last = item
+        if len(row) <= room + 1:
+            break
+    return row[:-1][: 4 * room]
+
+
 def tag(number: int, finding: Finding, side: int) -> str:
     """What marks the related event `side` of a finding. The two sides of a race are 1a and 1b."""
     return f"{number}{'ab'[side]}" if len(finding.related) == 2 else str(number)
@@ -45,6 +63,18 @@ def badge(axes: Any, at: tuple[float, float], tags: list[str]) -> None:
     style = {"color": "white", "size": 7, "weight": "bold", "ha": "center", "va": "center"}
     text = plain(",".join(dict.fromkeys(tags)), 12)
     axes.text(*at, text, bbox=box, zorder=9, **style).set_in_layout(False)
+
+
+def join(axes: Any, one: tuple[float, float], other: tuple[float, float], reach: float) -> None:
+    """Joins the two sides of a finding, which are boxes that `reach` so far above and below."""
+    level = one[1] == other[1]
+    side = reach if other[1] >= one[1] else -reach
+    ends = (one[0], one[1] + side), (other[0], other[1] + (side if level else -side))
+    style = {"arrowstyle": "<|-|>", "color": FAULT, "linestyle": "--", "shrinkA": 0, "shrinkB": 0}
+    if level:
+        style["connectionstyle"] = "bar,fraction=0,armA=10,armB=10"
+        ends = min(ends), max(ends)
+    axes.annotate("", ends[1], ends[0], arrowprops=style, zorder=8).set_in_layout(False)
 
 
 def _short(where: Where) -> str:

@@ -26,6 +26,9 @@ class Track:
     ) -> TraceEvent:
         return self._event("X", name, details, cat=category, ts=start, dur=duration)
 
+    def instant(self, name: str, category: str, time: float) -> TraceEvent:
+        return self._event("i", name, {}, cat=category, ts=time, s="t")
+
     def counter(self, name: str, time: float, **levels: float) -> TraceEvent:
         return self._event("C", name, levels, ts=time)
 

@@ -1,19 +1,21 @@
-"""A timeline as a picture: for each site, its engines and how full its buffers are."""
+"""Timelines as a picture: for each site, its engines, its buffers and its semaphores."""
 
-from collections.abc import Sequence
-from itertools import groupby
-from typing import Any
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from itertools import groupby, pairwise
+from typing import Any, NamedTuple
 
 from tessera._extras import require
-from tessera._figures import render
+from tessera._figures import FAULT, FAULT_FILL, FORMATS, FindingList, badge, join, plain, render
+from tessera._report import Report
 from tessera.choreo._operands import Site
 from tessera.choreo.timeline import Key, Slice, Timeline
 
 __all__ = ["FORMATS", "picture"]
 
-FORMATS = ("png", "svg", "pdf")
-MOST_SITES = 4  # unless they are named
+MOST_SITES = 4  # unless they are named, or have a finding
 _MOST_ROWS = 120
+_LEGIBLE = 110  # units of time, in which each step can still have a label
 _INCHES = 14
 _COLOURS = {  # by family
     "buffer": "#b9c4cf",
@@ -22,101 +24,192 @@ _COLOURS = {  # by family
     "semaphore": "#f0b44c",
     "compute": "#5cb57e",
 }
-_BLOCKED, _PAGES, _FAULT = "#e9e9e9", "#3f7f8c", "#c62828"
+_BLOCKED, _PAGES, _VALUES = "#e9e9e9", "#3f7f8c", ("#fdf0d5", "#f9dda4")
 
 
-def _plain(text: str, most: int) -> str:
-    text = "".join(c if c.isprintable() else "?" for c in text)
-    return text if len(text) <= most else f"{text[: most - 1]}…"
+class _Row(NamedTuple):
+    key: Key
+    label: str
+    draw: Callable[[Any, Key, int], None]
 
 
-def _label_slices(axes: Any, slices: Sequence[Slice], row: int, points: float) -> None:
-    for it in slices:
-        name = it.step.operation.replace("_barrier", " bar.")
-        name, angle = (_plain(it.label, int(points / 4)), 0) if points > 45 else (name[:10], 90)
-        axes.text(it.start + 0.5, row, name, ha="center", va="center", rotation=angle, size=6.5)
+def _window(line: Timeline) -> tuple[int, int]:
+    """The times to show. A long run with findings is cut to the steps around them."""
+    times = [mark.time for marks in line.marks.values() for mark in marks]
+    if not times or line.end <= _LEGIBLE:
+        return 0, max(line.end, 1)
+    last = line.end if line.stuck else min(line.end, max(times) + 8)
+    return max(0, min(min(times) - 8, last - 60)), last
 
 
-def _draw_engine(axes: Any, line: Timeline, engine: Key, row: int, width: float) -> None:
-    slices, band = line.slices[engine], (row - 0.4, 0.8)
-    points = _INCHES * 62 / width  # of one unit
-    stalls = [(it.since, it.start - it.since) for it in slices if it.start > it.since]
-    axes.broken_barh(stalls, band, color=_BLOCKED, linewidth=0)
-    edges = {"edgecolor": "white", "linewidth": 0.5 if points > 4 else 0}
-    for kind, colour in _COLOURS.items():
-        bars = [(it.start, 1) for it in slices if it.kind == kind]
-        axes.broken_barh(bars, band, facecolor=colour, **edges)
-    if points >= 8:
-        _label_slices(axes, slices, row, points)
-    if engine in line.stuck:
-        since = line.finish(engine)
-        axes.broken_barh([(since, width - since)], band, facecolor="#fde3e1", edgecolor=_FAULT)
-        place = {"ha": "right", "va": "center", "size": 8, "color": _FAULT}
-        axes.text(width * 0.996, row, _plain(line.stuck[engine], 60), **place)
+class _Panel:
+    """One timeline."""
+
+    def __init__(self, line: Timeline, sites: Sequence[Site], room: int) -> None:
+        self.line, (self.left, self.last) = line, _window(line)
+        self.right = self.last + (0.45 * (self.last - self.left) if line.stuck else 0)
+        self.points = _INCHES * 62 / (self.right - self.left)  # of one unit
+        self.rows = self._rows(sites, room)
+        self.inches = 1.2 + len(self.rows) * (0.62 if self.last - self.left <= _LEGIBLE else 0.3)
+
+    def _rows(self, sites: Sequence[Site], room: int) -> list[_Row]:
+        """Where there are too many, those with a finding are kept first."""
+        line = self.line
+        marked = dict.fromkeys(it.engine for marks in line.marks.values() for it in marks)
+        blamed = [site for site, _ in marked if not line.stuck or len(marked) <= 2 * MOST_SITES]
+        known = dict.fromkeys(site for site, _ in (*marked, *line.stuck, *line.slices))
+        wanted = list(sites or dict.fromkeys([*blamed, *list(known)[:MOST_SITES]]))
+        rows = [_Row(it, f"{it[0]} {plain(it[1], 24)}", self._engine) for it in line.slices]
+        rows += [
+            _Row(it, f'"{plain(it[1], 24)}" of {line.depths[it]}', self._buffer)
+            for it in line.levels
+        ]
+        rows += [
+            _Row(it, f'"{plain(it[1], 24)}" at {it[0]}', self._semaphore) for it in line.values
+        ]
+        rows = [row for row in rows if row.key[0] in wanted]
+        kept = sorted(rows, key=lambda it: (it.key not in marked, wanted.index(it.key[0])))
+        chosen = set(kept[:room])
+        return sorted((it for it in rows if it in chosen), key=lambda it: it.key[0][::-1])
+
+    def _label(self, axes: Any, piece: Slice, row: int) -> None:
+        name = piece.step.operation.replace("_barrier", " bar.")
+        if self.points > 45:
+            lines = [plain(it, int(self.points / 4)) for it in (name, piece.subject) if it]
+        elif self.points > 17:
+            lines = [plain(it, 10) for it in (name, piece.subject) if it]
+        else:
+            lines = [plain(piece.subject.replace(" ", "") if piece.step.signal else name, 10)]
+        style = {"ha": "center", "va": "center", "rotation": 0 if self.points > 45 else 90}
+        axes.text(piece.start + 0.5, row, "\n".join(lines), size=6.5, **style)
+
+    def _engine(self, axes: Any, engine: Key, row: int) -> None:
+        line, band = self.line, (row - 0.4, 0.8)
+        slices = [
+            it for it in line.slices[engine] if self.left <= it.start and it.since < self.last
+        ]
+        stalls = [(it.since, it.start - it.since) for it in slices if it.start > it.since]
+        axes.broken_barh(stalls, band, color=_BLOCKED, linewidth=0)
+        edges = {"edgecolor": "white", "linewidth": 0.5 if self.points > 4 else 0}
+        for kind, colour in _COLOURS.items():
+            bars = [(it.start, 1) for it in slices if it.kind == kind]
+            axes.broken_barh(bars, band, facecolor=colour, **edges)
+        for it in slices:
+            if self.points >= 8 and it.start < self.last:
+                self._label(axes, it, row)
+        if engine in line.stuck:
+            span = line.finish(engine), self.right - line.finish(engine)
+            axes.broken_barh([span], band, facecolor=FAULT_FILL, edgecolor=FAULT)
+            place = {"ha": "right", "va": "center", "size": 8, "color": FAULT}
+            axes.text(self.right - 4 / self.points, row, plain(line.stuck[engine], 60), **place)
+
+    def _buffer(self, axes: Any, buffer: Key, row: int) -> None:
+        times, pages = zip(*self.line.levels[buffer], strict=True)
+        tops = [row + 0.35 - 0.7 * it / self.line.depths[buffer] for it in (*pages, pages[-1])]
+        times = (*times, max(self.right, times[-1]))
+        axes.fill_between(times, row + 0.35, tops, step="post", color=_PAGES, linewidth=0)
+        axes.hlines([row - 0.35, row + 0.35], 0, self.right, "0.75", [":", "-"], linewidth=0.6)
+
+    def _semaphore(self, axes: Any, semaphore: Key, row: int) -> None:
+        spans = []
+        for (start, value), (end, _) in pairwise([*self.line.values[semaphore], (self.right, 0)]):
+            start, end = max(start, self.left), min(end, self.right)
+            if start < end:
+                spans.append((start, end - start))
+            if (end - start) * self.points >= 5 * len(str(value)) + 2:
+                axes.text(start + 2 / self.points, row, str(value), va="center", size=8)
+        axes.broken_barh(spans, (row - 0.25, 0.5), facecolors=_VALUES, linewidth=0)
+
+    def _sections(self, axes: Any) -> None:
+        starts: dict[str, int] = {}
+        for slices in self.line.slices.values():
+            for section, run in groupby(slices, lambda it: it.step.section):
+                start = next(run).start
+                starts[section] = min(start, starts.get(section, start))
+        if len(starts) == 1:
+            return
+        ordered = sorted(starts.items(), key=lambda it: it[1])
+        for (section, start), (_, end) in pairwise([*ordered, ("", self.right)]):
+            axes.axvline(start, color="0.5", linewidth=0.5)
+            start, end = max(start, self.left), min(end, self.right)
+            if (room := int((end - start) * self.points / 5)) > 3:
+                tail = plain(section[::-1], room)[::-1]  # layers' names differ at their ends
+                axes.text(start, -0.62, f" {tail}", size=7, va="bottom")
+
+    def _marks(self, axes: Any) -> None:
+        rows = {it.key: row for row, it in enumerate(self.rows) if it.draw == self._engine}
+        tags = defaultdict(list)
+        for marks in self.line.marks.values():
+            shown = [(it.time, rows[it.engine], it.tag) for it in marks if it.engine in rows]
+            steps = [
+                it for it in marks if it.engine in rows and it.time < self.line.finish(it.engine)
+            ]
+            for time, row, name in shown:
+                tags[time, row].append(name)
+            for it in steps:
+                edge = {"facecolor": "none", "edgecolor": FAULT, "linewidth": 2, "zorder": 5}
+                axes.broken_barh([(it.time, 1)], (rows[it.engine] - 0.4, 0.8), **edge)
+            if len(steps) == 2:
+                join(axes, *((it.time + 0.5, rows[it.engine]) for it in steps), reach=0.4)
+        for (time, row), names in tags.items():
+            badge(axes, (time, row - 0.4), names)
+
+    def _title(self) -> str:
+        line = self.line
+        title = plain(line.title, 90) + (f": {line.fault.code}" if line.fault else "")
+        if line.marks:
+            title += plain(f"; findings marked: {', '.join(map(str, line.marks))}", 60)
+        if line.shown < line.steps:
+            title += f", the first {line.shown:,} of {line.steps:,} steps"
+        sites = {site for site, _ in line.slices}
+        if len(drawn := sites & {row.key[0] for row in self.rows}) < len(sites):
+            title += f", {len(drawn)} of {len(sites)} sites"
+        return title
+
+    def draw(self, axes: Any) -> None:
+        for number, row in enumerate(self.rows):
+            row.draw(axes, row.key, number)
+            if number and row.key[0] != self.rows[number - 1].key[0]:
+                axes.axhline(number - 0.5, color="0.2", linewidth=0.8)
+        self._sections(axes)
+        self._marks(axes)
+        axes.set_title(self._title(), loc="left", pad=14)
+        axes.set(xlim=(self.left, self.right), ylim=(len(self.rows) - 0.4, -0.6))
+        axes.set_xlabel("logical time: one unit for each operation, not cycles")
+        axes.set_yticks(range(len(self.rows)), [it.label for it in self.rows], size=8)
+        axes.xaxis.get_major_locator().set_params(integer=True)
+        axes.spines[["top", "right"]].set_visible(False)
 
 
-def _draw_buffer(axes: Any, line: Timeline, buffer: Key, row: int, width: float) -> None:
-    times, pages = zip(*line.levels[buffer], strict=True)
-    tops = [row + 0.35 - 0.7 * it / line.depths[buffer] for it in (*pages, pages[-1])]
-    axes.fill_between([*times, width], row + 0.35, tops, step="post", color=_PAGES, linewidth=0)
-    axes.hlines([row - 0.35, row + 0.35], 0, width, "0.75", [":", "-"], linewidth=0.6)
-
-
-def _draw_sections(axes: Any, line: Timeline, width: float) -> None:
-    starts: dict[str, int] = {}
-    for slices in line.slices.values():
-        for section, run in groupby(slices, lambda it: it.step.section):
-            start = next(run).start
-            starts[section] = min(start, starts.get(section, start))
-    if len(starts) == 1:
-        return
-    ordered = sorted(starts.items(), key=lambda it: it[1])
-    for number, (section, start) in enumerate(ordered):
-        end = ordered[number + 1][1] if number + 1 < len(ordered) else width
-        axes.axvline(start, color="0.5", linewidth=0.5)
-        if (room := int((end - start) / width * _INCHES * 12)) > 3:
-            tail = _plain(section[::-1], room)[::-1]  # layers' names differ at their ends
-            axes.text(start, -0.62, f" {tail}", size=7, va="bottom")
-
-
-def _rows(line: Timeline, sites: Sequence[Site]) -> list[tuple[Key, bool]]:
-    """Each row, and whether it is a buffer's. Sites with a fault are the first to be kept."""
-    known = list(dict.fromkeys(site for site, _ in line.slices))
-    wanted = sites or list(dict.fromkeys([*(site for site, _ in line.stuck), *known]))[:MOST_SITES]
-    rows = [(key, False) for key in line.slices] + [(key, True) for key in line.levels]
-    rows = [row for row in rows if row[0][0] in wanted]
-    return sorted(rows, key=lambda row: row[0][0][::-1])[:_MOST_ROWS]
-
-
-def _draw(figure: Any, line: Timeline, rows: list[tuple[Key, bool]]) -> None:
-    axes, labels = figure.subplots(), []
-    width = max(line.end, 1) * (1.45 if line.stuck else 1)
-    for row, (key, is_buffer) in enumerate(rows):
-        (_draw_buffer if is_buffer else _draw_engine)(axes, line, key, row, width)
-        name = _plain(key[1], 24)
-        labels.append(f'"{name}" of {line.depths[key]}' if is_buffer else f"{key[0]} {name}")
-        if row and key[0] != rows[row - 1][0][0]:
-            axes.axhline(row - 0.5, color="0.2", linewidth=0.8)
-    _draw_sections(axes, line, width)
-    sites, drawn = ({site for site, _ in keys} for keys in (line.slices, (it[0] for it in rows)))
-    title = _plain(line.title, 90) + (f": {line.fault.code}" if line.fault else "")
-    if line.shown < line.steps:
-        title += f", the first {line.shown:,} of {line.steps:,} steps"
-    if len(drawn) < len(sites):
-        title += f", {len(drawn)} of {len(sites)} sites"
-    axes.set_title(title, loc="left", pad=14)
-    axes.set(xlim=(0, width), ylim=(len(rows) - 0.4, -0.6))
-    axes.set_xlabel("logical time: one unit for each operation, not cycles")
-    axes.set_yticks(range(len(rows)), labels, size=8)
-    axes.spines[["top", "right"]].set_visible(False)
+def _legend(figure: Any) -> None:
     patch = require("matplotlib.patches", "plot").Patch
     colours = _COLOURS | {"blocked": _BLOCKED, "pages in a buffer": _PAGES}
+    colours["a semaphore's value"] = _VALUES[1]
     legend = [patch(color=colour, label=name) for name, colour in colours.items()]
     figure.legend(handles=legend, loc="outside lower center", ncols=len(legend), frameon=False)
 
 
-def picture(line: Timeline, kind: str, sites: Sequence[Site] = ()) -> bytes:
-    """The file of a `kind` in FORMATS. Without `sites`, it shows the first few."""
-    rows = _rows(line, sites)
-    size = _INCHES, 1.6 + len(rows) * (0.62 if line.end <= 110 else 0.3)
-    return render(lambda figure: _draw(figure, line, rows), size, kind, 110)
+def picture(
+    line: Timeline | Sequence[Timeline],
+    kind: str,
+    sites: Sequence[Site] = (),
+    report: Report | None = None,
+) -> bytes:
+    """The file of a `kind` in FORMATS, with a panel for each timeline and the findings of `report`.
+
+    Without `sites`, it shows those that have a finding, or the first few.
+    """
+    lines = [line] if isinstance(line, Timeline) else line
+    panels = [_Panel(it, sites, max(30, _MOST_ROWS // len(lines))) for it in lines]
+    faults = Report([it.fault.finding for it in lines[:1] if it.fault])
+    listed, heights = FindingList(report or faults, _INCHES), [it.inches for it in panels]
+
+    def fill(figure: Any) -> None:
+        above = listed.split(figure)
+        if panels:
+            grid = above.subplots(len(panels), height_ratios=heights, squeeze=False)
+            for panel, axes in zip(panels, grid[:, 0], strict=True):
+                panel.draw(axes)
+            _legend(above)
+
+    return render(fill, (_INCHES, 0.4 + sum(heights) + listed.inches), kind, 110)

@@ -11,22 +11,30 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from tessera import _perfetto
+from tessera._figures import tag
 from tessera._perfetto import TraceEvent, Track
+from tessera._report import Finding, Report, Where
 from tessera.choreo._operands import Site
-from tessera.choreo._results import EngineStep, Fault, Trace
+from tessera.choreo._program import Program
+from tessera.choreo._results import EngineStep, Fault, PlacedFinding, Trace
 from tessera.choreo._vocabulary import (
     AT_BACK,
+    ATOMIC,
     AWAITS_SEMAPHORE,
     COMPUTES,
     KINDS,
     MOVES_PAGES,
     OPERATIONS,
     SETS_SEMAPHORE,
+    SIGNALS,
 )
 
-__all__ = ["Timeline", "perfetto"]
+__all__ = ["Timeline", "perfetto", "replays"]
 
-Key = tuple[Site, str]  # an engine or a buffer
+Key = tuple[Site, str]  # an engine, a buffer or a semaphore
+MOST_REPLAYS = 6
+_HANGS = ("deadlock", "semaphore_protocol")
+_SIGNS = {SETS_SEMAPHORE: ":=", AWAITS_SEMAPHORE: "==", ATOMIC: "+="}
 
 
 def _place_in_flow(kind: str) -> int:
@@ -47,7 +55,45 @@ class Slice(NamedTuple):
 
     @property
     def label(self) -> str:
-        return f"{self.step.operation} {self.step.buffer or ''}".rstrip()
+        return f"{self.step.operation} {self.subject}".rstrip()
+
+    @property
+    def subject(self) -> str:
+        """Its buffer, or its semaphore and the value that it sets, adds or waits for."""
+        if not (signal := self.step.signal):
+            return self.step.buffer or ""
+        traits = OPERATIONS[self.step.operation].traits
+        sign = next((sign for trait, sign in _SIGNS.items() if trait in traits), None)
+        if self.step.operation == "sem_wait_min":
+            sign = ">="
+        return f"{signal.semaphore} {sign} {signal.operand}" if sign else signal.semaphore
+
+
+class Mark(NamedTuple):
+    """One side of a finding: a step, or the point at which an engine is stuck."""
+
+    engine: Key
+    time: int
+    tag: str
+
+
+@dataclass
+class _SemaphoreTimes:
+    """One site's copy. Its changes and its uses keep the order that the run gave them."""
+
+    values: list[tuple[int, int]]  # from each time on
+    free: int = 0  # when the next message may land
+
+    def land(self, sent: int, value: int) -> None:
+        self.values.append((max(sent, self.free, self.values[-1][0]), value))
+
+    def use(self, start: int, value: int, sets: bool) -> int:
+        """Gives the time at which the step can start."""
+        start = max(start, self.values[-1][0])
+        if sets:
+            self.values.append((start + 1, value))
+        self.free = max(self.free, start + (2 if sets else 1))  # so that a set value shows
+        return start
 
 
 @dataclass
@@ -101,46 +147,95 @@ def _batches(steps: Sequence[EngineStep]) -> list[int]:
     return pages
 
 
+def _prefix(engine: Key) -> str:
+    """How a finding's related events begin."""
+    return f"{engine[1][:40]} at {engine[0]} "
+
+
+def _is_blamed(engine: Key, finding: Finding) -> bool:
+    place = engine[0], engine[1][:63]
+    return isinstance(finding, PlacedFinding) and place == (finding.site, finding.engine)
+
+
 class Timeline:
-    """`slices` by engine; `levels` by buffer, as times and pages; `stuck` says what never came."""
+    """`slices` by engine; `levels` by buffer, as times and pages; `values` the same by semaphore;
+    `stuck` says what never came; `marks` has the sides of each finding, by its number."""
 
     def __init__(self, title: str, trace: Trace, fault: Fault | None = None) -> None:
         self.title, self.fault, self.depths = title, fault, trace.depths
         engines = sorted(trace.engines, key=lambda key: _place_in_flow(trace.engines[key]))
         self.slices: dict[Key, list[Slice]] = {key: [] for key in engines}
         rings = {key: _RingTimes(depth) for key, depth in trace.depths.items()}
+        self._semaphores: dict[Key, _SemaphoreTimes] = {}
         self._place(trace.events, rings)
+        self.values = {key: list(dict(it.values).items()) for key, it in self._semaphores.items()}
         self.levels = {key: _levels(ring) for key, ring in rings.items()}
         self.end = max(map(self.finish, self.slices), default=0)
         self.shown, self.steps = sum(map(len, self.slices.values())), trace.steps
         self.stuck: dict[Key, str] = {}
+        self.marks: dict[int, list[Mark]] = {}
         if fault and self.shown >= self.steps:
             self._blame(fault)
+            self.mark(1, fault.finding)
 
     def _blame(self, fault: Fault) -> None:
-        hung = fault.code in ("deadlock", "semaphore_protocol")
+        hung = fault.code in _HANGS
         for site, name in self.slices:
-            prefix = f"{name[:40]} at {site} "
+            prefix = _prefix((site, name))
             said = [it for it in fault.related if hung and it.message.startswith(prefix)]
             if said:
                 self.stuck[site, name] = said[0].message.removeprefix(prefix)
-            elif (site, name[:63]) == (fault.site, fault.engine):
+            elif _is_blamed((site, name), fault.finding):
                 self.stuck[site, name] = fault.code
+
+    def _time_of(self, engine: Key, where: Where, finding: Finding) -> int | None:
+        """Of the step at `where` that the finding's trace ends with, or else of the last one."""
+        if finding.code in _HANGS:
+            return self.finish(engine) if engine in self.stuck else None
+        steps = (it for it in reversed(finding.trace) if isinstance(it, EngineStep))
+        own = (it.count for it in steps if (it.site, it.engine) == engine and it.where == where)
+        count, slices = next(own, None), reversed(self.slices[engine])
+        if count is None and self.shown < self.steps:
+            return None
+        found = (it for it in slices if it.step.where == where and count in (None, it.step.count))
+        return next((it.start for it in found), None)
+
+    def mark(self, number: int, finding: Finding) -> bool:
+        """Marks the steps of a finding that this run has. False if it has none."""
+        marks = {}
+        for engine in self.slices:
+            sides = [
+                (it.where, tag(number, finding, side))
+                for side, it in enumerate(finding.related)
+                if it.message.startswith(_prefix(engine))
+            ]
+            if _is_blamed(engine, finding):
+                sides.append((finding.where, str(number)))
+            for place, name in sides:
+                if (time := self._time_of(engine, place, finding)) is not None:
+                    marks.setdefault((engine, time), Mark(engine, time, name))
+        if marks:
+            self.marks[number] = list(marks.values())
+        return bool(marks)
+
+    def _semaphore(self, step: EngineStep) -> _SemaphoreTimes:
+        assert step.signal
+        first = _SemaphoreTimes([(0, step.signal.initial)])
+        return self._semaphores.setdefault((step.to, step.signal.semaphore), first)
 
     def finish(self, engine: Key) -> int:
         return self.slices[engine][-1].start + 1 if self.slices[engine] else 0
 
     def _place(self, steps: Sequence[EngineStep], rings: dict[Key, _RingTimes]) -> None:
         issued: dict[tuple[Key, int], int] = {}
-        signalled: dict[Site, int] = defaultdict(int)
         meetings = _Meetings()
         for step, pages in zip(steps, _batches(steps), strict=True):
             engine, operation = (step.site, step.engine), step.operation
             start = since = self.finish(engine)
             if operation == "arrive":
                 meetings.arrive(engine, since)
-            elif operation == "land":
-                signalled[step.to] = max(signalled[step.to], issued[engine, step.count])
+            elif operation == "land" and step.signal:
+                self._semaphore(step).land(issued[engine, step.count], step.signal.value)
             if operation in ("arrive", "depart", "land"):
                 continue
             row = OPERATIONS[operation]
@@ -152,12 +247,50 @@ class Timeline:
                     moved += [start + 1] * pages
             elif operation == "barrier":
                 start = max(start, meetings.leave(engine))
-            if AWAITS_SEMAPHORE in row.traits:
-                start = max(start, signalled[step.site])
-            if SETS_SEMAPHORE in row.traits:
-                signalled[step.site] = max(signalled[step.site], start + 1)
+            elif step.signal and SIGNALS not in row.traits:
+                sets = SETS_SEMAPHORE in row.traits
+                start = self._semaphore(step).use(start, step.signal.value, sets)
             issued[engine, step.count] = start + 1
             self.slices[engine].append(Slice(step, since, start))
+
+
+def _replay(
+    title: str, program: Program, finding: Finding | None, steps: int, budget: int | None
+) -> Timeline | None:
+    try:
+        trace, fault = (
+            program.run(dry=True, events=steps, replay=finding, budget=budget).trace,
+            None,
+        )
+    except Fault as raised:
+        if raised.trace is None:
+            return None
+        # A race that only the check can see runs on, and may meet what was waived.
+        trace, fault = raised.trace, raised if finding and raised.code == finding.code else None
+    line = Timeline(title, trace, fault)
+    line.marks.clear()
+    return line
+
+
+def replays(
+    title: str, program: Program, report: Report, steps: int = 100_000, budget: int | None = None
+) -> list[Timeline]:
+    """Runs that show the findings of a check, up to MOST_REPLAYS; or one run if it has none.
+
+    A finding with one side is marked in an earlier run that has its step.
+    """
+    lines: list[Timeline] = []
+    for number, finding in enumerate(report.findings, 1):
+        placed = isinstance(finding, PlacedFinding) and finding.engine is not None
+        shares = lines and not finding.related
+        if shares and (not placed or any(it.mark(number, finding) for it in lines)):
+            continue
+        if len(lines) < MOST_REPLAYS and (line := _replay(title, program, finding, steps, budget)):
+            line.mark(number, finding)
+            lines.append(line)
+    if not report.findings and (line := _replay(title, program, None, steps, budget)):
+        lines.append(line)
+    return lines
 
 
 def _levels(ring: _RingTimes) -> list[tuple[int, int]]:
@@ -180,10 +313,12 @@ def _engine_events(line: Timeline, engine: Key, track: Track) -> Iterator[TraceE
     if engine in line.stuck:
         since = line.finish(engine)
         yield track.span(line.stuck[engine], "fault", since, line.end + 1 - since)
+    for mark in (it for marks in line.marks.values() for it in marks if it.engine == engine):
+        yield track.instant(f"finding {mark.tag}", "finding", mark.time)
 
 
 def _events(line: Timeline) -> Iterator[TraceEvent]:
-    sites = dict.fromkeys(site for site, _ in (*line.slices, *line.levels))
+    sites = dict.fromkeys(site for site, _ in (*line.slices, *line.levels, *line.values))
     processes = {site: number for number, site in enumerate(sites, 1)}
     for site, process in processes.items():
         yield Track(process).process_name(f"site {site}")
@@ -192,6 +327,11 @@ def _events(line: Timeline) -> Iterator[TraceEvent]:
     for (site, name), levels in line.levels.items():
         track = Track(processes[site])
         yield from (track.counter(name, time, pages=pages) for time, pages in levels)
+    first = len(processes) + len(line.slices) + 1
+    for thread, ((site, name), values) in enumerate(line.values.items(), first):
+        track = Track(processes[site], thread)
+        yield track.thread_name(f"semaphore {name}")
+        yield from (track.instant(f"{name} = {it}", "semaphore", time) for time, it in values)
 
 
 def perfetto(line: Timeline) -> bytes:

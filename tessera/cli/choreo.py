@@ -12,11 +12,12 @@ import typer
 
 import tessera
 from tessera import _files, choreo
+from tessera._figures import format_of
 from tessera._native import Refusal
 from tessera._report import Report
 from tessera.choreo import Array, Site, Trace, little_endian, numpy_dtype
-from tessera.choreo.picture import FORMATS, picture
-from tessera.choreo.timeline import Timeline, perfetto
+from tessera.choreo.picture import picture
+from tessera.choreo.timeline import Timeline, perfetto, replays
 from tessera.cli import _arrays, _common
 from tessera.cli._script import built_by
 from tessera.cli._waiving import Waive
@@ -71,22 +72,24 @@ class _Views:
 
     def __post_init__(self) -> None:
         self._sites = [_pair(site, "--site") for site in self.sites]
-        self._kind = self.picture.suffix[1:].lower() if self.picture else None
-        if self._kind not in (None, *FORMATS):
-            raise Refusal("invalid_argument", f"{self.picture} must end in .png, .svg or .pdf")
+        self._kind = format_of(self.picture) if self.picture else None
         self.events = self.steps if self.trace or self.picture else 0
 
-    def write(self, trace: Trace | None, fault: choreo.Fault | None) -> None:
-        if trace is None or not self.events:
-            return
-        if idle := set(self._sites).difference(site for site, _ in trace.engines):
+    def write(self, lines: list[Timeline], report: Report | None = None) -> None:
+        """A trace holds the first of the timelines."""
+        known = {site for line in lines for site, _ in line.slices}
+        if lines and (idle := set(self._sites) - known):
             raise Refusal("invalid_argument", f"--site: no engine runs on {min(idle)}")
-        line = Timeline(self.title, trace, fault)
         with _files.together():
             if self.picture and self._kind:
-                _files.write_bytes(self.picture, picture(line, self._kind, self._sites))
-            if self.trace:
-                _files.write_bytes(self.trace, perfetto(line))
+                _files.write_bytes(self.picture, picture(lines, self._kind, self._sites, report))
+            if self.trace and lines:
+                _files.write_bytes(self.trace, perfetto(lines[0]))
+
+    def write_run(self, trace: Trace | None, fault: choreo.Fault | None = None) -> None:
+        if self.events:
+            lines = [Timeline(self.title, trace, fault)] if trace else []
+            self.write(lines, Report([fault.finding]) if fault else None)
 
 
 def _keep_apart(read: list[Path], *written: Path | None) -> None:
@@ -211,13 +214,13 @@ def run(
     except choreo.Fault as fault:
         if fault.code == "missing_input":
             raise Refusal(fault.code, f"{fault.message}; give NAME=FILE, or --dry") from None
-        views.write(fault.trace, fault)
+        views.write_run(fault.trace, fault)
         _common.conclude(Report([fault.finding]), as_json)
         return
     with _files.together():
         if output:
             _arrays.write_npz(output, _results(done))
-        views.write(done.trace, None)
+        views.write_run(done.trace)
     _report(done, as_json)
 
 
@@ -234,23 +237,18 @@ def check(
     encoding: _common.Encoding = None,
     as_json: _common.Json = False,
 ) -> None:
-    """Give a verdict over all interleavings and trip counts. A picture replays a finding."""
+    """Give a verdict over all interleavings and trip counts. A picture replays its findings."""
     views = _Views(file.name, trace, picture, sites or [], steps)
     _keep_apart([file], trace, picture)
     try:
         program = _program(file, grid)
     except choreo.Fault as fault:
+        views.write_run(None, fault)
         _common.conclude(Report([fault.finding]), as_json)
         return
     report = program.check(budget=budget, waive=waive or ())
     if views.events:
-        first = next(iter(report.findings), None)
-        try:
-            views.write(
-                program.run(dry=True, events=steps, replay=first, budget=budget).trace, None
-            )
-        except choreo.Fault as fault:
-            views.write(fault.trace, fault)
+        views.write(replays(file.name, program, report, steps, budget), report)
     if report.verdict == "proved" and report.depths and not as_json:
         _common.print_table(("buffer", ">least pages"), report.depths.items())
     _common.conclude(report, as_json)

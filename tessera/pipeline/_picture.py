@@ -1,18 +1,16 @@
 """A checked schedule as a picture: each rank's actions in order, and where it is stuck."""
 
 from collections import defaultdict
-from collections.abc import Iterable
 from typing import Any
 
 from tessera._extras import require
-from tessera._figures import FAULT, FAULT_FILL, FindingList, badge, plain, render, tag
+from tessera._figures import FAULT, FAULT_FILL, FindingList, badge, excerpt, plain, render, tag
 from tessera._report import Report
 from tessera.pipeline._hangs import Ending
 from tessera.pipeline._kinds import KINDS
 from tessera.pipeline._table import NONE, Table
 
 _COLUMNS = 20  # a row that is longer shows only what is near its marks
-_MOST_COLUMNS = 160
 _MOST_RANKS = 48
 _WIDTH, _HEIGHT = 0.92, 0.42  # of a cell
 _FILLS = {"message": "#d9c8ee", "stage": "#cfd8dc"}
@@ -31,23 +29,6 @@ def _tags(table: Table, report: Report) -> dict[int, list[str]]:
     return dict(tags)
 
 
-def _row(low: int, high: int, marks: Iterable[int]) -> list[int | range]:
-    """The actions to draw, and the stretches between them that are left out."""
-    marks = [it for it in marks if low <= it < high] or [low]
-    for reach in reversed(range(_COLUMNS + 1)):
-        near = {it for mark in marks for it in range(mark - reach, mark + reach + 1)}
-        row: list[int | range] = []
-        last = low - 1
-        for index in (*sorted(it for it in near if low <= it < high), high):
-            if index > last + 1:
-                row.append(range(last + 1, index) if index > last + 2 else last + 1)
-            row.append(index)
-            last = index
-        if len(row) <= _COLUMNS + 1:
-            break
-    return row[:-1][:_MOST_COLUMNS]
-
-
 class _Grid:
     def __init__(self, end: Ending, report: Report) -> None:
         self.end, self.table = end, (table := end.graph.table)
@@ -57,7 +38,7 @@ class _Grid:
         marks = [*self.tags, *self.waits, *self.waits.values()]
         ranks = dict.fromkeys([*table.rank[marks].tolist(), *range(table.ranks)])
         self.ranks = sorted(list(ranks)[:_MOST_RANKS])
-        self.rows = [_row(bounds[it], bounds[it + 1], marks) for it in self.ranks]
+        self.rows = [excerpt(range(*bounds[it : it + 2]), marks, _COLUMNS) for it in self.ranks]
         self.columns = max(8, *map(len, self.rows))
         self.places = {it: (x, y) for y, row in enumerate(self.rows) for x, it in enumerate(row)}
 

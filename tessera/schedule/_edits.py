@@ -18,6 +18,8 @@ class Edit:
         default_factory=dict
     )  # what stands in for each
     barriers: Sequence[Barrier] = ()  # new, or in place of their namesakes
+    first: Sequence[RoleAction] = ()  # for the start of each role
+    last: Sequence[RoleAction] = ()
 
     def _body(self, body: Sequence[Statement]) -> list[Statement]:
         return [
@@ -29,6 +31,11 @@ class Edit:
         ]
 
     def applied_to(self, spec: Spec) -> Spec:
-        roles = [replace(role, body=self._body(role.body)) for role in spec.roles]
+        roles = [
+            replace(
+                it, body=[*map(replace, self.first), *self._body(it.body), *map(replace, self.last)]
+            )
+            for it in spec.roles
+        ]
         barriers = {it.name: it for it in (*spec.barriers, *self.barriers)}
         return replace(spec, roles=roles, barriers=list(barriers.values()))

@@ -24,7 +24,12 @@ _OF_WAITS = (
     "unwritten_read",
     "register_handoff",
 )
+_ARRIVALS = ("arrive", "tensor_commit")
 _NEW = Where(path="a repair")
+
+
+def _arrives(action: RoleAction) -> bool:
+    return action.kind in _ARRIVALS
 
 
 class _Neighbourhood:
@@ -113,7 +118,7 @@ def _arrival(barrier: Barrier, first: _Neighbourhood, second: _Neighbourhood) ->
 def _reorderings(first: _Neighbourhood, second: _Neighbourhood) -> Iterator[Edit]:
     for wait in second.following("wait", "sync", "wait_async"):
         yield _moved(wait, second.end_of_run(-1), "before")
-    for arrival in first.preceding("arrive"):
+    for arrival in first.preceding(*_ARRIVALS):
         yield _moved(arrival, first.end_of_run(1), "after")
 
 
@@ -150,10 +155,14 @@ def _half_handoffs(
     spec: Spec, first: _Neighbourhood, second: _Neighbourhood, again: bool
 ) -> Iterator[Edit]:
     """`again` picks the barriers on which one role arrives and the other already waits."""
-    done = {(role, action.kind, action.barrier) for role, action in spec.actions()}
+    # Each block of a cluster has its own copy of a role, and all share its body.
+    done = {
+        (id(role.body), "arrive" if _arrives(it) else it.kind, it.barrier)
+        for role, it in spec.actions()
+    }
     for barrier in _barriers_near(spec, first, second):
-        arrives = (first.role, "arrive", barrier.name) in done
-        waits = (second.role, "wait", barrier.name) in done
+        arrives = (id(first.role.body), "arrive", barrier.name) in done
+        waits = (id(second.role.body), "wait", barrier.name) in done
         if arrives and waits == again:
             yield from _waits(barrier, first, second)
         elif waits and not (arrives or again):
@@ -183,11 +192,12 @@ def recounts(spec: Spec, flaw: Flaw, lanes: int) -> Iterator[Edit]:
             weights = {
                 role: 1 if action.elected else role.weight(barrier.unit, lanes)
                 for role, action in spec.actions()
-                if action.kind == "arrive" and action.barrier == barrier.name
+                if _arrives(action) and action.barrier == barrier.name
             }
-            if (count := sum(weights.values())) not in (0, barrier.count):
-                text = f"give `{barrier.name}` a count of {count}"
-                yield Edit(text, barriers=[replace(barrier, count=count)])
+            for blocks in sorted({1, min(2, spec.blocks), spec.blocks}):  # that arrive on one copy
+                if (count := blocks * sum(weights.values())) not in (0, barrier.count):
+                    text = f"give `{barrier.name}` a count of {count}"
+                    yield Edit(text, barriers=[replace(barrier, count=count)])
 
 
 def _reguardings(spec: Spec, site: _Neighbourhood) -> Iterator[Edit]:
@@ -238,7 +248,7 @@ def _waiters(flaw: Flaw) -> list[_Neighbourhood]:
 def _for_wait(spec: Spec, flaw: Flaw) -> Iterator[Edit]:
     for site in _waiters(flaw):
         if flaw.code == "cyclic_wait":
-            for arrival in site.following("arrive"):
+            for arrival in site.following(*_ARRIVALS):
                 yield _moved(arrival, site.action, "before")
         barrier = spec.barrier_table()[site.action.barrier or ""]
         if (later := site.after_first_lap(site.action.stage, barrier.stages)) is not None:
@@ -253,9 +263,31 @@ def _missing_arrivals(spec: Spec, site: _Neighbourhood) -> Iterator[Edit]:
     )
     names = {operand.region for action in uses for operand in action.operands}
     for role, action in spec.actions():
-        if role is not site.role and any(it.region in names for it in action.operands):
+        if role.body is not site.role.body and any(it.region in names for it in action.operands):
             giver = _Neighbourhood(site.step._replace(role=role, action=action))
             yield _arrival(barrier, giver, site)
+
+
+def _for_tensor_fence(flaw: Flaw) -> Iterator[Edit]:
+    earlier, later = map(_Neighbourhood, flaw.steps)
+    edits = []
+    for side, insert, anchors in (
+        ("before", _before, earlier.following("sync", *_ARRIVALS)),
+        ("after", _after, later.preceding("sync", "wait")),
+    ):
+        fence = RoleAction("tensor_fence", _NEW, side=side)
+        edits += [insert(it, f'add tensor_fence("{side}")', fence) for it in anchors[:1]]
+    yield from edits
+    if len(edits) == 2 and edits[0].nodes.keys() != edits[1].nodes.keys():
+        yield Edit(f"{edits[0].text}; {edits[1].text}", {**edits[0].nodes, **edits[1].nodes})
+
+
+def _cluster_syncs(spec: Spec) -> Iterator[Edit]:
+    """Every block has started by the first, and none has left before the last."""
+    sync = (RoleAction("sync", _NEW, scope="cluster"),)
+    yield Edit('end each role with sync("cluster")', last=sync)
+    yield Edit('begin each role with sync("cluster")', first=sync)
+    yield Edit('begin and end each role with sync("cluster")', first=sync, last=sync)
 
 
 def _for_fence(flaw: Flaw) -> Iterator[Edit]:
@@ -271,6 +303,10 @@ def adjustments(spec: Spec, flaw: Flaw) -> Iterator[Edit]:
         yield from _for_race(spec, flaw)
     elif flaw.code == "missing_fence":
         yield from _for_fence(flaw)
+    elif flaw.code == "missing_tensor_fence":
+        yield from _for_tensor_fence(flaw)
+    elif flaw.code == "block_not_running":
+        yield from _cluster_syncs(spec)
     elif flaw.code == "missing_wait":
         yield _before(flaw.steps[1].action, "add wait_async()", RoleAction("wait_async", _NEW))
     elif flaw.code in _OF_WAITS:

@@ -61,7 +61,7 @@ class _Use(NamedTuple):
 
 def _uses(spec: Spec, role: RoleSpec) -> list[_Use]:
     regions, barriers, row = spec.region_table(), spec.barrier_table(), list[_Use]()
-    fixed = frozenset(trip.name for trip in spec.trips)
+    fixed = frozenset(it.name for it in (*spec.trips, spec.cluster) if it)
     for action, around in walk(role.body):
         if not isinstance(action, RoleAction):
             continue

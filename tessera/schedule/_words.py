@@ -25,6 +25,12 @@ class Flaw:
         return self.code, frozenset(step.action for step in self.steps)
 
 
+class StepEvents(list[Event]):
+    """Events that know their actions. Those that a loop in Python made can read alike."""
+
+    actions: Sequence[RoleAction] = ()
+
+
 class Phrasing:
     def __init__(self, spec: Spec) -> None:
         self._regions = {name: it.stages for name, it in spec.region_table().items()}
@@ -75,6 +81,7 @@ class Phrasing:
         trace = [self.event(step) for step in steps[-TRACE_EVENTS:]]
         if len(steps) > TRACE_EVENTS:
             trace.insert(0, Event(f"{len(steps) - TRACE_EVENTS:,} earlier steps"))
-        related = [self.event(step) for step in flaw.steps]
+        related = StepEvents(map(self.event, flaw.steps))
+        related.actions = [step.action for step in flaw.steps]
         where = flaw.steps[-1].action.where
         return Finding(flaw.code, flaw.message(self), where, related, trace, repair)
