@@ -125,7 +125,7 @@ def _barrier_uses(spec: Spec) -> Iterator[tuple[list[Statement], Finding]]:
     for role, action in spec.actions():
         if action.kind == "sync" and action.scope == "block":
             block_syncs[role].append(action)
-        elif action.kind == "sync":
+        elif action.kind == "sync" and action.scope == "role":
             role_syncs.append(action)
         elif action.kind == "load":
             copied_on.add(action.barrier)
