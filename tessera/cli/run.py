@@ -12,7 +12,7 @@ from typing import Annotated, Any
 import numpy as np
 import typer
 from rich.console import Console
-from rich.progress import track
+from rich.progress import Progress
 
 from tessera import _files
 from tessera._arrays import Array
@@ -23,6 +23,13 @@ from tessera.ops import Model, Port
 app = _common.new_app()
 
 _VALUES_SHOWN = 16
+
+
+def _with_progress(paths: list[Path]) -> Iterator[Path]:
+    """rich prints through the bar's own stream, which would take lines from a file or a pipe."""
+    console, hidden = Console(stderr=True), not sys.stderr.isatty()
+    with Progress(console=console, disable=hidden, redirect_stdout=sys.stdout.isatty()) as bar:
+        yield from bar.track(paths, description="running")
 
 
 @dataclass
@@ -63,9 +70,9 @@ class _RunCommand:
     def run_each(self, paths: list[Path]) -> Iterator[tuple[str, list[tuple[str, Array]]]]:
         """A file that is refused is reported, and the rest go on."""
         paths = list(dict.fromkeys(paths))
-        console, stems = Console(stderr=True), _dumps.stems(map(str, paths))
+        stems = _dumps.stems(map(str, paths))
         clash = len({path.name for path in paths}) < len(paths)
-        for path in track(paths, "running", console=console, disable=not sys.stderr.isatty()):
+        for path in _with_progress(paths):
             label = stems[str(path)] if clash else path.name
             try:
                 computed = self.compute([str(path)])

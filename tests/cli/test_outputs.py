@@ -218,3 +218,15 @@ def test_a_character_that_the_terminal_lacks_is_escaped(shell, identity, monkeyp
     monkeypatch.setattr(sys, "stdout", terminal := io.TextIOWrapper(io.BytesIO(), "latin-1"))
     assert shell("inspect m.tsr").status == 0
     assert b"\xe9\\u5165" in terminal.buffer.getvalue()
+
+
+def test_a_progress_bar_takes_no_line_from_a_redirected_report(shell, model, monkeypatch):
+    class Terminal(io.StringIO):
+        def isatty(self):
+            return True
+
+    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.setattr(sys, "stderr", terminal := Terminal())
+    np.save("other.npy", np.load("x.npy"))
+    assert shell("run m.tsr x.npy other.npy").out.count("sha256") == 2
+    assert "running" in terminal.getvalue()
