@@ -14,10 +14,10 @@ _UNICODE = (
     *("utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be"),
 )
 # The code pages that chardet does not take short Western files for, as it does Windows-1250,
-# Big5 and Korean. With the ISO pages among them, it settles a lone accent as Windows-1252.
+# Windows-1257 and Big5. With the ISO pages among them, it settles a lone accent as Windows-1252.
 _CODE_PAGES = (
     *("cp1252", "iso8859-10", "iso8859-14", "cp1251", "cp1253", "cp1254", "cp1258"),
-    *("cp932", "euc-jp", "gb18030"),
+    *("koi8-r", "koi8-u", "cp1255", "cp1256", "cp874", "cp932", "euc-jp", "euc-kr", "gb18030"),
 )
 _LEAST_SAMPLE = 16  # chardet needs so many bytes to see UTF-16 that has no mark
 _DOS_END = "\x1a"
