@@ -10,6 +10,15 @@ from tessera._native import Refusal
 from tessera.ops import Model
 
 
+def _contents(source: object) -> tuple[bytes, str | None]:
+    """A model's bytes, and its path if it has one."""
+    if isinstance(source, bytes | bytearray | memoryview):
+        return bytes(source), None
+    if isinstance(source, str | os.PathLike):
+        return _files.read_bytes(source), os.fspath(source)
+    raise Refusal("invalid_argument", f"a model is a path or bytes, not {type(source).__name__}")
+
+
 @in_default_float_mode
 def load(
     path_or_bytes: _files.Path | bytes | bytearray | memoryview,
@@ -20,6 +29,7 @@ def load(
     outputs: Sequence[str] | None = None,
     shapes: Mapping[str, Sequence[int]] | None = None,
     rounding: str | None = None,
+    scales: str | None = None,
 ) -> Model:
     """Loads and certifies a .tsr, .tflite, .onnx or .tosa model, known by its content.
 
@@ -29,19 +39,21 @@ def load(
     outputs: cut the source model at these tensors, which become the outputs.
     shapes: the shapes of inputs that the source model leaves symbolic.
     rounding: for TFLite, "single" to match a board built with TFLITE_SINGLE_ROUNDING.
+    scales: for TFLite, the type in which the board's TFLite Micro combines scales: "float32" up
+        to version 0.dev20261012203412, and "float64" from 0.dev20261017155528.
     """
-    if isinstance(path_or_bytes, bytes | bytearray | memoryview):
-        data, path = bytes(path_or_bytes), None
-    elif isinstance(path_or_bytes, str | os.PathLike):
-        data, path = _files.read_bytes(path_or_bytes), os.fspath(path_or_bytes)
-    else:
-        kind = type(path_or_bytes).__name__
-        raise Refusal("invalid_argument", f"a model is a path or bytes, not {kind}")
-    if not MAGIC.startswith(data[:4]):
-        from tessera import importers
+    try:
+        data, path = _contents(path_or_bytes)
+        if not MAGIC.startswith(data[:4]):
+            from tessera import importers
 
-        data = importers.convert(data, path, outputs, shapes, rounding)
-    elif outputs is not None or shapes or rounding:
-        message = "outputs, shapes and rounding apply to a source model; a .tsr file is sealed"
-        raise Refusal("invalid_argument", message)
-    return Model(data, threads, kernels, digest)
+            data = importers.convert(data, path, outputs, shapes, rounding, scales)
+        elif outputs is not None or shapes or rounding or scales:
+            message = (
+                "outputs, shapes, rounding and scales apply to a source model; "
+                "a .tsr file is sealed"
+            )
+            raise Refusal("invalid_argument", message)
+        return Model(data, threads, kernels, digest)
+    except MemoryError:
+        raise Refusal("out_of_memory", "there is not enough memory to load the model") from None

@@ -3,7 +3,14 @@
 Importing a module of families enters them in FAMILIES.
 """
 
-from conformance.tflite_models import elementwise, layers, movement, networks, recurrent  # noqa: F401
+from conformance.tflite_models import (  # noqa: F401
+    elementwise,
+    layers,
+    movement,
+    networks,
+    recurrent,
+    variants,
+)
 from conformance.tflite_models.draw import FAMILIES, Family, Sample
 
 __all__ = ["FAMILIES", "Family", "Sample"]

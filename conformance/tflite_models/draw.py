@@ -8,7 +8,15 @@ from typing import Any, TypeVar
 import numpy as np
 
 from conformance._dice import Dice
-from conformance.tflite_models.writer import Array, Operator, Subgraph, Tensor, chain, write
+from conformance.tflite_models.writer import (
+    NUMBERINGS,
+    Array,
+    Operator,
+    Subgraph,
+    Tensor,
+    chain,
+    write,
+)
 
 _STEPS = 3  # runs of each model, so that state shows
 
@@ -21,6 +29,7 @@ class Draw:
         self._dice = Dice(f"{kind} {dtype}", seed)
         self.ranges: dict[Tensor, tuple[int, int]] = {}  # of inputs that cannot take every value
         self.nonzero: set[Tensor] = set()
+        self.twin: list[Subgraph] = []  # means the same, where no oracle runs the model itself
 
     def between(self, low: int, high: int) -> int:
         return self._dice.between(int(low), int(high))
@@ -103,6 +112,7 @@ BuildT = TypeVar("BuildT", bound=Build)
 class Sample:
     model: bytes
     steps: list[list[Array]]  # the inputs of each run, from a fresh state
+    judged: bytes  # the model that the oracle runs
 
 
 @dataclass(frozen=True)
@@ -117,15 +127,21 @@ class Family:
         """Later LiteRTs round these differently."""
         return str(self) in ("FULLY_CONNECTED-uint8", "LEAKY_RELU-int16")
 
+    @property
+    def has_micro_kernel(self) -> bool:
+        """By default int16 LEAKY_RELU follows the older TFLite Micro, as LiteRT 1.2.0 does."""
+        return self.oracle == "micro" or str(self) == "LEAKY_RELU-int16"
+
     def __str__(self) -> str:
         return f"{self.kind}-{self.dtype}"
 
-    def case(self, seed: int) -> Sample:
+    def case(self, seed: int, runs: int = _STEPS) -> Sample:
         draw = Draw(self.kind, self.dtype, seed)
         built = self.build(draw)
         subgraphs = [chain(built)] if isinstance(built, Operator) else built
-        steps = [[draw.values(tensor) for tensor in subgraphs[0].inputs] for _ in range(_STEPS)]
-        return Sample(write(*subgraphs), steps)
+        steps = [[draw.values(tensor) for tensor in subgraphs[0].inputs] for _ in range(runs)]
+        model = write(*subgraphs, numbering=NUMBERINGS[seed % len(NUMBERINGS)])
+        return Sample(model, steps, write(*draw.twin) if draw.twin else model)
 
 
 FAMILIES: list[Family] = []

@@ -22,7 +22,10 @@ def _unjudged() -> set[str]:
 
 def gaps() -> Iterator[Skip]:
     if _unjudged():
-        reason = f"uint8 and int16 LEAKY_RELU: {oracles.PINNED_PYTHON} names no LiteRT 1.2.0"
+        reason = (
+            "uint8, int16 LEAKY_RELU and scales in float32: "
+            f"{oracles.PINNED_PYTHON} names no LiteRT 1.2.0"
+        )
         yield Skip("litert-1.2.0", reason)
 
 
@@ -34,7 +37,8 @@ def generate(dice: Dice, profile: str) -> Case:
     """Every other case is a network, and the rest take the families in turn."""
     networks = [one for one in FAMILIES if one.kind == "NETWORK"]
     family = dice.choice(networks) if dice.index % 2 else FAMILIES[dice.index // 2 % len(FAMILIES)]
-    return case_of(family, dice.getrandbits(32))
+    case, scales = case_of(family, dice.getrandbits(32)), dice.choice([None, "float32", "float64"])
+    return case | {"scales": scales} if scales and family.has_micro_kernel else case
 
 
 def case_of(family: Family, seed: int) -> Case:
@@ -44,19 +48,22 @@ def case_of(family: Family, seed: int) -> Case:
         "oracle": family.oracle,
         "model": case.model,
         "steps": case.steps,
-    }
+    } | ({} if case.judged is case.model else {"twin": case.judged})
 
 
 def answered(case: Case) -> Case:
-    return case | {"wanted": oracles.ORACLES[case["oracle"]](case["model"], case["steps"])}
+    scales = case.get("scales")
+    oracle = oracles.MICRO_VERSIONS[scales] if scales else oracles.ORACLES[case["oracle"]]
+    return case | {"wanted": oracle(case.get("twin") or case["model"], case["steps"])}
 
 
 def check(case: Case) -> Iterator[str]:
+    scales = case.get("scales")
     if not case.get("wanted"):
-        if case["family"] in _unjudged():
+        if case["family"] in _unjudged() or (scales == "float32" and _unjudged()):
             return
         case = answered(case)
-    check_everywhere(case["family"], case["model"], case["steps"], case["wanted"])
+    check_everywhere(case["family"], case["model"], case["steps"], case["wanted"], scales=scales)
     yield f"tflite:{case['family']}"
 
 

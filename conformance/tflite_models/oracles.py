@@ -1,4 +1,4 @@
-"""TFLite Micro and LiteRT's reference kernels. Nothing here imports Tessera.
+"""TFLite Micro, LiteRT's reference kernels and ai-edge-quantizer. Nothing here imports Tessera.
 
 Each judges in a process of its own, in which this file answers pickled requests. So it can come
 from another environment, and use the float functions of conformance/c/rounded_libm.c.
@@ -6,6 +6,7 @@ from another environment, and use the float functions of conformance/c/rounded_l
 
 import atexit
 import contextlib
+import io
 import os
 import pickle
 import shutil
@@ -13,7 +14,7 @@ import subprocess
 import sys
 import tempfile
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -23,8 +24,10 @@ import numpy as np
 Array = np.ndarray[Any, np.dtype[Any]]
 Steps = Sequence[Sequence[Array]]
 
-# Names the Python of an environment with ai-edge-litert 1.2.0, whose kernels are all integer.
+# Names the Python of an environment with ai-edge-litert 1.2.0, whose kernels are all integer, and
+# with the last tflite-micro that combines scales in float32.
 PINNED_PYTHON = "TESSERA_LITERT_PYTHON"
+QUANTIZER_PYTHON = "TESSERA_QUANTIZER_PYTHON"  # and of one with ai-edge-quantizer
 
 
 def _run_micro(model: bytes, steps: Steps) -> list[list[Array]]:
@@ -32,7 +35,7 @@ def _run_micro(model: bytes, steps: Steps) -> list[list[Array]]:
     from tflite_micro.python.tflite_micro import runtime
 
     count = tflite.Model.GetRootAs(model, 0).Subgraphs(0).OutputsLength()
-    interpreter = runtime.Interpreter.from_bytes(model, arena_size=(1 << 20) + 8 * len(model))
+    interpreter = runtime.Interpreter.from_bytes(model, arena_size=(1 << 23) + 8 * len(model))
     results = []
     for inputs in steps:
         for index, array in enumerate(inputs):
@@ -56,6 +59,21 @@ def _run_litert(model: bytes, steps: Steps) -> list[list[Array]]:
         ports = interpreter.get_output_details()
         results.append([np.asarray(interpreter.get_tensor(port["index"])) for port in ports])
     return results
+
+
+def _run_quantizer(model: bytes, samples: Steps, choices: Mapping[str, Any]) -> bytes:
+    from ai_edge_quantizer import quantizer, recipe
+
+    rules = recipe.static_wi8_ai8() if choices["bits"] == 8 else recipe.static_wi8_ai16()
+    if not choices["by_channel"]:
+        rules[0]["op_config"]["weight_tensor_config"]["granularity"] = "TENSORWISE"
+    if choices["float_ports"]:
+        left_alone = {**rules[0], "algorithm_key": "no_quantize"}
+        rules += [{**left_alone, "operation": port} for port in ("INPUT", "OUTPUT")]
+    tool = quantizer.Quantizer(bytearray(model), rules)
+    feeds = [{f"in{at}": array for at, array in enumerate(inputs)} for inputs in samples]
+    with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
+        return bytes(tool.quantize(tool.calibrate({"model": feeds})).quantized_model)
 
 
 @cache
@@ -103,13 +121,13 @@ def _server(python: str) -> Iterator[Any]:
         idle.append(server)
 
 
-def _ask(python: str, judge: str, model: bytes, steps: Steps) -> list[list[Array]]:
+def _ask(python: str, judge: str, *request: Any) -> Any:
     """Raises a ValueError if the judge cannot run the model."""
     with _server(python) as server:
         try:
-            pickle.dump((judge, model, steps), server.stdin)
+            pickle.dump((judge, *request), server.stdin)
             server.stdin.flush()
-            answer: list[list[Array]] | str = pickle.load(server.stdout)
+            answer = pickle.load(server.stdout)
         except (EOFError, BrokenPipeError):
             raise RuntimeError(f"{judge} ended with status {server.wait()}") from None
     if isinstance(answer, str):
@@ -117,21 +135,34 @@ def _ask(python: str, judge: str, model: bytes, steps: Steps) -> list[list[Array
     return answer
 
 
-def micro(model: bytes, steps: Steps) -> list[list[Array]]:
+def _outputs(python: str, judge: str, model: bytes, steps: Steps) -> list[list[Array]]:
     """The outputs of each step."""
-    return _ask(sys.executable, "micro", model, steps)
+    return list(_ask(python, judge, model, steps))
+
+
+def micro(model: bytes, steps: Steps) -> list[list[Array]]:
+    return _outputs(sys.executable, "micro", model, steps)
+
+
+def older_micro(model: bytes, steps: Steps) -> list[list[Array]]:
+    return _outputs(os.environ[PINNED_PYTHON], "micro", model, steps)
 
 
 def installed_litert(model: bytes, steps: Steps) -> list[list[Array]]:
-    return _ask(sys.executable, "litert", model, steps)
+    return _outputs(sys.executable, "litert", model, steps)
 
 
 def pinned_litert(model: bytes, steps: Steps) -> list[list[Array]] | None:
     """LiteRT 1.2.0's outputs, or None if it is not there or has no such kernel."""
     if python := os.environ.get(PINNED_PYTHON):
         with contextlib.suppress(ValueError):
-            return _ask(python, "litert", model, steps)
+            return _outputs(python, "litert", model, steps)
     return None
+
+
+def quantized(model: bytes, samples: Steps, choices: Mapping[str, Any]) -> bytes:
+    """A float model after a static recipe, with `bits`, `by_channel` and `float_ports`."""
+    return bytes(_ask(os.environ[QUANTIZER_PYTHON], "quantizer", model, samples, choices))
 
 
 def litert(model: bytes, steps: Steps) -> list[list[Array]]:
@@ -139,6 +170,8 @@ def litert(model: bytes, steps: Steps) -> list[list[Array]]:
 
 
 ORACLES = {"micro": micro, "litert": litert}
+MICRO_VERSIONS = {"float32": older_micro, "float64": micro}  # by the value of `scales`
+_JUDGES: dict[str, Any] = {"micro": _run_micro, "litert": _run_litert, "quantizer": _run_quantizer}
 
 
 def _serve() -> None:
@@ -147,7 +180,7 @@ def _serve() -> None:
     while sys.stdin.buffer.peek(1):  # type: ignore[union-attr]
         judge, *request = pickle.load(sys.stdin.buffer)
         try:
-            pickle.dump({"micro": _run_micro, "litert": _run_litert}[judge](*request), answers)
+            pickle.dump(_JUDGES[judge](*request), answers)
         except (RuntimeError, ValueError) as error:
             pickle.dump(f"{judge}: {error}", answers)
         answers.flush()

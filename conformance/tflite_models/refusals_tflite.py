@@ -13,13 +13,17 @@ import tessera
 from conformance import Fixture
 from conformance.tflite_models.writer import Operator, Subgraph, Tensor, chain, constant, write
 
-SOURCES = ("tessera/importers/*.py", "tessera/importers/tflite/*.py")
+SOURCES = (
+    "tessera/importers/__init__.py",
+    "tessera/importers/_support.py",
+    "tessera/importers/tflite/*.py",
+)
 UNREACHED = {
-    "the model has no ": "the TOSA and ONNX fixtures reach it",
     "before the end of a buffer": "the writer stores no buffer outside the flatbuffer",
+    "not enough memory": "tests/tflite/test_limits.py runs a process short of it",
 }
 
-_BAD, _ARGUMENT = "model_malformed", "invalid_argument"
+_BAD, _ARGUMENT, _LIMIT = "model_malformed", "invalid_argument", "limit_exceeded"
 _SPARSE = Tensor((2, 4), "int8", 1.0, data=np.ones((2, 4), np.int8), block=2)
 
 
@@ -108,6 +112,31 @@ def _calls(fan: int, levels: int) -> bytes:
     return write(*subgraphs)
 
 
+def _batch_matmul(scales: int) -> bytes:
+    weights = _ones(4, 2, scale=[1] * scales)
+    return _model("BATCH_MATMUL", [_int8(1, 4), weights], _int8(1, 2))
+
+
+def _pool(*signature: int) -> bytes:
+    """Its window of 2 needs a longer row than the file's own."""
+    options = {"StrideW": 1, "StrideH": 1, "FilterWidth": 2, "FilterHeight": 1, "Padding": 1}
+    x, y = (_int8(1, 1, 1, 1, signature=signature) for _ in range(2))
+    return _model("MAX_POOL_2D", [x], y, table="Pool2D", **options)
+
+
+def _tail(start: int) -> bytes:
+    x, limits = _int8(1, signature=(-1,)), [constant([value]) for value in (start, 9, 1)]
+    return _model("STRIDED_SLICE", [x, *limits], _int8(1, signature=(-1,)))
+
+
+def _count(limit: int) -> bytes:
+    return _model("RANGE", [constant(0), constant(limit), constant(1)], Tensor((limit,), "int32"))
+
+
+def _plain(**form: Any) -> bytes:
+    return write(chain(Operator("RELU", [_int8(4)], [_int8(4)])), **form)
+
+
 def _damaged(model: bytes, find: Callable[[Any], int], value: int) -> bytes:
     """Overwrites the 32 bits at the place that `find` gives from the file's root."""
     data = bytearray(model)
@@ -138,6 +167,11 @@ def _first_level(root: Any) -> int:
     return _field(_weights_of(root).Sparsity().DimMetadata(0), 1)
 
 
+def _first_index(root: Any) -> int:
+    stored = _weights_of(root).Sparsity().DimMetadata(1).ArrayIndices()
+    return int(stored.Vector(stored.Offset(4)))
+
+
 _FILES: dict[str, tuple[str | None, Callable[[], bytes]]] = {
     "sound": (None, _relu),
     "no_model_at_all": ("not_a_container", lambda: b"\x89PNG\r\n\x1a\n"),
@@ -154,21 +188,35 @@ _FILES: dict[str, tuple[str | None, Callable[[], bytes]]] = {
         _BAD,
         lambda: _damaged(_dense(_ones(2, 4)), lambda it: _field(_weights_of(it), 2), 2),
     ),
-    "rank_33": (_BAD, lambda: _relu(_int8(*[1] * 33))),
+    "rank_33": (_LIMIT, lambda: _relu(_int8(*[1] * 33))),
     "negative_extent": (_BAD, lambda: _relu(_int8(-2))),
     "weights_cut_short": (_BAD, lambda: _dense(_int8(2, 4, data=np.ones(7, np.int8)))),
     "whole_weights": (None, lambda: _dense(_int8(2, 4, data=np.ones(8, np.int8)))),
     "sparse_weights": (None, lambda: _dense(_SPARSE)),
     "sparse_and_vast": (
-        _BAD,
+        _LIMIT,
         lambda: _damaged(_dense(_SPARSE), lambda it: _element(_weights_of(it), 0, 0), 2**30),
     ),
     "sparse_and_overfull": (_BAD, lambda: _damaged(_dense(_SPARSE), _first_level, 9)),
-    "too_many_operands": (_BAD, partial(_joined, 4097)),
+    "sparse_and_astray": (_BAD, lambda: _damaged(_dense(_SPARSE), _first_index, -1)),
+    "a_newer_field_of_the_model": ("unsupported", partial(_plain, forced={"Model": {10: 1}})),
+    "compressed_weights": ("unsupported", partial(_plain, metadata="COMPRESSION_METADATA")),
+    "other_metadata": (None, partial(_plain, metadata="min_runtime_version")),
+    "a_scale_that_is_no_number": (_BAD, lambda: _dense(_ones(2, 4, scale=[1, np.nan]))),
+    "scales_along_no_axis": (_BAD, partial(_batch_matmul, 3)),
+    "scales_along_the_sum": (None, partial(_batch_matmul, 4)),
+    "a_window_past_an_open_row": ("shape_mismatch", partial(_pool, 1, 1, -1, 1)),
+    "nothing_of_an_open_row": ("shape_mismatch", partial(_tail, 1)),
+    "all_of_an_open_row": (None, partial(_tail, 0)),
+    "a_long_count": (_LIMIT, partial(_count, 2**24 + 1)),
+    "vast_state": (_LIMIT, lambda: _relu(_int8(2**27 + 1, variable=True))),
+    "calls_17_deep": (_LIMIT, partial(_calls, 1, 17)),
+    "calls_16_deep": (None, partial(_calls, 1, 16)),
+    "too_many_operands": (_LIMIT, partial(_joined, 4097)),
     "most_operands": (None, partial(_joined, 4096)),
     "negative_scale": (_BAD, lambda: _relu(_int8(4, scale=-1))),
     "zero_point_of_33_bits": (_BAD, lambda: _relu(_int8(4, zero=2**31))),
-    "scales_far_apart": (_BAD, lambda: _relu(_int8(4, scale=2.0**61))),
+    "scales_far_apart": (None, lambda: _relu(_int8(4, scale=2.0**61))),
     "weights_of_rank_3": (_BAD, lambda: _conv(_ones(2, 1, 3))),
     "channels_that_do_not_divide": (_BAD, lambda: _conv(_ones(2, 1, 1, 2))),
     "scales_for_three_channels": (_BAD, lambda: _conv(_ones(2, 1, 1, 3, scale=[1, 1, 1]))),
@@ -187,7 +235,7 @@ _FILES: dict[str, tuple[str | None, Callable[[], bytes]]] = {
     "one_factor": (_BAD, lambda: _model("MUL", [_int8(4)], _int8(4))),
     "padding_without_pairs": (_BAD, lambda: _model("PAD", [_int8(4), constant([1])], _int8(5))),
     "two_results_of_a_relu": (_BAD, lambda: _model("RELU", [_int8(4)], _int8(4), _int8(4))),
-    "result_of_another_shape": (_BAD, lambda: _relu(y=_int8(5))),
+    "result_of_another_shape": ("shape_mismatch", lambda: _relu(y=_int8(5))),
     "computed_twice": (_BAD, _twice),
     "computed_by_nothing": (_BAD, _from_nowhere),
     "absent_subgraph": (_BAD, partial(_calls, 0, 1)),
@@ -204,6 +252,8 @@ _ARGUMENTS: dict[str, tuple[str | None, dict[str, Any]]] = {
     "rounding_as_a_number": (_ARGUMENT, {"rounding": 1}),
     "unknown_rounding": (_ARGUMENT, {"rounding": "triple"}),
     "single_rounding": (None, {"rounding": "single"}),
+    "unknown_scales": (_ARGUMENT, {"scales": "float16"}),
+    "scales_in_float32": (None, {"scales": "float32"}),
     "no_outputs": (_ARGUMENT, {"outputs": []}),
     "unknown_output": (_ARGUMENT, {"outputs": ["z"]}),
     "unknown_input": (_ARGUMENT, {"shapes": {"z": [4]}}),
@@ -221,4 +271,7 @@ def build() -> Iterator[Fixture]:
         yield Fixture(name, code, partial(_load, make))
     for name, (code, arguments) in _ARGUMENTS.items():
         yield Fixture(name, code, partial(_load, _relu, **arguments))
+    yield Fixture(
+        "scales_of_onnx", _ARGUMENT, partial(_load, lambda: b"\x08\x07", scales="float32")
+    )
     yield Fixture("too_many_calls", "limit_exceeded", partial(_load, partial(_calls, 64, 3)))

@@ -1,6 +1,6 @@
 """Golden vectors for the TFLite importer: int8 and int16 models, with TFLite Micro's results.
 
-A vector's rule is its operator's row in docs/supported-operators.md.
+A vector's rule is its family: an operator's row in docs/supported-operators.md, or a form of one.
 """
 
 from collections.abc import Iterator

@@ -1,6 +1,6 @@
 """Writes small .tflite files."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,6 +9,13 @@ import numpy as np
 import tflite
 
 Array = np.ndarray[Any, np.dtype[Any]]
+
+# Which of an operator code's two numbers a file has. TensorFlow writes both, its releases before
+# 2.4 the old one, and ai-edge-quantizer the new one.
+NUMBERINGS = ("both", "new", "old")
+_MOST_FIELDS = 32
+_PACKED = {"int4": 4, "int2": 2}
+_LATER_TYPES = {"int2": 19}  # than the package's schema
 
 
 @dataclass(eq=False)
@@ -26,7 +33,7 @@ class Tensor:
 
 
 def constant(value: Any, dtype: str = "int32", scale: Any = None, **rest: Any) -> Tensor:
-    data = np.asarray(value, "int8" if dtype == "int4" else dtype)
+    data = np.asarray(value, "int8" if dtype in _PACKED else dtype)
     return Tensor(data.shape, dtype, scale, data=data, **rest)
 
 
@@ -52,17 +59,30 @@ class Subgraph:
         return list(dict.fromkeys(filter(None, listed)))
 
 
+def _packed(values: Array, bits: int) -> Array:
+    each = 8 // bits
+    fields = np.pad(values.ravel().view(np.uint8), (0, -values.size % each)) & (1 << bits) - 1
+    packed: Array = (fields.reshape(-1, each) << np.arange(0, 8, bits)).sum(axis=1)
+    return packed.astype(np.uint8)
+
+
 class _FileWriter:
-    def __init__(self) -> None:
+    def __init__(self, forced: Mapping[str, Mapping[int, int]]) -> None:
         self.builder = flatbuffers.Builder(1024)
+        self.forced = forced
         self.buffers = [self.table("Buffer")]
         self.kinds: list[str] = []
 
     def table(self, table: str, **fields: Any) -> int:
         stored = {name: self.stored(value) for name, value in fields.items() if value is not None}
-        getattr(tflite, f"{table}Start")(self.builder)
+        if forced := self.forced.get(table, {}):
+            self.builder.StartObject(_MOST_FIELDS)
+        else:
+            getattr(tflite, f"{table}Start")(self.builder)
         for name, value in stored.items():
             getattr(tflite, f"{table}Add{name}")(self.builder, value)
+        for position, value in forced.items():
+            self.builder.PrependInt32Slot(position, value, None)
         return int(getattr(tflite, f"{table}End")(self.builder))
 
     def stored(self, value: Any) -> Any:
@@ -110,14 +130,14 @@ class _FileWriter:
             if tensor.block:
                 data, sparsity = self.sparse(data, tensor.block)
             raw = np.frombuffer(data.tobytes(), np.uint8)
-            if tensor.dtype == "int4":
-                raw = (raw[::2] & 15 | np.append(raw, raw[:1] * 0)[1::2] << 4).astype(np.uint8)
+            if tensor.dtype in _PACKED:
+                raw = _packed(raw, _PACKED[tensor.dtype])
             self.buffers.append(self.table("Buffer", Data=raw))
         return self.table(
             "Tensor",
             Shape=np.array(tensor.shape, np.int32),
             ShapeSignature=tensor.signature and np.array(tensor.signature, np.int32),
-            Type=getattr(tflite.TensorType, tensor.dtype.upper()),
+            Type=_LATER_TYPES.get(tensor.dtype) or getattr(tflite.TensorType, tensor.dtype.upper()),
             Buffer=0 if tensor.data is None else len(self.buffers) - 1,
             Name=name if tensor.name is None else tensor.name,
             Quantization=quantization,
@@ -159,24 +179,48 @@ class _FileWriter:
             Operators=[self.operator(operator, numbers) for operator in subgraph.operators],
         )
 
-    def code(self, kind: str) -> int:
+    def code(self, kind: str, numbering: str) -> int:
         number = getattr(tflite.BuiltinOperator, kind, tflite.BuiltinOperator.CUSTOM)
         return self.table(
             "OperatorCode",
-            BuiltinCode=number,
-            DeprecatedBuiltinCode=min(number, 127),
+            BuiltinCode=None if numbering == "old" and number < 127 else number,
+            DeprecatedBuiltinCode=None if numbering == "new" else min(number, 127),
             CustomCode=kind if number == tflite.BuiltinOperator.CUSTOM else None,
             Version=1,
         )
 
+    def signature(self, model: Subgraph) -> int:
+        tensors = model.tensors()
+        inputs, outputs = (
+            [
+                self.table("TensorMap", Name=f"{side}{at}", TensorIndex=tensors.index(port))
+                for at, port in enumerate(ports)
+            ]
+            for side, ports in (("in", model.inputs), ("out", model.outputs))
+        )
+        return self.table("SignatureDef", Inputs=inputs, Outputs=outputs, SignatureKey="model")
 
-def write(*subgraphs: Subgraph) -> bytes:
-    """A file whose model is the first subgraph."""
-    writer = _FileWriter()
-    tables = [writer.subgraph(subgraph) for subgraph in subgraphs]
-    codes = [writer.code(kind) for kind in writer.kinds]
+
+def write(
+    *subgraphs: Subgraph,
+    numbering: str = "both",
+    signature: bool = False,
+    metadata: str | None = None,
+    forced: Mapping[str, Mapping[int, int]] | None = None,
+) -> bytes:
+    """A file whose model is the first subgraph.
+
+    `forced` puts numbers in every table of a name, by position, known to the schema or not.
+    """
+    writer = _FileWriter(forced or {})
     root = writer.table(
-        "Model", Version=3, Subgraphs=tables, OperatorCodes=codes, Buffers=writer.buffers
+        "Model",
+        Version=3,
+        Subgraphs=[writer.subgraph(subgraph) for subgraph in subgraphs],
+        OperatorCodes=[writer.code(kind, numbering) for kind in writer.kinds],
+        Buffers=writer.buffers,
+        SignatureDefs=[writer.signature(subgraphs[0])] if signature else None,
+        Metadata=[writer.table("Metadata", Name=metadata)] if metadata else None,
     )
     writer.builder.Finish(root, b"TFL3")
     return bytes(writer.builder.Output())

@@ -37,12 +37,14 @@ FORMATS = (
 )
 
 
-def _options(
-    path: str | None,
-    outputs: Sequence[str] | None,
-    shapes: Mapping[str, Sequence[int]] | None,
-    rounding: str | None,
+def options_of(
+    path: str | None = None,
+    outputs: Sequence[str] | None = None,
+    shapes: Mapping[str, Sequence[int]] | None = None,
+    rounding: str | None = None,
+    scales: str | None = None,
 ) -> ImportOptions:
+    """The arguments of `tessera.load` that an importer sees, checked."""
     if isinstance(outputs, str):
         outputs = (outputs,)
     try:
@@ -55,7 +57,7 @@ def _options(
         raise Refusal("invalid_argument", f"rounding is a name such as 'single', not {rounding!r}")
     if cut == ():
         raise Refusal("invalid_argument", "outputs names no tensor")
-    return ImportOptions(cut, fixed, rounding, None if path is None else Path(path).parent)
+    return ImportOptions(cut, fixed, rounding, None if path is None else Path(path).parent, scales)
 
 
 def convert(
@@ -64,14 +66,18 @@ def convert(
     outputs: Sequence[str] | None = None,
     shapes: Mapping[str, Sequence[int]] | None = None,
     rounding: str | None = None,
+    scales: str | None = None,
 ) -> bytes:
     """The sealed .tsr form of a source model."""
-    options = _options(path, outputs, shapes, rounding)
+    options = options_of(path, outputs, shapes, rounding, scales)
     source = next((known for known in FORMATS if known.recognises(data)), None)
     if source is None:
         suffixes = ", ".join(f".{known.name}" for known in FORMATS)
         message = f"{path or 'the data'} does not begin as a {suffixes} or .tsr model does"
         raise Refusal("not_a_container", message)
+    if scales is not None and source.name != "tflite":
+        message = f"scales chooses a version of TFLite Micro, and this is a {source.title} model"
+        raise Refusal("invalid_argument", message)
     importer = source.importer()
     with parsing(source.title):
         sealed: bytes = importer.lower(data, options).seal(lowering=importer.LOWERING)

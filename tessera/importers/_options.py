@@ -11,3 +11,4 @@ class ImportOptions:
     shapes: Mapping[str, tuple[int, ...]] = field(default_factory=dict)  # by input name
     rounding: str | None = None  # None: what the format defines
     folder: Path | None = None  # where the model's external data is; None for a model in memory
+    scales: str | None = None  # for TFLite: the type in which its kernels combine scales

@@ -103,21 +103,36 @@ def test_a_float_model_is_refused_with_every_operator_and_the_way_out(corpus, na
         assert f"{operator}: it computes in float32" in refusal.value.message
 
 
-def test_movenet_runs_when_cut_where_its_refusal_says(corpus):
+def assert_litert_agrees(path, model):
     litert = pytest.importorskip("ai_edge_litert.interpreter")
-    with pytest.raises(tessera.Refusal, match=r"(?s)CAST: .*outputs=") as refusal:
-        tessera.load(corpus / MOVENET)
-    cuts = json.loads(re.search(r'\[".*"\]', refusal.value.message)[0])
-    x = np.random.default_rng(0).integers(0, 256, (1, 192, 192, 3), np.uint8)
-    outputs = tessera.load(corpus / MOVENET, outputs=cuts).run(x)
     peer = litert.Interpreter(
-        str(corpus / MOVENET),
+        str(path),
         experimental_op_resolver_type=litert.OpResolverType.BUILTIN_REF,
         experimental_preserve_all_tensors=True,
     )
     peer.allocate_tensors()
-    peer.set_tensor(peer.get_input_details()[0]["index"], x)
-    peer.invoke()
     indices = {tensor["name"]: tensor["index"] for tensor in peer.get_tensor_details()}
-    for name, output in zip(cuts, outputs, strict=True):
-        np.testing.assert_array_equal(output, peer.get_tensor(indices[name]), name, strict=True)
+    rng = np.random.default_rng(0)
+    inputs = [rng.integers(0, 256, port.shape, np.uint8) for port in model.inputs]
+    for port, x in zip(model.inputs, inputs, strict=True):
+        peer.set_tensor(indices[port.name], x)
+    peer.invoke()
+    for port, output in zip(model.outputs, model.run(*inputs), strict=True):
+        wanted = peer.get_tensor(indices[port.name])
+        np.testing.assert_array_equal(output, wanted, port.name, strict=True)
+
+
+def test_movenet_gives_literts_keypoints(corpus):
+    assert_litert_agrees(corpus / MOVENET, tessera.load(corpus / MOVENET))
+
+
+def test_a_detector_with_scales_near_1e_35_runs_when_cut_where_its_refusal_says(corpus):
+    path = corpus / "whole/traffic_model.tflite"
+    with pytest.raises(tessera.Refusal, match=r"(?s)PostProcess: .*outputs=") as refusal:
+        tessera.load(path)
+    assert "representative_dataset" not in refusal.value.message
+    cuts = json.loads(re.search(r'\[".*"\]', refusal.value.message)[0])
+    assert [port.name for port in tessera.load(path, outputs=cuts).outputs] == cuts
+    # The rest is uint8, on which only LiteRT 1.2.0 gives the same bytes.
+    cell = ["FeatureExtractor/LSTM/LSTM/conv_lstm_cell/mul", "raw_outputs/lstm_c"]
+    assert_litert_agrees(path, tessera.load(path, outputs=cell))

@@ -25,7 +25,7 @@ def test_an_operator_gives_its_oracles_bytes(family):
         model = tessera.load(case.model, threads=1)
         if "8" in family.dtype and not family.kind.startswith("LSTM"):  # layer norm sums in 64 bits
             assert model.certificate.profile == "acc32"
-        expected = oracles.ORACLES[family.oracle](case.model, case.steps)
+        expected = oracles.ORACLES[family.oracle](case.judged, case.steps)
         for inputs, wanted in zip(case.steps, expected, strict=True):
             for output, want in zip(model.run(*inputs), wanted, strict=True):
                 np.testing.assert_array_equal(output, want, f"seed {seed}", strict=True)

@@ -69,8 +69,8 @@ def test_a_pair_of_largest_products_does_not_saturate_16_bits():
 
 @pytest.mark.parametrize(("dtype", "width"), [("int8", 32000), ("int16", 70000)])
 def test_a_softmax_wider_than_its_sum_can_hold_does_not_wrap(dtype, width):
-    zero = -128 if dtype == "int8" else 0
-    x, y = Tensor((2, width), dtype, 0.1), Tensor((2, width), dtype, 1 / 256, zero)
+    scale, zero = (1 / 256, -128) if dtype == "int8" else (2.0**-15, 0)
+    x, y = Tensor((2, width), dtype, 0.1), Tensor((2, width), dtype, scale, zero)
     data = write(chain(Operator("SOFTMAX", [x], [y], "Softmax", {"Beta": 1.0})))
     rows = np.full(x.shape, -128, dtype)
     rows[1, 7] = 127

@@ -93,3 +93,54 @@ def test_a_damaged_file_loads_or_is_refused():
             except tessera.Refusal as refused:
                 outcomes.add(refused.code)
     assert {"loads", "model_malformed", "unsupported_operator"} <= outcomes
+
+
+def floats(name=None):
+    return Tensor((2, 2), "float32", name=name)
+
+
+def test_only_a_model_that_is_not_quantised_is_told_to_be():
+    product = Operator("BATCH_MATMUL", [floats(), floats()], [floats()])
+    assert "representative_dataset" in refusal(write(chain(product))).message
+    first = Operator("RELU", [bytes_()], [bytes_("last")])
+    leaving = Operator("DEQUANTIZE", first.outputs, product.inputs[:1])
+    assert "representative_dataset" not in refusal(write(chain(first, leaving, product))).message
+
+
+def test_a_model_that_is_cut_already_is_told_to_move_the_cut():
+    first = Operator("RELU", [bytes_()], [bytes_("early")])
+    data = write(chain(first, Operator("MATRIX_DIAG", first.outputs, [bytes_("late")])))
+    message = refusal(data, outputs=["late"]).message
+    assert "move the cut" in message and '["early"]' in message
+
+
+def open_row():
+    return Tensor((1, 1), "int8", 0.1, name="x", signature=(1, -1))
+
+
+NEEDS_4 = {
+    "a reshape": Operator("RESHAPE", [open_row(), constant([2, 2])], [bytes_()]),
+    "an index": Operator("GATHER", [open_row(), constant([3])], [bytes_()], "Gather", {"Axis": 1}),
+    "a k": Operator("TOPK_V2", [open_row(), constant(4)], [bytes_(), Tensor((2, 2), "int32")]),
+}
+
+
+@pytest.mark.parametrize("name", NEEDS_4)
+def test_an_open_dimension_is_named_with_shapes_until_that_is_given(name):
+    data = write(chain(NEEDS_4[name]))
+    left, short = refusal(data).message, refusal(data, shapes={"x": (1, 2)}).message
+    assert '"x" as [1, 1]; give the real sizes with shapes=' in left
+    assert "shapes=" not in short and "damaged" not in left + short
+    assert tessera.load(data, shapes={"x": (1, 4)}).inputs[0].shape == (1, 4)
+
+
+def test_a_stale_shape_is_derived_anew_as_its_refusal_says():
+    data = write(chain(Operator("RELU", [bytes_("x")], [Tensor((3, 2), "int8", 0.1)])))
+    assert "shapes=" in refusal(data).message
+    assert tessera.load(data, shapes={"x": (2, 2)}).outputs[0].shape == (2, 2)
+
+
+def test_an_input_of_unknown_rank_takes_any_shape():
+    x, y = Tensor((), "int8", 0.1, name="x"), Tensor((), "int8", 0.1)
+    model = tessera.load(write(chain(Operator("RELU", [x], [y]))), shapes={"x": (2, 3)})
+    assert model.outputs[0].shape == (2, 3)

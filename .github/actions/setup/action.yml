@@ -1,5 +1,5 @@
 name: setup
-description: Python, tox, the compilers, qemu-user, SPIN, SIMDe and LiteRT 1.2.0
+description: Python, tox, the compilers, qemu-user, SPIN, SIMDe and the peers of the TFLite importer
 inputs:
   python:
     description: The version of Python
@@ -24,5 +24,7 @@ runs:
         python -m pip install tox
         litert=$(.ci/litert python3.12 "$RUNNER_TEMP/litert12")
         echo "TESSERA_LITERT_PYTHON=$litert" >> "$GITHUB_ENV"
+        quantizer=$(.ci/quantizer python3.12 "$RUNNER_TEMP/quantizer")
+        echo "TESSERA_QUANTIZER_PYTHON=$quantizer" >> "$GITHUB_ENV"
         # PyPI's torch brings gigabytes of CUDA.
         echo "PIP_EXTRA_INDEX_URL=https://download.pytorch.org/whl/cpu" >> "$GITHUB_ENV"

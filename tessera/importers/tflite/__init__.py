@@ -19,13 +19,15 @@ from tessera.importers.tflite import (  # noqa: F401 - each enters its rules in 
     _softmax,
     _windows,
 )
+from tessera.importers.tflite._constants import INTEGERS
+from tessera.importers.tflite._extents import Extents
 from tessera.importers.tflite._lowering import CONTROL, ModelLowering, SubgraphWalk
-from tessera.importers.tflite._reader import INTEGERS, read
+from tessera.importers.tflite._reader import read
 from tessera.importers.tflite._refusal import refuse
 from tessera.importers.tflite._rules import RULES
 from tessera.ops import Graph
 
-__all__ = ["LOWERING", "lower", "operators"]
+__all__ = ["LOWERING", "departures", "lower", "operators"]
 
 LOWERING = "tflite/1"
 
@@ -35,32 +37,47 @@ _ROUNDINGS = {"double": "double", "single": "half_up"} | {
 }
 
 
-def lower(data: bytes, options: ImportOptions) -> Graph:
-    """The model as a graph, or one refusal that lists every operator in the way."""
+_SCALES = (None, "float32", "float64")
+
+
+def _lowered(data: bytes, options: ImportOptions) -> ModelLowering:
     rounding = _ROUNDINGS.get(options.rounding or "double")
     if rounding is None:
         message = f"rounding {options.rounding!r} is not one of {', '.join(_ROUNDINGS)}"
         raise Refusal("invalid_argument", message)
+    if options.scales not in _SCALES:
+        raise Refusal("invalid_argument", f"scales is float32 or float64, not {options.scales!r}")
     subgraphs = read(data)
     source = subgraphs[0]
     outputs = _ports.chosen_outputs(source, options.outputs)
-    shapes = _ports.chosen_shapes(source, options.shapes)
+    extents = Extents(source, options.shapes)
     needed = _ports.needed(subgraphs, outputs)
     used = {*outputs, *(slot for operator in needed for slot in operator.inputs)}
-    as_converted = all(shape == slot.shape == slot.signature for slot, shape in shapes.items())
-    model = ModelLowering(subgraphs, rounding, _ports.Uses(needed, outputs), as_converted)
+    model = ModelLowering(
+        subgraphs, rounding, options.scales, _ports.Uses(needed, outputs), extents
+    )
     walk = SubgraphWalk(model, {})
     with np.errstate(all="ignore"):  # floats follow IEEE 754 into infinities, as TFLite's do
-        for slot, shape in shapes.items():
+        for slot, shape in extents.shapes.items():
             if slot in used or not options.outputs:
                 value = _ports.declare_input(model.g, slot, shape, model.uses)
                 walk.values[slot] = Missing if value is None else value
         walk.run(needed)
     left_out = _ports.declare_outputs(model.g, outputs, list(map(walk.value_of, outputs)))
     if model.offences or left_out:
-        refuse(walk, needed, outputs, left_out)
+        refuse(walk, needed, outputs, left_out, is_cut=bool(options.outputs))
     model.close_states()
-    return model.g
+    return model
+
+
+def lower(data: bytes, options: ImportOptions) -> Graph:
+    """The model as a graph, or one refusal that lists every operator in the way."""
+    return _lowered(data, options).g
+
+
+def departures(data: bytes, options: ImportOptions) -> dict[str, list[str]]:
+    """By a tensor's name, the known ways in which TFLite Micro gives it other bytes."""
+    return _lowered(data, options).departures
 
 
 def operators() -> dict[str, str]:

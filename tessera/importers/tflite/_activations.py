@@ -13,6 +13,7 @@ from numpy import float32 as f32
 from tessera._arrays import Array, dtype_range
 from tessera._functions import FLOAT32
 from tessera.importers.tflite import _fixed, _sigmoid
+from tessera.importers.tflite._grids import prescribed
 from tessera.importers.tflite._rules import (
     BYTES,
     NUMBERS,
@@ -80,8 +81,7 @@ def knots_of(function: Function, source: tuple[float, int], result: tuple[float,
     return np.asarray(np.clip(samples, *_fixed.INT16), np.int16)
 
 
-def _ratio(op: TfliteCall, factor: float = 1.0, precision: Any = None) -> Any:
-    precision = precision or op.precision
+def _ratio(op: TfliteCall, precision: Any, factor: float = 1.0) -> Any:
     return precision(op.slot().scale) * precision(factor) / precision(op.out.scale)
 
 
@@ -90,9 +90,9 @@ def relu(op: TfliteCall) -> Tensor:
     bounds = op.bounds_of(*RELU_BOUNDS[op.kind])
     if not op.out.quantized:
         return op.g.clamp(op.x(), *bounds, dtype=op.out.dtype)
-    real, zero = _ratio(op), op.slot().zero
+    real, zero = _ratio(op, op.versioned_precision()), op.slot().zero
     if op.kind == "RELU6" and op.out.dtype != "uint8":  # TFLite Micro stays on the input's grid
-        six = zero + int(_fixed.nearest(f32(6) / f32(op.slot().scale)).clip(0, 1 << 16))
+        six = zero + int(_fixed.nearest(min(f32(6) / f32(op.slot().scale), f32(1 << 16))))
         return op.g.clamp(op.x(), zero, min(six, dtype_range(op.out.dtype)[1]), dtype=op.out.dtype)
     return op.each(lambda op, x: op.scale(x, real, x_zero=zero, **op.onto_output(bounds)))
 
@@ -101,18 +101,19 @@ def relu(op: TfliteCall) -> Tensor:
 def absolute(op: TfliteCall) -> Tensor:
     if not op.out.quantized:
         return op.g.abs(op.x())
-    real, zero = _ratio(op), op.slot().zero
+    real, zero = _ratio(op, op.versioned_precision()), op.slot().zero
     return op.each(lambda op, x: op.scale(op.g.abs(op.g.sub(x, zero)), real, **op.onto_output()))
 
 
 @rule("LEAKY_RELU", types=QUANTIZED)
 def leaky_relu(op: TfliteCall) -> Tensor:
     # TFLite Micro's published int16 goldens come from float32 ratios.
-    zero, precision = op.slot().zero, f32 if op.out.dtype == "int16" else None
+    precision = op.versioned_precision(f32 if op.out.dtype == "int16" else np.float64)
+    zero = op.slot().zero
 
     def function(op: TfliteCall, x: Tensor) -> Tensor:
         below, above = (
-            op.scale(x, _ratio(op, slope, precision), x_zero=zero, **op.onto_output())
+            op.scale(x, _ratio(op, precision, slope), x_zero=zero, **op.onto_output())
             for slope in (op.option("Alpha"), 1.0)
         )
         return op.g.select(op.g.less(x, zero), below, above, dtype=op.out.dtype)
@@ -123,14 +124,14 @@ def leaky_relu(op: TfliteCall) -> Tensor:
 @rule("PRELU", types=QUANTIZED)
 def prelu(op: TfliteCall) -> Tensor:
     g, x, zero, alpha = op.g, op.x(), op.slot().zero, op.slot(1)
-    multiplier, exponent = _fixed.split(_ratio(op, alpha.scale))
+    multiplier, exponent = _fixed.split(_ratio(op, op.precision, alpha.scale))
     if isinstance(slopes := op.value(1), Tensor):
         product = g.mul(g.sub(x, zero), g.sub(slopes, alpha.zero))
         below = op.multiply(product, multiplier, exponent, **op.onto_output())
     else:
         multiplier = multiplier * (slopes.astype(np.int64) - alpha.zero)
         below = op.multiply(x, multiplier, exponent, x_zero=zero, **op.onto_output())
-    above = op.scale(x, _ratio(op), x_zero=zero, **op.onto_output())
+    above = op.scale(x, _ratio(op, op.precision), x_zero=zero, **op.onto_output())
     return g.select(g.less(x, zero), below, above, dtype=op.out.dtype)
 
 
@@ -141,9 +142,10 @@ def _short(real: Any) -> tuple[int, int]:
 
 @rule("HARD_SWISH", types=BYTES)
 def hard_swish(op: TfliteCall) -> Tensor:
-    fine = f32(op.slot().scale) / f32(128)
-    to_output, output_exponent = _short(fine / f32(op.out.scale))
-    to_gate, gate_exponent = _short(fine / f32(3 / 32768))
+    precision = op.versioned_precision(f32)
+    fine = precision(f32(op.slot().scale) / f32(128))
+    to_output, output_exponent = _short(fine / precision(op.out.scale))
+    to_gate, gate_exponent = _short(fine / precision(3 / 32768))
 
     def function(op: TfliteCall, x: Tensor) -> Tensor:
         """x times a gate that rises from 0 to 1 over [-3, 3], both in 16 bits."""
@@ -162,8 +164,8 @@ def hard_swish(op: TfliteCall) -> Tensor:
 
 @rule("RSQRT", types=("int8", "int16"), note="a negative operand counts as 0")
 def rsqrt(op: TfliteCall) -> Tensor:
-    headroom = 20
-    real = 1 / (np.sqrt(op.slot().scale) * op.out.scale)
+    headroom, precision = 20, op.versioned_precision()
+    real = 1 / np.float64(np.sqrt(precision(op.slot().scale)) * precision(op.out.scale))
     multiplier, exponent = _fixed.split(real)
     exponent = np.maximum(exponent - headroom, -31)
 
@@ -243,7 +245,9 @@ def sigmoid(op: TfliteCall) -> Tensor:
     is_tanh = op.kind == "TANH"
     if op.slot().dtype == "uint8":
         return _sampled(op, FLOAT32.tanh if is_tanh else FLOAT32.sigmoid)
-    if op.slot().dtype == "int8":
-        return _sigmoid_8(op)
+    if op.slot().dtype == "int8":  # TFLite Micro checks only the logistic's zero point
+        is_checked = not is_tanh and op.out.zero != -128
+        return prescribed(op, _sigmoid_8(op), 1 / 256, -128) if is_checked else _sigmoid_8(op)
     function = _sigmoid.tanh if is_tanh else _sigmoid.logistic
-    return function(op.g, op.x(), *_sigmoid.gain(op.slot().scale, is_tanh))
+    result = function(op.g, op.centered(), *_sigmoid.gain(op.slot().scale, is_tanh))
+    return prescribed(op, result, 2.0**-15, 0)

@@ -1,6 +1,7 @@
 """Elementwise arithmetic, comparison and change of type."""
 
 import functools
+from typing import Any
 
 import numpy as np
 
@@ -11,25 +12,21 @@ from tessera.importers.tflite._rules import BYTES, NUMBERS, PLAIN, QUANTIZED, Tf
 from tessera.ops import Tensor
 
 _NEGATED = ("NOT_EQUAL", "LESS_EQUAL", "GREATER_EQUAL")  # each is the opposite of equal or less
+_VAST_SCALE = 2.0**40  # from here on, steps of 2^-8 would pass 64 bits
 _SHIFTED = (*BYTES, "int16", "uint16", "int32", "uint32")
 
 
-def _aligned(op: TfliteCall, left: int, unit: float) -> list[Tensor]:
+def _aligned(op: TfliteCall, left: int, unit: float, precision: Any = float) -> list[Tensor]:
     """The operands less their zero points, in steps of `unit / 2^left`."""
     slots = [op.slot(index) for index in range(len(op.values))]
     return [
-        op.scale(op.x(index), slot.scale / unit, left=left, x_zero=slot.zero)
+        op.scale(op.x(index), precision(slot.scale) / unit, left=left, x_zero=slot.zero)
         for index, slot in enumerate(slots)
     ]
 
 
 def _unit(op: TfliteCall) -> float:
     return 2 * max(op.slot(index).scale for index in range(len(op.values)))
-
-
-def _centered(op: TfliteCall, index: int) -> Tensor:
-    zero = op.slot(index).zero
-    return op.g.sub(op.x(index), zero) if zero else op.x(index)
 
 
 def _plain(op: TfliteCall, result: Tensor) -> Tensor:
@@ -46,11 +43,13 @@ def add(op: TfliteCall) -> Tensor:
         # TFLite Micro's int32 ADD has no activation.
         return total if (op.kind, op.out.dtype) == ("ADD", "int32") else _plain(op, total)
     left = 15 if op.out.dtype == "int16" else 20
-    unit = _unit(op)
-    total = functools.reduce(combine, _aligned(op, left, unit))
+    varies = op.kind == "SUB" and op.out.dtype != "uint8"
+    unit, precision = _unit(op), op.versioned_precision() if varies else float
+    total = functools.reduce(combine, _aligned(op, left, unit, precision))
     # TFLite Micro's ADD_N subtracts the zero point once more than it has operands.
     extra = op.slot().zero << left - 1 if op.kind == "ADD_N" else 0
-    return op.scale(total, unit / (2**left * op.out.scale), x_zero=extra, **op.onto_output())
+    real = precision(unit) / (2**left * precision(op.out.scale))
+    return op.scale(total, real, x_zero=extra, **op.onto_output())
 
 
 @rule("MUL", types=NUMBERS)
@@ -58,7 +57,7 @@ def mul(op: TfliteCall) -> Tensor:
     if not op.out.quantized:
         return _plain(op, op.g.mul(op.x(0), op.x(1)))
     a, b, out = (op.precision(slot.scale) for slot in (op.slot(0), op.slot(1), op.out))
-    return op.scale(op.g.mul(_centered(op, 0), _centered(op, 1)), a * b / out, **op.onto_output())
+    return op.scale(op.g.mul(op.centered(0), op.centered(1)), a * b / out, **op.onto_output())
 
 
 @rule("SQUARED_DIFFERENCE", types=(*QUANTIZED, "int32"))
@@ -108,17 +107,26 @@ def floor_mod(op: TfliteCall) -> Tensor:
 def div(op: TfliteCall) -> Tensor:
     if not op.out.quantized:
         return _plain(op, _quotient(op, "trunc"))
-    g, divisor = op.g, _centered(op, 1)
-    dividend = g.mul(_centered(op, 0), g.clamp(divisor, -1, 1))
+    g, divisor = op.g, op.centered(1)
+    dividend = g.mul(op.centered(0), g.clamp(divisor, -1, 1))
     inverse, divisor_bits = _fixed.reciprocal(g, g.max(g.abs(divisor), 1))
     # The dividend is shifted up until only its sign bit is spare.
     bits = g.bit_length(g.add(dividend, g.less(dividend, 0)))
     raised = g.rescale(dividend, 1 << 31, bits, clamp=_fixed.INT32)  # a bound
     quotient = _fixed.times(g, raised, inverse)
-    a, b, out = (op.precision(slot.scale) for slot in (op.slot(0), op.slot(1), op.out))
+    a, b, out = map(op.versioned_precision(), (op.slot(0).scale, op.slot(1).scale, op.out.scale))
     multiplier, exponent = _fixed.split(a / (b * out))
     right = g.clamp(g.sub(g.add(divisor_bits, 30 - int(exponent)), bits), 0, 62)
-    return _fixed.halve(g, _fixed.times(g, quotient, multiplier), right, **op.onto_output())
+    op.departures.append(
+        "for a quotient far below one step TFLite shifts by more than 31 bits, which C leaves "
+        "undefined; Tessera gives the zero point"
+    )
+    if op.rounding == "double":
+        return _fixed.halve(g, _fixed.times(g, quotient, multiplier), right, **op.onto_output())
+    # Past a shift of 62 the result is less than half a step, and only its sign can matter.
+    factor = g.select(g.less(right, 32), multiplier, 1)
+    shift = g.add(g.min(right, 31), 31)
+    return g.rescale(quotient, factor, shift, rounding=op.rounding, **op.onto_output())
 
 
 @rule("MAXIMUM", "MINIMUM", types=NUMBERS)
@@ -129,7 +137,10 @@ def extreme(op: TfliteCall) -> Tensor:
 
 @rule("EQUAL", "NOT_EQUAL", "LESS", "LESS_EQUAL", "GREATER", "GREATER_EQUAL")
 def compare(op: TfliteCall) -> Tensor:
-    a, b = _aligned(op, 8, 1.0) if op.slot().quantized else (op.x(0), op.x(1))
+    if op.slot().quantized:
+        a, b = _aligned(op, 8, 1.0 if _unit(op) < _VAST_SCALE else _unit(op))
+    else:
+        a, b = op.x(0), op.x(1)
     if op.kind in ("GREATER", "LESS_EQUAL"):
         a, b = b, a
     result = op.g.equal(a, b) if op.kind in ("EQUAL", "NOT_EQUAL") else op.g.less(a, b)

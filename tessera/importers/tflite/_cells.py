@@ -64,7 +64,10 @@ class MicroCell:
 
     def _share(self, x: Tensor, source: int, weights: range, biases: Sequence[int]) -> Tensor:
         op, slot = self._op, self._op.slot(source)
-        reals = _by_column(op, [ratio(slot, op.slot(index), _GATE_SCALE) for index in weights])
+        if any(op.slot(at).zeros.any() for at in weights):
+            raise Unsupported("its weights have a zero point")
+        precision = op.versioned_precision()
+        reals = _by_column(op, [ratio(slot, op.slot(at), _GATE_SCALE, precision) for at in weights])
         scale = op.scale_wide if op.slot(_BIASES[_KEEP]).dtype == "int64" else op.scale
         return scale(_sums(op, x, slot.zero, weights, biases), reals, clamp=INT16, dtype="int16")
 

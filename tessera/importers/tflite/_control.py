@@ -7,12 +7,15 @@ from typing import Any
 import numpy as np
 
 from tessera._layers import Unsupported
+from tessera._native import Refusal
 from tessera.importers.tflite import _islands
+from tessera.importers.tflite._constants import FLOATS, INTEGERS
 from tessera.importers.tflite._islands import InFloats, Island
 from tessera.importers.tflite._lowering import CONTROL, SubgraphWalk
 from tessera.importers.tflite._ports import variable_of
-from tessera.importers.tflite._reader import INTEGERS, Slot, malformed
+from tessera.importers.tflite._reader import Slot
 from tessera.importers.tflite._rules import TfliteCall
+from tessera.importers.tflite._schema import malformed
 from tessera.ops import Tensor
 
 _MAX_DEPTH = 16
@@ -37,10 +40,15 @@ class _Handle:
 
 def _call(walk: SubgraphWalk, index: int, arguments: Sequence[Any], label: str) -> list[Any]:
     """Lowers a subgraph in place, with `label` before the names of its tensors."""
-    if not 0 < index < len(walk.model.subgraphs) or walk.depth >= _MAX_DEPTH:
-        raise malformed(f"it calls subgraph {index}, which is absent or calls itself")
+    if not 0 < index < len(walk.model.subgraphs):
+        raise malformed(f"it calls subgraph {index}, which is absent or the model itself")
+    if walk.depth >= _MAX_DEPTH:
+        raise Refusal("limit_exceeded", f"its calls recur, or nest more than {_MAX_DEPTH} deep")
     callee = walk.model.subgraphs[index]
     values = dict(zip(callee.inputs, arguments, strict=True))
+    for slot, value in values.items():
+        if slot.dtype in FLOATS and isinstance(value, Tensor):
+            raise Unsupported(f"it passes {value.dtype} to a subgraph that takes {slot.dtype}")
     inner = replace(walk, values=values, prefix=f"{walk.prefix}{label}/", depth=walk.depth + 1)
     inner.run(callee.operators)
     return [inner.value_of(slot) for slot in callee.outputs]

@@ -11,12 +11,13 @@ from typing import Any
 import numpy as np
 
 from tessera._arrays import Array
-from tessera.importers.tflite._reader import malformed
+from tessera.importers.tflite._schema import malformed
 from tessera.ops import Graph, Model, Operand, Tensor
 
 ONE = 2**31 - 1  # of Q0, which cannot hold 1 itself
 INT16 = (-(2**15), 2**15 - 1)
 INT32 = (-(2**31), ONE)
+_VAST = 2.0**61 - 2.0**30  # every greater ratio saturates the same values
 _THIRD, _EXP_OF_CENTER = 715827883, 1895147668  # 1/3 and exp(-1/8) in Q0
 # exp(-2^k) in Q0, for k from -2 to 4.
 _EXP_OF_BIT = (1672461947, 1302514674, 790015084, 290630308, 39332535, 720401, 242)
@@ -31,9 +32,9 @@ def nearest(values: Any) -> Array:
 
 def split(real: Any) -> tuple[Array, Array]:
     """`real` as `multiplier * 2^(exponent - 31)`, with the multiplier in [2^30, 2^31) or 0."""
-    if not np.all(np.abs(real) < 2.0**61):
-        raise malformed(f"its scales have the ratio {np.max(np.abs(real))}")
-    fraction, exponent = np.frexp(np.asarray(real, np.float64))
+    if np.any(np.isnan(real)):
+        raise malformed("the ratio of its scales is no number")
+    fraction, exponent = np.frexp(np.clip(np.asarray(real, np.float64), -_VAST, _VAST))
     multiplier = nearest(fraction * 2.0**31).astype(np.int64)
     carries = multiplier == 2**31
     multiplier = np.where(carries, 2**30, multiplier)
@@ -51,6 +52,35 @@ def evaluate(build: Callable[[Graph], Tensor]) -> Array:
 
 def compute(graph: Graph) -> list[Array]:
     return list(Model(graph.seal("acc64"), threads=1, kernels="reference").run())
+
+
+def _is_narrow(x: Tensor) -> bool:
+    return x.named and x.dtype is not None and np.dtype(x.dtype).itemsize <= 2
+
+
+def proved_range(x: Tensor) -> tuple[int, int]:
+    """What the certificate proves of `x`, starting from the last source tensors of 16 bits."""
+    reached: dict[int, Tensor] = {}
+    pending = [x]
+    while pending:
+        if (node := pending.pop()).index not in reached:
+            reached[node.index] = node
+            pending += [] if _is_narrow(node) else node.operands
+    g, copies = Graph(), dict[int, Tensor]()
+    for index, node in sorted(reached.items()):
+        if node.op == "constant":
+            copies[index] = g.constant(node.value)
+        elif node.op in ("input", "state"):
+            limits = node.attributes.low, node.attributes.high
+            copies[index] = g.input(str(index), node.shape, node.dtype, limits)
+        elif _is_narrow(node):
+            copies[index] = g.input(str(index), node.shape, node.dtype)
+        else:
+            operands = [copies[operand.index] for operand in node.operands]
+            attributes = node.attributes.named()
+            copies[index] = g.node(node.op, operands, node.shape, attributes, dtype=node.dtype)
+    g.output("result", copies[x.index])
+    return Model(g.seal("acc64"), threads=1, kernels="reference").nodes[copies[x.index].index].range
 
 
 def times(g: Graph, a: Operand, b: Operand, **rest: Any) -> Tensor:

@@ -8,13 +8,19 @@ import math
 
 import numpy as np
 
-from tessera._arrays import Array
 from tessera._layers import Unsupported
-from tessera.importers.tflite._reader import malformed
-from tessera.importers.tflite._rules import NUMBERS, PLAIN, QUANTIZED, Integers, TfliteCall, rule
+from tessera.importers.tflite._rules import (
+    NUMBERS,
+    PLAIN,
+    QUANTIZED,
+    Integers,
+    TfliteCall,
+    listable,
+    positions,
+    rule,
+)
 from tessera.ops import Tensor, axis_of
 
-_MAX_POSITIONS = 1 << 24  # in a constant that numbers an axis
 _MAX_TOP = 256  # of TOPK_V2, which takes a few nodes for each
 
 
@@ -22,15 +28,8 @@ def _inside(op: TfliteCall, indices: Integers, extent: int) -> Integers:
     if isinstance(indices, Tensor):
         return op.g.clamp(indices, 0, max(extent - 1, 0))
     if indices.size and (indices.min() < 0 or indices.max() >= extent):
-        raise malformed(f'"{op.out.name}" has an index outside [0, {extent})')
+        raise ValueError(f"it has an index outside [0, {extent})")
     return indices
-
-
-def _positions(extent: int, trailing: int = 0) -> Array:
-    """The numbers below `extent`, along an axis that has `trailing` more behind it."""
-    if extent > _MAX_POSITIONS:
-        raise Unsupported(f"it numbers an axis of {extent:,} elements")
-    return np.arange(extent, dtype=np.int32).reshape(-1, *[1] * trailing)
 
 
 def _gather_batches(
@@ -39,7 +38,7 @@ def _gather_batches(
     """The leading axes and `axis` become one, and each index moves to its own row of that."""
     g, shape = op.g, x.shape
     batch, between = math.prod(shape[:batches]), math.prod(shape[batches:axis])
-    starts = _positions(batch * between).reshape(batch, between, 1) * shape[axis]
+    starts = positions(batch * between).reshape(batch, between, 1) * shape[axis]
     rows = g.add(g.reshape(indices, (batch, 1, -1)), starts)
     taken = g.gather(g.reshape(x, (-1, *shape[axis + 1 :])), rows)
     return g.reshape(taken, (*shape[:axis], *indices.shape[batches:], *shape[axis + 1 :]))
@@ -76,7 +75,7 @@ def one_hot(op: TfliteCall) -> Tensor:
     shape = op.x().shape
     axis = axis_of(op.option("Axis"), (*shape, 1))
     indices = op.g.reshape(op.x(), (*shape[:axis], 1, *shape[axis:]))
-    hot = op.g.equal(indices, _positions(op.ints(1, "depth")[0], len(shape) - axis))
+    hot = op.g.equal(indices, positions(op.ints(1, "depth")[0], len(shape) - axis))
     return op.g.select(hot, op.x(2), op.x(3), dtype=op.out.dtype)
 
 
@@ -87,7 +86,7 @@ def dynamic_update_slice(op: TfliteCall) -> Tensor:
     for axis, (extent, size) in enumerate(zip(x.shape, update.shape, strict=True)):
         if size != extent:
             start = g.clamp(g.gather(op.x(2), [axis]), 0, extent - size)
-            offsets = g.sub(_positions(extent), start)
+            offsets = g.sub(positions(extent), start)
             inside = g.clamp(offsets, 0, size - 1)
             update = g.gather(update, inside, axis)
             along = (extent, *[1] * (len(x.shape) - axis - 1))
@@ -105,7 +104,7 @@ def top_k(op: TfliteCall) -> list[Tensor]:
     indices: list[Tensor] = []
     for _ in range(count):
         if indices:
-            left = g.select(g.equal(indices[-1], _positions(x.shape[-1])), taken, left)
+            left = g.select(g.equal(indices[-1], positions(x.shape[-1])), taken, left)
         values.append(g.reduce(left, "max", -1))
         indices.append(g.reduce(left, "argmax", -1))
     return [g.concat(values, -1), g.concat(indices, -1)]
@@ -115,7 +114,8 @@ def top_k(op: TfliteCall) -> list[Tensor]:
 def scatter_nd(op: TfliteCall) -> Tensor:
     g, indices, shape = op.g, op.x(0), op.ints(2, "shape")
     extents = shape[: indices.shape[-1]]
-    cells = np.stack(np.unravel_index(_positions(math.prod(extents), 1), extents), axis=-1)
+    listable(math.prod(extents) * len(extents))
+    cells = np.stack(np.unravel_index(positions(math.prod(extents), 1), extents), axis=-1)
     matches = g.equal(g.reshape(indices, (-1, len(extents))), cells.astype(np.int32))
     hits = g.reduce(matches, "min", -1, keepdims=False, dtype="bool")
     return g.reshape(g.matmul(hits, g.reshape(op.x(1), (hits.shape[1], -1))), shape)
@@ -123,7 +123,7 @@ def scatter_nd(op: TfliteCall) -> Tensor:
 
 @rule("BUCKETIZE", types=PLAIN)
 def bucketize(op: TfliteCall) -> Tensor:
-    edges = np.asarray(op.option("BoundariesAsNumpy"), np.float64).ravel()
+    edges = np.asarray(op.option("Boundaries", ()), np.float64)
     below = np.ceil(np.clip(edges, -(2.0**62), 2.0**62)).astype(np.int64) - 1
     passed = op.g.less(below, op.g.reshape(op.x(), (*op.x().shape, 1)))
     return op.g.reduce(passed, "sum", -1, keepdims=False, dtype=op.out.dtype)

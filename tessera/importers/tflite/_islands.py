@@ -23,7 +23,8 @@ from tessera.importers.tflite._activations import (
     float_hard_swish,
     float_rsqrt,
 )
-from tessera.importers.tflite._reader import FLOATS, Slot
+from tessera.importers.tflite._constants import FLOATS
+from tessera.importers.tflite._reader import Slot
 from tessera.importers.tflite._rules import (
     ACTIVATIONS,
     QUANTIZED,
@@ -71,6 +72,14 @@ def _clip(x: Array, low: float | None, high: float | None) -> Array:
     return x if low is None else np.clip(x, low, high)
 
 
+_COMPARISONS = {
+    "EQUAL": np.equal,
+    "LESS": np.less,
+    "LESS_EQUAL": np.less_equal,
+    "NOT_EQUAL": np.not_equal,
+    "GREATER": np.greater,
+    "GREATER_EQUAL": np.greater_equal,
+}
 _EXACT: dict[str, Callable[..., Any]] = {
     "ABS": np.abs,
     "NEG": np.negative,
@@ -88,12 +97,7 @@ _EXACT: dict[str, Callable[..., Any]] = {
     "MAXIMUM": np.maximum,
     "MINIMUM": np.minimum,
     "FLOOR_MOD": np.mod,
-    "EQUAL": np.equal,
-    "LESS": np.less,
-    "LESS_EQUAL": np.less_equal,
-    "NOT_EQUAL": np.not_equal,
-    "GREATER": np.greater,
-    "GREATER_EQUAL": np.greater_equal,
+    **_COMPARISONS,
     **{kind: lambda x, ends=ends: _clip(x, *ends) for kind, ends in RELU_BOUNDS.items()},
     "FLOOR_DIV": lambda a, b: np.floor(a / b),
     "SQUARED_DIFFERENCE": lambda a, b: np.square(a - b),
@@ -200,17 +204,22 @@ def _declared_range(x: Tensor, dtype: str) -> tuple[int, int]:
 def _from_integers(op: TfliteCall) -> Island | Array:
     source, value = op.slot(), op.value()
     if op.kind == "DEQUANTIZE":
-        if source.dtype not in QUANTIZED or source.scales.size != 1:
+        if source.dtype not in QUANTIZED or not source.scales.size:
             raise InFloats
         if isinstance(value, Tensor):
             return dequantized(value, source)
-        return np.asarray((value.astype(np.float32) - np.float32(source.zero)) * source.scales[0])
+        along = (-1, *[1] * (value.ndim - 1 - source.axis)) if source.scales.size > 1 else ()
+        zeros = source.zeros.reshape(along) if source.zeros.size > 1 else source.zero
+        steps = value.astype(np.float32) - np.float32(zeros)
+        return np.asarray(steps * source.scales.reshape(along))
     if not isinstance(value, Tensor):
         return value.astype(np.float32)
     low, high = _declared_range(value, source.dtype)
     if high - low >= _MAX_ENTRIES:
+        low, high = _fixed.proved_range(value)
+    if high - low >= _MAX_ENTRIES:
         raise Unsupported(f"it makes floats from {source.dtype}, which has too many values to list")
-    unit = Slot("", source.dtype, (), (), np.ones(1, np.float32), np.zeros(1), None, False)
+    unit = Slot("", source.dtype, (), (), np.ones(1, np.float32), np.zeros(1), None)
     return Island(value, low, np.arange(low, high + 1).astype(np.float32), unit)
 
 
@@ -226,7 +235,9 @@ def _convert(op: TfliteCall) -> Any:
         raise InFloats(dtype)
     reals = value.values if isinstance(value, Island) else value
     low, high = dtype_range("int32" if dtype == "int64" else dtype)
-    whole = np.clip(np.trunc(np.nan_to_num(reals.astype(np.float64))), low, high)
+    whole = np.trunc(np.nan_to_num(reals.astype(np.float64)))
+    # What C leaves undefined saturates. For int64 it does so at int32, which keeps bounds small.
+    whole = np.where((dtype == "int64") & (np.abs(whole) < 2.0**63), whole, whole.clip(low, high))
     entries = np.asarray(reals != 0 if dtype == "bool" else whole, dtype)
     return op.g.table(value.index, entries, value.first) if isinstance(value, Island) else entries
 
@@ -285,7 +296,7 @@ def lower(op: TfliteCall) -> Any:
         raise InFloats
     if op.kind in ("QUANTIZE", "DEQUANTIZE", "CAST") and op.out.dtype not in ("float16", "float64"):
         return _convert(op)
-    if op.kind == "SOFTMAX":
+    if op.kind == "SOFTMAX" and op.out.dtype == "float32":
         return _softmax(op)
     if op.kind in RANKING and _is_float(op.values[0]) and op.out.dtype not in FLOATS:
         return _position(op)
@@ -293,8 +304,13 @@ def lower(op: TfliteCall) -> Any:
         return Island(
             op.g.broadcast_to(0, _listed(op, op.values[0]).index.shape), 0, np.zeros(1, np.float32)
         )
+    if op.kind in (*MIXING, *FUNCTIONS):
+        operands = op.values[MIXING.get(op.kind, 0) :]
+        results = ("bool",) if op.kind in _COMPARISONS else FLOATS
+        if op.out.dtype not in results or not all(map(_is_float, operands)):
+            raise Unsupported("it mixes floats with integers")
     if op.kind in MIXING and not op.option("FusedActivationFunction"):
         return _mix(op, MIXING[op.kind])
-    if op.kind in FUNCTIONS and all(map(_is_float, op.values)) and op.out.dtype != "float64":
+    if op.kind in FUNCTIONS and op.out.dtype in ("bool", "float32"):
         return _elementwise(op)
-    raise InFloats
+    raise InFloats(op.out.dtype if op.out.dtype in FLOATS else "float32")

@@ -8,18 +8,21 @@ from typing import Any
 import numpy as np
 
 from tessera._layers import Unsupported
-from tessera._native import Refusal, lib
+from tessera._native import Refusal
 from tessera.importers._support import Missing
-from tessera.importers.tflite import _fixed, _islands
+from tessera.importers.tflite import _fixed, _grids, _islands
+from tessera.importers.tflite._constants import FLOATS, INTEGERS
+from tessera.importers.tflite._extents import Extents
 from tessera.importers.tflite._islands import FloatSoftmax, InFloats, Island
 from tessera.importers.tflite._ports import Uses
-from tessera.importers.tflite._reader import FLOATS, INTEGERS, Operator, Slot, Subgraph, malformed
-from tessera.importers.tflite._rules import RULES, TfliteCall, TfliteRule
+from tessera.importers.tflite._reader import Operator, Slot, Subgraph
+from tessera.importers.tflite._rules import MAX_LISTED, RULES, TfliteCall, TfliteRule, check_size
+from tessera.importers.tflite._schema import malformed
 from tessera.ops import Graph, Tensor
 
-_MAX_FOLDED = 1 << 24  # elements of a result that is computed at import
 _SCOPE_LENGTH = 200  # of a name where it leads those of inner nodes; converters write far longer
 _MAX_OPERATORS = 1 << 17  # once loops are unrolled
+_MAX_FOLDED = 1 << 27  # elements of all that is computed at import, beyond what the file holds
 
 
 @dataclass(frozen=True)
@@ -34,21 +37,32 @@ class ModelLowering:
 
     subgraphs: list[Subgraph]
     rounding: str
+    scales: str | None
     uses: Uses
-    checks_shapes: bool  # the file's shapes hold only for the inputs that it was converted with
+    extents: Extents
     g: Graph = field(default_factory=Graph)
     offences: list[Offence] = field(default_factory=list)
     # By a variable tensor or a resource variable's name: its state node, and its latest value.
     states: dict[Any, Tensor] = field(default_factory=dict)
     latest: dict[Any, Any] = field(default_factory=dict)
     initial: dict[Any, Any] = field(default_factory=dict)
+    departures: dict[str, list[str]] = field(default_factory=dict)  # by a tensor's name
     walked: int = 0
+    folded: int = 0
 
     def state(self, key: Any, name: str, shape: Sequence[int], slot: Slot, initial: Any) -> Any:
         if key not in self.latest:
+            if initial is None:
+                self.count_folded(math.prod(shape))
             start = slot.zero if initial is None else initial
             self.states[key] = self.latest[key] = self.g.state(name, shape, slot.dtype, None, start)
         return self.latest[key]
+
+    def count_folded(self, elements: int) -> None:
+        self.folded += elements
+        if self.folded > _MAX_FOLDED:
+            message = f"its constants and state come to over {_MAX_FOLDED:,} elements at import"
+            raise Refusal("limit_exceeded", message)
 
     def close_states(self) -> None:
         for key, state in self.states.items():
@@ -84,7 +98,7 @@ class SubgraphWalk:
                 self._stand_in(operator)
             except (ValueError, ArithmeticError, LookupError, TypeError) as error:
                 if not self.model.offences:  # after one, a stand-in may be the cause
-                    raise _located(operator, error) from error
+                    raise self.model.extents.located(operator, error) from error
                 self._stand_in(operator)
 
     def value_of(self, slot: Slot | None) -> Any:
@@ -92,6 +106,8 @@ class SubgraphWalk:
             return None
         if slot in self.values:
             return self.values[slot]
+        if slot.objection:
+            return Missing
         if slot.is_variable and slot.dtype in INTEGERS:
             return self.model.state(slot, slot.name, slot.shape, slot, None)
         if slot.data is not None:
@@ -111,48 +127,56 @@ class SubgraphWalk:
 
     def _lower(self, operator: Operator) -> None:
         g, kind = self.model.g, operator.kind
-        op = TfliteCall(g, operator, list(map(self.value_of, operator.inputs)), self.model.rounding)
+        _admit(operator)
+        values = list(map(self.value_of, operator.inputs))
+        op = TfliteCall(g, operator, values, self.model.rounding, self.model.scales)
         with g.scope(op.out.name[:_SCOPE_LENGTH] if operator.outputs else kind):
             results = CONTROL[kind][0](self, op) if kind in CONTROL else _results(op)
             if len(results) != len(operator.outputs):
                 raise malformed(f"it lists {len(operator.outputs)} results, not {len(results)}")
             for slot, result in zip(operator.outputs, results, strict=True):
-                self._bind(slot, result)
+                self._bind(op, slot, result)
         for operand, value in zip(operator.inputs, op.values, strict=True):
             if operand is not None and operand in self.model.states:
                 self.model.latest[operand] = value
 
-    def _bind(self, slot: Slot, result: Any) -> None:
-        g = self.model.g
+    def _bind(self, op: TfliteCall, slot: Slot, result: Any) -> None:
+        g, name = self.model.g, self.prefix + slot.name
         if slot in self.values:
             raise malformed(f'tensor "{slot.name}" is computed twice')
         if isinstance(result, Tensor):
-            count = math.prod(result.shape)
-            if count > lib.TSR_MAX_ELEMENTS:
-                raise Refusal("limit_exceeded", f"its result has {count:,} elements")
-            settled = self.model.checks_shapes and slot.has_fixed_shape and self.depth == 0
-            declared = math.prod(slot.shape)
-            if settled and declared > 1 and count != declared:
-                raise malformed(f"its result is {list(result.shape)}, not {list(slot.shape)}")
+            check_size(result.shape)
+            if self.depth == 0:
+                op.departures += self.model.extents.compare(op.kind, slot, result.shape)
             if result.dtype != slot.dtype:
                 result = g.clamp(result, dtype=slot.dtype)
-            result = g.name(result, self.prefix + slot.name)
+            result = g.name(result, name)
+        elif isinstance(result, np.ndarray):
+            sizes = [value.size for value in op.values if isinstance(value, np.ndarray)]
+            self.model.count_folded(max(result.size - max(sizes, default=0), 0))
+        if op.departures:
+            self.model.departures[name] = [
+                f"{op.kind}: {one}" for one in dict.fromkeys(op.departures)
+            ]
         self.values[slot] = result
 
 
-def _located(operator: Operator, error: Exception) -> Refusal:
-    place = operator.kind + (f' "{operator.outputs[0].name}"' if operator.outputs else "")
-    if isinstance(error, Refusal):
-        return Refusal(error.code, f"{place}: {error.message}")
-    return malformed(f"the operands and options of {place} do not fit together ({error})")
+def _admit(operator: Operator) -> None:
+    """Refuses a builtin that has no rule, and whatever a rule would not see."""
+    kind = operator.kind
+    if not any(kind in known for known in (RULES, CONTROL, _islands.FUNCTIONS, ["DEQUANTIZE"])):
+        custom = kind.startswith("custom")
+        raise Unsupported("it is not a builtin" if custom else "it has no integer lowering")
+    if operator.objection:
+        raise Unsupported(f"it has {operator.objection}")
+    for slot in (*operator.inputs, *operator.outputs, *operator.intermediates):
+        if slot and slot.objection:
+            raise Unsupported(f"one of its tensors has {slot.objection}")
 
 
 def _results(op: TfliteCall) -> Sequence[Any]:
     slots = [slot for slot in (*op.operator.inputs, *op.operator.outputs) if slot]
     rule = RULES.get(op.kind)
-    if rule is None and op.kind not in (*_islands.FUNCTIONS, "DEQUANTIZE"):
-        custom = op.kind.startswith("custom")
-        raise Unsupported("it is not a builtin" if custom else "it has no integer lowering")
     for slot in slots:
         if slot.dtype not in (*INTEGERS, *FLOATS):
             raise Unsupported(f"it has a {slot.dtype} tensor")
@@ -166,6 +190,7 @@ def _results(op: TfliteCall) -> Sequence[Any]:
         raise Unsupported(
             f"it has no lowering for {op.slot(rule.data if rule else 0).dtype}{kinds}"
         )
+    _grids.check_copies(op)
     return _folded(op, rule) or _listed(rule.lower(op))
 
 
@@ -181,7 +206,7 @@ def _folded(op: TfliteCall, rule: TfliteRule) -> list[Any]:
     results = _listed(rule.lower(replace(op, g=g)))
     if not any(isinstance(result, Tensor) for result in results):
         return results
-    if sum(math.prod(result.shape) for result in results) > _MAX_FOLDED:
+    if sum(math.prod(result.shape) for result in results) > MAX_LISTED:
         return []
     for index, (result, slot) in enumerate(zip(results, op.operator.outputs, strict=True)):
         g.output(str(index), g.clamp(result, dtype=slot.dtype))
@@ -195,6 +220,8 @@ def _float_results(op: TfliteCall, rule: TfliteRule | None) -> Sequence[Any]:
     moved = op.values[rule.data]
     if isinstance(moved, FloatSoftmax) or op.slot(rule.data).dtype not in FLOATS:
         raise InFloats
+    if not shape_only and any(slot.dtype not in FLOATS for slot in op.operator.outputs):
+        raise Unsupported("it mixes floats with integers")
     # What moves in place of a float is its index: an island's, or a constant's own position.
     is_island = isinstance(moved, Island)
     index = moved.index if is_island else np.arange(moved.size, dtype=np.int32).reshape(moved.shape)

@@ -8,8 +8,16 @@ import numpy as np
 from tessera._arrays import Array
 from tessera._layers import Unsupported
 from tessera._native import Refusal
-from tessera.importers.tflite._reader import malformed
-from tessera.importers.tflite._rules import Integers, TfliteCall, levels, rule, saturate
+from tessera.importers.tflite._rules import (
+    Integers,
+    TfliteCall,
+    levels,
+    listable,
+    positions,
+    rule,
+    saturate,
+)
+from tessera.importers.tflite._schema import malformed
 from tessera.ops import Tensor, axis_of
 
 
@@ -68,7 +76,7 @@ def slice_(op: TfliteCall) -> Tensor:
         for axis, size in enumerate(sizes):
             if size != x.shape[axis]:
                 start = g.clamp(g.gather(op.x(1), [axis]), 0, x.shape[axis] - size)
-                x = g.gather(x, g.add(start, np.arange(size, dtype=np.int32)), axis)
+                x = g.gather(x, g.add(start, positions(size)), axis)
         return x
     limits = zip(op.ints(1, "start"), sizes, x.shape, strict=True)
     return _take(op, x, [range(at, end if size < 0 else at + size) for at, size, end in limits])
@@ -78,11 +86,12 @@ def _has_bit(mask: int, bit: int) -> bool:
     return bool(mask & (1 << bit))
 
 
-@rule("STRIDED_SLICE", moves=True, note="all five masks")
+@rule("STRIDED_SLICE", moves=True, note="all five masks, and offset")
 def strided_slice(op: TfliteCall) -> Tensor:
     x = op.x()
     begins, ends, steps = (op.ints(index, "range") for index in (1, 2, 3))
     fresh, dots = op.option("NewAxisMask"), op.option("EllipsisMask")
+    offset = op.option("Offset")  # each end counts from where its slice starts
     named = len([entry for entry in range(len(begins)) if not _has_bit(fresh | dots, entry)])
     ranges: list[range] = []
     shape: list[int] = []
@@ -98,7 +107,7 @@ def strided_slice(op: TfliteCall) -> Tensor:
             if _has_bit(op.option("ShrinkAxisMask"), entry):
                 ranges.append(axis[start or 0 :][:1])
                 continue
-            stop = end + begin if op.option("Offset") else end
+            stop = end + slice(start, None, step).indices(len(axis))[0] if offset else end
             to_the_end = _has_bit(op.option("EndMask"), entry)
             ranges.append(axis[start::step] if to_the_end else axis[start:stop:step])
             shape.append(len(ranges[-1]))
@@ -256,6 +265,8 @@ def _blocks(op: TfliteCall) -> list[int]:
 @rule("SPACE_TO_BATCH_ND")
 def space_to_batch(op: TfliteCall) -> Tensor:
     blocks, pads = _blocks(op), _pairs(op, 2, "padding")
+    if np.any(pads) and op.out.zero:
+        op.departures.append("TFLite Micro pads with stale memory, and not with the zero point")
     x = op.g.pad(op.x(), [(0, 0), *pads, (0, 0)], op.out.zero)
     n, *sides, c = x.shape
     coarse = [side // block for side, block in zip(sides, blocks, strict=True)]
@@ -291,6 +302,5 @@ def broadcast_args(op: TfliteCall) -> Array:
 @rule("RANGE", types=("int32", "int64"), note="constant operands")
 def range_(op: TfliteCall) -> Integers:
     span = range(*(op.ints(index, "limit")[0] for index in range(3)))
-    if len(span) > 1 << 24:
-        raise Unsupported(f"it counts {len(span):,} elements")
+    listable(-((span.start - span.stop) // span.step))
     return np.arange(span.start, span.stop, span.step, dtype=op.out.dtype)

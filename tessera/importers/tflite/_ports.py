@@ -1,13 +1,14 @@
 """A model's boundary: which operators its outputs need, and how its ports are declared."""
 
-import difflib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
-from tessera._native import Refusal
+from tessera.importers._flow import unknown
+from tessera.importers._support import Missing
+from tessera.importers.tflite._constants import INTEGERS
 from tessera.importers.tflite._fixed import INT16, INT32
 from tessera.importers.tflite._islands import FloatSoftmax, Island, dequantized, fixed_point
-from tessera.importers.tflite._reader import INTEGERS, Operator, Slot, Subgraph
+from tessera.importers.tflite._reader import Operator, Slot, Subgraph
 from tessera.importers.tflite._rules import PLAIN, QUANTIZED, RULES
 from tessera.ops import Graph
 
@@ -18,33 +19,14 @@ _WIDENING = (
 )
 
 
-def _unknown(name: str, what: str, known: Sequence[str]) -> str:
-    close = difflib.get_close_matches(name, known, 3, 0.3) or known[:3]
-    return f'the model has no {what} "{name}"; it has ' + ", ".join(f'"{n}"' for n in close)
-
-
 def chosen_outputs(model: Subgraph, names: Sequence[str] | None) -> list[Slot]:
     if not names:
         return model.outputs
     by_name = {slot.name: slot for slot in model.slots}
     for name in names:
         if name not in by_name:
-            raise Refusal("invalid_argument", _unknown(name, "tensor", list(by_name)))
+            raise unknown("tensor", name, by_name)
     return [by_name[name] for name in names]
-
-
-def chosen_shapes(
-    model: Subgraph, shapes: Mapping[str, Sequence[int]]
-) -> dict[Slot, tuple[int, ...]]:
-    """Each input's shape: the caller's, or else the one that the file was converted with."""
-    by_name = {slot.name: slot for slot in model.inputs}
-    for name, shape in shapes.items():
-        if name not in by_name:
-            raise Refusal("invalid_argument", _unknown(name, "input", list(by_name)))
-        if len(shape) != len(by_name[name].shape) or min(shape, default=0) < 0:
-            declared = list(by_name[name].signature)
-            raise Refusal("shape_mismatch", f'input "{name}" is {declared}, not {list(shape)}')
-    return {slot: tuple(shapes.get(slot.name, slot.shape)) for slot in model.inputs}
 
 
 def needed(subgraphs: Sequence[Subgraph], outputs: Sequence[Slot]) -> list[Operator]:
@@ -73,7 +55,7 @@ def needed(subgraphs: Sequence[Subgraph], outputs: Sequence[Slot]) -> list[Opera
 
 def _callees_use_variables(subgraphs: Sequence[Subgraph]) -> bool:
     once = [operator for operator in subgraphs[0].operators if operator.kind == "CALL_ONCE"]
-    skipped = {0, *(operator.options.InitSubgraphIndex() for operator in once)}
+    skipped = {0, *(operator.options.get("InitSubgraphIndex") for operator in once)}
     callees = (callee for index, callee in enumerate(subgraphs) if index not in skipped)
     return any(one.kind.endswith("_VARIABLE") for callee in callees for one in callee.operators)
 
@@ -82,7 +64,7 @@ def variable_of(handle: Operator | None) -> tuple[bytes, bytes] | None:
     """The variable that a VAR_HANDLE names."""
     if handle is None or handle.kind != "VAR_HANDLE":
         return None
-    return handle.options.Container() or b"", handle.options.SharedName() or b""
+    return handle.options.get("Container") or b"", handle.options.get("SharedName") or b""
 
 
 class Uses:
@@ -142,7 +124,7 @@ class Uses:
         for operator, index in self._ends(slot, ("RESHAPE", "SQUEEZE", "EXPAND_DIMS", "CAST")):
             if operator and (operator.kind, index) in (("GATHER", 1), ("EMBEDDING_LOOKUP", 0)):
                 source = operator.inputs[1 - index]
-                axis = operator.options.Axis() if index and operator.options else 0
+                axis = operator.options.get("Axis", 0)
                 if source and source.data is not None and source.data.size:
                     extents.append(source.shape[axis])
         if extents and slot.dtype in PLAIN:
@@ -183,7 +165,7 @@ def declare_outputs(g: Graph, slots: Sequence[Slot], values: Sequence[Any]) -> l
         elif isinstance(value, Island) and (exact := fixed_point(value.values)):
             steps = g.table(value.index, exact[0], value.first)
             g.output(name, steps, dequantize=True, scale=exact[1])
-        elif slot.dtype in INTEGERS:
+        elif slot.dtype in INTEGERS and value is not Missing:
             g.output(name, value, **_quantization(slot))
         else:
             left_out.append(slot)

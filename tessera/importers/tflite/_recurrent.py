@@ -11,8 +11,8 @@ _MAX_STEPS = 16384
 
 
 def _cell(op: TfliteCall) -> MicroCell | LiteRTCell:
-    if op.option("FusedActivationFunction") != _TANH or op.option("KernelType"):
-        raise Unsupported("its activation is not tanh, or it is the basic kernel")
+    if op.option("FusedActivationFunction") != _TANH:
+        raise Unsupported("its activation is not tanh")
     if op.kind != "LSTM" and MicroCell.suits(op):
         return MicroCell(op)
     if op.slot().dtype != "int8" or len(op.operator.intermediates) != 5:
@@ -48,7 +48,8 @@ def svdf(op: TfliteCall) -> Tensor:
     g, state, rank = op.g, op.slot(4), op.option("Rank")
     features, times = op.static(1, "feature matrix"), op.static(2, "time matrix")
     batch, (filters, memory) = op.x().shape[0], times.shape
-    real = op.slot().scale * op.slot(1).scale / state.scale
+    precision = op.versioned_precision()
+    real = precision(op.slot().scale) * precision(op.slot(1).scale) / precision(state.scale)
     sums = g.matmul(op.x(), features.T, a_zero=op.slot().zero)
     newest = op.scale(sums, real, clamp=dtype_range(state.dtype))
     newest = g.clamp(g.add(newest, state.zero), dtype=state.dtype)
@@ -63,6 +64,6 @@ def svdf(op: TfliteCall) -> Tensor:
         groups=filters // rank,
         x_zero=state.zero,
     )
-    real = state.scale * op.slot(2).scale / op.out.scale
+    real = precision(state.scale) * precision(op.slot(2).scale) / precision(op.out.scale)
     result = op.scale(sums, real, **op.onto_output(dtype_range(op.out.dtype)))
     return g.reshape(result, (batch, -1))

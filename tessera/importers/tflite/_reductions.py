@@ -40,6 +40,8 @@ def mean(op: TfliteCall) -> Tensor:
     divisor = max(count, 1) if op.kind == "MEAN" else 1
     sums = _fold(op, "sum")
     if not op.out.quantized:
+        if op.out.dtype not in PLAIN:
+            op.departures.append("its tensors have no scale, and TFLite Micro then divides 0 by 0")
         return _shaped(op, op.g.div(sums, divisor, rounding="trunc") if divisor > 1 else sums)
     multiplier, exponent = map(int, _fixed.split(op.slot().scale / op.out.scale))
     room = min(divisor.bit_length() - 1, 32, 31 + exponent)

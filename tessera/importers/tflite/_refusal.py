@@ -5,15 +5,17 @@ from collections.abc import Sequence
 
 from tessera._native import Refusal
 from tessera.importers._support import Offences
+from tessera.importers.tflite._constants import FLOATS
 from tessera.importers.tflite._islands import FUNCTIONS, Island
 from tessera.importers.tflite._lowering import SubgraphWalk
-from tessera.importers.tflite._reader import FLOATS, Operator, Slot
+from tessera.importers.tflite._reader import Operator, Slot
 from tessera.ops import Tensor
 
 _CUTS_SHOWN = 16
 _QUANTIZE = (
     "Convert the model with full-integer quantisation: give the TFLite converter a "
-    "representative_dataset and set supported_ops to [TFLITE_BUILTINS_INT8]."
+    "representative_dataset and set supported_ops to [TFLITE_BUILTINS_INT8], or give "
+    "ai-edge-quantizer a static recipe."
 )
 
 
@@ -36,17 +38,35 @@ def _cuts(walk: SubgraphWalk, operators: Sequence[Operator], outputs: Sequence[S
     return cuts[::-1]
 
 
-def _way_out(cuts: Sequence[str], tables: Sequence[str]) -> str:
-    if not cuts:
-        return f"{_QUANTIZE} If a part of it is integer, outputs= (--outputs) cuts it there."
-    names = json.dumps(cuts[:_CUTS_SHOWN], ensure_ascii=False)
-    more = f" and {len(cuts) - _CUTS_SHOWN} more" if len(cuts) > _CUTS_SHOWN else ""
-    aside = f"Its other float operators ({', '.join(tables)}) become tables. " if tables else ""
-    return (
-        f"{aside}The integer part runs if you cut the model with outputs= (--outputs) and finish "
-        f"in your own code. The last tensors before these operators are {names}{more}. Or: "
-        f"{_QUANTIZE}"
-    )
+def _float_advice(walk: SubgraphWalk) -> str:
+    """Quantising is a way out only for a model with floats, and no quantised activations yet."""
+    operators = [one for subgraph in walk.model.subgraphs for one in subgraph.operators]
+    computed = [slot for operator in operators for slot in operator.outputs]
+    activations = [*walk.model.subgraphs[0].inputs, *computed]
+    has_floats = any(slot.dtype in FLOATS for slot in activations)
+    return _QUANTIZE if has_floats and not any(slot.quantized for slot in activations) else ""
+
+
+def _way_out(walk: SubgraphWalk, cuts: Sequence[str], tables: Sequence[str], is_cut: bool) -> str:
+    advice = []
+    if cuts:
+        names = json.dumps(cuts[:_CUTS_SHOWN], ensure_ascii=False)
+        more = f" and {len(cuts) - _CUTS_SHOWN} more" if len(cuts) > _CUTS_SHOWN else ""
+        if tables:
+            advice.append(f"Its other float operators ({', '.join(tables)}) become tables.")
+        how = "move the cut in" if is_cut else "cut the model with"
+        advice.append(
+            f"The integer part runs if you {how} outputs= (--outputs) and finish in your own "
+            f"code. The last tensors before these operators are {names}{more}."
+        )
+    if quantize := _float_advice(walk):
+        advice.append(quantize)
+    elif not cuts:
+        advice.append(
+            "No integer layer lies before them. Export the model without them, and compute them "
+            "in your own code; `tessera registry` lists what Tessera runs."
+        )
+    return " ".join(filter(None, [*advice, walk.model.extents.advice(beyond_batch=True)]))
 
 
 def refuse(
@@ -54,6 +74,7 @@ def refuse(
     operators: Sequence[Operator],
     outputs: Sequence[Slot],
     left_out: Sequence[Slot],
+    is_cut: bool,
 ) -> None:
     """`left_out` are the outputs whose values no edge computes."""
     found = {offence.operator: offence.reason for offence in walk.model.offences}
@@ -66,7 +87,11 @@ def refuse(
     causes = {operator: why for operator, why in found.items() if operator.kind != "QUANTIZE"}
     offences = Offences()
     for operator, reason in (causes or found).items():
-        if not causes and operator.inputs[0] in walk.model.subgraphs[0].inputs:
+        if (
+            not causes
+            and reason.startswith("it computes in")
+            and operator.inputs[0] in walk.model.subgraphs[0].inputs
+        ):
             reason = "a float input must be float32 and have one quantisation"
         offences.add(operator.kind, operator.outputs[0].name if operator.outputs else "", reason)
     tables = {
@@ -75,6 +100,8 @@ def refuse(
         if operator.kind in FUNCTIONS and operator not in found
         if operator.outputs[0].dtype in FLOATS
     }
-    offences.refuse(_way_out(_cuts(walk, operators, outputs), sorted(tables)))
-    message = f'output "{left_out[0].name}" is {left_out[0].dtype}, and no operator computes it'
-    raise Refusal("unsupported_operator", f"{message}; leave it out with outputs= (--outputs)")
+    offences.refuse(_way_out(walk, _cuts(walk, operators, outputs), sorted(tables), is_cut))
+    slot = left_out[0]
+    fault = f"has {slot.objection}" if slot.objection else f"is {slot.dtype}"
+    message = f'output "{slot.name}" {fault}, and no operator computes it'
+    raise Refusal("unsupported_operator", f"{message}; leave it out of outputs= (--outputs)")

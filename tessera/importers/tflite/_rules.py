@@ -1,21 +1,28 @@
 """The table of rules, and what a rule sees of its operator."""
 
+import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
 from tessera._arrays import Array, dtype_range
 from tessera._layers import Unsupported
+from tessera._native import Refusal, lib
 from tessera.importers.tflite import _fixed
-from tessera.importers.tflite._reader import INTEGERS, Operator, Slot, malformed
+from tessera.importers.tflite._constants import INTEGERS
+from tessera.importers.tflite._reader import Operator, Slot
+from tessera.importers.tflite._schema import malformed
 from tessera.ops import Graph, Operand, Tensor
 
 BYTES = ("int8", "uint8")
 QUANTIZED = (*BYTES, "int16")
 PLAIN = ("int32", "int64")
 NUMBERS = (*QUANTIZED, *PLAIN)
+MAX_LISTED = 1 << 24  # elements of a constant that the file does not hold itself
+_SATURATING = 2**32  # a factor that takes 1 past any int32, from any zero point
+_MAY_WRAP = 2.0**15  # a ratio of scales that takes the product of two bytes to 32 bits
 
 # The schema's fused activations, by code, as bounds on the real result.
 ACTIVATIONS = {0: (None, None), 1: (0.0, None), 2: (-1.0, 1.0), 3: (0.0, 6.0)}
@@ -61,6 +68,25 @@ def narrow(values: Any) -> Array:
     return array.astype(np.int32) if np.all(np.abs(array) < 2**31) else array
 
 
+def check_size(shape: Sequence[int]) -> None:
+    if (count := math.prod(shape)) > lib.TSR_MAX_ELEMENTS:
+        message = f"it has a tensor of {count:,} elements, past {lib.TSR_MAX_ELEMENTS:,}"
+        raise Refusal("limit_exceeded", message)
+
+
+def listable(count: int) -> None:
+    """Refuses a constant of `count` positions before it is made, if those are too many."""
+    if count > MAX_LISTED:
+        message = f"it needs a list of {count:,} positions, past {MAX_LISTED:,}"
+        raise Refusal("limit_exceeded", message)
+
+
+def positions(extent: int, trailing: int = 0) -> Array:
+    """The numbers below `extent`, along an axis that has `trailing` more behind it."""
+    listable(extent)
+    return np.arange(extent, dtype=np.int32).reshape(-1, *[1] * trailing)
+
+
 def quantize(values: Any, slot: Slot) -> Array:
     """float32 `values` on the grid of `slot`, as QUANTIZE puts them there."""
     return saturate(np.asarray(values, np.float32) / np.float32(slot.scale), slot)
@@ -90,6 +116,9 @@ class TfliteCall:
     operator: Operator
     values: list[Any]
     rounding: str  # of a multiplier: "double", or the rule of a single rounding
+    scales: str | None  # the type in which the caller's TFLite Micro combines scales
+    # Ways in which TFLite Micro leaves this operator's result, for `tessera diff` to name.
+    departures: list[str] = field(default_factory=list)
 
     @property
     def kind(self) -> str:
@@ -117,6 +146,11 @@ class TfliteCall:
         value = self.value(index)
         return value if isinstance(value, Tensor) else self.g.constant(value)
 
+    def centered(self, index: int = 0) -> Tensor:
+        """An operand less its zero point."""
+        zero = self.slot(index).zero
+        return self.g.sub(self.x(index), zero) if zero else self.x(index)
+
     def static(self, index: int, what: str) -> Array:
         value = self.value(index)
         if isinstance(value, Tensor):
@@ -134,12 +168,10 @@ class TfliteCall:
 
     def option(self, name: str, default: Any = 0) -> Any:
         """A field of the operator's options, by its name in the schema's readers."""
-        field = getattr(self.operator.options, name, None)
-        return default if field is None else field()
+        return self.operator.options.get(name, default)
 
     def option_list(self, name: str) -> list[int]:
-        found = self.option(f"{name}AsNumpy")
-        return [] if isinstance(found, int) else [int(value) for value in found]
+        return [int(value) for value in self.option(name, ())]
 
     def pair(self, name: str, default: int = 0) -> tuple[int, int]:
         """The options that `name` spells with H and with W in place of `{}`."""
@@ -153,6 +185,12 @@ class TfliteCall:
     def precision(self) -> Any:
         """The type in which scales combine: LiteRT's float32 for uint8, else TFLite Micro's."""
         return np.float32 if self.out.dtype == "uint8" else np.float64
+
+    def versioned_precision(self, by_default: Any = np.float64) -> Any:
+        """As `precision`, for the scales that TFLite Micro once combined in float32."""
+        if self.out.dtype == "uint8":
+            return np.float32
+        return np.dtype(self.scales).type if self.scales else by_default
 
     def bounds(self) -> tuple[int, int]:
         """The output's range under the fused activation."""
@@ -172,11 +210,31 @@ class TfliteCall:
     ) -> Tensor:
         """`x * 2^left` by a multiplier and exponent of `_fixed.split`, in the model's rounding."""
         shift = 31 - np.asarray(exponent)
-        multiplier = np.asarray(multiplier, np.int64) << (left + np.maximum(-shift, 0))
-        shift = np.maximum(shift, 0)
-        return self.g.rescale(x, narrow(multiplier), narrow(shift), rounding=self.rounding, **rest)
+        room = 62 - np.frexp(np.asarray(multiplier, np.float64))[1]  # what fills that saturates
+        multiplier = np.asarray(multiplier, np.int64) << np.minimum(
+            left + np.maximum(-shift, 0), room
+        )
+        return self._rescale(x, multiplier, np.maximum(shift, 0), rounding=self.rounding, **rest)
+
+    def _rescale(self, x: Operand, multiplier: Array, shift: Array, **rest: Any) -> Tensor:
+        """Where a product could pass 64 bits only to saturate, the sign of `x` stands for `x`."""
+        g, saturates = self.g, (np.abs(multiplier) >= _SATURATING) & (shift == 0)
+        if saturates.any() and "clamp" in rest and isinstance(x, Tensor):
+            zero = rest.get("x_zero", 0)
+            reach = max(abs(end - zero) for end in _fixed.proved_range(x))
+            if reach * int(np.abs(multiplier).max()) >= 2**63:
+                x = g.sub(x, rest.pop("x_zero", 0))
+                limit = narrow(np.where(saturates, 1, reach))
+                x = g.min(g.max(x, -limit), limit)
+                multiplier = np.where(saturates, np.sign(multiplier) * _SATURATING, multiplier)
+        return g.rescale(x, narrow(multiplier), narrow(shift), **rest)
 
     def scale(self, x: Operand, real: Any, **rest: Any) -> Tensor:
+        if np.any(np.abs(real) >= _MAY_WRAP):
+            self.departures.append(
+                "its scales are so far apart that a value can pass 32 bits, where TFLite wraps "
+                "and Tessera saturates"
+            )
         return self.multiply(x, *_fixed.split(real), **rest)
 
     def scale_wide(self, x: Operand, real: Any, **rest: Any) -> Tensor:
@@ -185,7 +243,7 @@ class TfliteCall:
         short = np.minimum((multiplier + (1 << 15)) >> 16, 0x7FFF) << np.maximum(exponent - 15, 0)
         rounding = "half_up" if self.rounding == "double" else self.rounding
         shift = np.maximum(15 - exponent, 0)
-        return self.g.rescale(x, narrow(short), narrow(shift), rounding=rounding, **rest)
+        return self._rescale(x, short, shift, rounding=rounding, **rest)
 
     def onto_output(self, bounds: tuple[int, int] | None = None) -> dict[str, Any]:
         """The arguments with which a rescale gives the output."""
@@ -202,8 +260,7 @@ class TfliteCall:
         """`function` of every value of the first operand's type."""
 
         def build(g: Graph) -> Tensor:
-            scratch = TfliteCall(g, self.operator, self.values, self.rounding)
-            return function(scratch, g.constant(levels(self.slot().dtype)))
+            return function(replace(self, g=g), g.constant(levels(self.slot().dtype)))
 
         return _fixed.evaluate(build)
 

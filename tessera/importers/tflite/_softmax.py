@@ -1,5 +1,6 @@
 """Operators that normalise the last axis."""
 
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -10,6 +11,7 @@ from tessera._layers import Unsupported
 from tessera.importers.tflite import _fixed
 from tessera.importers.tflite._activations import knots_of, look_up_16
 from tessera.importers.tflite._fixed import INT16, ONE
+from tessera.importers.tflite._grids import prescribed
 from tessera.importers.tflite._rules import BYTES, QUANTIZED, TfliteCall, rule
 from tessera.ops import Graph, Tensor
 
@@ -24,12 +26,9 @@ def gaps(g: Graph, x: Tensor, widest: int) -> Tensor:
 def _exponentials(op: TfliteCall, beta: float) -> tuple[Array, Array]:
     """For each gap of 8 bits: the exponent in Q5, and its exponential in Q0, or 0 if far out."""
     multiplier, exponent = map(int, _fixed.split(min(beta * op.slot().scale * 2**26, ONE)))
-    if multiplier <= 0 or exponent < 0:
-        raise Unsupported("its beta times its input scale is below 2^-26")
-    count = min((31 << 26) >> exponent, 255) + 1
+    count = min((31 << 26) >> max(exponent, 0), 255) + 1
     g = Graph()
-    scratch = TfliteCall(g, op.operator, op.values, op.rounding)
-    powers = scratch.multiply(-np.arange(count), multiplier, exponent)
+    powers = replace(op, g=g).multiply(-np.arange(count), multiplier, exponent)
     g.output("powers", g.pad(powers, [(0, 256 - count)], -(31 << 26)))
     g.output("values", g.pad(_fixed.Word(g).exp_of_negative(powers, 5), [(0, 256 - count)]))
     exponents, values = _fixed.compute(g)
@@ -81,7 +80,14 @@ def _softmax_16(op: TfliteCall) -> Tensor:
 def softmax(op: TfliteCall) -> Tensor:
     if op.out.dtype not in QUANTIZED:
         raise Unsupported(f"its result is {op.out.dtype}")
-    return _softmax_8(op) if op.slot().dtype in BYTES else _softmax_16(op)
+    if not op.option("Beta") >= 0:
+        raise Unsupported(f"its beta is {op.option('Beta')}")
+    if op.slot().dtype == "uint8":  # LiteRT does not look at the result's scale
+        return _softmax_8(op)
+    if op.slot().dtype == "int16":
+        return prescribed(op, _softmax_16(op), 2.0**-15, 0)
+    low, high = dtype_range(op.out.dtype)
+    return prescribed(op, _softmax_8(op), 1 / (high - low + 1), low)
 
 
 @rule("LOG_SOFTMAX", types=BYTES)
@@ -92,7 +98,8 @@ def log_softmax(op: TfliteCall) -> Tensor:
     # Sixteen below the greatest is the least output, and no sum reaches e^9.
     logarithm = g.clamp(_fixed.log_of_sum(g, _sum(g, gap, exponentials)), -(1 << 26), 9 << 26)
     result = g.sub(g.table(gap, np.maximum(exponents, -(17 << 26))), logarithm)
-    return _fixed.halve(g, result, 22, y_zero=bounds[1], clamp=bounds, dtype=op.out.dtype)
+    result = _fixed.halve(g, result, 22, y_zero=bounds[1], clamp=bounds, dtype=op.out.dtype)
+    return prescribed(op, result, 1 / 16, bounds[1])
 
 
 @rule("L2_NORMALIZATION", types=BYTES)
@@ -104,6 +111,8 @@ def l2_normalization(op: TfliteCall) -> Tensor:
     # The output counts 1/128: uint8 raises the operand by that much, and int8 the exponent.
     x, shift, zero = (g.mul(x, 128), shift, 128) if dtype == "uint8" else (x, g.sub(shift, 7), 0)
     bounds = dtype_range(dtype)
-    return g.rescale(
+    result = g.rescale(
         x, multiplier, shift, rounding=op.rounding, y_zero=zero, clamp=bounds, dtype=dtype
     )
+    # TFLite Micro does not look at the result's scale.
+    return prescribed(op, result, 1 / 128, zero) if dtype == "uint8" else result

@@ -5,10 +5,16 @@ import math
 import numpy as np
 
 from tessera._arrays import Array, dtype_range
-from tessera._native import lib
 from tessera.importers.tflite import _fixed
-from tessera.importers.tflite._reader import malformed
-from tessera.importers.tflite._rules import NUMBERS, QUANTIZED, TfliteCall, narrow, rule
+from tessera.importers.tflite._rules import (
+    NUMBERS,
+    QUANTIZED,
+    TfliteCall,
+    check_size,
+    listable,
+    narrow,
+    rule,
+)
 from tessera.ops import Tensor
 
 _BILINEAR_BITS = 10  # of a signed type's source positions
@@ -29,6 +35,7 @@ def max_pool(op: TfliteCall) -> Tensor:
 
 def _counts(side: int, outputs: int, window: int, stride: int) -> Array:
     """How many positions of each window lie inside the input."""
+    listable(outputs)
     starts = np.arange(outputs) * stride - max((outputs - 1) * stride + window - side, 0) // 2
     counts: Array = np.minimum(starts + window, side) - np.maximum(starts, 0)
     return counts
@@ -39,7 +46,9 @@ def average_pool(op: TfliteCall) -> Tensor:
     sums, (stride_y, stride_x) = _pool(op, "sum"), op.pair("Stride{}")
     rows = _counts(op.x().shape[1], sums.shape[1], op.option("FilterHeight"), stride_y)
     columns = _counts(op.x().shape[2], sums.shape[2], op.option("FilterWidth"), stride_x)
-    counts = narrow(narrow(rows).reshape(-1, 1, 1) * narrow(columns).reshape(-1, 1))
+    rows, columns = narrow(rows), narrow(columns)
+    listable(rows.size * columns.size)
+    counts = narrow(rows.reshape(-1, 1, 1) * columns.reshape(-1, 1))
     mean = op.g.div(sums, counts, rounding="half_away")
     return op.g.clamp(mean, *op.bounds(), dtype=op.out.dtype)
 
@@ -47,9 +56,9 @@ def average_pool(op: TfliteCall) -> Tensor:
 def _sides(op: TfliteCall) -> list[tuple[int, int]]:
     """The old and new extent of the rows, and of the columns."""
     shape, size = op.x().shape, op.ints(1, "size")
-    fits = len(size) == 2 and math.prod(size) <= lib.TSR_MAX_ELEMENTS
-    if len(shape) != 4 or not fits or min(*shape[1:3], *size) < 1:
-        raise malformed(f'"{op.out.name}" resizes {list(shape)} to {size[:8]}')
+    if len(shape) != 4 or len(size) != 2 or min(*shape[1:3], *size) < 1:
+        raise ValueError(f"it resizes {list(shape)} to {size[:8]}")
+    check_size((shape[0], *size, shape[3]))
     return list(zip(shape[1:3], size, strict=True))
 
 
@@ -78,6 +87,8 @@ def resize_bilinear(op: TfliteCall) -> Tensor:
     size = [new for _, new in sides]
     sums = op.g.resize(op.x(), size, "bilinear", unit=unit, step=step, offset=offset)
     divisor, dtype = math.prod(unit), op.out.dtype
+    if op.rounding == "half_up" and dtype != "uint8":  # a single rounding takes ties up here too
+        return op.g.rescale(sums, 1, divisor.bit_length() - 1, dtype=dtype)
     if divisor.bit_count() == 1:
         return _fixed.halve(op.g, sums, divisor.bit_length() - 1, dtype=dtype)
     return op.g.div(sums, divisor, rounding="half_away", dtype=dtype)
@@ -85,6 +96,7 @@ def resize_bilinear(op: TfliteCall) -> Tensor:
 
 def _nearest_axis(op: TfliteCall, old: int, new: int) -> tuple[Array, tuple[int, int, int] | None]:
     """The source indices as float32 gives them, and a RESIZE-1 that gives the same, if any."""
+    listable(new)
     source, result = _spans(op, old, new)
     centered, rounds = op.option("HalfPixelCenters"), op.option("AlignCorners")
     positions = np.arange(new, dtype=np.float32) + np.float32(0.5 if centered else 0)
