@@ -46,20 +46,23 @@ Shapes = Annotated[
 Rounding = Annotated[
     str | None, typer.Option(help="For TFLite: single, to match a single-rounding build.")
 ]
+Scales = Annotated[
+    str | None,
+    typer.Option(
+        help="For TFLite: float32, to match TFLite Micro up to 12 October 2026, "
+        "or float64 for one from 17 October."
+    ),
+]
 
 
 def new_app(**settings: Any) -> typer.Typer:
     return typer.Typer(add_completion=False, pretty_exceptions_enable=False, **settings)
 
 
-def load_model(
-    path: Path,
-    outputs: list[str] | None = None,
-    shapes: list[str] | None = None,
-    rounding: str | None = None,
-    **settings: Any,
-) -> tessera.Model:
-    """`tessera.load`, from the options above."""
+def source_arguments(
+    outputs: list[str] | None, shapes: list[str] | None, rounding: str | None, scales: str | None
+) -> dict[str, Any]:
+    """What `tessera.load` takes for a source model, from the options above."""
     fixed = {}
     for given in shapes or ():
         name, _, extents = given.rpartition("=")
@@ -69,7 +72,18 @@ def load_model(
             name = ""
         if not name:
             raise tessera.Refusal("invalid_argument", f"--shape {given} is not like x=1,3,224,224")
-    return tessera.load(path, outputs=outputs or None, shapes=fixed, rounding=rounding, **settings)
+    return {"outputs": outputs or None, "shapes": fixed, "rounding": rounding, "scales": scales}
+
+
+def load_model(
+    path: Path,
+    outputs: list[str] | None = None,
+    shapes: list[str] | None = None,
+    rounding: str | None = None,
+    scales: str | None = None,
+    **settings: Any,
+) -> tessera.Model:
+    return tessera.load(path, **source_arguments(outputs, shapes, rounding, scales), **settings)
 
 
 def printable(value: object) -> str:

@@ -77,13 +77,14 @@ def bench(
     outputs: _common.Outputs = None,
     shape: _common.Shapes = None,
     rounding: _common.Rounding = None,
+    scales: _common.Scales = None,
     encoding: _common.Encoding = None,
     as_json: _common.Json = False,
 ) -> None:
     """Time a model through the Python API."""
     start = time.perf_counter()
     model = _common.load_model(
-        model_file, outputs, shape, rounding, threads=threads, kernels=kernels
+        model_file, outputs, shape, rounding, scales, threads=threads, kernels=kernels
     )
     loading, random = time.perf_counter() - start, np.random.default_rng(0)
     arrays = [_sample(port, random) for port in model.inputs]

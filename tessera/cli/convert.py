@@ -29,6 +29,7 @@ def convert(
     outputs: _common.Outputs = None,
     shape: _common.Shapes = None,
     rounding: _common.Rounding = None,
+    scales: _common.Scales = None,
     encoding: _common.Encoding = None,
     as_json: _common.Json = False,
 ) -> None:
@@ -36,8 +37,11 @@ def convert(
     output = output or Path(f"{source.stem}.tsr")
     if _files.same(output, source):
         raise tessera.Refusal("invalid_argument", f"{output} is the model itself; choose -o")
-    if side is not None and (outputs or shape or rounding):
-        message = "--outputs, --shape and --rounding apply to a model, and --side to a decoder set"
+    if side is not None and (outputs or shape or rounding or scales):
+        message = (
+            "--outputs, --shape, --rounding and --scales apply to a model, "
+            "and --side to a decoder set"
+        )
         raise tessera.Refusal("invalid_argument", message)
     if side is not None:
         model = tessera.load(tessera.codecs.Decoder(source).model(side).to_bytes(), digest=digest)
@@ -45,7 +49,7 @@ def convert(
         raise tessera.Refusal("invalid_argument", "a decoder set needs --side, its latent's side")
     else:
         model = _common.load_model(
-            source, outputs, shape, rounding, kernels="reference", digest=digest
+            source, outputs, shape, rounding, scales, kernels="reference", digest=digest
         )
     model.save(output)
     size, profile = len(model.to_bytes()), model.certificate.profile

@@ -1,16 +1,17 @@
 """`tessera diff`: the first layer at which a device or another runtime leaves Tessera's bytes."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
+import tessera
 from tessera._arrays import Array
 from tessera._native import Refusal
-from tessera.cli import _cases, _common, _dumps, _litert
+from tessera.cli import _builds, _cases, _common, _dumps, _litert
 from tessera.cli._divergence import KNOWN_ROUNDINGS, DivergingLayer, difference
 from tessera.ops import Model
 
@@ -35,7 +36,56 @@ def _compare(
         "not_dumped": [node.name for node in layer.nodes[:-1] if node.name in names],
         "explained_by": [rounding for rounding, count in misses.items() if count == 0],
         "misses": misses,
+        "build": None,
+        "known_differences": [],
     }
+
+
+def _on_tflite_micro(
+    source: _builds.TfliteSource,
+    report: Mapping[str, Any],
+    inputs: Sequence[Array],
+    theirs: Mapping[str, Array],
+) -> dict[str, Any]:
+    """What a build of TFLite Micro, or a known difference from it, says of the first divergence."""
+    first = report["first"]["name"]
+    if build := source.matching_build(inputs, theirs, first):
+        return {"build": build}
+    known = source.departures()
+    places = [*report["not_dumped"], first]
+    return {"known_differences": [f'"{at}", {one}' for at in places for one in known.get(at, ())]}
+
+
+def _read_dumps(
+    folder: Path, model: Model, source: _builds.TfliteSource | None
+) -> tuple[dict[str, Array], list[str]]:
+    try:
+        return _dumps.read(folder, model)
+    except Refusal as refusal:
+        if source and refusal.code == "shape_mismatch":
+            known = source.departures()
+            for name, stem in _dumps.stems(node.name for node in _dumps.layers(model)).items():
+                if name in known and any(
+                    f"{os.sep}{it}." in refusal.message for it in (stem, name)
+                ):
+                    message = f"{refusal.message}; a known difference: {'; '.join(known[name])}"
+                    raise Refusal(refusal.code, message) from None
+        raise
+
+
+def _causes(report: Mapping[str, Any]) -> list[str]:
+    if not report["operators"]:
+        return ["the two sides start from different values, so compare their preprocessing"]
+    lines = [_builds.describe(report["build"])] if report["build"] else []
+    for rounding in report["explained_by"]:
+        lines.append(f"explained exactly by rounding {rounding}: {KNOWN_ROUNDINGS[rounding]}")
+    if lines:
+        return lines
+    lines = ["no known rounding explains it"]
+    best = min(report["misses"], key=report["misses"].get, default=None)
+    if best and report["misses"][best] < report["first"]["differing"] / 2:
+        lines[-1] += f"; the closest is {best}, with {report['misses'][best]:,} differing"
+    return lines + [f"a known difference, at {one}" for one in report["known_differences"]]
 
 
 def _describe(report: dict[str, Any]) -> list[str]:
@@ -52,16 +102,18 @@ def _describe(report: dict[str, Any]) -> list[str]:
     ]
     if report["not_dumped"]:
         lines.append(f'  it may begin as early as "{report["not_dumped"][0]}", which has no dump')
-    for rounding in report["explained_by"]:
-        lines.append(f"  explained exactly by rounding {rounding}: {KNOWN_ROUNDINGS[rounding]}")
-    if not report["operators"]:
-        lines.append("  the two sides start from different values, so compare their preprocessing")
-    elif not report["explained_by"]:
-        lines.append("  no known rounding explains it")
-        best = min(report["misses"], key=report["misses"].get, default=None)
-        if best and report["misses"][best] < first["differing"] / 2:
-            lines[-1] += f"; the closest is {best}, with {report['misses'][best]:,} differing"
+    lines += [f"  {cause}" for cause in _causes(report)]
     return [*lines, f"{scope}; {report['diverging']} differ"]
+
+
+def _show(report: dict[str, Any], as_json: bool) -> None:
+    if as_json:
+        _common.print_json(report)
+        return
+    lines, strays = list(report["notes"]), report["unmatched_files"]
+    if strays:
+        lines.append(f"ignored {len(strays)} files that name no tensor, such as {strays[0]}")
+    _common.say("\n".join([*lines, *_describe(report)]))
 
 
 @app.command()
@@ -81,37 +133,36 @@ def diff(
     outputs: _common.Outputs = None,
     shape: _common.Shapes = None,
     rounding: _common.Rounding = None,
+    scales: _common.Scales = None,
     encoding: _common.Encoding = None,
     as_json: _common.Json = False,
 ) -> None:
     """Find the first layer where a device's dumps, or LiteRT, differ from Tessera."""
-    model = _common.load_model(model_file, outputs, shape, rounding, kernels="reference")
+    arguments = _common.source_arguments(outputs, shape, rounding, scales)
+    model, source = tessera.load(model_file, kernels="reference", **arguments), None
     reader = _cases.CaseReader(model.inputs, quantize, pixels)
     cases = reader.read(inputs)
     if case >= len(cases.runs):
         raise Refusal("invalid_argument", f"--case {case}, but the files hold {len(cases.runs)}")
     ours, strays = model.trace(*cases.runs[case]), list[str]()
-    if against in _litert.RESOLVERS:
+    is_board = against not in _litert.RESOLVERS
+    if not is_board:
         theirs = _litert.tensors(model_file, model, cases.runs[case], against)
     else:
-        own = Path(against, f"case{case}")
-        theirs, strays = _dumps.read(
-            own if cases.stacked and os.path.isdir(own) else Path(against), model
-        )
+        own, source = Path(against, f"case{case}"), _builds.TfliteSource.at(model_file, arguments)
+        folder = own if cases.stacked and os.path.isdir(own) else Path(against)
+        theirs, strays = _read_dumps(folder, model, source)
     if not any(node.kernel and node.name in theirs for node in model.nodes):
         message = (
             f"{against} has none of the model's layers; `tessera run --dump` shows their names"
         )
         raise Refusal("invalid_argument", message)
     report = _compare(model, ours, theirs) | {"unmatched_files": strays, "notes": reader.notes}
-    if as_json:
-        _common.print_json(report)
-    else:
-        ignored = (
-            [f"ignored {len(strays)} files that name no tensor, such as {strays[0]}"]
-            if strays
-            else []
-        )
-        _common.say("\n".join([*reader.notes, *ignored, *_describe(report)]))
+    if source and report["first"] and report["operators"]:
+        ordered = {node.name: theirs[node.name] for node in model.nodes if node.name in theirs}
+        report |= _on_tflite_micro(source, report, cases.runs[case], ordered)
+    elif report["first"] and not source and is_board and model.lowering.startswith("tflite/"):
+        report["notes"].append("with the .tflite file, diff also tries each TFLite Micro version")
+    _show(report, as_json)
     if report["first"]:
         raise typer.Exit(_common.EXIT_FINDING)

@@ -63,10 +63,13 @@ def inspect(
     outputs: _common.Outputs = None,
     shape: _common.Shapes = None,
     rounding: _common.Rounding = None,
+    scales: _common.Scales = None,
     as_json: _common.Json = False,
 ) -> None:
     """Show a model's layers, proved ranges, bits of headroom and kernels."""
-    model = _common.load_model(model_file, outputs, shape, rounding, kernels=kernels, digest=digest)
+    model = _common.load_model(
+        model_file, outputs, shape, rounding, scales, kernels=kernels, digest=digest
+    )
     if as_json:
         _common.print_json(_document(model))
         return

@@ -207,6 +207,7 @@ def run(
     outputs: _common.Outputs = None,
     shape: _common.Shapes = None,
     rounding: _common.Rounding = None,
+    scales: _common.Scales = None,
     encoding: _common.Encoding = None,
     as_json: _common.Json = False,
 ) -> None:
@@ -214,7 +215,14 @@ def run(
     if dump_format not in _dumps.FORMATS:
         raise Refusal("invalid_argument", f"--dump-format is one of {', '.join(_dumps.FORMATS)}")
     model = _common.load_model(
-        model_file, outputs, shape, rounding, threads=threads, kernels=kernels, digest=digest
+        model_file,
+        outputs,
+        shape,
+        rounding,
+        scales,
+        threads=threads,
+        kernels=kernels,
+        digest=digest,
     )
     names = _labels.read(labels, model.outputs) if labels and top else []
     reader = _cases.CaseReader(model.inputs, quantize, pixels)
