@@ -86,6 +86,15 @@ def _reloading(dice: Dice) -> Cast:
     return [(HOME, make("a", fill("a"))), (HOME, work)]
 
 
+def _in_place(dice: Dice) -> Cast:
+    """A compute engine replaces a page. With one page, it needs both its threads to get on."""
+    reads = [op("wait", buffer="c"), *look("c")]
+    room, pack = op("reserve", buffer="c"), op("pack", into="c")
+    push, pop = op("push", buffer="c"), op("pop", buffer="c")
+    work = dice.choice([[room, *reads, pack, pop, push], [*reads, room, pop, pack, push]])
+    return [(HOME, make("c", [pack]) + work + take("c", look("c")))]
+
+
 def _addressed(dice: Dice) -> Cast:
     """One site writes or reads half of a page of the other, which tells it when."""
     theirs = half("c", dice.between(0, 1), absolute=True)
@@ -127,5 +136,5 @@ def _host_filled(dice: Dice) -> Cast:
 
 CASTS = (
     *(_flagged, _flagged, _flagged, _drifting, _drifting, _window, _two_producers),
-    *(_reloading, _reloading, _addressed, _addressed, _ranges, _host_filled),
+    *(_reloading, _reloading, _in_place, _addressed, _addressed, _ranges, _host_filled),
 )

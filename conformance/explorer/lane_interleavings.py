@@ -76,9 +76,8 @@ def _replays(program: choreo.Program, finding: Any) -> str:
     except choreo.Fault as fault:
         if fault.code == finding.code:
             return "replayed"
-    else:
-        if finding.code == "data_race" and _needs_clocks(finding):
-            return "replayed, and only clocks tell"
+    if finding.code == "data_race" and _needs_clocks(finding):
+        return "replayed, and only clocks tell"
     raise Mismatch(f"the trace of {finding.code} does not lead to it")
 
 

@@ -18,7 +18,7 @@ from conformance.explorer.oracle.rings import (
     halves,
     need,
 )
-from conformance.explorer.oracle.threads import Thread, source_of, split, unrolled
+from conformance.explorer.oracle.threads import Thread, next_ahead, source_of, split, unrolled
 
 _INCREMENTS = ("sem_inc", "sem_inc_multicast")
 _DATA, _SETS, _ADDS = range(3)  # the queues that Blackhole sends from
@@ -216,12 +216,26 @@ class Search:
             other, count = ops[at].get("needs", (thread, 0))
             if state.get(("next", other), 0) < count:
                 continue
-            self.rings.read = self.rings.written = ()
-            try:
-                move = self.step(state | {("next", thread): at + 1}, thread, ops[at])
-            except Broken as broken:
-                move = Move(broken, self.rings.read, self.rings.written)
-            yield from [move] if move else []
+            after, taken = state | {("next", thread): at + 1}, state.get(("taken", thread), ())
+            yield from [Move(after)] if at in taken else self.attempt(after, thread, ops[at])
+
+    def attempt(self, state: State, thread: int, op: Entry) -> list[Move]:
+        self.rings.read = self.rings.written = ()
+        try:
+            move = self.step(state, thread, op)
+        except Broken as broken:
+            move = Move(broken, self.rings.read, self.rings.written)
+        return [move] if move else []
+
+    def moves_ahead(self, state: State) -> Iterator[Move]:
+        """For when nothing else can happen, and engines are whole."""
+        for thread, (who, ops) in enumerate(self.threads):
+            at, taken = state.get(("next", thread), 0), state.get(("taken", thread), frozenset())
+            if at == len(ops) or self.engines[who]["kind"] != "compute" or not self.rings.careful:
+                continue
+            if (step := next_ahead(ops, at, taken)) is not None:
+                after = state | {("taken", thread): taken | {step}}
+                yield from self.attempt(after, thread, ops[step])
 
     def ending(self, s: State) -> Iterator[str]:
         if any(s.get(("next", at), 0) < len(it.ops) for at, it in enumerate(self.threads)):
@@ -239,7 +253,7 @@ class Search:
         seen = set()
         while stack:
             state = stack.pop()
-            moves = list(self.moves(state))
+            moves = list(self.moves(state)) or list(self.moves_ahead(state))[:1]
             found.update(() if moves else self.ending(state))
             written = [cell for it in moves for cell in it.writes]
             read = {cell for it in moves for cell in it.reads}

@@ -62,3 +62,22 @@ def split(whole: Thread, first: int) -> list[Thread]:
         else:
             unpacker.append(op)
     return [Thread(whole.engine, unpacker), Thread(whole.engine, packer)]
+
+
+def next_ahead(ops: list[Entry], at: int, taken: frozenset[int]) -> int | None:
+    """The step that one thread could take next while the other is blocked at `at`.
+
+    The steps that use the accumulator keep their order.
+    """
+    packs, held = ops[at]["op"] == "wait", False
+    for number in range(at, len(ops)):
+        op = ops[number]
+        tiles = source_of(op) if op["op"] == "generic" else None
+        if op["op"] not in (*_PACKING, *_UNPACKING) or (tiles and tiles.get("reserved")):
+            return None
+        if number in taken:
+            continue
+        if (op["op"] in (*_PACKING, "release")) == packs:
+            return None if held and "buffer" not in op else number
+        held |= "buffer" not in op
+    return None

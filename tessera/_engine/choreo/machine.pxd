@@ -49,6 +49,7 @@ cdef struct Mark:  # one end of a transfer, or with a serial of 0 a plain access
 
 cdef struct RingSlot:  # a part of a ring's tile
     Mark writer, reader
+    uint64_t step  # of its writer
     uint8_t filled  # written since it was last popped
     uint8_t holds  # a value of the ring's type, from any lap
     uint8_t ahead  # a multicast has landed here, past the place that the ring's own pointer gave
@@ -113,6 +114,18 @@ cdef struct Site:
     uint64_t engines  # their bits in word `word` of a set
     int word
 
+cdef struct Cursor:  # a place in an engine's code, as Engine has it
+    const Op *op
+    const Part *part
+    int64_t variables[VAR_COUNT]
+    int64_t limits[TSR_CHOREO_MAX_NESTING]
+    uint64_t steps
+
+cdef struct Lookahead:  # one thread of a compute engine, gone ahead of the other
+    Cursor at  # it has taken each step of its own before here
+    uint64_t held  # it may not use the accumulator until the engine has taken so many steps
+    bint packs
+
 cdef struct Engine:
     const Op *op  # the next; NULL after the last
     const Part *part
@@ -131,6 +144,8 @@ cdef struct Engine:
     Message *queue
     int queued
     Accumulator accumulator
+    Lookahead *ahead  # or NULL
+    uint64_t pushed_at, heard  # its last push; its unpacker may know of the steps before `heard`
 
 cdef struct SignalLog:
     tsr_choreo_signal *items

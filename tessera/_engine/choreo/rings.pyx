@@ -1,6 +1,6 @@
 from libc.stdint cimport int64_t
 
-from derived.choreo_codes cimport is_incoming, is_remote
+from derived.choreo_codes cimport CHOREO_PACK, is_compute_op, is_incoming, is_remote
 from derived.choreo_faults cimport (
     TSR_ACCUMULATOR_PROTOCOL, TSR_ALIAS_CLOBBER, TSR_BUFFER_OVERFLOW, TSR_BUFFER_UNDERFLOW,
     TSR_DATA_RACE, TSR_MULTICAST_UNRESERVED, TSR_POP_BEFORE_WAIT, TSR_PUSH_WITHOUT_DATA,
@@ -193,8 +193,21 @@ cdef inline int check_window(Machine *m, const TileBlock *block) noexcept nogil:
                 ring.pages)
 
 
+cdef inline bint is_being_packed(const Engine *engine, const RingSlot *slot) noexcept nogil:
+    return (slot.writer.engine == engine.index and slot.step >= engine.heard
+            and slot.writer.op != NULL and slot.writer.op.code == CHOREO_PACK
+            and is_compute_op(engine.op.code))
+
+
+cdef int races_packer(Machine *m, const Ring *ring, const RingSlot *slot) noexcept nogil:
+    choreo_relate(m, slot.writer.engine, slot.writer.op, "packs it, in a thread of its own")
+    return fail(m.error, TSR_DATA_RACE, 'unpacks a tile of "%.80s" that the packer may still be '
+                "writing; push it and wait for it first", ring.buffer.name)
+
+
 cdef inline int read_tile(
-    Machine *m, const TileBlock *block, int row, int col, bint any_lap, bint *written
+    Machine *m, const Engine *engine, const TileBlock *block, int row, int col, bint any_lap,
+    bint *written,
 ) noexcept nogil:
     """A tile counts as written if some of what is read of it is."""
     cdef Ring *ring = block.ring
@@ -204,6 +217,8 @@ cdef inline int read_tile(
         slot = &ring.slots[slot_of(block, row, i)]
         if not (slot.filled or (any_lap and slot.holds)):
             continue
+        if m.strict and is_being_packed(engine, slot):
+            return races_packer(m, ring, slot)
         if slot.writer.serial:
             if choreo_arriving(m, &slot.writer, ring.site):
                 return choreo_race(m, &slot.writer, True, ring.buffer.name)
@@ -220,7 +235,7 @@ cdef int read_block(
     for row in range(block.rows):
         for col in range(block.cols):
             written = False
-            if read_tile(m, block, row, col, any_lap, &written):
+            if read_tile(m, engine, block, row, col, any_lap, &written):
                 return m.error.code
             if not written:
                 return fail(m.error, TSR_PUSH_WITHOUT_DATA, 'reads tile %ld of "%.80s", which '
@@ -349,7 +364,7 @@ cdef inline int write_slot(
                     "holds no value; pack it plainly first", ring.buffer.name)
     if slot.passed and not op.target.absolute:
         return overwrites_passed(m, ring, slot)
-    slot.writer, slot.holds = mark[0], True
+    slot.writer, slot.step, slot.holds = mark[0], m.engines[mark.engine].steps, True
     if not op.target.absolute:
         slot.filled, slot.ahead = True, ring.drifted
     return TSR_OK

@@ -1,10 +1,13 @@
 from libc.stdint cimport INT64_MAX, int64_t, uint64_t
 from libc.string cimport memcpy, strcmp
 
-from derived.choreo_codes cimport CHOREO_BARRIER, CHOREO_END, CHOREO_LOOP, VAR_ITEM, VAR_LOOP
+from derived.choreo_codes cimport (
+    CHOREO_BARRIER, CHOREO_END, CHOREO_LOOP, VAR_ITEM, VAR_LOOP, computes, is_buffer_op,
+    is_compute_op,
+)
 from derived.choreo_op cimport Op
 from derived.choreo_perform cimport perform
-from tessera._engine.base.abi cimport TSR_INVALID_ARGUMENT
+from tessera._engine.base.abi cimport TSR_INVALID_ARGUMENT, TSR_OK
 from tessera._engine.base.checked cimport leading_zeros
 from tessera._engine.base.status cimport fail
 from tessera._engine.choreo.abi cimport (
@@ -14,13 +17,21 @@ from tessera._engine.choreo.abi cimport (
 from tessera._engine.choreo.addresses cimport choreo_check_memory
 from tessera._engine.choreo.endings cimport choreo_check_end, choreo_close_trace
 from tessera._engine.choreo.machine cimport (
-    BLOCKED, Engine, Machine, charge, choreo_blame, choreo_event, choreo_log, logging,
+    BLOCKED, Cursor, Engine, Lookahead, Machine, charge, choreo_blame, choreo_event, choreo_log,
+    choreo_take, logging,
 )
 from tessera._engine.choreo.numerics cimport mix
 from tessera._engine.choreo.operations.barrier cimport arrives_last
 from tessera._engine.choreo.program cimport BLOCK_END
 from tessera._engine.choreo.tensors cimport choreo_host_fill
+from tessera._engine.choreo.threads cimport (
+    is_of_both, is_on_packer, note_handover, reads_reservation, was_taken_ahead,
+)
 from tessera._engine.choreo.transfers cimport choreo_depart, choreo_land
+
+
+cdef enum:
+    FURTHEST = 4096  # steps that a thread goes ahead
 
 
 cdef extern from * nogil:
@@ -57,6 +68,19 @@ cdef int watch(Machine *m, Engine *engine, const Op *op, int status) noexcept no
     return m.error.code
 
 
+cdef inline int take_step(Machine *m, Engine *engine, const Op *op, bint watched) noexcept nogil:
+    cdef int status = perform(m, engine, op)
+    if status == BLOCKED:
+        return status
+    if watched:
+        status = watch(m, engine, op, status)
+    if status:
+        return choreo_blame(m, engine, op)
+    if m.strict:
+        note_handover(engine, op)
+    return TSR_OK
+
+
 cdef int advance(Machine *m, Engine *engine, int64_t quantum) noexcept nogil:
     """Takes up to `quantum` steps, and stops early where the engine blocks or ends."""
     cdef const Op *op = engine.op
@@ -70,20 +94,84 @@ cdef int advance(Machine *m, Engine *engine, int64_t quantum) noexcept nogil:
             continue
         if quantum == 0:
             return m.error.code
-        status = perform(m, engine, op)
+        status = TSR_OK if was_taken_ahead(engine, op) else take_step(m, engine, op, watched)
         if status == BLOCKED:
             engine.waited = True
             sleep(m, engine)
             return m.error.code
-        if watched:
-            status = watch(m, engine, op, status)
         if status:
-            return choreo_blame(m, engine, op)
+            return status
         engine.steps, quantum = engine.steps + 1, quantum - 1
         op = engine.op = op + 1
     sleep(m, engine)
     m.alive[engine.bit >> 6] &= ~(<uint64_t>1 << (engine.bit & 63))
     return m.error.code
+
+
+cdef Cursor cursor_of(const Engine *engine) noexcept nogil:
+    cdef Cursor at
+    at.op, at.part, at.steps = engine.op, engine.part, engine.steps
+    memcpy(at.variables, engine.variables, sizeof(at.variables))
+    memcpy(at.limits, engine.limits, sizeof(at.limits))
+    return at
+
+
+cdef void move_to(Engine *engine, const Cursor *at) noexcept nogil:
+    engine.op, engine.part, engine.steps = at.op, at.part, at.steps
+    memcpy(engine.variables, at.variables, sizeof(at.variables))
+    memcpy(engine.limits, at.limits, sizeof(at.limits))
+
+
+cdef bint step_thread(Machine *m, Engine *engine, uint64_t behind, uint64_t last) noexcept nogil:
+    """For an engine at its lookahead's place. The accumulator's steps keep their order."""
+    cdef Lookahead *ahead = engine.ahead
+    cdef const Op *op
+    cdef int _
+    for _ in range(4 * FURTHEST):
+        op = engine.op
+        if not op or engine.steps > last or charge(m, 1):
+            break
+        if op.code in (CHOREO_LOOP, CHOREO_END, BLOCK_END):
+            engine.op = follow(m, engine, op)
+            continue
+        if is_of_both(op) or reads_reservation(op):
+            break
+        if is_on_packer(op) == ahead.packs:
+            if (is_compute_op(op.code) and behind < ahead.held) or take_step(m, engine, op, True):
+                break
+            engine.op, engine.steps = op + 1, engine.steps + 1
+            return True
+        if is_compute_op(op.code):
+            ahead.held = engine.steps + 1
+        engine.op, engine.steps = op + 1, engine.steps + 1
+    return False
+
+
+cdef bint step_ahead(Machine *m, Engine *engine, uint64_t last) noexcept nogil:
+    """Takes one step, no later than `last`, of the thread of a blocked engine that is free."""
+    if not engine.op or not computes(engine.script.kind) or not is_buffer_op(engine.op.code):
+        return False
+    if not engine.ahead:
+        engine.ahead = <Lookahead *>choreo_take(m, 1, sizeof(Lookahead))
+        if not engine.ahead:
+            return False
+    cdef Cursor blocked = cursor_of(engine)
+    if engine.ahead.at.steps <= engine.steps:
+        engine.ahead[0] = Lookahead(blocked, 0, not is_on_packer(engine.op))
+    move_to(engine, &engine.ahead.at)
+    engine.waited = False
+    cdef bint stepped = step_thread(m, engine, blocked.steps, min(last, blocked.steps + FURTHEST))
+    engine.ahead.at, engine.waited = cursor_of(engine), True
+    move_to(engine, &blocked)
+    return stepped
+
+
+cdef bint any_steps_ahead(Machine *m) noexcept nogil:
+    cdef int i
+    for i in range(m.program.script_count):
+        if not m.error.code and step_ahead(m, &m.engines[i], ~<uint64_t>0):
+            return True
+    return False
 
 
 cdef inline int next_bit(const Machine *m, int after, bint favoured) noexcept nogil:
@@ -161,7 +249,7 @@ cdef int schedule(Machine *m) noexcept nogil:
                 land_all(m, engine)
         elif m.queued:
             land_some(m)
-        else:
+        elif not any_steps_ahead(m):
             return m.error.code or choreo_check_end(m)
 
 
@@ -183,7 +271,10 @@ cdef int replay(Machine *m, const tsr_choreo_event *event) noexcept nogil:
         if not advance(m, engine, 0) and engine.op and engine.op.code == CHOREO_BARRIER:
             arrives_last(m, engine, engine.op.group)
     elif engine.steps <= event.count:
-        return advance(m, engine, min(event.count - engine.steps, <uint64_t>INT64_MAX - 1) + 1)
+        advance(m, engine, min(event.count - engine.steps, <uint64_t>INT64_MAX - 1) + 1)
+        while not m.error.code and engine.steps < event.count:
+            if not step_ahead(m, engine, event.count):
+                break
     return m.error.code
 
 

@@ -2,7 +2,7 @@ from libc.stdint cimport INT64_MAX, INT64_MIN, int32_t, int64_t
 from libc.string cimport memcpy, memset
 
 from derived.choreo_codes cimport (
-    MAX_SITES, computes, is_atomic, is_buffer_op, is_compute_op, is_incoming, is_packers, is_remote,
+    MAX_SITES, computes, is_atomic, is_compute_op, is_incoming, is_packers, is_remote,
     moves_pages, works_at_back,
 )
 from derived.choreo_op cimport Op
@@ -23,6 +23,7 @@ from tessera._engine.choreo.operands cimport Tiles, value_of
 from tessera._engine.choreo.program cimport BLOCK_END, NOCS, Part, Program, Tensor, is_inside
 from tessera._engine.choreo.streams cimport queue_of, route_of, same_paths
 from tessera._engine.choreo.tensors cimport Stretch, last_step, stretch_count, stretch_of
+from tessera._engine.choreo.threads cimport is_of_both
 from tessera._engine.explore.abi cimport (
     TSR_EXPLORE_MAX_OPS, TSR_OP_ADD, TSR_OP_EXPECT, TSR_OP_MARK, TSR_OP_READ, TSR_OP_WAIT,
     TSR_OP_WRITE, tsr_op,
@@ -351,7 +352,7 @@ cdef void observe(Machine *m, Engine *engine, const Op *op) noexcept nogil:
     cdef Translation *t = <Translation *>m.context
     cdef EngineMap *known = &t.engines[engine.index]
     cdef Packer *packer = &known.packer
-    cdef bint joins = not is_compute_op(op.code) and not is_buffer_op(op.code)
+    cdef bint joins = is_of_both(op)
     cdef int32_t before = known.last
     t.origin = Origin(op, engine.steps, engine.index, ENGINE_STEP, engine.site)
     if packer.thread and is_packers(op.code):

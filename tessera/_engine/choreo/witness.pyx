@@ -265,10 +265,10 @@ cdef void add_step(Translation *t, Steps *trace, int32_t op, uint64_t *taken) no
     cdef const tsr_op *did = &t.draft.machine.ops[op]
     cdef const char *name = NULL
     if (origin.kind == DATA_MOVE
-            or origin.kind == ENGINE_STEP and origin.step < taken[origin.engine]):
+            or origin.kind == ENGINE_STEP and origin.step < taken[did.thread]):
         return
     if origin.kind == ENGINE_STEP:
-        taken[origin.engine] = origin.step + 1
+        taken[did.thread] = origin.step + 1
     elif origin.kind == ARRIVAL:
         name = "arrive"
     elif did.object >= t.ring_counters:
@@ -286,7 +286,7 @@ cdef void add_step(Translation *t, Steps *trace, int32_t op, uint64_t *taken) no
 cdef Steps steps_of(Translation *t, const tsr_finding *found) noexcept nogil:
     cdef Steps trace = Steps(<tsr_choreo_event *>arena_take(
         t.m.arena, found.trace_length + 2, sizeof(tsr_choreo_event)), 0)
-    cdef uint64_t taken[READY_WORDS * 64]
+    cdef uint64_t taken[2 * READY_WORDS * 64]  # by thread
     cdef int32_t op
     if not trace.events:
         return trace
