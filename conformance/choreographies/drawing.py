@@ -9,7 +9,7 @@ from conformance.choreographies.bodies import REALS, Entry, generic, pick
 
 FLOATS = ("bf16", "fp16", "fp32")
 INTEGERS = ("int8", "int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "bool")
-_NUDGED = ("pages", "count", "noc", "channel", "acc", "tile", "value", "by")
+_NUDGED = ("pages", "count", "noc", "channel", "acc", "tile", "value", "by", "destinations")
 
 
 def op(name: str, **fields: Any) -> Entry:

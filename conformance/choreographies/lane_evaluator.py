@@ -4,14 +4,15 @@ import copy
 from collections.abc import Iterator
 
 from conformance import Case, Dice, Skip, missing
-from conformance.choreographies import bodies, drawing
+from conformance.choreographies import bodies, drawing, traffic
 from conformance.choreographies.answers import answered, check, record
 
 __all__ = ["answered", "check", "generate", "record", "required", "shrink", "skip"]
 
 _OPERATIONS = """loop reserve push wait pop fill read write send multicast read_barrier
 write_barrier flush atomic_barrier sem_set sem_inc sem_wait sem_wait_min sem_multicast barrier
-acquire release pack copy add bias matmul requantize relu generic"""
+acquire release pack copy add bias matmul requantize relu generic
+fetch peek sem_send sem_inc_multicast"""
 # The rarer faults have vectors.
 _FAULTS = """deadlock buffer_overflow push_without_data read_before_wait pop_before_wait
 accumulator_protocol data_race trip_out_of_range"""
@@ -21,11 +22,15 @@ def skip() -> Skip | None:
     return missing("ml_dtypes")
 
 
-def generate(dice: Dice, profile: str) -> Case:
-    program, sound = drawing.draw(dice), dice.chance(0.4)
-    if not sound:
+def perhaps_damaged(dice: Dice, program: Case) -> Case:
+    if not (sound := dice.chance(0.4)):
         drawing.damage(dice, program)
     return {"program": program, "sound": sound}
+
+
+def generate(dice: Dice, profile: str) -> Case:
+    program = traffic.Traffic(dice).program() if dice.chance(0.25) else drawing.draw(dice)
+    return perhaps_damaged(dice, program)
 
 
 def required() -> Iterator[str]:

@@ -6,13 +6,13 @@ A vector's rule is the heading of docs/choreography.md that it holds.
 from collections.abc import Iterator
 
 from conformance import Dice, Vector
-from conformance.choreographies import corners
+from conformance.choreographies import corners, drawing, traffic
 from conformance.choreographies.answers import answered, check, record
-from conformance.choreographies.lane_evaluator import generate, skip
+from conformance.choreographies.lane_evaluator import perhaps_damaged, skip
 
 __all__ = ["build", "check", "record", "skip"]
 
-_DRAWN = 30
+_DRAWN, _ADDRESSED = 30, 12
 
 
 def build() -> Iterator[Vector]:
@@ -21,5 +21,10 @@ def build() -> Iterator[Vector]:
     for name, program in corners.protocol():
         yield Vector(name, ["Faults"], answered({"program": program, "sound": False}))
     for index in range(_DRAWN):
-        case = generate(Dice("evaluator", index), "any")
+        dice = Dice("evaluator", index)
+        case = perhaps_damaged(dice, drawing.draw(dice))
         yield Vector(f"drawn/{index}", ["Operations"], answered(case))
+    for index in range(_ADDRESSED):
+        dice = Dice("traffic", index)
+        case = perhaps_damaged(dice, traffic.Traffic(dice).program())
+        yield Vector(f"traffic/{index}", ["Addresses"], answered(case))

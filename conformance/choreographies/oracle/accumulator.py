@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from conformance.choreographies.oracle.bodies import Body, checked
+from conformance.choreographies.oracle.memory import block_of
 from conformance.choreographies.oracle.numbers import Array, Entry, affine, is_real, narrow, need
 
 if TYPE_CHECKING:
@@ -78,22 +79,23 @@ class Accumulator:
         self.tiles[number] = np.where(self._held(number) < 0, 0, self.tiles[number])
 
     def pack(self, op: Entry) -> None:
-        ring, numbers = self.engine.locate(op["into"], True)
-        flat = [it for line in numbers for it in line]
-        tiles = [self._held(number) for number in self._numbers(op, len(flat))]
-        self.engine.target(op["into"])
-        for number, tile in zip(flat, tiles, strict=True):
+        into = block_of(op["into"])
+        shape = into.get("shape", self.engine.machine.rings[self.engine.site, into["buffer"]].shape)
+        tiles = [self._held(number) for number in self._numbers(op, shape[0] * shape[1])]
+        ring, written = self.engine.target(into)
+        for piece, tile in zip(written, tiles, strict=True):
             if op.get("accumulate"):
-                ring.cell(number).claim(None)
-                page = ring.cell(number).value
-                need(page is not None, "accumulator_protocol")
-                assert page is not None
+                cell = ring.cell(piece.tile)
+                cell.claim(piece.mask, None)
+                need(cell.held == piece.mask, "accumulator_protocol")
+                page = cell.values.reshape(tile.shape)
                 tile = tile + narrow(page, "fp32" if is_real(tile) else "int64")
             if is_real(tile):
                 tile = np.where(np.isnan(tile), np.float32("nan"), tile)
             elif self.policy == "int32":
                 tile = tile.astype(np.int32).astype(np.int64)
-            ring.store(number, tile, None)
+            ring.store_all([piece], narrow(tile.ravel(), ring.dtype), None, into)
+            self.engine.packed(ring, piece)
 
     def _operands(self, op: Entry) -> tuple[dict[int, Array], Hashable]:
         """Each load's plane, and what makes two bodies the same fold: None if nothing can."""

@@ -1,67 +1,84 @@
-"""One engine: a generator that yields while it is blocked."""
+"""One engine, with its loops unrolled."""
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from collections.abc import Hashable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from conformance.choreographies.oracle.accumulator import Accumulator
-from conformance.choreographies.oracle.memory import Ring, Site, Transfer
-from conformance.choreographies.oracle.numbers import Array, Entry, affine, narrow, need, spread
+from conformance.choreographies.oracle.memory import Piece, Ring, Site, Transfer, block_of, pieces
+from conformance.choreographies.oracle.numbers import Array, Entry, affine, need, size_of, spread
+from conformance.choreographies.oracle.transfers import BARRIERS, TRANSFERS, Port
 
 if TYPE_CHECKING:
     from conformance.choreographies.oracle.machine import Machine
 
-_COVERS = {"read_barrier": "read", "write_barrier": "write", "atomic_barrier": "increment"}
-_TRANSFERS = ("read", "write", "send", "multicast", "sem_inc", "sem_multicast")
-_LOCAL = ("fill", "sem_set", "acquire", "release", "flush", *_COVERS)
+_RING = ("reserve", "push", "wait", "pop")
+_WAITS = ("sem_wait", "sem_wait_min", "barrier")
+_OF_BOTH_THREADS = (*TRANSFERS, *BARRIERS, *_WAITS, "fill", "peek", "sem_set")
+_PACKERS = ("reserve", "pack", "push", "release")
 
 
-@dataclass(eq=False)
-class Message:
-    """A semaphore operation on its way to a site. A multicast takes its value as it departs."""
-
-    transfer: Transfer
+class Step(NamedTuple):
     op: Entry
-    to: Site
-    value: int | None
+    variables: dict[str, int]
+    section: int
+
+
+def _reads_reservation(op: Entry) -> bool:
+    operands = [it.get(key) for it in (op, *op.get("body", ())) for key in ("from", "a", "b")]
+    return any(isinstance(it, dict) and it.get("reserved") for it in operands)
 
 
 class Engine:
     def __init__(self, machine: "Machine", site: Site, kind: str) -> None:
         self.machine, self.site, self.kind = machine, site, kind
-        self.parts: list[tuple[Entry, Sequence[int]]] = []
-        self.variables = {"x": site[0], "y": site[1]}
+        self.left: list[Step] = []
+        self.variables: dict[str, int] = {}  # of the present step, as is its section
         self.section = 0
-        self.op: Entry | None = None  # where it is blocked
-        self.issued: list[Transfer] = []
-        self.uncovered: list[Transfer] = []
-        self.messages: list[Message] = []
+        self.arrived = False
+        self.port = Port(self)
         self.accumulator: Accumulator | None = None
+        self.unpushed: set[Hashable] = set()  # tiles that it has packed since its last push
+        self.unheard: set[Hashable] = set()  # and that its unpacker cannot know to be done
 
-    def run(self) -> Iterator[None]:
-        for entry, item in self.parts:
-            self.variables |= {f"w{i}": it for i, it in enumerate([*item, 0, 0, 0, 0][:4])}
-            self.section = self.machine.sections.index(
-                entry.get("section", self.machine.sections[0])
-            )
-            yield from self._block(entry.get("ops", ()), 0)
-        self.op = None
+    def append(self, entry: Entry, item: Sequence[int]) -> None:
+        variables = {f"w{i}": it for i, it in enumerate([*item, 0, 0, 0, 0][:4])}
+        variables |= {"x": self.site[0], "y": self.site[1]}
+        section = self.machine.sections.index(entry.get("section", self.machine.sections[0]))
+        self.left += self._unrolled(entry, Step({}, variables, section), 0)
 
-    def _block(self, ops: Sequence[Entry], depth: int) -> Iterator[None]:
-        for op in ops:
-            if op["op"] == "loop":
-                count = op["count"]
-                for turn in range(self.machine.trips[count] if isinstance(count, str) else count):
-                    self.variables[f"i{depth}"] = turn
-                    yield from self._block(op.get("ops", ()), depth + 1)
+    def _unrolled(self, holder: Entry, outer: Step, depth: int) -> Iterator[Step]:
+        for op in holder.get("ops", ()):
+            if op["op"] != "loop":
+                yield outer._replace(op=op)
                 continue
-            self.op, ready = op, self._condition(op)
-            while not ready():
-                yield
-            self._perform(op)
-            self.machine.steps += 1
+            for turn in range(self.machine.trips.get(op["count"], op["count"])):
+                inner = outer._replace(variables=outer.variables | {f"i{depth}": turn})
+                yield from self._unrolled(op, inner, depth + 1)
+
+    def take(self, at: int = 0) -> bool:
+        """Takes one of the steps that are left, unless that one blocks."""
+        op, self.variables, self.section = self.left[at]
+        if not self._is_ready(op):
+            return False
+        self._perform(op)
+        del self.left[at]
+        self.machine.steps += 1
+        return True
+
+    def take_ahead(self) -> bool:
+        """A step of the thread that is not blocked. Those on the accumulator keep their order."""
+        if self.kind != "compute" or not self.left or self.left[0].op["op"] not in _RING:
+            return False
+        packs, held = self.left[0].op["op"] == "wait", False
+        for at, (op, _, _) in enumerate(self.left):
+            if op["op"] in _OF_BOTH_THREADS or _reads_reservation(op):
+                break
+            if (op["op"] in _PACKERS) == packs:
+                return not (held and op["op"] not in _RING) and self.take(at)
+            held |= op["op"] not in _RING
+        return False
 
     def value(self, given: Any) -> int:
         return affine(given, self.variables)
@@ -69,193 +86,141 @@ class Engine:
     def semaphore(self, op: Entry) -> int:
         return self.machine.semaphores[self.site, op["semaphore"]]
 
-    def _condition(self, op: Entry) -> Callable[[], bool]:
-        name, pages = op["op"], op.get("pages", 1)
+    def _is_ready(self, op: Entry) -> bool:
+        name = op["op"]
         if name in ("reserve", "wait"):
             ring = self.machine.rings[self.site, op["buffer"]]
-            if name == "wait":
-                return lambda: ring.pushed - ring.popped >= pages
-            return lambda: ring.depth - (ring.pushed - ring.popped) >= pages
+            present = ring.pushed - ring.popped
+            return bool((present if name == "wait" else ring.depth - present) >= op.get("pages", 1))
         if name == "sem_wait":
-            return lambda: self.semaphore(op) == self.value(op["value"])
+            return self.semaphore(op) == self.value(op["value"])
         if name == "sem_wait_min":
-            return lambda: self.semaphore(op) >= self.value(op["value"])
-        return self.machine.arrive(self, op["group"]) if name == "barrier" else lambda: True
+            return self.semaphore(op) >= self.value(op["value"])
+        if name == "barrier":
+            counts = self.machine.arrivals[op["group"]]
+            counts[self] += 0 if self.arrived else 1
+            self.arrived = min(counts.values()) < counts[self]
+        return not self.arrived
 
     def _perform(self, op: Entry) -> None:
         name = op["op"]
-        if name in ("reserve", "push", "wait", "pop"):
+        if name in _OF_BOTH_THREADS:
+            self.unpushed, self.unheard = set(), set()
+        if name in _RING:
             self._count(name, self.machine.rings[self.site, op["buffer"]], op.get("pages", 1))
-        elif name in _TRANSFERS:
-            kind = {"read": "read", "sem_inc": "increment"}.get(name, "write")
-            stream = self, self._noc(op), op.get("channel", int("multicast" in name))
-            transfer = Transfer(kind, stream, set())
-            self.issued.append(transfer)
-            self.uncovered.append(transfer)
-            move = self._tensor if "tensor" in op else self._send if "from" in op else self._signal
-            move(op, transfer)
-        elif name in _LOCAL:
-            self._local(op)
-        elif name not in ("sem_wait", "sem_wait_min", "barrier"):
+        elif name in TRANSFERS:
+            self.port.issue(op)
+        elif name in BARRIERS:
+            self.port.barrier(op)
+        elif name == "fill":
+            ring, written = self.target(op["into"])
+            values = spread(op["value"], (sum(it.length for it in written),), ring.dtype)
+            ring.store_all(written, values, None, block_of(op["into"]))
+        elif name == "peek":
+            self.elements(op["from"])
+        elif name == "sem_set":
+            self.machine.semaphores[self.site, op["semaphore"]] = self.value(op["value"])
+        elif name in ("acquire", "release"):
+            need((self.accumulator is None) == (name == "acquire"), "accumulator_protocol")
+            self.accumulator = Accumulator(self, op) if name == "acquire" else None
+        elif name not in _WAITS:
             need(self.accumulator, "accumulator_protocol")
             getattr(self.accumulator, name)(op)
 
     def _count(self, name: str, ring: Ring, pages: int) -> None:
         if name == "reserve":
             ring.reserved[self] = max(ring.reserved[self], ring.pushed + pages)
+            ring.promised = max(ring.promised, ring.reserved[self])
         elif name == "wait":
             ring.waited[self] = max(ring.waited[self], ring.popped + pages)
             ring.seen_front[self] = ring.popped
+            self.unheard &= self.unpushed
         else:
             getattr(ring, name)(self, pages)
+            self.unpushed = set() if name == "push" else self.unpushed
+        if name in ("reserve", "wait") and self.kind == "compute":
+            ring.need_mover(self, "push" if name == "reserve" else "pop")
 
-    def _local(self, op: Entry) -> None:
-        name = op["op"]
-        if name == "fill":
-            ring, numbers = self.target(op["into"])
-            for number in np.ravel(numbers):
-                ring.store(number, spread(op["value"], (self.machine.tile,) * 2, ring.dtype), None)
-        elif name == "sem_set":
-            self.machine.semaphores[self.site, op["semaphore"]] = self.value(op["value"])
-        elif name in ("acquire", "release"):
-            need((self.accumulator is None) == (name == "acquire"), "accumulator_protocol")
-            self.accumulator = Accumulator(self, op) if name == "acquire" else None
-        else:
-            self._barrier(_COVERS.get(name), self._noc(op))
-
-    def _noc(self, op: Entry) -> int:
-        return int(op.get("noc", self.kind == "writer"))
+    def packed(self, ring: Ring, piece: Piece) -> None:
+        self.unpushed.add(ring.cell(piece.tile))
+        self.unheard.add(ring.cell(piece.tile))
 
     def numbers(self, tiles: Entry, start: int, shape: Sequence[int]) -> list[list[int]]:
         rows, cols = tiles.get("shape", shape)
         first, pitch = start + self.value(tiles.get("first", 0)), tiles.get("pitch", cols)
         return [[first + row * pitch + col for col in range(cols)] for row in range(rows)]
 
-    def locate(
-        self, tiles: Any, back: bool, site: Site | None = None
-    ) -> tuple[Ring, list[list[int]]]:
-        """A block's tiles, numbered among all that ever pass through the ring."""
-        tiles = {"buffer": tiles} if isinstance(tiles, str) else tiles
-        ring = self.machine.rings[site or self.site, tiles["buffer"]]
-        need(self.value(tiles.get("first", 0)) >= 0, "tile_out_of_range")
-        return ring, self.numbers(
-            tiles, (ring.pushed if back else ring.popped) * ring.page, ring.shape
-        )
+    def _locate(self, tiles: Entry, ring: Ring, start: int) -> list[Piece]:
+        """Tiles are numbered among all that ever pass through the ring."""
+        first, offset = self.value(tiles.get("first", 0)), self.value(tiles.get("offset", 0))
+        need(offset >= 0 and first + offset // ring.tile_bytes >= 0, "tile_out_of_range")
+        start, size = 0 if tiles.get("absolute") else start, size_of(ring.dtype)
+        if "bytes" in tiles:
+            found = pieces(start + first, offset // size, tiles["bytes"] // size, ring.area)
+        else:
+            found = [
+                Piece(it, 0, ring.area)
+                for line in self.numbers(tiles, start, ring.shape)
+                for it in line
+            ]
+        need(not tiles.get("absolute") or found[-1].tile < len(ring.cells), "tile_out_of_range")
+        return found
 
-    def source(
-        self, tiles: Any, reader: Transfer | None = None
-    ) -> list[list[tuple[Hashable, Array]]]:
-        back = isinstance(tiles, dict) and tiles.get("reserved", False)
-        ring, numbers = self.locate(tiles, back)
-        reach = numbers[-1][-1] // ring.page + 1
-        if back:
+    def _need_window(self, ring: Ring, back: bool, last: Piece, local: bool = True) -> None:
+        if local and ring.pointer(back):
+            ring.need_mover(self, "push" if back else "pop")
+        lap = (ring.pushed if back else ring.popped) // ring.depth
+        need(not self.machine.strict or last.tile // len(ring.cells) == lap, "ring_straddled")
+
+    def elements(
+        self, given: Any, reader: Transfer | None = None, site: Site | None = None
+    ) -> tuple[Ring, list[Piece], Array]:
+        tiles = block_of(given)
+        ring, back = (
+            self.machine.rings[site or self.site, tiles["buffer"]],
+            tiles.get("reserved", False),
+        )
+        found = self._locate(tiles, ring, (ring.pushed if back else ring.popped) * ring.page)
+        reach, absolute = found[-1].tile // ring.page + 1, tiles.get("absolute", False)
+        if back and not absolute:
             need(reach <= ring.reserved[self], "buffer_overflow")
-        else:
+        elif not absolute:
             ring.need_waited(self, reach - ring.popped, "read_before_wait")
+        if not absolute:
+            self._need_window(ring, back, found[-1])
+        values = []
+        for piece in found:
+            values.append(ring.load(piece, reader, absolute))
+            need(not self.machine.strict or ring.cell(piece.tile) not in self.unheard, "data_race")
+        return ring, found, np.concatenate(values)
 
-        def read(number: int) -> tuple[Hashable, Array]:
-            cell = ring.cell(number)
-            need(cell.live, "push_without_data")
-            need(not cell.arriving(), "data_race")
-            cell.readers += [reader] if reader else []
-            assert cell.value is not None
-            return (ring, number), cell.value
+    def source(self, tiles: Any) -> list[list[tuple[Hashable, Array]]]:
+        ring, found, values = self.elements(tiles)
+        side, cols = self.machine.tile, block_of(tiles).get("shape", ring.shape)[1]
+        named = [
+            ((ring, it.tile), tile)
+            for it, tile in zip(found, values.reshape(-1, side, side), strict=True)
+        ]
+        return [[*named[start : start + cols]] for start in range(0, len(named), cols)]
 
-        return [[read(number) for number in line] for line in numbers]
-
-    def target(self, tiles: Any, site: Site | None = None) -> tuple[Ring, list[list[int]]]:
-        name = tiles if isinstance(tiles, str) else tiles["buffer"]
-        need((site or self.site, name) in self.machine.rings, "multicast_unreserved")
-        ring, numbers = self.locate(tiles, True, site)
-        held = max(ring.reserved.values(), default=0) if site else ring.reserved[self]
+    def target(
+        self, given: Any, site: Site | None = None, pointer: int | None = None
+    ) -> tuple[Ring, list[Piece]]:
+        """`pointer` is that of a multicast's sender."""
+        tiles = block_of(given)
+        ring = self.machine.rings[site or self.site, tiles["buffer"]]
+        found, ring.lags = self._locate(tiles, ring, ring.pushed * ring.page), False
+        if tiles.get("absolute"):
+            return ring, found
+        shift = 0 if pointer is None else pointer - ring.pointer(back=True)
+        self.machine.drifted |= shift != 0
+        moved = [it._replace(tile=it.tile + (shift if self.machine.strict else 0)) for it in found]
+        next_lap = len(ring.cells) if moved[0].tile < ring.pushed * ring.page else 0
+        found = [it._replace(tile=it.tile + next_lap) for it in moved]
+        held = ring.promised if site else ring.reserved[self]
         need(
-            numbers[-1][-1] < held * ring.page,
-            "multicast_unreserved" if site else "buffer_overflow",
+            found[-1].tile < held * ring.page, "multicast_unreserved" if site else "buffer_overflow"
         )
-        return ring, numbers
-
-    def _indirect(self, term: Entry) -> int:
-        plane = np.block([[tile for _, tile in line] for line in self.source(term["from"])])
-        element = self.value(term.get("element", 0))
-        need(
-            0 <= element < plane.size and 0 <= plane.flat[element] < term["bound"],
-            "gather_out_of_range",
-        )
-        return int(plane.flat[element] // term.get("per_tile", 1) * term.get("stride", 1))
-
-    def _tensor(self, op: Entry, transfer: Transfer) -> None:
-        tensor, reading = self.machine.tensors[op["tensor"]], op["op"] == "read"
-        base = self.value(op["tile"]) + (self._indirect(op["index"]) if "index" in op else 0)
-        down, across = op.get("strides", (tensor.across, 1))
-        transfer.unlanded.add(self.site if reading else "memory")
-        block: Any
-        if reading:
-            ring, block = self.target(op["into"])
-            for number in np.ravel(block):
-                ring.store(number, spread(0, (tensor.tile,) * 2, ring.dtype), transfer)
-        else:
-            block = self.source(op["from"], transfer)
-        for row, col in np.ndindex(len(block), len(block[0])):
-            address, it = base + row * down + col * across, block[row][col]
-            need(
-                0 <= address < len(tensor.cells),
-                "gather_out_of_range" if "index" in op else "tile_out_of_range",
-            )
-            if reading:
-                ring.cell(it).value = narrow(
-                    tensor.load(address, self.section, transfer), ring.dtype
-                )
-                self.machine.tiles_read[op["tensor"], self.machine.sections[self.section]] += 1
-            else:
-                tensor.store(address, it[1], self.section, transfer)
-
-    def _receivers(self, op: Entry) -> list[Site]:
-        xs, ys = zip(*(map(self.value, it) for it in op.get("to") or [op["at"]]), strict=True)
-        width, height = self.machine.grid
-        need(min(*xs, *ys) >= 0 and max(xs) < width and max(ys) < height, "target_limit")
-        sites = [(x, y) for y in range(min(ys), max(ys) + 1) for x in range(min(xs), max(xs) + 1)]
-        return [it for it in sites if it != self.site or "at" in op or op.get("include_self")]
-
-    def _send(self, op: Entry, transfer: Transfer) -> None:
-        transfer.unlanded.update(sites := self._receivers(op))
-        tiles = [tile for line in self.source(op["from"], transfer) for _, tile in line]
-        for site in sites:
-            ring, numbers = self.target(op["into"], site)
-            for number, tile in zip(np.ravel(numbers).tolist(), tiles, strict=True):
-                ring.store(number, tile, transfer)
-
-    def _signal(self, op: Entry, transfer: Transfer) -> None:
-        value = self.value(op.get("by", 1)) if op["op"] == "sem_inc" else None
-        self.messages += [Message(transfer, op, site, value) for site in self._receivers(op)]
-
-    def _depart(self, transfer: Transfer) -> None:
-        transfer.departed = True
-        for message in self.messages:
-            if message.transfer is transfer and message.value is None:
-                message.value = self.semaphore(message.op)
-
-    def land(self, last: Message) -> None:
-        """All that went before it on its stream lands first."""
-        for transfer in self.issued[: self.issued.index(last.transfer) + 1]:
-            if transfer.stream != last.transfer.stream or transfer.kind == "read":
-                continue
-            ours = [it for it in self.messages if it.transfer is transfer and it.to == last.to]
-            if ours or last.to in transfer.unlanded:
-                self._depart(transfer)
-                transfer.unlanded.discard(last.to)
-            for message in ours:
-                key = last.to, message.op.get("into", message.op["semaphore"])
-                before = self.machine.semaphores[key] if transfer.kind == "increment" else 0
-                self.machine.semaphores[key] = before + (message.value or 0)
-                self.messages.remove(message)
-
-    def _barrier(self, kind: str | None, noc: int) -> None:
-        """Without a kind it is a flush."""
-        for transfer in [it for it in self.uncovered if it.stream[1] == noc]:
-            if transfer.kind == (kind or "write"):
-                self._depart(transfer)
-            if transfer.kind == kind:
-                for message in [it for it in self.messages if it.transfer is transfer]:
-                    self.land(message)
-                transfer.unlanded.clear()
-                self.uncovered.remove(transfer)
+        self._need_window(ring, True, moved[-1], local=not site)
+        ring.lags = self.machine.strict and shift != 0 and found[0].tile // ring.page != ring.pushed
+        return ring, found
