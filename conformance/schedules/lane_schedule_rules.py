@@ -70,7 +70,8 @@ def copy(dice: Dice) -> Case:
         "dims": dims,
         "dtype": dice.choice(["i8", "f16", "f32"]),
         "swizzle": swizzle,
-        "padding": 16 if len(dims) > 1 and not swizzle and dice.chance(0.3) else 0,
+        "padding": dice.choice([0, 0, 0, 2, 4, 16]) if len(dims) > 1 and not swizzle else 0,
+        "far_padding": dice.choice([0, 0, 0, 0, 1, 2, 8]),
         "align": dice.choice([1, 4, 16]),
         "far": dice.choice(["global"] * 6 + ["shared", "register"]),
     }
@@ -118,7 +119,9 @@ def _copy_schedule(case: Case) -> Schedule:
     s.region("flags", (3,), "i8")
     layout = Layout(padding=case["padding"], swizzle=case["swizzle"] or None)
     tile = s.region("tile", case["dims"], case["dtype"], 2, layout=layout, align=case["align"])
-    far, r = s.region("far", (8,), "f32", space=case["far"]), s.role("r", [0], solo=True)
+    apart = Layout(padding=case["far_padding"])
+    far = s.region("far", (2, 8), "f16", space=case["far"], layout=apart)
+    r = s.role("r", [0], solo=True)
     r.compute(writes=[tile, far])
     r.fence()
     if case["kind"] == "bulk_store":

@@ -6,9 +6,11 @@ from tessera._report import Event, Finding, Where
 from tessera.schedule._instructions import lacking_forms
 from tessera.schedule._model import RoleAction, Spec
 from tessera.schedule._paths import (
+    ASYNC_COPY,
     BULK_LOAD,
     TENSOR_CORE,
     THREADS,
+    WARPGROUP,
     AccessPath,
     paths_of,
     spaces_of,
@@ -68,6 +70,19 @@ def check_other_blocks(spec: Spec, _: Target) -> Iterator[Finding]:
                 yield Finding("operand_space", message, action.where)
         if len(action.blocks or ()) > 1 and "shared" in spaces_of(action.reads, regions):
             yield Finding("operand_space", "a multicast reads global memory", action.where)
+
+
+def check_late_arrivals(spec: Spec, _: Target) -> Iterator[Finding]:
+    """Of the asynchronous arrivals, only the tensor core's commit can go to another block."""
+    paths = paths_of(spec)
+    others = {role for role, it in spec.actions() if paths[it] in (ASYNC_COPY, WARPGROUP)}
+    for role, action in spec.actions():
+        if action.kind == "arrive" and action.asynchronous and action.blocks and role in others:
+            message = (
+                "an arrival for asynchronous loads or wgmma stays in its own block; wait for them, "
+                "and then arrive"
+            )
+            yield Finding("operand_space", message, action.where)
 
 
 def check_pairs(spec: Spec, _: Target) -> Iterator[Finding]:

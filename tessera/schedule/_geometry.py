@@ -1,18 +1,26 @@
 """How large and how aligned each region is, and where it lies in the one that holds it."""
 
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from tessera.schedule._layouts import layouts_in_force, stage_bytes
-from tessera.schedule._model import DTYPE_BYTES, Layout, Region, Spec
+from tessera.schedule._model import (
+    DTYPE_BYTES,
+    Layout,
+    Region,
+    RoleAction,
+    Spec,
+    Traits,
+    shape_name,
+)
 from tessera.schedule._paths import ASYNC_COPY, BULK, BY_DESCRIPTOR, AccessPath, paths_of
+from tessera.schedule._targets import is_wmma
+from tessera.schedule._tensor_layout import tensor_layouts
 
-TENSOR_LANES = 128
-COLUMN_BYTES = 4  # of one lane of tensor memory
 COPY_UNIT = 4  # the least that cp.async moves
 BULK_UNIT = 16  # of a bulk copy's size and addresses
 TILE_ALIGNMENT = 128  # of a bulk copy through a tensor map
+WMMA_ALIGNMENT = 32
 SWIZZLE_SPANS = (32, 64, 128)  # bytes
 SWIZZLE_ROWS = 8  # after which its pattern repeats
 
@@ -38,12 +46,9 @@ def swizzle_span(region: Region, layout: Layout) -> int | None:
     return (layout.swizzle or 0) * DTYPE_BYTES[region.dtype] if swizzled else None
 
 
-def tensor_shape(region: Region) -> tuple[int, int]:
-    """Its rows, which lie along the lanes, and the columns that each takes."""
-    if len(region.dims) == 1:
-        return region.dims[0], round_up(DTYPE_BYTES[region.dtype], COLUMN_BYTES) // COLUMN_BYTES
-    row = region.dims[-1] * DTYPE_BYTES[region.dtype]
-    return math.prod(region.dims[:-1]), round_up(row, COLUMN_BYTES) // COLUMN_BYTES
+def wmma_alignment(action: RoleAction, traits: Traits) -> int:
+    loads_its_rows = action.instruction and is_wmma(shape_name(action.instruction), traits)
+    return WMMA_ALIGNMENT if loads_its_rows else 1
 
 
 def alignment_for(path: AccessPath, region: Region, layout: Layout) -> int:
@@ -64,19 +69,20 @@ def _demands(spec: Spec) -> Iterator[tuple[str, int]]:
         for it in action.operands:
             if (region := regions.get(it.region)) and region.space == "shared":
                 yield it.region, alignment_for(path, region, layouts[it.region])
+                yield it.region, wmma_alignment(action, spec.traits)
 
 
 def geometry_of(spec: Spec) -> dict[str, Geometry]:
     """In the order of the declarations. A region that cannot lie `within` its host stands alone."""
     regions, found = spec.region_table(), dict[str, Geometry]()
     aligns = {name: max(it.align, DTYPE_BYTES[it.dtype]) for name, it in regions.items()}
+    in_tensor = tensor_layouts(spec)
     for name, align in _demands(spec):
         aligns[name] = max(aligns[name], align)
     for region in (it for it in spec.regions if regions[it.name] is it):
         size, align, root, start = stage_bytes(region), aligns[region.name], region.name, 0
         if region.space == "tensor":
-            rows, columns = tensor_shape(region)
-            size, align = round_up(rows, TENSOR_LANES) // TENSOR_LANES * columns, 1
+            size, align = in_tensor[region.name].columns, 1
         if region.within in found and regions[region.within].space == region.space:
             root, start = found[region.within].root, found[region.within].start + region.offset
         stride = round_up(size, align)

@@ -147,6 +147,8 @@ def _majors(it: _Issued) -> Iterator[Finding]:
             reason = f"as {region.dtype}"
         elif part == "B" and size == 1 and it.action.instruction[1] % step:
             reason = f"as {region.dtype}, unless n is a multiple of {step}"
+        elif size == 4 and swizzle_span(region, it.layouts[region.name]) != SWIZZLE_SPANS[-1]:
+            reason = f"as {region.dtype}, unless it is swizzled over {SWIZZLE_SPANS[-1]} bytes"
         else:
             continue
         message = f'{part} of {it.name} must have a stride of 1 along k {reason}; "{region.name}"'

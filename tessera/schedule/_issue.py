@@ -2,52 +2,81 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from tessera.schedule._geometry import BULK_UNIT, COPY_UNIT, alignment_for, tensor_shape
-from tessera.schedule._layouts import layouts_in_force, strides_of
-from tessera.schedule._memory import lane_of, rows_of
-from tessera.schedule._model import DTYPE_BYTES, Layout, Region, Spec
+from tessera.schedule._geometry import (
+    BULK_UNIT,
+    COPY_UNIT,
+    SWIZZLE_SPANS,
+    TILE_ALIGNMENT,
+    alignment_for,
+    swizzle_span,
+    wmma_alignment,
+)
+from tessera.schedule._layouts import layouts_in_force, row_length, strides_of
+from tessera.schedule._memory import MAX_PIECES, tensor_runs
+from tessera.schedule._model import DTYPE_BYTES, Layout, Region, Spec, Traits
 from tessera.schedule._paths import ASYNC_COPY, BULK, BULK_LOAD, BY_LANES
+from tessera.schedule._tensor_layout import WARP_LANES, TensorLayout, tensor_layouts
 from tessera.schedule._tensor_order import QUARTERS
 from tessera.schedule._unroll import RoleStep, StageSlot
 from tessera.schedule._words import Flaw
 
 MBARRIER_MOST = 2**20 - 1  # of its arrivals, and of its pending bytes
-WARP_LANES = 32
 
 
 def _flaw(code: str, message: str, *steps: RoleStep) -> Flaw:
     return Flaw(code, steps, lambda _: message)
 
 
-def _run_bytes(slot: StageSlot, region: Region, layout: Layout) -> int:
-    """The bytes that lie one after another, which a copy can move at once."""
-    run = 1
+def _runs(slot: StageSlot, region: Region, layout: Layout) -> tuple[int, list[int]]:
+    """The bytes that lie one after another, and the strides in bytes between such runs."""
+    run, size, pitches = 1, DTYPE_BYTES[region.dtype], []
     lengths = map(len, slot.extents_in(region))
     for stride, length in sorted(zip(strides_of(region, layout), lengths, strict=True)):
         if stride == run:
             run *= length
-    return run * DTYPE_BYTES[region.dtype]
+        elif length > 1:
+            pitches.append(stride * size)
+    return run * size, pitches
 
 
 def _copy_flaws(step: RoleStep, slot: StageSlot, region: Region, layout: Layout) -> Iterator[Flaw]:
+    """A global region may stand for a whole array, so only the shared one gives the size."""
     unit, held = BULK_UNIT if step.path in BULK else COPY_UNIT, slot.bytes_in(region)
     size = (step.number or 0) if step.action.bytes is not None else held
-    run = _run_bytes(slot, region, layout)
-    start = f'{step.path.name} of "{region.name}" moves'
-    if size > held:
-        yield _flaw("copy_size", f"{start} {size:,} bytes, and there is room for {held:,}", step)
-    elif size % unit or (run < size and run % unit):
-        amount = f"{size:,} bytes" if size % unit else f"runs of {run:,} bytes"
-        yield _flaw("copy_size", f"{start} {amount}, and needs a multiple of {unit}", step)
+    run, pitches = _runs(slot, region, layout)
+    start, need = f'{step.path.name} of "{region.name}"', f"and needs a multiple of {unit}"
+    if region.space == "shared" and size > held:
+        message = f"{start} moves {size:,} bytes, and there is room for {held:,}"
+        yield _flaw("copy_size", message, step)
+    elif region.space == "shared" and size % unit:
+        yield _flaw("copy_size", f"{start} moves {size:,} bytes, {need}", step)
+    elif region.space == "shared" and run < size and run % unit:
+        yield _flaw("copy_size", f"{start} moves runs of {run:,} bytes, {need}", step)
+    elif run < size and (pitch := next((it for it in pitches if it % unit), None)):
+        message = f"{start} steps {pitch:,} bytes from row to row, {need}"
+        yield _flaw("operand_alignment", message, step)
 
 
-def _start_flaws(step: RoleStep, slot: StageSlot, region: Region, layout: Layout) -> Iterator[Flaw]:
-    """The stage itself is aligned. A part may begin anywhere in a swizzle's pattern."""
+def _start_unit(
+    step: RoleStep, slot: StageSlot, region: Region, layout: Layout, traits: Traits
+) -> int:
+    """Lowering aligns the stage. A part may begin within a swizzle's pattern."""
+    if step.path in BULK and (span := swizzle_span(region, layout)) in SWIZZLE_SPANS:
+        # The hardware stores longer rows as columns of one period each.
+        return TILE_ALIGNMENT if row_length(region, layout) == layout.swizzle else span
+    # `check_operands` has held the whole of a matrix operand to the target's rows.
+    rows = traits.row_alignment if step.action.instruction and slot.box else 1
+    least = min(alignment_for(step.path, region, layout), BULK_UNIT)
+    return max(least, rows, wmma_alignment(step.action, traits))
+
+
+def _start_flaws(
+    step: RoleStep, slot: StageSlot, region: Region, layout: Layout, traits: Traits
+) -> Iterator[Flaw]:
     axes = zip(slot.extents_in(region), strides_of(region, layout), strict=True)
-    first = (
-        layout.offset + sum(it.start * stride for it, stride in axes) * DTYPE_BYTES[region.dtype]
-    )
-    if first % (unit := min(alignment_for(step.path, region, layout), BULK_UNIT)):
+    skipped = sum(it.start * stride for it, stride in axes)
+    first = layout.offset + skipped * DTYPE_BYTES[region.dtype]
+    if first % (unit := _start_unit(step, slot, region, layout, traits)):
         message = (
             f'{step.path.name} begins at byte {first:,} of a stage of "{region.name}", and needs a '
             f"multiple of {unit}"
@@ -55,11 +84,12 @@ def _start_flaws(step: RoleStep, slot: StageSlot, region: Region, layout: Layout
         yield _flaw("operand_alignment", message, step)
 
 
-def _lane_flaws(step: RoleStep, slot: StageSlot, region: Region) -> Iterator[Flaw]:
-    rows = tensor_shape(region)[0]
-    if rows > MBARRIER_MOST:  # far past tensor memory, which is a finding already
+def _lane_flaws(
+    step: RoleStep, slot: StageSlot, region: Region, layout: TensorLayout
+) -> Iterator[Flaw]:
+    if layout.rows * layout.width > MAX_PIECES:  # far past tensor memory, a finding already
         return
-    needed = {lane_of(row, rows) // WARP_LANES for row in rows_of(slot, region)}
+    needed = {lane // WARP_LANES for lane, _ in tensor_runs(slot, region, layout)}
     if lacking := needed - {warp % QUARTERS for warp in step.role.warps}:
         quarter = min(lacking)
         message = (
@@ -70,17 +100,23 @@ def _lane_flaws(step: RoleStep, slot: StageSlot, region: Region) -> Iterator[Fla
         yield _flaw("instruction_issue", message, step)
 
 
-def _operand_flaws(
-    step: RoleStep, regions: Mapping[str, Region], layouts: Mapping[str, Layout]
-) -> Iterator[Flaw]:
-    for slot in step.reads + step.writes:
+def _operand_flaws(spec: Spec, steps: Sequence[RoleStep]) -> Iterator[Flaw]:
+    regions, layouts, in_tensor = spec.region_table(), layouts_in_force(spec), tensor_layouts(spec)
+    for step, slot in ((it, slot) for it in steps for slot in it.reads + it.writes):
         region, layout = regions[slot.name], layouts[slot.name]
+        copied = step.path in BULK or step.path is ASYNC_COPY
         if region.space == "tensor" and step.path in BY_LANES:
-            yield from _lane_flaws(step, slot, region)
-        elif region.space == "shared":
-            yield from _start_flaws(step, slot, region, layout)
-            if step.path in BULK or step.path is ASYNC_COPY:
+            yield from _lane_flaws(step, slot, region, in_tensor[slot.name])
+        elif region.space == "shared" or (region.space == "global" and copied):
+            yield from _start_flaws(step, slot, region, layout, spec.traits)
+            if copied:
                 yield from _copy_flaws(step, slot, region, layout)
+
+
+def _signal_flaws(step: RoleStep, regions: Mapping[str, Region]) -> Iterator[Flaw]:
+    if step.signalled and (step.number or 0) > MBARRIER_MOST:
+        message = f"a barrier counts at most {MBARRIER_MOST:,} bytes, and this is {step.number:,}"
+        yield _flaw("barrier_limit", message, step)
     sources = {it.block for it in step.reads if regions[it.name].space == "shared"}
     if step.path is BULK_LOAD and any(it.block in sources for it in step.writes):
         message = "a bulk load from shared memory must go to another block of the cluster"
@@ -122,15 +158,11 @@ def _divergent(steps: Sequence[Sequence[RoleStep]]) -> Iterator[Flaw]:
 
 
 def issue_flaws(spec: Spec, steps: Sequence[Sequence[RoleStep]]) -> Iterator[Flaw]:
-    regions, layouts = spec.region_table(), layouts_in_force(spec)
+    regions = spec.region_table()
     distinct = {(it.action, it.reads, it.writes, it.number): it for own in steps for it in own}
+    yield from _operand_flaws(spec, list(distinct.values()))
     for step in distinct.values():
-        yield from _operand_flaws(step, regions, layouts)
-        if step.signalled and (step.number or 0) > MBARRIER_MOST:
-            message = (
-                f"a barrier counts at most {MBARRIER_MOST:,} bytes, and this is {step.number:,}"
-            )
-            yield _flaw("barrier_limit", message, step)
+        yield from _signal_flaws(step, regions)
     if spec.blocks > 1:
         for own in steps:
             yield from _unstarted(own)

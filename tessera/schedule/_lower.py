@@ -8,11 +8,10 @@ from typing import Any
 from tessera._native import Refusal
 from tessera._report import Report
 from tessera.schedule._geometry import geometry_of, round_up
-from tessera.schedule._model import Barrier, Spec, shape_name
-from tessera.schedule._targets import Target, is_wmma
+from tessera.schedule._model import Barrier, Spec
+from tessera.schedule._targets import Target
 
 MBARRIER_BYTES = 8
-WMMA_ALIGNMENT = 32
 LEAST_COLUMNS = 32  # tensor memory is given out in powers of two from here
 
 
@@ -65,25 +64,15 @@ class Lowering:
         return {key: it for key, it in asdict(self).items() if (key, it) not in unused.items()}
 
 
-def start_alignments(spec: Spec, target: Target) -> dict[str, int]:
-    """What the first byte of each region must be a multiple of."""
-    aligns = {name: it.align for name, it in geometry_of(spec).items()}
-    for _, action in spec.actions():
-        if action.instruction and is_wmma(shape_name(action.instruction), target):
-            for it in (it for it in action.operands if it.region in aligns):
-                aligns[it.region] = max(aligns[it.region], WMMA_ALIGNMENT)
-    return aligns
-
-
-def _place(spec: Spec, target: Target, space: str) -> tuple[dict[str, tuple[int, int, int]], int]:
+def _place(spec: Spec, space: str) -> tuple[dict[str, tuple[int, int, int]], int]:
     """Each region's offset, stride and span, in the order of the declarations; and their end."""
-    regions, aligns = spec.region_table(), start_alignments(spec, target)
+    regions = spec.region_table()
     geometry = {name: it for name, it in geometry_of(spec).items() if regions[name].space == space}
     places, end = dict[str, tuple[int, int, int]](), 0
     for name, it in geometry.items():
         if it.root == name:
-            align = max(aligns[guest] for guest, own in geometry.items() if own.root == name)
-            offset = round_up(end, 1 if space == "tensor" else align)
+            align = max(guest.align for guest in geometry.values() if guest.root == name)
+            offset = round_up(end, align)
             end = offset + it.span
         else:
             offset = places[it.root][0] + it.start
@@ -147,8 +136,8 @@ def _free_numbers(slots: Iterable[Slots], target: Target) -> Iterator[int]:
 
 def arrange(spec: Spec, target: Target) -> Lowering:
     """Regions lie in the order of their declarations, and barriers after them."""
-    regions, end = _place(spec, target, "shared")
-    tensor_regions, columns = _place(spec, target, "tensor")
+    regions, end = _place(spec, "shared")
+    tensor_regions, columns = _place(spec, "tensor")
     barriers, end = _slots(spec, target, end)
     syncs = dict(zip(syncing_roles(spec), _free_numbers(barriers.values(), target), strict=False))
     warps = max((warp + 1 for role in spec.roles for warp in role.warps), default=0)

@@ -10,30 +10,26 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from tessera.schedule._arguments import malformed
-from tessera.schedule._geometry import (
-    COLUMN_BYTES,
-    TENSOR_LANES,
-    geometry_of,
-    round_up,
-    tensor_shape,
-)
+from tessera.schedule._geometry import geometry_of, round_up
 from tessera.schedule._layouts import layouts_in_force, strides_of
 from tessera.schedule._model import DTYPE_BYTES, Region, Spec
+from tessera.schedule._tensor_layout import COLUMN_BYTES, TensorLayout, tensor_layouts
 from tessera.schedule._unroll import Extents, RoleStep, StageSlot
 
 MAX_PIECES = 1 << 20  # over all the parts of one piece of memory
 
 
-def lane_of(row: int, rows: int) -> int:
-    """An accumulator of 64 rows has 16 in each warp's 32 lanes."""
-    return row // 16 * 32 + row % 16 if rows == TENSOR_LANES // 2 else row % TENSOR_LANES
-
-
-def rows_of(slot: StageSlot, region: Region) -> list[int]:
-    """Of a region in tensor memory."""
-    axes = slot.extents_in(region)[: max(1, len(region.dims) - 1)]
-    strides = [math.prod(region.dims[axis + 1 : len(axes)]) for axis in range(len(axes))]
-    return _addresses(region, axes, strides)
+def tensor_runs(
+    slot: StageSlot, region: Region, layout: TensorLayout
+) -> Iterator[tuple[int, range]]:
+    """Each lane that the slot has, with bytes from the start of its stage."""
+    axes = slot.extents_in(region)
+    *rows, along = axes if len(axes) > 1 else (*axes, range(1))
+    strides = [math.prod(region.dims[axis + 1 : len(rows)]) for axis in range(len(rows))]
+    numbers = _addresses(region, rows, strides)
+    _refuse_past_limit(region, len(numbers) * len(along) // (layout.strip or layout.width))
+    for row in numbers:
+        yield from layout.runs(row, along)
 
 
 def _refuse_past_limit(region: Region, pieces: int) -> None:
@@ -75,7 +71,7 @@ class Memory:
         self.cells: dict[StageSlot, Sequence[int]] = {}
         self.count = 0
         self._regions, self._layouts = spec.region_table(), layouts_in_force(spec)
-        self._geometry = geometry_of(spec)
+        self._geometry, self._in_tensor = geometry_of(spec), tensor_layouts(spec)
         slots = dict.fromkeys(
             it for own in steps for step in own for it in step.reads + step.writes
         )
@@ -108,23 +104,13 @@ class Memory:
         if slot.name not in self.sharing:
             yield slot.extents_in(region)
         elif region.space == "tensor":
-            yield from self._tensor_rows(slot, region, start * COLUMN_BYTES)
+            first = start * COLUMN_BYTES
+            for lane, run in tensor_runs(slot, region, self._in_tensor[slot.name]):
+                yield range(lane, lane + 1), range(first + run.start, first + run.stop)
         elif slot.box:
             yield from self._runs(slot, region, start)
         else:
             yield (range(start, start + place.size),)
-
-    @staticmethod
-    def _tensor_rows(slot: StageSlot, region: Region, start: int) -> Iterator[Extents]:
-        """Lanes by bytes. Each further 128 rows take the next columns."""
-        (rows, columns), size = tensor_shape(region), DTYPE_BYTES[region.dtype]
-        along = slot.extents_in(region)[-1] if len(region.dims) > 1 else range(1)
-        for row in rows_of(slot, region):
-            lane, first = lane_of(row, rows), start + row // TENSOR_LANES * columns * COLUMN_BYTES
-            yield (
-                range(lane, lane + 1),
-                range(first + along.start * size, first + along.stop * size),
-            )
 
     def _runs(self, slot: StageSlot, region: Region, start: int) -> Iterator[Extents]:
         """A swizzle moves elements within its period, so a part takes whole periods."""

@@ -226,6 +226,14 @@ class RoleSpec:
         return max(1, len(self.warps)) * (lanes if unit == "threads" else 1)
 
 
+@dataclass(frozen=True)
+class Traits:
+    """What a target says about the meaning of a matrix instruction."""
+
+    has_wgmma: bool = True  # without it, a shape of 64 rows is a warp's like any other
+    row_alignment: int = 1
+
+
 @dataclass
 class Spec:
     name: str
@@ -235,6 +243,7 @@ class Spec:
     roles: list[RoleSpec] = field(default_factory=list)
     requires: list[tuple[str, Where]] = field(default_factory=list)
     cluster: Cluster | None = None
+    traits: Traits = Traits()  # of the target that it is held to
 
     @property
     def blocks(self) -> int:

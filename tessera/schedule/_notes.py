@@ -1,5 +1,6 @@
 """Notes that need no search."""
 
+import itertools
 from collections.abc import Iterator
 
 from tessera._report import Event, Finding, Where
@@ -39,17 +40,18 @@ def _unnamed_syncs(spec: Spec) -> Iterator[Finding]:
         unnamed = action.kind == "sync" and not action.name and not action.where.path
         if unnamed and action.scope == "block":
             lines.setdefault(role, {})[action.where] = None
-    for role, own in lines.items():
-        for other, theirs in lines.items():
-            if (where := next((it for it in own if it not in theirs), None)) is None:
-                continue
-            message = (
-                f"{role.name} reaches a block sync here that {other.name} does not, and all "
-                "threads must reach the same one; if they do, give both syncs one name"
-            )
-            related = [Event(f"{other.name} syncs", it) for it in theirs if it not in own]
-            yield Finding("divergent_sync", message, where, related[:1])
-            return
+    for (role, own), (other, theirs) in itertools.pairwise(lines.items()):
+        for here, there in itertools.zip_longest(own, theirs):
+            if here != there:
+                message = (
+                    f"{role.name} and {other.name} reach block syncs on different lines, and all "
+                    "threads must reach the same one; if they do, give both syncs one name"
+                )
+                sides = [
+                    Event(f"{it.name} syncs", at) for it, at in ((role, here), (other, there)) if at
+                ]
+                yield Finding("divergent_sync", message, here or there, sides)
+                return
 
 
 def static_notes(spec: Spec, target: Target) -> list[Finding]:

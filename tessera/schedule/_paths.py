@@ -35,7 +35,7 @@ def spaces_of(operands: tuple[RegionOperand, ...], regions: Mapping[str, Region]
     return {regions[it.region].space for it in operands if it.region in regions}
 
 
-def _path(action: RoleAction, regions: Mapping[str, Region]) -> AccessPath:
+def _path(action: RoleAction, regions: Mapping[str, Region], has_wgmma: bool) -> AccessPath:
     if action.family != "access":
         return THREADS
     if action.barrier is not None:
@@ -48,7 +48,8 @@ def _path(action: RoleAction, regions: Mapping[str, Region]) -> AccessPath:
         return TENSOR_STORE if "tensor" in written else TENSOR_LOAD
     if action.asynchronous:
         return {"load": ASYNC_COPY, "store": BULK_STORE, "compute": WARPGROUP}[action.kind]
-    return WARPGROUP if action.instruction and action.instruction[0] == WARPGROUP_ROWS else THREADS
+    is_tall = action.instruction and action.instruction[0] == WARPGROUP_ROWS
+    return WARPGROUP if is_tall and has_wgmma else THREADS
 
 
 def is_one_warpgroup(role: RoleSpec) -> bool:
@@ -60,4 +61,4 @@ def is_one_warpgroup(role: RoleSpec) -> bool:
 
 def paths_of(spec: Spec) -> dict[RoleAction, AccessPath]:
     regions = spec.region_table()
-    return {action: _path(action, regions) for _, action in spec.actions()}
+    return {action: _path(action, regions, spec.traits.has_wgmma) for _, action in spec.actions()}

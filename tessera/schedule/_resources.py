@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from tessera._report import Event, Finding
 from tessera.schedule._geometry import geometry_of
 from tessera.schedule._issue import MBARRIER_MOST
-from tessera.schedule._lower import arrange, start_alignments, syncing_roles
+from tessera.schedule._lower import arrange, syncing_roles
 from tessera.schedule._model import Spec
 from tessera.schedule._targets import Target
 
@@ -43,10 +43,9 @@ def check_tensor_memory(spec: Spec, target: Target) -> Iterator[Finding]:
         yield Finding("tensor_memory_exceeded", message, related[-1].where, related)
 
 
-def check_guests(spec: Spec, target: Target) -> Iterator[Finding]:
+def check_guests(spec: Spec, _: Target) -> Iterator[Finding]:
     """Of the regions that lie `within` another."""
     regions, geometry = spec.region_table(), geometry_of(spec)
-    aligns = start_alignments(spec, target)
     for name, place in geometry.items():
         region = regions[name]
         if region.within is None:
@@ -59,10 +58,10 @@ def check_guests(spec: Spec, target: Target) -> Iterator[Finding]:
         if (end := region.offset + place.span) > room:
             message = f'"{name}" ends at {unit} {end:,} of "{region.within}", which has {room:,}'
             yield Finding("layout_out_of_bounds", message, region.where)
-        if region.space == "shared" and place.start % aligns[name]:
+        if region.space == "shared" and place.start % place.align:
             message = (
                 f'"{name}" starts at byte {place.start:,} of "{place.root}", and needs a multiple '
-                f"of {aligns[name]:,}"
+                f"of {place.align:,}"
             )
             yield Finding("operand_alignment", message, region.where)
 

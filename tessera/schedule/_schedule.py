@@ -15,7 +15,7 @@ from tessera.schedule._declarations import Declarations
 from tessera.schedule._fields import read_document
 from tessera.schedule._lower import Lowering, lower
 from tessera.schedule._picture import draw
-from tessera.schedule._targets import Target, find_target
+from tessera.schedule._targets import Target, find_target, held_to
 from tessera.schedule._verify import verify
 
 
@@ -33,18 +33,20 @@ class Schedule(Declarations):
         `waive` accepts findings, each as "CODE" or "CODE@PLACE".
         """
         found, steps = find_target(target), whole(Where.caller(), "budget", budget, 1)
-        return verify(self._spec, found, steps, waive=waive)
+        return verify(held_to(self._spec, found), found, steps, waive=waive)
 
     def lower(
         self, target: Target | str, *, budget: int = DEFAULT_BUDGET, waive: Waivers = ()
     ) -> Lowering:
         """The numbers that a back end needs. A schedule that is not proved is refused."""
         found, steps = find_target(target), whole(Where.caller(), "budget", budget, 1)
-        return lower(self._spec, found, verify(self._spec, found, steps, advise=False, waive=waive))
+        spec = held_to(self._spec, found)
+        return lower(spec, found, verify(spec, found, steps, advise=False, waive=waive))
 
     def draw(self, path: Path, target: Target | str, report: Report | None = None) -> None:
         """Writes a .png, .svg or .pdf of roles, hand-offs and shared memory, with the findings."""
-        draw(self._spec, find_target(target), report or self.verify(target), path)
+        found = find_target(target)
+        draw(held_to(self._spec, found), found, report or self.verify(target), path)
 
     def to_dict(self) -> dict[str, Any]:
         """The schedule as its JSON document holds it."""

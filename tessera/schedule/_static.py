@@ -3,7 +3,12 @@
 from collections.abc import Iterator, Sequence
 
 from tessera._report import Event, Finding, Where
-from tessera.schedule._capabilities import check_features, check_other_blocks, check_pairs
+from tessera.schedule._capabilities import (
+    check_features,
+    check_late_arrivals,
+    check_other_blocks,
+    check_pairs,
+)
 from tessera.schedule._index import names_in
 from tessera.schedule._instructions import check_instructions
 from tessera.schedule._layouts import check_layouts, check_operands
@@ -25,6 +30,7 @@ from tessera.schedule._resources import (
     check_tensor_memory,
 )
 from tessera.schedule._targets import Target
+from tessera.schedule._tensor_layout import check_tensor_layouts
 
 
 def check_duplicates(spec: Spec, _: Target) -> Iterator[Finding]:
@@ -137,12 +143,14 @@ CHECKS = (
     check_barrier_limits,
     check_instructions,
     check_other_blocks,
+    check_late_arrivals,
     check_pairs,
     check_guests,
     check_shared_memory,
     check_tensor_memory,
     check_features,
     check_layouts,
+    check_tensor_layouts,
     check_operands,
     check_operand_starts,
 )

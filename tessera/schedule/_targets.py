@@ -10,7 +10,7 @@ from tessera._native import Refusal
 from tessera._report import Where
 from tessera.schedule._arguments import choice, flag, label, listed, malformed, shown, whole
 from tessera.schedule._fields import fields, read_document, version_of
-from tessera.schedule._model import DTYPE_BYTES
+from tessera.schedule._model import DTYPE_BYTES, Spec, Traits
 
 KIB = 1024
 _TABLES = {
@@ -163,7 +163,11 @@ TARGETS: Mapping[str, Target] = MappingProxyType(
 )
 
 
-def is_wmma(shape: str, target: Target) -> bool:
+def held_to(spec: Spec, target: Target) -> Spec:
+    return replace(spec, traits=Traits("wgmma" in target.features, target.row_alignment))
+
+
+def is_wmma(shape: str, target: Target | Traits) -> bool:
     """NVIDIA's wmma loads its own rows. AMD's instructions of those shapes read registers."""
     return shape in (*_WMMA, "m16n16k8") and target.row_alignment > 1
 

@@ -6,6 +6,7 @@ import pytest
 
 from conformance._dice import Dice
 from conformance.schedules import lane
+from conformance.schedules import lane_schedule_places as places
 from conformance.schedules import lane_schedule_rules as rules
 from tessera._explore import DEFAULT_BUDGET, Method, explore
 from tessera.schedule import TARGETS, Schedule
@@ -108,6 +109,13 @@ def test_random_instructions_and_places_agree_with_the_manuals():
     for index in range(200):
         covered |= rules.check(rules.generate(Dice("test", index), "any"))
     assert {"matrix:proved", "matrix:faulty", "finding:copy_size", "barriers:spilled"} <= covered
+
+
+def test_random_uses_of_tensor_memory_and_clusters_agree_with_the_manual():
+    covered = set()
+    for index in range(40):
+        covered |= places.check(places.generate(Dice("test", index), "any"))
+    assert {"tensor:proved", "tensor:faulty", "guest:proved", "guest:faulty"} <= covered
 
 
 def test_random_schedules_agree_with_a_search_of_their_threads():

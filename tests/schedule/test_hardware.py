@@ -38,6 +38,8 @@ WORDS = {
     "sync": lambda r: r.sync("role"),
     "meet": lambda r: r.sync("cluster"),
     "Rpeer": lambda r: r.compute(reads=[r.x.on("rank ^ 1")]),
+    "+late": lambda r: r.arrive("a", asynchronous=True, blocks="rank ^ 1"),
+    "Wasync": lambda r: r.load("x", asynchronous=True),
     "+peer": lambda r: r.arrive("a", blocks="rank ^ 1"),
 }
 
@@ -50,7 +52,7 @@ def kernel(*roles, warps=4):
     if " mma" in text or "Wp" in text:
         t, _ = (s.region(it, (128, 8), "f32", space="tensor") for it in "tu")
         s.region("p", (128, 8), "f16", space="tensor", within=t, offset=4)
-    if "peer" in text:
+    if "peer" in text or "late" in text:
         s.cluster(2)
     for name in ("a", "b", "landed", "done"):
         s.barrier(name)
@@ -99,6 +101,7 @@ TWINS = {
     "weights overwrite scores": ("overwritten_read", "solo in mma commit", "-done Rt Wp [sync/Rt]"),
     "a block has started": ("block_not_running", "[meet] +peer -a"),
     "an arrival is awaited": ("block_not_running", "meet +peer [-a]"),
+    "a late arrival stays at home": ("operand_space", "meet Wasync wait [+peer/+late] -a"),
     "a block outlives its readers": ("block_not_running", "W meet Rpeer [meet]"),
     "a block's write is ordered": (HANDOFF, "meet W [meet/sync] Rpeer meet"),
 }
@@ -162,6 +165,33 @@ def test_tensor_memory_is_given_out_in_a_power_of_two_of_columns():
     assert lowering.tensor_columns == 128
     s.region("more", (128, 417), "f32", space="tensor")
     assert codes(s, "sm_100a") == {"tensor_memory_exceeded"}
+
+
+def accumulating(*shapes, dtype="f32", pair=False):
+    s = Schedule("accumulator")
+    rows, r = min(shapes[0] >> pair, 128), s.role("issuer", [0], solo=True)
+    a, total = s.region("a", (128, 64), "f16"), s.region("t", (rows, 64), dtype, space="tensor")
+    rank, done = s.cluster(2), s.barrier("done")
+    r.load(a), r.fence(), r.sync("cluster")
+    for m in shapes:
+        with r.when(rank == 0):
+            r.compute([a, a], [total], instruction=(m, 64, 16), asynchronous=True, pair=pair)
+            r.tensor_commit(done), r.wait(done)
+    r.sync("cluster")
+    return s
+
+
+@pytest.mark.parametrize(
+    ("m", "options", "columns"),
+    [(128, {"dtype": "f16"}, 64), (64, {}, 64), (128, {"pair": True}, 32), (32, {}, 16)],
+)
+def test_the_instruction_decides_the_columns_of_its_accumulator(m, options, columns):
+    assert accumulating(m, **options).lower("sm_100a").tensor_regions["t"].columns == columns
+
+
+def test_instructions_on_one_accumulator_agree_on_its_lanes():
+    assert codes(accumulating(128, 128), "sm_100a") == set()
+    assert codes(accumulating(128, 64), "sm_100a") == {"layout_mismatch"}
 
 
 @pytest.mark.parametrize(
@@ -267,6 +297,20 @@ def test_roles_must_meet_at_one_sync():
     assert branches("then", "else") == (["divergent_sync"], [])
     assert branches(None, None) == ([], ["divergent_sync"])
     assert "divergent_sync" not in str(sketch("W sync", "sync R").verify("sm_89"))
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_syncs_with_no_name_are_told_apart_by_the_order_of_their_lines(order):
+    s = Schedule("lines")
+    syncs = [
+        lambda r: r.sync(),
+        lambda r: r.sync(),
+    ]
+    for number, own in enumerate((syncs, syncs[::order])):
+        r = s.role(f"r{number}", [number])
+        for sync in own:
+            sync(r)
+    assert ("divergent_sync" in str(s.verify("sm_89"))) == (order == -1)
 
 
 @pytest.mark.parametrize(("loads", "noted"), [(3, False), (4, True)])

@@ -48,6 +48,11 @@ HOPPER = {
     "counted bytes": ("copy_size", copy(40, bytes=24), copy(40, bytes=32)),
     "too many bytes": ("copy_size", copy(32, bytes=48), copy(48, bytes=48)),
     "short rows": ("copy_size", copy((4, 8), layout=Layout(padding=8)), copy((4, 8))),
+    "unaligned rows": (
+        "operand_alignment",
+        copy((4, 16), layout=Layout(padding=8)),
+        copy((4, 16), layout=Layout(padding=8), bulk=False),
+    ),
     "wide swizzle": (
         "bad_swizzle",
         copy((8, 256), layout=Layout(swizzle=256)),
@@ -63,6 +68,11 @@ BLACKWELL = {
         LACKING,
         matrix("m128n16k32", **IN_TENSOR),
         matrix("m128n16k32", "i8", **IN_TENSOR),
+    ),
+    "transposed tf32": (
+        LAYOUT,
+        matrix("m128n16k8", "tf32", layout=Layout(strides=(1, 128), swizzle=16), **IN_TENSOR),
+        matrix("m128n16k8", "tf32", layout=Layout(strides=(1, 128), swizzle=32), **IN_TENSOR),
     ),
     "at once": (ISSUE, matrix(TCGEN05, asynchronous=False, **IN_TENSOR), matrix(MMA)),
     "B in tensor memory": (
@@ -132,6 +142,22 @@ def test_a_wmma_operand_is_aligned_to_32_bytes():
     tile, r = s.region("tile", (16, 16), "f16"), s.role("r", [0])
     r.load(tile), r.sync(), r.compute([tile, tile], instruction="m16n16k16")
     assert [s.lower(it).regions["tile"].offset for it in ("sm_80", "gfx942")] == [32, 16]
+
+
+@pytest.mark.parametrize(("start", "found"), [(8, set()), (4, {"operand_alignment"})])
+def test_a_bulk_copy_begins_at_an_aligned_byte_of_global_memory(start, found):
+    s = sketch()
+    array = s.region("array", (64, 4096), "f16", space="global")
+    s.role("r", [0]).load("x", source=array.part(start, 64, axis=1), barrier=s.barrier("b"))
+    assert codes(s) == found
+
+
+def test_a_shape_of_64_rows_is_a_warps_on_a_target_with_no_wgmma():
+    own = Target("mine", 2**16, instructions={WGMMA: ["f16"]})
+    assert (
+        codes(matrix(WGMMA, warps=[0], b="register", asynchronous=False, fenced=False), own)
+        == set()
+    )
 
 
 def handing_over(*depths, syncs=False):

@@ -8,8 +8,10 @@ from pathlib import Path
 
 import pytest
 
+from conformance.schedules import lane_schedule_places as places
 from tessera.schedule import TARGETS, Schedule
 from tests.schedule.single import copy, matrix
+from tests.schedule.sketch import sketch
 
 pytestmark = pytest.mark.ptxas
 NVIDIA = [name for name in TARGETS if name.startswith("sm_")]
@@ -164,6 +166,33 @@ RULES = {
 def test_operands_and_sizes_are_legal_if_and_only_if_they_assemble(target, assembles):
     verdicts = [(body, is_proved(schedule, target)) for schedule, body in RULES[target]]
     assert verdicts == [(body, assembles(target, body)) for body, _ in verdicts]
+
+
+def test_what_goes_to_another_block_is_legal_if_and_only_if_it_assembles(assembles):
+    bodies = {
+        "threads": "st.shared::cluster.b32 [r0], r1;",
+        "copy": "cp.async.ca.shared::cluster.global [r0], [w0], 16;",
+        "bulk": BULK.format("cluster.global", "", "w0", 32, ""),
+        "bulk_store": "cp.async.bulk.global.shared::cluster.bulk_group [w0], [r0], 16;",
+        "late": "cp.async.mbarrier.arrive.noinc.shared::cluster.b64 [r0];",
+        "commit": "tcgen05.commit.cta_group::1.mbarrier::arrive::one.shared::cluster.b64 [r0];",
+        "paired": "tcgen05.mma.cta_group::2.kind::f16 [r0], w0, w1, r1, p;",
+    }
+    proved = {way for way in bodies if is_proved(places.across_blocks({"way": way}), "sm_100a")}
+    assert proved == {way for way, body in bodies.items() if assembles("sm_100a", body)}
+
+
+def test_a_proxy_fence_comes_with_bulk_copies(assembles):
+    for target in ("sm_89", "sm_90"):
+        assert is_proved(sketch("fence"), target) == assembles(target, "fence.proxy.async;")
+
+
+def test_static_shared_memory_ends_where_lowering_says(assembles):
+    for size in (48 * 1024, 48 * 1024 + 16):
+        s = Schedule("static")
+        s.role("r", [0]).load(s.region("x", (size,), "u8"))
+        body = f".shared .b8 x[{size}]; st.volatile.shared.b8 [x], h;"
+        assert s.lower("sm_80").dynamic_shared != assembles("sm_80", body)
 
 
 def test_the_named_barriers_and_the_columns_that_lowering_gives_assemble(assembles):

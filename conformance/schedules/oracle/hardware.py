@@ -66,6 +66,7 @@ def _is_tcgen05(case: Any) -> bool:
         and (b["space"], case["total"]["space"]) == ("shared", "tensor")
         and all(_has_descriptor(it) for it in (a, b) if it["space"] == "shared")
         and (b["k_major"] or BYTES[dtype] > 1 or n % 16 == 0)
+        and all(it["k_major"] or dtype != "tf32" or it["swizzle"] == 32 for it in (a, b))
     )
 
 
@@ -87,13 +88,14 @@ def matrix_is_legal(case: Any) -> bool:
 
 
 def copy_is_legal(case: Any) -> bool:
-    """Of a row-major tile, to or from the space `far`."""
+    """Of a row-major tile, to or from rows of 16 bytes in the space `far`."""
     size, dims = BYTES[case["dtype"]], case["dims"]
     unit = 4 if case["kind"] == "asynchronous" else 16
     run = dims[-1] * size if case["padding"] else math.prod(dims) * size
     span = case["swizzle"] * size
     by_map = case["kind"] == "asynchronous" or span in (0, 32, 64, 128)
-    return case["far"] == "global" and run % unit == 0 and by_map
+    gaps = case["padding"] * size, case["far_padding"] * BYTES["f16"]
+    return case["far"] == "global" and by_map and all(it % unit == 0 for it in (run, *gaps))
 
 
 def copy_alignment(case: Any) -> int:
