@@ -77,7 +77,8 @@ def _tensor_schedule(case: Case) -> Schedule:
         issuer.tensor_commit(done, blocks=range(1 + pair))
     with drain.when(rank <= int(pair)):
         drain.wait(done)
-        drain.store(total.part(*case["box"][0]).part(*case["box"][1], axis=1))
+        start, size = case["box"][1]
+        drain.store(total.part(*case["box"][0]).part(start, size, axis=1))
     return s
 
 

@@ -44,20 +44,19 @@ def matrix(dice: Dice) -> Case:
     spaces = ["shared", "register", "global", "tensor"]
     for _ in range(dice.between(0, 2)):
         operand = case[dice.choice("ab")]
-        holder, key, values = dice.choice(
-            [
-                (case, "warps", [[0], [1, 2, 3, 4], [4, 5, 6, 7], [0, 1, 2, 3, 4, 5]]),
-                (case, "solo", [True]),
-                (case, "asynchronous", [False, True]),
-                (case["total"], "dtype", ["f16", "f32", "i32", "bf16"]),
-                (case["total"], "space", spaces),
-                (operand, "space", spaces),
-                (operand, "k_major", [False]),
-                (operand, "k_major", [False]),
-                (operand, "padding", [80]),
-                (operand, "swizzle", [8, 16, 32, 64]),
-            ]
-        )
+        changes: list[tuple[Any, str, list[Any]]] = [
+            (case, "warps", [[0], [1, 2, 3, 4], [4, 5, 6, 7], [0, 1, 2, 3, 4, 5]]),
+            (case, "solo", [True]),
+            (case, "asynchronous", [False, True]),
+            (case["total"], "dtype", ["f16", "f32", "i32", "bf16"]),
+            (case["total"], "space", spaces),
+            (operand, "space", spaces),
+            (operand, "k_major", [False]),
+            (operand, "k_major", [False]),
+            (operand, "padding", [80]),
+            (operand, "swizzle", [8, 16, 32, 64]),
+        ]
+        holder, key, values = dice.choice(changes)
         holder[key] = dice.choice(values)
     return case
 
