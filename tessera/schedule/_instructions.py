@@ -1,6 +1,6 @@
 """The rules of copies and matrix instructions: who issues them, on which spaces, types and layouts.
 
-docs/kernel-schedules.md gives the vendor's text for each.
+docs/kernel-rules.md cites the vendor's text for each.
 """
 
 from collections.abc import Iterator, Mapping, Sequence

@@ -1,4 +1,4 @@
-"""What docs/kernel-schedules.md says of a schedule, worked out the slow way."""
+"""What the manual says of a schedule, worked out the slow way."""
 
 from conformance.schedules.oracle.search import TooLarge, faults
 
