@@ -15,6 +15,7 @@ from tessera._report import Event, Finding, Report, Where
 
 FORMATS = ("png", "svg", "pdf")
 FAULT, FAULT_FILL = "#c62828", "#fde3e1"
+_REPAIR = "#1b5e20"
 _MOST_LINES = 600  # of findings, under one picture
 _MOST_RELATED = 4
 _LINE_INCHES, _LETTERS_AN_INCH = 0.165, 14
@@ -94,6 +95,7 @@ def _detail(label: str, event: Event) -> str:
 
 def _entries(report: Report, detailed: bool) -> Iterator[tuple[str, int, str]]:
     """Each as its text, its indent and its colour."""
+    repaired: dict[str, int] = {}  # the first finding of each repair
     for number, finding in enumerate(report.findings, 1):
         yield _entry(str(number), finding), 0, FAULT
         if detailed and len(finding.related) <= _MOST_RELATED:
@@ -101,7 +103,8 @@ def _entries(report: Report, detailed: bool) -> Iterator[tuple[str, int, str]]:
                 label = tag(number, finding, side) if len(finding.related) == 2 else "-"
                 yield _detail(label, event), 4, "0.15"
         if detailed and finding.repair:
-            yield f"repair: {finding.repair}", 4, "#1b5e20"
+            first = repaired.setdefault(finding.repair, number)
+            yield f"repair: {finding.repair if first == number else f'as for {first}'}", 4, _REPAIR
     for finding in report.waived:
         yield _entry("waived", finding), 0, "0.4"
 

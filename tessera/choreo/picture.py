@@ -74,13 +74,15 @@ class _Panel:
 
     def _label(self, axes: Any, piece: Slice, row: int) -> None:
         name = piece.step.operation.replace("_barrier", " bar.")
-        if self.points > 45:
-            lines = [plain(it, int(self.points / 4)) for it in (name, piece.subject) if it]
-        elif self.points > 17:
-            lines = [plain(it, 10) for it in (name, piece.subject) if it]
-        else:
-            lines = [plain(piece.subject.replace(" ", "") if piece.step.signal else name, 10)]
-        style = {"ha": "center", "va": "center", "rotation": 0 if self.points > 45 else 90}
+        level = self.points > 45
+        room, value = (
+            (int(self.points / 4), piece.value) if level else (11, piece.value.replace(" ", ""))
+        )
+        subject = plain(piece.noun, max(2, room - len(value))) + value  # the name gives way
+        lines = [it for it in (plain(name, room), subject) if it]
+        if self.points <= 17:
+            lines = lines[-1:] if piece.step.signal else lines[:1]
+        style = {"ha": "center", "va": "center", "rotation": 0 if level else 90}
         axes.text(piece.start + 0.5, row, "\n".join(lines), size=6.5, **style)
 
     def _engine(self, axes: Any, engine: Key, row: int) -> None:
@@ -157,13 +159,13 @@ class _Panel:
     def _title(self) -> str:
         line = self.line
         title = plain(line.title, 90) + (f": {line.fault.code}" if line.fault else "")
-        if line.marks:
-            title += plain(f"; findings marked: {', '.join(map(str, line.marks))}", 60)
         if line.shown < line.steps:
-            title += f", the first {line.shown:,} of {line.steps:,} steps"
+            title += f", the {'last' if line.is_tail else 'first'} {line.shown:,} of {line.steps:,} steps"
         sites = {site for site, _ in line.slices}
         if len(drawn := sites & {row.key[0] for row in self.rows}) < len(sites):
             title += f", {len(drawn)} of {len(sites)} sites"
+        if line.marks:
+            title += plain(f"; findings marked: {', '.join(map(str, line.marks))}", 60)
         return title
 
     def draw(self, axes: Any) -> None:

@@ -5,8 +5,8 @@ what it waits for allow, so that engines overlap as they could on a device.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -32,6 +32,7 @@ from tessera.choreo._vocabulary import (
 __all__ = ["Timeline", "perfetto", "replays"]
 
 Key = tuple[Site, str]  # an engine, a buffer or a semaphore
+_Pages = Mapping[tuple[Site, str | None], int]  # by buffer
 MOST_REPLAYS = 6
 _HANGS = ("deadlock", "semaphore_protocol")
 _SIGNS = {SETS_SEMAPHORE: ":=", AWAITS_SEMAPHORE: "==", ATOMIC: "+="}
@@ -55,18 +56,21 @@ class Slice(NamedTuple):
 
     @property
     def label(self) -> str:
-        return f"{self.step.operation} {self.subject}".rstrip()
+        return f"{self.step.operation} {self.noun}{self.value}".rstrip()
 
     @property
-    def subject(self) -> str:
-        """Its buffer, or its semaphore and the value that it sets, adds or waits for."""
-        if not (signal := self.step.signal):
-            return self.step.buffer or ""
+    def noun(self) -> str:
+        """Its semaphore or its buffer."""
+        return self.step.signal.semaphore if self.step.signal else self.step.buffer or ""
+
+    @property
+    def value(self) -> str:
+        """What it sets, adds or waits for, as " += 1"."""
         traits = OPERATIONS[self.step.operation].traits
         sign = next((sign for trait, sign in _SIGNS.items() if trait in traits), None)
         if self.step.operation == "sem_wait_min":
             sign = ">="
-        return f"{signal.semaphore} {sign} {signal.operand}" if sign else signal.semaphore
+        return f" {sign} {self.step.signal.operand}" if sign and self.step.signal else ""
 
 
 class Mark(NamedTuple):
@@ -130,9 +134,9 @@ class _Meetings:
         return self._end
 
 
-def _batches(steps: Sequence[EngineStep]) -> list[int]:
+def _batches(steps: Sequence[EngineStep], before: _Pages) -> list[int]:
     """The pages of each push and pop. A reserve or a wait stands for the next of those."""
-    held: dict[tuple[Site, str | None], int] = defaultdict(int)
+    held = defaultdict(int, before)
     pages = []
     for step in steps:
         pages.append(abs(step.pages - held[step.site, step.buffer]))
@@ -159,22 +163,32 @@ def _is_blamed(engine: Key, finding: Finding) -> bool:
 
 class Timeline:
     """`slices` by engine; `levels` by buffer, as times and pages; `values` the same by semaphore;
-    `stuck` says what never came; `marks` has the sides of each finding, by its number."""
+    `stuck` says what never came; `marks` has the sides of each finding, by its number.
 
-    def __init__(self, title: str, trace: Trace, fault: Fault | None = None) -> None:
-        self.title, self.fault, self.depths = title, fault, trace.depths
+    With `is_tail`, the events are the last of the run, and not the first.
+    """
+
+    def __init__(
+        self, title: str, trace: Trace, fault: Fault | None = None, is_tail: bool = False
+    ) -> None:
+        self.title, self.fault, self.depths, self.is_tail = title, fault, trace.depths, is_tail
         engines = sorted(trace.engines, key=lambda key: _place_in_flow(trace.engines[key]))
         self.slices: dict[Key, list[Slice]] = {key: [] for key in engines}
-        rings = {key: _RingTimes(depth) for key, depth in trace.depths.items()}
+        # A tail's buffers start with what their first steps leave in them.
+        before = {(it.site, it.buffer): it.pages for it in trace.events[::-1]} if is_tail else {}
+        rings = {key: _RingTimes(it, [0] * before.get(key, 0)) for key, it in trace.depths.items()}
+        if is_tail:
+            rings = {key: ring for key, ring in rings.items() if key in before}
         self._semaphores: dict[Key, _SemaphoreTimes] = {}
-        self._place(trace.events, rings)
+        self._place(trace.events, rings, before)
         self.values = {key: list(dict(it.values).items()) for key, it in self._semaphores.items()}
         self.levels = {key: _levels(ring) for key, ring in rings.items()}
         self.end = max(map(self.finish, self.slices), default=0)
         self.shown, self.steps = sum(map(len, self.slices.values())), trace.steps
         self.stuck: dict[Key, str] = {}
         self.marks: dict[int, list[Mark]] = {}
-        if fault and self.shown >= self.steps:
+        self.is_cut = self.shown < self.steps and not is_tail  # before the run's end
+        if fault and not self.is_cut:
             self._blame(fault)
             self.mark(1, fault.finding)
 
@@ -188,32 +202,37 @@ class Timeline:
             elif _is_blamed((site, name), fault.finding):
                 self.stuck[site, name] = fault.code
 
-    def _time_of(self, engine: Key, where: Where, finding: Finding) -> int | None:
-        """Of the step at `where` that the finding's trace ends with, or else of the last one."""
+    def _times_of(self, engine: Key, where: Where, finding: Finding) -> list[int]:
+        """When the engine was at `where`, latest first, up to the end of the finding's trace."""
+        stop = [self.finish(engine)] if engine in self.stuck else []
         if finding.code in _HANGS:
-            return self.finish(engine) if engine in self.stuck else None
+            return stop
         steps = (it for it in reversed(finding.trace) if isinstance(it, EngineStep))
         own = (it.count for it in steps if (it.site, it.engine) == engine and it.where == where)
-        count, slices = next(own, None), reversed(self.slices[engine])
-        if count is None and self.shown < self.steps:
-            return None
-        found = (it for it in slices if it.step.where == where and count in (None, it.step.count))
-        return next((it.start for it in found), None)
+        slices = [it for it in reversed(self.slices[engine]) if it.step.where == where]
+        last = next(own, None)
+        if self.is_cut and all(it.step.count != last for it in slices):
+            return []
+        # A fault can stop its step before that is logged.
+        return [it.start for it in slices if last is None or it.step.count <= last] or stop
 
     def mark(self, number: int, finding: Finding) -> bool:
         """Marks the steps of a finding that this run has. False if it has none."""
-        marks = {}
+        marks: dict[tuple[Key, int], Mark] = {}
         for engine in self.slices:
             sides = [
                 (it.where, tag(number, finding, side))
                 for side, it in enumerate(finding.related)
                 if it.message.startswith(_prefix(engine))
             ]
-            if _is_blamed(engine, finding):
+            is_a_side = len(finding.related) > 1 and any(it == finding.where for it, _ in sides)
+            if _is_blamed(engine, finding) and not is_a_side:
                 sides.append((finding.where, str(number)))
-            for place, name in sides:
-                if (time := self._time_of(engine, place, finding)) is not None:
-                    marks.setdefault((engine, time), Mark(engine, time, name))
+            # In a loop, both sides can be one operation. The later side takes its later step.
+            for place, name in reversed(sides):
+                times = self._times_of(engine, place, finding)
+                for time in [it for it in times if (engine, it) not in marks][:1]:
+                    marks[engine, time] = Mark(engine, time, name)
         if marks:
             self.marks[number] = list(marks.values())
         return bool(marks)
@@ -226,10 +245,12 @@ class Timeline:
     def finish(self, engine: Key) -> int:
         return self.slices[engine][-1].start + 1 if self.slices[engine] else 0
 
-    def _place(self, steps: Sequence[EngineStep], rings: dict[Key, _RingTimes]) -> None:
+    def _place(
+        self, steps: Sequence[EngineStep], rings: dict[Key, _RingTimes], before: _Pages
+    ) -> None:
         issued: dict[tuple[Key, int], int] = {}
         meetings = _Meetings()
-        for step, pages in zip(steps, _batches(steps), strict=True):
+        for step, pages in zip(steps, _batches(steps, before), strict=True):
             engine, operation = (step.site, step.engine), step.operation
             start = since = self.finish(engine)
             if operation == "arrive":
@@ -256,40 +277,44 @@ class Timeline:
 
 def _replay(
     title: str, program: Program, finding: Finding | None, steps: int, budget: int | None
-) -> Timeline | None:
+) -> list[Timeline]:
+    """The first `steps` of a run, and then its last if the finding lies past those."""
+    fault = None
     try:
-        trace, fault = (
-            program.run(dry=True, events=steps, replay=finding, budget=budget).trace,
-            None,
-        )
+        trace = program.run(dry=True, events=steps, replay=finding, budget=budget).trace
     except Fault as raised:
         if raised.trace is None:
-            return None
+            return []
         # A race that only the check can see runs on, and may meet what was waived.
         trace, fault = raised.trace, raised if finding and raised.code == finding.code else None
-    line = Timeline(title, trace, fault)
-    line.marks.clear()
-    return line
+    lines = [Timeline(title, trace, fault)]
+    if finding and lines[0].is_cut and not lines[0].mark(1, finding):
+        last = [it for it in finding.trace if isinstance(it, EngineStep) and it.operation != "skip"]
+        if last:
+            lines.append(Timeline(title, replace(trace, events=last), fault, is_tail=True))
+    for line in lines:
+        line.marks.clear()
+    return lines
 
 
 def replays(
     title: str, program: Program, report: Report, steps: int = 100_000, budget: int | None = None
 ) -> list[Timeline]:
-    """Runs that show the findings of a check, up to MOST_REPLAYS; or one run if it has none.
+    """Runs that show the findings of a check, until there are MOST_REPLAYS; or one if it has none.
 
     A finding with one side is marked in an earlier run that has its step.
     """
+    if not report.findings:
+        return _replay(title, program, None, steps, budget)
     lines: list[Timeline] = []
     for number, finding in enumerate(report.findings, 1):
         placed = isinstance(finding, PlacedFinding) and finding.engine is not None
         shares = lines and not finding.related
         if shares and (not placed or any(it.mark(number, finding) for it in lines)):
             continue
-        if len(lines) < MOST_REPLAYS and (line := _replay(title, program, finding, steps, budget)):
-            line.mark(number, finding)
-            lines.append(line)
-    if not report.findings and (line := _replay(title, program, None, steps, budget)):
-        lines.append(line)
+        if len(lines) < MOST_REPLAYS and (run := _replay(title, program, finding, steps, budget)):
+            run[-1].mark(number, finding)
+            lines += run
     return lines
 
 

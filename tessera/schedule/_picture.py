@@ -52,8 +52,8 @@ Numbered: TypeAlias = Mapping[int, Finding]
 
 def _caption(box: Box, words: Phrasing) -> str:
     step, action = box.step, box.step.action
-    slots = step.writes if action.kind == "load" else step.reads or step.writes
-    names = ", ".join(map(words.region, slots))
+    sides = (dict.fromkeys(map(words.region, it)) for it in (step.reads, step.writes))
+    names = " → ".join(", ".join(it) for it in sides if it)
     if action.family in ("signal", "wait"):
         names = words.barrier(step)
         names += "" if action.parity is None else f", parity {step.number}"
@@ -61,7 +61,10 @@ def _caption(box: Box, words: Phrasing) -> str:
         names = str(step.number)
     elif action.kind == "sync":
         names = action.name or ("" if action.scope == "block" else action.scope)
-    names = (names or action.side or action.space or "").replace(" in block", " @")
+    names = re.sub(
+        rf" in block {step.role.block}\b", "", names or action.side or action.space or ""
+    )
+    names = re.sub(" in blocks? ", " @", names)
     verb = f"async {action.kind}" if action.asynchronous and not action.elected else action.kind
     verb += " (stuck)" if box.stuck else ""
     return f"{verb}\n{plain(names, MAX_LABEL)}" if names else verb
@@ -248,16 +251,20 @@ def _draw_shared(axes: Any, spec: Spec, target: Target, plan: Lowering, report: 
     axes.axvline(target.shared_bytes / 1024, color=FAULT, linestyle="--")
     axes.set_xlabel("KiB")
     title = f"Shared memory: {plan.shared_bytes:,} of {target.shared_bytes:,} bytes"
+    if any(it.offset is not None for it in plan.barriers.values()):
+        title += "; barriers are brown"
     axes.set_title(title, loc="left", size=10)
 
 
-def _draw_tensor(axes: Any, spec: Spec, plan: Lowering, report: Report) -> None:
+def _draw_tensor(axes: Any, spec: Spec, target: Target, plan: Lowering, report: Report) -> None:
     spans = {
         name: _Span(it.offset, it.stride, it.columns) for name, it in plan.tensor_regions.items()
     }
     _draw_regions(axes, spec, spans, max(plan.tensor_columns, 1), report)
     axes.set_xlabel("columns")
-    axes.set_title(f"Tensor memory: {plan.tensor_columns:,} columns", loc="left", size=10)
+    axes.axvline(target.tensor_columns, color=FAULT, linestyle="--")
+    title = f"Tensor memory: {plan.tensor_columns:,} of {target.tensor_columns:,} columns"
+    axes.set_title(title, loc="left", size=10)
 
 
 def draw(spec: Spec, target: Target, report: Report, path: Path) -> None:
@@ -280,7 +287,7 @@ def draw(spec: Spec, target: Target, report: Report, path: Path) -> None:
             axes.set_xlim(-0.6, columns - 0.4)
         _draw_shared(rows[len(panels)], spec, target, plan, report)
         if plan.tensor_regions:
-            _draw_tensor(rows[-1], spec, plan, report)
+            _draw_tensor(rows[-1], spec, target, plan, report)
 
     inches = width, 0.8 + sum(heights) + 0.5 * len(heights) + listed.inches
     write_bytes(path, render(fill, inches, kind, dpi=110))
