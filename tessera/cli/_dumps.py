@@ -5,7 +5,7 @@ import json
 import os
 import re
 import textwrap
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +18,8 @@ from tessera.ops import Model, Node
 
 FORMATS = {"npy": ".npy", "c": ".h", "raw": ".bin", "csv": ".csv"}
 INDEX = "index.json"
+# Gives, by a tensor's name, the known ways in which the device leaves it. It takes a conversion.
+Departures = Callable[[], Mapping[str, Sequence[str]]]
 _LONGEST_STEM = 160
 
 
@@ -106,7 +108,19 @@ def _read_tensor(path: Path, node: Node) -> Array:
     return array
 
 
-def read(folder: Path, model: Model) -> tuple[dict[str, Array], list[str]]:
+def _read_or_explain(path: Path, node: Node, departures: Departures) -> Array:
+    try:
+        return _read_tensor(path, node)
+    except Refusal as refusal:
+        if refusal.code != "shape_mismatch" or not (known := departures().get(node.name)):
+            raise
+        message = f"{refusal.message}; a known difference: {'; '.join(known)}"
+        raise Refusal(refusal.code, message) from None
+
+
+def read(
+    folder: Path, model: Model, departures: Departures = dict
+) -> tuple[dict[str, Array], list[str]]:
     """The folder's tensors by name, and the files that match none."""
     if not os.path.isdir(folder):
         raise Refusal("file_unreadable", f"{folder} is not a folder of dumps, nor litert")
@@ -119,7 +133,7 @@ def read(folder: Path, model: Model) -> tuple[dict[str, Array], list[str]]:
         if name in tensors:
             raise Refusal("invalid_argument", f'{folder} holds "{name}" twice; keep one file')
         if name is not None:
-            tensors[name] = _read_tensor(path, nodes[name])
+            tensors[name] = _read_or_explain(path, nodes[name], departures)
         elif path.name != INDEX and not path.name.startswith("."):
             strays.append(str(relative))
     return tensors, strays

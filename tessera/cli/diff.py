@@ -17,6 +17,8 @@ from tessera.ops import Model
 
 app = _common.new_app()
 
+_DIFFERENCES_SHOWN = 3
+
 
 def _compare(
     model: Model, ours: Mapping[str, Array], theirs: Mapping[str, Array]
@@ -56,23 +58,6 @@ def _on_tflite_micro(
     return {"known_differences": [f'"{at}", {one}' for at in places for one in known.get(at, ())]}
 
 
-def _read_dumps(
-    folder: Path, model: Model, source: _builds.TfliteSource | None
-) -> tuple[dict[str, Array], list[str]]:
-    try:
-        return _dumps.read(folder, model)
-    except Refusal as refusal:
-        if source and refusal.code == "shape_mismatch":
-            known = source.departures()
-            for name, stem in _dumps.stems(node.name for node in _dumps.layers(model)).items():
-                if name in known and any(
-                    f"{os.sep}{it}." in refusal.message for it in (stem, name)
-                ):
-                    message = f"{refusal.message}; a known difference: {'; '.join(known[name])}"
-                    raise Refusal(refusal.code, message) from None
-        raise
-
-
 def _causes(report: Mapping[str, Any]) -> list[str]:
     if not report["operators"]:
         return ["the two sides start from different values, so compare their preprocessing"]
@@ -85,7 +70,11 @@ def _causes(report: Mapping[str, Any]) -> list[str]:
     best = min(report["misses"], key=report["misses"].get, default=None)
     if best and report["misses"][best] < report["first"]["differing"] / 2:
         lines[-1] += f"; the closest is {best}, with {report['misses'][best]:,} differing"
-    return lines + [f"a known difference, at {one}" for one in report["known_differences"]]
+    known = report["known_differences"]
+    lines += [f"a known difference, at {one}" for one in known[:_DIFFERENCES_SHOWN]]
+    if len(known) > _DIFFERENCES_SHOWN:
+        lines.append(f"and {len(known) - _DIFFERENCES_SHOWN} more, which --json lists")
+    return lines
 
 
 def _describe(report: dict[str, Any]) -> list[str]:
@@ -151,7 +140,7 @@ def diff(
     else:
         own, source = Path(against, f"case{case}"), _builds.TfliteSource.at(model_file, arguments)
         folder = own if cases.stacked and os.path.isdir(own) else Path(against)
-        theirs, strays = _read_dumps(folder, model, source)
+        theirs, strays = _dumps.read(folder, model, source.departures if source else dict)
     if not any(node.kernel and node.name in theirs for node in model.nodes):
         message = (
             f"{against} has none of the model's layers; `tessera run --dump` shows their names"

@@ -166,3 +166,12 @@ def test_diff_says_why_a_board_has_a_tensor_of_another_shape():
     data = write(chain(Operator("SPACE_TO_BATCH_ND", [x, constant([2]), constant([[0, 0]])], [y])))
     done = diff(data, np.zeros(x.shape, np.int8), {"y": np.zeros(y.shape, np.int8)})
     assert "its result is [2, 2, 1], and the file declares [1, 2, 1]" in str(done.exception)
+
+
+def test_diff_shows_the_first_few_known_differences_and_counts_the_rest():
+    line = [Tensor((1,), "int8", 1, signature=(-1,), name=f"y{at}") for at in range(6)]
+    repeat = Operator("TILE", [line[0], constant([2])], line[1:2])
+    rest = [Operator("NEG", [line[at]], [line[at + 1]]) for at in range(1, 5)]
+    done = diff(write(chain(repeat, *rest)), np.int8([1]), {"y5": np.int8([0, 0])})
+    assert 'a known difference, at "y1", TILE' in done.stdout
+    assert '"y4", NEG' not in done.stdout and "and 2 more" in done.stdout
