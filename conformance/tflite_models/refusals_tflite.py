@@ -215,6 +215,8 @@ _FILES: dict[str, tuple[str | None, Callable[[], bytes]]] = {
     "too_many_operands": (_LIMIT, partial(_joined, 4097)),
     "most_operands": (None, partial(_joined, 4096)),
     "negative_scale": (_BAD, lambda: _relu(_int8(4, scale=-1))),
+    "scale_of_a_dead_tensor": (_BAD, lambda: _relu(_int8(4, scale=0))),
+    "scale_of_an_infinite_mask": (_BAD, lambda: _relu(_int8(4, scale=np.inf))),
     "zero_point_of_33_bits": (_BAD, lambda: _relu(_int8(4, zero=2**31))),
     "scales_far_apart": (None, lambda: _relu(_int8(4, scale=2.0**61))),
     "weights_of_rank_3": (_BAD, lambda: _conv(_ones(2, 1, 3))),

@@ -124,6 +124,17 @@ def test_values_are_not_copied_from_one_scale_to_another():
     assert load(joined(1.0001)).run(np.int8([5]), np.int8([127]))[0].tolist() == [5, 127]
 
 
+@pytest.mark.parametrize("kind", ["EXP", "LOG", "CONCATENATION", "MIRROR_PAD"])
+def test_the_zero_point_of_an_int16_result_is_not_dropped(kind):
+    def operator(zero):
+        pads = [constant([[0, 0]])] if kind == "MIRROR_PAD" else []
+        x, y = Tensor((2,), "int16", 1e-3), Tensor((2,), "int16", 1e-3, zero)
+        return Operator(kind, [x, *pads], [y])
+
+    assert "zero point" in refusal(operator(500))
+    assert load(operator(0)).outputs[0].shape == (2,)
+
+
 @pytest.mark.parametrize("kind", ["RELU", "SQUEEZE"])
 def test_a_float_operator_with_an_integer_result_is_refused(kind):
     reals, mixed = Tensor((2,), "float32"), Tensor((2,), "int8", 0.1)

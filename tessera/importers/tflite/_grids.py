@@ -10,9 +10,8 @@ from tessera.ops import Tensor
 _COPYING = {
     "CONCATENATION": ("int8",),
     **dict.fromkeys(("REDUCE_MAX", "REDUCE_MIN", "PADV2"), QUANTIZED),
-    **dict.fromkeys(
-        ("PACK", "UNPACK", "MIRROR_PAD", "SPACE_TO_BATCH_ND", "BATCH_TO_SPACE_ND"), ("uint8",)
-    ),
+    **dict.fromkeys(("PACK", "UNPACK"), ("uint8",)),
+    **dict.fromkeys(("MIRROR_PAD", "SPACE_TO_BATCH_ND", "BATCH_TO_SPACE_ND"), ("uint8", "int16")),
 }
 _NEAR = 0.01  # by ratio: TFLite's own checks of a prescribed scale allow less
 
@@ -26,6 +25,18 @@ def _means_the_same(source: Slot, result: Slot) -> bool:
         abs((end - source.zero) * source.scale / result.scale + result.zero - end) < 0.5
         for end in dtype_range(source.dtype)
     )
+
+
+def check_zero_points(op: TfliteCall) -> None:
+    """These int16 kernels would drop one."""
+    if op.kind in ("EXP", "LOG"):
+        is_dropped = op.out.zero != 0
+    elif op.kind == "CONCATENATION":
+        is_dropped = any(slot.zero != op.out.zero for slot in filter(None, op.operator.inputs))
+    else:
+        return
+    if is_dropped and op.out.dtype == "int16":
+        raise Unsupported("an int16 tensor has a zero point, which TFLite refuses too")
 
 
 def check_copies(op: TfliteCall) -> None:

@@ -191,6 +191,7 @@ def _results(op: TfliteCall) -> Sequence[Any]:
             f"it has no lowering for {op.slot(rule.data if rule else 0).dtype}{kinds}"
         )
     _grids.check_copies(op)
+    _grids.check_zero_points(op)
     return _folded(op, rule) or _listed(rule.lower(op))
 
 

@@ -52,8 +52,14 @@ class Slot:
             raise Unsupported(f"one of its {self.dtype} tensors has {amount}")
         if self.scales[0] == 0 and self.data is not None and not self.data.any():
             return 0.0  # as the 16x8 converter writes a constant of zeros
-        if not 0 < self.scales[0] < math.inf:
+        if self.scales[0] < 0:
             raise malformed(f'tensor "{self.name}" has the scale {self.scales[0]}')
+        if not 0 < self.scales[0] < math.inf:
+            message = (
+                f'tensor "{self.name}" has the scale {self.scales[0]}, on which no value has a '
+                "place; calibrate on samples that keep it finite and not all 0"
+            )
+            raise Refusal("model_malformed", message)
         return float(self.scales[0])
 
     @property
