@@ -35,9 +35,8 @@ def _in_floats(subgraph: Subgraph) -> None:
     # The quantiser leaves the readers of a float output in floats, so there is only the last.
     subgraph.outputs = subgraph.operators[-1].outputs
     for operator in subgraph.operators:
-        if operator.kind.endswith("CONV_2D") and not any(
-            operator.inputs[2:]
-        ):  # calibration needs it
+        lacks_bias = operator.kind.endswith("CONV_2D") and not any(operator.inputs[2:])
+        if lacks_bias:  # calibration needs one
             bias = constant(np.zeros(operator.outputs[0].shape[-1]), "float32")
             operator.inputs = [*operator.inputs[:2], bias]
         if operator.kind in ("QUANTIZE", "HARD_SWISH"):  # the latter has no int16 kernel

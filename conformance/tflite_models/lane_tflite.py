@@ -22,10 +22,10 @@ def _unjudged() -> set[str]:
 
 def gaps() -> Iterator[Skip]:
     if _unjudged():
-        reason = (
-            "uint8, int16 LEAKY_RELU and scales in float32: "
-            f"{oracles.PINNED_PYTHON} names no LiteRT 1.2.0"
-        )
+        reason = f"uint8 and int16 LEAKY_RELU: {oracles.PINNED_PYTHON} names no LiteRT 1.2.0"
+        yield Skip("litert-1.2.0", reason)
+    if not oracles.has_older_micro():
+        reason = f"scales in float32: {oracles.PINNED_PYTHON} names no older TFLite Micro"
         yield Skip("litert-1.2.0", reason)
 
 
@@ -60,7 +60,7 @@ def answered(case: Case) -> Case:
 def check(case: Case) -> Iterator[str]:
     scales = case.get("scales")
     if not case.get("wanted"):
-        if case["family"] in _unjudged() or (scales == "float32" and _unjudged()):
+        if case["family"] in _unjudged() or (scales == "float32" and not oracles.has_older_micro()):
             return
         case = answered(case)
     check_everywhere(case["family"], case["model"], case["steps"], case["wanted"], scales=scales)

@@ -144,6 +144,17 @@ def micro(model: bytes, steps: Steps) -> list[list[Array]]:
     return _outputs(sys.executable, "micro", model, steps)
 
 
+@cache
+def _has_micro(python: str) -> bool:
+    command = [python, "-I", "-c", "import tflite, tflite_micro"]
+    return subprocess.run(command, capture_output=True, check=False).returncode == 0
+
+
+def has_older_micro() -> bool:
+    python = os.environ.get(PINNED_PYTHON, "")
+    return bool(python) and _has_micro(python)
+
+
 def older_micro(model: bytes, steps: Steps) -> list[list[Array]]:
     return _outputs(os.environ[PINNED_PYTHON], "micro", model, steps)
 

@@ -2,7 +2,6 @@
 
 import importlib
 import json
-import os
 from fractions import Fraction
 from pathlib import Path
 
@@ -59,7 +58,7 @@ def chosen_case(kind, scales):
 
 @pytest.mark.parametrize("name", [*WITNESSES, *CHOSEN])
 def test_each_value_of_scales_gives_its_generations_bytes(name):
-    if not os.environ.get(oracles.PINNED_PYTHON):
+    if not oracles.has_older_micro():
         pytest.skip(f"litert-1.2.0: {oracles.PINNED_PYTHON} names no Python with the older peers")
     data, steps = (
         chosen_case(name, CHOSEN[name]) if name in CHOSEN else wide_case(name, WITNESSES[name])
