@@ -178,6 +178,13 @@ def tensor_chain(dice: Dice) -> Case:
     return _kernel(regions, [_role(0, body, solo=True)], done=1)
 
 
+def tensor_scratch(dice: Dice) -> Case:
+    """A warpgroup keeps values in tensor memory, and takes them back."""
+    keep = [do("load", region="t", asynchronous=True), do("wait_async", queue="tensor_store")]
+    body = _twice(*keep, do("store", region="t", asynchronous=dice.chance(0.5)))
+    return _kernel([_accumulator("t"), _tile("x")], [_role(0, [body])])
+
+
 _MEET = do("sync", scope="cluster")
 
 
@@ -219,6 +226,7 @@ FAMILIES: tuple[Callable[[Dice], Case], ...] = (
     tensor_matmul,
     tensor_attention,
     tensor_chain,
+    tensor_scratch,
     multicast,
     exchange,
     paired_matmul,

@@ -15,6 +15,7 @@ _KINDS = {
     "unsynchronised_handoff": {"race"},
     "missing_barrier": {"race"},
     "unordered_writes": {"race"},
+    "missing_wait": {"race", "hang"},
     "unsatisfied_wait": {"hang"},
     "cyclic_wait": {"hang"},
     "barrier_count": {"hang", "overrun"},
@@ -154,7 +155,7 @@ _SLIPS: dict[str, list[Any]] = {
 def _slip(dice: Dice, actions: Actions) -> None:
     at, change = dice.between(0, len(actions) - 1), dice.between(0, 5)
     fields = [it for it in _SLIPS if it in actions[at] and "actions" not in actions[at]]
-    if change == 0 and fields:
+    if fields and dice.chance(0.5):
         actions[at] = actions[at] | {fields[0]: dice.choice(_SLIPS[fields[0]])}
     elif change == 1:
         actions.insert(dice.between(0, len(actions) - 1), actions.pop(at))

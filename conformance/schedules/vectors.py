@@ -28,6 +28,7 @@ _KERNELS = (
     (kernels.tensor_attention, 24, False),
     (kernels.tensor_attention, 2, False),
     (kernels.tensor_chain, 0, True),
+    (kernels.tensor_scratch, 0, True),
     (kernels.multicast, 0, False),
     (kernels.exchange, 0, True),
     (kernels.exchange, 5, True),

@@ -1,4 +1,4 @@
-"""Flaws that need no interleaving: in a role's registers, and in slots that nobody writes."""
+"""Flaws that need no interleaving: in a role's registers and lanes, and in slots never written."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -7,7 +7,7 @@ from typing import TypeAlias
 from tessera.schedule._issue import issue_flaws
 from tessera.schedule._memory import Memory
 from tessera.schedule._model import RoleSpec, Spec
-from tessera.schedule._paths import WARPGROUP
+from tessera.schedule._paths import BY_LANES, TENSOR_STORE, WARPGROUP
 from tessera.schedule._unroll import Groups, RoleStep, StageSlot
 from tessera.schedule._words import Flaw
 
@@ -84,9 +84,34 @@ def _unawaited(steps: Sequence[RoleStep], registers: _Cells) -> Iterator[Flaw]:
             busy |= {(cell, slot in step.writes): at for slot, cell in uses}
 
 
+def _unstored(store: RoleStep, later: RoleStep, slot: StageSlot) -> Flaw:
+    return Flaw(
+        "missing_wait",
+        [store, later],
+        lambda words: (
+            f"{later.role.name} uses {words.region(slot)} while its asynchronous store to tensor "
+            "memory may still be writing there"
+        ),
+    )
+
+
+def _unawaited_stores(steps: Sequence[RoleStep], in_tensor: _Cells) -> Iterator[Flaw]:
+    """Not even the warp that has issued a store to tensor memory sees it before it has waited."""
+    groups, busy = Groups(), dict[int, int]()
+    for at, step in enumerate(steps):
+        if done := set(groups.advance(at, step)):
+            busy = {cell: place for cell, place in busy.items() if place not in done}
+        for slot in step.reads + step.writes if step.path in BY_LANES else ():
+            if places := [busy[cell] for cell in in_tensor.get(slot, ()) if cell in busy]:
+                yield _unstored(steps[places[0]], step, slot)
+        if step.action.asynchronous and step.path is TENSOR_STORE:
+            busy |= {cell: at for slot in step.writes for cell in in_tensor.get(slot, ())}
+
+
 def local_flaws(spec: Spec, steps: Sequence[Sequence[RoleStep]]) -> Iterator[Flaw]:
     regions, cells = spec.region_table(), Memory(spec, steps).cells
     registers = {slot: it for slot, it in cells.items() if regions[slot.name].space == "register"}
+    in_tensor = {slot: it for slot, it in cells.items() if regions[slot.name].space == "tensor"}
     writers: dict[int, dict[RoleSpec, RoleStep]] = defaultdict(dict)
     for step in (step for own in steps for step in own):
         for slot in step.writes:
@@ -103,6 +128,8 @@ def local_flaws(spec: Spec, steps: Sequence[Sequence[RoleStep]]) -> Iterator[Fla
         if registers:
             yield from _first_uses(own, registers, writers)
             yield from _unawaited(own, registers)
+        if in_tensor:
+            yield from _unawaited_stores(own, in_tensor)
         for step in own:
             yield from (unwritten(step, it, empty[it]) for it in step.reads if it in empty)
     yield from issue_flaws(spec, steps)

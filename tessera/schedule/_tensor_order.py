@@ -46,7 +46,8 @@ class TensorCoreOrder:
 class LaneOrder:
     """Where each lane has one thread of the role, its loads and stores of a cell keep their order.
 
-    Loads and stores have a flow each, since a wait for the one says nothing of the other.
+    Loads and stores have a flow each, since a wait for the one says nothing of the other. A use of
+    a store that was not waited for is a flaw that `_local` finds.
     """
 
     def __init__(self, recording: Recording, role: RoleSpec) -> None:

@@ -94,6 +94,7 @@ TWINS = {
     ),
     "a load is awaited": (HANDOFF, "solo in mma commit -a mma", "-done ld [wait_ld] +a"),
     "a store is awaited": (HANDOFF, "solo in -a mma_p", "st [wait_st/wait_ld] +a"),
+    "even by its own warp": ("missing_wait", "Wp st [wait_st/wait_ld] st"),
     "a result is no operand yet": ("missing_barrier", "solo in mma commit [-done] mma_t"),
     "a copy feeds a matmul in order": ("missing_barrier", "solo in [cp/mma] mma_t"),
     "a fence after the wait": (TENSOR_FENCE, "solo in mma commit", "-done [after/before] Rt"),

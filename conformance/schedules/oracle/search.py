@@ -318,7 +318,7 @@ class ThreadSearch:
         if first.thread != second.thread or one.unit != other.unit:
             return False
         if one.unit != "core":
-            return self.has_own_lanes(first)
+            return self.has_own_lanes(first) and one.queue != "tensor_store"
         results = [it for it in one.touches if it.writes and one.do == "compute"]
         chained = other.do == "compute" and one.given.get("instruction") == other.given.get(
             "instruction"
