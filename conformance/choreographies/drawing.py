@@ -240,6 +240,13 @@ def draw(dice: Dice) -> Entry:
     return draft.program
 
 
+def of_format_2(program: Entry) -> Entry:
+    """With an idle ring that the host fills, so that a plain run keeps the hardware's rules."""
+    tensor = program["tensors"][0]["name"]
+    idle = {"name": "idle", "sites": [[7, 7]], "pages": 1, "dtype": "int8", "tensor": tensor}
+    return program | {"format": "tessera-choreo/2", "buffers": [idle, *program["buffers"]]}
+
+
 def places(holders: list[Entry]) -> Iterator[tuple[list[Entry], int]]:
     """Each operation, as its list and its index there."""
     for holder in holders:

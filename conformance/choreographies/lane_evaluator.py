@@ -29,8 +29,10 @@ def perhaps_damaged(dice: Dice, program: Case) -> Case:
 
 
 def generate(dice: Dice, profile: str) -> Case:
-    program = traffic.Traffic(dice).program() if dice.chance(0.25) else drawing.draw(dice)
-    return perhaps_damaged(dice, program)
+    if dice.chance(0.25):
+        return perhaps_damaged(dice, traffic.Traffic(dice).program())
+    program = drawing.draw(dice)
+    return perhaps_damaged(dice, drawing.of_format_2(program) if dice.chance(0.4) else program)
 
 
 def required() -> Iterator[str]:

@@ -65,7 +65,13 @@ _LIMITS: dict[str, tuple[str, int, Any]] = {
 }
 _PROGRAMS: dict[str, tuple[str, Any]] = {
     "not_an_object": (_MALFORMED, []),
-    "later_format": ("newer_version", _with(format="tessera-choreo/2")),
+    "later_format": ("newer_version", _with(format="tessera-choreo/3")),
+    "operation_of_a_later_format": (_MALFORMED, _with(op("peek", from_="a"))),
+    "field_of_a_later_format": (_MALFORMED, _with(op("flush", posted=True))),
+    "share_of_no_tensor": (
+        _MALFORMED,
+        _with(buffers=[buffer("a", first=[0])], format="tessera-choreo/2"),
+    ),
     "unknown_target": (_MALFORMED, _with(target="gpu")),
     "unknown_operation": (_MALFORMED, _with(op("jump"))),
     "unknown_field": (_MALFORMED, _with(op("flush", pages=1))),

@@ -11,18 +11,18 @@ from conformance.ops.oracle import container
 from tessera import choreo
 
 SOURCES = ("tessera/_engine/choreo/decode.pyx", "tessera/_engine/choreo/reader.pyx")
-UNREACHED = {"came with": "the format has one version, so no operation is newer than a file"}
 
 _MALFORMED, _TARGET, _LIMIT = "program_malformed", "target_limit", "limit_exceeded"
 _UNSUPPORTED = "unsupported"
 
-# The numbers of tessera-choreo/1.
+# The numbers of the format.
 INT8, INT32, UINT64, FP32 = 2, 6, 9, 12
 INPUT, STATE, OUTPUT = 0, 2, 3
 READER, COMPUTE = 0, 2
 NO_FILL, DATA, IOTA = 0, 1, 3
 LOOP, END, WAIT, READ, WRITE, SEND, FLUSH = 0, 1, 4, 7, 8, 9, 13
 RELEASE, MATMUL, REQUANTIZE, RELU, GENERIC = 22, 27, 28, 29, 30
+COPY, FETCH, PEEK = 24, 31, 32
 CONSTANT, DIV, BIT_LENGTH = 0, 8, 20
 DOUBLE_ROUNDING = 4
 FIRST_COUNTER = 6
@@ -112,8 +112,8 @@ def sections(
     return {"program": container.pack(whole.words), "names": names, "constants": b""}
 
 
-def sealed(parts: dict[str, bytes], target: str = "wormhole") -> bytes:
-    policy = container.policy_text(target, 0, opset="tessera-choreo/1", lowering="none")
+def sealed(parts: dict[str, bytes], target: str = "wormhole", version: int = 1) -> bytes:
+    policy = container.policy_text(target, 0, opset=f"tessera-choreo/{version}", lowering="none")
     return container.seal(policy, parts, "choreography")
 
 
@@ -270,6 +270,7 @@ _REFUSED = {
         sections(op(LOOP, -1, 1), op(END), op(RELU, 0, 1, FIRST_COUNTER, 1)),
     ),
     "empty_body": (_MALFORMED, sections(generic())),
+    "operation_of_a_later_format": (_MALFORMED, sections(op(PEEK, *tiles()))),
     "unknown_node": (_MALFORMED, sections(generic((2**20,)))),
     "reader_computes": (
         _UNSUPPORTED,
@@ -285,11 +286,76 @@ _REFUSED = {
 }
 
 
+def _ring(dtype: int = INT32, share: Sequence[int] = (-1,)) -> Piece:
+    """A buffer of the second version. `share` is its tensor, and each site's first tile."""
+    return _joined(buffer(dtype), Piece([], share))
+
+
+def _second(
+    *ops: Piece, role: int = INPUT, rings: Sequence[Piece] = (_ring(), _ring(FP32))
+) -> dict[str, bytes]:
+    return sections(*ops, tensors=[tensor(role=role)], buffers=rings)
+
+
+def _range(offset: int | None = 0, size: int = 4, buffer: int = 0, cols: int = 1) -> list[int]:
+    return [*tiles(buffer, cols), 0, *([0] if offset is None else [1, offset, 0]), size]
+
+
+def _read_into(into: Sequence[int], offset: int = 0, index: Sequence[int] = ()) -> Piece:
+    term = [1, *index, *ZERO, 1, 1, 1] if index else [0]
+    return op(READ, 0, *ZERO, 1, 1, *term, *into, *ROUTE, offset, 0)
+
+
+def _fetch(source: Sequence[int], into: Sequence[int]) -> Piece:
+    return op(FETCH, *source, *into, *ZERO, *ZERO, *ROUTE)
+
+
+_WHOLE, _ABSOLUTE = _range(None, -1), [*tiles(), 1, 0, -1]
+_ABSOLUTE_RANGE = [*tiles(), 1, 0, 4]
+
+# The code, an operation of the second version that just passes, and one that is refused.
+_ADDRESSED = {
+    "range_of_no_bytes": (_MALFORMED, op(PEEK, *_range()), op(PEEK, *_range(size=0))),
+    "range_with_a_shape": (_MALFORMED, op(PEEK, *_range(size=32)), op(PEEK, *_range(cols=2))),
+    "offset_without_a_size": (_MALFORMED, op(PEEK, *_WHOLE), op(PEEK, *_range(4, -1))),
+    "range_cuts_an_element": (_MALFORMED, op(PEEK, *_range(4)), op(PEEK, *_range(2))),
+    "range_converts": (_UNSUPPORTED, _read_into(_range()), _read_into(_range(buffer=1))),
+    "offset_of_whole_tiles": (_MALFORMED, _read_into(_range(), 4), _read_into(_WHOLE, 4)),
+    "index_in_a_range": (
+        _UNSUPPORTED,
+        _read_into(_WHOLE, index=_ABSOLUTE),
+        _read_into(_WHOLE, index=_range()),
+    ),
+    "range_computed_on": (
+        _UNSUPPORTED,
+        op(COPY, *_WHOLE, *ZERO, 0),
+        op(COPY, *_range(), *ZERO, 0),
+    ),
+    "fetch_by_pointer": (_MALFORMED, _fetch(_ABSOLUTE, _WHOLE), _fetch(_WHOLE, _WHOLE)),
+    "ranges_of_two_sizes": (
+        _MALFORMED,
+        _fetch(_ABSOLUTE_RANGE, _range()),
+        _fetch(_ABSOLUTE_RANGE, _range(size=8)),
+    ),
+}
+_FILLED = _second(rings=[_ring(share=(0, 0))])
+_SECOND_PAIRS = {
+    **{name: (code, _second(good), _second(bad)) for name, (code, good, bad) in _ADDRESSED.items()},
+    "share_past_its_tensor": (_MALFORMED, _FILLED, _second(rings=[_ring(share=(0, 1))])),
+    "share_of_an_output": (
+        _UNSUPPORTED,
+        _FILLED,
+        _second(role=OUTPUT, rings=[_ring(share=(0, 0))]),
+    ),
+}
+
+
 def files() -> Iterator[tuple[str, str | None, bytes]]:
     """Each one's name, its code, and the file."""
-    for name, (code, good, bad) in _PAIRS.items():
-        yield f"{name}_just_passes", None, sealed(good)
-        yield name, code, sealed(bad)
+    for version, pairs in ((1, _PAIRS), (2, _SECOND_PAIRS)):
+        for name, (code, good, bad) in pairs.items():
+            yield f"{name}_just_passes", None, sealed(good, version=version)
+            yield name, code, sealed(bad, version=version)
     for name, (code, parts) in _REFUSED.items():
         yield name, code, sealed(parts)
     yield "blackhole", None, sealed(_PLAIN, "blackhole")

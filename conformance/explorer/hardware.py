@@ -23,7 +23,7 @@ def _flagged(dice: Dice) -> Cast:
     send = op("send", from_=page, into="a", at=FAR, channel=1)
     multicast = op("multicast", from_=page, into="a", to=[HOME, FAR])
     data = send | {"posted": True} if posted else dice.choice([send, multicast])
-    to = {"to": dice.choice([[HOME, FAR]] * 3 + [[FAR, FAR]])}
+    to = {"to": dice.choice([[HOME, FAR], [HOME, FAR], [FAR, HOME], [FAR, FAR]])}
     to |= {"destinations": dice.choice([1, 1, 1, 2])} if dice.chance(0.3) else {}
     one = {"at": FAR, "channel": 1}
     if (data is multicast) != dice.chance(0.2):
@@ -116,21 +116,22 @@ def _addressed(dice: Dice) -> Cast:
 def _ranges(dice: Dice) -> Cast:
     """Halves of a page are read and stored apart, and may be in flight together."""
     reads, writes, posted = [], [], {"posted": True} if dice.chance(0.3) else {}
+    crossed = dice.chance(0.3)
     for which in (0, dice.choice([1, 1, 1, 0])):
         address = {"tile": {"i0": 1}, "offset": which * _HALF}
-        reads.append(op("read", tensor="x", into=half("a", which), **address))
+        into = half("a", 1 - which if crossed else which)
+        reads.append(op("read", tensor="x", into=into, **address))
         writes.append(op("write", from_=half("a", which), tensor="y", **address, **posted))
     ends = [op("flush", **posted), op("write_barrier")]
     return [(HOME, make("a", [*reads, op("read_barrier")])), (HOME, take("a", writes + ends))]
 
 
 def _host_filled(dice: Dice) -> Cast:
-    """Buffer d needs no write, and in its first lap no reservation."""
+    """Buffer d needs no write, and in its first lap no reservation and no wait."""
     room = dice.choice([[], [op("reserve", buffer="d")]])
     pushes = [*room, *dice.choice([[], [], fill("d")]), op("push", buffer="d")]
-    uses = dice.choice(
-        [take("d", look("d")), [op("peek", from_={"buffer": "d", "absolute": True})]]
-    )
+    peek = [op("peek", from_={"buffer": "d", "absolute": True})]
+    uses = dice.choice([take("d", look("d")), look("d"), peek])
     return [(HOME, pushes), (HOME, uses)]
 
 

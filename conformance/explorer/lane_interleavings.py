@@ -23,7 +23,7 @@ _CODES = (
     *_KINDS,
     *("data_race", "in_flight_at_exit", "multicast_unreserved", "push_without_data"),
     *("alias_clobber", "store_conflict", "never_stored"),
-    *("ring_shared", "ring_straddled", "multicast_count"),
+    *("ring_shared", "ring_straddled", "multicast_count", "misaligned"),
 )
 SEARCHES = ("auto", "reduced", "unreduced")
 

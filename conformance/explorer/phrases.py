@@ -22,6 +22,10 @@ def hear(dice: Dice, semaphore: str) -> Ops:
     return [op(kind, semaphore=semaphore, value={"const": 1, "i0": 1})]
 
 
+def wait_for(semaphore: str, count: int = 1) -> Ops:
+    return [op("sem_wait_min", semaphore=semaphore, value=count)]
+
+
 def look(tiles: Any) -> Ops:
     return [op("generic", body=[op("load", from_=tiles)])]
 

@@ -29,20 +29,20 @@ CAUSES: dict[tuple[str, ...], str] = {
         "A page is used or popped without a wait that covers it"
     ),
     ("ring_straddled",): "A push, a pop or a block of tiles runs past the ring's end",
-    (
-        "ring_shared",
-    ): "A second engine pushes or pops a ring, or uses a pointer that another has moved",
+    ("ring_shared",): (
+        "A second engine pushes or pops a ring, or uses a pointer that another has moved"
+    ),
     ("pages_unconsumed", "reservation_open"): (
         "At the end a page is not popped, or is filled and not pushed. A reservation that is "
         "never filled is legal, and so is one that only a multicast filled"
     ),
     ("multicast_unreserved",): "A send or multicast finds no reservation where it lands",
-    (
-        "multicast_count",
-    ): "A multicast reaches no other site, or not as many as `destinations` says",
-    (
-        "misaligned",
-    ): "The two ends of a byte range lie at different offsets from the NoC's alignment",
+    ("multicast_count",): (
+        "A multicast reaches no other site, or not as many as `destinations` says"
+    ),
+    ("misaligned",): (
+        "The two ends of a byte range lie at different offsets from the NoC's alignment"
+    ),
     ("accumulator_full",): "A tile past the accumulator's end",
     ("accumulator_protocol",): (
         "None held; acquired twice or never released; a fresh tile packed; the same operands "

@@ -224,9 +224,10 @@ _NOC = Field("noc", NOC, what="noc", limits=(0, 1))
 _CHANNEL = Field("channel", SMALL, 0, what="channel", limits=(0, 3))
 _AT = Field("at", SITE, member="to")
 _OFFSET = Field("offset", AFFINE, 0, since=2)
-_POSTED = _flag("posted")._replace(since=2)
+_POSTED = Field("posted", FLAG, False, what="a flag", limits=(0, 1), since=2)
 _TO = Field("to", CORNERS)
-_FAN = (_NOC, _CHANNEL._replace(default=1), Field("destinations", MAYBE_AFFINE, since=2))
+_FAN_CHANNEL = Field("channel", SMALL, 1, what="channel", limits=(0, 3))
+_FAN = (_NOC, _FAN_CHANNEL, Field("destinations", MAYBE_AFFINE, since=2))
 _TO_MANY = (_TO, _flag("include_self"), *_FAN)
 _SIGNALLED = Field("semaphore", SEMAPHORE, member="signalled")
 _SET_INTO = Field("into", SEMAPHORE, member="signalled")
@@ -278,7 +279,8 @@ OPERATIONS = _operations(
     Operation(12, "write_barrier", "barrier", (_NOC,), (), "write_barrier()",
               "Waits until its writes, sends and multicasts have landed"),
     Operation(13, "flush", "barrier", (_NOC, _POSTED), (), "flush()",
-              "Waits until they have departed, so that their source may change"),
+              "Waits until they have departed, so that their source may change. With "
+              "`posted=True` it waits for [the posted ones](#ordering) instead"),
     Operation(14, "atomic_barrier", "barrier", (_NOC,), (), "atomic_barrier()",
               "Waits until its increments have landed"),
     Operation(15, "sem_set", "semaphore", (_SEMAPHORE, _VALUE), (SETS_SEMAPHORE,),

@@ -184,7 +184,7 @@ class Engine:
         reach, absolute = found[-1].tile // ring.page + 1, tiles.get("absolute", False)
         if back and not absolute:
             need(reach <= ring.reserved[self], "buffer_overflow")
-        elif not absolute:
+        elif not absolute and not (ring.by_host and reach <= ring.depth):
             ring.need_waited(self, reach - ring.popped, "read_before_wait")
         if not absolute:
             self._need_window(ring, back, found[-1])

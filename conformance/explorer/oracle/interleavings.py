@@ -22,6 +22,7 @@ from conformance.explorer.oracle.threads import Thread, next_ahead, source_of, s
 
 _INCREMENTS = ("sem_inc", "sem_inc_multicast")
 _DATA, _SETS, _ADDS = range(3)  # the queues that Blackhole sends from
+_ROOM = {"wormhole": 1464 * 1024 - 105_824, "blackhole": 1536 * 1024 - 111_744}  # for buffers
 
 
 class TooLarge(Exception):
@@ -109,6 +110,8 @@ class Search:
         kind, site, rings = op["op"], self.destination(who, op), self.rings
         if kind == "read":
             target = rings.target(s, who, block(op["into"]))
+            apart = op.get("offset", 0) - block(op["into"]).get("offset", 0)
+            need(apart % (64 if self.blackhole else 32) == 0, "misaligned")
             return self.use_tile(s, who, op, block(op["into"])), None, target
         if kind == "fetch":
             need(rings.has(site, op["from"]["buffer"]), "remote_buffer")
@@ -130,7 +133,7 @@ class Search:
         route = who, noc, op.get("channel", int("to" in op))
         if "to" not in op:
             return route
-        corners, last = repr(op["to"]), s.get(("rectangle", route), ("", 0))
+        corners, last = repr(sorted(op["to"])), s.get(("rectangle", route), ("", 0))
         s["rectangle", route] = last if last[0] == corners else (corners, last[1] + 1)
         return route, s["rectangle", route]
 
@@ -277,6 +280,9 @@ def faults(document: Entry, most_states: int) -> set[str]:
     """
     (trip,) = document["trips"]
     found: set[str] = set()
+    pages = sum(it["pages"] for it in document["buffers"] if "alias" not in it)
+    if pages * document["tile"] ** 2 > _ROOM[document.get("target", "wormhole")]:
+        return {"target_limit"}
     for count in range(trip["low"], trip["high"] + 1):
         found |= Search(document, count, threads=False).faults(most_states)
         found |= Search(document, count, threads=True).faults(most_states) & {"data_race", "hang"}

@@ -69,7 +69,7 @@ class Rings:
         name, first = tiles["buffer"], tiles.get("first", 0)
         depth, at = self.buffers[name]["pages"], s.get((end, self.sites[who], name), 0)
         held = self.reserved(s, who, name) if end == "pushed" else s.get(("waited", who, name), 0)
-        need(at + first < held, "protocol")
+        need(at + first < max(held, depth if "tensor" in self.buffers[name] else 0), "protocol")
         need(self.pointer(s, who, name, end) == at % depth, "ring_shared")
         need(at % depth + first < depth, "ring_straddled")
         return int(at + first)

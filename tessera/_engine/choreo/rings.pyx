@@ -251,6 +251,11 @@ cdef int choreo_open_absolute(
             or read_block(m, engine, tiles, block))
 
 
+cdef inline int64_t readable_to(const Ring *ring, const Claim *claim) noexcept nogil:
+    """What the host has put in a ring's first lap is there without a wait."""
+    return max(claim.waited_to, <int64_t>ring.pages) if ring.buffer.tensor >= 0 else claim.waited_to
+
+
 cdef int choreo_open_source(
     Machine *m, Engine *engine, const Tiles *tiles, TileBlock *block
 ) noexcept nogil:
@@ -264,7 +269,7 @@ cdef int choreo_open_source(
     if tiles.reserved and reach > (claim.reserved_to - ring.pushed) * ring.page_tiles:
         return fail(m.error, TSR_BUFFER_OVERFLOW, 'reads past its reservation in "%.80s"',
                     ring.buffer.name)
-    if not tiles.reserved and reach > (claim.waited_to - ring.popped) * ring.page_tiles:
+    if not tiles.reserved and reach > (readable_to(ring, claim) - ring.popped) * ring.page_tiles:
         return unwaited(m, ring, claim, (reach - 1) // ring.page_tiles + 1, False)
     if (ring.back if tiles.reserved else ring.front) != 0:
         if choreo_own_pointer(m, engine, ring, tiles.reserved):
