@@ -61,6 +61,10 @@ def compare(program: choreo.Program, report: Any, truth: set[str]) -> set[str]:
     for code in codes:
         if code not in codes_of(truth):
             raise Mismatch(f"findings: got {code}, and the search finds only {sorted(truth)}")
+    if codes and program.check(waive=sorted(codes)).verdict == "proved":
+        kinds = {kind for code in codes for kind in _KINDS.get(code, [code])}
+        if hidden := truth - kinds:
+            raise Mismatch(f"proved with {sorted(codes)} waived, which hides {sorted(hidden)}")
     replays = {_replays(program, finding) for finding in report.findings}
     return {f"verdict:{report.verdict}", *(f"finding:{code}" for code in codes), *replays}
 

@@ -240,6 +240,15 @@ def _pop_says_nothing_of_a_pack(sound: bool) -> Case:
     return program([(HOME, make("a", fill("a")) + peek), (HOME, take("a", packed) + take("c", []))])
 
 
+@_twins("THREAD-1", "alias_clobber")
+def _push_hands_an_alias_on(sound: bool) -> Case:
+    """A push shows that the reads before its pack are over, though it is another thread's."""
+    pop, push = op("pop", buffer="a"), op("push", buffer="c")
+    work = [op("wait", buffer="a"), *look("a"), op("reserve", buffer="c"), op("pack", into="c")]
+    other = make("a", fill("a")) + take("c", []) + _pass("b")
+    return program([(HOME, other), (HOME, [*work, *([pop, push] if sound else [push, pop])])])
+
+
 @_twins("THREAD-2", "deadlock")
 def _page_replaced_in_place(sound: bool) -> Case:
     """The pop ends the packer's wait for room, unless a read after the pack holds it back."""

@@ -18,7 +18,8 @@ shrink = shrinking.shrink
 
 def generate(dice: Dice, profile: str) -> Case:
     grid = [dice.between(1, 3), dice.between(1, 3)]
-    return drawing.draw(dice, profile) | {"grid": grid, "scheduler": dice.choice(choreo.SCHEDULERS)}
+    case = drawing.draw(dice, profile) | {"grid": grid, "scheduler": dice.choice(choreo.SCHEDULERS)}
+    return case | {"target": dice.choice(["wormhole", "blackhole"])}
 
 
 def required() -> Iterator[str]:
@@ -34,7 +35,7 @@ def _lowered(case: Case) -> tuple[tessera.Model, choreo.Program, list[Any]] | No
     except tessera.Refusal:
         return None
     try:
-        return model, choreo.lower(model, tuple(case["grid"])), expected
+        return model, choreo.lower(model, tuple(case["grid"]), target=case["target"]), expected
     except tessera.Refusal as refusal:
         if "past 2^" not in refusal.message:  # only an edge may be out of reach
             raise Mismatch(f"not placed: {refusal}") from None

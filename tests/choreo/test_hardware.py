@@ -48,6 +48,17 @@ def test_a_buffer_has_one_address_on_all_its_sites():
     assert (verdict(True), verdict(False)) == ("proved", "faulty")
 
 
+@pytest.mark.parametrize(("how", "least"), [("plain", 1), ("host", 4), ("absolute", 4)])
+def test_a_depth_that_addresses_rest_on_is_not_lowered(how, least):
+    p = choreo.Program(tile=1)
+    x = p.tensor("x", (4, 1), "int8", "input")
+    cb = p.buffer("cb", HOME, 4, "int8", tensor=x if how == "host" else None)
+    with p.engine(HOME, "reader") as e, e.loop(4):
+        e.reserve(cb), e.fill(cb.bytes(0, 1)), e.push(cb), e.wait(cb)
+        e.peek(cb.absolute if how == "absolute" else cb), e.pop(cb)
+    assert p.check().depths == {"cb": least}
+
+
 ADDITIONS = {
     "absolute": lambda p, e, cb, s: e.fill(cb.absolute),
     "bytes": lambda p, e, cb, s: e.fill(cb.bytes(0, 4)),

@@ -115,11 +115,10 @@ def sharded_matmul(target, bug):
                     continue
                 e.reserve(left), e.sem_wait(ready, 2), e.sem_set(ready, 0), e.sem_set(valid, 1)
                 e.multicast(shard.absolute, left, row, include_self=True, destinations=3)
-                e.flush(), e.sem_multicast(valid, row, destinations=2)
-                if bug == "own copy not awaited":
+                e.flush() if bug == "own copy not awaited" else e.write_barrier()
+                e.sem_multicast(valid, row, destinations=2)
+                if bug != "flag cleared before it has left":
                     e.flush()
-                elif bug != "flag cleared before it has left":
-                    e.write_barrier()
                 e.push(left)
             e.write_barrier(), e.atomic_barrier()
     with p.engine(sites, "writer") as e:
@@ -206,7 +205,7 @@ MISTAKES = [
     (multicast_matmul, "wormhole", "flag cleared late", {"deadlock"}),
     (multicast_matmul, "wormhole", "spill over the last output", {"alias_clobber", "data_race"}),
     (sharded_matmul, "wormhole", "own copy not awaited", {"data_race"}),
-    (sharded_matmul, "wormhole", "flag cleared before it has left", {"deadlock", "data_race"}),
+    (sharded_matmul, "wormhole", "flag cleared before it has left", {"deadlock"}),
     (sharded_reduction, "wormhole", "signal before the wait", UNORDERED),
     (sharded_reduction, "wormhole", "the wrong barrier", {"data_race"}),
     (split_reader, "blackhole", "rows reversed", {"misaligned"}),
@@ -232,3 +231,8 @@ def test_the_mistake_is_found(pattern, target, bug, codes):
 
 def test_wormhole_reads_rows_that_blackhole_cannot_align():
     assert split_reader("wormhole", "rows reversed")[0].check().verdict == "proved"
+
+
+def test_a_race_on_blackhole_asks_for_the_flush():
+    race = multicast_matmul("blackhole", "no flush")[0].check().findings[0]
+    assert "flush before its flag" in race.message

@@ -19,8 +19,10 @@ def tensors(name):
 
 
 @pytest.mark.parametrize("name", ["softmax", "rms_norm", "embedding", "cache"])
-def test_the_example_is_proved(name):
-    assert example(name).check().verdict == "proved"
+def test_the_example_is_proved_on_every_target(name):
+    document = example(name).to_dict()
+    for target in ("wormhole", "blackhole"):
+        assert choreo.Program.from_dict(document | {"target": target}).check().verdict == "proved"
 
 
 def test_softmax_is_within_two_roundings_of_numpys():

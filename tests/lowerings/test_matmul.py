@@ -53,8 +53,14 @@ def test_integers_sum_exactly(dtype, total):
     assert np.array_equal(c, a.astype(np.int64) @ b)
 
 
-def test_a_multicast_matmul_on_the_whole_grid_is_proved():
-    assert choreo.matmul(1024, 1024, 1024, grid=(8, 8)).check().verdict == "proved"
+@pytest.mark.parametrize("target", ["wormhole", "blackhole"])
+def test_a_multicast_matmul_on_the_whole_grid_is_proved(target):
+    assert choreo.matmul(1024, 1024, 1024, grid=(8, 8), target=target).check().verdict == "proved"
+
+
+def test_the_largest_blocks_leave_the_firmware_its_memory():
+    program = choreo.matmul(1024, 1024, 1024, "int8", (1, 1), block=(32, 32, 32))
+    assert program.check().verdict == "proved"
 
 
 def test_a_multicast_reads_each_tile_once_and_sums_spill():

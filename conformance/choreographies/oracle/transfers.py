@@ -132,6 +132,16 @@ class Port:
             return ring.pointer(back=False)
         return pushed % ring.depth * ring.page
 
+    def _is_onto_itself(self, source: Entry, target: Entry) -> bool:
+        """Bytes that a site sends to their own address keep their values."""
+
+        def address(tiles: Entry) -> list[Any]:
+            numbers = (self.engine.value(tiles.get(it, 0)) for it in ("first", "offset"))
+            return [tiles["buffer"], tiles.get("absolute", False), tiles.get("pitch"), *numbers]
+
+        at_back = source.get("reserved") or source.get("absolute")
+        return bool(at_back) and address(source) == address(target)
+
     def _copy(self, op: Entry, sites: list[Site], transfer: Transfer) -> None:
         engine, into, fetching = self.engine, block_of(op["into"]), op["op"] == "fetch"
         if fetching:
@@ -139,6 +149,8 @@ class Port:
         source, read, values = engine.elements(op["from"], transfer, sites[0] if fetching else None)
         transfer.unlanded.update([engine.site] if fetching else sites)
         for site in [None] if fetching else sites:
+            if site == engine.site and self._is_onto_itself(block_of(op["from"]), into):
+                continue
             need(
                 (site or engine.site, into["buffer"]) in self.machine.rings, "multicast_unreserved"
             )

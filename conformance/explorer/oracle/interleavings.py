@@ -61,6 +61,11 @@ def _memory(cells: Cells) -> Cells:
     return tuple(it for it in cells if it[0] != "semaphore")
 
 
+def _is_onto_itself(source: Entry, target: Entry) -> bool:
+    """Bytes that a site sends to their own address keep their values."""
+    return source == (target if target.get("absolute") else target | {"reserved": True})
+
+
 class Search:
     """With `threads`, each compute engine packs in a thread of its own."""
 
@@ -126,6 +131,8 @@ class Search:
         source = rings.source(s, who, block(op["from"]))
         if kind == "write":
             return source, (op["tensor"], op["tile"]), self.use_tile(s, who, op, block(op["from"]))
+        if site == self.sites[who] and _is_onto_itself(block(op["from"]), block(op["into"])):
+            return source, site, ()
         return source, site, rings.landing(s, who, op, site)
 
     def path(self, s: State, who: int, op: Entry, noc: int) -> Any:
@@ -206,7 +213,7 @@ class Search:
                 yield Move(state | {"flights": (*before, departed, *rest)}, _memory(it.source))
             elif not any(it.is_behind(earlier) for earlier in before):
                 after = state | {"flights": (*before, *rest)}
-                if not _memory(it.target):
+                if it.target and not _memory(it.target):
                     adds = it.barrier in ("atomic_barrier", None)
                     after[it.target[0]] = it.value + (after.get(it.target[0], 0) if adds else 0)
                 yield Move(after, writes=_memory(it.target))

@@ -233,7 +233,7 @@ cdef void read_address(ProgramReader *reader, Tiles *tiles) noexcept nogil:
     if reader.status:
         return
     cdef Buffer *buffer = &reader.program.buffers[tiles.buffer]
-    buffer.pinned = True
+    buffer.pinned |= tiles.absolute
     if offset:
         tiles.offset = offset[0]
     if size > 0:

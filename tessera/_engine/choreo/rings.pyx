@@ -56,6 +56,9 @@ cdef int choreo_race(Machine *m, const Mark *mark, bint writing, const char *nam
         barrier = "flag that lands behind this posted write"
     elif mark.op.posted:
         barrier = "flush(posted=True)"
+    elif (writing and is_remote(mark.op.code) and m.program.target.separate_queues
+          and choreo_leaving(m, mark)):
+        barrier = "flush before its flag, or a write_barrier"
     if writing:
         choreo_relate(m, mark.engine, mark.op, "issued the transfer that writes it")
         return fail(m.error, TSR_DATA_RACE,

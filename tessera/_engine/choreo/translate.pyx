@@ -348,6 +348,14 @@ cdef void step_packer(Translation *t, const Engine *engine, const Op *op) noexce
     packer.followed, packer.last = max(packer.followed, needed), t.draft.machine.op_count - 1
 
 
+cdef inline void follow_pop(Packer *packer, int32_t pop) noexcept nogil:
+    """A pop straight after a read tells the packer no more than the read does, so it may as well
+    follow that too. A page whose reads are over is then popped when its alias is written."""
+    if packer.followed >= packer.read:
+        packer.joined = pop
+    packer.read = pop
+
+
 cdef void observe(Machine *m, Engine *engine, const Op *op) noexcept nogil:
     cdef Translation *t = <Translation *>m.context
     cdef EngineMap *known = &t.engines[engine.index]
@@ -367,6 +375,8 @@ cdef void observe(Machine *m, Engine *engine, const Op *op) noexcept nogil:
         packer.read = packer.joined = known.last
     elif is_compute_op(op.code) and known.last != before:
         packer.read = known.last
+    elif moves_pages(op.code) and before == packer.read:
+        follow_pop(packer, known.last)
 
 
 cdef void find_movers(Translation *t, const Engine *engine, char *received) noexcept nogil:
