@@ -193,11 +193,11 @@ cdef int check_trips(Check *check) noexcept nogil:
 
 
 cdef void find_floors(const Program *program, int *floors) noexcept nogil:
-    """No buffer is shallower than a batch, and one that packs add into keeps its meaning."""
+    """No buffer is shallower than a batch, and one whose depth has a meaning keeps it."""
     cdef const Op *op
     cdef int i
     for i in range(program.buffer_count):
-        floors[i] = 1
+        floors[i] = program.buffers[i].pages if program.buffers[i].pinned else 1
     for i in range(program.op_count):
         op = &program.ops[i]
         if is_buffer_op(op.code):
@@ -255,7 +255,7 @@ cdef void find_repair(Check *check, const int *floors) noexcept nogil:
     cdef const Buffer *buffer
     cdef int i, first, extra
     for i in range(c.program.buffer_count):
-        if not check.suspects[i]:
+        if not check.suspects[i] or c.program.buffers[i].pinned:
             continue
         buffer = &c.program.buffers[i]
         first = min(max(floors[i], buffer.pages + 1), c.program.target.memory + 1)
