@@ -11,6 +11,7 @@ from tessera._threads import interruptibly
 
 AT_LEAST = 2**63 - 1  # the top of a window that has none
 DEFAULT_BUDGET: int = lib.TSR_EXPLORE_DEFAULT_BUDGET
+DEFAULT_MEMORY: int = lib.TSR_EXPLORE_DEFAULT_MEMORY
 _BRIEF_BUDGET = 2_000_000  # steps that end before anyone reaches for Ctrl-C
 _OP = struct.Struct("=4i3q")
 

@@ -1,19 +1,19 @@
 """Repairs, and barriers that order nothing. Both come from verifying a changed schedule."""
 
 import contextlib
-import itertools
 from collections.abc import Callable, Iterator
 
 from tessera._native import Refusal
 from tessera._report import Finding
 from tessera.schedule._edits import Edit
+from tessera.schedule._examine import ACTION_COST, Survey
 from tessera.schedule._model import Spec, Statement
 from tessera.schedule._repairs import adjustments, last_resorts, recounts
 from tessera.schedule._restaging import Restaging
 from tessera.schedule._static import CHECKS, check_variables
-from tessera.schedule._survey import ACTION_COST, Survey, survey
+from tessera.schedule._survey import survey
 from tessera.schedule._targets import Target
-from tessera.schedule._unroll import Trips, trip_counts
+from tessera.schedule._unroll import Trips
 from tessera.schedule._words import Flaw
 
 ALLOWANCE = 20_000 * ACTION_COST  # for advice, unless the verdict itself took about as much
@@ -28,8 +28,7 @@ class Adviser:
         self._left = min(budget - found.spent, max(ALLOWANCE, 3 * found.spent // 2))
 
     def _survey(self, spec: Spec, likeliest: Trips) -> Survey:
-        counts = itertools.chain([likeliest], (it for it in trip_counts(spec) if it != likeliest))
-        result = survey(spec, self._target, counts, self._left, patience=0)
+        result = survey(spec, self._target, self._left, likeliest, patience=0)
         self._left -= result.spent
         return result
 

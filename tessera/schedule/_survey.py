@@ -1,127 +1,96 @@
 """The synchronisation of a schedule, over its trip counts and within a budget."""
 
-from collections import Counter
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections.abc import Collection
 
-from tessera._explore import Exploration, Method, explore
-from tessera.schedule._codes import HARMLESS
-from tessera.schedule._excuses import excuse
-from tessera.schedule._exits import unawaited
-from tessera.schedule._faults import flaws_of
-from tessera.schedule._local import local_flaws
-from tessera.schedule._model import RoleAction, Spec
+from tessera._explore import DEFAULT_MEMORY, Method
+from tessera.schedule._counts import Counts, trips_in_use
+from tessera.schedule._examine import ACTION_COST, PATIENCE, Effort, Survey, examine
+from tessera.schedule._model import Spec
+from tessera.schedule._steady import SteadyState, is_worth_shortening
 from tessera.schedule._targets import Target
-from tessera.schedule._translate import ScheduleMachine
-from tessera.schedule._unroll import RoleStep, TooLong, Trips, Unroller
-from tessera.schedule._words import Flaw, Phrasing
-
-ACTION_COST = 1000  # explorer steps that take as long as unrolling and translating one action
-SETUP_COST = 20 * ACTION_COST
-MAX_FINDINGS = 64
-MAX_ALIKE = 4  # with one code on the same lines, as a loop in Python makes them
-PATIENCE = 20_000 * ACTION_COST  # spent on further trip counts once the check cannot be whole
+from tessera.schedule._unroll import TooLong, Trips, Unroller
 
 
-@dataclass
-class Survey:
-    flaws: dict[tuple[str, frozenset[RoleAction]], tuple[Flaw, Trips]] = field(default_factory=dict)
-    covered: list[Trips] = field(default_factory=list)
-    unawaited: dict[RoleAction, RoleStep] = field(default_factory=dict)
-    stopped: str | None = None  # how far it got with the trips that the budget ran out on
-    stopped_at: Trips = field(default_factory=dict)
-    spent: int = 0
-    blocked: bool = False  # by a flaw that the check cannot go on past
-    _alike: Counter[object] = field(default_factory=Counter)
+class _Surveyor:
+    def __init__(self, spec: Spec, target: Target, effort: Effort) -> None:
+        self._spec, self._target, self._effort = spec, target, effort
+        self.result, self.steady = Survey(), None
+        if effort.method is Method.AUTO and is_worth_shortening(spec):
+            self.steady = SteadyState(spec, target, effort)
 
-    def keep(self, flaw: Flaw, trips: Trips) -> None:
-        lines = flaw.code, *((step.role, step.action.where) for step in flaw.steps)
-        if flaw.key not in self.flaws and self._alike[lines] < MAX_ALIKE:
-            self._alike[lines] += 1
-            self.flaws[flaw.key] = flaw, trips
+    def stride(self, trip: str) -> int:
+        return self.steady.joiner.stride(trip) if self.steady else 1
 
-    @property
-    def proved(self) -> bool:
-        return self.stopped is None and not self.flaws
+    def visit(self, trips: Trips) -> Collection[str]:
+        """Checks these counts, and gives the trips in which they stand for no others."""
+        result, thorough = self.result, self._effort.thorough
+        result.stopped_at = trips
+        if self.steady and (unsettled := self.steady.cover(result, trips)) is not None:
+            result.covered.append(trips)
+            return unsettled
+        if self.steady and self.steady.faulty and self.steady.faulty.folds and not thorough:
+            self._stop("", "its steady state has a flaw")
+            return trips
+        early = list(self.steady.first_flaws(result)) if self.steady else []
+        for flaw in early:
+            result.keep(flaw, trips)
+        if early:
+            result.covered.append(trips)
+            result.blocked = True
+        else:
+            self._unroll(trips)
+        result.blocked |= bool(result.flaws) and not thorough
+        return trips
 
-    @property
-    def exhaustive(self) -> bool:
-        """There is no flaw but those that were found."""
-        return self.stopped is None and not self.blocked
+    def _stop(self, limit: str, how_far: str) -> None:
+        self.result.limit, self.result.stopped = limit, how_far
 
-
-def _explore_past_flaws(
-    result: Survey,
-    translation: ScheduleMachine,
-    words: Phrasing,
-    budget: int,
-    method: Method,
-    thorough: bool,
-) -> Exploration:
-    """The explorer stops searching once it has a fault. So it starts again without the faults that
-    leave the kernel running, until it finds no more of them."""
-    while True:
-        left = max(1, budget - result.spent)
-        if result.blocked:  # whatever else is found, there will be no proof
-            left = min(left, PATIENCE)
-        found = explore(translation.machine, left, method, max_findings=MAX_FINDINGS)
-        result.spent += found.steps
-        flaws = list(flaws_of(translation, found.faults, words))
-        for flaw in flaws:
-            result.keep(flaw, result.stopped_at)
-        result.blocked |= any(flaw.code not in HARMLESS for flaw in flaws)
-        if not (thorough and found.faults and excuse(translation, found.faults)):
-            result.blocked |= bool(found.faults)
-            return found
-
-
-def _examine(
-    result: Survey,
-    spec: Spec,
-    target: Target,
-    trips: Trips,
-    budget: int,
-    method: Method,
-    thorough: bool,
-) -> None:
-    limit = (budget - result.spent) // ACTION_COST
-    unroller = Unroller(spec, limit)
-    try:
-        steps = unroller.steps(trips)
-    except TooLong:
-        result.stopped = f"the loops unroll to more than the {max(limit, 0):,} actions left"
-        result.spent = budget
-        return
-    result.spent += SETUP_COST + (limit - unroller.left) * ACTION_COST
-    translation = ScheduleMachine(spec, target.lanes, steps)
-    for flaw in local_flaws(spec, steps):
-        result.keep(flaw, trips)
-    found = _explore_past_flaws(result, translation, Phrasing(spec), budget, method, thorough)
-    result.unawaited |= {step.action: step for step in unawaited(spec, target.lanes, steps)}
-    if found.proved or result.blocked:
-        result.covered.append(trips)
-    else:
-        result.stopped = f"it had followed {found.runs:,} runs through {found.states:,} choices"
+    def _unroll(self, trips: Trips) -> None:
+        result, budget = self.result, self._effort.budget
+        limit = (budget - result.spent) // ACTION_COST
+        unroller = Unroller(self._spec, limit)
+        try:
+            steps = unroller.steps(trips)
+        except TooLong:
+            too_long = f"the loops unroll to more than the {max(limit, 0):,} actions left"
+            self._stop(f"the budget of {budget:,} steps", too_long)
+            result.spent = budget
+            return
+        result.spent += (limit - unroller.left) * ACTION_COST
+        result.examined += 1
+        _, found = examine(result, self._spec, self._target, steps, self._effort)
+        if found.proved or result.blocked:
+            result.covered.append(trips)
+            return
+        how_far = f"it had followed {found.runs:,} runs through {found.states:,} choices"
+        if result.spent >= budget:
+            self._stop(f"the budget of {budget:,} steps", how_far)
+        else:
+            self._stop(f"the explorer's memory of {DEFAULT_MEMORY:,} bytes", how_far)
 
 
 def survey(
     spec: Spec,
     target: Target,
-    counts: Iterable[Trips],
     budget: int,
+    likeliest: Trips | None = None,
     patience: int = PATIENCE,
     method: Method = Method.AUTO,
 ) -> Survey:
-    """With no `patience` it stops at the first flaw of any kind."""
-    result, deadline = Survey(), None
-    for trips in counts:
-        if deadline is not None and result.spent >= deadline:
-            break
-        result.stopped_at = trips
-        _examine(result, spec, target, trips, budget, method, thorough=patience > 0)
-        if result.stopped:
-            break
-        result.blocked |= bool(result.flaws) and not patience
+    """With no `patience` it stops at the first flaw of any kind. The `likeliest` counts to have one
+    go first."""
+    surveyor = _Surveyor(spec, target, Effort(budget, method, thorough=patience > 0))
+    result, ranges = surveyor.result, trips_in_use(spec)
+    counts, early = Counts(ranges, surveyor.stride), {}
+    if likeliest is not None:
+        first = {it.name: likeliest.get(it.name, it.low) for it in ranges}
+        early[tuple(first.items())] = surveyor.visit(first)
+    deadline = None
+    while not result.stopped:
         if result.blocked and deadline is None:
             deadline = result.spent + patience
+        if (deadline is not None and result.spent >= deadline) or (trips := counts.take()) is None:
+            break
+        known = early.get(tuple(trips.items()))
+        counts.go_on_from(trips, surveyor.visit(trips) if known is None else known)
     return result

@@ -106,23 +106,24 @@ class Unroller:
         self._regions = spec.region_table()
         self._barriers = {name: it for name, it in spec.barrier_table().items() if it.count}
         self._paths = paths_of(spec)
-        self._roles = [it for it in spec.roles if it.body]
+        self.roles = [it for it in spec.roles if it.body]
         if spec.blocks > 1:
-            self._roles = [
+            self.roles = [
                 replace(it, name=f"{it.name} of block {block}", block=block)
                 for block in range(spec.blocks)
-                for it in self._roles
+                for it in self.roles
             ]
 
     def steps(self, trips: Trips) -> list[list[RoleStep]]:
         """A list for each block and role. Raises TooLong once `left` steps and turns are spent."""
-        cluster = self._spec.cluster
-        return [
-            self._body(it, it.body, {**trips, cluster.name: it.block} if cluster else trips, [])
-            for it in self._roles
-        ]
+        return [self.unroll(it, it.body, self.variables(it, trips), []) for it in self.roles]
 
-    def _body(
+    def variables(self, role: RoleSpec, trips: Trips) -> Trips:
+        """Those that one of `roles` has outside its loops."""
+        cluster = self._spec.cluster
+        return {**trips, cluster.name: role.block} if cluster else trips
+
+    def unroll(
         self, role: RoleSpec, body: Sequence[Statement], variables: Trips, steps: list[RoleStep]
     ) -> list[RoleStep]:
         self.left -= len(body) or 1
@@ -136,9 +137,9 @@ class Unroller:
                 if turns > self.left:
                     raise TooLong
                 for turn in range(turns):
-                    self._body(role, node.body, {**variables, node.variable: turn}, steps)
+                    self.unroll(role, node.body, {**variables, node.variable: turn}, steps)
             elif _value(node, node.count, variables):
-                self._body(role, node.body, variables, steps)
+                self.unroll(role, node.body, variables, steps)
         return steps
 
     def _block(self, action: RoleAction, rank: Expression, variables: Trips) -> int:

@@ -1,17 +1,20 @@
 """One report from the static checks, the survey and the advice."""
 
+import math
 from collections.abc import Iterator
 
 from tessera._report import Finding, Report
 from tessera._waivers import Waivers, read_waivers, with_waivers
 from tessera.schedule._advice import Adviser
 from tessera.schedule._codes import CODES, UNSETTLING
+from tessera.schedule._counts import trips_in_use
+from tessera.schedule._examine import Survey
 from tessera.schedule._model import Spec
 from tessera.schedule._notes import static_notes
 from tessera.schedule._static import CHECKS, check_variables
-from tessera.schedule._survey import Survey, survey
+from tessera.schedule._survey import survey
 from tessera.schedule._targets import Target
-from tessera.schedule._unroll import trip_counts, values_text
+from tessera.schedule._unroll import values_text
 from tessera.schedule._words import Phrasing
 
 _NOT_MODELLED = (
@@ -19,16 +22,24 @@ _NOT_MODELLED = (
 )
 
 
-def _extent(found: Survey) -> str:
-    last = found.covered[-1] if found.covered else {}
-    spans = {name: [trips[name] for trips in found.covered] for name in last}
-    trips = ", ".join(f"{name} from {min(it)} to {max(it)}" for name, it in spans.items())
-    if found.stopped is None:
-        extent = "all interleavings" if found.exhaustive else "synchronisation checked"
-        return f"{extent}, for {trips}" if trips else extent
-    at = f" at {values_text(found.stopped_at)}" if found.stopped_at else ""
-    done = f"; {len(found.covered):,} lesser trip counts were checked" if trips else ""
-    return f"the budget ran out{at}: {found.stopped}{done}"
+def _extent(spec: Spec, found: Survey) -> str:
+    spans = {it.name: (it.low, it.high) for it in trips_in_use(spec)}
+    combinations = math.prod(high - low + 1 for low, high in spans.values())
+    if found.stopped is not None:
+        at = f" at {values_text(found.stopped_at)}" if found.stopped_at else ""
+        done = f"; {len(found.covered):,} lesser trip counts were checked" if spans else ""
+        return f"{found.limit} ran out{at}: {found.stopped}{done}"
+    if not found.exhaustive:
+        spans = {
+            name: (low, max(it[name] for it in found.covered)) for name, (low, _) in spans.items()
+        }
+    trips = ", ".join(f"{name} from {low} to {high}" for name, (low, high) in spans.items())
+    extent = "all interleavings" if found.exhaustive else "synchronisation checked"
+    extent += f", for {trips}" if trips else ""
+    if found.folded and found.exhaustive:
+        extent += ", from the steady state"
+        extent += f" ({found.examined:,} of {combinations:,} counts explored)" if trips else ""
+    return extent
 
 
 def _unawaited(found: Survey, words: Phrasing) -> Iterator[Finding]:
@@ -54,7 +65,7 @@ def _verify(spec: Spec, target: Target, budget: int, advise: bool) -> tuple[Repo
         scope = f"{title}; synchronisation is checked once each variable has one meaning"
         return Report(findings, complete=False, scope=scope), False
     settled = not any(it.code in UNSETTLING for it in findings)
-    found, words = survey(spec, target, trip_counts(spec), budget), Phrasing(spec)
+    found, words = survey(spec, target, budget), Phrasing(spec)
     adviser = Adviser(spec, target, found, budget)
     repairs = adviser.repairs() if advise else {}
     worded = (words.finding(flaw, repairs.get(key)) for key, (flaw, _) in found.flaws.items())
@@ -68,5 +79,5 @@ def _verify(spec: Spec, target: Target, budget: int, advise: bool) -> tuple[Repo
     if advise and found.proved and not findings:
         notes += adviser.idle_barriers()
     notes = list({(it.code, it.message, it.where): it for it in notes}.values())
-    scope = f"{title}, {_extent(found)}. {_NOT_MODELLED}"
+    scope = f"{title}, {_extent(spec, found)}. {_NOT_MODELLED}"
     return Report(findings, notes, found.stopped is None, scope), settled and found.exhaustive

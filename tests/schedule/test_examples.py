@@ -93,7 +93,7 @@ def test_each_changed_synchronisation_is_caught_or_harmless_to_an_unreduced_sear
         if verdict != "faulty":
             assert verdict == "proved"
             assert kind != "removed"
-            assert survey(spec, target, trip_counts(spec), 10**10, method=Method.UNREDUCED).proved
+            assert survey(spec, target, 10**10, method=Method.UNREDUCED).proved
 
 
 @pytest.mark.parametrize("name", CLUSTERED)

@@ -1,7 +1,7 @@
 # The ABI of checking: every admitted trip count, and then the depths of the buffers.
 from libc.stdint cimport int64_t, uint64_t
 from libc.stdio cimport snprintf
-from libc.string cimport memcpy, memset, strcmp
+from libc.string cimport memcpy, memset, strcmp, strlen
 
 from derived.choreo_codes cimport MAX_SITES, is_buffer_op
 from derived.choreo_faults cimport TSR_DEADLOCK, TSR_RING_STRADDLED
@@ -9,38 +9,56 @@ from derived.choreo_op cimport Op
 from tessera._engine.base.abi cimport TSR_INVALID_ARGUMENT, TSR_OK, tsr_dtype_size, tsr_error
 from tessera._engine.base.arena cimport arena_release, arena_take, out_of_memory
 from tessera._engine.base.calls cimport read_options
+from tessera._engine.base.float_mode cimport FloatMode, float_mode_enter, float_mode_leave
 from tessera._engine.base.status cimport Text, fail, with_commas
 from tessera._engine.choreo.abi cimport (
     TSR_ROUND_ROBIN, tsr_choreo, tsr_choreo_buffer, tsr_choreo_check_options, tsr_choreo_engine,
     tsr_choreo_finding, tsr_choreo_result,
 )
-from tessera._engine.choreo.machine cimport Machine
-from tessera._engine.choreo.program cimport Buffer, Placed, Program, Trip, trip_count
+from tessera._engine.choreo.counts cimport (
+    Counts, counts_fingerprint, counts_first, counts_greatest, counts_next, counts_open,
+)
+from tessera._engine.choreo.machine cimport Engine, Machine
+from tessera._engine.choreo.program cimport Buffer, Placed, Program
 from tessera._engine.choreo.run cimport choreo_open_result
 from tessera._engine.choreo.schedulers cimport choreo_execute
+from tessera._engine.choreo.steady cimport SteadyProof, choreo_prove_steady
 from tessera._engine.choreo.translate cimport Translation, choreo_translate
 from tessera._engine.choreo.witness cimport (
-    MAX_FINDINGS, MAX_TOLERATED, Checker, Trial, choreo_close_trial, choreo_open_trial,
-    choreo_report_found, choreo_report_run,
+    MAX_FINDINGS, MAX_TOLERATED, Checker, Trial, choreo_close_trial, choreo_explore,
+    choreo_open_trial, choreo_report_found, choreo_report_run,
 )
 from tessera._engine.explore.abi cimport (
     TSR_BOUNDED, TSR_EXPLORE_AUTO, TSR_EXPLORE_CLOCKS, TSR_EXPLORE_DEFAULT_BUDGET,
     TSR_EXPLORE_DEFAULT_MEMORY, TSR_EXPLORE_REDUCED, TSR_EXPLORE_UNREDUCED, TSR_FAULTY,
-    TSR_MACHINE_MALFORMED, TSR_PROVED, tsr_exploration, tsr_explore_options,
+    TSR_FOUND_RACE, TSR_FOUND_UNEXPECTED, TSR_FOUND_UNWRITTEN, TSR_MACHINE_MALFORMED, TSR_PROVED,
+    tsr_exploration,
 )
-from tessera._engine.explore.explorer cimport explore_machine
+from tessera._engine.explore.folding cimport Fingerprint
 
 
 cdef enum:
     DEPTH_WORK = 20000000  # the least that the search for depths may spend
-    SCOPE_BYTES = 640
+    GLANCE = 2000000  # what a run may spend on ruling a depth out
+    SHORT_RUN = 100  # steps, that are not worth folding
+    LONG_RUN = 262144  # steps, whose whole machine is the last thing to try
+    SCOPE_BYTES = 800
+
+cdef const uint64_t WHOLE = 0x4000000000000000  # operations: no limit
+
+cdef struct Unrolling:
+    Translation translation  # first, as the machine's context
+    void (*translate)(Machine *m, Engine *engine, const Op *op) noexcept nogil
+    uint64_t most  # operations
 
 cdef struct Check:
     Checker c
     bint reporting  # or else only trying other depths
     char *suspects  # by buffer: the plain run's fault may come of its depth
     int *least  # by buffer; 0 if unknown
-    uint64_t combinations, states
+    Counts counts
+    uint64_t longest, states  # of the dry runs, in steps; and of the searches
+    uint64_t kept, dropped  # operations of the explorer, in the proofs from a steady state
 
 
 cdef void keep_notes(Check *check, const Machine *m) noexcept nogil:
@@ -66,33 +84,62 @@ cdef void find_suspects(Check *check, const Machine *m) noexcept nogil:
             check.suspects[op.buffer] = True
 
 
-cdef int explore(Check *check, Trial *trial, Translation *translation, int *verdict) noexcept nogil:
+cdef int unless_undecided(Checker *c, bint undecided) noexcept nogil:
+    if undecided:
+        c.doubt = "the data decides which tiles an indirect write stores"
+    return TSR_BOUNDED if undecided else TSR_PROVED
+
+
+cdef inline bint is_final(int kind) noexcept nogil:
+    """Whether a finding stands whatever operations are added. A hang may be waiting for them."""
+    return kind in (TSR_FOUND_RACE, TSR_FOUND_UNEXPECTED, TSR_FOUND_UNWRITTEN)
+
+
+cdef int explore(Check *check, Trial *trial, Unrolling *unrolling, int *verdict) noexcept nogil:
     cdef Checker *c = &check.c
-    cdef tsr_explore_options options
+    cdef Translation *translation = &unrolling.translation
     cdef tsr_exploration found
-    memset(&options, 0, sizeof(options))
-    options.budget = max(c.budget.limit - trial.m.budget.spent, <uint64_t>1)
-    options.max_memory, options.cancel = max(trial.m.memory_left, <uint64_t>1), c.budget.cancel
-    options.method, options.max_findings = c.options.method, MAX_FINDINGS if check.reporting else 1
-    cdef int status = explore_machine(&translation.draft.machine, &options, trial.m.arena, &found,
-                                      trial.m.error)
+    cdef int status = choreo_explore(c, trial, &translation.draft.machine, NULL,
+                                     MAX_FINDINGS if check.reporting else 1, &found)
     if status == TSR_MACHINE_MALFORMED:
         c.doubt = "a semaphore's value is past the explorer's 2^32"
         return TSR_OK
-    c.budget.spent = trial.m.budget.spent + found.steps
     if status:
         return status
     verdict[0] = found.verdict
     if check.reporting:
         check.states += found.states
-    if found.verdict == TSR_BOUNDED:
-        c.doubt = "the search ran out of its budget or of max_memory"
+    if trial.m.observer == NULL and not (found.finding_count and is_final(found.findings[0].kind)):
+        verdict[0] = TSR_BOUNDED
     elif found.verdict == TSR_FAULTY and check.reporting:
         choreo_report_found(c, translation, &found)
-    elif found.verdict == TSR_PROVED and trial.m.undecided:
-        verdict[0] = TSR_BOUNDED
-        c.doubt = "the data decides which tiles an indirect write stores"
+    elif found.verdict == TSR_PROVED:
+        verdict[0] = unless_undecided(c, trial.m.undecided)
     return TSR_OK
+
+
+cdef void unroll_step(Machine *m, Engine *engine, const Op *op) noexcept nogil:
+    cdef Unrolling *unrolling = <Unrolling *>m.context
+    unrolling.translate(m, engine, op)
+    if <uint64_t>unrolling.translation.draft.machine.op_count >= unrolling.most:
+        m.observer = NULL
+
+
+cdef int unroll(Check *check, uint64_t most) noexcept nogil:
+    """The verdict on the run's whole machine. One that is cut at `most` operations proves nothing,
+    but may show a fault."""
+    cdef Checker *c = &check.c
+    cdef Unrolling unrolling
+    cdef Trial trial
+    cdef int verdict = TSR_BOUNDED
+    memset(&unrolling, 0, sizeof(unrolling))
+    cdef int status = (choreo_open_trial(c, &trial, TSR_ROUND_ROBIN, 0, 0)
+                       or choreo_translate(&unrolling.translation, &trial.m))
+    unrolling.translate, unrolling.most = trial.m.observer, most
+    trial.m.observer = unroll_step
+    status = (status or choreo_execute(&trial.m, NULL, 0)
+              or explore(check, &trial, &unrolling, &verdict))
+    return TSR_FAULTY if choreo_close_trial(c, &trial, status) else verdict
 
 
 cdef int run_plainly(Check *check) noexcept nogil:
@@ -103,6 +150,7 @@ cdef int run_plainly(Check *check) noexcept nogil:
                        or choreo_execute(&trial.m, NULL, 0))
     if check.reporting and not status:
         keep_notes(check, &trial.m)
+        check.longest = max(check.longest, trial.m.result.steps)
     elif check.reporting and (status == TSR_DEADLOCK or status == TSR_RING_STRADDLED):
         find_suspects(check, &trial.m)
     if choreo_close_trial(c, &trial, status):
@@ -111,71 +159,39 @@ cdef int run_plainly(Check *check) noexcept nogil:
 
 
 cdef int check_counts(Check *check) noexcept nogil:
-    """The verdict for the present trip counts. A plain run comes first, as it needs no memory."""
+    """The verdict for the present trip counts. A plain run comes first, as it needs no memory; the
+    steady state next; and the whole machine last."""
     cdef Checker *c = &check.c
-    cdef Translation translation
-    cdef Trial trial
-    cdef int verdict = run_plainly(check)
+    cdef Fingerprint *fingerprint = counts_fingerprint(&check.counts)
+    cdef SteadyProof proof
+    cdef int verdict = TSR_PROVED
+    if check.reporting or not check.dropped:
+        verdict = run_plainly(check)
     if verdict == TSR_FAULTY and check.reporting and choreo_report_run(c):
         verdict = run_plainly(check)
     if verdict != TSR_PROVED:
         return verdict
-    verdict = TSR_BOUNDED
-    memset(&translation, 0, sizeof(translation))
-    cdef int status = (choreo_open_trial(c, &trial, TSR_ROUND_ROBIN, 0, 0)
-                       or choreo_translate(&translation, &trial.m)
-                       or choreo_execute(&trial.m, NULL, 0)
-                       or explore(check, &trial, &translation, &verdict))
-    choreo_close_trial(c, &trial, status)
-    return verdict
-
-
-cdef bint shares_value(const Trip *a, const Trip *b) noexcept nogil:
-    return a.tensor == b.tensor and a.element == b.element
-
-
-cdef bint move_value(Checker *c, int index, bint restart) noexcept nogil:
-    """Gives the trips that share a value its least, or the next at which a count changes."""
-    cdef const Trip *trips = c.program.trips
-    cdef int64_t low = trips[index].low, high = trips[index].high, value = trips[index].high + 1
-    cdef int i
-    c.budget.spent += c.program.trip_count
-    for i in range(c.program.trip_count):
-        if shares_value(&trips[i], &trips[index]):
-            if i < index:
-                return restart
-            low, high = max(low, trips[i].low), min(high, trips[i].high)
-            value = min(value, trip_count(&trips[i], c.trips[index]) * trips[i].per
-                        - trips[i].bias + 1)
-    if restart:
-        value = low
-    if value > high:
-        return False
-    for i in range(index, c.program.trip_count):
-        if shares_value(&trips[i], &trips[index]):
-            c.trips[i] = value
-    return True
-
-
-cdef bint next_counts(Checker *c) noexcept nogil:
-    cdef int i
-    for i in range(c.program.trip_count):
-        if move_value(c, i, False):
-            return True
-        move_value(c, i, True)
-    return False
+    if c.options.method != TSR_EXPLORE_AUTO or (check.longest < SHORT_RUN and not fingerprint):
+        return unroll(check, WHOLE)
+    verdict = choreo_prove_steady(c, &proof, fingerprint)
+    if verdict == TSR_PROVED and check.reporting:
+        check.kept, check.dropped = check.kept + proof.kept, check.dropped + proof.dropped
+    if verdict == TSR_PROVED:
+        return unless_undecided(c, proof.undecided)
+    if verdict == TSR_FAULTY or c.status or c.budget.spent >= c.budget.limit:
+        return verdict
+    if proof.steps > LONG_RUN:
+        verdict = unroll(check, max(2 * proof.kept, <uint64_t>LONG_RUN))
+        if c.fatal or c.status or verdict == TSR_PROVED or not check.reporting:
+            return verdict
+    return unroll(check, WHOLE)
 
 
 cdef int check_trips(Check *check) noexcept nogil:
     cdef Checker *c = &check.c
-    cdef int verdict = TSR_PROVED, found, i
-    for i in range(c.program.trip_count):
-        if not move_value(c, i, True):
-            c.doubt = "no value is in the ranges of all the trips that read it"
-            return TSR_BOUNDED
-        if c.budget.spent >= c.budget.limit:
-            c.doubt = "the budget ran out"
-            return TSR_BOUNDED
+    cdef int verdict = TSR_PROVED, found
+    if not counts_first(&check.counts, c):
+        return TSR_BOUNDED
     while True:
         found = check_counts(check)
         if c.fatal and check.reporting:
@@ -184,11 +200,9 @@ cdef int check_trips(Check *check) noexcept nogil:
             return found
         if found != TSR_PROVED:
             verdict = TSR_BOUNDED
-        elif check.reporting:
-            check.combinations += 1
         if c.status or found != TSR_PROVED and c.budget.spent >= c.budget.limit:
             return TSR_BOUNDED
-        if not next_counts(c):
+        if not counts_next(&check.counts, c, found == TSR_PROVED):
             return verdict
 
 
@@ -207,6 +221,30 @@ cdef void find_floors(const Program *program, int *floors) noexcept nogil:
                                            program.buffers[op.target.buffer].pages)
 
 
+cdef bint fails_early(Check *check) noexcept nogil:
+    cdef Checker *c = &check.c
+    cdef uint64_t limit = c.budget.limit
+    c.budget.limit = min(limit, c.budget.spent + GLANCE)
+    cdef int verdict = run_plainly(check)
+    c.budget.limit = limit
+    return verdict == TSR_FAULTY
+
+
+cdef bint guess_depths(Check *check, const int *floors) noexcept nogil:
+    """For a long program: the start of a run rules depths out, and one proof serves the rest."""
+    cdef Checker *c = &check.c
+    cdef const Buffer *buffers = c.program.buffers
+    cdef int i
+    for i in range(c.program.buffer_count):
+        c.depths[i] = buffers[i].pages
+    counts_greatest(c)
+    for i in range(c.program.buffer_count):
+        c.depths[i] = min(floors[i], buffers[i].pages)
+        while c.depths[i] < buffers[i].pages and fails_early(check):
+            c.depths[i] += 1
+    return check_trips(check) == TSR_PROVED
+
+
 cdef void find_depths(Check *check, const int *floors) noexcept nogil:
     """Lowers each buffer in turn, and keeps the program proved with all of them together."""
     cdef Checker *c = &check.c
@@ -216,7 +254,8 @@ cdef void find_depths(Check *check, const int *floors) noexcept nogil:
     for i in range(count):
         c.depths[i] = min(floors[i], buffers[i].pages)
         lowered |= c.depths[i] < buffers[i].pages
-    if not lowered or check_trips(check) == TSR_PROVED:
+    if (not lowered or check_trips(check) == TSR_PROVED
+            or check.longest > LONG_RUN and guess_depths(check, floors)):
         memcpy(check.least, c.depths, count * sizeof(int))
         return
     for i in range(count):
@@ -275,8 +314,8 @@ cdef void write_scope(const Check *check, char *scope, int verdict) noexcept nog
     cdef const Checker *c = &check.c
     cdef const tsr_choreo_result *result = &c.result.shown
     cdef const char *other = <const char *>"other " if result.finding_count else <const char *>""
-    cdef Text trips
-    trips.text[0] = 0
+    cdef Text trips, steady
+    trips.text[0] = steady.text[0] = 0
     if verdict == TSR_FAULTY:
         if c.program.trip_count:
             snprintf(scope, SCOPE_BYTES, 'with element %ld of "%.200s" at %ld',
@@ -285,11 +324,18 @@ cdef void write_scope(const Check *check, char *scope, int verdict) noexcept nog
         return
     if c.program.trip_count:
         snprintf(trips.text, sizeof(trips.text), "; trip counts proved: %.30s",
-                 with_commas(check.combinations).text)
+                 with_commas(check.counts.proved).text)
+    if check.dropped:
+        snprintf(steady.text, sizeof(steady.text),
+                 "; a steady state of %.30s operations stood for %.30s",
+                 with_commas(check.kept).text, with_commas(check.kept + check.dropped).text)
+    if check.counts.skipped:
+        snprintf(steady.text + strlen(steady.text), sizeof(steady.text) - strlen(steady.text),
+                 ", and for %.30s further counts", with_commas(check.counts.skipped).text)
     if verdict == TSR_PROVED:
-        snprintf(scope, SCOPE_BYTES, "%s interleaving of %d engines and %.30s steps%.60s",
+        snprintf(scope, SCOPE_BYTES, "%s interleaving of %d engines and %.30s steps%.60s%s",
                  <const char *>"no other fault in any" if other[0] else <const char *>"every",
-                 c.program.script_count, with_commas(result.steps).text, trips.text)
+                 c.program.script_count, with_commas(result.steps).text, trips.text, steady.text)
     else:
         snprintf(scope, SCOPE_BYTES,
                  "no %sfault in %.30s steps of dry runs and %.30s searched states%.60s; "
@@ -332,6 +378,7 @@ cdef int run_check(Check *check) noexcept nogil:
                                                  sizeof(tsr_choreo_finding))
     result.notes = <tsr_choreo_finding *>take(c, p.semaphore_count, sizeof(tsr_choreo_finding))
     result.buffers = <tsr_choreo_buffer *>take(c, p.ring_count, sizeof(tsr_choreo_buffer))
+    counts_open(&check.counts, c)
     if c.status:
         return c.status
     for i in range(p.buffer_count):
@@ -380,7 +427,10 @@ cdef public int tsr_choreo_check(
     c.options.max_memory = c.options.max_memory or TSR_EXPLORE_DEFAULT_MEMORY
     c.budget.limit = c.options.budget or TSR_EXPLORE_DEFAULT_BUDGET
     c.budget.cancel = c.options.cancel
-    if run_check(&check):
+    cdef FloatMode found = float_mode_enter()
+    status = run_check(&check)
+    float_mode_leave(found)
+    if status:
         arena_release(&c.result.arena)
         return fail(error, c.status, "%s", c.error.message)
     result[0] = &c.result.shown

@@ -185,7 +185,8 @@ cdef struct Machine:
     uint64_t event_room
     SignalLog *signals  # kept beside the events; or NULL
     const int *depths  # by buffer, in place of the declared ones; or NULL
-    void (*observer)(Machine *m, Engine *engine, const Op *op) noexcept nogil  # after each step
+    # After each step; and after an arrival at a barrier, when the engine's `meeting` is set.
+    void (*observer)(Machine *m, Engine *engine, const Op *op) noexcept nogil
     void *context
     bint (*tolerates)(Machine *m) noexcept nogil  # asked by go_past; NULL tolerates nothing
     void *tolerance  # its own data

@@ -53,12 +53,12 @@ cdef bint grow(Translation *t) noexcept nogil:
 cdef int32_t choreo_emit(
     Translation *t, Thread *thread, int kind, int32_t target, int64_t value, int64_t extra
 ) noexcept nogil:
-    if t.m.error.code or t.draft.machine.op_count == t.room and not grow(t):
+    if t.m.error.code or t.draft.machine.op_count - t.draft.first == t.room and not grow(t):
         return -1
     cdef int32_t index = draft_add(&t.draft, kind, thread.number, thread.after, target, value,
                                    extra, t.origin.op - t.m.program.ops)
     if index >= 0:
-        t.origins[index], thread.after = t.origin, -1
+        t.origins[index - t.draft.first], thread.after = t.origin, -1
         if thread.number == t.origin.engine:
             t.engines[thread.number].last = index
         charge(t.m, 1)
@@ -183,7 +183,7 @@ cdef TileBlock choreo_hold_target(Translation *t, const Op *op, int site) noexce
 cdef void touch(Translation *t, Thread *thread, int kind, int first, int count,
                 bint written) noexcept nogil:
     """Cells that continue the step's last access join it."""
-    cdef int32_t last = t.draft.machine.op_count - 1
+    cdef int32_t last = t.draft.machine.op_count - 1 - t.draft.first
     cdef tsr_op *op = <tsr_op *>t.draft.machine.ops + last if last >= 0 else NULL
     if (op != NULL and thread.after < 0 and op.thread == thread.number and op.kind == kind
             and op.object + op.value == first and op.extra == written

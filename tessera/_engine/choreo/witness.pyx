@@ -1,6 +1,6 @@
-from libc.stdint cimport int32_t, int64_t, uint64_t
+from libc.stdint cimport INT64_MAX, int32_t, int64_t, uint64_t
 from libc.stdio cimport snprintf
-from libc.string cimport memcpy, memmove, memset, strcmp
+from libc.string cimport memcpy, memmove, memset, strcmp, strstr
 
 from derived.choreo_codes cimport (
     CHOREO_BARRIER, MAX_SITES, SCHEDULER_COUNT, awaits_semaphore, moves_pages, sets_semaphore,
@@ -10,7 +10,7 @@ from derived.choreo_op cimport Op
 from derived.choreo_tables cimport choreo_operations
 from tessera._engine.base.abi cimport TSR_BUDGET_EXHAUSTED, TSR_LIMIT_EXCEEDED, TSR_OK
 from tessera._engine.base.arena cimport arena_release, arena_take, out_of_memory
-from tessera._engine.base.status cimport Text, fail
+from tessera._engine.base.status cimport Text, fail, with_commas
 from tessera._engine.choreo.abi cimport (
     TSR_ROUND_ROBIN, TSR_SEEDED, tsr_choreo_engine, tsr_choreo_event, tsr_choreo_finding,
     tsr_choreo_place, tsr_choreo_remark, tsr_choreo_result, tsr_choreo_run_options,
@@ -26,9 +26,11 @@ from tessera._engine.choreo.translate cimport (
     ARRIVAL, DATA_MOVE, DEPARTURE, ENGINE_STEP, LANDING, Origin, RingMap, Translation,
 )
 from tessera._engine.explore.abi cimport (
+    TSR_BOUNDED, TSR_EXPLORE_CLOCKS, TSR_EXPLORE_DEFAULT_BUDGET, TSR_EXPLORE_MAX_OPS,
     TSR_FOUND_RACE, TSR_FOUND_UNEXPECTED, TSR_FOUND_UNWRITTEN, TSR_OP_EXPECT, TSR_OP_WRITE,
-    tsr_exploration, tsr_finding, tsr_op,
+    tsr_exploration, tsr_explore_options, tsr_finding, tsr_machine, tsr_op,
 )
+from tessera._engine.explore.explorer cimport explore_machine
 
 
 cdef enum:
@@ -83,12 +85,48 @@ cdef int choreo_open_trial(
             or charge(&trial.m, (options.max_memory - trial.m.memory_left) >> 7))
 
 
+cdef void choreo_meet_limit(Checker *c, int limit) noexcept nogil:
+    cdef const char *format = "the budget of %.30s steps ran out"
+    cdef uint64_t size = c.options.budget or TSR_EXPLORE_DEFAULT_BUDGET
+    if limit == MEMORY_LIMIT:
+        format, size = "the max_memory of %.30s bytes ran out", c.options.max_memory
+    elif limit == SIZE_LIMIT:
+        format = "the unrolled program is past TSR_EXPLORE_MAX_OPS, %.30s operations or tiles"
+        size = TSR_EXPLORE_MAX_OPS
+    snprintf(c.limit.text, sizeof(c.limit.text), format,
+             with_commas(min(size, <uint64_t>INT64_MAX)).text)
+    c.doubt, c.doubted = c.limit.text, NULL
+
+
+cdef int choreo_explore(
+    Checker *c, Trial *trial, const tsr_machine *machine, const int32_t *reach, int max_findings,
+    tsr_exploration *found
+) noexcept nogil:
+    cdef tsr_explore_options options
+    memset(&options, 0, sizeof(options))
+    options.budget = max(c.budget.limit - trial.m.budget.spent, <uint64_t>1)
+    options.max_memory, options.cancel = max(trial.m.memory_left, <uint64_t>1), c.budget.cancel
+    options.method, options.max_findings = c.options.method, max_findings
+    cdef int status = explore_machine(machine, reach, &options, trial.m.arena, found, trial.m.error)
+    c.budget.spent = trial.m.budget.spent + found.steps
+    if not status and found.verdict == TSR_BOUNDED and found.steps >= options.budget:
+        choreo_meet_limit(c, BUDGET_LIMIT)
+    elif not status and found.verdict == TSR_BOUNDED and options.method == TSR_EXPLORE_CLOCKS:
+        c.doubt = "the clocks alone leave a doubt, or need more than max_memory"
+    elif not status and found.verdict == TSR_BOUNDED and not reach:
+        choreo_meet_limit(c, MEMORY_LIMIT)
+    return status
+
+
 cdef int choreo_close_trial(Checker *c, Trial *trial, int status) noexcept nogil:
     c.budget.spent = max(c.budget.spent, trial.m.budget.spent)
     if status == TSR_BUDGET_EXHAUSTED:
-        c.doubt, c.budget.spent = "the budget ran out", c.budget.limit
+        choreo_meet_limit(c, BUDGET_LIMIT)
+        c.budget.spent = c.budget.limit
     elif status == TSR_LIMIT_EXCEEDED:
-        c.doubt, c.budget.spent = "the unrolled program is past max_memory", c.budget.spent + 1000
+        choreo_meet_limit(c, SIZE_LIMIT if strstr(trial.fault.error.message, "TSR_EXPLORE_MAX_OPS")
+                          else MEMORY_LIMIT)
+        c.budget.spent += 1000
     elif status and not is_fault(status):
         c.status, c.error = status, trial.fault.error
     if trial.result:
@@ -191,6 +229,8 @@ cdef Steps slice_log(Trial *trial) noexcept nogil:
 
 cdef void remember(Machine *m, Engine *engine, const Op *op) noexcept nogil:
     cdef Tail *tail = <Tail *>m.context
+    if engine.meeting:
+        return
     tail.events[tail.count % TAIL] = choreo_event(m, engine, op, engine.steps, NULL, engine.site)
     tail.count += 1
 

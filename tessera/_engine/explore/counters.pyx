@@ -123,9 +123,29 @@ cdef inline void account_for(ClockProof *p, int32_t reader, int which) noexcept 
         ledger_require(p, reader, which, ledger_of(p, reader).counts[which])
 
 
+cdef void require_locality(ClockProof *p, int32_t reader) noexcept nogil:
+    """In a folded machine, what a reader needs may not depend on how often a period repeats."""
+    cdef const tsr_op *op = &p.x.ops[reader]
+    cdef const Ledger *ledger = ledger_of(p, reader)
+    cdef int which = ledger.latest
+    cdef int opposite = LOWERS if which == RAISES else RAISES
+    cdef int32_t count = ledger.counts[which], reach = p.x.reach[2 * op.object + which]
+    cdef int64_t slack = margin(p, reader, which)
+    ledger_require(p, reader, opposite, ledger.counts[opposite])
+    if has_window(op) and (op.value == INT64_MIN if which == RAISES else op.extra == INT64_MAX):
+        return
+    if count > reach and (total_of(ledger, which, count)
+                          - total_of(ledger, which, count - reach - 1) <= slack):
+        proof_doubt(p, reader, reader)
+    if slack and ledger.tangled[which] and unknown_total(p, reader, which) > slack:
+        proof_doubt(p, reader, reader)
+
+
 cdef void read(ClockProof *p, int32_t index) noexcept nogil:
     cdef const tsr_op *op = &p.x.ops[index]
     cdef Ledger *ledger = ledger_of(p, index)
+    if p.x.reach:
+        require_locality(p, index)
     account_for(p, index, RAISES)
     account_for(p, index, LOWERS)
     ledger.spoilable[RAISES] |= not has_window(op) or op.extra < INT64_MAX
@@ -174,6 +194,7 @@ cdef void update(ClockProof *p, int32_t index, int64_t change) noexcept nogil:
         ledger_require(p, index, RAISES, ledger.counts[RAISES])
         ledger_require(p, index, LOWERS, ledger.counts[LOWERS])
         ledger.last_set = index
+    ledger.latest = which
     ledger.tangled[which] |= known[which] < ledger.counts[which]
     if ledger.tangled[which] or ledger.spoilable[which]:
         for at in range(known[READERS], ledger.counts[READERS]):

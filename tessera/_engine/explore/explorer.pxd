@@ -43,6 +43,7 @@ from tessera._engine.explore.abi cimport tsr_exploration, tsr_explore_options, t
 cdef struct MachineDraft:  # a machine being written; zero it, then call draft_open
     tsr_machine machine  # the front end sets counters, barriers and their counts, and cell_count
     Arena *arena
+    int32_t first  # the index of machine.ops[0]; a front end that folds takes the earlier ones away
     int32_t capacity
     int status  # sticks at TSR_OUT_OF_MEMORY or TSR_LIMIT_EXCEEDED; test it once, at the end
 
@@ -57,9 +58,11 @@ cdef extern int32_t draft_add(
 
 # tsr_explore, with the findings in `arena`. All other memory comes from that arena's allocator
 # and is released before the return. `options` is whole; its `size` and `allocator` are not read.
+# `reach` is NULL, or a folding's: the verdict is then a proof of the unfolded machine, or says
+# nothing of it.
 cdef extern int explore_machine(
-    const tsr_machine *machine, const tsr_explore_options *options, Arena *arena,
-    tsr_exploration *result, tsr_error *error
+    const tsr_machine *machine, const int32_t *reach, const tsr_explore_options *options,
+    Arena *arena, tsr_exploration *result, tsr_error *error
 ) noexcept nogil
 
 

@@ -1,4 +1,4 @@
-from libc.stdint cimport int32_t, int64_t
+from libc.stdint cimport INT32_MAX, int32_t, int64_t
 from libc.string cimport memcpy, memset
 
 from tessera._engine.base.abi cimport (
@@ -14,7 +14,7 @@ from tessera._engine.explore.abi cimport (
     TSR_EXPLORE_REDUCED, TSR_EXPLORE_REPLAY, TSR_EXPLORE_UNREDUCED, TSR_FAULTY, TSR_PROVED,
     tsr_exploration, tsr_explore_options, tsr_finding, tsr_machine, tsr_op,
 )
-from tessera._engine.explore.proof cimport prove_by_clocks
+from tessera._engine.explore.proof cimport prove_by_clocks, prove_folded
 from tessera._engine.explore.runs cimport run_from_trace
 from tessera._engine.explore.search cimport prove_by_search
 from tessera._engine.explore.state cimport Explorer, explorer_take
@@ -50,11 +50,13 @@ cdef int32_t draft_add(
     MachineDraft *draft, int kind, int32_t thread, int32_t after, int32_t target, int64_t value,
     int64_t extra, int64_t tag
 ) noexcept nogil:
-    if not draft.status and draft.machine.op_count == draft.capacity:
+    if draft.machine.op_count == INT32_MAX:
+        draft.status = TSR_LIMIT_EXCEEDED
+    if not draft.status and draft.machine.op_count - draft.first == draft.capacity:
         grow_draft(draft)
     if draft.status:
         return -1
-    cdef tsr_op *op = <tsr_op *>&draft.machine.ops[draft.machine.op_count]
+    cdef tsr_op *op = <tsr_op *>&draft.machine.ops[draft.machine.op_count - draft.first]
     op.kind, op.thread, op.after, op.object = kind, thread, after, target
     op.value, op.extra, op.tag = value, extra, tag
     draft.machine.op_count += 1
@@ -74,6 +76,8 @@ cdef int validate_options(const tsr_explore_options *options, tsr_error *error) 
 
 cdef bint decide(Explorer *x, const tsr_explore_options *options) noexcept nogil:
     """True if the machine is proved."""
+    if x.reach:
+        return prove_folded(x)
     if options.method == TSR_EXPLORE_REPLAY:
         run_from_trace(x, options.trace, options.trace_length)
         return False
@@ -87,8 +91,8 @@ cdef bint decide(Explorer *x, const tsr_explore_options *options) noexcept nogil
 
 
 cdef int explore_machine(
-    const tsr_machine *machine, const tsr_explore_options *options, Arena *arena,
-    tsr_exploration *result, tsr_error *error
+    const tsr_machine *machine, const int32_t *reach, const tsr_explore_options *options,
+    Arena *arena, tsr_exploration *result, tsr_error *error
 ) noexcept nogil:
     cdef Explorer x
     memset(&x, 0, sizeof(x))
@@ -99,7 +103,7 @@ cdef int explore_machine(
                 or arena_open(&x.scratch, &arena.allocator, error))
     if x.status:
         return x.status
-    x.machine, x.result, x.kept, x.error = machine, result, arena, error
+    x.machine, x.result, x.kept, x.error, x.reach = machine, result, arena, error, reach
     x.budget.limit, x.budget.cancel = options.budget or TSR_EXPLORE_DEFAULT_BUDGET, options.cancel
     x.max_memory = options.max_memory or TSR_EXPLORE_DEFAULT_MEMORY
     x.max_findings = options.max_findings or TSR_EXPLORE_DEFAULT_FINDINGS
@@ -130,7 +134,7 @@ cdef public int tsr_explore(
         &arena, 1, sizeof(OwnedExploration))
     if not handle:
         return out_of_memory(error)
-    status = explore_machine(machine, &options, &arena, &handle.exploration, error)
+    status = explore_machine(machine, NULL, &options, &arena, &handle.exploration, error)
     if status:
         arena_release(&arena)
         return status

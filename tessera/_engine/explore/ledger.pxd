@@ -25,6 +25,7 @@ cdef struct Ledger:
     bint tangled[2]  # the raises, or the lowers, are not one chain
     bint spoilable[2]  # a raise, or a lower, could spoil one of the readers
     int32_t last_set
+    int latest  # RAISES or LOWERS: the list of the last update
     int32_t phase_start, last_phase_start, phase_readers  # where in the lists phases begin
 
 cdef struct Record:  # of an operation on a sync

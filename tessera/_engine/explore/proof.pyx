@@ -7,7 +7,7 @@ from tessera._engine.explore.barriers cimport prove_barrier_step, prove_open_pha
 from tessera._engine.explore.clocks cimport clocks_before, clocks_link, clocks_open, clocks_stamp
 from tessera._engine.explore.counters cimport prove_counter_step
 from tessera._engine.explore.ledger cimport ClockProof, ledgers_open, proof_doubt
-from tessera._engine.explore.runs cimport run_against, run_freely
+from tessera._engine.explore.runs cimport run_against, run_freely, run_in_order
 from tessera._engine.explore.state cimport (
     NONE, Explorer, charge, explorer_take, is_access, is_on_barrier, is_on_counter,
 )
@@ -83,3 +83,17 @@ cdef bint prove_by_clocks(Explorer *x) noexcept nogil:
         if not x.status and x.result.finding_count < x.max_findings:
             run_against(x, proof.doubts[i].first, proof.doubts[i].second)
     return not (x.status or x.result.finding_count or proof.weakened or proof.doubt_count)
+
+
+cdef bint prove_folded(Explorer *x) noexcept nogil:
+    cdef ClockProof proof
+    memset(&proof, 0, sizeof(proof))
+    run_in_order(x)
+    proof.x = x
+    proof.caps = <int32_t **>explorer_take(x, &x.scratch, x.op_count, sizeof(int32_t *))
+    if x.status or x.result.finding_count or x.length < x.op_count:
+        return False
+    arena_open(&proof.clocks.arena, &x.scratch.allocator, NULL)
+    make_pass(&proof)
+    arena_release(&proof.clocks.arena)
+    return not (x.status or proof.weakened or proof.doubt_count)

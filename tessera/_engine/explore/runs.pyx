@@ -69,6 +69,12 @@ cdef void run_freely(Explorer *x) noexcept nogil:
     finish(x)
 
 
+cdef void run_in_order(Explorer *x) noexcept nogil:
+    run_restart(x)
+    while x.length < x.op_count and charge(x, 1) and is_enabled(x, x.length):
+        run_step(x, x.length)
+
+
 cdef void run_from_trace(Explorer *x, const int32_t *trace, int32_t length) noexcept nogil:
     cdef int32_t at, op
     run_restart(x)

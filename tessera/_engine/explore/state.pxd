@@ -46,6 +46,7 @@ cdef struct Explorer:
     uint8_t *marks  # scratch for findings: one an operation, then one a sync
     int32_t *roots  # scratch for findings
     int32_t op_count, sync_count, length, ready_count
+    const int32_t *reach  # of a folded machine, as batches.pxd has it; otherwise NULL
 
     tsr_exploration *result
     tsr_finding *findings

@@ -14,7 +14,7 @@ from tessera._engine.choreo.machine cimport (
 from tessera._engine.choreo.program cimport BarrierGroup
 from tessera._engine.choreo.transfers cimport choreo_settle
 from tessera._engine.choreo.translate cimport (
-    ARRIVAL, ENGINE_STEP, Translation, choreo_await_transfers, choreo_own,
+    ARRIVAL, Translation, choreo_await_transfers, choreo_own,
 )
 from tessera._engine.explore.abi cimport TSR_OP_ADD, TSR_OP_WAIT
 
@@ -73,6 +73,8 @@ cdef inline bint arrives_last(Machine *m, Engine *engine, int group) noexcept no
             memcpy(m.ready, m.alive, sizeof(m.ready))
         if logging(m):
             choreo_log(m, choreo_event(m, engine, engine.op, engine.steps, "arrive", engine.site))
+        if m.observer != NULL:
+            m.observer(m, engine, engine.op)
     return meeting.rounds >= engine.meeting
 
 
@@ -86,11 +88,13 @@ cdef inline int perform_barrier(Machine *m, Engine *engine, const Op *op) noexce
 cdef inline void translate_barrier(
     Translation *t, const Engine *engine, const Op *op
 ) noexcept nogil:
+    """Follows the arrival too, so that the translation's order is a run."""
     cdef int64_t arrivals = t.m.meetings[op.group].rounds * t.m.program.groups[op.group].members
-    t.origin.kind = ARRIVAL
-    choreo_own(t, TSR_OP_ADD, t.group_counters + op.group, 1, 0)
-    t.origin.kind = ENGINE_STEP
-    choreo_own(t, TSR_OP_WAIT, t.group_counters + op.group, arrivals, INT64_MAX)
+    if engine.meeting:
+        t.origin.kind = ARRIVAL
+        choreo_own(t, TSR_OP_ADD, t.group_counters + op.group, 1, 0)
+    else:
+        choreo_own(t, TSR_OP_WAIT, t.group_counters + op.group, arrivals, INT64_MAX)
 
 
 cdef inline void explain_barrier(Machine *m, const Engine *waiter, Text *out) noexcept nogil:
