@@ -1,5 +1,6 @@
 import _thread
 import itertools
+import sys
 import threading
 
 import pytest
@@ -78,18 +79,18 @@ def test_a_limit_gives_bounded_with_how_far_it_got(limit):
 
 
 def test_ctrl_c_stops_a_search():
-    before = set(threading.enumerate())
+    before = set(sys._current_frames())
 
     def interrupt():
-        while len(set(threading.enumerate()) - before) < 2:
+        while len(set(sys._current_frames()) - before) < 2:
             threading.Event().wait(0.005)
         _thread.interrupt_main()
 
-    threading.Thread(target=interrupt).start()
+    thread = threading.Thread(target=interrupt, daemon=True)
+    thread.start()
     with pytest.raises(KeyboardInterrupt):
         explore(all_to_all(8, 4), 2**62, Method.UNREDUCED, max_memory=2**30)
-    for thread in set(threading.enumerate()) - before:
-        thread.join()
+    thread.join()
 
 
 @pytest.mark.parametrize(
