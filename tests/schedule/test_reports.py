@@ -76,9 +76,11 @@ def test_notes_leave_the_verdict_alone(schedule, notes):
 
 
 def looping(count):
+    """Its condition has no short period, so it has no steady state."""
     s = sketch()
-    with s.role("all", [0]) as r, r.loop(count(s)):
-        r.load("x")
+    with s.role("all", [0]) as r, r.loop(count(s)) as k:
+        with r.when(k * k % 1009 > 1):
+            r.load("x")
         r.sync()
     return s
 
