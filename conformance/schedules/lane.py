@@ -27,6 +27,14 @@ _KINDS = {
     "block_not_running": {"absent", "hang"},
     "divergent_sync": {"divergent", "hang"},
 }
+# The findings that a check goes on past, with all that a waiver of each may accept.
+_GONE_PAST = {
+    "missing_fence": {"unfenced"},
+    "missing_tensor_fence": {"tensor_unfenced"},
+    "unwritten_read": {"unwritten", "overwritten"},
+    "overwritten_read": {"unwritten", "overwritten"},
+    "block_not_running": {"absent"},
+}
 Actions = list[dict[str, Any]]
 
 
@@ -190,13 +198,18 @@ def check(case: Case) -> set[str]:
 def compare(document: Case, truth: set[str]) -> set[str]:
     """`truth` holds the kinds of fault that the search finds."""
     blackwell = any(it.get("space") == "tensor" for it in document["regions"])
-    report = Schedule.from_dict(document).verify("sm_100a" if blackwell else "sm_90a")
+    schedule, target = Schedule.from_dict(document), "sm_100a" if blackwell else "sm_90a"
+    report = schedule.verify(target)
     codes = {finding.code for finding in report.findings}
     if report.verdict != ("faulty" if truth else "proved"):
         raise Mismatch(f"verdict: got {report.verdict} {sorted(codes)}, want {sorted(truth)}")
     for code in codes:
         if not _KINDS[code] & truth:
             raise Mismatch(f"findings: got {code}, and the search finds only {sorted(truth)}")
+    if codes and codes <= _GONE_PAST.keys():
+        hidden = truth.difference(*(_GONE_PAST[code] for code in codes))
+        if hidden and schedule.verify(target, waive=codes).verdict == "proved":
+            raise Mismatch(f"proved with {sorted(codes)} waived, which hides {sorted(hidden)}")
     return {f"verdict:{report.verdict}", *(f"finding:{code}" for code in codes)}
 
 
