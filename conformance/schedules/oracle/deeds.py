@@ -6,6 +6,7 @@ Regions are matrices with no layout, and their stages need no alignment between 
 import itertools
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NamedTuple
 
 Slot = tuple[str, int, int]  # a barrier, its stage and its block
@@ -35,15 +36,15 @@ class Deed:
     turn: int = 0  # how many like it came before
     awaits: frozenset[int] = field(default_factory=frozenset)
 
-    @property
+    @cached_property
     def late(self) -> bool:
         return bool(self.given.get("asynchronous")) or self.unit in ("bulk", "core")
 
-    @property
+    @cached_property
     def proxied(self) -> bool:
         return self.unit in ("bulk", "warpgroup", "core")
 
-    @property
+    @cached_property
     def by_one_thread(self) -> bool:
         return self.unit in ("bulk", "core") or self.do == "expect" or "elected" in self.given
 

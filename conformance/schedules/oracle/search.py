@@ -3,6 +3,7 @@
 Its answer is the kinds of fault in any state.
 """
 
+import functools
 import itertools
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
@@ -68,6 +69,9 @@ class ThreadSearch:
         ]
         self.tensor_fences = "'tensor_fence'" in repr(document["roles"])
         self.faults: set[str] = set()
+        # These depend on no state, and every state asks for them.
+        self.touches, self.clash = functools.cache(self._touches), functools.cache(self._clash)
+        self.owed = functools.cache(self._owed)
 
     def deed(self, work: Work) -> Deed:
         return self.deeds[work.thread[0]][work.at]
@@ -76,7 +80,7 @@ class ThreadSearch:
         warps = self.roles[work.thread[0]]["warps"]
         return self.deed(work).unit == "lanes" and len({it % 4 for it in warps}) == len(warps)
 
-    def touches(self, work: Work) -> list[Touch]:
+    def _touches(self, work: Work) -> list[Touch]:
         deed = self.deed(work)
         if deed.slots and deed.touches:  # a bulk load lands in each block in its own time
             landings = [it for it in deed.touches if it.writes]
@@ -90,8 +94,10 @@ class ThreadSearch:
 
     def place(self, state: State, thread: Thread, at: int) -> int:
         """A thread is still at an ordinary arrival until that has reached every block."""
-        sending = (it.at for it in state.flying if it.thread == thread and not self.deed(it).late)
-        return min(sending, default=at)
+        for work in state.flying:
+            if work.thread == thread and not self.deed(work).late:
+                return work.at
+        return at
 
     def current(self, state: State) -> list[Work]:
         return [
@@ -215,8 +221,11 @@ class ThreadSearch:
             if it.space == "tensor" and not same_hands:
                 self.faults.add("tensor_unfenced")
 
-    def owed(self, work: Work, fences: Mapping[str, str]) -> set[Debt]:
-        """`fences` holds the one that an access to each space needs."""
+    def _owed(self, work: Work, side: str) -> set[Debt]:
+        """As a thread issues an access, the fences "before"; as it takes effect, those "after"."""
+        fences = {"tensor": side}
+        if side == "after" and not self.deed(work).proxied:
+            fences |= {"shared": "shared", "global": "global"}
         return {
             Debt(fences[it.space], it.bits, it.writes, work, to)
             for it in self.touches(work)
@@ -236,8 +245,7 @@ class ThreadSearch:
             held[it.region] = held.get(it.region, 0) | it.bits
             if deed.proxied and it.space != "tensor":
                 debts = {debt._replace(bits=debt.bits & ~it.bits) for debt in debts}
-        proxies = {} if deed.proxied else {"shared": "shared", "global": "global"}
-        debts = {it for it in debts if it.bits} | self.owed(work, proxies | {"tensor": "after"})
+        debts = {it for it in debts if it.bits} | self.owed(work, "after")
         state = state._replace(held=frozenset(held.items()), debts=frozenset(debts))
         if not deed.slots:
             return state
@@ -274,8 +282,8 @@ class ThreadSearch:
     def step(self, state: State, work: Work) -> State:
         deed, (role, half) = self.deed(work), work.thread
         self.look_at_wait(state, work)
-        moved = zip(self.threads, state.places, strict=True)
-        places = tuple(at + 1 if it == work.thread else at for it, at in moved)
+        mover = self.threads.index(work.thread)
+        places = (*state.places[:mover], work.at + 1, *state.places[mover + 1 :])
         before, state = state, state._replace(places=places)
         signals = deed.do in ("arrive", "expect", "tensor_commit")
         if half if deed.by_one_thread else signals and self.slowest(state, role) <= work.at:
@@ -284,7 +292,7 @@ class ThreadSearch:
         if self.is_collective(work) and max(others) > work.at:
             return state
         if deed.unit == "lanes":
-            state = state._replace(debts=state.debts | self.owed(work, {"tensor": "before"}))
+            state = state._replace(debts=state.debts | self.owed(work, "before"))
         if deed.late or len(deed.slots) > 1:
             shares = (work._replace(target=it) for it in range(len(deed.slots) or 1))
             return state._replace(flying=state.flying | set(shares))
@@ -307,7 +315,7 @@ class ThreadSearch:
             return all(it.unit in ("bulk", "lanes") or it.do == "tensor_commit" for it in others)
         return not any(self.in_order(it, work) and self.clash(it, work) for it in earlier)
 
-    def clash(self, one: Work, other: Work) -> bool:
+    def _clash(self, one: Work, other: Work) -> bool:
         return any(
             itertools.starmap(_conflict, itertools.product(self.touches(one), self.touches(other)))
         )
