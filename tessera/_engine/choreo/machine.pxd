@@ -121,7 +121,7 @@ cdef struct Cursor:  # a place in an engine's code, as Engine has it
     int64_t limits[TSR_CHOREO_MAX_NESTING]
     uint64_t steps
 
-cdef struct Lookahead:  # one thread of a compute engine, gone ahead of the other
+cdef struct FreeThread:  # one thread of a compute engine, gone ahead of the other
     Cursor at  # it has taken each step of its own before here
     uint64_t held  # it may not use the accumulator until the engine has taken so many steps
     bint packs
@@ -144,7 +144,7 @@ cdef struct Engine:
     Message *queue
     int queued
     Accumulator accumulator
-    Lookahead *ahead  # or NULL
+    FreeThread *ahead  # or NULL
     uint64_t pushed_at, heard  # its last push; its unpacker may know of the steps before `heard`
 
 cdef struct SignalLog:

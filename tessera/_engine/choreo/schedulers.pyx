@@ -17,7 +17,7 @@ from tessera._engine.choreo.abi cimport (
 from tessera._engine.choreo.addresses cimport choreo_check_memory
 from tessera._engine.choreo.endings cimport choreo_check_end, choreo_close_trace
 from tessera._engine.choreo.machine cimport (
-    BLOCKED, Cursor, Engine, Lookahead, Machine, charge, choreo_blame, choreo_event, choreo_log,
+    BLOCKED, Cursor, Engine, FreeThread, Machine, charge, choreo_blame, choreo_event, choreo_log,
     choreo_take, logging,
 )
 from tessera._engine.choreo.numerics cimport mix
@@ -123,8 +123,8 @@ cdef void move_to(Engine *engine, const Cursor *at) noexcept nogil:
 
 
 cdef bint step_thread(Machine *m, Engine *engine, uint64_t behind, uint64_t last) noexcept nogil:
-    """For an engine at its lookahead's place. The accumulator's steps keep their order."""
-    cdef Lookahead *ahead = engine.ahead
+    """For an engine at its free thread's place. The accumulator's steps keep their order."""
+    cdef FreeThread *ahead = engine.ahead
     cdef const Op *op
     cdef int _
     for _ in range(4 * FURTHEST):
@@ -152,12 +152,12 @@ cdef bint step_ahead(Machine *m, Engine *engine, uint64_t last) noexcept nogil:
     if not engine.op or not computes(engine.script.kind) or not is_buffer_op(engine.op.code):
         return False
     if not engine.ahead:
-        engine.ahead = <Lookahead *>choreo_take(m, 1, sizeof(Lookahead))
+        engine.ahead = <FreeThread *>choreo_take(m, 1, sizeof(FreeThread))
         if not engine.ahead:
             return False
     cdef Cursor blocked = cursor_of(engine)
     if engine.ahead.at.steps <= engine.steps:
-        engine.ahead[0] = Lookahead(blocked, 0, not is_on_packer(engine.op))
+        engine.ahead[0] = FreeThread(blocked, 0, not is_on_packer(engine.op))
     move_to(engine, &engine.ahead.at)
     engine.waited = False
     cdef bint stepped = step_thread(m, engine, blocked.steps, min(last, blocked.steps + FURTHEST))
