@@ -27,6 +27,15 @@ def bias_type(d: Draw) -> Operator:
     return operator
 
 
+@family("NARROW_SUMS", "int16")
+def narrow_sums(d: Draw) -> Operator:
+    """The option's one value that changes the rounding, on outputs enough to show it."""
+    depth = d.between(2, 8)
+    x, weights = d.tensor((32, depth), 8), weights_of(d, (16, depth))
+    y, options = d.tensor((32, 16), 8 * math.sqrt(depth)), {"QuantizedBiasType": _INT32}
+    return Operator("FULLY_CONNECTED", [x, weights], [y], "FullyConnected", options)
+
+
 @family("POWERS_OF_TWO", "int16")
 def powers_of_two(d: Draw) -> Operator:
     d.kind = d.pick("ADD", "SUB")
