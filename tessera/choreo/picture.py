@@ -131,12 +131,12 @@ class _Panel:
         if len(starts) == 1:
             return
         ordered = sorted(starts.items(), key=lambda it: it[1])
-        for (section, start), (_, end) in pairwise([*ordered, ("", self.right)]):
-            axes.axvline(start, color="0.5", linewidth=0.5)
-            start, end = max(start, self.left), min(end, self.right)
-            if (room := int((end - start) * self.points / 5)) > 3:
+        for (section, since), (_, until) in pairwise([*ordered, ("", self.right)]):
+            axes.axvline(since, color="0.5", linewidth=0.5)
+            left, right = max(since, self.left), min(until, self.right)
+            if (room := int((right - left) * self.points / 5)) > 3:
                 tail = plain(section[::-1], room)[::-1]  # layers' names differ at their ends
-                axes.text(start, -0.62, f" {tail}", size=7, va="bottom")
+                axes.text(left, -0.62, f" {tail}", size=7, va="bottom")
 
     def _marks(self, axes: Any) -> None:
         rows = {it.key: row for row, it in enumerate(self.rows) if it.draw == self._engine}
@@ -152,7 +152,8 @@ class _Panel:
                 edge = {"facecolor": "none", "edgecolor": FAULT, "linewidth": 2, "zorder": 5}
                 axes.broken_barh([(it.time, 1)], (rows[it.engine] - 0.4, 0.8), **edge)
             if len(steps) == 2:
-                join(axes, *((it.time + 0.5, rows[it.engine]) for it in steps), reach=0.4)
+                one, other = ((it.time + 0.5, rows[it.engine]) for it in steps)
+                join(axes, one, other, reach=0.4)
         for (time, row), names in tags.items():
             badge(axes, (time, row - 0.4), names)
 
@@ -160,7 +161,8 @@ class _Panel:
         line = self.line
         title = plain(line.title, 90) + (f": {line.fault.code}" if line.fault else "")
         if line.shown < line.steps:
-            title += f", the {'last' if line.is_tail else 'first'} {line.shown:,} of {line.steps:,} steps"
+            end = "last" if line.is_tail else "first"
+            title += f", the {end} {line.shown:,} of {line.steps:,} steps"
         sites = {site for site, _ in line.slices}
         if len(drawn := sites & {row.key[0] for row in self.rows}) < len(sites):
             title += f", {len(drawn)} of {len(sites)} sites"

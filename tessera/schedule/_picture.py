@@ -83,7 +83,8 @@ def _trips_of(spec: Spec, finding: Finding) -> Trips | None:
 def _sides(steps: Steps, findings: Numbered, words: Phrasing) -> dict[int, dict[_Place, str]]:
     """For each finding, the tags of its steps, by lane and place. One that is about an action
     takes the first step of that action."""
-    places = {it.where for finding in findings.values() for it in (finding, *finding.related)}
+    places = {it.where for finding in findings.values() for it in finding.related}
+    places |= {finding.where for finding in findings.values()}
     first: dict[Where, _Place] = {}
     exact: dict[tuple[Event, RoleAction | None], _Place] = {}
     for lane, own in enumerate(steps):
@@ -179,7 +180,7 @@ def _panels(spec: Spec, target: Target, report: Report) -> Iterator[_Panel]:
         trips = _trips_of(spec, finding)
         groups[trips and tuple(trips.items())][number] = finding
     anywhere, usual = groups.pop(None, {}), list(islice(trip_counts(spec), 64))[::-1]
-    choices = [([dict(trips)], findings) for trips, findings in groups.items()]
+    choices: list[tuple[list[Trips], Numbered]] = [([dict(at)], it) for at, it in groups.items()]
     choices = [(usual, anywhere), *choices] if anywhere or not choices else choices
     room = max(8, MAX_LANES // len(choices))
     for counts, findings in choices[:MAX_PANELS]:
