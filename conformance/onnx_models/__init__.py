@@ -3,9 +3,9 @@
 from collections.abc import Callable
 
 from conformance._dice import Dice
-from conformance.onnx_models import integers, networks, operators
+from conformance.onnx_models import integers, networks, operators, recipes
 from conformance.onnx_models.writer import Net
 
 FAMILIES: dict[str, Callable[[Dice], Net]] = (
-    operators.FAMILIES | networks.FAMILIES | integers.FAMILIES
+    operators.FAMILIES | networks.FAMILIES | integers.FAMILIES | recipes.FAMILIES
 )

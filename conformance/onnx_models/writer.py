@@ -38,6 +38,9 @@ class Net:
         self.outputs: list[str] = []
         self.examples: dict[str, Array] = {}
         self.schemes = list(SCHEMES)  # those in which ONNX Runtime can write and run it
+        self.functions: list[Any] = []
+        self.is_quantized = False  # by its own nodes, so that it is not for the quantiser
+        self._options: dict[str, Any] = {}  # of the quantiser
 
     def given(self, example: Array, shape: Sequence[int | str] | None = None) -> str:
         name, code = f"x{len(self.inputs)}", helper.np_dtype_to_tensor_dtype(example.dtype)
@@ -79,6 +82,10 @@ class Net:
     def only_qdq(self) -> None:
         self.schemes = [scheme for scheme in SCHEMES if scheme.startswith("qdq")]
 
+    def only_quantizing(self, *kinds: str, **options: Any) -> None:
+        self.only_qdq()
+        self._options = {"op_types_to_quantize": list(kinds), **options}
+
     def giving(self, *outputs: str) -> "Net":
         self.outputs += outputs
         return self
@@ -89,6 +96,7 @@ class Net:
         domains = {node.domain: 1 for node in self.nodes} | {"": self.opset}
         imports = [helper.make_opsetid(*both) for both in domains.items()]
         model = helper.make_model(graph, opset_imports=imports, ir_version=10)
+        model.functions.extend(self.functions)
         return onnx.shape_inference.infer_shapes(model, data_prop=True)
 
     def to_bytes(self) -> bytes:
@@ -96,12 +104,14 @@ class Net:
 
     @property
     def is_float(self) -> bool:
+        if self.is_quantized:
+            return False
         return any(
             constant.data_type == onnx.TensorProto.FLOAT for constant in self.constants
         ) or any(example.dtype == np.float32 for example in self.examples.values())
 
     def quantized(self, scheme: str, **options: Any) -> bytes:
-        return quantize(self.proto(), self.examples, scheme, **options)
+        return quantize(self.proto(), self.examples, scheme, **self._options | options)
 
 
 _HUSHED = threading.Lock()
