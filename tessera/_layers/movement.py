@@ -50,6 +50,12 @@ def moved(g: Graph, value: Any, move: Callable[[Any], Any]) -> Any:
     return replace(source, shape=ints.shape, terms=(replace(term, ints=ints),), error=error)
 
 
+def expanded(g: Graph, value: Any, shape: Sequence[int]) -> Any:
+    """Each element still lines up with the same ones, so a norm stays tied to its tensor."""
+    result = moved(g, value, lambda x: layout.broadcast(g, x, shape))
+    return replace(result, tie=value.tie) if isinstance(value, Floating) else result
+
+
 def picked(g: Graph, value: Any, pick: Callable[[Ints], Ints]) -> Any:
     """`value` after `pick`, which chooses among integers by their order."""
     if is_integer(value):

@@ -1,11 +1,11 @@
 """Integers that are in the order of floats, for comparisons and for the places of extremes."""
 
+from collections.abc import Collection
 from dataclasses import replace
 from fractions import Fraction
 
 import numpy as np
 
-from tessera._arrays import Array
 from tessera._layers import Imprecise, floating, mantissas, reals
 from tessera._layers.values import (
     COARSE,
@@ -24,46 +24,56 @@ from tessera._layers.values import (
 from tessera.ops import Graph
 
 _FINE_BITS = 50
+_MAX_TRIED = 1 << 16  # levels on each side of zero
 
 
 def _fixed(g: Graph, value: Value, bits: int) -> Term:
+    """`Imprecise` unless it is good to 2^-10, or to 10 bits of its largest value and to 2^-7."""
     term, error = reals.fixed(g, value, bits)
-    if error > COARSE and isinstance(value, Real) and value.error:
+    allowed = COARSE * min(max(term.bound, 1), 8)
+    if error > allowed and isinstance(value, Real) and value.error:
         raise Imprecise("it orders floats that fixed point cannot hold")
     return term
 
 
-def _snapped(constant: Array, term: Term) -> Array:
-    """`constant`, but exactly on the grid wherever float32 rounds a level to it."""
+def _snapped(constant: Value, other: Value) -> Value:
+    """`constant`, but exactly on the grid of `other` wherever float32 rounds a level to it."""
+    term = other.grid if isinstance(other, Real) and not other.error else None
+    if term is None or not isinstance(constant, np.ndarray):
+        return constant
     exact = np.rint(constant / term.scale) * term.scale
     return np.where(exact.astype(np.float32) == constant, exact, constant)
 
 
-def _shares_a_level(gap: Real) -> bool:
-    """Whether two exact terms can cancel, though 30 bits would round them."""
-    if gap.error or len(gap.terms) != 2 or any(term.scale.ndim for term in gap.terms):
-        return False
+def _drifts(gap: Real) -> set[int]:
+    """The signs that two exact terms may sum to in 30 bits, at the levels where they cancel."""
+    if gap.error or gap.offset.any() or len(gap.terms) != 2:
+        return set()
     a, b = gap.terms
-    scales = [Fraction(abs(float(term.scale))) for term in (a, b)]
-    unit = Fraction(reals.unit_for(gap.bound * (1 + 2**-12), reals.BITS))
-    if not all(scales) or all(scale % unit == 0 for scale in scales):
-        return False
-    ratio = scales[0] / scales[1]
-    return ratio.denominator <= a.reach and ratio.numerator <= b.reach
+    if any(term.scale.ndim or not term.scale for term in gap.terms):
+        return set()
+    ratio = -Fraction(float(a.scale)) / Fraction(float(b.scale))
+    count = min(a.reach // ratio.denominator, b.reach // abs(ratio.numerator))
+    if count == 0:
+        return set()
+    unit = reals.unit_for(gap.bound * (1 + 2**-12), reals.BITS)
+    if max(a.reach, b.reach) > _MAX_TRIED:
+        return {-1, 1} if a.scale % unit or b.scale % unit else set()
+    steps = np.arange(-count, count + 1)
+    sums = reals.rounded_levels(steps * ratio.denominator, a.scale / unit)
+    sums += reals.rounded_levels(steps * ratio.numerator, b.scale / unit)
+    return set(np.sign(sums).tolist())
 
 
-def difference(g: Graph, a: Value, b: Value) -> Ints:
-    """An integer with the sign of `a - b`."""
+def difference(g: Graph, a: Value, b: Value, signs: Collection[int]) -> Ints:
+    """An integer with the sign of `a - b`. Where they are equal, that is none of `signs`."""
     if isinstance(a, Floating) or isinstance(b, Floating):
         return floating.subtract(g, a, b).ints
     a, b = folded(a), folded(b)
-    if isinstance(a, Real) and a.grid and isinstance(b, np.ndarray):
-        b = _snapped(b, a.grid)
-    if isinstance(b, Real) and b.grid and isinstance(a, np.ndarray):
-        a = _snapped(a, b.grid)
-    gap = reals.subtract(g, a, b)
-    is_fine = len(gap.terms) == 1 or _shares_a_level(gap)
-    return _fixed(g, gap, _FINE_BITS if is_fine else reals.BITS).centred(g)
+    gap = reals.subtract(g, _snapped(a, b), _snapped(b, a))
+    if _drifts(gap).intersection(signs):
+        return floating.lifted(g, gap).ints
+    return _fixed(g, gap, _FINE_BITS if len(gap.terms) == 1 else reals.BITS).centred(g)
 
 
 def _of_shares(x: Shares, axis: int, only_largest: bool) -> Ints:

@@ -136,6 +136,12 @@ def _multiplier(ratio: Array, bits: int) -> tuple[Array, Array]:
     return squeezed(narrow), squeezed(shift.astype(np.int8))
 
 
+def rounded_levels(levels: Array, ratio: Array) -> Array:
+    """What `rescaled` makes of levels of up to 31 bits, for one ratio of scale to unit."""
+    multiplier, shift = map(int, _multiplier(np.asarray(ratio), 31))
+    return (levels * multiplier + (1 << shift >> 1)) >> shift
+
+
 def rescaled(g: Graph, term: Term, unit: Any, **options: Any) -> tuple[Ints, float]:
     """`term / unit` by one rescale, and the error before its rounding."""
     error = 0.0

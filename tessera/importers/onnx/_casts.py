@@ -40,7 +40,7 @@ def _cast_constant(x: Array, dtype: str) -> Array:
     return np.asarray((x.astype(np.int64) - low) % (high - low + 1) + low, storage(dtype))
 
 
-@rule("Cast", "CastLike", note="between integers, wrapping; to float32; from it as a table")
+@rule("Cast", "CastLike", note="between integers, wrapping; to float32; from it to bool, or as a table")
 def _cast(op: OnnxCall) -> Any:
     g, x, dtype = op.g, folded(op.value()), cast_type(op)
     if isinstance(x, np.ndarray) and dtype in (*RANGES, "float16", "float32", "float64"):
@@ -53,6 +53,8 @@ def _cast(op: OnnxCall) -> Any:
         return real(x, 1) if dtype == "float32" else _integers.typed(g, x, dtype)
     if dtype == "float32":
         return x
-    if (table := reals.listed(x)) is None:
+    if table := reals.listed(x):
+        return table.lookup(g, _truncated(table.values, dtype))
+    if dtype != "bool":
         raise Unsupported("it computes in float32, and not from one quantised tensor")
-    return table.lookup(g, _truncated(table.values, dtype))
+    return op.as_kind("Not", op.as_kind("Equal", x, np.zeros((), np.float32)))

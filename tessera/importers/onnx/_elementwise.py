@@ -135,7 +135,11 @@ def _trunc_divide(_: OnnxCall, a: Array, b: Array) -> Any:
 def _power(_: OnnxCall, a: Array, b: Array) -> Any:
     if a.dtype.kind != "f" and b.dtype.kind != "f" and b.min(initial=0) >= 0:
         return np.power(a, b)
-    return FLOAT64.power(a.astype(np.float64), b.astype(np.float64))
+    result = FLOAT64.power(a.astype(np.float64), b.astype(np.float64))
+    if a.dtype.kind == "f":
+        return result
+    whole = np.rint(result)  # an integer result is truncated, so 728.99... must first become 729
+    return np.where(np.abs(result - whole) <= np.abs(whole) * 2.0**-44, whole, result)
 
 
 def _compared(kind: str, swap: bool = False, negate: bool = False) -> _Forms:
@@ -145,7 +149,8 @@ def _compared(kind: str, swap: bool = False, negate: bool = False) -> _Forms:
         return each(g, g.equal, result, 0, span=_BOOL) if negate else result
 
     def floats(op: OnnxCall, a: Any, b: Any) -> Ints:
-        return integers(op, ordering.difference(op.g, a, b), np.zeros((), np.int8))
+        tested = [1 if swap else -1] if kind == "less" else [-1, 1]
+        return integers(op, ordering.difference(op.g, a, b, tested), np.zeros((), np.int8))
 
     def arrays(_: OnnxCall, a: Array, b: Array) -> Any:
         result = getattr(np, kind)(*((b, a) if swap else (a, b)))

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from tessera._layers import Unsupported, layout, reals
-from tessera._layers.movement import moved, reshaped, transposed
+from tessera._layers.movement import expanded, moved, reshaped, transposed
 from tessera._layers.values import (
     MAX_POSITIONS,
     RANGES,
@@ -122,7 +122,7 @@ def _split(op: OnnxCall) -> Any:
 @rule("Expand", note=ANY, moves=True)
 def _expand(op: OnnxCall) -> Any:
     shape = result_shape(op.value().shape, op.numbers("shape", 1))
-    return moved(op.g, op.value(), lambda x: layout.broadcast(op.g, x, shape))
+    return expanded(op.g, op.value(), shape)
 
 
 @rule("Tile", note=ANY, moves=True)

@@ -12,7 +12,7 @@ from tessera._layers.values import Floating, Listed, each, folded, is_constant, 
 from tessera.importers.onnx._reader import OnnxNode
 from tessera.importers.onnx._rules import RULES, OnnxCall, rule
 
-_TESTS = ("IsNaN", "IsInf")
+TESTS = ("IsNaN", "IsInf")
 _FLOAT64 = 11  # in TensorProto.DataType
 _DEEP = 2.0**100  # two masks of this depth may overflow float32 together
 # These make a NaN or an infinity of some finite operands.
@@ -92,13 +92,13 @@ def without_widening(nodes: Sequence[OnnxNode]) -> list[OnnxNode]:
     }
     return [
         replace(node, inputs=tuple(sources.get(name, name) for name in node.inputs))
-        if node.kind in _TESTS
+        if node.kind in TESTS
         else node
         for node in nodes
     ]
 
 
-@rule(*_TESTS, note="of finite tensors, of tables, and around a masked softmax")
+@rule(*TESTS, note="of finite tensors, of tables, and around a masked softmax")
 def _is_special(op: OnnxCall) -> Any:
     g, x, is_nan = op.g, folded(op.value()), op.node.kind == "IsNaN"
     signs = [] if is_nan else [op.attr(f"detect_{side}", 1) for side in ("negative", "positive")]

@@ -17,6 +17,7 @@ from tessera.importers.onnx._functions import Namer, renamed
 from tessera.importers.onnx._quantization import DEQUANTIZE, QUANTIZE, is_fused, packed_result
 from tessera.importers.onnx._reader import Body, Declared, OnnxNode, malformed
 from tessera.importers.onnx._rules import RULES, OnnxCall
+from tessera.importers.onnx._specials import TESTS
 from tessera.ops import Graph
 
 _FAULTS = (ValueError, ArithmeticError, LookupError, TypeError, AttributeError)
@@ -91,10 +92,17 @@ class GraphWalk:
             except Unsupported as reason:
                 if isinstance(reason, Imprecise) and self.take_care(node):
                     self.run([node])
+                elif self._is_echo(node, reason):
+                    self._stand_in(node)
                 else:
                     self.offend(node, reason)
             except _FAULTS as error:
                 self._fail(node, error)
+
+    def _is_echo(self, node: OnnxNode, reason: Unsupported) -> bool:
+        """Whether it objects to the values before it, and those are only stand-ins."""
+        of_values = isinstance(reason, Imprecise) or node.kind in TESTS
+        return of_values and not self.spoilt.isdisjoint(node.reads)
 
     def take_care(self, node: OnnxNode) -> bool:
         """Lowers the recipe of a node's inputs again, as `Floating`. False if that cannot help."""
