@@ -16,6 +16,7 @@ from onnx import TensorProto, helper, numpy_helper
 import tessera
 from conformance._case import Array, Mismatch, same
 
+_PACKED = (TensorProto.INT4, TensorProto.UINT4)  # which no array can feed, so no cut is made there
 # Of each operator that multiplies bytes: the positions of its weights and of their zero point.
 _WEIGHTS_AT = {
     **dict.fromkeys(("QLinearConv", "QLinearMatMul", "QGemm"), (3, 5)),
@@ -70,7 +71,9 @@ def run(model: Any, inputs: Mapping[str, Array]) -> dict[str, Array]:
 def _in_pieces(model: Any, seen: Mapping[str, Array]) -> tuple[dict[str, str], dict[str, Array]]:
     """Cuts `model` in place. Gives the operator behind each cut, and the new inputs."""
     graph, fed = model.graph, {}
-    makers = {name: node.op_type for node in graph.node for name in node.output if name in seen}
+    packed = {it.name for it in graph.value_info if it.type.tensor_type.elem_type in _PACKED}
+    cuts = seen.keys() - packed
+    makers = {name: node.op_type for node in graph.node for name in node.output if name in cuts}
     for node in graph.node:
         for index, name in enumerate(node.input):
             if name in makers:

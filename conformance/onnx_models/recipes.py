@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from onnx import AttributeProto, helper
+from onnx import AttributeProto, TensorProto, helper
 
 from conformance._dice import Dice
 from conformance.onnx_models.networks import conv, dense
@@ -53,13 +53,25 @@ def divisive_norm(d: Dice) -> Net:
     return n.giving(conv(n, x, channels, 3, 1, 1))
 
 
+def unit_mean(d: Dice) -> Net:
+    """The end of a sentence encoder: a mean over the tokens, by PyTorch's `normalize`."""
+    n, width = Net(d), d.choice([16, 96])
+    n.only_quantizing("MatMul")
+    keep = n.Cast(n.given(np.arange(6).reshape(1, 6, 1) < d.between(1, 6)), to=1)
+    sums = n.ReduceSum(n.Mul(dense(n, n.input(1, 6, 8), 8, width), keep), [1], keepdims=0)
+    mean = n.Div(sums, n.Clip(n.ReduceSum(keep, [1], keepdims=0), 1e-9))
+    return n.giving(n.Div(mean, n.Expand(n.Clip(n.ReduceL2(mean, [-1]), 1e-12), [1, width])))
+
+
 def _masked(n: Net, scores: str, length: int) -> tuple[Any, bool]:
     """The masked scores, and whether they may be minus infinity."""
     d, keep = n.dice, n.rng.random((1, 1, length, length)) < 0.7
     keep[..., 0] = True
     if d.chance(0.4):
         off = n.Sub(1.0, n.Cast(n.given(keep.astype(np.int64)), to=1))
-        return n.Add(scores, n.Mul(off, d.choice([-30.0, -1e4, _LOWEST]))), False
+        depth = d.choice([-30.0, -1e4, _LOWEST])
+        mask = n.Mul(off, depth) if d.chance(0.6) else n.Where(n.Cast(off, to=9), depth, off)
+        return n.Add(scores, mask), False
     depth = d.choice([-1e9, _LOWEST, -np.inf, -np.inf])
     keep[..., 1, :] &= depth != -np.inf  # a whole row, which the guard must catch
     where = n.given(keep) if d.chance(0.7) else keep
@@ -82,11 +94,6 @@ def masked_attention(d: Dice) -> Net:
     if is_infinite or d.chance(0.3):
         shares = n.Where(n.IsNaN(shares), 0.0, shares)
     return n.giving(n.MatMul(shares, n.input(1, 2, length, 8)))
-
-
-def _dequantized(n: Net, shape: list[int], dtype: str, scale: float) -> Any:
-    n.is_quantized = True
-    return n.DequantizeLinear(n.given(n.dice.array(shape, dtype)), scale)
 
 
 def ranked_shares(d: Dice) -> Net:
@@ -137,6 +144,7 @@ def _referring(node: Any, name: str, to: str) -> Any:
 def local_function(d: Dice) -> Net:
     """A call within a call. Each of the two may give the slope, have a default, or do neither."""
     n = Net(d)
+    n.is_quantized = True
     leak = _referring(helper.make_node("LeakyRelu", ["a"], ["b"]), "alpha", "slope")
     inner = _referring(helper.make_node("Leak", ["a"], ["b"], domain="own"), "slope", "slope")
     imports = [helper.make_opsetid("", n.opset), helper.make_opsetid("own", 1)]
@@ -148,8 +156,25 @@ def local_function(d: Dice) -> Net:
             function.attribute.append("slope")
         n.functions.append(function)
     given = {"slope": 0.75} if d.chance(0.3) else {}
-    y = n.node(d.choice(["own.Leak", "own.Outer"]), _dequantized(n, [40], "int8", 0.1), **given)
+    x = n.DequantizeLinear(n.given(d.array([40], "int8")), 0.1)
+    y = n.node(d.choice(["own.Leak", "own.Outer"]), x, **given)
     return n.giving(n.QuantizeLinear(y, 0.1, np.int8(0)))
+
+
+def narrow_type(d: Dice) -> Net:
+    """A zero point of four bits gives the quantiser its type, through whatever carries it."""
+    n, code = Net(d), d.choice([TensorProto.INT4, TensorProto.UINT4])
+    n.is_quantized = True
+    literal = helper.make_tensor("zero", code, [], [d.between(0, 7)])
+    if d.chance(0.5):
+        zero = n.Constant(value=literal)
+    else:
+        n.constants.append(literal)
+        zero = literal.name
+    for _ in range(d.between(0, 2)):
+        zero = n.Identity(zero)
+    x = n.DequantizeLinear(n.given(d.array([40], "int8")), 0.25)
+    return n.giving(n.DequantizeLinear(n.QuantizeLinear(x, 1.0, zero), 1.0, zero))
 
 
 def wide_mean(d: Dice) -> Net:
@@ -162,7 +187,7 @@ def wide_mean(d: Dice) -> Net:
 FAMILIES: dict[str, Callable[[Dice], Net]] = {
     family.__name__: family
     for family in (
-        *(spelt_norm, divisive_norm, masked_attention, ranked_shares, comparison),
-        *(negative_scale, local_function, wide_mean),
+        *(spelt_norm, divisive_norm, unit_mean, masked_attention, ranked_shares, comparison),
+        *(negative_scale, local_function, narrow_type, wide_mean),
     )
 }

@@ -10,7 +10,12 @@ from onnx import ModelProto, TensorProto, helper, numpy_helper
 import tessera
 from conformance import Fixture, scratch
 
-SOURCES = ("tessera/importers/_flow.py", "tessera/importers/onnx/*.py", "tessera/_layers/*.py")
+SOURCES = (
+    "tessera/importers/_compound.py",
+    "tessera/importers/_flow.py",
+    "tessera/importers/onnx/*.py",
+    "tessera/_layers/*.py",
+)
 
 _BAD, _EXTERNAL = "model_malformed", "external_data"
 _WEIGHTS = np.arange(4, dtype=np.int32)
@@ -81,6 +86,13 @@ def _padded(count: int) -> tessera.Model:
     return _load(model)
 
 
+def _deep_convolution(planes: int) -> tessera.Model:
+    shape = [1, 1, planes, 1, 1]
+    model = _model("ConvInteger", shape=shape, w=np.ones(shape, np.uint8))
+    model.graph.input[0].type.tensor_type.elem_type = TensorProto.UINT8
+    return _load(model)
+
+
 _VAST = np.array([2**15, 2**16], np.int64)
 _ATTEMPTS: dict[str, tuple[str | None, Callable[[], object]]] = {
     "sound": (None, lambda: _load(_model())),
@@ -105,6 +117,8 @@ _ATTEMPTS: dict[str, tuple[str | None, Callable[[], object]]] = {
     ),
     "long_edge_pad": ("limit_exceeded", partial(_padded, 2**24)),
     "short_edge_pad": (None, partial(_padded, 2**10)),
+    "kernel_of_too_many_planes": ("limit_exceeded", partial(_deep_convolution, 2**12 + 1)),
+    "kernel_of_many_planes": (None, partial(_deep_convolution, 16)),
     "unknown_type": (
         "unsupported_operator",
         partial(_edited, lambda it: setattr(it.graph.initializer[0], "data_type", 999)),

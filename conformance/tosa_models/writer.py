@@ -124,10 +124,20 @@ def _by_command(model: bytes, inputs: Sequence[Array]) -> list[Array]:
             "--test_desc",
             Path(folder, "desc.json"),
         ]
-        done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+        bare = {"PATH": folder}  # on an error it looks there for gdb, to print a slow backtrace
+        done = subprocess.run(command, cwd=folder, capture_output=True, text=True, env=bare)
         if done.returncode:
             raise Mismatch(f"the reference model fails: {done.stderr[-300:]}")
         return [np.load(Path(folder, name)) for name in desc["ofm_file"]]
+
+
+def is_valid(model: bytes, inputs: Sequence[Array]) -> bool:
+    """By the reference model's program, which keeps its report of an error to itself."""
+    try:
+        _by_command(model, inputs)
+    except Mismatch:
+        return False
+    return True
 
 
 def reference(model: bytes, inputs: Sequence[Array], like: Sequence[Array]) -> list[Array]:

@@ -8,7 +8,7 @@ from conformance import Dice
 
 pytest.importorskip("onnxruntime")
 
-from conformance.onnx_models import answers, integers, networks, operators
+from conformance.onnx_models import answers, integers, networks, operators, recipes
 from conformance.onnx_models.writer import SCHEMES
 
 CORPUS = (
@@ -44,6 +44,16 @@ def test_a_quantised_network_is_within_one_step_at_each_operator(family, scheme)
     kinds, apart = answers.hold(net.quantized(scheme), net.examples)
     assert any(kind.startswith("QLinear") for kind in kinds) == scheme.startswith("qoperator")
     assert apart < 0.1
+
+
+@pytest.mark.parametrize("family", recipes.FAMILIES)
+def test_a_recipe_is_within_one_step(family):
+    for seed in range(8):
+        net = recipes.FAMILIES[family](dice := Dice(family, seed))
+        if not net.is_float:
+            answers.hold(net.to_bytes(), net.examples)
+        elif seed < 3:
+            answers.hold(net.quantized(dice.choice(net.schemes)), net.examples)
 
 
 @pytest.mark.parametrize("family", integers.FAMILIES)
