@@ -227,7 +227,8 @@ class Search:
             if state.get(("next", other), 0) < count:
                 continue
             after, taken = state | {("next", thread): at + 1}, state.get(("taken", thread), ())
-            yield from [Move(after)] if at in taken else self.attempt(after, thread, ops[at])
+            moves = [Move(after)] if at in taken else self.attempt(after, thread, ops[at])
+            yield from moves or self.move_ahead(state, thread)
 
     def attempt(self, state: State, thread: int, op: Entry) -> list[Move]:
         self.rings.read = self.rings.written = ()
@@ -237,15 +238,15 @@ class Search:
             move = Move(broken, self.rings.read, self.rings.written)
         return [move] if move else []
 
-    def moves_ahead(self, state: State) -> Iterator[Move]:
-        """For when nothing else can happen, and engines are whole."""
-        for thread, (who, ops) in enumerate(self.threads):
-            at, taken = state.get(("next", thread), 0), state.get(("taken", thread), frozenset())
-            if at == len(ops) or self.engines[who]["kind"] != "compute" or not self.rings.careful:
-                continue
-            if (step := next_ahead(ops, at, taken)) is not None:
-                after = state | {("taken", thread): taken | {step}}
-                yield from self.attempt(after, thread, ops[step])
+    def move_ahead(self, state: State, thread: int) -> list[Move]:
+        """A step of the free thread of a compute engine that is whole, and blocked."""
+        who, ops = self.threads[thread]
+        if self.engines[who]["kind"] != "compute" or not self.rings.careful:
+            return []
+        at, taken = state.get(("next", thread), 0), state.get(("taken", thread), frozenset())
+        if (step := next_ahead(ops, at, taken)) is None:
+            return []
+        return self.attempt(state | {("taken", thread): taken | {step}}, thread, ops[step])
 
     def ending(self, s: State) -> Iterator[str]:
         if any(s.get(("next", at), 0) < len(it.ops) for at, it in enumerate(self.threads)):
@@ -263,7 +264,7 @@ class Search:
         seen = set()
         while stack:
             state = stack.pop()
-            moves = list(self.moves(state)) or list(self.moves_ahead(state))[:1]
+            moves = list(self.moves(state))
             found.update(() if moves else self.ending(state))
             written = [cell for it in moves for cell in it.writes]
             read = {cell for it in moves for cell in it.reads}
