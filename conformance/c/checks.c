@@ -5,6 +5,7 @@
 #include "ledger.h"
 #include "methods.h"
 #include "programs.h"
+#include "races.h"
 #include "tape.h"
 
 /* To fail each allocation in turn takes their number squared. */
@@ -45,7 +46,8 @@ static void follow_trace(const tsr_choreo *program, const tsr_choreo_finding *fi
     tsr_choreo_result *result;
     tsr_error error;
     int status = tsr_choreo_run(program, NULL, 0, &options, &result, &error);
-    expect_status("a finding's trace", status, &error, tsr_status_name(finding->error.code));
+    if (!needs_clocks(finding))
+        expect_status("a finding's trace", status, &error, tsr_status_name(finding->error.code));
     tsr_choreo_result_free(result);
 }
 

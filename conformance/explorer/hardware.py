@@ -32,7 +32,11 @@ def _flagged(dice: Dice) -> Cast:
         kind, where = dice.choice(["sem_send", "sem_inc"]), one
     where = where | ({"posted": True} if kind == "sem_inc" and dice.chance(0.3) else {})
     flush = op("flush", **({"posted": True} if posted else {}))
-    moves = [data, *dice.choice([[flush], [flush], []]), op(kind, semaphore="t", **where)]
+    moves = [
+        data,
+        *dice.choice([[flush], [flush], [op("flush")], []]),
+        op(kind, semaphore="t", **where),
+    ]
     moves += [flush, op("atomic_barrier"), op("write_barrier")]
     count = op("sem_set", semaphore="t", value={"const": 1, "i0": 1})
     return [

@@ -220,6 +220,20 @@ def _barrier_after_a_posted_send(sound: bool) -> Case:
 
 
 @_twins("ORDER-4", "data_race")
+def _posted_send_unflushed_on_blackhole(sound: bool) -> Case:
+    flush = op("flush", posted=sound)
+    return _handed_over(_SEND | {"posted": True}, flush, _INCREMENT) | _BLACKHOLE
+
+
+@_twins("ORDER-4", "data_race")
+def _send_flushed_behind_a_posted_one(sound: bool) -> Case:
+    """They leave by one queue, so the later one's flush covers both."""
+    into = {"buffer": "c", "absolute": True}
+    sends = [_SEND | {"posted": True}, _SEND | {"into": into}][:: 1 if sound else -1]
+    return _handed_over(*sends, op("flush"), _INCREMENT) | _BLACKHOLE
+
+
+@_twins("ORDER-4", "data_race")
 def _plain_flush_after_a_posted_write(sound: bool) -> Case:
     write = op("write", from_="a", tensor="y", tile=0, posted=True)
     first = make("a", fill("a")) + take("a", [write, op("flush", posted=sound)])

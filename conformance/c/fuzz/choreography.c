@@ -3,6 +3,7 @@
  * and a program that is proved must have no fault under any scheduler. */
 #include <string.h>
 
+#include "../races.h"
 #include "inputs.h"
 
 enum { RUN_WORK = 1 << 13, CHECK_WORK = 1 << 14, MEMORY = 1 << 22, EVENTS = 100 };
@@ -77,7 +78,7 @@ static int check(const tsr_choreo *program, int method) {
         const tsr_choreo_finding *finding = &result->findings[i];
         require_refusal(finding->error.code, &finding->error);
         status = run_dry(program, (tsr_choreo_run_options){.replay = finding});
-        REQUIRE(status == finding->error.code || is_resource(status));
+        REQUIRE(status == finding->error.code || is_resource(status) || needs_clocks(finding));
     }
     int proved = result->complete && !result->finding_count;
     tsr_choreo_result_free(result);

@@ -56,6 +56,7 @@ class Transfer:
 
     kind: str  # "read", "write" or "increment", by the barrier that covers it
     stream: tuple[Any, int, int, Any]  # the engine, the NoC, the channel and a multicast's sites
+    sites: list[Site]  # that it names
     unlanded: set[Any]  # the places that it has yet to reach
     posted: bool
     is_flag: bool

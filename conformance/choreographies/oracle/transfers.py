@@ -28,6 +28,10 @@ class Message:
     flushed: list[Transfer]  # before its issue
 
 
+def _shares_queue(a: Transfer, b: Transfer) -> bool:
+    return (a.stream, a.kind, a.is_flag, a.sites) == (b.stream, b.kind, b.is_flag, b.sites)
+
+
 class Port:
     def __init__(self, engine: "Engine") -> None:
         self.engine, self.machine = engine, engine.machine
@@ -45,7 +49,7 @@ class Port:
         tree = self._rectangle(op) if "to" in op and self.machine.strict else None
         stream = self, self._noc(op), op.get("channel", int("to" in op)), tree
         transfer = Transfer(
-            kind, stream, set(), posted, is_flag="semaphore" in op, fans_out="to" in op
+            kind, stream, sites, set(), posted, is_flag="semaphore" in op, fans_out="to" in op
         )
         self.issued.append(transfer)
         if not (posted and kind == "increment"):
@@ -173,7 +177,9 @@ class Port:
             return False
         same_queue = transfer.is_flag and transfer.kind == last.transfer.kind
         one_queue = not (self.machine.strict and self.machine.target.separate_queues)
-        return one_queue or same_queue or transfer in last.flushed
+        later = self.issued[self.issued.index(transfer) :]
+        covered = any(it in last.flushed and _shares_queue(it, transfer) for it in later)
+        return one_queue or same_queue or covered
 
     def land(self, last: Message) -> None:
         """All that it stays behind lands first."""

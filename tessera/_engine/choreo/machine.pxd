@@ -82,7 +82,8 @@ cdef struct Stored:  # a part of a tile, of a tensor that can be written
 
 cdef struct Message:  # a semaphore operation on its way to one site
     uint64_t serial, step
-    uint64_t flushed, posted_flushed  # the serials up to which writes had departed at its issue
+    uint64_t flushed  # the serial up to which writes that are not posted had departed at its issue
+    uint64_t data  # and the same for all the data that its route takes to its site
     const Op *op
     int64_t value
     Rectangle to
@@ -91,7 +92,9 @@ cdef struct Message:  # a semaphore operation on its way to one site
 cdef struct Order:  # the serials up to which an engine's writes by one route have reached one site
     uint64_t landed  # of those to the rectangle `to`
     uint64_t earlier  # of those to any other
-    uint64_t sent  # the last send that is not posted, whose barrier also covers those before it
+    # Sends share a queue, so what covers one covers those before it, posted or not.
+    uint64_t sent, posted  # the last of either kind
+    uint64_t departed  # the last that was known to have, when either was issued
     Rectangle to
 
 cdef struct Addend:  # operands that an accumulator tile has taken in

@@ -8,7 +8,7 @@ from libc.stdint cimport uint64_t
 from derived.choreo_codes cimport fans_out, is_atomic, is_incoming, signals
 from derived.choreo_op cimport Op
 from tessera._engine.choreo.machine cimport (
-    LANDINGS, Engine, Machine, Mark, Message, Order, Rectangle,
+    DEPARTURES, LANDINGS, POSTED, Engine, Machine, Mark, Message, Order, Rectangle,
 )
 from tessera._engine.choreo.program cimport CHANNELS, NOCS
 
@@ -59,10 +59,20 @@ cdef inline bint lands_before(
             or (not is_atomic(earlier.op.code) and earlier.serial <= later.flushed))
 
 
+cdef inline uint64_t last_departed(
+    const Engine *engine, const Order *order, int noc
+) noexcept nogil:
+    """Of the sends by one route to one site, in a program that posts."""
+    cdef uint64_t last = order.departed
+    if order.sent <= engine.done[<int>DEPARTURES][noc]:
+        last = max(last, order.sent)
+    if order.posted <= engine.done[<int>POSTED][noc]:
+        last = max(last, order.posted)
+    return last
+
+
 cdef inline void learn_landing(const Machine *m, Order *order, const Message *it) noexcept nogil:
-    cdef uint64_t writes = it.serial
-    if queue_of(m, it.op) != DATA_QUEUE:
-        writes = max(it.flushed, it.posted_flushed)
+    cdef uint64_t writes = it.serial if queue_of(m, it.op) == DATA_QUEUE else it.data
     if not same_paths(m, it.op, order.to, it.to):
         order.to, order.earlier = it.to, order.landed
     order.landed = max(order.landed, writes)

@@ -25,7 +25,7 @@ from tessera._engine.choreo.program cimport NOC_ALIGNMENT, Buffer
 from tessera._engine.choreo.rings cimport (
     choreo_observe, choreo_open_absolute, choreo_open_source, choreo_open_target, plain,
 )
-from tessera._engine.choreo.streams cimport lands_before, learn_landing, route_of
+from tessera._engine.choreo.streams cimport lands_before, last_departed, learn_landing, route_of
 from tessera._engine.choreo.tensors cimport choreo_reach_tensor
 
 
@@ -170,14 +170,18 @@ cdef Order *orders_of(Machine *m, Engine *engine, const Op *op) noexcept nogil:
     return engine.orders[route]
 
 
-cdef int note_acknowledged(Machine *m, Engine *engine, const Op *op, int site) noexcept nogil:
+cdef int note_send(Machine *m, Engine *engine, const Op *op, int site) noexcept nogil:
     cdef Order *order = orders_of(m, engine, op)
     if not order:
         return m.error.code
     order += site
     if order.sent <= engine.done[<int>LANDINGS][op.noc]:
         order.landed = max(order.landed, order.sent)
-    order.sent = engine.serial
+    order.departed = last_departed(engine, order, op.noc)
+    if op.posted:
+        order.posted = engine.serial
+    else:
+        order.sent = engine.serial
     return TSR_OK
 
 
@@ -195,8 +199,8 @@ cdef int choreo_send(Machine *m, Engine *engine, const Op *op) noexcept nogil:
                 continue
             if deliver(m, engine, op, &source, site, mark):
                 return m.error.code
-            if m.program.posts and op.to.one_site and not op.posted:
-                return note_acknowledged(m, engine, op, site)
+            if m.program.posts and op.to.one_site:
+                return note_send(m, engine, op, site)
     return TSR_OK
 
 
@@ -217,10 +221,10 @@ cdef int choreo_fetch(Machine *m, Engine *engine, const Op *op) noexcept nogil:
 
 
 cdef int choreo_signal(Machine *m, Engine *engine, const Op *op) noexcept nogil:
+    cdef uint64_t flushed = engine.done[<int>DEPARTURES][op.noc]
     cdef Message message = Message(
-        issue(engine, op).serial, engine.steps, engine.done[<int>DEPARTURES][op.noc],
-        engine.done[<int>POSTED][op.noc], op, value_of(&op.value, engine.variables),
-        Rectangle(0, 0, 0, 0), 0, is_atomic(op.code))
+        issue(engine, op).serial, engine.steps, flushed, flushed, op,
+        value_of(&op.value, engine.variables), Rectangle(0, 0, 0, 0), 0, is_atomic(op.code))
     cdef int x, y
     if not engine.queue:
         engine.queue = <Message *>choreo_take(m, MAX_QUEUED, sizeof(Message))
@@ -231,6 +235,9 @@ cdef int choreo_signal(Machine *m, Engine *engine, const Op *op) noexcept nogil:
     for y in range(message.to.top, message.to.bottom + 1):
         for x in range(message.to.left, message.to.right + 1):
             message.site = y * m.program.target.width + x
+            if m.program.posts and op.to.one_site:
+                message.data = last_departed(engine, orders_of(m, engine, op) + message.site,
+                                             op.noc)
             if receives(engine, op, message.site):
                 engine.queue[engine.queued] = message
                 engine.queued += 1
