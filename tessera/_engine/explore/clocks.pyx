@@ -1,21 +1,29 @@
-from libc.stdint cimport INT32_MAX, int32_t
-from libc.string cimport memcpy
+from libc.stdint cimport INT32_MAX, int32_t, uint8_t
+from libc.string cimport memcpy, memset
 
 from tessera._engine.base.abi cimport TSR_BUDGET_EXHAUSTED
 from tessera._engine.explore.state cimport NONE, Explorer, charge, explorer_take
 
 
 cdef enum:
-    CLOCKS_A_BLOCK = 256
+    CLOCKS_A_BLOCK = 128
     FLOWS_FOLLOWED = 4  # how far `clocks_before` looks from flow to flow
 
 
 cdef int clocks_open(Clocks *c, Explorer *x) noexcept nogil:
+    cdef int32_t at
     c.x, c.width = x, x.machine.engine_count
-    c.link_count = c.link_capacity = c.spare_count = 0
+    c.chunk_count = (c.width + CHUNK - 1) // CHUNK
+    c.chunk_width = min(c.width + c.width % 2, <int32_t>CHUNK)  # even, which aligns what follows
+    c.link_count = c.link_capacity = c.spare_bytes = 0
     c.stamps = <Stamp *>explorer_take(x, &c.arena, x.op_count, sizeof(Stamp))
     c.stack = <int32_t *>explorer_take(x, &c.arena, x.op_count + 1, sizeof(int32_t))
-    c.blank = <int32_t *>explorer_take(x, &c.arena, c.width, sizeof(int32_t))
+    c.unshared = <uint8_t *>explorer_take(x, &c.arena, c.chunk_count, 1)
+    c.blank = <int32_t **>explorer_take(x, &c.arena, c.chunk_count, sizeof(int32_t *))
+    cdef int32_t *zeros = <int32_t *>explorer_take(x, &c.arena, c.chunk_width, sizeof(int32_t))
+    if zeros:
+        for at in range(c.chunk_count):
+            c.blank[at] = zeros
     return x.status
 
 
@@ -60,24 +68,53 @@ cdef bint clocks_before(const Clocks *c, int32_t a, int32_t b) noexcept nogil:
     return False
 
 
-cdef int32_t *own_clock(Clocks *c, int32_t op) noexcept nogil:
+cdef void *copy_of(Clocks *c, const void *source, size_t size) noexcept nogil:
+    if c.spare_bytes < size:
+        c.spare_bytes = CLOCKS_A_BLOCK * c.chunk_count * (c.chunk_width + 2) * sizeof(int32_t)
+        c.spare = <char *>explorer_take(c.x, &c.arena, c.spare_bytes, 1)
+    if not c.spare:
+        c.spare_bytes = 0
+        return NULL
+    c.spare_bytes -= size
+    return memcpy(c.spare + c.spare_bytes, source, size)
+
+
+cdef bint own_clock(Clocks *c, int32_t op) noexcept nogil:
     if c.owned:
-        return c.owned
-    if not c.spare_count:
-        c.spare = <int32_t *>explorer_take(c.x, &c.arena, CLOCKS_A_BLOCK * c.width, sizeof(int32_t))
-        if not c.spare:
-            return NULL
-        c.spare_count = CLOCKS_A_BLOCK
-    c.spare_count -= 1
-    c.owned = c.spare + c.spare_count * c.width
-    memcpy(c.owned, c.stamps[op].clock, c.width * sizeof(int32_t))
-    c.stamps[op].clock = c.owned
-    return c.owned
+        return True
+    c.owned = <int32_t **>copy_of(c, c.stamps[op].clock, c.chunk_count * sizeof(int32_t *))
+    if c.owned:
+        c.stamps[op].clock = c.owned
+        memset(c.unshared, False, c.chunk_count)
+    return c.owned != NULL
+
+
+cdef bint own_chunk(Clocks *c, int32_t at) noexcept nogil:
+    """Of the owned clock."""
+    if c.unshared[at]:
+        return True
+    cdef int32_t *chunk = <int32_t *>copy_of(c, c.owned[at], c.chunk_width * sizeof(int32_t))
+    if chunk:
+        c.owned[at], c.unshared[at] = chunk, True
+    return chunk != NULL
 
 
 cdef void clocks_raise(Clocks *c, int32_t op, int32_t engine, int32_t time) noexcept nogil:
-    if time > time_known(c, op, engine) and own_clock(c, op):
-        c.owned[engine] = time
+    if time > time_known(c, op, engine) and own_clock(c, op) and own_chunk(c, engine // CHUNK):
+        c.owned[engine // CHUNK][engine % CHUNK] = time
+
+
+cdef void merge_chunk(Clocks *c, int32_t at, int32_t *theirs) noexcept nogil:
+    cdef bint we_know_more = False, they_know_more = False
+    cdef int32_t i
+    for i in range(c.chunk_width):
+        we_know_more |= c.owned[at][i] > theirs[i]
+        they_know_more |= c.owned[at][i] < theirs[i]
+    if they_know_more and not we_know_more:
+        c.owned[at], c.unshared[at] = theirs, False
+    elif they_know_more and own_chunk(c, at):
+        for i in range(c.chunk_width):
+            c.owned[at][i] = max(c.owned[at][i], theirs[i])
 
 
 cdef void observe(Clocks *c, int32_t op, int32_t cause) noexcept nogil:
@@ -96,16 +133,15 @@ cdef void observe(Clocks *c, int32_t op, int32_t cause) noexcept nogil:
 
 
 cdef void clocks_learn(Clocks *c, int32_t op, int32_t cause) noexcept nogil:
-    cdef int32_t anchor = c.stamps[cause].anchor, engine
-    cdef const int32_t *theirs = c.stamps[cause].clock
-    cdef int32_t *ours
+    cdef int32_t anchor = c.stamps[cause].anchor, at
+    cdef int32_t **theirs = c.stamps[cause].clock
     if anchor != NONE and not engine_before(c, anchor, op):
-        ours = own_clock(c, op)
-        if not ours:
+        if not own_clock(c, op):
             return
-        for engine in range(c.width):
-            ours[engine] = max(ours[engine], theirs[engine])
-        ours[c.x.ops[anchor].thread] = anchor + 1
+        for at in range(c.chunk_count):
+            if c.owned[at] != theirs[at]:
+                merge_chunk(c, at, theirs[at])
+        clocks_raise(c, op, c.x.ops[anchor].thread, anchor + 1)
         charge(c.x, c.width // 16)
     observe(c, op, cause)
 
