@@ -90,9 +90,13 @@ cdef int unless_undecided(Checker *c, bint undecided) noexcept nogil:
     return TSR_BOUNDED if undecided else TSR_PROVED
 
 
-cdef inline bint is_final(int kind) noexcept nogil:
-    """Whether a finding stands whatever operations are added. A hang may be waiting for them."""
-    return kind in (TSR_FOUND_RACE, TSR_FOUND_UNEXPECTED, TSR_FOUND_UNWRITTEN)
+cdef bint counts_when_cut(const Check *check, const tsr_exploration *found) noexcept nogil:
+    """A hang may be waiting for the operations that were cut, so it counts only in a report, where
+    the evaluator has to confirm it."""
+    if found.finding_count == 0:
+        return False
+    return check.reporting or found.findings[0].kind in (
+        TSR_FOUND_RACE, TSR_FOUND_UNEXPECTED, TSR_FOUND_UNWRITTEN)
 
 
 cdef int explore(Check *check, Trial *trial, Unrolling *unrolling, int *verdict) noexcept nogil:
@@ -109,7 +113,7 @@ cdef int explore(Check *check, Trial *trial, Unrolling *unrolling, int *verdict)
     verdict[0] = found.verdict
     if check.reporting:
         check.states += found.states
-    if trial.m.observer == NULL and not (found.finding_count and is_final(found.findings[0].kind)):
+    if trial.m.observer == NULL and not counts_when_cut(check, &found):
         verdict[0] = TSR_BOUNDED
     elif found.verdict == TSR_FAULTY and check.reporting:
         choreo_report_found(c, translation, &found)

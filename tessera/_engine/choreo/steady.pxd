@@ -1,5 +1,5 @@
 # A proof from the steady state: the translation of a dry run is folded as it is made.
-from libc.stdint cimport uint64_t
+from libc.stdint cimport int32_t, uint64_t
 
 from tessera._engine.choreo.witness cimport Checker
 from tessera._engine.explore.folding cimport Fingerprint
@@ -8,6 +8,7 @@ from tessera._engine.explore.folding cimport Fingerprint
 cdef struct SteadyProof:
     uint64_t steps  # of the dry run
     uint64_t kept, dropped  # operations of the explorer
+    int32_t shortest_period  # in those
     bint undecided  # as the machine's
 
 

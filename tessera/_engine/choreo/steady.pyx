@@ -177,7 +177,7 @@ cdef int attempt(
                        or prove(c, &trial, &s.folding, &verdict))
     if not status:
         proof[0] = SteadyProof(trial.m.result.steps, s.folding.op_count, s.folding.dropped,
-                               trial.m.undecided)
+                               s.folding.shortest_period, trial.m.undecided)
     if verdict == TSR_PROVED and fingerprint:
         folding_fingerprint(&s.folding, c.budget.cancel, fingerprint)
     folding_close(&s.folding)
@@ -188,6 +188,7 @@ cdef int choreo_prove_steady(
     Checker *c, SteadyProof *proof, Fingerprint *fingerprint
 ) noexcept nogil:
     cdef int verdict = attempt(c, SHORT_PERIOD, proof, fingerprint)
-    if verdict == TSR_BOUNDED and proof.dropped > 16 * LONG_PERIOD and not c.status:
+    if (verdict == TSR_BOUNDED and proof.dropped > 16 * LONG_PERIOD
+            and proof.shortest_period < LONG_PERIOD and not c.status):
         return attempt(c, LONG_PERIOD, proof, fingerprint)
     return verdict

@@ -17,6 +17,7 @@ cdef struct Batch:
     uint64_t hash
     uint64_t weight  # the real batches that it stands for
     uint64_t hashes, weights, power  # rolling sums up to and with it, for the first `indexed`
+    uint64_t context  # the hash of it and of the few before it, which gives its bucket
     int32_t first, count  # in `ops`
     int32_t earlier  # in the same bucket
     int32_t period  # of the fold that starts here, or 0
@@ -37,7 +38,7 @@ cdef struct Folding:
     int32_t *buckets
     int32_t indexed
     int32_t period, start  # of the fold that is going on, if it has no fold inside
-    int32_t least_period  # in operations
+    int32_t least_period, shortest_period  # in operations: that it may fold, and that it has
     uint64_t dropped  # operations
 
     tsr_machine shape  # its counters and counts, with no operations

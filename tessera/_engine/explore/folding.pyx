@@ -41,7 +41,7 @@ cdef void folding_open(
     arena_open(&f.arena, allocator, NULL)
     f.op_arena = f.batch_arena = f.arena
     f.shape, f.real_threads = shape[0], shape.engine_count
-    f.least_period, f.memory_left = least_period, max_memory
+    f.least_period, f.shortest_period, f.memory_left = least_period, INT32_MAX, max_memory
     f.buckets = <int32_t *>take(f, &f.arena, BUCKETS, sizeof(int32_t))
     f.values = <int64_t *>take(f, &f.arena, counters, sizeof(int64_t))
     f.reach = <int32_t *>take(f, &f.arena, 2 * counters, sizeof(int32_t))
@@ -105,17 +105,14 @@ cdef int32_t last_batch_from(const Folding *f, int32_t number, bint flow) noexce
 
 
 cdef int32_t place_of_after(Folding *f, const tsr_op *op) noexcept nogil:
-    """Where its `after` is kept. That is never early in a fold, and never leads from a short-lived
-    flow to another batch's."""
+    """Where its `after` is kept; NONE if that is in a fold, and before the last period."""
     if op.after >= f.real_ops:
         return f.op_count + op.after - f.real_ops
     cdef int32_t batch = last_batch_from(f, op.after, False)
     if batch == NONE or f.reals[batch].early:
         return NONE
-    cdef int32_t offset = op.after - f.reals[batch].op, place = f.batches[batch].first + offset
-    if offset >= f.batches[batch].count or (op.thread < 0 and f.ops[place].thread < 0):
-        return NONE
-    return place
+    cdef int32_t offset = op.after - f.reals[batch].op
+    return f.batches[batch].first + offset if offset < f.batches[batch].count else NONE
 
 
 cdef inline bint is_modest(int64_t value) noexcept nogil:
@@ -197,7 +194,7 @@ cdef void folding_add(Folding *f, tsr_op *ops, int32_t count, int32_t threads) n
             f.stopped = DECLINED
             return
         hash = hash_of(hash, &f.ops[f.op_count + at])
-    f.batches[f.batch_count] = Batch(hash ^ hash >> 32, 1, 0, 0, 0, f.op_count, count, NONE, 0)
+    f.batches[f.batch_count] = Batch(hash ^ hash >> 32, 1, 0, 0, 0, 0, f.op_count, count, NONE, 0)
     f.reals[f.batch_count] = RealBatch(f.real_ops, f.real_threads, False, False)
     f.batch_count, f.op_count = f.batch_count + 1, f.op_count + count
     f.real_ops, f.real_threads = f.real_ops + count, threads

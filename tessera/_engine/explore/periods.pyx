@@ -9,6 +9,7 @@ from tessera._engine.explore.state cimport NONE
 
 cdef enum:
     CANDIDATES = 12  # earlier batches of a bucket that may be one period back
+    CONTEXT = 16  # batches, enough to tell where several rings are
 
 cdef const uint64_t BASE = 0x5851F42D4C957F2DULL
 
@@ -18,26 +19,6 @@ cdef inline bint are_equal(const Folding *f, int32_t one, int32_t other) noexcep
     cdef const Batch *b = &f.batches[other]
     return (a.hash == b.hash and a.count == b.count
             and memcmp(f.ops + a.first, f.ops + b.first, a.count * sizeof(tsr_op)) == 0)
-
-
-cdef void index_batches(Folding *f) noexcept nogil:
-    cdef Batch *batch
-    while f.indexed < f.batch_count:
-        batch = &f.batches[f.indexed]
-        batch.hashes, batch.weights, batch.power = batch.hash, batch.weight, BASE
-        if f.indexed:
-            batch.hashes += (batch - 1).hashes * BASE
-            batch.weights += (batch - 1).weights * BASE
-            batch.power *= (batch - 1).power
-        batch.earlier = f.buckets[batch.hash % BUCKETS]
-        f.buckets[batch.hash % BUCKETS] = f.indexed
-        f.indexed += 1
-
-
-cdef void forget_from(Folding *f, int32_t start) noexcept nogil:
-    while f.indexed > start:
-        f.indexed -= 1
-        f.buckets[f.batches[f.indexed].hash % BUCKETS] = f.batches[f.indexed].earlier
 
 
 cdef inline uint64_t rolled(const Folding *f, int32_t end, int32_t length,
@@ -51,6 +32,42 @@ cdef inline uint64_t rolled(const Folding *f, int32_t end, int32_t length,
     if weights:
         return last.weights - before.weights * power
     return last.hashes - before.hashes * power
+
+
+cdef void index_batches(Folding *f) noexcept nogil:
+    cdef Batch *batch
+    while f.indexed < f.batch_count:
+        batch = &f.batches[f.indexed]
+        batch.hashes, batch.weights, batch.power = batch.hash, batch.weight, BASE
+        if f.indexed:
+            batch.hashes += (batch - 1).hashes * BASE
+            batch.weights += (batch - 1).weights * BASE
+            batch.power *= (batch - 1).power
+        batch.context = rolled(f, f.indexed + 1, min(f.indexed + 1, <int32_t>CONTEXT), False)
+        batch.earlier = f.buckets[batch.context % BUCKETS]
+        f.buckets[batch.context % BUCKETS] = f.indexed
+        f.indexed += 1
+
+
+cdef void forget_from(Folding *f, int32_t start) noexcept nogil:
+    while f.indexed > start:
+        f.indexed -= 1
+        f.buckets[f.batches[f.indexed].context % BUCKETS] = f.batches[f.indexed].earlier
+
+
+cdef bint has_short_steps(const Folding *f, int32_t period) noexcept nogil:
+    """Whether each `after` of the last period is at most a period back, and none leads from one
+    batch's own flow to another's. A path through the fold then meets a thread that lasts."""
+    cdef int32_t length = f.op_count - f.batches[f.batch_count - period].first, batch, first, at
+    for batch in range(f.batch_count - period, f.batch_count):
+        first = f.batches[batch].first
+        for at in range(first, first + f.batches[batch].count):
+            if f.ops[at].after > length:
+                return False
+            if (f.ops[at].after > at - first and f.ops[at].thread < 0
+                    and f.ops[at - f.ops[at].after].thread < 0):
+                return False
+    return True
 
 
 cdef bint repeats(const Folding *f, int32_t period) noexcept nogil:
@@ -67,11 +84,7 @@ cdef bint repeats(const Folding *f, int32_t period) noexcept nogil:
             return False
         if at >= end - length and f.batches[at].weight != f.batches[at - period].weight:
             return False
-    cdef int32_t first = f.batches[end - period].first
-    for at in range(first, f.op_count):
-        if f.ops[at].after > f.op_count - first:
-            return False
-    return True
+    return has_short_steps(f, period)
 
 
 cdef int32_t find_period(Folding *f) noexcept nogil:
@@ -79,7 +92,7 @@ cdef int32_t find_period(Folding *f) noexcept nogil:
     for _ in range(CANDIDATES):
         if other == NONE or last - other > f.batch_count // (COPIES + 1):
             break
-        if f.batches[other].hash == f.batches[last].hash:
+        if f.batches[other].context == f.batches[last].context:
             ops = f.op_count - f.batches[other + 1].first
             period = (last - other) * ((f.least_period + ops - 1) // ops)
             if period <= f.batch_count // (COPIES + 1) and repeats(f, period):
@@ -135,6 +148,8 @@ cdef void drop_period(Folding *f) noexcept nogil:
     if not f.period:
         return
     f.start = f.batch_count - (COPIES + 1) * f.period
-    limit_reach(f, f.batches[f.batch_count - f.period].first)
+    cdef int32_t first = f.batches[f.batch_count - f.period].first
+    f.shortest_period = min(f.shortest_period, f.op_count - first)
+    limit_reach(f, first)
     if not drop(f, f.start, f.period):
         f.period = 0
