@@ -15,6 +15,7 @@ from conformance.explorer.oracle.machine import NONE, Fault, Kind, Machine, Oper
 MOST_STATES = 3000
 METHODS = ("auto", "clocks", "reduced", "unreduced")
 _SHORT_BUDGETS = 4
+_APART = 11
 
 
 def case_of(machine: Machine) -> Case:
@@ -47,6 +48,14 @@ def _replays(machine: Machine, finding: Finding) -> bool:
     return finding.fault in stuck | {it.fault for it in again}
 
 
+def _spread(machine: Machine) -> Machine:
+    """With idle engines between its own, as on a large grid."""
+    engines = _APART * machine.engines
+    threads = [*range(0, engines, _APART), *range(engines, engines + machine.flows)]
+    ops = [op._replace(thread=threads[op.thread]) for op in machine.ops]
+    return dataclasses.replace(machine, engines=engines, ops=ops)
+
+
 def _truth(case: Case, found: dict[str, Exploration]) -> set[Fault]:
     """Without the oracle: what any method finds, and `check` then replays."""
     faults = answered(case)["faults"]
@@ -74,6 +83,8 @@ def check(case: Case) -> Iterator[str]:
             if verdict not in (whole.verdict, "bounded"):
                 raise Mismatch(f"{method}: got {verdict} in {budget} steps, want {whole.verdict}")
         yield f"{method}:{whole.verdict}"
+    if (wide := explore(_spread(machine), "clocks").verdict) != found["clocks"].verdict:
+        raise Mismatch(f"clocks: got {wide} among idle engines, want {found['clocks'].verdict}")
     yield from (f"op:{Kind(op.kind).name.lower()}" for op in machine.ops)
 
 

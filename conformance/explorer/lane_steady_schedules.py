@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from conformance import Case, Dice, Mismatch
-from conformance.explorer import long_schedules
+from conformance.explorer import long_kernels, long_schedules
 from conformance.schedules import oracle
 from tessera.schedule import Schedule
 
@@ -15,7 +15,7 @@ _EXPRESSIONS = ("stage", "parity")
 
 
 def generate(dice: Dice, profile: str) -> Case:
-    return long_schedules.draw(dice)
+    return dice.choice([long_schedules, long_kernels]).draw(dice)
 
 
 def _value(expression: object, names: Mapping[str, int]) -> int:
@@ -28,6 +28,8 @@ def _written_out(actions: Any, names: Mapping[str, int]) -> Iterator[dict[str, A
         if action["do"] == "loop":
             for turn in range(_value(action["count"], names)):
                 yield from _written_out(action["actions"], {**names, action["name"]: turn})
+        elif action["do"] == "when" and "rank" in action["condition"]:
+            yield action | {"actions": [*_written_out(action["actions"], names), {"do": "commit"}]}
         elif action["do"] == "when":
             if _value(action["condition"], names):
                 yield from _written_out(action["actions"], names)
@@ -56,17 +58,17 @@ def _search(schedule: Case, counts: Mapping[str, int]) -> str:
 
 
 def check(case: Case) -> Iterator[str]:
-    schedule = case["schedule"]
-    report = Schedule.from_dict(schedule).verify("sm_90a", budget=BUDGET)
+    schedule, target = case["schedule"], case["target"]
+    report = Schedule.from_dict(schedule).verify(target, budget=BUDGET)
     steady = report.verdict == "proved" and "from the steady state" in report.scope
     if case["sound"] and not steady:
         raise Mismatch(f"a sound schedule is not proved from its steady state: {report}")
     if report.verdict != "proved":
-        late = re.search(r"steps = (\d\d)", str(report)) and schedule["trips"][1]["low"] == 1
+        late = re.search(r"steps = (\d\d)", str(report)) and schedule["trips"][-1]["low"] <= 1
         yield f"{report.verdict} only at a high count" if late else report.verdict
         return
     for counts in case["counts"]:
-        truth = Schedule.from_dict(at_counts(schedule, counts)).verify("sm_90a")
+        truth = Schedule.from_dict(at_counts(schedule, counts)).verify(target)
         if truth.verdict != "proved":
             raise Mismatch(f"verdict: got proved, and at {counts}: {truth}")
     if steady:
@@ -76,5 +78,5 @@ def check(case: Case) -> Iterator[str]:
 
 
 def required() -> list[str]:
-    shapes = (f"steady:{it}" for it in long_schedules.SHAPES)
+    shapes = (f"steady:{it}" for it in (*long_schedules.SHAPES, *long_kernels.LOOPING))
     return ["held to the unreduced search", "faulty only at a high count", *shapes]

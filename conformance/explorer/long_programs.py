@@ -1,6 +1,7 @@
 """Choreographies with long loops, some with a fault that shows only late or at certain counts."""
 
 import contextlib
+import functools
 from collections.abc import Iterator
 from typing import Any
 
@@ -21,8 +22,11 @@ class _Draft:
         self.outer = dice.choice([1, 1, 1, 2, 6])
         self.late = dice.between(self.high // 2, self.high + 2)  # a count at which something turns
         self.n = self.p.tensor("n", 1, "int32", "input")
-        self.count = self.p.trip(self.n, self.low, self.high)
         self.x = self.p.tensor("x", (self.high * self.outer, 1), "int8", "input")
+
+    @functools.cached_property
+    def count(self) -> Any:
+        return self.p.trip(self.n, self.low, self.high)
 
     def buffer(self, name: str, sites: Any, pages: int = 0, **more: Any) -> Any:
         return self.p.buffer(name, sites, pages or self.dice.between(1, 4), "int8", **more)
@@ -207,6 +211,20 @@ def _batches(d: _Draft) -> None:
         e.pop(ring, pages)
 
 
+def _untouched(d: _Draft) -> None:
+    """A ring that the host filled goes round with no access, and then a batch may pass its end."""
+    pages = 2 * d.late + 30
+    host = d.p.tensor("host", (pages, 1), "int8", "input")
+    ring = d.buffer("a", HOME, pages, tensor=host)
+    with d.engine(HOME) as e:
+        with e.loop(d.p.trip(d.n, 0, pages + d.dice.between(-4, 20))):
+            e.reserve(ring)
+            e.push(ring)
+            _drain(e, ring)
+        e.reserve(ring, 2)
+        e.push(ring, 2)
+
+
 def _lengthened(dice: Dice) -> Case:
     """A program of the `interleavings` lane, with more turns."""
     case, high = programs.draw(dice), dice.between(24, 48)
@@ -221,5 +239,5 @@ def draw(dice: Dice) -> Case:
     if dice.chance(0.3):
         return _lengthened(dice)
     draft = _Draft(dice)
-    dice.choice([_stream, _relay, _credits, _flag, _tail, _layers, _batches])(draft)
+    dice.choice([_stream, _relay, _credits, _flag, _tail, _layers, _batches, _untouched])(draft)
     return draft.p.to_dict()

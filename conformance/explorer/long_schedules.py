@@ -3,22 +3,33 @@
 from typing import Any
 
 from conformance import Case, Dice
+from conformance.schedules.kernels import TILE_BYTES, do
 
 Actions = list[dict[str, Any]]
-TILE_BYTES = 128
 SHAPES = ("flat", "lagging", "nested", "flat producer", "alternate", "halved", "lockstep")
 
 
-def _do(kind: str, **fields: Any) -> dict[str, Any]:
-    return {"do": kind, **fields}
-
-
 def _when(condition: str, *actions: dict[str, Any]) -> dict[str, Any]:
-    return _do("when", condition=condition, actions=list(actions))
+    return do("when", condition=condition, actions=list(actions))
 
 
 def _loop(name: str, count: str, actions: Actions) -> dict[str, Any]:
-    return _do("loop", name=name, count=count, actions=actions)
+    return do("loop", name=name, count=count, actions=actions)
+
+
+def condition(dice: Dice, n: str, late: int, total: str) -> str:
+    """It holds in few of the turns `n`, or at few counts."""
+    every = dice.choice([2, 3, 4, 16])
+    return dice.choice(
+        [
+            *(f"{n} == {late}", f"{n} >= {late}", f"{n} == {total} - {late}"),
+            *(f"{n} == 0", f"{n} + 1 == {total}", f"{n} % {every} == {every - 1}"),
+            *(f"steps == {late}", f"(steps > {late}) & ({n} + 1 == {total})"),
+            *(f"({n} > {late}) & (steps % {every} == 1)", f"{n} // {late} > 0"),
+            *(f"2 * {n} == steps + {late}", f"{n} * {n} > {late * late}"),
+            f"{n} // {late} % 2 == 1",
+        ]
+    )
 
 
 class _Draft:
@@ -32,12 +43,12 @@ class _Draft:
         self.bodies: list[tuple[Actions, str]] = []  # of the innermost loops, with their `n`
 
     def produce(self, n: str) -> Actions:
-        free = _do("wait", barrier="empty", stage=n)
+        free = do("wait", barrier="empty", stage=n)
         frees = [
             _when(f"{n} >= {self.stages}", free),
             free | {"parity": f"{n} // {self.stages} ^ 1"},
         ]
-        load, arrive = _do("load", region="x", stage=n), _do("arrive", barrier="full", stage=n)
+        load, arrive = do("load", region="x", stage=n), do("arrive", barrier="full", stage=n)
         fill = [load, arrive]
         if self.bulk:
             fill = [arrive | {"bytes": TILE_BYTES}, load | {"barrier": "full"}]
@@ -45,11 +56,11 @@ class _Draft:
         return self.bodies[-1][0]
 
     def consume(self, n: str, freed: dict[str, Any] | None = None) -> Actions:
-        filled = _do("wait", barrier="full", stage=n)
+        filled = do("wait", barrier="full", stage=n)
         if self.shape in ("alternate", "halved") or self.dice.chance(0.5):
             filled["parity"] = f"{n} // {self.stages}"
-        use = [_do("compute", reads=["x"], stage=n), *[_do("fence")] * self.bulk]
-        self.bodies.append(([filled, *use, freed or _do("arrive", barrier="empty", stage=n)], n))
+        use = [do("compute", reads=["x"], stage=n), *[do("fence")] * self.bulk]
+        self.bodies.append(([filled, *use, freed or do("arrive", barrier="empty", stage=n)], n))
         return self.bodies[-1][0]
 
     def lockstep(self) -> list[Actions]:
@@ -57,11 +68,11 @@ class _Draft:
         self.stages = max(self.stages, 2)
 
         def fetch(n: str) -> Actions:
-            load = _do("load", region="x", stage=n, asynchronous=True)
-            return [_when(f"{n} < steps", load), _do("commit")]
+            load = do("load", region="x", stage=n, asynchronous=True)
+            return [_when(f"{n} < steps", load), do("commit")]
 
-        body = [_do("wait_async", pending=self.stages - 2), _do("sync")]
-        body += [*fetch(f"j + {self.stages - 1}"), _do("compute", reads=["x"], stage="j")]
+        body = [do("wait_async", pending=self.stages - 2), do("sync")]
+        body += [*fetch(f"j + {self.stages - 1}"), do("compute", reads=["x"], stage="j")]
         self.bodies.append((body, "j"))
         return [[_loop("ahead", str(self.stages - 1), fetch("ahead")), _loop("j", "steps", body)]]
 
@@ -69,9 +80,9 @@ class _Draft:
         """One of two consumers, which take whole tiles in turn."""
         tile = "i" if self.shape == "alternate" else f"(2 * i + {me})"
         body = [
-            _when(f"{tile} > 0", _do("wait", barrier="turn", stage=me)),
+            _when(f"{tile} > 0", do("wait", barrier="turn", stage=me)),
             _loop("j", "steps", self.consume(f"({tile} * steps + j)")),
-            _do("arrive", barrier="turn", stage=1 - me),
+            do("arrive", barrier="turn", stage=1 - me),
         ]
         if self.shape == "alternate":
             return [_loop("i", "tiles", [_when(f"i % 2 == {me}", *body)])]
@@ -80,15 +91,15 @@ class _Draft:
     def with_epilogue(self, n: str) -> list[Actions]:
         """A consumer that hands each tile's result to a further role, through two stages."""
         consumer = [
-            _do("wait", barrier="back", stage="i", parity="i // 2 ^ 1"),
+            do("wait", barrier="back", stage="i", parity="i // 2 ^ 1"),
             _loop("j", "steps", self.consume(n)),
-            _do("compute", writes=["y"], stage="i"),
-            _do("arrive", barrier="turn", stage="i"),
+            do("compute", writes=["y"], stage="i"),
+            do("arrive", barrier="turn", stage="i"),
         ]
         epilogue = [
-            _do("wait", barrier="turn", stage="i"),
-            _do("store", region="y", stage="i"),
-            _do("arrive", barrier="back", stage="i"),
+            do("wait", barrier="turn", stage="i"),
+            do("store", region="y", stage="i"),
+            do("arrive", barrier="back", stage="i"),
         ]
         return [[_loop("i", "tiles", consumer)], [_loop("i", "tiles", epilogue)]]
 
@@ -97,7 +108,7 @@ class _Draft:
             return self.lockstep()
         if not self.nested:
             self.stages += self.shape == "lagging"
-            lagged = _when("j > 0", _do("arrive", barrier="empty", stage="j - 1"))
+            lagged = _when("j > 0", do("arrive", barrier="empty", stage="j - 1"))
             consumer = self.consume("j", lagged if self.shape == "lagging" else None)
             return [[_loop("j", "steps", it)] for it in (self.produce("j"), consumer)]
         n = "(i * steps + j)"
@@ -112,21 +123,11 @@ class _Draft:
         return [producer, [_loop("i", "tiles", [_loop("j", "steps", self.consume(n))])]]
 
     def condition(self, n: str) -> str:
-        late, total = self.late, "tiles * steps" if self.nested else "steps"
-        every = self.dice.choice([2, 3, 4, 16])
-        return self.dice.choice(
-            [
-                *(f"{n} == {late}", f"{n} >= {late}", f"{n} == {total} - {late}"),
-                *(f"{n} == 0", f"{n} + 1 == {total}", f"{n} % {every} == {every - 1}"),
-                *(f"steps == {late}", f"(steps > {late}) & ({n} + 1 == {total})"),
-                *(f"({n} > {late}) & (steps % {every} == 1)", f"{n} // {late} > 0"),
-                *(f"2 * {n} == steps + {late}", f"{n} * {n} > {late * late}"),
-            ]
-        )
+        return condition(self.dice, n, self.late, "tiles * steps" if self.nested else "steps")
 
     def disturb(self, roles: list[Actions]) -> None:
         body, n = self.dice.choice(self.bodies)
-        at, change = self.dice.between(0, len(body) - 1), self.dice.between(0, 6)
+        at, change = self.dice.between(0, len(body) - 1), self.dice.between(0, 7)
         if change == 0:
             body[at] = _when(f"({self.condition(n)}) == 0", body[at])
         elif change == 1:
@@ -136,7 +137,10 @@ class _Draft:
             drifts = [f"({stage}) + {n} // {late}", f"({stage}) % {late}", f"({stage}) & 31"]
             body[at] = body[at] | {"stage": self.dice.choice(drifts)}
         elif change <= 4:
-            body.insert(at, _when(self.condition(n), _do("sync", scope="role")))
+            body.insert(at, _when(self.condition(n), do("sync", scope="role")))
+        elif change == 5:  # nothing in a turn shows how near the barrier is to its count
+            self.bodies[0][0].append(do("arrive", barrier="tally"))
+            roles[0].append(do("wait", barrier="tally", parity=1))
         else:
             self.add_tail(roles[0])
 
@@ -146,14 +150,14 @@ class _Draft:
         for ahead in range(self.dice.between(max(1, self.stages - 1), self.stages)):
             n = f"({total} + {ahead})"
             producer.append(
-                _do("wait", barrier="empty", stage=n, parity=f"{n} // {self.stages} ^ 1")
+                do("wait", barrier="empty", stage=n, parity=f"{n} // {self.stages} ^ 1")
             )
-        overwrite = _do("load", region="x", stage=self.dice.choice([0, total]))
+        overwrite = do("load", region="x", stage=self.dice.choice([0, total]))
         producer.append(_when(self.dice.choice(["1", f"steps > {self.late}"]), overwrite))
 
 
 def draw(dice: Dice) -> Case:
-    """The `schedule`, whether it is `sound` as drawn, and the `counts` at which to search it."""
+    """The `schedule`, its `target`, whether it is `sound` as drawn, and the `counts` at which to search it."""
     draft = _Draft(dice)
     roles, changes = draft.roles(), dice.choice([0, 1, 1, 1, 2])
     for _ in range(changes):
@@ -176,11 +180,12 @@ def draw(dice: Dice) -> Case:
             for name, stages in (("x", draft.stages), ("y", 2))
         ],
         "barriers": [{"name": name, "stages": draft.stages} for name in ("full", "empty")]
-        + [{"name": name, "stages": 2} for name in ("turn", "back")],
+        + [{"name": name, "stages": 2} for name in ("turn", "back")]
+        + [{"name": "tally", "count": draft.late}],
         "roles": [
             {"name": f"r{at}", "warps": [at], "solo": dice.chance(0.5), "actions": actions}
             for at, actions in enumerate(roles)
         ],
     }
     searched = [{"tiles": tiles, "steps": steps} for tiles, steps in counts]
-    return {"schedule": schedule, "sound": not changes, "counts": searched}
+    return {"schedule": schedule, "target": "sm_90a", "sound": not changes, "counts": searched}
