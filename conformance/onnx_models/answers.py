@@ -16,7 +16,6 @@ from onnx import TensorProto, helper, numpy_helper
 import tessera
 from conformance._case import Array, Mismatch, same
 
-_PACKED = (TensorProto.INT4, TensorProto.UINT4)  # which no array can feed, so no cut is made there
 # Of each operator that multiplies bytes: the positions of its weights and of their zero point.
 _WEIGHTS_AT = {
     **dict.fromkeys(("QLinearConv", "QLinearMatMul", "QGemm"), (3, 5)),
@@ -58,6 +57,22 @@ def _without_mixed_signs(source: Any) -> Any:
     return model
 
 
+def _packed(graph: Any) -> set[str]:
+    """The computed tensors of four bits."""
+    types = TensorProto.INT4, TensorProto.UINT4
+    return {it.name for it in graph.value_info if it.type.tensor_type.elem_type in types}
+
+
+def _skip_packed_identities(graph: Any) -> None:
+    """ONNX Runtime has no Identity for them, so each reader takes the source."""
+    packed, sources = _packed(graph), dict[str, str]()
+    for node in list(graph.node):
+        node.input[:] = [sources.get(name, name) for name in node.input]
+        if node.op_type == "Identity" and node.output[0] in packed:
+            sources[node.output[0]] = node.input[0]
+            graph.node.remove(node)
+
+
 def run(model: Any, inputs: Mapping[str, Array]) -> dict[str, Array]:
     """ONNX Runtime's unoptimised result."""
     options = onnxruntime.SessionOptions()
@@ -71,8 +86,7 @@ def run(model: Any, inputs: Mapping[str, Array]) -> dict[str, Array]:
 def _in_pieces(model: Any, seen: Mapping[str, Array]) -> tuple[dict[str, str], dict[str, Array]]:
     """Cuts `model` in place. Gives the operator behind each cut, and the new inputs."""
     graph, fed = model.graph, {}
-    packed = {it.name for it in graph.value_info if it.type.tensor_type.elem_type in _PACKED}
-    cuts = seen.keys() - packed
+    cuts = seen.keys() - _packed(graph)  # no array can feed those
     makers = {name: node.op_type for node in graph.node for name in node.output if name in cuts}
     for node in graph.node:
         for index, name in enumerate(node.input):
@@ -104,6 +118,7 @@ def hold(data: bytes, inputs: Mapping[str, Array], **options: Any) -> tuple[set[
     for name, result in zip(names, reference.run(inputs), strict=True):
         same(f"{model.kernels} {name}", results[name], result)
     seen = reference.trace(inputs)
+    _skip_packed_identities(source.graph)
     makers, fed = _in_pieces(source, seen)
     apart = count = 0
     for name, want in run(source, {**inputs, **fed}).items():

@@ -155,9 +155,9 @@ def local_function(d: Dice) -> Net:
         else:
             function.attribute.append("slope")
         n.functions.append(function)
-    given = {"slope": 0.75} if d.chance(0.3) else {}
+    slope = 0.75 if d.chance(0.3) else None
     x = n.DequantizeLinear(n.given(d.array([40], "int8")), 0.1)
-    y = n.node(d.choice(["own.Leak", "own.Outer"]), x, **given)
+    y = n.node(d.choice(["own.Leak", "own.Outer"]), x, slope=slope)
     return n.giving(n.QuantizeLinear(y, 0.1, np.int8(0)))
 
 

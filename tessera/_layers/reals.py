@@ -139,7 +139,7 @@ def _multiplier(ratio: Array, bits: int) -> tuple[Array, Array]:
 def rounded_levels(levels: Array, ratio: Array) -> Array:
     """What `rescaled` makes of levels of up to 31 bits, for one ratio of scale to unit."""
     multiplier, shift = map(int, _multiplier(np.asarray(ratio), 31))
-    return (levels * multiplier + (1 << shift >> 1)) >> shift
+    return np.asarray((levels * multiplier + (1 << shift >> 1)) >> shift)
 
 
 def rescaled(g: Graph, term: Term, unit: Any, **options: Any) -> tuple[Ints, float]:

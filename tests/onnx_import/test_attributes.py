@@ -106,8 +106,12 @@ SAMPLES = {
     **each("Max Min Sum Mean", ([x, SIGNS], {})),
 }
 LITERALS = {
-    **{"value_int": 2, "value_float": 2.0, "value_string": "a"},
-    **{"value_ints": [2], "value_floats": [2.0], "value_strings": ["a"]},
+    "value_int": 2,
+    "value_float": 2.0,
+    "value_string": "a",
+    "value_ints": [2],
+    "value_floats": [2.0],
+    "value_strings": ["a"],
     "sparse_value": onnx.helper.make_sparse_tensor(tensor(F([1])), tensor([0]), [2]),
 }
 BY_SIZES = {"scales": F([]), "sizes": [6, 7], "axes": [2, 3]}

@@ -40,7 +40,11 @@ def _cast_constant(x: Array, dtype: str) -> Array:
     return np.asarray((x.astype(np.int64) - low) % (high - low + 1) + low, storage(dtype))
 
 
-@rule("Cast", "CastLike", note="between integers, wrapping; to float32; from it to bool, or as a table")
+@rule(
+    "Cast",
+    "CastLike",
+    note="between integers, wrapping; to float32; from it to bool, or as a table",
+)
 def _cast(op: OnnxCall) -> Any:
     g, x, dtype = op.g, folded(op.value()), cast_type(op)
     if isinstance(x, np.ndarray) and dtype in (*RANGES, "float16", "float32", "float64"):
