@@ -1,5 +1,6 @@
 """Kernel schedules with long loops: proofs from the steady state against counts written out."""
 
+import json
 import re
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -14,8 +15,21 @@ MOST_STATES = 3000
 _EXPRESSIONS = ("stage", "parity")
 
 
+def _in_elements(dice: Dice, case: Case) -> Case:
+    """The kernel is told a length, and divides that into steps."""
+    per = dice.choice([2, 3, 64])
+    bias, schedule = dice.choice([0, per - 1]), case["schedule"]
+    roles = json.dumps(schedule["roles"]).replace("steps", f"((steps + {bias}) // {per})")
+    trips = [*schedule["trips"][:-1], dict(steps := schedule["trips"][-1])]
+    trips[-1] |= {"low": steps["low"] * per, "high": steps["high"] * per - bias}
+    counts = [it | {"steps": it["steps"] * per - bias} for it in case["counts"]]
+    schedule = schedule | {"roles": json.loads(roles), "trips": trips}
+    return case | {"schedule": schedule, "counts": counts, "sound": False}
+
+
 def generate(dice: Dice, profile: str) -> Case:
-    return dice.choice([long_schedules, long_kernels]).draw(dice)
+    case = long_schedules.draw(dice) if dice.chance(0.5) else long_kernels.draw(dice)
+    return _in_elements(dice, case) if dice.chance(0.2) else case
 
 
 def _value(expression: object, names: Mapping[str, int]) -> int:

@@ -15,9 +15,10 @@ from tessera.schedule._index import Expression, Index, names_in
 from tessera.schedule._model import ControlBlock, RoleAction, Spec, values_in, walk
 
 EVERY = 1 << 62  # a margin that takes in every value
-MAX_PERIOD = 256
+MAX_PERIOD = 256  # of a loop, in turns
 MAX_MONOMIALS = 64
 MAX_REFLECTED = 4  # loop variables of one comparison
+_QUOTIENT = "="  # starts the name of one, and no variable's
 _COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
 Polynomial: TypeAlias = dict[tuple[str, ...], int]  # the coefficient of each product of names
 
@@ -47,12 +48,15 @@ def _product(left: Polynomial, right: Polynomial) -> Polynomial:
 def polynomial(
     value: Expression, meanings: Mapping[str, Polynomial] | None = None
 ) -> Polynomial | None:
-    """With `meanings` in place of those names. None if the value is no small polynomial."""
+    """None if the value is no small polynomial. With `meanings`, they stand in for those names, and
+    a quotient counts as a name of its own."""
     if isinstance(value, int):
         return {(): value} if value else {}
     if not value._operands:
         return (meanings or {}).get(value._sign, {(value._sign,): 1})
     left, right = (polynomial(it, meanings) for it in value._operands)
+    if meanings is not None and left is not None and quotient(value)[1] > 1:
+        return {(f"{_QUOTIENT}{value}",): 1}
     if left is None or right is None or value._sign not in ("+", "-", "*"):
         return None
     sign = -1 if value._sign == "-" else 1
@@ -78,7 +82,7 @@ def quotient(value: Expression) -> tuple[Expression, int]:
 
 def _saturation(terms: Polynomial | None) -> int:
     """A value from which on no variable changes the sign, where none is negative; or EVERY."""
-    if terms is None:
+    if terms is None or any(name.startswith(_QUOTIENT) for names in terms for name in names):
         return EVERY
     factors = [factor for names, factor in terms.items() if names]
     if not factors:
@@ -117,7 +121,7 @@ class Rhythms:
     def _enter(self, around: tuple[ControlBlock, ...]) -> None:
         self._last = {}
         for block in around:
-            count = polynomial(block.count)
+            count = polynomial(block.count, {})
             if block.variable and count is not None and self.is_launched(block.count):
                 self._last[block.variable] = _sum(count, {(): 1}, -1)
 
@@ -160,7 +164,7 @@ class Rhythms:
             return
         if not value._operands:
             rhythm = self.of[value._sign]
-            if math.lcm(rhythm.period, modulus) > MAX_PERIOD:
+            if math.lcm(rhythm.period, modulus) > MAX_PERIOD and value._sign not in self._trips:
                 rhythm.head = EVERY
             else:
                 rhythm.period = math.lcm(rhythm.period, modulus)

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 
 from tessera._explore import DEFAULT_MEMORY, Method
-from tessera.schedule._counts import Counts, trips_in_use
+from tessera.schedule._counts import Counts
 from tessera.schedule._examine import ACTION_COST, PATIENCE, Effort, Survey, examine
 from tessera.schedule._model import Spec
 from tessera.schedule._steady import SteadyState, is_worth_shortening
@@ -80,10 +80,9 @@ def survey(
     """With no `patience` it stops at the first flaw of any kind. The `likeliest` counts to have one
     go first."""
     surveyor = _Surveyor(spec, target, Effort(budget, method, thorough=patience > 0))
-    result, ranges = surveyor.result, trips_in_use(spec)
-    counts, early = Counts(ranges, surveyor.stride), {}
+    result, counts, early = surveyor.result, Counts(spec, surveyor.stride), {}
     if likeliest is not None:
-        first = {it.name: likeliest.get(it.name, it.low) for it in ranges}
+        first = {it.name: likeliest.get(it.name, it.low) for it in counts.trips}
         early[tuple(first.items())] = surveyor.visit(first)
     deadline = None
     while not result.stopped:
