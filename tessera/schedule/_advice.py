@@ -1,8 +1,10 @@
 """Repairs, and barriers that order nothing. Both come from verifying a changed schedule."""
 
 import contextlib
-from collections.abc import Callable, Iterator
+import dataclasses
+from collections.abc import Callable, Collection, Iterator
 
+from tessera._explore import Found, Method, Op, explore
 from tessera._native import Refusal
 from tessera._report import Finding
 from tessera.schedule._edits import Edit
@@ -18,7 +20,9 @@ from tessera.schedule._words import Flaw
 
 ALLOWANCE = 20_000 * ACTION_COST  # for advice, unless the verdict itself took about as much
 MAX_REPAIRED = 16
+_OPS_AN_ACTION = 16  # that take as long to copy as one action takes to translate
 _FEWEST_GUESSES = 4  # that are worth starting on
+_ON_BARRIERS = (Op.ARRIVE, Op.WAIT_PHASE, Op.WAIT_PARITY)
 _HANGS = ("unsatisfied_wait", "cyclic_wait", "barrier_count")
 
 
@@ -96,13 +100,28 @@ class Adviser:
             for key in result.flaws
         )
 
+    def _races_without(self, actions: Collection[Statement]) -> bool:
+        """Most barriers are needed, and the survey's last machine shows that sooner than a new
+        survey does."""
+        if not (last := self._found.last):
+            return False
+        ops = [
+            (Op.MARK, op[1], op[2], 0, 0, 0, op[6])
+            if step.action in actions and op[0] in _ON_BARRIERS
+            else op
+            for op, step in zip(last.machine.ops, last.origins, strict=True)
+        ]
+        found = explore(dataclasses.replace(last.machine, ops=ops), self._left, Method.CLOCKS)
+        self._left -= found.steps + len(ops) * ACTION_COST // _OPS_AN_ACTION
+        return any(fault.kind == Found.RACE for fault in found.faults)
+
     def idle_barriers(self) -> Iterator[Finding]:
         """Each note holds with the earlier ones' barriers gone too."""
         spec, gone = self._spec, dict[Statement, tuple[()]]()
         for uses, note in _barrier_uses(spec):
-            if uses and self._left <= 0:
-                continue
             nodes = gone | dict.fromkeys(uses, ())
+            if uses and (self._left <= 0 or self._races_without(nodes)):
+                continue
             edited = Edit("", nodes).applied_to(spec)
             if not uses or self._survey(edited, self._found.covered[-1]).proved:
                 gone = nodes

@@ -6,13 +6,14 @@ from collections.abc import Callable, Collection, Iterator
 from typing import NamedTuple
 
 from tessera.schedule._index import Expression, Index, names_in
-from tessera.schedule._model import Spec, TripRange, values_in, walk
+from tessera.schedule._model import Spec, TripRange, once, values_in, walk
 from tessera.schedule._rhythm import polynomial, quotient
 from tessera.schedule._unroll import Trips, trip_counts
 
 MANY = 8  # values of a trip, from which it pays to ask how they are used
 
 
+@once
 def trips_in_use(spec: Spec) -> list[TripRange]:
     ranges = {trip.name: trip for trip in spec.trips}
     return [ranges[name] for name in next(trip_counts(spec))]

@@ -37,6 +37,7 @@ class EffectTable:
         self._syncs = {"block": len(steps) // spec.blocks, "cluster": len(steps)}
         self._slots: dict[object, int] = {}
         self._accesses: dict[object, AccessEffects] = {}
+        self._arrivals: dict[object, list[list[Effect]]] = {}
 
     def _contested(self) -> list[int]:
         names: dict[int, set[str]] = defaultdict(set)
@@ -61,6 +62,8 @@ class EffectTable:
 
     def running(self, step: RoleStep) -> list[Effect]:
         """The other blocks must still be there, and so must a copy's source until it is read."""
+        if not step.action.reaches_out:
+            return []
         blocks = step.other_blocks
         if blocks and step.signalled and step.reads:
             blocks |= {it.block for it in step.reads if self.regions[it.name].space == "shared"}
@@ -68,11 +71,14 @@ class EffectTable:
 
     def arrivals(self, step: RoleStep, count: int, size: int) -> list[list[Effect]]:
         """For each block that the step signals."""
-        return [
-            [*self.running(it), (Op.ARRIVE, self.barrier(it.signalled[0]), count, size)]
-            for it in step.by_destination()
-            if it.signalled
-        ]
+        key = step.role, step.action, step.reads, step.writes, step.signalled, count, size
+        if (ways := self._arrivals.get(key)) is None:
+            ways = self._arrivals[key] = [
+                [*self.running(it), (Op.ARRIVE, self.barrier(it.signalled[0]), count, size)]
+                for it in step.by_destination()
+                if it.signalled
+            ]
+        return ways
 
     def _touches(self, kind: Op, slot: StageSlot) -> Iterator[Effect]:
         must_be_written = self.regions[slot.name].space in _STARTS_EMPTY
@@ -95,6 +101,8 @@ class EffectTable:
                     found.in_tensor.extend(self._touches(kind, slot))
                 elif space != "register":
                     found.others.extend(self._touches(kind, slot))
+        if not (found.marks.expected or found.marks.cleared):
+            return found
         checks = found.in_tensor if step.path in BY_LANES else found.others
         checks.extend((Op.EXPECT, mark, 0, 0) for mark in found.marks.expected)
         checks.extend((Op.SET, mark, 0, 0) for mark in found.marks.cleared)
@@ -102,6 +110,6 @@ class EffectTable:
 
     def access(self, step: RoleStep) -> AccessEffects:
         key = step.role, step.path, step.reads, step.writes
-        if key not in self._accesses:
-            self._accesses[key] = self._work_out(step)
-        return self._accesses[key]
+        if (found := self._accesses.get(key)) is None:
+            found = self._accesses[key] = self._work_out(step)
+        return found

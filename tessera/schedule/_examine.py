@@ -36,6 +36,7 @@ class Survey:
     covered: list[Trips] = field(default_factory=list)
     unawaited: dict[RoleAction, RoleStep] = field(default_factory=dict)
     examined: int = 0  # machines
+    last: ScheduleMachine | None = None  # of those, in a thorough survey
     folded: bool = False  # some of them had turns left out, or stood for longer ones
     limit: str = ""  # that it met
     stopped: str | None = None  # how far it got with the trips that it met the limit at
@@ -86,9 +87,10 @@ def examine(
     """Adds the flaws of these steps, which are those at the trip counts `result.stopped_at`."""
     result.spent += SETUP_COST
     translation = ScheduleMachine(spec, target.lanes, steps)
-    for flaw in local_flaws(spec, steps):
+    for flaw in local_flaws(spec, steps, translation.table.memory.cells):
         result.keep(flaw, result.stopped_at)
     found = _explore_past_flaws(result, translation, Phrasing(spec), effort)
-    for step in unawaited(spec, target.lanes, steps):
-        result.unawaited[step.action] = step
+    if effort.thorough:
+        result.unawaited |= {it.action: it for it in unawaited(spec, target.lanes, steps)}
+        result.last = translation
     return translation, found

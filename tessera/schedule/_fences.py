@@ -10,8 +10,8 @@ from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple, TypeAlias
 
 from tessera.schedule._memory import Memory
-from tessera.schedule._model import RoleAction, RoleSpec, Spec
-from tessera.schedule._paths import TENSOR_CORE, AccessPath
+from tessera.schedule._model import RoleAction, RoleSpec, Spec, once
+from tessera.schedule._paths import TENSOR_CORE, AccessPath, paths_of
 from tessera.schedule._threads import Recording
 from tessera.schedule._unroll import RoleStep, StageSlot
 
@@ -35,13 +35,22 @@ class Marks(NamedTuple):
     cleared: tuple[int, ...] = ()  # an asynchronous write stands in for all that came before it
 
 
+_NO_MARKS = Marks()
+
+
 def rules_of(fence: RoleAction) -> tuple[str, ...]:
     return (fence.side,) if fence.side else (fence.space,) if fence.space else tuple(_BY_SPACE)
 
 
+@once
 def fences_tensor_memory(spec: Spec) -> bool:
     """A schedule with no tensor fence is not held to them. It gets a note instead."""
     return any(action.kind == "tensor_fence" for _, action in spec.actions())
+
+
+@once
+def _may_need_fences(spec: Spec) -> bool:
+    return fences_tensor_memory(spec) or any(it.proxied for it in paths_of(spec).values())
 
 
 def _needs(rule: Rule, earlier: _Use, later: _Use) -> bool:
@@ -66,6 +75,8 @@ class FencePlan:
         self._left: dict[tuple[int, _Use], set[int]] = defaultdict(set)
         self._expected: dict[tuple[int, _Use], set[int]] = defaultdict(set)
         self._proxy_marks: dict[int, list[int]] = defaultdict(list)  # by cell
+        if not _may_need_fences(spec):
+            return
         regions = spec.region_table()
         spaces = dict(_BY_SPACE)
         if fences_tensor_memory(spec):
@@ -100,6 +111,8 @@ class FencePlan:
             self._proxy_marks[cell] = list(marks.values())
 
     def marks_of(self, step: RoleStep) -> Marks:
+        if not self.owners:
+            return _NO_MARKS
         uses = [(cell, use) for _, cell, use in self._uses(step)]
         replaced = (cell for cell, use in uses if use.writes and use.path.proxied)
         return Marks(

@@ -11,6 +11,7 @@ from tessera.schedule._model import (
     RoleAction,
     Spec,
     Traits,
+    once,
     shape_name,
 )
 from tessera.schedule._paths import ASYNC_COPY, BULK, BY_DESCRIPTOR, AccessPath, paths_of
@@ -72,6 +73,7 @@ def _demands(spec: Spec) -> Iterator[tuple[str, int]]:
                 yield it.region, wmma_alignment(action, spec.traits)
 
 
+@once
 def geometry_of(spec: Spec) -> dict[str, Geometry]:
     """In the order of the declarations. A region that cannot lie `within` its host stands alone."""
     regions, found = spec.region_table(), dict[str, Geometry]()

@@ -13,7 +13,7 @@ from tessera.schedule._geometry import (
 )
 from tessera.schedule._layouts import layouts_in_force, row_length, strides_of
 from tessera.schedule._memory import MAX_PIECES, tensor_runs
-from tessera.schedule._model import DTYPE_BYTES, Layout, Region, Spec, Traits
+from tessera.schedule._model import DTYPE_BYTES, Layout, Region, Spec, Traits, once
 from tessera.schedule._paths import ASYNC_COPY, BULK, BULK_LOAD, BY_LANES
 from tessera.schedule._tensor_layout import WARP_LANES, TensorLayout, tensor_layouts
 from tessera.schedule._tensor_order import QUARTERS
@@ -73,6 +73,8 @@ def _start_unit(
 def _start_flaws(
     step: RoleStep, slot: StageSlot, region: Region, layout: Layout, traits: Traits
 ) -> Iterator[Flaw]:
+    if not (slot.box or layout.offset):
+        return
     axes = zip(slot.extents_in(region), strides_of(region, layout), strict=True)
     skipped = sum(it.start * stride for it, stride in axes)
     first = layout.offset + skipped * DTYPE_BYTES[region.dtype]
@@ -157,12 +159,21 @@ def _divergent(steps: Sequence[Sequence[RoleStep]]) -> Iterator[Flaw]:
                     yield _flaw("divergent_sync", message, first, step)
 
 
+@once
+def _flawless(spec: Spec) -> set[object]:
+    """It grows with the steps that have passed, which other trip counts have again."""
+    return set()
+
+
 def issue_flaws(spec: Spec, steps: Sequence[Sequence[RoleStep]]) -> Iterator[Flaw]:
     regions = spec.region_table()
     distinct = {(it.action, it.reads, it.writes, it.number): it for own in steps for it in own}
-    yield from _operand_flaws(spec, list(distinct.values()))
-    for step in distinct.values():
-        yield from _signal_flaws(step, regions)
+    fresh = [step for key, step in distinct.items() if key not in _flawless(spec)]
+    flaws = [*_operand_flaws(spec, fresh)]
+    flaws += (flaw for step in fresh for flaw in _signal_flaws(step, regions))
+    yield from flaws
+    if not flaws:
+        _flawless(spec).update(distinct)
     if spec.blocks > 1:
         for own in steps:
             yield from _unstarted(own)

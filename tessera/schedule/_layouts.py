@@ -13,6 +13,7 @@ from tessera.schedule._model import (
     RegionOperand,
     RoleAction,
     Spec,
+    once,
     shape_name,
 )
 from tessera.schedule._targets import Target
@@ -98,6 +99,7 @@ def _layout_findings(
         yield Finding("bad_swizzle", f"{message} in {name}", where)
 
 
+@once
 def _commitments(spec: Spec) -> dict[str, dict[Layout, Where]]:
     """Each region's layouts, its own first, with the place that first commits to each."""
     regions = spec.region_table().values()
@@ -109,6 +111,7 @@ def _commitments(spec: Spec) -> dict[str, dict[Layout, Where]]:
     return found
 
 
+@once
 def layouts_in_force(spec: Spec) -> dict[str, Layout]:
     """Each region's first. Any other must agree with it."""
     return {name: next(iter(own), Layout()) for name, own in _commitments(spec).items()}

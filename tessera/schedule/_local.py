@@ -5,7 +5,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import TypeAlias
 
 from tessera.schedule._issue import issue_flaws
-from tessera.schedule._memory import Memory
 from tessera.schedule._model import RoleSpec, Spec
 from tessera.schedule._paths import BY_LANES, TENSOR_STORE, WARPGROUP
 from tessera.schedule._unroll import Groups, RoleStep, StageSlot
@@ -108,8 +107,8 @@ def _unawaited_stores(steps: Sequence[RoleStep], in_tensor: _Cells) -> Iterator[
             busy |= {cell: at for slot in step.writes for cell in in_tensor.get(slot, ())}
 
 
-def local_flaws(spec: Spec, steps: Sequence[Sequence[RoleStep]]) -> Iterator[Flaw]:
-    regions, cells = spec.region_table(), Memory(spec, steps).cells
+def local_flaws(spec: Spec, steps: Sequence[Sequence[RoleStep]], cells: _Cells) -> Iterator[Flaw]:
+    regions = spec.region_table()
     registers = {slot: it for slot, it in cells.items() if regions[slot.name].space == "register"}
     in_tensor = {slot: it for slot, it in cells.items() if regions[slot.name].space == "tensor"}
     writers: dict[int, dict[RoleSpec, RoleStep]] = defaultdict(dict)

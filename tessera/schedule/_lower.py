@@ -8,7 +8,7 @@ from typing import Any
 from tessera._native import Refusal
 from tessera._report import Report
 from tessera.schedule._geometry import geometry_of, round_up
-from tessera.schedule._model import Barrier, Spec
+from tessera.schedule._model import Barrier, Spec, once
 from tessera.schedule._targets import Target
 
 MBARRIER_BYTES = 8
@@ -80,6 +80,7 @@ def _place(spec: Spec, space: str) -> tuple[dict[str, tuple[int, int, int]], int
     return places, end
 
 
+@once
 def syncing_roles(spec: Spec) -> list[str | None]:
     """Those whose syncs take a named barrier, after None for the block's. One warp needs none."""
     syncs = [(role, it.scope) for role, it in spec.actions() if it.kind == "sync"]

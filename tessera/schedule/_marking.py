@@ -29,11 +29,13 @@ class RoleMarks:
         if at in self.announced:
             self.announced.remove(at)
             self.standing.update(marks)
-        else:
+        elif marks:
             self.pending |= dict.fromkeys(marks, self._steps[at])
 
     def publish(self) -> None:
         """The role is about to let other threads go on."""
+        if not self.pending:
+            return
         for mark, step in self.pending.items():
             self._threads.on_back(step, Op.SET, mark, 1)
         self.standing.update(self.pending)

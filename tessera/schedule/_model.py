@@ -1,14 +1,17 @@
 """What a schedule is made of. Parts name each other by name, which the verifier resolves."""
 
+import functools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 from tessera._report import Where
 from tessera.schedule._actions import ACTIONS, Family, kinds_of
 from tessera.schedule._arguments import MAX_NUMBER, listed, whole
-from tessera.schedule._index import Expression, as_value
+from tessera.schedule._index import Expression, as_value, names_in
+
+_Result = TypeVar("_Result")
 
 MAX_RANK = 8
 SPACES = ("shared", "register", "global", "tensor")
@@ -175,15 +178,19 @@ class RoleAction:
     space: str | None = None  # that a proxy fence is limited to
     side: str | None = None  # of a hand-off, where a tensor fence stands
 
-    @property
+    @functools.cached_property
     def family(self) -> Family:
         return ACTIONS[self.kind].family
 
-    @property
+    @functools.cached_property
     def operands(self) -> tuple[RegionOperand, ...]:
         return self.reads + self.writes
 
-    @property
+    @functools.cached_property
+    def variables(self) -> tuple[str, ...]:
+        return tuple({name: None for value in values_in(self) for name in names_in(value)})
+
+    @functools.cached_property
     def reaches_out(self) -> bool:
         """It may touch another block of the cluster."""
         named = self.blocks is not None or any(it.block is not None for it in self.operands)
@@ -234,6 +241,19 @@ class Traits:
     row_alignment: int = 1
 
 
+def once(work_out: Callable[["Spec"], _Result]) -> Callable[["Spec"], _Result]:
+    """A finished spec keeps the result, and all callers share it."""
+
+    @functools.wraps(work_out)
+    def recall(spec: "Spec") -> _Result:
+        if not spec.finished or work_out not in spec.worked_out:
+            spec.worked_out[work_out] = work_out(spec)
+        result: _Result = spec.worked_out[work_out]
+        return result
+
+    return recall
+
+
 @dataclass
 class Spec:
     name: str
@@ -244,6 +264,8 @@ class Spec:
     requires: list[tuple[str, Where]] = field(default_factory=list)
     cluster: Cluster | None = None
     traits: Traits = Traits()  # of the target that it is held to
+    finished: bool = False  # the builder adds no more to this copy
+    worked_out: dict[object, Any] = field(default_factory=dict, init=False, compare=False)
 
     @property
     def blocks(self) -> int:
@@ -257,10 +279,13 @@ class Spec:
         return {barrier.name: barrier for barrier in reversed(self.barriers)}
 
     def actions(self) -> Iterator[tuple[RoleSpec, RoleAction]]:
-        for role in self.roles:
-            for node, _ in walk(role.body):
-                if isinstance(node, RoleAction):
-                    yield role, node
+        return iter(_actions(self))
+
+
+@once
+def _actions(spec: Spec) -> list[tuple[RoleSpec, RoleAction]]:
+    nodes = ((role, node) for role in spec.roles for node, _ in walk(role.body))
+    return [(role, node) for role, node in nodes if isinstance(node, RoleAction)]
 
 
 def walk(

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from tessera.schedule._model import Region, RegionOperand, RoleAction, RoleSpec, Spec, walk
+from tessera.schedule._model import Region, RegionOperand, RoleAction, RoleSpec, Spec, once, walk
 
 WARPGROUP_ROWS = 64
 WARPGROUP_WARPS = 4
@@ -59,6 +59,7 @@ def is_one_warpgroup(role: RoleSpec) -> bool:
     return fits and any(it and it[0] == WARPGROUP_ROWS for it in shapes)
 
 
+@once
 def paths_of(spec: Spec) -> dict[RoleAction, AccessPath]:
     regions = spec.region_table()
     return {action: _path(action, regions, spec.traits.has_wgmma) for _, action in spec.actions()}

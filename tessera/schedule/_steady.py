@@ -1,20 +1,22 @@
 """Proves long loops, and every count of them, from a few turns of their steady state."""
 
-from collections.abc import Collection, Iterator
+import contextlib
+from collections.abc import Collection, Iterator, Sequence
 
 from tessera._explore import ExplorerFinding, Method, explore
 from tessera.schedule._examine import ACTION_COST, MAX_FINDINGS, Effort, Survey, examine
 from tessera.schedule._faults import flaws_of
-from tessera.schedule._joints import SHORT_LOOP, Joiner
-from tessera.schedule._model import ControlBlock, Spec, walk
+from tessera.schedule._index import evaluate
+from tessera.schedule._joints import Joiner
+from tessera.schedule._model import ControlBlock, Spec, Statement
 from tessera.schedule._premises import Premises, Shortened, lists_of
-from tessera.schedule._rhythm import constant
 from tessera.schedule._shorten import Shortener, Unsteady
 from tessera.schedule._targets import Target
 from tessera.schedule._translate import ScheduleMachine
 from tessera.schedule._unroll import RoleStep, StageSlot, TooLong, Trips
 from tessera.schedule._words import Flaw, Phrasing
 
+FEW_TURNS = 28  # that are quicker to unroll
 MAX_FAILURES = 3  # shortened schedules that prove nothing, after which no more are tried
 MOST_UNROLLED = 5000  # turns beyond those of a faulty shortened schedule
 # The argument of docs/explorer.md has been made for these, and anything new turns the shortcut off.
@@ -32,12 +34,23 @@ _KNOWN_FIELDS = frozenset(
 )
 
 
+def _most_turns(body: Sequence[Statement], greatest: Trips) -> int:
+    """Of any nest of loops. A count that depends on other loops is taken as one turn."""
+    most = 1
+    for block in (it for it in body if isinstance(it, ControlBlock)):
+        turns = 1
+        with contextlib.suppress(KeyError, ArithmeticError, ValueError):
+            turns = evaluate(block.count, greatest) if block.variable else 1
+        most = max(most, turns * _most_turns(block.body, greatest))
+    return most
+
+
 def is_worth_shortening(spec: Spec) -> bool:
-    nodes = [node for role in spec.roles for node, _ in walk(role.body)]
-    counts = [constant(it.count) for it in nodes if isinstance(it, ControlBlock) and it.variable]
+    greatest = {trip.name: trip.high for trip in spec.trips}
+    turns = (_most_turns(role.body, greatest) for role in spec.roles)
     return (
-        max([0, *(it or 0 for it in counts), *(trip.high for trip in spec.trips)]) > SHORT_LOOP
-        and all(isinstance(it, ControlBlock) or it.kind in _KNOWN_ACTIONS for it in nodes)
+        max([0, *greatest.values(), *turns]) > FEW_TURNS
+        and all(action.kind in _KNOWN_ACTIONS for _, action in spec.actions())
         and _KNOWN_FIELDS.issuperset(RoleStep.__annotations__ | StageSlot.__annotations__)
     )
 
@@ -93,7 +106,7 @@ class SteadyState:
         premises = Premises(self._spec, self._shortener.rings, shortened)
         if not found.proved or (shortened.folds and not premises.hold(translation, places)):
             return False
-        result.unawaited = trial.unawaited | result.unawaited
+        result.unawaited, result.last = trial.unawaited | result.unawaited, trial.last
         return True
 
     def first_flaws(self, result: Survey) -> Iterator[Flaw]:

@@ -164,7 +164,8 @@ TARGETS: Mapping[str, Target] = MappingProxyType(
 
 
 def held_to(spec: Spec, target: Target) -> Spec:
-    return replace(spec, traits=Traits("wgmma" in target.features, target.row_alignment))
+    traits = Traits("wgmma" in target.features, target.row_alignment)
+    return replace(spec, traits=traits, finished=True)
 
 
 def is_wmma(shape: str, target: Target | Traits) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from tessera._report import Event, Finding
-from tessera.schedule._model import DTYPE_BYTES, Region, RoleAction, Spec
+from tessera.schedule._model import DTYPE_BYTES, Region, RoleAction, Spec, once
 from tessera.schedule._paths import TENSOR_CORE, paths_of
 from tessera.schedule._targets import Target
 
@@ -94,6 +94,7 @@ def _uses(spec: Spec) -> Iterator[tuple[RoleAction, str, TensorLayout]]:
                 yield action, region.name, _for(action, region, accumulates)
 
 
+@once
 def tensor_layouts(spec: Spec) -> dict[str, TensorLayout]:
     found = {name: _plain(it) for name, it in spec.region_table().items() if it.space == "tensor"}
     if found:

@@ -14,6 +14,7 @@ from tessera.schedule._model import RoleAction, RoleSpec
 from tessera.schedule._unroll import RoleStep
 
 Effect: TypeAlias = tuple[Op, int, int, int]  # an operation's kind, object, value and extra
+_EXPECT = Op.EXPECT  # an enum's member is slow to look up
 
 
 class Recording:
@@ -23,7 +24,7 @@ class Recording:
         self.machine = Machine(engines)
         self.origins: list[RoleStep] = []
         self.codes: list[str] = []  # for each counter, the finding if it is not as expected
-        self._tags: dict[tuple[RoleAction, str], int] = {}
+        self._tags: dict[RoleAction | tuple[RoleAction, str], int] = {}
 
     def counter(self, code: str) -> int:
         self.machine.counters.append(0)
@@ -41,7 +42,7 @@ class Recording:
         extra: int = 0,
     ) -> int:
         self.origins.append(step)
-        key = step.action, self.codes[target] if kind is Op.EXPECT else ""
+        key = (step.action, self.codes[target]) if kind is _EXPECT else step.action
         tag = self._tags.setdefault(key, len(self._tags))
         self.machine.ops.append((kind, thread, after, target, value, extra, tag))
         return len(self.origins) - 1

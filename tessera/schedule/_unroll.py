@@ -18,12 +18,14 @@ from tessera.schedule._model import (
     RoleSpec,
     Spec,
     Statement,
+    once,
     values_in,
     walk,
 )
 from tessera.schedule._paths import TENSOR_CORE, THREADS, AccessPath, paths_of
 
 MAX_BYTES = 2**32
+MOST_RECALLED = 20_000  # steps
 Trips: TypeAlias = Mapping[str, int]
 Extents: TypeAlias = tuple[range, ...]  # for each axis
 
@@ -100,12 +102,17 @@ def values_text(variables: Mapping[str, int]) -> str:
     return ", ".join(f"{name} = {value}" for name, value in variables.items())
 
 
+@once
+def _known_steps(spec: Spec) -> dict[object, RoleStep]:
+    return {}
+
+
 class Unroller:
     def __init__(self, spec: Spec, limit: int) -> None:
         self._spec, self.left = spec, limit
         self._regions = spec.region_table()
         self._barriers = {name: it for name, it in spec.barrier_table().items() if it.count}
-        self._paths = paths_of(spec)
+        self._paths, self._known = paths_of(spec), _known_steps(spec)
         self.roles = [it for it in spec.roles if it.body]
         if spec.blocks > 1:
             self.roles = [
@@ -131,7 +138,7 @@ class Unroller:
             raise TooLong
         for node in body:
             if not isinstance(node, ControlBlock):
-                steps.append(self._step(role, node, variables))
+                steps.append(self._recall(role, node, variables))
             elif node.variable is not None:
                 turns = _value(node, node.count, variables)
                 if turns > self.left:
@@ -161,6 +168,19 @@ class Unroller:
                 box = _box(action, it, region, at) if it.parts else ()
                 slots.append(StageSlot(region.name, stage, block, box))
         return tuple(slots)
+
+    def _recall(self, role: RoleSpec, action: RoleAction, variables: Trips) -> RoleStep:
+        """Most steps of one trip count are steps of the last too."""
+        if not self._spec.trips:
+            return self._step(role, action, variables)
+        key = action, role.block, *map(variables.get, action.variables)
+        if (known := self._known.get(key)) is not None:
+            self.left -= (len(known.reads) + len(known.writes)) // 4
+            return RoleStep(role, action, variables, *known[3:])
+        step = self._step(role, action, variables)
+        if len(self._known) < MOST_RECALLED:
+            self._known[key] = step
+        return step
 
     def _step(self, role: RoleSpec, action: RoleAction, variables: Trips) -> RoleStep:
         reads = self._slots(role, action, action.reads, variables) if action.reads else ()
