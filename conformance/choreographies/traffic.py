@@ -91,7 +91,7 @@ class Traffic:
         dice, absolute, sites = self.dice, self.dice.chance(0.5), [_HUB, *self.spokes]
         rows = len(self.spokes) * self.turns * _TILE - dice.between(0, 3)
         fill = {"seed": dice.between(0, 999), "low": -100, "high": 100}
-        tensors = [
+        tensors: list[Entry] = [
             {"name": "x", "shape": [5 * _TILE - 1, 2 * _TILE - 3], "role": "input", "fill": fill},
             {"name": "y", "shape": [rows, 2 * _TILE - dice.between(0, 3)], "role": "output"},
         ]

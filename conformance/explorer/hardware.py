@@ -23,9 +23,9 @@ def _flagged(dice: Dice) -> Cast:
     send = op("send", from_=page, into="a", at=FAR, channel=1)
     multicast = op("multicast", from_=page, into="a", to=[HOME, FAR])
     data = send | {"posted": True} if posted else dice.choice([send, multicast])
-    to = {"to": dice.choice([[HOME, FAR], [HOME, FAR], [FAR, HOME], [FAR, FAR]])}
+    to: dict[str, Any] = {"to": dice.choice([[HOME, FAR], [HOME, FAR], [FAR, HOME], [FAR, FAR]])}
     to |= {"destinations": dice.choice([1, 1, 1, 2])} if dice.chance(0.3) else {}
-    one = {"at": FAR, "channel": 1}
+    one: dict[str, Any] = {"at": FAR, "channel": 1}
     if (data is multicast) != dice.chance(0.2):
         kind, where = dice.choice(["sem_multicast", "sem_inc_multicast"]), to
     else:

@@ -87,8 +87,8 @@ _TWINS = (
 
 
 def build() -> Iterator[Vector]:
-    ruled = {**dict.fromkeys(_TWINS, "Checking"), **{it.build: it.rule for it in rules.TWINS}}
-    for twins, rule in ruled.items():
+    ruled = [(it.build, it.rule) for it in rules.TWINS]
+    for twins, rule in [*((it, "Checking") for it in _TWINS), *ruled]:
         for name, document in rules.both(twins):
             case = {"program": document, "faults": sorted(oracle.faults(document, MOST_STATES))}
             yield Vector(name, [rule], case)

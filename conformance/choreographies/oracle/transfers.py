@@ -134,7 +134,7 @@ class Port:
         waited = source["buffer"] == name and not (source.get("reserved") or source.get("absolute"))
         if waited and ring.reserved[engine] <= pushed and engine.site not in sites:
             return ring.pointer(back=False)
-        return pushed % ring.depth * ring.page
+        return int(pushed % ring.depth * ring.page)
 
     def _is_onto_itself(self, source: Entry, target: Entry) -> bool:
         """Bytes that a site sends to their own address keep their values."""
