@@ -28,7 +28,7 @@ class Phases:
                 if not used.isdisjoint(own):
                     self._slots |= {it: (number, block, stage) for stage, it in enumerate(own)}
         self._barriers = sorted(used | self._slots.keys())
-        self._counts = translation.machine.barriers
+        self._counts, self._engines = translation.machine.barriers, translation.machine.engines
         self._pending, self._bytes = list(self._counts), [0] * len(self._counts)
         self._ended = [0] * len(self._counts)
         self._waits = Counter[tuple[int, int]]()  # that each thread has passed, on each barrier
@@ -120,11 +120,20 @@ class Phases:
                 return False
         return True
 
+    def _chains_brief_flows(self) -> bool:
+        """Whether a path can go from slice to slice without meeting a thread that lasts."""
+        places: dict[int, set[int]] = defaultdict(set)
+        for op, place in zip(self._ops, self._places, strict=True):
+            places[op[1]].add(place)
+        brief = {it for it, own in places.items() if it >= self._engines and len(own) == 1}
+        pairs = ((thread, self._ops[after][1]) for _, thread, after, *_ in self._ops if after >= 0)
+        return any(a in brief and b in brief and places[a] != places[b] for a, b in pairs)
+
     def repeat(self, folds: Sequence[Fold], phases: int) -> bool:
         """Whether each copy of each period can run to its end before the next begins, and leaves
         the barriers as it found them but for their names. All but the last copy must end `phases`
         phases of each barrier that moves."""
-        if not _KNOWN.issuperset(op[0] for op in self._ops):
+        if not _KNOWN.issuperset(op[0] for op in self._ops) or self._chains_brief_flows():
             return False
         slices: dict[int, list[int]] = defaultdict(list)
         for index, place in enumerate(self._places):

@@ -1,6 +1,6 @@
 """What must hold of a shortened schedule for its proof to stand for the longer ones.
 
-docs/explorer.md gives the argument. `copies_needed` only guesses; `Premises` decides.
+docs/steady-state.md gives the argument. `copies_needed` only guesses; `Premises` decides.
 """
 
 from collections import Counter, defaultdict

@@ -19,7 +19,7 @@ from tessera.schedule._words import Flaw, Phrasing
 FEW_TURNS = 28  # that are quicker to unroll
 MAX_FAILURES = 3  # shortened schedules that prove nothing, after which no more are tried
 MOST_UNROLLED = 5000  # turns beyond those of a faulty shortened schedule
-# The argument of docs/explorer.md has been made for these, and anything new turns the shortcut off.
+# docs/steady-state.md makes its argument for these, and anything new turns the shortcut off.
 _KNOWN_ACTIONS = frozenset(
     {
         *("load", "store", "compute", "arrive", "expect", "wait", "sync", "fence", "commit"),

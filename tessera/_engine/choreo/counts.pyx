@@ -1,6 +1,6 @@
 # If three counts, a *stride* apart, fold to one machine, and each only repeats some periods more
 # than the last, then so does every further stride. What depends on the tiles that a loop names is
-# left to the runs at the least and the greatest count. docs/explorer.md gives the argument.
+# left to the runs at the least and the greatest count. docs/steady-state.md gives the argument.
 from libc.stdint cimport int64_t, uint64_t
 
 from derived.choreo_codes cimport CHOREO_LOOP, CHOREO_READ, CHOREO_WRITE, VAR_LOOP

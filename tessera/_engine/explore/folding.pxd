@@ -2,7 +2,7 @@
 #
 # A front end hands over its operations a *batch* at a time, in the order of a valid run. They are
 # kept in a relative form, in which the turns of a steady loop are equal. Whenever the batches end
-# with COPIES + 1 equal *periods*, one is dropped. docs/explorer.md shows why a proof of what is
+# with COPIES + 1 equal *periods*, one is dropped. docs/steady-state.md shows why a proof of what is
 # left is a proof of the whole.
 from libc.stdint cimport int32_t, uint8_t, uint64_t
 
