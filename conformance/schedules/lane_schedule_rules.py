@@ -23,8 +23,10 @@ def _likely_matrix(dice: Dice) -> Case:
             (dice.choice(list(hardware.MFMA)), [side, side, 1 << dice.between(0, 5)], "register"),
         ]
     )
-    if target in hardware.MFMA and dice.chance(0.3):
-        dtype = dice.choice(["f32", "f64"])
+    if target in hardware.MFMA and dice.chance(0.8):  # one that some generation has
+        dtype, extents = dice.choice(hardware.MFMA[dice.choice(list(hardware.MFMA))]).split(":")
+        side, k = map(int, extents.split("x"))
+        shape = [side, side, k]
     operand = {"dtype": dtype, "space": "shared", "k_major": True, "padding": 0, "swizzle": 0}
     return {
         "kind": "matrix",
