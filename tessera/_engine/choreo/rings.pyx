@@ -1,6 +1,6 @@
 from libc.stdint cimport int64_t
 
-from derived.choreo_codes cimport CHOREO_PACK, is_compute_op, is_incoming, is_remote
+from derived.choreo_codes cimport CHOREO_PACK, fans_out, is_compute_op, is_incoming, is_remote
 from derived.choreo_faults cimport (
     TSR_ACCUMULATOR_PROTOCOL, TSR_ALIAS_CLOBBER, TSR_BUFFER_OVERFLOW, TSR_BUFFER_UNDERFLOW,
     TSR_DATA_RACE, TSR_MULTICAST_UNRESERVED, TSR_POP_BEFORE_WAIT, TSR_PUSH_WITHOUT_DATA,
@@ -383,9 +383,10 @@ cdef int choreo_open_target(
 ) noexcept nogil:
     if m.program.buffers[op.target.buffer].rings[site] < 0:
         return unreserved(m, op, site, -1)
-    cdef int64_t reach = choreo_aim(m, engine, op, site, block)
+    cdef Ring *ring = ring_of(m, op.target.buffer, site)
+    cdef int64_t reach = (choreo_aim(m, engine, op, site, block) if fans_out(op.code)
+                          else locate(engine, &op.target, ring, block))
     cdef int row, i
-    cdef Ring *ring = block.ring
     m.drifted |= block.drifts
     ring.drifted = (m.strict and block.drifts
                     and block.first // ring.page_tiles != ring.back // ring.page_tiles)

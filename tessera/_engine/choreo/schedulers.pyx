@@ -18,7 +18,7 @@ from tessera._engine.choreo.addresses cimport choreo_check_memory
 from tessera._engine.choreo.endings cimport choreo_check_end, choreo_close_trace
 from tessera._engine.choreo.machine cimport (
     BLOCKED, Cursor, Engine, FreeThread, Machine, charge, choreo_blame, choreo_event, choreo_log,
-    choreo_take, logging,
+    choreo_take, logging, wake,
 )
 from tessera._engine.choreo.numerics cimport mix
 from tessera._engine.choreo.operations.barrier cimport arrives_last
@@ -126,6 +126,7 @@ cdef bint step_thread(Machine *m, Engine *engine, uint64_t behind, uint64_t last
     """For an engine at its free thread's place. The accumulator's steps keep their order."""
     cdef FreeThread *ahead = engine.ahead
     cdef const Op *op
+    cdef uint64_t steps
     cdef int _
     for _ in range(4 * FURTHEST):
         op = engine.op
@@ -137,10 +138,10 @@ cdef bint step_thread(Machine *m, Engine *engine, uint64_t behind, uint64_t last
         if is_of_both(op) or reads_reservation(op):
             break
         if is_on_packer(op) == ahead.packs:
-            if (is_compute_op(op.code) and behind < ahead.held) or take_step(m, engine, op, True):
+            steps = engine.steps
+            if is_compute_op(op.code) and behind < ahead.held:
                 break
-            engine.op, engine.steps = op + 1, engine.steps + 1
-            return True
+            return not advance(m, engine, 1) and engine.steps > steps
         if is_compute_op(op.code):
             ahead.held = engine.steps + 1
         engine.op, engine.steps = op + 1, engine.steps + 1
@@ -163,6 +164,9 @@ cdef bint step_ahead(Machine *m, Engine *engine, uint64_t last) noexcept nogil:
     cdef bint stepped = step_thread(m, engine, blocked.steps, min(last, blocked.steps + FURTHEST))
     engine.ahead.at, engine.waited = cursor_of(engine), True
     move_to(engine, &blocked)
+    if stepped:  # its last step may have ended the engine
+        m.alive[engine.bit >> 6] |= <uint64_t>1 << (engine.bit & 63)
+        wake(m, engine.site)
     return stepped
 
 

@@ -43,7 +43,9 @@ cdef inline int count_pages(
     Machine *m, const Engine *engine, const Ring *ring, bint back
 ) noexcept nogil:
     """A compute engine counts from its own copy of the pages pushed, or popped."""
-    return choreo_own_pointer(m, engine, ring, back) if computes(engine.script.kind) else TSR_OK
+    if m.strict and computes(engine.script.kind):
+        return choreo_own_pointer(m, engine, ring, back)
+    return TSR_OK
 
 
 cdef inline int perform_reserve(Machine *m, Engine *engine, const Op *op) noexcept nogil:
