@@ -157,6 +157,14 @@ def _addressed_read(sound: bool) -> Case:
     return program([(HOME, reader + (barrier + done if sound else done + barrier)), (FAR, owner)])
 
 
+@_twins("ADDRESS-6", "data_race")
+def _address_ignores_the_pointers(sound: bool) -> Case:
+    """Page 0 is being read. The write pointer is at page 1, which is free."""
+    owner = make("a", fill("a")) + tell("s", HOME) + take("a", look("a"))
+    page = {"buffer": "a", "absolute": True, "first": 1 if sound else 0}
+    return program([(HOME, owner), (HOME, wait_for("s") + fill(page))], pages=2)
+
+
 @_twins("ADDRESS-7", "push_without_data")
 def _filled_by_the_host(sound: bool) -> Case:
     ring = "d" if sound else "c"
