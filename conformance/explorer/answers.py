@@ -51,7 +51,7 @@ def _replays(machine: Machine, finding: Finding) -> bool:
 def _spread(machine: Machine) -> Machine:
     """With idle engines between its own, as on a large grid."""
     engines = _APART * machine.engines
-    threads = [*range(0, engines, _APART), *range(engines, engines + machine.flows)]
+    threads = [*range(engines - 1, 0, -_APART), *range(engines, engines + machine.flows)]
     ops = [op._replace(thread=threads[op.thread]) for op in machine.ops]
     return dataclasses.replace(machine, engines=engines, ops=ops)
 

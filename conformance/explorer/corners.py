@@ -60,6 +60,9 @@ def _taking_turns(first: int, second: int) -> Machine:
 
 
 _CLOCKS = {
+    "order_passes_through_a_third_engine": _machine(
+        [WRITE, _add()], [_wait(), _TELL], [_HEAR, READ]
+    ),
     "handed_over": _machine([WRITE, _add()], [_wait(), READ]),
     "read_after_a_write": _machine([WRITE], [*LATER, READ]),
     "write_after_a_read": _machine([READ], [*LATER, WRITE]),

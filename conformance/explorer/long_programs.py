@@ -156,6 +156,22 @@ def _flag(d: _Draft) -> None:
         _drain(e, second)
 
 
+def _overshoot(d: _Draft) -> None:
+    """A flag counts the turns, and is then set to a value that it may have had on the way."""
+    first, flag, turns = d.buffer("a", HOME, 1), d.p.semaphore("flag"), 10 * d.high
+    second, last = d.buffer("b", HOME, 1, alias=first), d.dice.choice([d.late, turns + 1])
+    with d.engine(HOME) as e:
+        with e.loop(turns) as i:
+            e.sem_set(flag, i + 1)
+        _fill(e, first)
+        _drain(e, first)
+        e.sem_set(flag, last)
+    with d.engine(HOME) as e:
+        e.sem_wait(flag, last)
+        _fill(e, second)
+        _drain(e, second)
+
+
 def _tail(d: _Draft) -> None:
     """A last page goes wherever the count has left the ring, and an alias is on its first slot."""
     ring, over = d.buffer("a", HOME, d.dice.between(2, 7)), d.p.semaphore("over")
@@ -188,7 +204,7 @@ def _layers(d: _Draft) -> None:
         e.pop(ring)
         _tell(e, written, FAR)
     with d.engine(FAR) as e:
-        e.sem_wait_min(written, d.dice.choice([tiles, tiles, tiles - 1, min(d.late, tiles)]))
+        e.sem_wait_min(written, d.dice.choice([tiles, tiles - 1, min(d.late, tiles)]))
         with e.loop(d.count) as i:
             e.reserve(ring)
             e.read(h, i, ring)
@@ -213,16 +229,19 @@ def _batches(d: _Draft) -> None:
 
 def _untouched(d: _Draft) -> None:
     """A ring that the host filled goes round with no access, and then a batch may pass its end."""
-    pages = 2 * d.late + 30
+    pages = 2 * d.late + 60
     host = d.p.tensor("host", (pages, 1), "int8", "input")
     ring = d.buffer("a", HOME, pages, tensor=host)
     with d.engine(HOME) as e:
         with e.loop(d.p.trip(d.n, 0, pages + d.dice.between(-4, 20))):
-            e.reserve(ring)
+            e.reserve(ring, pages)
             e.push(ring)
             _drain(e, ring)
-        e.reserve(ring, 2)
+        e.reserve(ring, pages)
         e.push(ring, 2)
+
+
+_KINDS = (_stream, _relay, _credits, _flag, _overshoot, _tail, _layers, _batches, _untouched)
 
 
 def _lengthened(dice: Dice) -> Case:
@@ -239,5 +258,5 @@ def draw(dice: Dice) -> Case:
     if dice.chance(0.3):
         return _lengthened(dice)
     draft = _Draft(dice)
-    dice.choice([_stream, _relay, _credits, _flag, _tail, _layers, _batches, _untouched])(draft)
+    dice.choice(_KINDS)(draft)
     return draft.p.to_dict()

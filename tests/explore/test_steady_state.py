@@ -85,10 +85,26 @@ def test_a_fault_at_one_count_is_found_in_a_ring_that_no_access_shows(high, trip
     ring = p.buffer("a", HOME, 301, "int8", tensor=p.tensor("x", (301, 1), "int8", "input"))
     with p.engine(HOME, "reader") as e:
         with e.loop(p.trip(p.tensor("n", 1, "int32", "input"), 0, high)):
-            e.reserve(ring), e.push(ring), e.wait(ring), e.pop(ring)
-        e.reserve(ring, 2), e.push(ring, 2)
+            e.reserve(ring, 301), e.push(ring), e.wait(ring), e.pop(ring)
+        e.reserve(ring, 301), e.push(ring, 2)
     found = [(it.code, tuple(it.trips)) for it in p.check().findings]
     assert found == ([("ring_straddled", trips)] if trips else [])
+
+
+@pytest.mark.parametrize(("last", "verdict"), [(200, "faulty"), (601, "proved")])
+def test_a_value_that_a_counter_has_only_in_a_dropped_turn_lets_a_wait_pass(last, verdict):
+    p = choreo.Program(tile=1)
+    a, flag = p.buffer("a", HOME, 1, "int8"), p.semaphore("flag")
+    b = p.buffer("b", HOME, 1, "int8", alias=a)
+    with p.engine(HOME, "reader") as e:
+        with e.loop(600) as i:
+            e.sem_set(flag, i + 1)
+        e.reserve(a), e.fill(a), e.push(a), e.wait(a), e.pop(a), e.sem_set(flag, last)
+    with p.engine(HOME, "writer") as e:
+        e.sem_wait(flag, last), e.reserve(b), e.fill(b), e.push(b), e.wait(b), e.pop(b)
+    report = p.check()
+    assert report.verdict == verdict
+    assert ("a steady state" in report.scope) == (verdict == "proved")
 
 
 @pytest.mark.parametrize(
