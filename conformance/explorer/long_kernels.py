@@ -45,7 +45,7 @@ def _rotate(kernel: Case, loops: Actions, stages: int) -> None:
 def draw(dice: Dice) -> Case:
     """A case as `long_schedules` draws them. One action may be left out of a few turns."""
     family, late, most = dice.choice(FAMILIES), dice.between(12, 24), dice.between(30, 36)
-    kernel = copy.deepcopy(family(dice)) | {"name": family.__name__}
+    kernel: Case = copy.deepcopy(family(dice)) | {"name": family.__name__}
     kernel["trips"] = [{"name": "steps", "low": dice.between(0, 1), "high": most}]
     scope = "cluster" if "cluster" in kernel else "block"
     loops = [_loop_of(role, scope) for role in kernel["roles"]]

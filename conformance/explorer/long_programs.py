@@ -21,7 +21,7 @@ class _Draft:
         self.low = dice.choice([0, 1, self.high, dice.between(0, self.high)])
         self.outer = dice.choice([1, 1, 1, 2, 6])
         self.late = dice.between(self.high // 2, self.high + 2)  # a count at which something turns
-        self.n = self.p.tensor("n", 1, "int32", "input")
+        self.n = self.p.tensor("n", (1,), "int32", "input")
         self.x = self.p.tensor("x", (self.high * self.outer, 1), "int8", "input")
 
     @functools.cached_property

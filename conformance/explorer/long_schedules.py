@@ -157,7 +157,7 @@ class _Draft:
 
 
 def draw(dice: Dice) -> Case:
-    """The `schedule`, its `target`, whether it is `sound` as drawn, and `counts` to search it at."""
+    """The `schedule`, its `target`, whether it is `sound` as drawn, and `counts` to search."""
     draft = _Draft(dice)
     roles, changes = draft.roles(), dice.choice([0, 1, 1, 1, 2])
     for _ in range(changes):

@@ -168,6 +168,7 @@ cdef inline CountSample *sample(const Counts *counts, int back) noexcept nogil:
 
 cdef bint is_stride(const Counts *counts, const Program *p, int stride) noexcept nogil:
     cdef int64_t width = sample(counts, 0).value - sample(counts, stride).value
+    cdef int64_t least = sample(counts, 3 * stride - 1).value
     cdef const CountSample *earlier
     cdef int i
     for i in range(2 * stride):
@@ -177,7 +178,7 @@ cdef bint is_stride(const Counts *counts, const Program *p, int stride) noexcept
             return False
     for i in range(p.trip_count):  # each count then grows by as much in every stride
         if shares_value(&p.trips[i], &p.trips[counts.lead]) and (
-            width % p.trips[i].per or not trip_count(&p.trips[i], earlier.value)
+            width % p.trips[i].per or not trip_count(&p.trips[i], least)
         ):
             return False
     return True
