@@ -236,7 +236,8 @@ def test_a_budget_ends_a_run_and_bounds_a_check():
         endless().run(budget=10**5)
     report = endless().check(budget=10**5)
     assert report.verdict == "bounded" and "budget" in report.scope
-    assert endless(10**4).check(max_memory=10**6).verdict == "bounded"
+    assert endless(10**4).check(max_memory=10**6, search="reduced").verdict == "bounded"
+    assert endless(10**4).check(max_memory=10**6).verdict == "proved"  # from its steady state
 
 
 def test_a_dry_runs_memory_does_not_grow_with_its_loops():
