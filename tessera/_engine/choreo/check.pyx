@@ -40,7 +40,7 @@ from tessera._engine.explore.folding cimport Fingerprint
 cdef enum:
     DEPTH_WORK = 20000000  # the least that the search for depths may spend
     GLANCE = 2000000  # what a run may spend on ruling a depth out
-    SHORT_RUN = 100  # steps an engine, that are not worth folding
+    SHORT_RUN = 100  # steps an engine, for up to ten engines, that are not worth folding
     LONG_RUN = 262144  # steps, whose whole machine is the last thing to try
     SCOPE_BYTES = 800
 
@@ -175,7 +175,7 @@ cdef int check_counts(Check *check) noexcept nogil:
         verdict = run_plainly(check)
     if verdict != TSR_PROVED:
         return verdict
-    cdef bint is_short = check.longest < <uint64_t>SHORT_RUN * c.program.script_count
+    cdef bint is_short = check.longest < <uint64_t>SHORT_RUN * min(c.program.script_count, 10)
     if c.options.method != TSR_EXPLORE_AUTO or (is_short and not fingerprint):
         return unroll(check, WHOLE)
     verdict = choreo_prove_steady(c, &proof, fingerprint)
