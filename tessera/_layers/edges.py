@@ -62,19 +62,20 @@ def _output_bits(g: Graph, value: Value) -> int:
 
 
 def float_output(g: Graph, name: str, value: Value) -> None:
-    """`Imprecise` unless it is good to 2^-10, or to 26 bits of its largest value and to 2^-4.
+    """`Imprecise` unless it is good to 2^-10, or to 26 bits of its largest value and to 1.
 
+    The second is for quotients, whose error is reckoned for a divisor far below any usual one.
     A `Floating` may be off by 2^-16 of each element besides.
     """
     if isinstance(value, Shares):
-        if value.error > COARSE:
+        if value.is_coarse:
             raise Imprecise("its argument spans more than fixed point can hold")
         g.output(name, value.weights.laid(g), normalize=value.axis)
         return
     if isinstance(value, Floating) and value.relative < 2**-16:
         value = replace(mantissas.normal(g, value) if value.power else value, relative=0.0)
     term, error = reals.fixed(g, value, _output_bits(g, value))
-    if not error <= max(COARSE, min(math.ldexp(term.bound, -26), 2**-4)):
+    if not error <= max(COARSE, min(math.ldexp(term.bound, -26), 1)):
         raise Imprecise("its float result spans more than an output's fixed point can hold")
     scale, tensor = float(term.scale), term.ints.laid(g)
     g.output(name, tensor, scale=scale, zero_point=term.zero, dequantize=True)

@@ -220,7 +220,7 @@ def subtract(g: Graph, a: Value, b: Value) -> Floating:
 
 def total(g: Graph, value: Value, axes: list[int]) -> Floating:
     """The sum over `axes`, which keep extent 1."""
-    x = lifted(g, value)
+    x = source = lifted(g, value)
     count = math.prod(x.shape[axis] for axis in axes)
     ints, power, rounding = x.ints, None, 0.0
     if x.power or reach(x) * count >> WIDE:
@@ -234,7 +234,8 @@ def total(g: Graph, value: Value, axes: list[int]) -> Floating:
         relative, error = 0.0, error + _by(relative, x.size * count)
     bounds = _by(x.low, count), _by(x.high, count), _by(x.size, count)
     sums = layout.reduce(g, ints, "sum", axes)
-    return Floating(sums, power, x.scale, *bounds, relative, error, tie=_growing_tie(x))
+    tie = _growing_tie(x) or (Tie(source, 1.0, 1) if x.low >= 0 else None)
+    return Floating(sums, power, x.scale, *bounds, relative, error, tie=tie)
 
 
 def divided_by(x: Floating, count: Fraction) -> Floating:

@@ -9,6 +9,7 @@ import numpy as np
 
 from tessera._layers import layout, reals
 from tessera._layers.values import (
+    Faint,
     Floating,
     Ints,
     Listed,
@@ -47,7 +48,16 @@ def moved(g: Graph, value: Any, move: Callable[[Any], Any]) -> Any:
         term, error = reals.fixed(g, source)
         source = Real((), ())
     ints = move(term.ints)
-    return replace(source, shape=ints.shape, terms=(replace(term, ints=ints),), error=error)
+    terms, faint = (replace(term, ints=ints),), _faint_after(value, move)
+    return replace(source, shape=ints.shape, terms=terms, error=error, faint=faint)
+
+
+def _faint_after(value: Any, move: Callable[[Any], Any]) -> Faint | None:
+    if isinstance(value, Shares) and value.is_faint:
+        return Faint(value.shape, value.axis, (move,))
+    if isinstance(value, Real) and value.faint:
+        return replace(value.faint, moves=(*value.faint.moves, move))
+    return None
 
 
 def expanded(g: Graph, value: Any, shape: Sequence[int]) -> Any:

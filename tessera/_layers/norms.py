@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from fractions import Fraction
 
 import numpy as np
@@ -15,6 +16,7 @@ from tessera._layers.values import (
     Ints,
     Real,
     Term,
+    Tie,
     Value,
     channels_last,
     least_divisor,
@@ -82,6 +84,15 @@ def floating_standardized(
     x = floating.subtract(g, value, mean(value)) if centre else floating.lifted(g, value)
     variance = floating.add(g, mean(floating.multiply(g, x, x)), np.array(float(epsilon)))
     return floating.divide(g, x, floating.root(g, variance))
+
+
+def floating_length(g: Graph, value: Value, axes: Sequence[int]) -> Floating:
+    """The Euclidean length. It is off by no more than the length of the elements' errors."""
+    x = floating.lifted(g, value)
+    bare = replace(x, error=0.0)
+    length = floating.root(g, floating.total(g, floating.multiply(g, bare, bare), list(axes)))
+    error = x.error * math.sqrt(math.prod(x.shape[axis] for axis in axes)) * (1 + length.relative)
+    return replace(length, error=error, tie=Tie(x, 1.0, 1))
 
 
 def unit_length(g: Graph, x: Value, axis: int) -> Real:

@@ -90,7 +90,7 @@ def listed_by_channel(g: Graph, value: Value) -> Listed | None:
 def entries_of(value: Listed, bits: int) -> tuple[Array, float, float]:
     """A list's values as integers of `bits` bits, with their unit and their error."""
     values = value.values.astype(np.float64)
-    beyond = 16 * largest(values[np.isfinite(values)])
+    beyond = 16 * largest(values[np.isfinite(values)]) or _HUGE  # a mask's logarithm has only 0
     values = np.nan_to_num(values, posinf=beyond, neginf=-beyond)
     unit = unit_for(largest(values), bits)
     entries: Array = np.rint(values / unit).astype(np.int32 if bits <= BITS else np.int64)
@@ -209,7 +209,10 @@ def fixed(g: Graph, source: Value, bits: int = BITS, *, finest: bool = False) ->
     if value.clipped:
         low, high = (round(min(max(end * unit, value.low), value.high) / unit) for end in ints.span)
         ints, error = ints.like(g.clamp(ints.tensor, low, high), (low, high)), error + unit / 2
-    return Term(ints, 0, np.asarray(unit)), error
+    term = Term(ints, 0, np.asarray(unit))
+    if isinstance(source, Real):
+        source.roundings.append((term, error))
+    return term, error
 
 
 def unclipped(g: Graph, source: Value) -> Real:

@@ -9,7 +9,7 @@ import numpy as np
 from tessera._functions import FLOAT64
 from tessera._layers import Imprecise, curves, floating, layout, mantissas, nonlinear, reals
 from tessera._layers.curves import ONE
-from tessera._layers.values import Floating, Ints, Real, Shares, Term, Value, each
+from tessera._layers.values import COARSE, Floating, Ints, Real, Shares, Term, Value, each
 from tessera.ops import Graph
 
 _UNDERFLOW = 150  # 2^-150 is 0 in float32
@@ -59,16 +59,19 @@ def _gaps(g: Graph, value: Value, axis: int, faint: bool) -> tuple[Term, float]:
 
 def _shares(g: Graph, gaps: Term, error: float, axis: int) -> Shares:
     count = int(min(gaps.reach, _FAINT / float(gaps.scale) + 1)) + 1
+    least = float(FLOAT64.exp(np.array(-gaps.bound))) * ONE / max(gaps.ints.shape[axis], 1)
+    is_faint = least * min(max(float(gaps.scale), COARSE), 1) < 2
     if count <= 1 << 16:
         entries = np.rint(FLOAT64.exp(-np.arange(count) * gaps.scale) * ONE).astype(np.int32)
         index = gaps.ints.like(g.clamp(gaps.ints.tensor, 0, count - 1, dtype="int32"))
         is_strict = count > gaps.reach and bool(np.all(np.diff(entries) < 0))
-        return Shares(index.like(g.table(index.tensor, entries), (0, ONE)), axis, error, is_strict)
+        weights = index.like(g.table(index.tensor, entries), (0, ONE))
+        return Shares(weights, axis, error, is_strict, is_faint)
     value = Real(gaps.ints.shape, (gaps,), error=error)
     term, error = nonlinear.in_steps(g, value, _GAP_FRACTION, 0, _FAINT)
     ints, unit = term.ints, float(term.scale)
     line = curves.polyline(g, ints.tensor, ints.span, 16, lambda v: FLOAT64.exp(-v * unit) * ONE)
-    return Shares(ints.like(line, (0, ONE)), axis, error + 2**-19, False)
+    return Shares(ints.like(line, (0, ONE)), axis, error + 2**-19, False, is_faint)
 
 
 def _log_shares(g: Graph, gaps: Term, error: float, shares: Shares) -> Real:
@@ -123,6 +126,18 @@ def _decay(g: Graph, gaps: Floating) -> Floating:
     power = ints.like(g.sub(0, wholes), (-_UNDERFLOW, 0))
     relative = fixed.error * (1 + fixed.error) + 2.0**-23
     return Floating(mantissa, power, Fraction(1, ONE), 0.0, 1.0, 1.0, relative, 2.0**-_UNDERFLOW)
+
+
+def floating_exp(g: Graph, value: Value) -> Floating:
+    """For a softmax that is spelt out: the decay of what is below 0, over that of what is above."""
+    x = floating.lifted(g, value)
+    result = _decay(g, floating.clip(g, floating.negated(g, x), 0, math.inf))
+    if x.high > 0:
+        result = floating.divide(g, result, _decay(g, floating.clip(g, x, 0, math.inf)))
+    if x.high > _RECKONED / 2:  # float32 is near its end, so no bound is worth having
+        return result
+    high = float(FLOAT64.exp(np.array(max(x.high, 0.0))))
+    return replace(result, high=high, size=high)
 
 
 def floating_softmax(g: Graph, value: Value, axis: int) -> Floating:

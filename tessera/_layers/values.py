@@ -192,6 +192,15 @@ def largest(array: Any) -> float:
 
 
 @dataclass(frozen=True, eq=False)
+class Faint:
+    """The way that a softmax's shares have come, if the faintest are too small to tell apart."""
+
+    shape: Shape
+    axis: int
+    moves: tuple[Callable[[Array], Array], ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
 class Real:
     """The sum of `terms` and `offset`, clipped to `[low, high]`, and true to within `error`."""
 
@@ -201,7 +210,9 @@ class Real:
     low: float = -math.inf
     high: float = math.inf
     error: float = 0.0
+    faint: Faint | None = None
     lifted: list["Floating"] = field(default_factory=list, init=False, repr=False)  # once made
+    roundings: list[tuple[Term, float]] = field(default_factory=list, init=False, repr=False)
 
     @property
     def clipped(self) -> bool:
@@ -290,12 +301,18 @@ class Shares:
     axis: int
     error: float
     is_strict: bool  # along `axis`, a smaller argument always has a smaller weight
+    is_faint: bool  # in 30 bits, the smallest shares may run together
 
     ONE = 1 << 30
 
     @property
     def shape(self) -> Shape:
         return self.weights.shape
+
+    @property
+    def is_coarse(self) -> bool:
+        """The error is that of the weights' logarithms. A share moves by a quarter of it."""
+        return self.error / 4 > COARSE
 
 
 @dataclass(frozen=True)

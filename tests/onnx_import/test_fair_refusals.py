@@ -56,6 +56,7 @@ def test_what_follows_an_offence_is_not_blamed_for_it():
         lambda n, x: n.Conv(n.Unsqueeze(n.Transpose(x), [0]), np.ones((1, 2, 3), F)),
         lambda n, x: n.Reshape(x, [4, -1]),
         lambda n, x: n.Gather(x, 3),
+        lambda n, x: n.ReduceMax(n.Slice(x, [2], [4]), [0]),
         lambda n, x: n.TopK(x, [2], axis=0, results=2)[0],
         lambda n, x: n.MatMul(np.ones((2, 4), F), x),
         lambda n, x: n.Split(x, [1, 3], results=2)[1],

@@ -155,8 +155,11 @@ def test_the_other_fields_do_nothing_or_are_refused_and_so_is_a_newer_one(table)
         elif field.known is not None:
             refusal = outcome(example, {table: {position: 99}})
             assert f"the unknown value 99 in {table}.{field.name}" in refusal
-    refusal = outcome(example, {table: {len(fields): 1}})
-    assert refusal.startswith("unsupported") and f"a field of {table} that is newer" in refusal
+    newer = outcome(example, {table: {len(fields): 1}})
+    if table in ("Model", "SubGraph", "Metadata"):
+        assert newer == digest
+    else:
+        assert newer.startswith("unsupported") and f"a field of {table} that is newer" in newer
 
 
 def is_read_as_a_number(table, field):

@@ -124,6 +124,14 @@ def test_values_are_not_copied_from_one_scale_to_another():
     assert load(joined(1.0001)).run(np.int8([5]), np.int8([127]))[0].tolist() == [5, 127]
 
 
+def test_an_int16_fill_is_copied_whatever_its_scale_as_in_tflite_micro():
+    pytest.importorskip("tflite_micro")
+    operands = [Tensor((1, 2), "int16", 1), constant([[0, 0], [1, 0]]), constant([5], "int16", 2)]
+    pad, x = Operator("PADV2", operands, [Tensor((1, 3), "int16", 1)]), np.int16([[7, 8]])
+    assert load(pad).run(x)[0].tolist() == [[5, 7, 8]]
+    assert oracles.micro(write(chain(pad)), [[x]])[0][0].tolist() == [[5, 7, 8]]
+
+
 @pytest.mark.parametrize("kind", ["EXP", "LOG", "CONCATENATION", "MIRROR_PAD"])
 def test_the_zero_point_of_an_int16_result_is_not_dropped(kind):
     def operator(zero):

@@ -15,8 +15,9 @@ import numpy as np
 
 from tessera._arrays import Array
 from tessera._functions import FLOAT64
-from tessera._layers import Unsupported, floating, nonlinear, ordering, reals
+from tessera._layers import Imprecise, Unsupported, floating, nonlinear, ordering, reals
 from tessera._layers.movement import reshaped
+from tessera._layers.softmax import floating_exp
 from tessera._layers.values import (
     RANGES,
     Floating,
@@ -57,10 +58,12 @@ class _Forms:
     integers: Form | None = None
     floats: Form | None = None
     linear: bool = False  # its fixed-point form is exact and free, so a list is no gain
+    untabled: Form | None = None  # as `Floating`, of the graph and an operand too wide to list
 
     @property
     def note(self) -> str:
-        takes = "floats" if self.floats else "floats as a table of one quantised tensor"
+        takes_any = self.floats or self.untabled
+        takes = "floats" if takes_any else "floats as a table of one quantised tensor"
         return f"integers; {takes}" if self.integers else takes
 
 
@@ -119,9 +122,12 @@ def _apply(op: OnnxCall, forms: _Forms, *values: Any) -> Any:
         by_channel = reals.listed_by_channel(op.g, operands[0])
         if by_channel:
             return replace(by_channel, values=_on_arrays(op, forms, [by_channel.values]))
-    if forms.floats is None:
-        raise Unsupported("it computes in float32, and not from one quantised tensor")
-    return forms.floats(op, *operands)
+    if forms.floats:
+        return forms.floats(op, *operands)
+    if forms.untabled and op.is_floating:
+        return forms.untabled(op.g, *operands)
+    refusal = Imprecise if forms.untabled else Unsupported
+    raise refusal("it computes in float32, and not from one quantised tensor")
 
 
 def _number(value: float) -> Array:
@@ -324,7 +330,7 @@ _FORMS: dict[str, _Forms] = {
     "Softplus": _Forms(lambda _, x: FLOAT64.softplus(x), None, _softplus),
     "ThresholdedRelu": _Forms(lambda op, x: np.where(x > op.attr("alpha", 1.0), x, 0.0)),
     "Softsign": _of(lambda x: x / (1 + np.abs(x))),
-    "Exp": _of(FLOAT64.exp),
+    "Exp": replace(_of(FLOAT64.exp), untabled=floating_exp),
     "Log": _of(FLOAT64.log),
     "Floor": _of(np.floor),
     "Ceil": _of(np.ceil),

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tessera._arrays import Array
-from tessera._layers import Unsupported, floating, layout, mantissas, ordering, reals
+from tessera._layers import Unsupported, floating, layout, mantissas, norms, ordering, reals
 from tessera._layers.movement import picked, reshaped
 from tessera._layers.values import (
     RANGES,
@@ -92,6 +92,8 @@ def _sum(op: OnnxCall) -> Any:
     if kind == "ReduceL2" and isinstance(x, np.ndarray) and is_integer(x):
         lengths = np.sqrt(np.square(x.astype(np.float64)).sum(tuple(axes), keepdims=True))
         return _kept(op, np.asarray(lengths).astype(x.dtype), axes)
+    if kind == "ReduceL2" and op.is_floating and not is_integer(x):
+        return _kept(op, norms.floating_length(op.g, x, axes), axes)
     if kind in ("ReduceSumSquare", "ReduceL2"):
         result = _sum_of_squares(op, x, axes)
     else:

@@ -95,9 +95,18 @@ class GraphWalk:
                 elif self._is_echo(node, reason):
                     self._stand_in(node)
                 else:
+                    self._check_not_emptied(node, reason)
                     self.offend(node, reason)
             except _FAULTS as error:
                 self._fail(node, error)
+
+    def _check_not_emptied(self, node: OnnxNode, reason: Unsupported) -> None:
+        """Blames an open dimension for data that it has left without elements."""
+        data = self.values.get(node.inputs[0]) if node.inputs else None
+        is_empty = 0 in getattr(data, "shape", ()) and self.spoilt.isdisjoint(node.reads)
+        place = f'{node.kind} "{node.place}"'
+        if is_empty and (misfit := self.open_shapes.misfit(node, place, reason)):
+            raise misfit from reason
 
     def _is_echo(self, node: OnnxNode, reason: Unsupported) -> bool:
         """Whether it objects to the values before it, and those are only stand-ins."""

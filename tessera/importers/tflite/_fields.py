@@ -157,7 +157,8 @@ OPTIONS: dict[str, tuple[str, Fields]] = {
 
 _CUSTOM = "only custom operators have it, and they are refused"
 
-# The tables that the reader walks.
+# The tables that the reader walks. A newer field of Model, SubGraph or Metadata is passed over, as
+# in TFLite: it can reach a result only through a field of an operator or a tensor.
 STRUCTURE: dict[str, Fields] = {
     "Model": (
         *_read("Version OperatorCodes Subgraphs"),

@@ -9,7 +9,8 @@ from tessera.ops import Tensor
 # Builtins that copy values, with the types on which TFLite demands that they keep their meaning.
 _COPYING = {
     "CONCATENATION": ("int8",),
-    **dict.fromkeys(("REDUCE_MAX", "REDUCE_MIN", "PADV2"), QUANTIZED),
+    "PADV2": ("int8", "uint8"),
+    **dict.fromkeys(("REDUCE_MAX", "REDUCE_MIN"), QUANTIZED),
     **dict.fromkeys(("PACK", "UNPACK"), ("uint8",)),
     **dict.fromkeys(("MIRROR_PAD", "SPACE_TO_BATCH_ND", "BATCH_TO_SPACE_ND"), ("uint8", "int16")),
 }

@@ -124,10 +124,8 @@ class _TfliteFile:
         self._expanded = 0
         if (version := model.Version()) != _SCHEMA_VERSION:
             raise malformed(f"it has schema version {version}, not {_SCHEMA_VERSION}")
-        self._subgraphs, metadata = tables(model, "Subgraphs"), tables(model, "Metadata")
-        if found := _schema.objection(model, *self._subgraphs, *metadata):
-            raise Refusal("unsupported", f"the TFLite file has {found}")
-        if any(entry.Name() == _COMPRESSED for entry in metadata):
+        self._subgraphs = tables(model, "Subgraphs")
+        if any(entry.Name() == _COMPRESSED for entry in tables(model, "Metadata")):
             message = "the weights are compressed for TFLite Micro; load the model from before that"
             raise Refusal("unsupported", message)
         self._buffers = [(one, self._bytes_of(one)) for one in tables(model, "Buffers")]
