@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from tessera.schedule._index import Expression, Index, names_in
 from tessera.schedule._model import Spec, TripRange, once, values_in, walk
-from tessera.schedule._rhythm import polynomial, quotient
+from tessera.schedule._polynomial import polynomial, quotient
 from tessera.schedule._unroll import Trips, trip_counts
 
 MANY = 8  # values of a trip, from which it pays to ask how they are used

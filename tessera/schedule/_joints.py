@@ -5,17 +5,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, TypeAlias
 
+from tessera.schedule._halves import Halves
 from tessera.schedule._index import Expression, Index, evaluate, names_in
 from tessera.schedule._model import ControlBlock, Spec, Statement, walk
-from tessera.schedule._rhythm import (
-    EVERY,
-    MAX_PERIOD,
-    Rhythm,
-    Rhythms,
-    constant,
-    polynomial,
-    quotient,
-)
+from tessera.schedule._polynomial import constant, polynomial, quotient
+from tessera.schedule._rhythm import EVERY, MAX_PERIOD, Rhythm, Rhythms
 from tessera.schedule._unroll import Trips
 
 SHORT_LOOP = 8  # turns of a fixed loop, which is simply unrolled
@@ -95,6 +89,7 @@ class Joiner:
             if len(around := [it for it in blocks if it.variable]) == 1
             if self.rhythms.is_launched(around[0].count) and self.rhythms.is_launched(node.count)
         ]
+        self._nests += [(it.outer, it.inner) for it in self.rhythms.halves.values()]
         self.passage = self._join(dict(enumerate(it.body for it in spec.roles if it.body)))
         self.loops = _loops_in(self.passage)
 
@@ -124,11 +119,11 @@ class Joiner:
                 return nest
         return None
 
-    def _cut_in_two(self, loop: ControlBlock) -> ControlBlock:
-        """A flat loop becomes a nest like another role's. Its variable is then slow * inner + fast,
-        which is near an end only if those are, or if `inner` is small."""
+    def _like_another(self, loop: ControlBlock) -> Halves | None:
+        """A flat loop goes with another role's nest. Its variable is near an end only if both
+        halves are, or if the inner count is small."""
         if loop.variable in self._halves or not (nest := self._nest_for(loop.count)):
-            return loop
+            return None
         name, (outer, inner) = str(loop.variable), nest
         slow, fast = (f"half {len(self._halves) + it}" for it in range(2))
         whole = self.rhythms.of[slow] = self.rhythms.of[fast] = self.rhythms.of[name]
@@ -136,10 +131,14 @@ class Joiner:
         for trip in names_in(inner):
             rhythm = self.rhythms.of[trip]
             rhythm.head = max(rhythm.head, whole.head, whole.tail)
-        value = Index("+", Index("*", Index(slow), inner), Index(fast))
-        self._halves |= {slow: None, fast: (name, value)}
-        nested = replace(loop, count=inner, variable=fast)
-        return replace(loop, count=outer, variable=slow, body=[nested])
+        return Halves(name, outer, inner, slow, fast)
+
+    def _cut_in_two(self, loop: ControlBlock) -> ControlBlock:
+        if not (halves := self.rhythms.halves.get(loop) or self._like_another(loop)):
+            return loop
+        self._halves |= {halves.slow: None, halves.fast: (halves.variable, halves.whole)}
+        nested = replace(loop, count=halves.inner, variable=halves.fast)
+        return replace(loop, count=halves.outer, variable=halves.slow, body=[nested])
 
     def _opened(self, body: Sequence[Statement]) -> Iterator[tuple[Statement, bool]]:
         """Each statement and whether it is a loop to join. A condition moves inside such a loop."""

@@ -6,21 +6,18 @@ variable is to an end. Any other use makes every value count.
 
 import itertools
 import math
-from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections import defaultdict
 from dataclasses import dataclass, replace
-from typing import TypeAlias
 
+from tessera.schedule._halves import Halves, halves_of
 from tessera.schedule._index import Expression, Index, names_in
 from tessera.schedule._model import ControlBlock, RoleAction, Spec, values_in, walk
+from tessera.schedule._polynomial import QUOTIENT, Polynomial, constant, plus, polynomial, quotient
 
 EVERY = 1 << 62  # a margin that takes in every value
 MAX_PERIOD = 256  # of a loop, in turns
-MAX_MONOMIALS = 64
 MAX_REFLECTED = 4  # loop variables of one comparison
-_QUOTIENT = "="  # starts the name of one, and no variable's
 _COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
-Polynomial: TypeAlias = dict[tuple[str, ...], int]  # the coefficient of each product of names
 
 
 @dataclass
@@ -33,56 +30,9 @@ class Rhythm:
     tail: int = 0
 
 
-def _sum(left: Polynomial, right: Polynomial, sign: int) -> Polynomial:
-    total = {it: left.get(it, 0) + sign * right.get(it, 0) for it in left | right}
-    return {names: factor for names, factor in total.items() if factor}
-
-
-def _product(left: Polynomial, right: Polynomial) -> Polynomial:
-    total: Counter[tuple[str, ...]] = Counter()
-    for (these, a), (those, b) in itertools.product(left.items(), right.items()):
-        total[tuple(sorted(these + those))] += a * b
-    return {names: factor for names, factor in total.items() if factor}
-
-
-def polynomial(
-    value: Expression, meanings: Mapping[str, Polynomial] | None = None
-) -> Polynomial | None:
-    """None if the value is no small polynomial. With `meanings`, they stand in for those names, and
-    a quotient counts as a name of its own."""
-    if isinstance(value, int):
-        return {(): value} if value else {}
-    if not value._operands:
-        return (meanings or {}).get(value._sign, {(value._sign,): 1})
-    left, right = (polynomial(it, meanings) for it in value._operands)
-    if meanings is not None and left is not None and quotient(value)[1] > 1:
-        return {(f"{_QUOTIENT}{value}",): 1}
-    if left is None or right is None or value._sign not in ("+", "-", "*"):
-        return None
-    sign = -1 if value._sign == "-" else 1
-    result = _product(left, right) if value._sign == "*" else _sum(left, right, sign)
-    return result if len(result) <= MAX_MONOMIALS else None
-
-
-def constant(value: Expression) -> int | None:
-    terms = polynomial(value)
-    return None if terms is None or any(terms) else terms.get((), 0)
-
-
-def quotient(value: Expression) -> tuple[Expression, int]:
-    """The value as a dividend and a positive divisor, which may be 1."""
-    if isinstance(value, Index) and value._sign in ("//", ">>"):
-        dividend, by = value._operands[0], constant(value._operands[1])
-        if by is not None and value._sign == "//" and by > 0:
-            return dividend, by
-        if by is not None and value._sign == ">>" and 0 <= by < EVERY.bit_length():
-            return dividend, 1 << by
-    return value, 1
-
-
 def _saturation(terms: Polynomial | None) -> int:
     """A value from which on no variable changes the sign, where none is negative; or EVERY."""
-    if terms is None or any(name.startswith(_QUOTIENT) for names in terms for name in names):
+    if terms is None or any(name.startswith(QUOTIENT) for names in terms for name in names):
         return EVERY
     factors = [factor for names, factor in terms.items() if names]
     if not factors:
@@ -101,15 +51,19 @@ class Rhythms:
         self._trips = {trip.name for trip in spec.trips}
         self._regions, self._barriers = spec.region_table(), spec.barrier_table()
         self._last: dict[str, Polynomial] = {}  # the last turn of each loop around the node
+        self._flat: list[Halves] = []  # of the loops around it
+        self.halves: dict[ControlBlock, Halves] = {}
         for role in spec.roles:
             for node, around in walk(role.body):
                 self._enter(around)
                 if isinstance(node, RoleAction):
                     self._action(node)
                 elif node.variable is None:
-                    self._compare(node.count, 0)
+                    self._compare(self._nested(node.count), 0)
                 elif not self.is_launched(node.count):
-                    self.exact(node.count)
+                    self.exact(self._nested(node.count))
+                elif halves := halves_of(node):
+                    self.halves[node] = halves
 
     def is_launched(self, count: Expression) -> bool:
         """Whether a loop's count is known at launch, and never falls as a trip grows."""
@@ -119,26 +73,34 @@ class Rhythms:
         )
 
     def _enter(self, around: tuple[ControlBlock, ...]) -> None:
+        self._flat = [self.halves[it] for it in around if it in self.halves]
+        counts = {it.variable: it.count for it in around if it.variable}
+        for it in self._flat:
+            counts |= {it.slow: it.outer, it.fast: it.inner}
         self._last = {}
-        for block in around:
-            count = polynomial(block.count, {})
-            if block.variable and count is not None and self.is_launched(block.count):
-                self._last[block.variable] = _sum(count, {(): 1}, -1)
+        for variable, count in counts.items():
+            if (terms := polynomial(count, {})) is not None and self.is_launched(count):
+                self._last[variable] = plus(terms, {(): 1}, -1)
+
+    def _nested(self, value: Expression) -> Expression:
+        for halves in self._flat:
+            value = halves.put_in(value)
+        return value
 
     def _action(self, action: RoleAction) -> None:
         for operand in action.operands:
             region = self._regions.get(operand.region)
-            self.modular(action.stage_of(operand), region.stages if region else 1)
+            self.modular(self._nested(action.stage_of(operand)), region.stages if region else 1)
         if action.barrier in self._barriers:
-            self.modular(action.stage, self._barriers[action.barrier].stages)
+            self.modular(self._nested(action.stage), self._barriers[action.barrier].stages)
         if action.parity is not None:
-            self.modular(action.parity, 2)
+            self.modular(self._nested(action.parity), 2)
         reads, writes = (
             tuple(replace(it, stage=None) for it in side) for side in (action.reads, action.writes)
         )
         for value in values_in(replace(action, stage=0, parity=None, reads=reads, writes=writes)):
             if value is not None:
-                self.exact(value)
+                self.exact(self._nested(value))
 
     def exact(self, value: Expression) -> None:
         """The value itself is used."""
@@ -198,7 +160,7 @@ class Rhythms:
         best: tuple[int, Polynomial, tuple[str, ...]] = EVERY, {}, ()
         for size in range(len(loops) + 1):
             for reflected in itertools.combinations(loops, size):
-                meanings = {it: _sum(self._last[it], {(it,): 1}, -1) for it in reflected}
+                meanings = {it: plus(self._last[it], {(it,): 1}, -1) for it in reflected}
                 terms = polynomial(difference, meanings)
                 if terms is not None and _saturation(terms) < best[0]:
                     best = _saturation(terms), terms, reflected

@@ -87,6 +87,48 @@ def test_a_fault_of_one_late_turn_or_count_is_found(frees, place):
     assert place in words
 
 
+def flat_ring(tiles, steps, early):
+    """Each role has one loop over all steps. Where `early`, the consumer frees before it reads."""
+    s = Schedule("flat")
+    tiles, steps = s.trip("tiles", *tiles), s.trip("steps", *steps)
+    x = s.region("x", (8, 8), "f16", 2)
+    total = s.region("total", (8, 8), "f32", 2, space="register")
+    full, empty = s.barrier("full", stages=2), s.barrier("empty", stages=2)
+    with s.role("producer", [0], solo=True) as r, r.loop(tiles * steps, "n") as n:
+        r.wait(empty, n, parity=n // 2 ^ 1), r.load(x, n), r.arrive(full, n)
+    with s.role("consumer", [1], solo=True) as r, r.loop(tiles * steps, "n") as n:
+        r.wait(full, n, parity=n // 2)
+        with r.when(early(n, steps)):
+            r.arrive(empty, n)
+        r.compute(reads=[x], writes=[total.at(n // steps)], stage=n)
+        with r.when(early(n, steps) == 0):
+            r.arrive(empty, n)
+        with r.when((n + 1) % steps == 0):
+            r.store(total, n // steps)
+    return s
+
+
+def test_a_flat_loop_that_divides_by_a_trip_has_the_steady_state_of_a_nest():
+    schedule = flat_ring((1, 1000), (1, 4096), lambda n, steps: n % steps >= steps)
+    assert explored(schedule.verify("sm_90")) < 200
+
+
+@pytest.mark.parametrize(
+    ("tiles", "steps", "early", "turn"),
+    [
+        (2, 60, lambda n, steps: n % steps == 37, 37),
+        (2, 60, lambda n, steps: n % steps == steps - 23, 37),
+        (2, 60, lambda n, steps: (n + 1) % steps == 0, 59),
+        (60, 2, lambda n, steps: n // steps == 37, 74),
+        (30, 2, lambda n, steps: n == 37, 37),
+    ],
+)
+def test_a_fault_in_one_turn_of_a_flat_loop_is_found(tiles, steps, early, turn):
+    code, words = first_fault(flat_ring((tiles, tiles), (steps, steps), early))
+    assert code == "unsynchronised_handoff"
+    assert f"n = {turn}" in words
+
+
 def test_a_fault_of_odd_counts_is_found():
     def overwrite_first_stage(r, total):
         r.wait("empty", total, parity=total // 2 ^ 1), r.load("x", 0)
