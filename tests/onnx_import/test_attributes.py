@@ -188,8 +188,6 @@ UNSUPPORTED = {
     *("BatchNormalization.is_test", "BatchNormalization.training_mode", "Dropout.is_test"),
     *("Constant.sparse_value", "Constant.value_string", "Constant.value_strings"),
     *("DequantizeLinear.output_dtype", "QuantizeLinear.precision", "LpNormalization.p"),
-    *("GroupNormalization.stash_type", "LayerNormalization.stash_type"),
-    *("RMSNormalization.stash_type", "SimplifiedLayerNormalization.stash_type"),
     "ScatterND.reduction",
 }
 

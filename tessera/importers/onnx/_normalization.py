@@ -10,7 +10,6 @@ from tessera._layers import Unsupported, norms
 from tessera._layers.movement import reshaped
 from tessera._layers.softmax import floating_log_softmax, floating_softmax, log_softmax, softmax
 from tessera._layers.values import Value
-from tessera.importers.onnx._reader import type_name
 from tessera.importers.onnx._rules import OnnxCall, rule
 
 
@@ -27,8 +26,6 @@ def _softmax(op: OnnxCall) -> Any:
 
 
 def _standardized(op: OnnxCall, x: Value, axes: Sequence[int], centre: bool = True) -> Any:
-    if (stashed := type_name(op.attr("stash_type", 1))) not in ("float32", "float64"):
-        raise Unsupported(f"it computes in {stashed}")
     standardized = norms.floating_standardized if op.is_floating else norms.standardized
     return standardized(op.g, x, axes, op.attr("epsilon", 1e-5), centre=centre)
 

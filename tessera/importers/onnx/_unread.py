@@ -13,6 +13,11 @@ _FLOAT8 = "only for 8-bit floats, which are refused"
 _CROPPING = "only for tf_crop_and_resize, which is refused"
 _FILLING = "read in the mode constant; no other fills"
 _TRAINING = "only for training, which is refused"
+_REAL = "the precision of a float runtime; the mean and variance are computed as real numbers"
+_NORMS = (
+    *("GroupNormalization", "LayerNormalization"),
+    *("RMSNormalization", "SimplifiedLayerNormalization"),
+)
 
 # By operator, then by an attribute's name or an input's position: why it changes no result.
 NO_EFFECT: dict[str, dict[str | int, str]] = {
@@ -27,6 +32,7 @@ NO_EFFECT: dict[str, dict[str | int, str]] = {
     "Range": {"stash_type": "only for 16-bit floats, which are refused"},
     "Resize": {"extrapolation_value": _CROPPING, 1: _CROPPING},
     "TopK": {"sorted": "0 allows any order, so also the sorted one"},
+    **{kind: {"stash_type": _REAL} for kind in _NORMS},
 }
 NO_EFFECT_ANYWHERE = {"consumed_inputs": "a hint on reusing memory, in operator set 1"}
 
