@@ -208,7 +208,7 @@ def test_a_table_of_a_numpy_function_points_to_mpmath():
 
 
 def test_a_schedule_in_a_later_format_is_refused_as_newer():
-    later = refused(Schedule.from_dict, {"format": "tessera-schedule/2", "clusters": []})
+    later = refused(Schedule.from_dict, {"format": "tessera-schedule/99", "clusters": []})
     assert later.code == "newer_version"
     assert "a newer Tessera wrote" in later.message
     assert refused(Schedule.from_dict, {"format": "other/2"}).code == "schedule_malformed"

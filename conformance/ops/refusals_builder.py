@@ -57,8 +57,18 @@ GRAPHS: list[tuple[str, str | None, Callable[[Graph, Tensor], Any]]] = [
     ("three_ends", MALFORMED, lambda g, x: g.input("z", [3], "int8", (0, 1, 2))),  # type: ignore[arg-type]
     ("padding_by_name", MALFORMED, lambda g, x: g.conv(x, FILTER, padding="full")),
 ]
+
+
+class _TooLarge:
+    """Stands for a file that memory cannot hold, with no limit set on this process."""
+
+    def __fspath__(self) -> str:
+        raise MemoryError
+
+
 CALLS: list[tuple[str, str | None, Callable[[], Any]]] = [
     ("no_path", INVALID, lambda: tessera.load(3)),  # type: ignore[arg-type]
+    ("no_memory", "out_of_memory", lambda: tessera.load(_TooLarge())),
     ("cut_a_sealed_file", INVALID, lambda: tessera.load(FILE, outputs=["n2"])),
     ("64_threads", None, lambda: tessera.load(FILE, 64)),
     ("65_threads", INVALID, lambda: tessera.load(FILE, 65)),

@@ -103,6 +103,12 @@ def _a(dtype: Any = "int8") -> Any:
     return np.zeros((2, 4), dtype)
 
 
+def _planned_for_fields(count: int) -> None:
+    """A plan for three records, of which it copies two fields, run on `count` records."""
+    dst, src = np.zeros((2, 3), "i1,i1,i1")[["f0", "f2"]]
+    strided.CopyPlan(dst, src).run(dst[:count], src[:count])
+
+
 _ELSEWHERE = SimpleNamespace(__dlpack__=None, __dlpack_device__=lambda: (2, 0))
 FROM_PYTHON: Rows = [
     ("masked", INVALID, lambda: strided.copy(_a(), _a().view(np.ma.MaskedArray))),
@@ -110,6 +116,8 @@ FROM_PYTHON: Rows = [
     ("not_on_the_cpu", INVALID, lambda: strided.copy(_a(), _ELSEWHERE)),
     ("objects", UNSUPPORTED, lambda: strided.copy(_a(object), _a(object))),
     ("two_types", "dtype_mismatch", lambda: strided.copy(_a(), _a("uint8"))),
+    ("fields_on_their_layout", None, lambda: _planned_for_fields(3)),
+    ("fields_on_another_layout", "layout_mismatch", lambda: _planned_for_fields(2)),
     ("fractional_axes", INVALID, lambda: strided.transpose(_a(), _a("float32")[0])),
     ("too_few_axes", INVALID, lambda: strided.transpose(_a(), [0])),
     ("axis_minus_2", None, lambda: strided.reverse(_a(), -2)),
