@@ -3,7 +3,10 @@
  * Conventions
  *   - A function that can fail returns a status: TSR_OK or one of the pinned codes below. Its last
  *     argument may be NULL; otherwise a failure fills it with the code and a message.
- *   - The library never aborts, never prints, and has no mutable global but its thread pool.
+ *   - The library never aborts and never prints. Its only mutable globals are its thread pool and
+ *     its last reading of the CPU quota.
+ *   - The caller's rounding mode and flush-to-zero change no result, and are left as they were.
+ *     Callbacks run in the default mode.
  *   - An options struct begins with its own size. Zero the struct, set `size = sizeof`, then set
  *     what you need: zero always means the default. A NULL options pointer means all defaults.
  *   - A `*_free` function accepts NULL. Strings and structs that a handle returns live as long as
