@@ -200,6 +200,10 @@ _FILES: dict[str, tuple[str | None, Callable[[], bytes]]] = {
     "sparse_and_overfull": (_BAD, lambda: _damaged(_dense(_SPARSE), _first_level, 9)),
     "sparse_and_astray": (_BAD, lambda: _damaged(_dense(_SPARSE), _first_index, -1)),
     "a_newer_field_of_the_model": (None, partial(_plain, forced={"Model": {10: 1}})),
+    "a_newer_field_of_a_tensor": (
+        "unsupported_operator",
+        partial(_plain, forced={"Tensor": {11: 1}}),
+    ),
     "compressed_weights": ("unsupported", partial(_plain, metadata="COMPRESSION_METADATA")),
     "other_metadata": (None, partial(_plain, metadata="min_runtime_version")),
     "a_scale_that_is_no_number": (_BAD, lambda: _dense(_ones(2, 4, scale=[1, np.nan]))),
