@@ -41,9 +41,15 @@ def _likely_matrix(dice: Dice) -> Case:
     }
 
 
+def _tile(target: str) -> tuple[int, int]:
+    """The rows of A, and the side of B. Padded, they still fit the target's shared memory."""
+    return (32, 32) if target in hardware.MFMA else (128, 64)
+
+
 def matrix(dice: Dice) -> Case:
     case = _likely_matrix(dice)
     spaces = ["shared", "register", "global", "tensor"]
+    swizzles = [period for period in (8, 16, 32, 64) if period <= min(_tile(case["target"]))]
     for _ in range(dice.between(0, 2)):
         operand = case[dice.choice("ab")]
         changes: list[tuple[Any, str, list[Any]]] = [
@@ -56,7 +62,7 @@ def matrix(dice: Dice) -> Case:
             (operand, "k_major", [False]),
             (operand, "k_major", [False]),
             (operand, "padding", [80]),
-            (operand, "swizzle", [8, 16, 32, 64]),
+            (operand, "swizzle", swizzles),
         ]
         holder, key, values = dice.choice(changes)
         holder[key] = dice.choice(values)
@@ -97,13 +103,13 @@ def _layout(operand: Any, dims: tuple[int, int], k_axis: int) -> Layout:
 
 def _matrix_schedule(case: Case) -> Schedule:
     """One role fills the operands, and another issues the instruction."""
-    s, rows = Schedule("matrix"), 32 if case["target"] in hardware.MFMA else 128
+    s, (rows, side) = Schedule("matrix"), _tile(case["target"])
     regions = [
         s.region(name, dims, it["dtype"], space=it["space"], layout=_layout(it, dims, k_axis))
-        for name, dims, k_axis in (("a", (rows, 64), 1), ("b", (64, 64), 0))
+        for name, dims, k_axis in (("a", (rows, side), 1), ("b", (side, side), 0))
         for it in [case[name]]
     ]
-    total = s.region("total", (rows, 64), case["total"]["dtype"], space=case["total"]["space"])
+    total = s.region("total", (rows, side), case["total"]["dtype"], space=case["total"]["space"])
     filler, r = s.role("filler", range(8, 12)), s.role("r", case["warps"], solo=case["solo"])
     for it in regions:
         (r if it.space == "register" else filler).load(it)
