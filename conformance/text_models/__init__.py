@@ -1,0 +1,1 @@
+"""Language models and encoders, converted from small random checkpoints."""
