@@ -65,16 +65,16 @@ INLINE Words scale_in_floats(Words sums, Words fine, Words coarse, Words base) {
     return (Words)_mm256_cvtps_epi32(_mm256_fmadd_ps(x, (__m256)coarse, rest));
 }
 
-static uint32_t round_down(void) {
+static inline uint32_t round_down(void) {
     uint32_t before = _mm_getcsr();
     _mm_setcsr(_MM_MASK_MASK | _MM_ROUND_DOWN | _MM_EXCEPT_INEXACT);
     return before;
 }
 
-static void round_as_before(uint32_t before) { _mm_setcsr(before); }
+static inline void round_as_before(uint32_t before) { _mm_setcsr(before); }
 
 /* Valgrind, for one, rounds to nearest whatever is asked. Then 1 - 2^-40 comes out as 1. */
-static int has_floats(void) {
+static inline int has_floats(void) {
     uint32_t before = round_down();
     volatile Words sums = 1 + (Words){0}, scaled;
     Words fine = (Words)_mm256_set1_ps(-0x1p-40f), one = (Words)_mm256_set1_ps(1);
