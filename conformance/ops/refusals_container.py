@@ -67,7 +67,7 @@ def _texts() -> Iterator[tuple[str, str | None, bytes]]:
     yield "extra_attribute", MALFORMED, _policy(colour="red")
     yield "carriage_returns", MALFORMED, seal(POLICY.replace(b"\n", b"\r\n"), SECTIONS)
     yield "other_kind", "wrong_kind", seal(POLICY, SECTIONS, "choreography")
-    yield "later_opset", "newer_version", _policy(opset="tessera-ops/2")
+    yield "later_opset", "newer_version", _policy(opset="tessera-ops/3")
     yield "other_opset", "policy_mismatch", _policy(opset="other/1")
     yield "other_entry", "policy_mismatch", _policy(entry="start")
     yield "other_profile", "policy_mismatch", seal(policy_text("acc64", WORKSPACE), SECTIONS)

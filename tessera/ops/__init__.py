@@ -1,4 +1,4 @@
-"""Graphs in tessera-ops/1: building, loading and running them; exact tables."""
+"""Integer graphs: building, loading and running them; exact tables."""
 
 import importlib
 from typing import TYPE_CHECKING, Any
@@ -8,6 +8,7 @@ from tessera.ops._inputs import conform
 from tessera.ops._model import Model, kernel_sets
 from tessera.ops._operators import FOLDS, RESIZE_MODES, ROUNDINGS
 from tessera.ops._opset import OPERATOR_SETS, OPSET, PROFILES
+from tessera.ops._packing import pack_weights
 from tessera.ops._session import Session
 
 __all__ = [
@@ -30,6 +31,7 @@ __all__ = [
     "axis_of",
     "conform",
     "kernel_sets",
+    "pack_weights",
     "quantize",
     "tables",
 ]

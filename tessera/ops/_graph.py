@@ -1,27 +1,21 @@
 """The graph builder: one method for each operator of docs/operators.md."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, TypedDict, Unpack
+from typing import Any, Unpack
 
 import numpy as np
 
 from tessera._arrays import INT64_RANGE, dtype_range
-from tessera._native import Refusal
 from tessera.ops import _opset, _shapes
-from tessera.ops._draft import Draft, Operand
+from tessera.ops._draft import Operand
+from tessera.ops._emitter import Result
 from tessera.ops._nodes import Tensor
 from tessera.ops._operators import BY_NAME, FOLDS, RESIZE_MODES, ROUNDINGS
+from tessera.ops._rows import RowOperators
 from tessera.ops._shapes import Padding, Pair
 
 
-class Result(TypedDict, total=False):
-    """What every operator takes: its tensor's name and storage type."""
-
-    name: str | None
-    dtype: Any
-
-
-class Graph(Draft):
+class Graph(RowOperators):
     """Builds a graph of docs/operators.md. An operand is a tensor, an array or an integer."""
 
     def node(
@@ -330,23 +324,6 @@ class Graph(Draft):
         axis = _shapes.axis_of(axis, x.shape)
         shape = (*x.shape[:axis], *indices.shape, *x.shape[axis + 1 :])
         return self._move("gather", [x, indices], shape, {"axis": axis}, result)
-
-    def _operands(self, *values: Operand) -> list[Tensor]:
-        return [self._operand(value) for value in values]
-
-    def _emit(
-        self,
-        op: str,
-        operands: Sequence[Tensor],
-        shape: Sequence[int],
-        attributes: Mapping[str, Any],
-        result: Result,
-    ) -> Tensor:
-        if unknown := result.keys() - {"name", "dtype"}:
-            raise TypeError(f"{op}() got an unexpected keyword argument {min(unknown)!r}")
-        if min(shape, default=0) < 0:
-            raise Refusal("shape_mismatch", f"{op} would have the shape {list(shape)}")
-        return self._node(op, operands, shape, attributes, result.get("name"), result.get("dtype"))
 
     def _each(
         self,

@@ -54,6 +54,7 @@ _POOL = record("pool", "kind", "x_zero", Field("size", 2), Field("window", recor
 _GRID = record("grid", "unit", "step", "offset")
 _RESIZE = record("resize", "mode", "x_zero", Field("grid", 2, _GRID))
 _SLICE = record("slice", Field("axis", RANK, record("slice_axis", "start", "step")))
+_LINEAR = record("linear", "block", "limit", "shift", "low", "high")
 
 TABLE = (
     Operator(0, "input", 1, "source", "", record("input", "low", "high")),
@@ -89,6 +90,12 @@ TABLE = (
     Operator(30, "pad", 1, "movement", "x", record("pad", "value", Field("before", RANK))),
     Operator(31, "concat", 1, "movement", "x...", record("concat", "axis")),
     Operator(32, "gather", 1, "movement", "x indices", record("gather", "axis")),
+    Operator(33, "linear", 2, "row", "x weights scales [bias]", _LINEAR),
+    Operator(34, "embed", 2, "row", "indices weights scales", record("embed", "block", "shift")),
+    Operator(35, "norm", 2, "row", "x gain [bias]", record("norm", "center", "epsilon", "shift")),
+    Operator(36, "activate", 2, "row", "x entries [factor]", record("activate", "step", "shift")),
+    Operator(37, "rotary", 2, "row", "x table positions", record("rotary", "shift")),
+    Operator(38, "attention", 2, "row", "q k v first end [bias]", record("attention", "shift")),
 )
 BY_NAME = {row.name: row for row in TABLE}
 VERSIONS = frozenset(row.since for row in TABLE)

@@ -38,7 +38,7 @@ cdef struct Definition:
     Bound bound
     Evaluate evaluate
     Apply apply  # NULL outside the elementwise family
-    CountTerms multiply_adds  # NULL outside the contractions
+    CountTerms multiply_adds  # NULL where there are none to speak of
 
 cdef struct Operator:  # a row of the table
     const char *name
@@ -64,6 +64,11 @@ cdef extern bint admit(
 
 cdef extern int expect_shape(
     const Node *node, const int64_t *shape, int rank, tsr_error *error
+) noexcept nogil
+
+# The same for an operand, which the message calls `role`.
+cdef extern int expect_operand_shape(
+    const Node *tensor, const int64_t *shape, int rank, const char *role, tsr_error *error
 ) noexcept nogil
 
 cdef extern int expect_rank(

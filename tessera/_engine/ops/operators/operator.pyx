@@ -41,6 +41,16 @@ cdef int expect_shape(
     return TSR_OK
 
 
+cdef int expect_operand_shape(
+    const Node *tensor, const int64_t *shape, int rank, const char *role, tsr_error *error
+) noexcept nogil:
+    if tensor.rank != rank or memcmp(tensor.shape, shape, rank * sizeof(int64_t)):
+        return fail(error, TSR_SHAPE_MISMATCH, 'needs %s of shape %s, but "%s" has shape %s', role,
+                    shape_text(shape, rank).text, tensor.name,
+                    shape_text(tensor.shape, tensor.rank).text)
+    return TSR_OK
+
+
 cdef int expect_rank(
     const Node *tensor, int rank, const char *role, tsr_error *error
 ) noexcept nogil:
