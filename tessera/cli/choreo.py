@@ -19,6 +19,7 @@ from tessera.choreo import Array, Site, Trace, little_endian, numpy_dtype
 from tessera.choreo.picture import picture
 from tessera.choreo.timeline import Timeline, perfetto, replays
 from tessera.cli import _arrays, _common
+from tessera.cli._sarif import Sarif, write_sarif
 from tessera.cli._script import built_by
 from tessera.cli._waiving import Waive
 
@@ -234,21 +235,24 @@ def check(
     grid: Grid = None,
     budget: Budget = None,
     waive: Waive = None,
+    sarif: Sarif = None,
     encoding: _common.Encoding = None,
     as_json: _common.Json = False,
 ) -> None:
     """Give a verdict over all interleavings and trip counts. A picture replays its findings."""
     views = _Views(file.name, trace, picture, sites or [], steps)
-    _keep_apart([file], trace, picture)
+    _keep_apart([file], trace, picture, sarif)
     try:
         program = _program(file, grid)
     except choreo.Fault as fault:
         views.write_run(None, fault)
+        write_sarif(sarif, Report([fault.finding]), file)
         _common.conclude(Report([fault.finding]), as_json)
         return
     report = program.check(budget=budget, waive=waive or ())
     if views.events:
         views.write(replays(file.name, program, report, steps, budget), report)
+    write_sarif(sarif, report, file)
     if report.verdict == "proved" and report.depths and not as_json:
         _common.print_table(("buffer", ">least pages"), report.depths.items())
     _common.conclude(report, as_json)

@@ -21,6 +21,7 @@ from tessera.cli._common import (
     printable,
     say,
 )
+from tessera.cli._sarif import Sarif, write_sarif
 from tessera.cli._waiving import Waive
 
 app = new_app(help="Plan, prove and simulate pipeline-parallel schedules.", no_args_is_help=True)
@@ -227,6 +228,7 @@ def _check(
     encoding: Encoding = None,
     buffered: Buffered = False,
     waive: Waive = None,
+    sarif: Sarif = None,
     as_json: Json = False,
 ) -> None:
     """Prove a schedule, or name each fault with its cell."""
@@ -234,9 +236,11 @@ def _check(
     if digest is not None and digest.lower() != plan.digest:
         raise Refusal("digest_mismatch", f"{source} has the digest {plan.digest}, not {digest}")
     rules = _Rules(buffered, waive, as_json, [picture] if picture else None)
+    report = rules.check(plan)
     with _files.together(read=[source]):
         rules.draw(plan)
-    conclude(rules.check(plan), as_json)
+        write_sarif(sarif, report, source)
+    conclude(report, as_json)
 
 
 @app.command("simulate")

@@ -8,6 +8,7 @@ import typer
 from tessera._explore import DEFAULT_BUDGET
 from tessera._report import Report
 from tessera.cli._common import Encoding, Json, conclude, new_app, print_json, print_table, say
+from tessera.cli._sarif import Sarif, write_sarif
 from tessera.cli._script import built_by
 from tessera.cli._waiving import Waive
 from tessera.schedule import TARGETS, Lowering, Schedule, Target
@@ -76,11 +77,14 @@ def verify(
     picture: SchedulePicture = None,
     budget: VerifyBudget = DEFAULT_BUDGET,
     waive: Waive = None,
+    sarif: Sarif = None,
     encoding: Encoding = None,
     as_json: Json = False,
 ) -> None:
     """Report every finding, over all interleavings and trip counts."""
-    conclude(_verified(_read(file), _target(target), picture, budget, waive or []), as_json)
+    report = _verified(_read(file), _target(target), picture, budget, waive or [])
+    write_sarif(sarif, report, file)
+    conclude(report, as_json)
 
 
 @app.command()
