@@ -1,6 +1,7 @@
 """Which kernels exist, read from the library itself, so that no list has to be kept."""
 
 import re
+from collections.abc import Iterable
 from pathlib import Path
 
 import tessera
@@ -30,3 +31,8 @@ def names() -> set[str]:
     pattern = rf"(?<![ -~])(?!(?:{others})_)[a-z][a-z0-9_]*_(?:{sets})(?=\0)"
     library = Path(tessera.get_library()).read_bytes()
     return {name.decode() for name in re.findall(pattern.encode(), library)}
+
+
+def names_for(operators: Iterable[str]) -> set[str]:
+    """The kernels whose names start with one of these operators'."""
+    return {name for name in names() if name.startswith(tuple(f"{op}_" for op in operators))}

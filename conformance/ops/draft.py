@@ -7,6 +7,7 @@ import numpy as np
 
 from conformance import Array, Case
 from conformance.ops.oracle import certificate, shapes
+from conformance.ops.oracle.ranges import Proved, within
 from conformance.ops.oracle.terms import ROUNDINGS, GraphNode, held, need
 
 
@@ -35,12 +36,12 @@ class Draft:
     def __init__(self, profile: str = "acc64") -> None:
         self.profile = profile
         self.nodes: list[GraphNode] = []
-        self.proof: list[certificate.Proved] = []
+        self.proof: list[Proved] = []
         self.inputs: list[dict[str, Any]] = []
         self.refused: list[GraphNode] | None = None  # the nodes up to one that was refused
 
     def append(self, node: GraphNode) -> int:
-        need(certificate.within(node["attributes"], held("int64")), "graph_malformed")
+        need(within(node["attributes"], held("int64")), "graph_malformed")
         node["shape"] = shapes.shape_of(node, self.nodes)
         self.refused, before = [*self.nodes, node], self.refused
         self.proof.append(certificate.prove(node, self.proof, self.profile))

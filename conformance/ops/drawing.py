@@ -126,7 +126,7 @@ def _feed(dice: Dice, node: GraphNode, edge: dict[str, Any]) -> Array:
     return values
 
 
-def _break(dice: Dice, case: Case) -> None:
+def break_once(dice: Dice, case: Case) -> None:
     """One edit. The oracle decides whether the graph is still legal, and its code if not."""
     graph = case["graph"]
     computed = [i for i, node in enumerate(graph["nodes"]) if node["op"] not in SOURCES]
@@ -163,7 +163,7 @@ def draw(dice: Dice, profile: str) -> Case:
         return _refused(p.refused, profile)
     if dice.chance(0.1):
         case = copy.deepcopy(case)
-        _break(dice, case)
+        break_once(dice, case)
     return case
 
 

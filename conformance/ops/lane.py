@@ -6,7 +6,15 @@ from conformance import _kernels
 from conformance._kernels import absent_sets as gaps
 from conformance.ops.answers import LAYOUTS, answered, check, record
 from conformance.ops.drawing import draw as generate
-from conformance.ops.oracle.terms import EDGES, KINDS, MODES, OPERATORS, ROUNDINGS, TYPES
+from conformance.ops.oracle.terms import (
+    EDGES,
+    KINDS,
+    MODES,
+    OPERATORS,
+    ROUNDINGS,
+    ROW_OPERATORS,
+    TYPES,
+)
 from conformance.ops.shrinking import shrink
 
 __all__ = ["PROFILES", "answered", "check", "gaps", "generate", "record", "required", "shrink"]
@@ -20,7 +28,7 @@ _REFUSALS = (
 
 def required() -> Iterator[str]:
     families: dict[str, Iterable[str | None]] = {
-        "op:": OPERATORS,
+        "op:": [name for name in OPERATORS if name not in ROW_OPERATORS],
         "op:rescale/": ROUNDINGS,
         "op:div/": [name for name in ROUNDINGS if name != "double"],
         "op:pool/": ("sum", "max"),
@@ -32,7 +40,7 @@ def required() -> Iterator[str]:
         "shape:": ["empty"],
         "layout:": LAYOUTS,
         "refusal:": _REFUSALS,
-        "kernel:": {"reference", *_kernels.names()},
+        "kernel:": {"reference", *_kernels.names() - _kernels.names_for(ROW_OPERATORS)},
     }
     for prefix, names in families.items():
         yield from (f"{prefix}{name}" for name in names)

@@ -137,7 +137,8 @@ WORDS = [
     ("nodes_past_limit", LIMIT, 3, 2**20 + 1),
     ("more_inputs_than_nodes", MALFORMED, 4, 4),
     ("no_outputs", MALFORMED, 5, 0),
-    ("operator_code", MALFORMED, 6, 33),
+    ("operator_code", MALFORMED, 6, 999),
+    ("operator_of_a_later_version", MALFORMED, 6, 33),
     ("open_input", MALFORMED, 7, 0),
     ("type_code", MALFORMED, 7, 9),
     ("named_flag", MALFORMED, 8, 2),
@@ -275,4 +276,5 @@ def _runs() -> Iterator[Fixture]:
 def build() -> Iterator[Fixture]:
     yield from (*_nodes(), *_sections(), *_states(), *_certified(0), *_certified(1), *_runs())
     yield from (graph(*row) for row in bounds.cases())
+    yield from row_edits.fixtures()
     yield Fixture("most_nodes", None, lambda: tessera.Model(_most_nodes()), heavy=True)

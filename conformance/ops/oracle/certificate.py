@@ -3,12 +3,13 @@
 import itertools
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from conformance.ops.oracle import operators, shapes
+from conformance.ops.oracle import operators, row_ranges, shapes
+from conformance.ops.oracle.ranges import Proved, admit, hull, wide, within
 from conformance.ops.oracle.terms import (
     ELEMENTWISE,
     KINDS,
@@ -24,55 +25,6 @@ from conformance.ops.oracle.terms import (
 )
 
 MAX_CHANNELS = 65536
-
-
-@dataclass(frozen=True)
-class Proved:
-    """What is known of a tensor. `ends` is a row of lows and one of highs, by channel or whole."""
-
-    node: GraphNode
-    ends: Array
-    partial: tuple[int, int] = (0, 0)
-    type: str = ""
-
-    @property
-    def span(self) -> tuple[int, int]:
-        return self.ends[0].min(), self.ends[1].max()
-
-    @property
-    def whole(self) -> Array:
-        return hull(self.ends.reshape(-1, 1))
-
-    @property
-    def channels(self) -> Array:
-        return np.broadcast_to(self.ends, (2, (self.node["shape"] or [1])[-1]))
-
-    @property
-    def as_terms(self) -> Array:
-        """By channel, except that a constant whose channels are summed counts as a whole."""
-        constant = self.node["op"] == "constant"
-        return (replace(self, ends=self.whole) if constant else self).channels
-
-
-def hull(*rows: Any) -> Array:
-    """The least and the greatest of these arrays of rows, column by column."""
-    stacked = np.stack(np.broadcast_arrays(*(row for each in rows for row in exact(each))))
-    return np.stack([stacked.min(0), stacked.max(0)])
-
-
-def within(values: Any, bounds: Sequence[int]) -> bool:
-    array = exact(values)
-    return not array.size or bool(bounds[0] <= array.min() and array.max() <= bounds[1])
-
-
-def wide(values: Any) -> Array:
-    """CERT-3: a value on the way."""
-    need(within(values, held("int64")), "accumulator_overflow")
-    return exact(values)
-
-
-def _admit(operand: Proved, low: int, high: int) -> None:
-    need(within(operand.span, (low, high)), "operand_range")
 
 
 def _corners(function: Callable[..., Any], *ends: Array) -> Array:
@@ -138,7 +90,7 @@ def _bits(op: str, a_low: int, a_high: int, b_low: int, b_high: int) -> tuple[in
 def _elementwise(node: GraphNode, sums: list[Array], *operands: Proved) -> Array:
     op, ends = node["op"], [operand.ends for operand in operands]
     if op in ("rescale", "shift_left"):
-        _admit(operands[-1], 0, MAX_SHIFT)
+        admit(operands[-1], 0, MAX_SHIFT)
     if op == "rescale":
         wide(_corners(np.multiply, wide(ends[0] - node["attributes"][1]), ends[1]))
         wide(_corners(lambda *corner: operators.unclamped(node, *corner), *ends))
@@ -158,7 +110,7 @@ def _elementwise(node: GraphNode, sums: list[Array], *operands: Proved) -> Array
 def _table(node: GraphNode, sums: list[Array], x: Proved, entries: Proved) -> Array:
     (first,), (count,) = node["attributes"], entries.node["shape"]
     wide(first + count - 1)
-    _admit(x, first, first + count - 1)
+    admit(x, first, first + count - 1)
     if entries.node["op"] != "constant":
         return entries.whole
     reached = [entries.node["value"][low - first : high - first + 1] for low, high in x.ends.T]
@@ -227,7 +179,7 @@ def _transpose(node: GraphNode, sums: list[Array], x: Proved) -> Array:
 
 def _gather(node: GraphNode, sums: list[Array], x: Proved, indices: Proved) -> Array:
     (axis,) = node["attributes"]
-    _admit(indices, 0, x.node["shape"][axis] - 1)
+    admit(indices, 0, x.node["shape"][axis] - 1)
     return x.ends if axis < len(x.node["shape"]) - 1 else x.whole
 
 
@@ -246,6 +198,7 @@ _RULES: dict[str, Callable[..., Array]] = {
     "pad": _pad,
     "concat": _concat,
     "gather": _gather,
+    **row_ranges.RULES,
 }
 
 
@@ -314,5 +267,5 @@ def certify(graph: Graph) -> list[Proved]:
         if port["edge"] == "dequantize":
             wide(source.ends - port["zero_point"])
         elif port["edge"] == "normalize" and 0 not in source.node["shape"]:
-            _admit(source, 0, 2**53 // source.node["shape"][port["axis"]])
+            admit(source, 0, 2**53 // source.node["shape"][port["axis"]])
     return proof

@@ -4,7 +4,7 @@ import struct
 from collections.abc import Iterable, Mapping
 from hashlib import sha256
 
-from conformance.ops.oracle.terms import EDGES, OPERATORS, TYPES, Graph
+from conformance.ops.oracle.terms import EDGES, OPERATORS, ROW_OPERATORS, TYPES, Graph
 
 MAGIC = bytes.fromhex("89 54 53 52 0D 0A 1A 0A")
 
@@ -37,10 +37,22 @@ def pack(words: Iterable[int]) -> bytes:
     return b"".join(word.to_bytes(8, "little", signed=True) for word in words)
 
 
+def version_of(graph: Graph) -> int:
+    """The oldest operator set that holds the graph."""
+    return 2 if any(node["op"] in ROW_OPERATORS for node in graph["nodes"]) else 1
+
+
 def sections_of(graph: Graph, workspace: int) -> dict[str, bytes]:
     """GraphNode `i` is named "n{i}", and the ports "x{i}" and "y{i}"."""
     nodes, inputs, outputs = graph["nodes"], graph["inputs"], graph["outputs"]
-    words = [1, int(graph["profile"][3:]), workspace, len(nodes), len(inputs), len(outputs)]
+    words = [
+        version_of(graph),
+        int(graph["profile"][3:]),
+        workspace,
+        len(nodes),
+        len(inputs),
+        len(outputs),
+    ]
     constants = b""
     for node in nodes:
         attributes = node["attributes"]
@@ -60,4 +72,5 @@ def sections_of(graph: Graph, workspace: int) -> dict[str, bytes]:
 
 
 def sealed(graph: Graph, workspace: int) -> bytes:
-    return seal(policy_text(graph["profile"], workspace), sections_of(graph, workspace))
+    policy = policy_text(graph["profile"], workspace, opset=f"tessera-ops/{version_of(graph)}")
+    return seal(policy, sections_of(graph, workspace))

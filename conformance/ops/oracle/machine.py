@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from conformance.ops.oracle import certificate, operators
+from conformance.ops.oracle.ranges import within
 from conformance.ops.oracle.terms import Array, Graph, exact, need, rounded
 
 
@@ -54,7 +55,7 @@ class GraphMachine:
         for port, given in zip(self.graph["inputs"], inputs, strict=True):
             bounds = self.graph["nodes"][port["node"]]["attributes"]
             values[port["node"]] = quantize(port, given, *bounds) if port["edge"] else exact(given)
-            need(certificate.within(values[port["node"]], bounds), "field_range")
+            need(within(values[port["node"]], bounds), "field_range")
         for index, node in enumerate(self.graph["nodes"]):
             if index not in values:
                 values[index] = operators.evaluate(node, [values[i] for i in node["operands"]])

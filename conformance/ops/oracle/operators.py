@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from conformance.ops.oracle import rows
 from conformance.ops.oracle.terms import (
     ELEMENTWISE,
     KINDS,
@@ -154,6 +155,7 @@ _RULES: dict[str, Callable[..., Any]] = {
     "transpose": lambda node, x: x.transpose(node["attributes"]),
     "concat": lambda node, *parts: np.concatenate(parts, node["attributes"][0]),
     "gather": lambda node, x, indices: x.take(indices.astype(np.int64), node["attributes"][0]),
+    **rows.RULES,
 }
 
 

@@ -4,8 +4,9 @@ An attribute outside its rule is `graph_malformed`. Shapes that disagree are `sh
 """
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 
+from conformance.ops.oracle import row_shapes
 from conformance.ops.oracle.terms import (
     ELEMENTWISE,
     GEOMETRY,
@@ -13,19 +14,12 @@ from conformance.ops.oracle.terms import (
     ROUNDINGS,
     GraphNode,
     Refused,
+    Shape,
+    agree,
+    between,
     held,
     need,
 )
-
-Shape = list[int]
-
-
-def agree(condition: object) -> None:
-    need(condition, "shape_mismatch")
-
-
-def between(values: Iterable[int], low: int, high: int = GEOMETRY) -> None:
-    need(all(low <= value <= high for value in values), "graph_malformed")
 
 
 def broadcast(*shapes: Shape) -> Shape:
@@ -191,7 +185,10 @@ _RULES: dict[str, Callable[..., Shape]] = {
 
 def shape_of(node: GraphNode, nodes: Sequence[GraphNode]) -> Shape:
     """What the operands give. The node's own shape may be None, unless its operator reads it."""
-    return _RULES[node["op"]](node, *(nodes[index]["shape"] for index in node["operands"]))
+    operands = [nodes[index] for index in node["operands"]]
+    if node["op"] in row_shapes.RULES:
+        return row_shapes.RULES[node["op"]](node, *operands)
+    return _RULES[node["op"]](node, *(operand["shape"] for operand in operands))
 
 
 def validate(nodes: Sequence[GraphNode]) -> None:

@@ -1,5 +1,6 @@
 """The names and codes of docs/operators.md, and the integers that the oracles compute on."""
 
+from collections.abc import Iterable
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -7,13 +8,16 @@ import numpy as np
 Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 GraphNode: TypeAlias = dict[str, Any]
 Graph: TypeAlias = dict[str, Any]
+Shape: TypeAlias = list[int]
 
+ROW_OPERATORS = ["linear", "embed", "norm", "activate", "rotary", "attention"]
 # In each table, a name's position is its code.
 OPERATORS = [
     *("input", "constant", "state", "conv", "conv_transpose", "matmul", "rescale", "add", "sub"),
     *("mul", "div", "min", "max", "bit_and", "bit_or", "bit_xor", "shift_left", "equal", "less"),
     *("select", "abs", "bit_length", "clamp", "table", "pool", "reduce", "resize", "reshape"),
     *("transpose", "slice", "pad", "concat", "gather"),
+    *ROW_OPERATORS,
 ]
 ROUNDINGS = ["floor", "half_up", "half_away", "half_even", "double", "trunc"]
 KINDS = ["sum", "max", "min", "argmax", "argmin"]
@@ -37,6 +41,14 @@ class Refused(Exception):
 def need(condition: Any, code: str) -> None:
     if not condition:
         raise Refused(code)
+
+
+def agree(condition: object) -> None:
+    need(condition, "shape_mismatch")
+
+
+def between(values: Iterable[int], low: int, high: int = GEOMETRY) -> None:
+    need(all(low <= value <= high for value in values), "graph_malformed")
 
 
 def held(dtype: str | None) -> tuple[int, int]:
