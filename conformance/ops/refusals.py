@@ -15,6 +15,7 @@ from conformance.ops.draft import Draft, node_of, port
 from conformance.ops.files import FILE, POLICY, SECTIONS, graph, loading, sample
 from conformance.ops.oracle import container
 from conformance.ops.oracle.terms import GEOMETRY, held
+from conformance.rows import edits as row_edits
 
 SOURCES = (
     "tessera/_engine/ops/operators/*.pyx",

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -142,7 +143,7 @@ def _spans(p: RowDraft, tokens: int, keys: int) -> list[int]:
     dice, kind, own = p.dice, p.dice.between(0, 4), np.arange(tokens) + keys - tokens
     cuts = np.array(sorted({0, keys, *(dice.between(0, keys) for _ in range(dice.between(0, 4)))}))
     text = np.searchsorted(cuts, own, "right").clip(1, len(cuts) - 1)
-    ends = [
+    ends: Any = [
         (0, own + 1),
         (own - dice.between(0, keys), own + 1),
         (cuts[text - 1], cuts[text]),

@@ -13,7 +13,7 @@ OPERATOR_SETS = {
     f"{FORMAT}/{version}": tuple(row.name for row in TABLE if row.since <= version)
     for version in sorted(VERSIONS)
 }
-OPSET = f"{FORMAT}/{max(VERSIONS)}"
+OPSET = f"{FORMAT}/{min(VERSIONS)}"  # what the importers and decoders write
 # A name's position is its code.
 DTYPES = (None, "bool", "int8", "uint8", "int16", "uint16", "int32", "uint32", "int64")
 EDGES = (None, "half_away", "half_even", "dequantize", "normalize")
