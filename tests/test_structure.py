@@ -34,7 +34,7 @@ NOT_SHIPPED = {"conformance", "benchmarks", "buildlib", "examples", "tests"}
 VAGUE = {"Step", "Node", "Block"}  # words that could mean anything, so each names one class at most
 OPS_HOLDS = {
     "the vocabulary": {"_operators", "_attributes", "_opset"},
-    "the builder": {"_graph", "_draft", "_nodes", "_shapes"},
+    "the builder": {"_graph", "_draft", "_nodes", "_shapes", "_emitter", "_rows", "_packing"},
     "the model": {"_model", "_session", "_runner", "_inputs"},
     "the certificate": {"_describe"},
     "tables": {"tables"},
