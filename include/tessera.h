@@ -143,13 +143,16 @@ const char *tsr_dtype_name(int dtype);
 #define TSR_MAX_OPERANDS 4096
 #define TSR_MAX_ELEMENTS 2147483647
 #define TSR_MAX_NAME_BYTES 4096
-#define TSR_MAX_FILE_BYTES 4294967296
+#define TSR_MAX_FILE_BYTES 4294967296          /* in version 1 of the container */
+#define TSR_MAX_LARGE_FILE_BYTES 1099511627776 /* in version 2 */
 #define TSR_MAX_SECTIONS 64
 #define TSR_MAX_CHANNELS 65536     /* a longer last axis gets one range for all its channels */
 #define TSR_MAX_RANGES 33554432    /* per-channel ranges in one certificate */
 #define TSR_MAX_THREADS 64
+#define TSR_MAX_EXTENTS 8
 #define TSR_DEFAULT_WORKSPACE 4294967296
 #define TSR_DEFAULT_LOAD_BUDGET 4294967296
+#define TSR_LOAD_BUDGET_PER_BYTE 4 /* what each byte of constants adds to that default */
 
 /* `allocate` returns `size` bytes aligned to `alignment`, or NULL. Both may be called from any
  * thread that calls Tessera. The struct is copied; `context` must outlive what is made with it. */
@@ -173,6 +176,8 @@ typedef struct tsr_container_options {
     size_t size;
     const tsr_allocator *allocator;
     const char *digest; /* 64 hexadecimal digits: refuse any other file */
+    int32_t threads;    /* that check hashes; default: the CPUs that this process may use */
+    int32_t reserved;
 } tsr_container_options;
 
 int tsr_container_open(const void *bytes, size_t size, const tsr_container_options *options,
@@ -199,6 +204,9 @@ typedef struct tsr_model_options {
     const volatile int32_t *cancel; /* set it non-zero, from anywhere, to stop the load */
     int32_t borrow;                /* non-zero: `bytes` outlive the model, so need no copy */
     int32_t reserved;
+    int32_t threads;               /* that the load may use; default: the CPUs that this process may use */
+    int32_t mapped;                /* non-zero: `bytes` are borrowed, and are a read-only mapping of a file,
+                                    * so the load may drop the pages that no run reads */
 } tsr_model_options;
 
 enum tsr_edge {
@@ -210,7 +218,8 @@ enum tsr_edge {
 };
 
 /* An input or an output. With an edge, `dtype` is TSR_FLOAT32, and the range, scale and zero point
- * describe the integers behind it. A scale of 0 means that the tensor is plain integers. */
+ * describe the integers behind it. A scale of 0 means that the tensor is plain integers. Here and
+ * in a node, `shape` and `bytes` are those with every open extent at its most. */
 typedef struct tsr_port_info {
     const char *name;
     const int64_t *shape;
@@ -253,21 +262,59 @@ typedef struct tsr_model_info {
     const char *digest;
     const char *lowering;
     const char *kernels;
-    size_t input_count, output_count, node_count, state_count;
+    size_t input_count, output_count, node_count;
+    size_t state_count;     /* state tensors and totals: with none, no run depends on another */
     uint64_t workspace;     /* peak bytes of live tensors, in node order */
     uint64_t session_bytes; /* what a session of one thread allocates */
     int32_t profile;        /* 32 or 64, as derived at load */
 } tsr_model_info;
 
+/* A size that may differ from run to run. The caller sets an open extent. A total is the sum of an
+ * open extent over a session's runs, the present one included. */
+typedef struct tsr_extent_info {
+    const char *name;
+    int64_t least, most;
+    int32_t total_of; /* the index of the extent that it sums, or -1 if it is open */
+    int32_t reserved;
+} tsr_extent_info;
+
+/* Bytes that were sealed with a graph, such as a tokeniser. */
+typedef struct tsr_attachment {
+    const char *name;
+    const void *data;
+    size_t bytes;
+} tsr_attachment;
+
+/* A graph that is yet to be sealed: the sections of docs/container.md, with the constants apart. */
+typedef struct tsr_draft {
+    size_t size;
+    const void *graph;
+    size_t graph_bytes;
+    const char *names;
+    size_t names_bytes;
+    const void *const *constants; /* in node order and the host's byte order, each at a multiple of 8 */
+    const size_t *constant_bytes;
+    size_t constant_count;
+} tsr_draft;
+
 /* After a failure *model is NULL and nothing stays allocated. */
 int tsr_model_load(const void *bytes, size_t size, const tsr_model_options *options,
                    tsr_model **model, tsr_error *error);
+/* The same for a writer, who needs the certificate before it can seal. The constants are borrowed,
+ * and must stay alive and unchanged. The model's digest and lowering are "", and none can be pinned. */
+int tsr_model_load_draft(const tsr_draft *draft, const tsr_model_options *options,
+                         tsr_model **model, tsr_error *error);
 void tsr_model_free(tsr_model *model); /* after all its sessions */
 const tsr_model_info *tsr_model_describe(const tsr_model *model);
 /* Each gives NULL past the end. */
 const tsr_port_info *tsr_model_input(const tsr_model *model, size_t index);
 const tsr_port_info *tsr_model_output(const tsr_model *model, size_t index);
 const tsr_node_info *tsr_model_node(const tsr_model *model, size_t index);
+const tsr_attachment *tsr_model_attachment(const tsr_model *model, size_t index);
+const tsr_extent_info *tsr_model_extent(const tsr_model *model, size_t index);
+/* An axis is a constant times a product of extents. This is how often `extent` is in that product:
+ * 0 for a fixed axis, and for a node, an axis or an extent that the model lacks. */
+int tsr_model_extent_power(const tsr_model *model, size_t node, int axis, size_t extent);
 
 /* Scratch memory and state for one stream of runs. One thread at a time may use a session. */
 typedef struct tsr_session tsr_session;
@@ -296,10 +343,26 @@ typedef struct tsr_buffer {
 int tsr_session_create(const tsr_model *model, const tsr_session_options *options,
                        tsr_session **session, tsr_error *error);
 void tsr_session_free(tsr_session *session);
-void tsr_session_reset(tsr_session *session); /* state returns to its initial value */
+/* State returns to its initial value, and totals to 0. Open extents stay as they were set. */
+void tsr_session_reset(tsr_session *session);
+
+/* Sets the open extents for the runs that follow: one value for each extent that is no total, in
+ * the model's order. Each starts at its most. After a failure they are as they were. */
+int tsr_session_set_extents(tsr_session *session, const int64_t *values, size_t count,
+                            tsr_error *error);
+/* An open extent as it was set, or a total over the runs so far. -1 past the last extent. */
+int64_t tsr_session_extent(const tsr_session *session, size_t index);
+/* Sets a total back to `value`, and so forgets the rows that were appended past it. State tensors
+ * and other totals stay as they are. */
+int tsr_session_rewind(tsr_session *session, size_t index, int64_t value, tsr_error *error);
+/* The count of a node's elements in the next run, which a port's buffer must hold exactly. Unless
+ * `shape` is NULL, it receives that run's size of each axis. -1 past the last node, and if that run
+ * would take a total past its most. */
+int64_t tsr_session_shape(const tsr_session *session, size_t node, int64_t *shape);
 
 /* Runs one step. It allocates nothing and only reads the inputs. After a failure the outputs and
- * the state are as they were before the call. */
+ * the state are as they were before the call. A run that would take a total past its most is
+ * refused as TSR_LIMIT_EXCEEDED. */
 int tsr_session_run(tsr_session *session, const tsr_buffer *inputs, size_t input_count,
                     const tsr_buffer *outputs, size_t output_count, tsr_error *error);
 

@@ -33,8 +33,17 @@ BUILT = "tessera._ffi"  # the build writes it
 NOT_SHIPPED = {"conformance", "benchmarks", "buildlib", "examples", "tests"}
 VAGUE = {"Step", "Node", "Block"}  # words that could mean anything, so each names one class at most
 OPS_HOLDS = {
-    "the vocabulary": {"_operators", "_attributes", "_opset"},
-    "the builder": {"_graph", "_draft", "_nodes", "_shapes", "_emitter", "_rows", "_packing"},
+    "the vocabulary": {"_operators", "_attributes", "_opset", "_sizes"},
+    "the builder": {
+        "_graph",
+        "_draft",
+        "_nodes",
+        "_shapes",
+        "_emitter",
+        "_rows",
+        "_packing",
+        "_sequences",
+    },
     "the model": {"_model", "_session", "_runner", "_inputs"},
     "the certificate": {"_describe"},
     "tables": {"tables"},

@@ -19,6 +19,8 @@ uint64_t monotonic_nanoseconds(void);
 /* The default tsr_allocator. */
 void *host_allocate(void *context, size_t size, size_t alignment);
 void host_release(void *context, void *block);
+/* The same for a block of which little may ever be used: touching a byte costs one small page. */
+void *host_allocate_sparse(void *context, size_t size, size_t alignment);
 
 /* Starts a thread that takes no signals and that nobody waits for. False if it cannot. */
 int host_start_thread(void *(*run)(void *), void *argument);

@@ -55,6 +55,14 @@ void *host_allocate(void *context, size_t size, size_t alignment) {
     return block;
 }
 
+void *host_allocate_sparse(void *context, size_t size, size_t alignment) {
+    if (size < HUGE_PAGE) return host_allocate(context, size, alignment);
+    void *block;
+    if (posix_memalign(&block, HUGE_PAGE, size)) return NULL;
+    madvise(block, size / HUGE_PAGE * HUGE_PAGE, MADV_NOHUGEPAGE);
+    return block;
+}
+
 void host_release(void *context, void *block) {
     (void)context;
     free(block);

@@ -10,6 +10,7 @@ from tessera.ops._operators import FOLDS, RESIZE_MODES, ROUNDINGS
 from tessera.ops._opset import OPERATOR_SETS, OPSET, PROFILES
 from tessera.ops._packing import pack_weights
 from tessera.ops._session import Session
+from tessera.ops._sizes import Extent, Size
 
 __all__ = [
     "FOLDS",
@@ -20,6 +21,7 @@ __all__ = [
     "ROUNDINGS",
     "Certificate",
     "Decoder",
+    "Extent",
     "Graph",
     "Model",
     "Node",
@@ -27,6 +29,7 @@ __all__ = [
     "Port",
     "Quantized",
     "Session",
+    "Size",
     "Tensor",
     "axis_of",
     "conform",

@@ -1,5 +1,6 @@
 """What a loaded model says of itself: its ports, its nodes and its certificate."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -12,10 +13,31 @@ from tessera._native import ffi, lib, text
 from tessera.ops._attributes import Attributes
 from tessera.ops._operators import BY_NAME
 from tessera.ops._opset import EDGES
+from tessera.ops._sizes import Extent, Size
 
 
 def _dtype(code: int) -> np.dtype[Any]:
     return np.dtype(text(lib.tsr_dtype_name(code)))
+
+
+def extents_of(model: Any) -> tuple[Extent, ...]:
+    found: list[Extent] = []
+    while info := lib.tsr_model_extent(model, len(found)):
+        summed = found[info.total_of].name if info.total_of >= 0 else None
+        found.append(Extent(text(info.name), info.least, info.most, summed))
+    return tuple(found)
+
+
+def _shape_of(model: Any, node: int, extents: tuple[Extent, ...]) -> tuple[int, ...]:
+    info = lib.tsr_model_node(model, node)
+    shape = list(info.shape[0 : info.rank])
+    for axis, size in enumerate(shape):
+        product: list[Extent] = []
+        for index, extent in enumerate(extents):
+            product += [extent] * lib.tsr_model_extent_power(model, node, axis, index)
+        if product:
+            shape[axis] = Size(size // math.prod(it.most for it in product), product)
+    return tuple(shape)
 
 
 @dataclass(frozen=True)
@@ -23,7 +45,7 @@ class Port:
     """An input or an output.
 
     A real value is `scale * (q - zero_point)`; `scale` is None for plain integers. With an `edge`,
-    `dtype` is float32, and `range` describes the integers behind it.
+    `dtype` is float32, and `range` describes the integers behind it. An open axis is a `Size`.
     """
 
     name: str
@@ -37,8 +59,8 @@ class Port:
     axis: int = field(default=0, repr=False)  # that the edge "normalize" sums along
 
 
-def port_of(info: Any) -> Port:
-    shape, bounds = tuple(info.shape[0 : info.rank]), (info.low, info.high)
+def port_of(model: Any, info: Any, extents: tuple[Extent, ...]) -> Port:
+    shape, bounds = _shape_of(model, info.node, extents), (info.low, info.high)
     quantisation = info.scale or None, info.zero_point, EDGES[info.edge]
     name, dtype = text(info.name), _dtype(info.dtype)
     return Port(name, shape, dtype, bounds, *quantisation, info.node, info.axis)
@@ -74,7 +96,7 @@ class Node:
     def value(self) -> Array | None:
         """A copy of a constant's elements."""
         info = lib.tsr_model_node(self._model, self.index)
-        return self._array(info.data, info.bytes) if self.op == "constant" else None
+        return self._array(info.data, info.bytes, self.shape) if self.op == "constant" else None
 
     @property
     def channel_ranges(self) -> Array:
@@ -83,11 +105,11 @@ class Node:
         pairs = info.ranges[0 : 2 * info.channels] if info.channels else self.range
         return np.array(list(pairs), np.int64).reshape(-1, 2)
 
-    def _array(self, data: Any, size: int) -> Array:
-        return np.frombuffer(ffi.buffer(data, size), self.dtype).reshape(self.shape).copy()
+    def _array(self, data: Any, size: int, shape: tuple[int, ...]) -> Array:
+        return np.frombuffer(ffi.buffer(data, size), self.dtype).reshape(shape).copy()
 
 
-def node_of(model: Any, index: int) -> Node:
+def node_of(model: Any, index: int, extents: tuple[Extent, ...]) -> Node:
     info = lib.tsr_model_node(model, index)
     op, words = text(info.op), info.attributes[0 : info.attribute_count]
     return Node(
@@ -95,7 +117,7 @@ def node_of(model: Any, index: int) -> Node:
         name=text(info.name),
         named=bool(info.named),
         op=op,
-        shape=tuple(info.shape[0 : info.rank]),
+        shape=_shape_of(model, index, extents),
         dtype=_dtype(info.dtype),
         operands=tuple(info.operands[0 : info.operand_count]),
         attributes=Attributes.from_words(BY_NAME[op].attributes, info.rank, words),
@@ -121,7 +143,8 @@ class Certificate:
     @cached_property
     def _nodes(self) -> tuple[Node, ...]:
         count = lib.tsr_model_describe(self._model).node_count
-        return tuple(node_of(self._model, index) for index in range(count))
+        extents = extents_of(self._model)
+        return tuple(node_of(self._model, index, extents) for index in range(count))
 
     @cached_property
     def ranges(self) -> Mapping[str, tuple[int, int]]:

@@ -15,6 +15,7 @@ from tessera.ops._attributes import Attributes
 from tessera.ops._model import Model
 from tessera.ops._nodes import Binding, Encoding, Tensor
 from tessera.ops._operators import BY_NAME
+from tessera.ops._sizes import Extent, extents_in
 
 Operand: TypeAlias = Tensor | Array | int | Sequence[Any]
 
@@ -53,6 +54,7 @@ class Draft:
         self._nodes: list[Tensor] = []
         self._inputs: list[Binding] = []
         self._outputs: list[Binding] = []
+        self._extents: list[Extent] = []
         self._names: set[str] = set()
         self._output_names: set[str] = set()
         self._shared: dict[tuple[str, tuple[int, ...], bytes], Tensor] = {}
@@ -125,7 +127,7 @@ class Draft:
     ) -> Tensor:
         """A tensor that a session keeps between runs. `update` gives its next value."""
         start = _integers(initial, _opset.dtype_name(dtype))
-        shape = _shapes.integers(shape, "the shape")
+        shape = _shapes.sizes(shape, "the shape")
         start = np.broadcast_to(start, _shapes.broadcast(start.shape, shape))
         first = self.constant(start)
         low, high = _shapes.bounds(range, "range", dtype_range(first.dtype))
@@ -164,7 +166,7 @@ class Draft:
     def seal(self, profile: str | None = None, *, lowering: str = "graph/1") -> bytes:
         """The certified graph as a .tsr file. With a `profile`, it is refused if it needs more."""
         _opset.code_of(profile, (None, *_opset.PROFILES), "profile")
-        encoding = Encoding(self._nodes, self._inputs, self._outputs)
+        encoding = Encoding(self._nodes, self._inputs, self._outputs, self._extents)
         trial = encoding.seal(profile or "acc64", lib.TSR_DEFAULT_WORKSPACE, lowering)
         certificate = Model(trial, kernels="reference").certificate
         profile, workspace = profile or certificate.profile, certificate.workspace
@@ -206,7 +208,10 @@ class Draft:
     ) -> Tensor:
         index, stored = len(self._nodes), _opset.dtype_name(dtype)
         label = f"{self._scope}{op}#{index}" if name is None else name
-        shape = _shapes.integers(shape, f"the shape of {op}")
+        shape = _shapes.sizes(shape, f"the shape of {op}")
+        for extent in (it for size in shape for it in extents_in(size)):
+            if extent not in self._extents:
+                raise Refusal("graph_malformed", f'extent "{extent.name}" belongs to another graph')
         words = Attributes()
         if attributes is not None:
             words = Attributes.from_names(BY_NAME[op].attributes, len(shape), attributes, op)

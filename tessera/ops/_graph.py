@@ -12,10 +12,11 @@ from tessera.ops._emitter import Result
 from tessera.ops._nodes import Tensor
 from tessera.ops._operators import BY_NAME, FOLDS, RESIZE_MODES, ROUNDINGS
 from tessera.ops._rows import RowOperators
+from tessera.ops._sequences import SequenceOperators
 from tessera.ops._shapes import Padding, Pair
 
 
-class Graph(RowOperators):
+class Graph(RowOperators, SequenceOperators):
     """Builds a graph of docs/operators.md. An operand is a tensor, an array or an integer."""
 
     def node(
@@ -35,7 +36,7 @@ class Graph(RowOperators):
         listed = _shapes.listed(operands, "operands")
         if shape is None:
             return self._each(op, listed, result, attributes)
-        shape = _shapes.integers(shape, "the shape")
+        shape = _shapes.sizes(shape, "the shape")
         return self._emit(op, self._operands(*listed), shape, attributes or {}, result)
 
     def conv(
@@ -246,7 +247,7 @@ class Graph(RowOperators):
         """RESIZE-1. By default `unit` is the new size and `step` the old one."""
         x = self._operand(x)
         batch, *sides, channels = _shapes.image(x.shape, "the input of resize")
-        size = _shapes.pair(size, "size")
+        size = _shapes.sizes(_shapes.both(size, "size"), "size")
         units = [side or 1 for side in size] if unit is None else _shapes.pair(unit, "unit")
         steps = sides if step is None else _shapes.pair(step, "step")
         offsets = _shapes.pair(offset, "offset")
@@ -277,7 +278,7 @@ class Graph(RowOperators):
     ) -> Tensor:
         """MOVE-3: on each axis, `shape` elements from `start`, `step` apart."""
         x = self._operand(x)
-        start, shape = _shapes.integers(start, "start"), _shapes.integers(shape, "the shape")
+        start, shape = _shapes.integers(start, "start"), _shapes.sizes(shape, "the shape")
         steps = [1] * len(x.shape) if step is None else _shapes.integers(step, "step")
         if not len(start) == len(shape) == len(steps) == len(x.shape):
             raise _shapes.mismatch(f"a slice of {list(x.shape)} needs {len(x.shape)} of each")
@@ -286,7 +287,7 @@ class Graph(RowOperators):
 
     def broadcast_to(self, x: Operand, shape: Sequence[int], **result: Unpack[Result]) -> Tensor:
         """Repeats `x` as VALUE-4 does: a slice with steps of 0."""
-        x, shape = self._operand(x), _shapes.integers(shape, "the shape")
+        x, shape = self._operand(x), _shapes.sizes(shape, "the shape")
         if _shapes.broadcast(x.shape, shape) != shape:
             raise _shapes.mismatch(f"shape {list(x.shape)} does not broadcast to {list(shape)}")
         if len(x.shape) < len(shape):

@@ -7,7 +7,7 @@ from tessera._arrays import Array
 from tessera._float_mode import in_default_float_mode
 from tessera._native import Refusal, c_string, call, ffi, lib, options, text, thread_count
 from tessera._threads import interruptibly, new_lock
-from tessera.ops._describe import Certificate, Explanation, Node, port_of
+from tessera.ops._describe import Certificate, Explanation, Node, extents_of, port_of
 from tessera.ops._session import Pace, Session
 
 # A load within both ends too soon for Ctrl-C to matter, and is spared the cost of a thread.
@@ -67,8 +67,12 @@ class Model:
         self.kernels: str = text(info.kernels)
         self.stateful: bool = info.state_count > 0
         self.certificate = Certificate(handle)
-        self.inputs = [port_of(lib.tsr_model_input(handle, i)) for i in range(info.input_count)]
-        self.outputs = [port_of(lib.tsr_model_output(handle, i)) for i in range(info.output_count)]
+        extents = extents_of(handle)
+        self.extents = {extent.name: extent for extent in extents}
+        inputs = (lib.tsr_model_input(handle, i) for i in range(info.input_count))
+        outputs = (lib.tsr_model_output(handle, i) for i in range(info.output_count))
+        self.inputs = [port_of(handle, port, extents) for port in inputs]
+        self.outputs = [port_of(handle, port, extents) for port in outputs]
         self._idle: list[Session] = []  # a stateful model has one; another, one for each caller
         self._lock, self._pace = new_lock(self), Pace()
 
@@ -80,8 +84,9 @@ class Model:
     def run(self, /, *inputs: Any, **named: Any) -> list[Array]:
         """The outputs, in the file's order. Inputs go by position, by keyword, or in a mapping.
 
-        It releases the GIL, and threads may call it at once. A stateful model keeps its state in
-        one default session, at which they take turns. Ctrl-C stops it, with the state as it was.
+        Their shapes give the open extents. It releases the GIL, and threads may call it at once.
+        A stateful model keeps its state in one default session, at which they take turns. Ctrl-C
+        stops it, with the state as it was.
         """
         if self.stateful:
             with self._lock:
@@ -112,11 +117,12 @@ class Model:
         nodes, seen = self.nodes, {}
 
         def observe(_: Any, index: int, data: Any, size: int) -> None:
-            seen[index] = nodes[index]._array(data, size)
+            seen[index] = nodes[index]._array(data, size, session._shape_of(index))
 
         failures: list[BaseException] = []
         observer = ffi.callback("tsr_observer", observe, onerror=lambda *e: failures.append(e[1]))
-        Session(self, observer).run(*inputs, **named)
+        session = Session(self, observer)
+        session.run(*inputs, **named)
         if failures:
             raise failures[0]
         return {nodes[index].name: seen[index] for index in sorted(seen)}

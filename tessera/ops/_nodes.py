@@ -11,8 +11,10 @@ from tessera._native import Refusal
 from tessera.ops._attributes import Attributes
 from tessera.ops._operators import BY_NAME, FORMAT
 from tessera.ops._opset import DTYPES, EDGES
+from tessera.ops._sizes import Extent, extents_in
 
 _CONSTANT_ALIGNMENT = 8
+_EXTENTS_SINCE = 2
 
 
 @dataclass(eq=False)
@@ -65,13 +67,37 @@ def _pack(words: list[int], name: str) -> bytes:
         ) from None
 
 
+def _extent_words(nodes: list[Tensor], extents: list[Extent]) -> list[int]:
+    """What follows the ports in a graph that has extents."""
+    names = [it.name for it in extents]
+    axes = [
+        (node.index, axis, *map(product.count, extents))
+        for node in nodes
+        for axis, size in enumerate(node.shape)
+        if (product := extents_in(size))
+    ]
+    records = [
+        (it.least, it.most, -1 if it.total_of is None else names.index(it.total_of))
+        for it in extents
+    ]
+    return [len(extents), len(axes), *(word for record in (*records, *axes) for word in record)]
+
+
 class Encoding:
     """A graph's sections, ready to be sealed under any claim of profile and workspace."""
 
-    def __init__(self, nodes: list[Tensor], inputs: list[Binding], outputs: list[Binding]) -> None:
+    def __init__(
+        self,
+        nodes: list[Tensor],
+        inputs: list[Binding],
+        outputs: list[Binding],
+        extents: list[Extent],
+    ) -> None:
         self._counts = [len(nodes), len(inputs), len(outputs)]
         # The oldest version that holds the graph, so that what a release sealed keeps its digest.
         self._version = max((BY_NAME[node.op].since for node in nodes), default=1)
+        if extents:
+            self._version = max(self._version, _EXTENTS_SINCE)
         records, constants, size = [], [], 0
         for node in nodes:
             attributes: tuple[int, ...] = node.attributes
@@ -87,6 +113,9 @@ class Encoding:
         self._records = b"".join(records + [_pack(port.words(), port.name) for port in ports])
         self._constants = constants
         names = [node.name for node in nodes] + [port.name for port in ports]
+        if extents:
+            self._records += _pack(_extent_words(nodes, extents), "extents")
+            names += [extent.name for extent in extents]
         self._names = b"".join(name.encode("utf-8", "replace") + b"\0" for name in names)
 
     def seal(self, profile: str, workspace: int, lowering: str) -> bytes:

@@ -96,6 +96,9 @@ TABLE = (
     Operator(36, "activate", 2, "row", "x entries [factor]", record("activate", "step", "shift")),
     Operator(37, "rotary", 2, "row", "x table positions", record("rotary", "shift")),
     Operator(38, "attention", 2, "row", "q k v first end [bias]", record("attention", "shift")),
+    Operator(39, "append", 2, "sequence", "x"),
+    Operator(40, "positions", 2, "sequence", "", record("positions", "total")),
+    Operator(41, "reduce_spans", 2, "fold", "x first end", record("reduce_spans", "kind")),
 )
 BY_NAME = {row.name: row for row in TABLE}
 VERSIONS = frozenset(row.since for row in TABLE)

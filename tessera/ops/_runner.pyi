@@ -8,6 +8,7 @@ class Runner:
     def __init__(
         self,
         function: int,
+        shape_function: int,
         session: int,
         owners: object,
         inputs: int,

@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from tessera._native import Refusal
+from tessera.ops._sizes import Size, is_formless, same_size
 
 Shape: TypeAlias = tuple[int, ...]
 Pair: TypeAlias = int | Sequence[int]
@@ -37,6 +38,18 @@ def integers(values: Any, what: str) -> Shape:
     return tuple(integer(value, f"each of {what}") for value in listed(values, what))
 
 
+def sizes(values: Any, what: str) -> Shape:
+    """As `integers`, but an open axis stays one."""
+    shape = tuple(
+        value if isinstance(value, Size) else integer(value, f"each of {what}")
+        for value in listed(values, what)
+    )
+    for axis, size in enumerate(shape):
+        if is_formless(size):
+            raise mismatch(f"axis {axis} of {what} is not a constant times a product of extents")
+    return shape
+
+
 def bounds(value: Any, what: str, default: tuple[int, int]) -> Shape:
     ends = default if value is None else integers(value, what)
     if len(ends) != 2:
@@ -44,23 +57,23 @@ def bounds(value: Any, what: str, default: tuple[int, int]) -> Shape:
     return ends
 
 
-def _both(value: Any, what: str) -> tuple[Any, ...]:
-    both = tuple(value) if np.iterable(value) else (value, value)
-    if len(both) != 2:
+def both(value: Any, what: str) -> tuple[Any, ...]:
+    two = tuple(value) if np.iterable(value) else (value, value)
+    if len(two) != 2:
         raise Refusal("graph_malformed", f"{what} must be one integer or two, not {value!r}")
-    return both
+    return two
 
 
 def pair(value: Any, what: str) -> tuple[int, int]:
-    first, second = _both(value, what)
+    first, second = both(value, what)
     return integer(first, what), integer(second, what)
 
 
 def positive_pair(value: Pair, what: str) -> tuple[int, int]:
-    both = pair(value, what)
-    if min(both) < 1:
+    two = pair(value, what)
+    if min(two) < 1:
         raise Refusal("graph_malformed", f"{what} must be at least 1, not {value!r}")
-    return both
+    return two
 
 
 def image(shape: Shape, what: str) -> Shape:
@@ -78,15 +91,19 @@ def axis_of(axis: int, shape: Shape) -> int:
 
 
 def broadcast(*shapes: Shape) -> Shape:
-    try:
-        return np.broadcast_shapes(*shapes)
-    except ValueError:
-        raise mismatch(f"shapes {[list(shape) for shape in shapes]} do not broadcast") from None
+    merged = [1] * max(map(len, shapes), default=0)
+    for shape in shapes:
+        for axis, size in enumerate(shape, len(merged) - len(shape)):
+            if size < 0 or not (1 in (size, merged[axis]) or same_size(size, merged[axis])):
+                raise mismatch(f"shapes {[list(shape) for shape in shapes]} do not broadcast")
+            if size != 1:
+                merged[axis] = size
+    return tuple(merged)
 
 
 def reshaped(old: Shape, new: Sequence[int]) -> Shape:
     """`new` with its -1, if any, filled in."""
-    new = integers(new, "the shape")
+    new = sizes(new, "the shape")
     rest = math.prod(extent for extent in new if extent != -1)
     shape = tuple(math.prod(old) // rest if extent == -1 and rest else extent for extent in new)
     if math.prod(shape) != math.prod(old) or min(shape, default=0) < 0:
@@ -108,7 +125,7 @@ def window(
     for axis, (side, step) in enumerate(zip(sides, strides, strict=True)):
         reach = (kernel[axis] - 1) * dilations[axis] + 1
         if not isinstance(padding, str):
-            before, after = pair(_both(padding, "padding")[axis], "padding")
+            before, after = pair(both(padding, "padding")[axis], "padding")
         elif padding == "valid":
             before = after = 0
         elif padding == "same":
@@ -128,5 +145,10 @@ def window(
             outputs.append(span)
         if span < 0:
             raise mismatch(f"a window of {reach} leaves no output from a side of {side}")
+        if isinstance(side, Size):
+            scaled = side // step if output_padding is None else side * step
+            if outputs[-1] != scaled or is_formless(scaled):
+                raise mismatch(f"padding must let the stride alone scale the open side {side}")
+            outputs[-1] = scaled
         pads.append({"before": before, "after": after})
     return tuple(outputs), {"stride": strides, "dilation": dilations, "pad": pads}

@@ -23,7 +23,7 @@ cdef extern from "tessera.h" nogil:
 
     enum:
         TSR_MAX_RANK, TSR_MAX_NODES, TSR_MAX_OPERANDS, TSR_MAX_ELEMENTS, TSR_MAX_NAME_BYTES
-        TSR_MAX_SECTIONS, TSR_MAX_CHANNELS, TSR_MAX_RANGES, TSR_MAX_THREADS
+        TSR_MAX_SECTIONS, TSR_MAX_CHANNELS, TSR_MAX_RANGES, TSR_MAX_THREADS, TSR_MAX_EXTENTS
 
     const uint64_t TSR_MAX_FILE_BYTES, TSR_DEFAULT_WORKSPACE, TSR_DEFAULT_LOAD_BUDGET
 
@@ -81,6 +81,11 @@ cdef extern from "tessera.h" nogil:
         uint64_t multiply_adds
         int64_t low, high, partial_low, partial_high
         int32_t dtype, rank, operand_count, attribute_count, named
+
+    ctypedef struct tsr_extent_info:
+        const char *name
+        int64_t least, most
+        int32_t total_of
 
     ctypedef struct tsr_model_info:
         const char *digest

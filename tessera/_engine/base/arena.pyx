@@ -5,7 +5,7 @@ from tessera._engine.base.abi cimport (
     TSR_INVALID_ARGUMENT, TSR_OK, TSR_OUT_OF_MEMORY, tsr_allocator, tsr_error,
 )
 from tessera._engine.base.calls cimport check_cancel
-from tessera._engine.base.host cimport host_allocate, host_release
+from tessera._engine.base.host cimport host_allocate, host_allocate_sparse, host_release
 from tessera._engine.base.status cimport fail
 
 
@@ -70,6 +70,17 @@ cdef void *arena_take_scratch(
     while block and done < size and not check_cancel(cancel, NULL):
         memset(block + done, 0, min(size - done, <size_t>TOUCHED_AT_ONCE))
         done += TOUCHED_AT_ONCE
+    return block
+
+
+cdef void *arena_take_untouched(Arena *arena, size_t size) noexcept nogil:
+    if size <= SHARED_BLOCK or size > <size_t>INT64_MAX:
+        return arena_take(arena, size, 1)
+    cdef tsr_allocator usual = arena.allocator
+    if usual.allocate == host_allocate:
+        arena.allocator.allocate = host_allocate_sparse
+    cdef char *block = link_block(arena, size)
+    arena.allocator = usual
     return block
 
 

@@ -9,6 +9,7 @@ cdef extern from "platform/host.h" nogil:
     int usable_cpus()
     uint64_t monotonic_nanoseconds()
     void *host_allocate(void *context, size_t size, size_t alignment) noexcept
+    void *host_allocate_sparse(void *context, size_t size, size_t alignment) noexcept
     void host_release(void *context, void *block) noexcept
 
 cdef extern from "pool.h" nogil:

@@ -1,7 +1,7 @@
 from libc.stdint cimport INT32_MAX, INT32_MIN, int64_t, uint64_t
 
 from derived.operator_table cimport operator_of
-from derived.operators cimport OP_CONSTANT, OP_STATE
+from derived.operators cimport OP_APPEND, OP_CONSTANT, OP_STATE
 from tessera._engine.base.abi cimport (
     TSR_ACCUMULATOR_OVERFLOW, TSR_DTYPE_OVERFLOW, TSR_EDGE_DEQUANTIZE, TSR_EDGE_NORMALIZE,
     TSR_FLOAT32, TSR_INT32, TSR_INT64, TSR_LIMIT_EXCEEDED, TSR_MAX_CHANNELS, TSR_MAX_RANGES, TSR_OK,
@@ -14,6 +14,7 @@ from tessera._engine.base.checked cimport Range, fits_int32, hull, only, range_s
 from tessera._engine.base.elements cimport dtype_range, scan_range
 from tessera._engine.base.status cimport Text, fail, with_commas
 from tessera._engine.ops.decode cimport blame
+from tessera._engine.ops.extents cimport has_open_channels
 from tessera._engine.ops.graph cimport (
     DTYPE_OPEN, Graph, Node, is_source, last_extent, node_bytes, operand,
 )
@@ -30,7 +31,7 @@ cdef int64_t channels_of(const Node *node) noexcept nogil:
         return 0
     if is_source(node) or node.count == 0 or last_extent(node) > TSR_MAX_CHANNELS:
         return 1
-    return last_extent(node)
+    return 1 if has_open_channels(node) else last_extent(node)
 
 
 cdef int bound_node(
@@ -118,7 +119,7 @@ cdef int measure_workspace(
         return out_of_memory(error)
     for index in range(graph.node_count):
         node = &graph.nodes[index]
-        if not is_source(node):
+        if not is_source(node) and node.op != OP_APPEND:
             live += node_bytes(node)
             ending[node.last_reader] += node_bytes(node)
         elif node.op != OP_CONSTANT:

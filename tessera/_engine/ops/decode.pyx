@@ -1,4 +1,6 @@
-from libc.stdint cimport INT32_MAX, INT32_MIN, int32_t, int64_t, uint8_t, uint32_t, uintptr_t
+from libc.stdint cimport (
+    INT32_MAX, INT32_MIN, int32_t, int64_t, uint8_t, uint32_t, uint64_t, uintptr_t,
+)
 from libc.string cimport memchr, memcpy, strcmp
 
 from derived.operator_table cimport operator_of
@@ -6,8 +8,9 @@ from derived.operators cimport OPSET_VERSIONS, OP_CONSTANT, OP_INPUT, OP_STATE, 
 from tessera._engine.base.abi cimport (
     TSR_BOOL, TSR_EDGE_DEQUANTIZE, TSR_EDGE_NONE, TSR_EDGE_NORMALIZE, TSR_EDGE_QUANTIZE_HALF_AWAY,
     TSR_EDGE_QUANTIZE_HALF_EVEN, TSR_GRAPH_MALFORMED, TSR_INT64, TSR_LIMIT_EXCEEDED,
-    TSR_MAX_ELEMENTS, TSR_MAX_NAME_BYTES, TSR_MAX_NODES, TSR_MAX_OPERANDS, TSR_MAX_RANK, TSR_OK,
-    TSR_POLICY_MISMATCH, tsr_dtype_size, tsr_error, tsr_port_info,
+    TSR_MAX_ELEMENTS, TSR_MAX_EXTENTS, TSR_MAX_NAME_BYTES, TSR_MAX_NODES, TSR_MAX_OPERANDS,
+    TSR_MAX_RANK, TSR_OK, TSR_POLICY_MISMATCH, tsr_dtype_size, tsr_error, tsr_extent_info,
+    tsr_port_info,
 )
 from tessera._engine.base.arena cimport Arena, arena_take, out_of_memory
 from tessera._engine.base.checked cimport round_up
@@ -16,13 +19,15 @@ from tessera._engine.base.container cimport (
 )
 from tessera._engine.base.host cimport HOST_IS_BIG_ENDIAN
 from tessera._engine.base.status cimport fail, fail_within, with_commas
-from tessera._engine.ops.graph cimport DTYPE_OPEN, Graph, Node, is_source, node_bytes
-from tessera._engine.ops.operators.operator cimport Check, Operator, expect_between
+from tessera._engine.ops.extents cimport powers_of
+from tessera._engine.ops.graph cimport DTYPE_OPEN, Graph, Node, OpenAxis, is_source, node_bytes
+from tessera._engine.ops.operators.operator cimport Operator, check_node, expect_between
 
 
 cdef enum:
     NODE_WORDS = 6
     PORT_WORDS = 5
+    EXTENTS_SINCE = 2
     CONSTANT_ALIGNMENT = 8
     FLOAT32_INFINITY = 0x7F800000
 
@@ -224,6 +229,94 @@ cdef int read_ports(GraphReader *reader, Graph *graph, tsr_error *error) noexcep
             return fail_within(error, status, "output %d ", i)
     if not inputs_are_in_order(graph):
         return fail(error, TSR_GRAPH_MALFORMED, "the inputs are not the input nodes, in order")
+    return TSR_OK
+
+
+cdef int read_extent(GraphReader *reader, Graph *graph, int index, tsr_error *error) noexcept nogil:
+    """EXTENT-1 and EXTENT-2."""
+    cdef tsr_extent_info *it = &graph.extents[index]
+    cdef int64_t least = next_word(&reader.words), most = next_word(&reader.words)
+    cdef int64_t summed = next_word(&reader.words)
+    cdef int earlier, status = (
+        read_name(reader, &it.name, error)
+        or within_limit(most, TSR_MAX_ELEMENTS, "as its most", "TSR_MAX_ELEMENTS", error)
+        or expect_between(most, 2, TSR_MAX_ELEMENTS, "a most of", error)
+        or expect_between(least, 0, most, "a least of", error)
+        or expect_between(summed, -1, index - 1, "the summed extent at", error)
+    )
+    if status:
+        return status
+    it.least, it.most, it.total_of, graph.values[index] = least, most, summed, most
+    if summed >= 0 and (graph.extents[summed].total_of >= 0 or graph.extents[summed].least != least):
+        return fail(error, TSR_GRAPH_MALFORMED, "must sum an open extent, and share its least")
+    for earlier in range(index):
+        if strcmp(it.name, graph.extents[earlier].name) == 0:
+            return fail(error, TSR_GRAPH_MALFORMED, "has the name of extent %d", earlier)
+    return TSR_OK
+
+
+cdef int read_open_axis(
+    GraphReader *reader, Graph *graph, OpenAxis *it, tsr_error *error
+) noexcept nogil:
+    """EXTENT-3. Each extent divides the size, which keeps a node's powers below 32 in all."""
+    cdef int64_t index = next_word(&reader.words), axis = next_word(&reader.words), power
+    cdef uint64_t _
+    cdef int extent, status = (
+        expect_between(index, 0, graph.node_count - 1, "its tensor at node", error)
+        or expect_between(axis, 0, graph.nodes[index].rank - 1, "axis", error)
+    )
+    if status:
+        return status
+    cdef Node *node = &graph.nodes[index]
+    it[0] = OpenAxis(index, axis, node.shape[axis])
+    if it != graph.open_axes and (
+        index < (it - 1).node or (index == (it - 1).node and axis <= (it - 1).axis)
+    ):
+        return fail(error, TSR_GRAPH_MALFORMED, "does not come after the one before it")
+    for extent in range(graph.extent_count):
+        power = next_word(&reader.words)
+        for _ in range(<uint64_t>power):
+            if it.factor == 0 or it.factor % graph.values[extent]:
+                return fail(error, TSR_GRAPH_MALFORMED, 'has the size %ld, which is no multiple of '
+                            'the most of "%s" to the power %ld', node.shape[axis],
+                            graph.extents[extent].name, power)
+            it.factor //= graph.values[extent]
+            node.powers[axis] += powers_of(extent)
+    node.open += node.powers[axis]
+    return TSR_OK if node.powers[axis] else fail(error, TSR_GRAPH_MALFORMED, "has no extent")
+
+
+cdef int read_extents(
+    GraphReader *reader, Graph *graph, Arena *arena, tsr_error *error
+) noexcept nogil:
+    if graph.version < EXTENTS_SINCE or not reader.words.left:
+        return TSR_OK
+    cdef int64_t extents = next_word(&reader.words), axes = next_word(&reader.words)
+    cdef int i, status = (
+        within_limit(extents, TSR_MAX_EXTENTS, "extents", "TSR_MAX_EXTENTS", error)
+        or expect_between(extents, 1, TSR_MAX_EXTENTS, "an extent count of", error)
+        or expect_between(axes, 0, min(reader.words.left, <size_t>graph.node_count * TSR_MAX_RANK),
+                          "a count of open axes of", error)
+    )
+    if status:
+        return fail_within(error, status, "the graph ")
+    cdef OpenAxis *open_axes = <OpenAxis *>arena_take(arena, axes, sizeof(OpenAxis))
+    graph.extents = <tsr_extent_info *>arena_take(arena, extents, sizeof(tsr_extent_info))
+    graph.extent_count, graph.open_axis_count, graph.open_axes = extents, axes, open_axes
+    if not (open_axes and graph.extents):
+        return out_of_memory(error)
+    for i in range(graph.extent_count):
+        status = read_extent(reader, graph, i, error)
+        if status:
+            return fail_within(error, status, "extent %d ", i)
+    for i in range(graph.open_axis_count):
+        status = read_open_axis(reader, graph, &open_axes[i], error)
+        if status:
+            return fail_within(error, status, "open axis %d ", i)
+    return TSR_OK
+
+
+cdef int expect_end(const GraphReader *reader, tsr_error *error) noexcept nogil:
     if (reader.words.overrun or reader.words.left or reader.names_left
             or reader.constants_used != reader.constants_size):
         return fail(error, TSR_GRAPH_MALFORMED, "a section does not end where the graph does")
@@ -275,12 +368,10 @@ cdef void note_reader(Graph *graph, int64_t node, int reader) noexcept nogil:
 cdef int validate(Graph *graph, tsr_error *error) noexcept nogil:
     """Holds each node to its operator's rules, and notes who reads it."""
     cdef Node *node
-    cdef Check check
     cdef int index, source, status
     for index in range(graph.node_count):
         node = &graph.nodes[index]
-        check = operator_of(node.op).definition.check
-        status = check(graph, node, error) if check else TSR_OK
+        status = check_node(operator_of(node.op).definition, graph, node, error)
         if status:
             return blame(node, status, error)
         node.last_reader = max(node.last_reader, index)
@@ -325,4 +416,5 @@ cdef int decode_graph(
             and graph.inputs and graph.outputs):
         return out_of_memory(error)
     return (read_nodes(&reader, graph, error) or read_ports(&reader, graph, error)
+            or read_extents(&reader, graph, arena, error) or expect_end(&reader, error)
             or validate(graph, error))

@@ -1,16 +1,22 @@
-from libc.stdint cimport INT64_MAX, int64_t
+from libc.stdint cimport INT64_MAX, int32_t, int64_t
 from libc.string cimport memcpy
 
 from tessera._engine.base.abi cimport (
     TSR_BOOL, TSR_EDGE_DEQUANTIZE, TSR_EDGE_NORMALIZE, TSR_EDGE_QUANTIZE_HALF_AWAY, TSR_FIELD_RANGE,
-    TSR_OK, tsr_dtype_size, tsr_error, tsr_port_info,
+    TSR_INT16, TSR_INT32, TSR_INT8, TSR_OK, TSR_UINT8, tsr_dtype_size, tsr_error, tsr_port_info,
 )
-from tessera._engine.base.checked cimport Range, add_overflows, clamp, hull, only, span, within
+from tessera._engine.base.checked cimport (
+    Range, add_overflows, clamp, fits_int32, hull, only, span, within,
+)
 from tessera._engine.base.elements cimport dtype_range, load, scan_range, store
 from tessera._engine.base.kernel_sets cimport KernelSet, is_reference
 from tessera._engine.base.status cimport fail, with_commas
-from tessera._engine.ops.graph cimport Node
+from tessera._engine.ops.graph cimport Node, node_bytes
 from tessera._engine.ops.stream.kernels cimport Quantizer, narrow_kernels
+
+
+cdef enum:
+    BLOCK = 16
 
 
 cdef inline int64_t quantize(const tsr_port_info *port, float real) noexcept nogil:
@@ -69,7 +75,7 @@ cdef int take_input(
         return TSR_OK
     if port.edge:
         return take_floats(port, node, <const char *>given, tensor, error)
-    memcpy(tensor, given, port.bytes)
+    memcpy(tensor, given, node_bytes(node))
     if node.dtype != TSR_BOOL and within(dtype_range(node.dtype), node.range):
         return TSR_OK
     if within(scan_range(tensor, node.dtype, 0, node.count, 1), node.range):
@@ -100,16 +106,47 @@ cdef void normalize(const Node *node, int axis, const void *tensor, void *wanted
             put(wanted, at, <float>(<double>load(tensor, node.dtype, at) / <double>(total or 1)))
 
 
+cdef inline void dequantize_as(
+    int dtype, const void *tensor, void *wanted, int64_t count, int32_t zero_point, float scale
+) noexcept nogil:
+    """Blocks of a fixed length that no pointer can reach, so that the compiler vectorises them."""
+    cdef float reals[BLOCK]
+    cdef int64_t first = 0, i
+    while first + BLOCK <= count:
+        for i in range(BLOCK):
+            reals[i] = <float>(<int32_t>load(tensor, dtype, first + i) - zero_point) * scale
+        memcpy(<char *>wanted + first * sizeof(float), reals, sizeof(reals))
+        first += BLOCK
+    for i in range(first, count):
+        put(wanted, i, <float>(<int32_t>load(tensor, dtype, i) - zero_point) * scale)
+
+
+cdef void dequantize(
+    const tsr_port_info *port, const Node *node, const void *tensor, void *wanted
+) noexcept nogil:
+    cdef int64_t zero_point = port.zero_point, i
+    cdef bint narrow = fits_int32(span(node.range.low - zero_point, node.range.high - zero_point))
+    if narrow and node.dtype == TSR_INT32:
+        dequantize_as(TSR_INT32, tensor, wanted, node.count, zero_point, port.scale)
+    elif narrow and node.dtype == TSR_INT16:
+        dequantize_as(TSR_INT16, tensor, wanted, node.count, zero_point, port.scale)
+    elif narrow and node.dtype == TSR_INT8:
+        dequantize_as(TSR_INT8, tensor, wanted, node.count, zero_point, port.scale)
+    elif narrow and node.dtype == TSR_UINT8:
+        dequantize_as(TSR_UINT8, tensor, wanted, node.count, zero_point, port.scale)
+    else:
+        for i in range(node.count):
+            put(wanted, i, <float>(load(tensor, node.dtype, i) - zero_point) * port.scale)
+
+
 cdef void give_output(
     const tsr_port_info *port, const Node *node, const void *tensor, void *wanted
 ) noexcept nogil:
-    cdef int64_t i
     if node.count == 0:
         return
     if port.edge == TSR_EDGE_NORMALIZE:
         normalize(node, port.axis, tensor, wanted)
     elif port.edge == TSR_EDGE_DEQUANTIZE:
-        for i in range(node.count):
-            put(wanted, i, <float>(load(tensor, node.dtype, i) - port.zero_point) * port.scale)
+        dequantize(port, node, tensor, wanted)
     else:
-        memcpy(wanted, tensor, port.bytes)
+        memcpy(wanted, tensor, node_bytes(node))

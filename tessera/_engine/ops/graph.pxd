@@ -1,14 +1,18 @@
 # A loaded graph. Node i defines tensor i, and its operands are earlier nodes.
-# After tsr_model_load has validated and certified it, nothing in it changes.
+# After tsr_model_load has validated and certified it, nothing in it changes. Its shapes have every
+# extent at its most. A session keeps a copy whose shapes and counts are those of the present run.
 from libc.stdint cimport int32_t, int64_t, uint64_t
 
 from derived.operators cimport FAMILY_SOURCE, FOLD_ARGMAX, FOLD_ARGMIN, Attributes
-from tessera._engine.base.abi cimport TSR_MAX_RANK, tsr_port_info
+from tessera._engine.base.abi cimport TSR_MAX_EXTENTS, TSR_MAX_RANK, tsr_extent_info, tsr_port_info
 from tessera._engine.base.checked cimport Range
 
 
 cdef enum:
     DTYPE_OPEN = 0  # VALUE-3; the certificate replaces it
+
+# A product of extents: byte i is how often it has extent i. Adding two multiplies them, and 0 is 1.
+ctypedef uint64_t Powers
 
 cdef struct Node:
     const char *name
@@ -18,6 +22,8 @@ cdef struct Node:
     bint named
     int64_t shape[TSR_MAX_RANK]
     int64_t count  # of elements; the extents that are not 0 multiply to TSR_MAX_ELEMENTS at most
+    Powers powers[TSR_MAX_RANK]  # each axis is a constant times these; 0 for a fixed axis
+    Powers open  # the sum of its powers, so not 0 if some axis is open
     int operand_count
     const int32_t *operands
     int attr_count
@@ -31,12 +37,20 @@ cdef struct Node:
     int64_t channels  # 1, or the last extent; 0 for constants, which keep no per-channel ranges
     Range *ranges  # read them through channel_range
 
+cdef struct OpenAxis:
+    int node, axis
+    int64_t factor  # the constant of EXTENT-3
+
 cdef struct Graph:
     int version  # of the operator set
     int node_count, input_count, output_count, state_count
     Node *nodes
     tsr_port_info *inputs
     tsr_port_info *outputs
+    int extent_count, open_axis_count
+    tsr_extent_info *extents
+    int64_t values[TSR_MAX_EXTENTS]  # of the extents, as the shapes have them
+    const OpenAxis *open_axes  # by node, and then by axis
     int profile  # 32 or 64: claimed by the file, until the certificate replaces it
     uint64_t workspace  # likewise
 
@@ -51,6 +65,15 @@ cdef inline int64_t last_extent(const Node *node) noexcept nogil:
 
 cdef inline bint is_source(const Node *node) noexcept nogil:
     return node.family == FAMILY_SOURCE
+
+
+cdef inline bint has_open_shapes(const Graph *graph, const Node *node) noexcept nogil:
+    """Whether the node or one of its operands has an open axis."""
+    cdef int i
+    for i in range(node.operand_count):
+        if operand(graph, node, i).open:
+            return True
+    return node.open != 0
 
 
 cdef inline bint finds_index(int64_t fold) noexcept nogil:

@@ -14,7 +14,6 @@ cdef struct Model:
     Graph graph
     Plan plan
     KernelSet kernels
-    uint64_t work  # multiply-adds and elements of one run, saturating
     tsr_model_info info
     tsr_node_info *nodes
     char digest[65]

@@ -1,10 +1,10 @@
-from libc.stdint cimport INT64_MAX, int64_t, uint64_t
+from libc.stdint cimport int64_t
 
 from derived.operator_table cimport operator_of
-from derived.operators cimport OP_STATE
 from tessera._engine.base.abi cimport (
     TSR_DEFAULT_LOAD_BUDGET, TSR_DEFAULT_WORKSPACE, TSR_INVALID_ARGUMENT, TSR_KERNELS_UNAVAILABLE,
-    TSR_OK, tsr_error, tsr_model, tsr_model_info, tsr_model_options, tsr_node_info, tsr_port_info,
+    TSR_OK, tsr_error, tsr_extent_info, tsr_model, tsr_model_info, tsr_model_options, tsr_node_info,
+    tsr_port_info,
 )
 from tessera._engine.base.arena cimport Arena, arena_open, arena_release, arena_take, out_of_memory
 from tessera._engine.base.calls cimport Budget, read_options
@@ -14,10 +14,11 @@ from tessera._engine.base.kernel_sets cimport find_kernel_set
 from tessera._engine.base.status cimport fail
 from tessera._engine.ops.certify cimport certify
 from tessera._engine.ops.decode cimport decode_graph
+from tessera._engine.ops.extents cimport power_in
 from tessera._engine.ops.graph cimport Graph, Node, is_source, node_bytes
 from tessera._engine.ops.operators.operator cimport Operator
 from tessera._engine.ops.plan.planner cimport make_plan
-from tessera._engine.ops.plan.steps cimport Slot
+from tessera._engine.ops.plan.steps cimport Plan, Slot
 
 
 cdef void describe_node(Model *model, int index) noexcept nogil:
@@ -45,6 +46,12 @@ cdef void describe_node(Model *model, int index) noexcept nogil:
         info.kernel = "unused"
 
 
+cdef size_t session_bytes(const Graph *graph, const Plan *plan) noexcept nogil:
+    cdef size_t each_node = 2 * sizeof(void *) + (sizeof(Node) if graph.extent_count else 0)
+    return (plan.tensor_bytes + 2 * plan.bank_bytes + plan.lasting_bytes + plan.shared_bytes
+            + plan.scratch_bytes + graph.node_count * each_node)
+
+
 cdef int describe(Model *model, tsr_error *error) noexcept nogil:
     cdef const Graph *graph = &model.graph
     cdef tsr_model_info *info = &model.info
@@ -56,15 +63,12 @@ cdef int describe(Model *model, tsr_error *error) noexcept nogil:
     info.input_count, info.output_count = graph.input_count, graph.output_count
     info.node_count, info.state_count = graph.node_count, graph.state_count
     info.workspace, info.profile = graph.workspace, graph.profile
-    info.session_bytes = (model.plan.tensor_bytes + model.plan.shared_bytes
-                          + model.plan.scratch_bytes + graph.node_count * sizeof(void *))
+    info.session_bytes = session_bytes(graph, &model.plan)
+    for index in range(graph.extent_count):
+        if graph.extents[index].total_of >= 0:
+            info.state_count += 1
     for index in range(graph.node_count):
         describe_node(model, index)
-        if graph.nodes[index].op == OP_STATE:
-            info.session_bytes += model.nodes[index].bytes
-        if not is_source(&graph.nodes[index]):
-            model.work += model.nodes[index].multiply_adds + graph.nodes[index].count
-            model.work = min(model.work, <uint64_t>INT64_MAX)
     return TSR_OK
 
 
@@ -139,3 +143,18 @@ cdef public const tsr_port_info *tsr_model_output(const tsr_model *handle, size_
 cdef public const tsr_node_info *tsr_model_node(const tsr_model *handle, size_t i) noexcept nogil:
     cdef Model *model = <Model *>handle
     return &model.nodes[i] if i < model.info.node_count else NULL
+
+
+cdef public const tsr_extent_info *tsr_model_extent(const tsr_model *model, size_t i) noexcept nogil:
+    cdef const Graph *graph = &(<Model *>model).graph
+    return &graph.extents[i] if i < <size_t>graph.extent_count else NULL
+
+
+cdef public int tsr_model_extent_power(
+    const tsr_model *model, size_t node, int axis, size_t extent
+) noexcept nogil:
+    cdef const Graph *graph = &(<Model *>model).graph
+    if (node >= <size_t>graph.node_count or extent >= <size_t>graph.extent_count
+            or not 0 <= axis < graph.nodes[node].rank):
+        return 0
+    return power_in(graph.nodes[node].powers[axis], extent)

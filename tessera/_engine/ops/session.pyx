@@ -1,14 +1,16 @@
-from libc.stdint cimport uint64_t
-from libc.string cimport memcpy
+from libc.stdint cimport INT64_MAX, int64_t, uint64_t
+from libc.string cimport memcpy, memset
 
+from derived.operator_table cimport operator_of
 from derived.operators cimport OP_STATE
 from tessera._engine.base.abi cimport (
-    TSR_DTYPE_MISMATCH, TSR_INPUT_COUNT, TSR_INVALID_ARGUMENT, TSR_MAX_THREADS, TSR_OK,
-    TSR_SHAPE_MISMATCH, tsr_buffer, tsr_dtype_name, tsr_error, tsr_model, tsr_port_info,
-    tsr_session, tsr_session_options,
+    TSR_DTYPE_MISMATCH, TSR_INPUT_COUNT, TSR_INVALID_ARGUMENT, TSR_LIMIT_EXCEEDED, TSR_MAX_EXTENTS,
+    TSR_MAX_THREADS, TSR_OK, TSR_SHAPE_MISMATCH, tsr_buffer, tsr_dtype_name, tsr_dtype_size,
+    tsr_error, tsr_extent_info, tsr_model, tsr_port_info, tsr_session, tsr_session_options,
 )
 from tessera._engine.base.arena cimport (
-    ALIGNMENT, Arena, arena_open, arena_release, arena_take, arena_take_scratch, out_of_memory,
+    ALIGNMENT, Arena, arena_open, arena_release, arena_take, arena_take_scratch,
+    arena_take_untouched, out_of_memory,
 )
 from tessera._engine.base.calls cimport Budget, cancelled, read_options, spend
 from tessera._engine.base.checked cimport round_up
@@ -16,72 +18,106 @@ from tessera._engine.base.elements cimport convert_elements
 from tessera._engine.base.float_mode cimport FloatMode, float_mode_enter, float_mode_leave
 from tessera._engine.base.host cimport monotonic_nanoseconds, pool_reserve, usable_cpus
 from tessera._engine.base.kernel_sets cimport KERNELS_REFERENCE, KernelSet, is_reference
-from tessera._engine.base.status cimport fail, shape_text
+from tessera._engine.base.status cimport fail, shape_text, with_commas
 from tessera._engine.base.stop cimport Stop, must_stop
 from tessera._engine.ops.edges cimport give_output, take_input
-from tessera._engine.ops.graph cimport Graph, Node, node_bytes, operand
+from tessera._engine.ops.extents cimport product_at, resize_nodes
+from tessera._engine.ops.graph cimport Graph, Node, is_source, node_bytes, operand
 from tessera._engine.ops.model cimport Model
+from tessera._engine.ops.operators.operator cimport CountTerms
 from tessera._engine.ops.plan.planner cimport make_plan
-from tessera._engine.ops.plan.steps cimport Frame, Plan, PlanStep, Slot
+from tessera._engine.ops.plan.steps cimport (
+    IN_LASTING, IN_NEXT_STATE, IN_RUN, Frame, Plan, PlanStep, Slot,
+)
 
 
 cdef extern from * nogil:
     void fence "__atomic_thread_fence"(int order)
     int RELEASE "__ATOMIC_RELEASE"
 
-cdef struct SessionState:
-    const Node *node
-    void *current
-    void *staged  # its next value, while other states may still read this one
+# What lasts from run to run, but for appended rows, which count only up to their total. A run reads
+# one bank and writes the other, and one store then makes that the state. So neither a failure nor a
+# fork can leave a mixture.
+cdef struct Bank:
+    char *tensors
+    int64_t totals[TSR_MAX_EXTENTS]  # by extent
 
 cdef struct Session:
     Arena arena  # holds the session itself too
     const Model *model
     tsr_session_options options
     const KernelSet *kernels
+    Graph graph  # the model's, with nodes of its own if it has extents
+    int64_t chosen[TSR_MAX_EXTENTS]  # by extent: what the caller has set
     Plan plan
     Frame frame
     Stop stop
-    SessionState *states
-    bint committing  # the staged values are the state, and are being copied into place
+    Bank banks[2]
+    int current  # the bank that holds the state
+    int *banked  # the nodes whose tensors lie in a bank, the states among them
+    int banked_count
+
+
+cdef char *take_scratch(Session *session, size_t size) noexcept nogil:
+    """With extents, the size is that of the largest run, which may never come."""
+    if session.graph.extent_count:
+        return <char *>arena_take_untouched(&session.arena, size)
+    return <char *>arena_take_scratch(&session.arena, size, session.options.cancel)
+
+
+cdef void point_at_tensors(Session *session, char *tensors, char *lasting) noexcept nogil:
+    cdef Frame *frame = &session.frame
+    cdef const Slot *slot
+    cdef const Slot *home
+    cdef int index
+    for index in range(session.graph.node_count):
+        slot = &session.plan.slots[index]
+        home = &session.plan.slots[slot.home]
+        if slot.step.state_bytes:
+            frame.state[index] = lasting + slot.state_offset
+        if home.offset < 0:
+            frame.data[index] = <void *>session.graph.nodes[slot.home].data
+        elif home.region == IN_RUN:
+            frame.data[index] = tensors + home.offset + slot.inside
+        elif home.region == IN_LASTING:
+            frame.data[index] = lasting + home.offset + slot.inside
+        else:
+            session.banked[session.banked_count] = index
+            session.banked_count += 1
 
 
 cdef int lay_out(Session *session, tsr_error *error) noexcept nogil:
-    cdef const Graph *graph = &session.model.graph
+    cdef Graph *graph = &session.graph
     cdef const Plan *plan = &session.plan
     cdef Arena *arena = &session.arena
     cdef Frame *frame = &session.frame
-    cdef char *tensors = <char *>arena_take_scratch(
-        arena, plan.tensor_bytes, session.options.cancel
-    )
+    cdef char *tensors = take_scratch(session, plan.tensor_bytes)
+    cdef char *lasting = <char *>arena_take_untouched(arena, plan.lasting_bytes)
+    cdef char *banks = take_scratch(session, 2 * plan.bank_bytes)
     frame.graph, frame.scratch_pitch = graph, round_up(plan.scratch_bytes, ALIGNMENT)
     frame.stop = &session.stop
-    frame.data = <void **>arena_take(arena, graph.node_count, sizeof(void *))
-    frame.shared = <char *>arena_take_scratch(arena, plan.shared_bytes, session.options.cancel)
-    frame.scratch = <char *>arena_take(arena, frame.threads, frame.scratch_pitch)
-    session.states = <SessionState *>arena_take(arena, graph.state_count, sizeof(SessionState))
-    if not (tensors and frame.data and frame.shared and frame.scratch and session.states):
+    frame.data = <void **>arena_take(arena, 2 * graph.node_count, sizeof(void *))
+    frame.shared = take_scratch(session, plan.shared_bytes)
+    frame.scratch = take_scratch(session, frame.threads * frame.scratch_pitch)
+    session.banked = <int *>arena_take(arena, graph.node_count if graph.state_count else 0,
+                                       sizeof(int))
+    if graph.extent_count:
+        graph.nodes = <Node *>arena_take(arena, graph.node_count, sizeof(Node))
+    if not (tensors and lasting and banks and frame.data and frame.shared and frame.scratch
+            and session.banked and graph.nodes):
         return out_of_memory(error)
-    cdef SessionState *state = session.states
-    cdef const Slot *home
-    cdef int index
-    for index in range(graph.node_count):
-        home = &plan.slots[plan.slots[index].home]
-        frame.data[index] = <void *>graph.nodes[home.home].data
-        if home.offset >= 0:
-            frame.data[index] = tensors + home.offset + plan.slots[index].inside
-        if graph.nodes[index].op == OP_STATE:
-            state.node, state.current = &graph.nodes[index], frame.data[index]
-            state.staged = arena_take(arena, node_bytes(state.node), 1)
-            if not state.staged:
-                return out_of_memory(error)
-            state += 1
+    if graph.extent_count:
+        memcpy(graph.nodes, session.model.graph.nodes, graph.node_count * sizeof(Node))
+    frame.state = frame.data + graph.node_count
+    session.banks[0].tensors, session.banks[1].tensors = banks, banks + plan.bank_bytes
+    point_at_tensors(session, tensors, lasting)
     return TSR_OK
 
 
 cdef int build_session(Session *session, tsr_error *error) noexcept nogil:
     cdef int status = TSR_OK
     session.kernels = &session.model.kernels
+    session.graph, session.chosen = session.model.graph, session.model.graph.values
     if session.options.observer and not is_reference(session.kernels):  # it sees every tensor
         session.kernels = &KERNELS_REFERENCE
         status = make_plan(&session.plan, &session.model.graph, session.kernels, NULL,
@@ -132,50 +168,189 @@ cdef public void tsr_session_free(tsr_session *session) noexcept nogil:
         arena_release(&(<Session *>session).arena)
 
 
+# ---- State ----
+
+
+cdef Bank *next_bank(Session *session) noexcept nogil:
+    return &session.banks[1 - session.current]
+
+
+cdef void point_at_banks(Session *session) noexcept nogil:
+    cdef const Slot *home
+    cdef const Bank *bank
+    cdef int index
+    for index in session.banked[:session.banked_count]:
+        home = &session.plan.slots[session.plan.slots[index].home]
+        bank = next_bank(session) if home.region == IN_NEXT_STATE else &session.banks[session.current]
+        session.frame.data[index] = bank.tensors + home.offset + session.plan.slots[index].inside
+
+
 cdef void commit_state(Session *session) noexcept nogil:
-    """A fork can catch this half done, and the child's next run then does it again."""
-    cdef SessionState state
     fence(RELEASE)
-    session.committing = True
-    fence(RELEASE)
-    for state in session.states[:session.model.graph.state_count]:
-        memcpy(state.current, state.staged, node_bytes(state.node))
-    fence(RELEASE)
-    session.committing = False
+    session.current = 1 - session.current
     fence(RELEASE)
 
 
 cdef public void tsr_session_reset(tsr_session *handle) noexcept nogil:
     cdef Session *session = <Session *>handle
-    cdef SessionState state
-    for state in session.states[:session.model.graph.state_count]:
-        memcpy(state.staged, operand(session.frame.graph, state.node, 0).data,
-               node_bytes(state.node))
+    cdef Bank *bank = next_bank(session)
+    cdef const Node *node
+    cdef int index
+    for index in session.banked[:session.banked_count]:
+        node = &session.graph.nodes[index]
+        if node.op == OP_STATE:
+            memcpy(bank.tensors + session.plan.slots[index].offset,
+                   operand(&session.graph, node, 0).data, node_bytes(node))
+    memset(bank.totals, 0, sizeof(bank.totals))
     commit_state(session)
+
+# ---- Extents ----
+
+
+cdef public int tsr_session_set_extents(
+    tsr_session *handle, const int64_t *values, size_t count, tsr_error *error
+) noexcept nogil:
+    cdef Session *session = <Session *>handle
+    cdef int64_t chosen[TSR_MAX_EXTENTS]
+    cdef const tsr_extent_info *it
+    cdef size_t wanted = 0
+    cdef int index
+    if not session or (count and not values):
+        return fail(error, TSR_INVALID_ARGUMENT, "the session or the list of extents is NULL")
+    chosen = session.chosen
+    for index in range(session.graph.extent_count):
+        it = &session.graph.extents[index]
+        if it.total_of >= 0:
+            continue
+        chosen[index] = values[wanted] if wanted < count else it.most
+        wanted += 1
+        if not it.least <= chosen[index] <= it.most:
+            return fail(error, TSR_SHAPE_MISMATCH, 'extent "%s" is %s, outside [%s, %s]', it.name,
+                        with_commas(chosen[index]).text, with_commas(it.least).text,
+                        with_commas(it.most).text)
+    if count != wanted:
+        return fail(error, TSR_INVALID_ARGUMENT, "the count of open extents is %lu, but the call "
+                    "gives %lu", wanted, count)
+    session.chosen = chosen
+    return TSR_OK
+
+
+cdef public int64_t tsr_session_extent(const tsr_session *handle, size_t index) noexcept nogil:
+    cdef const Session *session = <const Session *>handle
+    if index >= <size_t>session.graph.extent_count:
+        return -1
+    if session.graph.extents[index].total_of >= 0:
+        return session.banks[session.current].totals[index]
+    return session.chosen[index]
+
+
+cdef public int tsr_session_rewind(
+    tsr_session *handle, size_t index, int64_t value, tsr_error *error
+) noexcept nogil:
+    """EXTENT-5."""
+    cdef Session *session = <Session *>handle
+    if (not session or index >= <size_t>session.graph.extent_count
+            or session.graph.extents[index].total_of < 0):
+        return fail(error, TSR_INVALID_ARGUMENT, "only a total of a session can be rewound")
+    cdef int64_t *total = &session.banks[session.current].totals[index]
+    if not 0 <= value <= total[0]:
+        return fail(error, TSR_INVALID_ARGUMENT, '"%s" stands at %s, so cannot go back to %s',
+                    session.graph.extents[index].name, with_commas(total[0]).text,
+                    with_commas(value).text)
+    total[0] = value
+    return TSR_OK
+
+
+cdef int64_t next_value(const Session *session, int index) noexcept nogil:
+    """EXTENT-2. A total's may be past its most."""
+    cdef int summed = session.graph.extents[index].total_of
+    if summed < 0:
+        return session.chosen[index]
+    return session.banks[session.current].totals[index] + session.chosen[summed]
+
+
+cdef public int64_t tsr_session_shape(
+    const tsr_session *handle, size_t index, int64_t *shape
+) noexcept nogil:
+    cdef const Session *session = <const Session *>handle
+    cdef const Graph *graph = &session.model.graph
+    cdef int64_t values[TSR_MAX_EXTENTS]
+    cdef int64_t count = 1, size
+    cdef int extent, axis
+    if index >= <size_t>graph.node_count:
+        return -1
+    cdef const Node *node = &graph.nodes[index]
+    for extent in range(graph.extent_count):
+        values[extent] = next_value(session, extent)
+        if values[extent] > graph.extents[extent].most:
+            return -1
+    for axis in range(node.rank):
+        size = node.shape[axis] // product_at(node.powers[axis], graph.values)
+        size *= product_at(node.powers[axis], values)
+        count *= size
+        if shape:
+            shape[axis] = size
+    return count
+
+
+cdef int size_run(Session *session, tsr_error *error) noexcept nogil:
+    """EXTENT-4."""
+    cdef Graph *graph = &session.graph
+    cdef const tsr_extent_info *it
+    cdef int index
+    for index in range(graph.extent_count):
+        it = &graph.extents[index]
+        graph.values[index] = next_value(session, index)
+        if graph.values[index] > it.most:
+            return fail(error, TSR_LIMIT_EXCEEDED, '%s more of "%s" would take "%s" to %s, past its '
+                        "most of %s", with_commas(session.chosen[it.total_of]).text,
+                        graph.extents[it.total_of].name, it.name,
+                        with_commas(graph.values[index]).text, with_commas(it.most).text)
+    resize_nodes(graph)
+    return TSR_OK
+
+# ---- A run ----
 
 
 cdef int check_buffers(
-    const char *role, const tsr_port_info *ports, size_t wanted, const tsr_buffer *buffers,
-    size_t given, tsr_error *error,
+    const Graph *graph, const char *role, const tsr_port_info *ports, size_t wanted,
+    const tsr_buffer *buffers, size_t given, tsr_error *error,
 ) noexcept nogil:
     cdef const tsr_port_info *port
-    cdef size_t i
+    cdef const Node *node
+    cdef size_t i, size
     if given != wanted:
         return fail(error, TSR_INPUT_COUNT, "the model has %lu %s%s, but the call gives %lu",
                     wanted, role, <const char *>"" if wanted == 1 else <const char *>"s", given)
     for i in range(given):
-        port = &ports[i]
-        if not buffers or (port.bytes and not buffers[i].data):
+        port, node = &ports[i], &graph.nodes[ports[i].node]
+        size = node.count * tsr_dtype_size(port.dtype)
+        if not buffers or (size and not buffers[i].data):
             return fail(error, TSR_INVALID_ARGUMENT, 'the buffer of %s "%s" is NULL', role,
                         port.name)
         if buffers[i].dtype != port.dtype:
             return fail(error, TSR_DTYPE_MISMATCH, '%s "%s" is %s, not %s', role, port.name,
                         tsr_dtype_name(port.dtype), tsr_dtype_name(buffers[i].dtype))
-        if buffers[i].bytes != port.bytes:
+        if buffers[i].bytes != size:
             return fail(error, TSR_SHAPE_MISMATCH, '%s "%s" has shape %s, which is %lu bytes, not '
-                        "%lu", role, port.name, shape_text(port.shape, port.rank).text, port.bytes,
+                        "%lu", role, port.name, shape_text(node.shape, node.rank).text, size,
                         buffers[i].bytes)
     return TSR_OK
+
+
+cdef uint64_t work_of(const Graph *graph) noexcept nogil:
+    """The multiply-adds and elements of a run, saturating."""
+    cdef uint64_t work = 0
+    cdef const Node *node
+    cdef CountTerms multiply_adds
+    cdef int index
+    for index in range(graph.node_count):
+        node = &graph.nodes[index]
+        multiply_adds = operator_of(node.op).definition.multiply_adds
+        if not is_source(node):
+            work += node.count + (multiply_adds(graph, node) if multiply_adds else 0)
+            work = min(work, <uint64_t>INT64_MAX)
+    return work
 
 
 cdef void observe(const Session *session, int node) noexcept nogil:
@@ -191,7 +366,8 @@ cdef int run_steps(Session *session, uint64_t *nanoseconds, tsr_error *error) no
     session.stop = Stop(session.options.cancel, False)
     for node in session.plan.order[:session.plan.step_count]:
         step = &session.plan.slots[node].step
-        step.run(step.context, &session.frame)
+        if session.graph.nodes[node].count or step.state_bytes:
+            step.run(step.context, &session.frame)
         if must_stop(&session.stop):
             return cancelled(error)
         observe(session, node)
@@ -203,15 +379,22 @@ cdef int run_steps(Session *session, uint64_t *nanoseconds, tsr_error *error) no
 
 
 cdef void advance_state(Session *session) noexcept nogil:
-    """STATE-1."""
-    cdef const Graph *graph = session.frame.graph
-    cdef SessionState state
-    cdef int following
-    for state in session.states[:graph.state_count]:
-        following = state.node.attrs.state.next
-        convert_elements(state.staged, state.node.dtype, session.frame.data[following],
-                         graph.nodes[following].dtype, state.node.count)
-        observe(session, state.node - graph.nodes)
+    """STATE-1 and EXTENT-2."""
+    cdef const Graph *graph = &session.graph
+    cdef Bank *bank = next_bank(session)
+    cdef const Node *state
+    cdef void *target
+    cdef int index, following
+    for index in session.banked[:session.banked_count]:
+        state = &graph.nodes[index]
+        if state.op != OP_STATE:
+            continue
+        following, target = state.attrs.state.next, bank.tensors + session.plan.slots[index].offset
+        if session.frame.data[following] != target:
+            convert_elements(target, state.dtype, session.frame.data[following],
+                             graph.nodes[following].dtype, state.count)
+        observe(session, index)
+    bank.totals = graph.values
     commit_state(session)
 
 
@@ -221,14 +404,16 @@ cdef int run_once(
 ) noexcept nogil:
     cdef const Graph *graph = session.frame.graph
     cdef void **data = session.frame.data
-    cdef Budget budget = Budget(session.options.budget or session.model.work, 0,
-                                session.options.cancel)
+    cdef Budget budget = Budget(session.options.budget, 0, session.options.cancel)
     cdef const tsr_port_info *port
     cdef int i, status = (
-        check_buffers("input", graph.inputs, graph.input_count, inputs, input_count, error)
-        or check_buffers("output", graph.outputs, graph.output_count, outputs, output_count, error)
-        or spend(&budget, session.model.work, error)
+        size_run(session, error)
+        or check_buffers(graph, "input", graph.inputs, graph.input_count, inputs, input_count, error)
+        or check_buffers(graph, "output", graph.outputs, graph.output_count, outputs, output_count,
+                         error)
+        or spend(&budget, work_of(graph) if budget.limit else 0, error)
     )
+    point_at_banks(session)
     for i in range(graph.input_count):
         port = &graph.inputs[i]
         status = status or take_input(
@@ -254,8 +439,6 @@ cdef int run_session(
 ) noexcept nogil:
     if not session:
         return fail(error, TSR_INVALID_ARGUMENT, "the session is NULL")
-    if session.committing:
-        commit_state(session)
     cdef FloatMode found = float_mode_enter()
     cdef int status = run_once(
         session, inputs, input_count, outputs, output_count, nanoseconds, error

@@ -22,9 +22,9 @@ from tessera._engine.ops.dense.packing cimport dense_pack
 from tessera._engine.ops.dense.shapes cimport (
     dense_can_absorb, dense_describe_conv, dense_describe_matmul, dense_orient,
 )
-from tessera._engine.ops.graph cimport Graph, Node, node_bytes, operand
+from tessera._engine.ops.graph cimport Graph, Node, has_open_shapes, node_bytes, operand
 from tessera._engine.ops.plan.steps cimport (
-    SLACK, PlanStep, Planner, add_step, decline, new_step, node_at, sole_reader,
+    SLACK, PlanStep, Planner, add_step, decline, declines_open, new_step, node_at, sole_reader,
 )
 
 
@@ -161,6 +161,8 @@ cdef int plan_problem(Planner *planner, Problem *problem, int pad, int node) noe
 
 
 cdef int plan_contraction(Planner *planner, int pad, int node) noexcept nogil:
+    if declines_open(planner, node):
+        return TSR_OK
     cdef Problem problem
     memset(&problem, 0, sizeof(problem))
     problem.arena, problem.sums = planner.arena, node_at(planner, node)
@@ -181,7 +183,9 @@ cdef int plan_dense(Planner *planner, int node) noexcept nogil:
     cdef const Node *first = node_at(planner, node)
     if first.op in (OP_CONV, OP_CONV_TRANSPOSE, OP_MATMUL):
         return plan_contraction(planner, -1, node)
-    cdef int reader = sole_reader(planner, node) if first.op == OP_PAD else -1
+    if first.op != OP_PAD or has_open_shapes(planner.graph, first):
+        return TSR_OK
+    cdef int reader = sole_reader(planner, node)
     if reader >= 0 and node_at(planner, reader).count and dense_can_absorb(
         planner.graph, first, node_at(planner, reader)
     ):

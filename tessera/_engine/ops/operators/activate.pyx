@@ -9,8 +9,8 @@ from tessera._engine.base.status cimport fail, with_commas
 from tessera._engine.base.stop cimport Stop, must_stop
 from tessera._engine.ops.graph cimport Graph, Node, operand
 from tessera._engine.ops.operators.operator cimport (
-    Definition, Proof, admit, define, expect_between, expect_operand_shape, expect_rank,
-    expect_shape, operand_range,
+    Definition, Proof, admit, define_open, expect_between, expect_operand_shape, expect_rank,
+    expect_same_axes, expect_shape, operand_range,
 )
 from tessera._engine.ops.operators.rows cimport (
     element_at, elements_of, expect_constant, shift_down, shift_near,
@@ -33,6 +33,13 @@ cdef int check_activate(const Graph *g, const Node *node, tsr_error *error) noex
         status = status or expect_operand_shape(operand(g, node, 2), x.shape, x.rank, "factors",
                                                 error)
     return status or expect_shape(node, x.shape, x.rank, error)
+
+
+cdef int check_open_activate(const Graph *g, const Node *node, tsr_error *error) noexcept nogil:
+    cdef int status = expect_same_axes(g, operand(g, node, 0), 0, node, 0, node.rank, error)
+    if status or node.operand_count < 3:
+        return status
+    return expect_same_axes(g, operand(g, node, 2), 0, node, 0, node.rank, error)
 
 
 cdef Range bound_activate(Proof *proof, const Node *node, int64_t channel) noexcept nogil:
@@ -68,4 +75,4 @@ cdef void evaluate_activate(
 
 
 cdef extern Definition define_activate() noexcept nogil:
-    return define(check_activate, bound_activate, evaluate_activate)
+    return define_open(check_activate, check_open_activate, bound_activate, evaluate_activate)

@@ -10,7 +10,8 @@ from tessera._engine.base.status cimport fail, shape_text
 from tessera._engine.base.stop cimport Stop, must_stop
 from tessera._engine.ops.graph cimport Graph, Node, operand
 from tessera._engine.ops.operators.operator cimport (
-    Definition, Proof, admit, expect_between, expect_operand_shape, expect_rank, expect_shape,
+    Definition, Proof, admit, define_sums, expect_between, expect_fixed, expect_fixed_operands,
+    expect_operand_shape, expect_rank, expect_same_axes, expect_shape,
 )
 from tessera._engine.ops.operators.rows cimport (
     Elements, either_sign, element_at, elements_of, shift_down, shift_near, two_to,
@@ -77,6 +78,22 @@ cdef int check_attention(const Graph *g, const Node *node, tsr_error *error) noe
         or expect_between(node.attrs.attention.shift, 0, MAX_SHIFT, "the shift", error)
         or expect_shape(node, shape, 3, error)
     )
+
+
+cdef int check_open_attention(const Graph *g, const Node *node, tsr_error *error) noexcept nogil:
+    """Only the counts of queries and of keys may be open."""
+    cdef const Node *end
+    cdef int i, status = (
+        expect_fixed(g, node, 1, error)
+        or expect_fixed_operands(g, node, 5, error)
+        or expect_same_axes(g, operand(g, node, 1), 0, operand(g, node, 2), 0, 1, error)
+    )
+    for i in range(3):
+        status = status or expect_fixed(g, operand(g, node, i), 1, error)
+    for i in range(3, 5):
+        end = operand(g, node, i)
+        status = status or expect_same_axes(g, end, 0, node, 0, end.rank, error)
+    return status or expect_same_axes(g, operand(g, node, 0), 0, node, 0, 1, error)
 
 
 cdef Range bound_attention(Proof *proof, const Node *node, int64_t channel) noexcept nogil:
@@ -241,5 +258,6 @@ cdef int64_t terms_of_attention(const Graph *g, const Node *node) noexcept nogil
 
 
 cdef extern Definition define_attention() noexcept nogil:
-    return Definition(check_attention, bound_attention, evaluate_attention, NULL,
-                      terms_of_attention)
+    return define_sums(
+        check_attention, check_open_attention, bound_attention, evaluate_attention, terms_of_attention
+    )

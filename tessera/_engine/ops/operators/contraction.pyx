@@ -10,14 +10,18 @@ from tessera._engine.base.checked cimport (
 from tessera._engine.base.elements cimport load, store
 from tessera._engine.base.status cimport fail, shape_text
 from tessera._engine.base.stop cimport Stop, must_stop
+from tessera._engine.ops.extents cimport has_open_channels, least_size
 from tessera._engine.ops.graph cimport (
     Graph, Node, broadcast_strides, channel_range, last_extent, next_index, offset_of, operand,
 )
 from tessera._engine.ops.operators.operator cimport (
-    Bound, Definition, Proof, broadcast_into, expect_between, expect_rank, expect_shape,
+    Bound, Definition, Proof, broadcast_into, define_sums, expect_between, expect_fixed,
+    expect_fixed_operands, expect_open_broadcast, expect_rank, expect_same_axes, expect_shape,
     operand_range,
 )
-from tessera._engine.ops.operators.window cimport is_padded, slide_window, tap_position
+from tessera._engine.ops.operators.window cimport (
+    check_open_window, is_padded, slide_window, tap_position,
+)
 
 # ---- Validation ----
 
@@ -71,6 +75,30 @@ cdef int check_matmul(const Graph *g, const Node *node, tsr_error *error) noexce
         or expect_shape(node, shape, rank, error)
         or check_bias(g, node, error)
     )
+
+
+cdef int check_open_conv(const Graph *g, const Node *node, tsr_error *error) noexcept nogil:
+    return (
+        expect_fixed(g, operand(g, node, 0), 3, error)
+        or expect_fixed(g, node, 3, error)
+        or expect_fixed_operands(g, node, 1, error)
+        or check_open_window(g, node, &node.attrs.conv.window, node.op == OP_CONV_TRANSPOSE, error)
+    )
+
+
+cdef int check_open_matmul(const Graph *g, const Node *node, tsr_error *error) noexcept nogil:
+    cdef const Node *a = operand(g, node, 0)
+    cdef const Node *b = operand(g, node, 1)
+    cdef int status = (
+        expect_same_axes(g, a, a.rank - 1, b, b.rank - 2, 1, error)
+        or expect_open_broadcast(g, node, a, a.rank - 2, error)
+        or expect_open_broadcast(g, node, b, b.rank - 2, error)
+        or expect_same_axes(g, a, a.rank - 2, node, node.rank - 2, 1, error)
+        or expect_same_axes(g, b, b.rank - 1, node, node.rank - 1, 1, error)
+    )
+    if status or node.operand_count < 3:
+        return status
+    return expect_same_axes(g, operand(g, node, 2), 0, node, node.rank - 1, 1, error)
 
 # ---- The certificate ----
 
@@ -208,7 +236,26 @@ cdef Range bound_conv(Proof *proof, const Node *node, int64_t channel) noexcept 
     return result
 
 
+cdef Range bound_open_sum(Proof *proof, const Node *node, int64_t channel) noexcept nogil:
+    """A matmul whose summed axis is open has no constant operand, so all its terms are alike."""
+    cdef const Node *a = operand(proof.graph, node, 0)
+    cdef bint *overflow = &proof.overflow
+    cdef Range terms = span(least_size(proof.graph, a, a.rank - 1), last_extent(a))
+    cdef Range term = range_mul(
+        range_sub(a.range, only(node.attrs.matmul.a_zero), overflow),
+        range_sub(operand_range(proof, node, 1, channel), only(node.attrs.matmul.b_zero), overflow),
+        overflow,
+    )
+    cdef Sum sum = start_sum(proof, node, channel)
+    add_term(&sum, range_mul(term, terms, overflow), overflow)
+    return finish_sum(proof, sum)
+
+
 cdef Range bound_matmul(Proof *proof, const Node *node, int64_t channel) noexcept nogil:
+    if has_open_channels(node):  # then b and the bias have one range each
+        channel = 0
+    if channel >= 0 and has_open_channels(operand(proof.graph, node, 0)):
+        return bound_open_sum(proof, node, channel)
     if channel < 0:
         return bound_each(proof, node, bound_matmul)
     cdef const MatmulAttrs *attrs = &node.attrs.matmul
@@ -338,12 +385,12 @@ cdef int64_t count_matmul(const Graph *g, const Node *node) noexcept nogil:
 
 
 cdef extern Definition define_conv() noexcept nogil:
-    return Definition(check_conv, bound_conv, evaluate_conv, NULL, count_conv)
+    return define_sums(check_conv, check_open_conv, bound_conv, evaluate_conv, count_conv)
 
 
 cdef extern Definition define_conv_transpose() noexcept nogil:
-    return Definition(check_conv, bound_conv, evaluate_conv, NULL, count_conv_transpose)
+    return define_sums(check_conv, check_open_conv, bound_conv, evaluate_conv, count_conv_transpose)
 
 
 cdef extern Definition define_matmul() noexcept nogil:
-    return Definition(check_matmul, bound_matmul, evaluate_matmul, NULL, count_matmul)
+    return define_sums(check_matmul, check_open_matmul, bound_matmul, evaluate_matmul, count_matmul)

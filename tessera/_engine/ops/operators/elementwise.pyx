@@ -10,7 +10,8 @@ from tessera._engine.ops.graph cimport (
     Graph, Node, broadcast_strides, next_index, offset_of, operand,
 )
 from tessera._engine.ops.operators.operator cimport (
-    Apply, Bound, Check, Definition, Proof, broadcast_into, define, expect_shape, operand_range,
+    Apply, Bound, Check, Definition, Proof, broadcast_into, define_open, expect_open_broadcast,
+    expect_shape, operand_range,
 )
 
 
@@ -26,6 +27,15 @@ cdef int check_broadcast(const Graph *g, const Node *node, tsr_error *error) noe
             shape, rank, operand(g, node, i), operand(g, node, i).rank, error
         )
     return status or expect_shape(node, shape, rank, error)
+
+
+cdef int check_open_broadcast(const Graph *g, const Node *node, tsr_error *error) noexcept nogil:
+    cdef const Node *x
+    cdef int i, status = TSR_OK
+    for i in range(node.operand_count):
+        x = operand(g, node, i)
+        status = status or expect_open_broadcast(g, node, x, x.rank, error)
+    return status
 
 
 cdef OperandRanges operand_ranges(Proof *proof, const Node *node, int64_t channel) noexcept nogil:
@@ -78,6 +88,6 @@ cdef void evaluate_elementwise(
 
 
 cdef Definition elementwise(Check check, Bound bound, Apply apply) noexcept nogil:
-    cdef Definition it = define(check, bound, evaluate_elementwise)
+    cdef Definition it = define_open(check, check_open_broadcast, bound, evaluate_elementwise)
     it.apply = apply
     return it

@@ -6,20 +6,25 @@ from derived.operators cimport (
     FOLD_ARGMAX, FOLD_ARGMIN, FOLD_MAX, FOLD_MIN, FOLD_SUM, PoolAttrs, ReduceAttrs,
 )
 from tessera._engine.base.abi cimport (
-    TSR_GRAPH_MALFORMED, TSR_MAX_RANK, TSR_SHAPE_MISMATCH, tsr_error,
+    TSR_GRAPH_MALFORMED, TSR_MAX_RANK, TSR_OK, TSR_SHAPE_MISMATCH, tsr_error,
 )
-from tessera._engine.base.checked cimport Range, hull, only, range_add, range_scale, range_sub, span
+from tessera._engine.base.checked cimport (
+    Range, clamp, hull, only, range_add, range_mul, range_scale, range_sub, span,
+)
 from tessera._engine.base.elements cimport load, store
 from tessera._engine.base.status cimport fail
 from tessera._engine.base.stop cimport Stop, must_stop
+from tessera._engine.ops.extents cimport least_size, open_shape_text
 from tessera._engine.ops.graph cimport (
-    Graph, Node, broadcast_strides, finds_index, last_extent, next_index, offset_of, operand,
+    Graph, Node, broadcast_strides, finds_index, next_index, offset_of, operand,
 )
 from tessera._engine.ops.operators.operator cimport (
-    Definition, Proof, define, expect_between, expect_known, expect_rank, expect_shape,
-    operand_range,
+    Definition, Proof, define_open, expect_between, expect_known, expect_operand_shape, expect_rank,
+    expect_same_axes, expect_shape, operand_range,
 )
-from tessera._engine.ops.operators.window cimport is_padded, slide_window, tap_position, taps_inside
+from tessera._engine.ops.operators.window cimport (
+    check_open_window, is_padded, slide_window, tap_position, taps_inside,
+)
 
 
 cdef struct Fold:
@@ -89,6 +94,18 @@ cdef int check_pool(const Graph *g, const Node *node, tsr_error *error) noexcept
     return expect_between(attrs.x_zero, 0, 0, "x_zero", error)
 
 
+cdef int check_open_pool(const Graph *g, const Node *node, tsr_error *error) noexcept nogil:
+    cdef const PoolAttrs *attrs = &node.attrs.pool
+    cdef const Node *x = operand(g, node, 0)
+    cdef int axis
+    for axis in range(2):
+        if attrs.kind == FOLD_MAX and x.powers[1 + axis] and attrs.window.dilation[axis] > 1:
+            return fail(error, TSR_SHAPE_MISMATCH, "cannot take a dilated maximum along the open "
+                        'axis %d of "%s", which a window could step over', 1 + axis, x.name)
+    return (check_open_window(g, node, &attrs.window, False, error)
+            or expect_same_axes(g, x, 3, node, 3, 1, error))
+
+
 cdef Range bound_pool(Proof *proof, const Node *node, int64_t channel) noexcept nogil:
     cdef const PoolAttrs *attrs = &node.attrs.pool
     cdef const Node *x = operand(proof.graph, node, 0)
@@ -130,7 +147,7 @@ cdef void evaluate_pool(
 
 
 cdef extern Definition define_pool() noexcept nogil:
-    return define(check_pool, bound_pool, evaluate_pool)
+    return define_open(check_pool, check_open_pool, bound_pool, evaluate_pool)
 
 # ---- Reductions ----
 
@@ -142,6 +159,16 @@ cdef int64_t folded_shape(const Node *x, int64_t axes, int64_t *shape) noexcept 
     for axis in range(x.rank):
         shape[axis] = x.shape[axis] if axes >> axis & 1 else 1
         count *= shape[axis]
+    return count
+
+
+cdef int64_t least_folded(const Graph *g, const Node *x, int64_t axes) noexcept nogil:
+    """The same count, in the run that has fewest."""
+    cdef int64_t count = 1
+    cdef int axis
+    for axis in range(x.rank):
+        if axes >> axis & 1:
+            count *= least_size(g, x, axis)
     return count
 
 
@@ -165,6 +192,19 @@ cdef int check_reduce(const Graph *g, const Node *node, tsr_error *error) noexce
     return expect_shape(node, shape, x.rank, error)
 
 
+cdef int check_open_reduce(const Graph *g, const Node *node, tsr_error *error) noexcept nogil:
+    cdef const ReduceAttrs *attrs = &node.attrs.reduce
+    cdef const Node *x = operand(g, node, 0)
+    cdef int axis, status = TSR_OK
+    if attrs.kind != FOLD_SUM and least_folded(g, x, attrs.axes) == 0:
+        return fail(error, TSR_SHAPE_MISMATCH, 'folds an axis of "%s" %s that can be empty, and so '
+                    "have no extreme", x.name, open_shape_text(g, x).text)
+    for axis in range(x.rank):
+        if not attrs.axes >> axis & 1:
+            status = status or expect_same_axes(g, x, axis, node, axis, 1, error)
+    return status
+
+
 cdef Range bound_reduce(Proof *proof, const Node *node, int64_t channel) noexcept nogil:
     cdef const ReduceAttrs *attrs = &node.attrs.reduce
     cdef const Node *x = operand(proof.graph, node, 0)
@@ -176,13 +216,14 @@ cdef Range bound_reduce(Proof *proof, const Node *node, int64_t channel) noexcep
         return span(0, terms - 1)
     if attrs.kind == FOLD_MAX or attrs.kind == FOLD_MIN:
         return term
+    cdef Range counts = span(least_folded(proof.graph, x, attrs.axes), terms), total = only(0)
     if not across or x.channels <= 1:
-        proof.partial = hull(proof.partial, range_scale(term, terms, &proof.overflow))
-        return range_scale(term, terms, &proof.overflow)
-    cdef Range total = only(0)
+        total = range_mul(term, counts, &proof.overflow)
+        proof.partial = hull(proof.partial, total)
+        return total
+    counts = span(counts.low // x.channels, counts.high // x.channels)
     for c in range(x.channels):
-        term = range_scale(operand_range(proof, node, 0, c), terms // last_extent(x),
-                           &proof.overflow)
+        term = range_mul(operand_range(proof, node, 0, c), counts, &proof.overflow)
         total = range_add(total, term, &proof.overflow)
         proof.partial = range_add(proof.partial, hull(term, only(0)), &proof.overflow)
     return total
@@ -217,4 +258,67 @@ cdef void evaluate_reduce(
 
 
 cdef extern Definition define_reduce() noexcept nogil:
-    return define(check_reduce, bound_reduce, evaluate_reduce)
+    return define_open(check_reduce, check_open_reduce, bound_reduce, evaluate_reduce)
+
+# ---- Reductions of spans ----
+
+
+cdef int check_spans(const Graph *g, const Node *node, tsr_error *error) noexcept nogil:
+    cdef const Node *x = operand(g, node, 0)
+    cdef const Node *first = operand(g, node, 1)
+    cdef int64_t kind = node.attrs.reduce_spans.kind
+    cdef int64_t shape[TSR_MAX_RANK]
+    if x.rank == 0:
+        return expect_rank(x, 1, "rows", error)
+    shape = x.shape
+    shape[0] = first.count
+    return (
+        expect_known(kind in (FOLD_SUM, FOLD_MAX, FOLD_MIN), kind, "kind", error)
+        or expect_rank(first, 1, "spans", error)
+        or expect_operand_shape(operand(g, node, 2), first.shape, 1, "spans", error)
+        or expect_shape(node, shape, x.rank, error)
+    )
+
+
+cdef int check_open_spans(const Graph *g, const Node *node, tsr_error *error) noexcept nogil:
+    return (
+        expect_same_axes(g, operand(g, node, 1), 0, node, 0, 1, error)
+        or expect_same_axes(g, operand(g, node, 2), 0, node, 0, 1, error)
+        or expect_same_axes(g, operand(g, node, 0), 1, node, 1, node.rank - 1, error)
+    )
+
+
+cdef Range bound_spans(Proof *proof, const Node *node, int64_t channel) noexcept nogil:
+    cdef Range term = hull(operand_range(proof, node, 0, channel if node.rank > 1 else -1), only(0))
+    if node.attrs.reduce_spans.kind != FOLD_SUM:
+        return term
+    return range_scale(term, operand(proof.graph, node, 0).shape[0], &proof.overflow)
+
+
+cdef Range rows_of_span(const Graph *g, const Node *node, void **data, int64_t index) noexcept nogil:
+    cdef int64_t rows = operand(g, node, 0).shape[0]
+    cdef int64_t first = load(data[node.operands[1]], operand(g, node, 1).dtype, index)
+    cdef int64_t end = load(data[node.operands[2]], operand(g, node, 2).dtype, index)
+    return span(clamp(first, 0, rows), clamp(end, 0, rows) - 1)
+
+
+cdef void evaluate_spans(
+    const Graph *g, const Node *node, void **data, void *y, Stop *stop
+) noexcept nogil:
+    """SPANS-1 and SPANS-2."""
+    cdef int64_t width = node.count // node.shape[0], element, row
+    cdef Range rows
+    cdef Fold fold
+    for element in range(node.count):
+        fold, rows = Fold(0, 0, 0), rows_of_span(g, node, data, element // width)
+        for row in range(rows.low, rows.high + 1):
+            if must_stop(stop):
+                return
+            fold_in(&fold, node.attrs.reduce_spans.kind, load(
+                data[node.operands[0]], operand(g, node, 0).dtype, row * width + element % width
+            ))
+        store(y, node.dtype, element, fold.value)
+
+
+cdef extern Definition define_reduce_spans() noexcept nogil:
+    return define_open(check_spans, check_open_spans, bound_spans, evaluate_spans)

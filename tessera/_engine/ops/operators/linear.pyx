@@ -15,8 +15,8 @@ from tessera._engine.base.status cimport fail, with_commas
 from tessera._engine.base.stop cimport Stop, must_stop
 from tessera._engine.ops.graph cimport DTYPE_OPEN, Graph, Node, last_extent, operand
 from tessera._engine.ops.operators.operator cimport (
-    Definition, Proof, admit, define, expect_between, expect_operand_shape, expect_rank,
-    expect_shape,
+    Definition, Proof, admit, check_open_rows, define_open, define_sums, expect_between,
+    expect_fixed, expect_operand_shape, expect_rank, expect_same_axes, expect_shape,
 )
 from tessera._engine.ops.operators.rows cimport (
     Elements, either_sign, element_at, elements_of, expect_constant, shift_down, shift_near, two_to,
@@ -250,7 +250,9 @@ cdef int64_t terms_of_linear(const Graph *g, const Node *node) noexcept nogil:
 
 
 cdef extern Definition define_linear() noexcept nogil:
-    return Definition(check_linear, bound_linear, evaluate_linear, NULL, terms_of_linear)
+    return define_sums(
+        check_linear, check_open_rows, bound_linear, evaluate_linear, terms_of_linear
+    )
 
 
 cdef int check_embed(const Graph *g, const Node *node, tsr_error *error) noexcept nogil:
@@ -265,6 +267,11 @@ cdef int check_embed(const Graph *g, const Node *node, tsr_error *error) noexcep
         or check_weights(g, node, last_extent(node), node.attrs.embed.block, error)
         or expect_between(node.attrs.embed.shift, 0, MAX_SHIFT, "the shift", error)
     )
+
+
+cdef int check_open_embed(const Graph *g, const Node *node, tsr_error *error) noexcept nogil:
+    return (expect_fixed(g, node, node.rank - 1, error)
+            or expect_same_axes(g, operand(g, node, 0), 0, node, 0, node.rank - 1, error))
 
 
 cdef Range bound_embed(Proof *proof, const Node *node, int64_t channel) noexcept nogil:
@@ -295,4 +302,4 @@ cdef void evaluate_embed(
 
 
 cdef extern Definition define_embed() noexcept nogil:
-    return define(check_embed, bound_embed, evaluate_embed)
+    return define_open(check_embed, check_open_embed, bound_embed, evaluate_embed)

@@ -1,21 +1,23 @@
 from libc.stdint cimport INT32_MAX, int64_t
-from libc.string cimport memcpy, memset
+from libc.string cimport memcmp, memcpy, memset
 
 from derived.operators cimport OP_CONCAT, OP_PAD, OP_SLICE, OP_TRANSPOSE, SliceAxisAttrs
 from tessera._engine.base.abi cimport (
-    TSR_GRAPH_MALFORMED, TSR_MAX_CHANNELS, TSR_MAX_RANK, TSR_OK, TSR_SHAPE_MISMATCH, tsr_dtype_size,
-    tsr_error,
+    TSR_GRAPH_MALFORMED, TSR_MAX_CHANNELS, TSR_MAX_RANK, TSR_OK, TSR_OPERAND_RANGE,
+    TSR_SHAPE_MISMATCH, tsr_dtype_size, tsr_error,
 )
 from tessera._engine.base.checked cimport Range, gcd, hull, only, span, within
 from tessera._engine.base.elements cimport convert_elements, load, store
 from tessera._engine.base.kernel_sets cimport KERNELS_REFERENCE
 from tessera._engine.base.status cimport fail, shape_text
 from tessera._engine.base.stop cimport Stop, must_stop
+from tessera._engine.ops.extents cimport least_filled_size, least_size, open_shape_text
 from tessera._engine.ops.graph cimport (
     Graph, Node, broadcast_strides, last_extent, next_index, offset_of, operand,
 )
 from tessera._engine.ops.operators.operator cimport (
-    Definition, Proof, admit, define, expect_between, expect_rank, expect_shape, operand_range,
+    Definition, Proof, admit, define_open, expect_between, expect_rank, expect_same_axes,
+    expect_shape, operand_range,
 )
 from tessera._engine.strided.copy cimport strided_copy
 
@@ -101,6 +103,78 @@ cdef int check_gather(const Graph *g, const Node *node, tsr_error *error) noexce
     memcpy(&shape[axis + indices.rank], &x.shape[axis + 1], (x.rank - axis - 1) * sizeof(int64_t))
     return expect_shape(node, shape, x.rank - 1 + indices.rank, error)
 
+# ---- Open shapes ----
+
+
+cdef int check_open_reshape(const Graph *g, const Node *node, tsr_error *error) noexcept nogil:
+    cdef const Node *x = operand(g, node, 0)
+    if x.open != node.open:
+        return fail(error, TSR_SHAPE_MISMATCH, "cannot make %s of %s for every value of the extents",
+                    open_shape_text(g, node).text, open_shape_text(g, x).text)
+    return TSR_OK
+
+
+cdef int check_open_transpose(const Graph *g, const Node *node, tsr_error *error) noexcept nogil:
+    cdef int axis, status = TSR_OK
+    for axis in range(node.rank):
+        status = status or expect_same_axes(
+            g, operand(g, node, 0), node.attrs.transpose.axes[axis], node, axis, 1, error
+        )
+    return status
+
+
+cdef int check_open_slice(const Graph *g, const Node *node, tsr_error *error) noexcept nogil:
+    """Two sizes of the same extents grow together, so what holds at both ends holds between."""
+    cdef const Node *x = operand(g, node, 0)
+    cdef int64_t taken, size, start, last
+    cdef int axis
+    if node.count == 0:
+        return TSR_OK
+    for axis in range(node.rank):
+        if x.powers[axis] == node.powers[axis]:
+            taken, size = least_filled_size(g, node, axis), least_filled_size(g, x, axis)
+        else:
+            taken, size = node.shape[axis], least_size(g, x, axis)
+        start = node.attrs.slice.axis[axis].start
+        last = start + (taken - 1) * node.attrs.slice.axis[axis].step
+        if max(start, last) >= size:
+            return fail(error, TSR_SHAPE_MISMATCH, 'can read index %ld on axis %d of "%s" %s when '
+                        "its size is %ld", max(start, last), axis, x.name,
+                        open_shape_text(g, x).text, size)
+    return TSR_OK
+
+
+cdef int check_open_pad(const Graph *g, const Node *node, tsr_error *error) noexcept nogil:
+    cdef const Node *x = operand(g, node, 0)
+    cdef int64_t size, room
+    cdef int axis
+    for axis in range(node.rank):
+        size = least_size(g, x, axis) if x.powers[axis] == node.powers[axis] else x.shape[axis]
+        room = least_size(g, node, axis)
+        if node.attrs.pad.before[axis] + size > room:
+            return fail(error, TSR_SHAPE_MISMATCH, 'cannot fit axis %d of "%s" %s into %s for every '
+                        "value of the extents", axis, x.name, open_shape_text(g, x).text,
+                        open_shape_text(g, node).text)
+    return TSR_OK
+
+
+cdef int check_open_concat(const Graph *g, const Node *node, tsr_error *error) noexcept nogil:
+    cdef int i, status = TSR_OK
+    for i in range(node.operand_count):
+        status = status or expect_same_axes(g, operand(g, node, i), 0, node, 0, node.rank, error)
+    return status
+
+
+cdef int check_open_gather(const Graph *g, const Node *node, tsr_error *error) noexcept nogil:
+    cdef const Node *x = operand(g, node, 0)
+    cdef const Node *indices = operand(g, node, 1)
+    cdef int axis = node.attrs.gather.axis
+    return (
+        expect_same_axes(g, x, 0, node, 0, axis, error)
+        or expect_same_axes(g, indices, 0, node, axis, indices.rank, error)
+        or expect_same_axes(g, x, axis + 1, node, axis + indices.rank, x.rank - axis - 1, error)
+    )
+
 # ---- The certificate ----
 
 
@@ -136,14 +210,15 @@ cdef Range bound_pad(Proof *proof, const Node *node, int64_t channel) noexcept n
     cdef Range value = only(node.attrs.pad.value)
     if x.count == 0:
         return value
+    cdef bint in_step = memcmp(x.powers, node.powers, sizeof(x.powers)) == 0
     if channel < 0 or node.rank == 0:
-        return x.range if x.count == node.count else hull(x.range, value)
+        return x.range if in_step and x.count == node.count else hull(x.range, value)
     channel -= node.attrs.pad.before[node.rank - 1]
     if not 0 <= channel < last_extent(x):
         return value
     cdef Range kept = operand_range(proof, node, 0, channel)
     cdef bint same_rows = x.count // last_extent(x) == node.count // last_extent(node)
-    return kept if same_rows else hull(kept, value)
+    return kept if in_step and same_rows else hull(kept, value)
 
 
 cdef Range bound_concat(Proof *proof, const Node *node, int64_t channel) noexcept nogil:
@@ -168,7 +243,12 @@ cdef Range bound_concat(Proof *proof, const Node *node, int64_t channel) noexcep
 cdef Range bound_gather(Proof *proof, const Node *node, int64_t channel) noexcept nogil:
     cdef const Node *x = operand(proof.graph, node, 0)
     cdef int64_t axis = node.attrs.gather.axis
-    admit(proof, node, 1, span(0, x.shape[axis] - 1), "indices")
+    cdef int64_t size = least_size(proof.graph, x, axis)
+    cdef int64_t reach = operand(proof.graph, node, 1).range.high
+    if admit(proof, node, 1, span(0, x.shape[axis] - 1), "indices") and reach >= size:
+        proof.status = fail(proof.error, TSR_OPERAND_RANGE, 'can take index %ld on the open axis '
+                            '%ld of "%s" %s when its size is %ld; use reduce_spans', reach, axis,
+                            x.name, open_shape_text(proof.graph, x).text, size)
     return operand_range(proof, node, 0, channel if axis < x.rank - 1 else -1)
 
 # ---- The interpreter ----
@@ -270,24 +350,24 @@ cdef void evaluate_gather(
 
 
 cdef extern Definition define_reshape() noexcept nogil:
-    return define(check_reshape, bound_reshape, evaluate_reshape)
+    return define_open(check_reshape, check_open_reshape, bound_reshape, evaluate_reshape)
 
 
 cdef extern Definition define_transpose() noexcept nogil:
-    return define(check_transpose, bound_transpose, evaluate_moves)
+    return define_open(check_transpose, check_open_transpose, bound_transpose, evaluate_moves)
 
 
 cdef extern Definition define_slice() noexcept nogil:
-    return define(check_slice, bound_slice, evaluate_moves)
+    return define_open(check_slice, check_open_slice, bound_slice, evaluate_moves)
 
 
 cdef extern Definition define_pad() noexcept nogil:
-    return define(check_pad, bound_pad, evaluate_pad)
+    return define_open(check_pad, check_open_pad, bound_pad, evaluate_pad)
 
 
 cdef extern Definition define_concat() noexcept nogil:
-    return define(check_concat, bound_concat, evaluate_moves)
+    return define_open(check_concat, check_open_concat, bound_concat, evaluate_moves)
 
 
 cdef extern Definition define_gather() noexcept nogil:
-    return define(check_gather, bound_gather, evaluate_gather)
+    return define_open(check_gather, check_open_gather, bound_gather, evaluate_gather)

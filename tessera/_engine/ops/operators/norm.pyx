@@ -11,8 +11,8 @@ from tessera._engine.base.status cimport fail, with_commas
 from tessera._engine.base.stop cimport Stop, must_stop
 from tessera._engine.ops.graph cimport Graph, Node, last_extent, operand
 from tessera._engine.ops.operators.operator cimport (
-    Definition, Proof, admit, define, expect_between, expect_operand_shape, expect_rank,
-    expect_shape, operand_range,
+    Definition, Proof, admit, check_open_rows, define_open, expect_between, expect_operand_shape,
+    expect_rank, expect_shape, operand_range,
 )
 from tessera._engine.ops.operators.rows cimport (
     Elements, either_sign, element_at, elements_of, shift_down, shift_near, two_to,
@@ -112,4 +112,4 @@ cdef void evaluate_norm(
 
 
 cdef extern Definition define_norm() noexcept nogil:
-    return define(check_norm, bound_norm, evaluate_norm)
+    return define_open(check_norm, check_open_rows, bound_norm, evaluate_norm)

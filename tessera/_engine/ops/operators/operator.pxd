@@ -22,6 +22,7 @@ cdef struct Proof:  # the certificate's state while it bounds one node
 # Holds shapes and attributes to the operator's rules. Their counts are right already.
 ctypedef int (*Check)(const Graph *graph, const Node *node, tsr_error *error) noexcept nogil
 # The range of one channel, or of all for -1, of a node that is not empty. Channels come in order.
+# It holds for every value of the extents.
 ctypedef Range (*Bound)(Proof *proof, const Node *node, int64_t channel) noexcept nogil
 # Computes a certified node that is not empty. data[i] is the tensor of node i. It may return
 # unfinished once `must_stop`.
@@ -35,6 +36,9 @@ ctypedef int64_t (*CountTerms)(const Graph *graph, const Node *node) noexcept no
 
 cdef struct Definition:
     Check check
+    # After `check`, if the node or an operand has an open axis: refuses it unless the rules hold for
+    # every value of the extents. NULL for an operator that takes only fixed shapes.
+    Check check_open
     Bound bound
     Evaluate evaluate
     Apply apply  # NULL outside the elementwise family
@@ -49,7 +53,25 @@ cdef struct Operator:  # a row of the table
 
 
 cdef inline Definition define(Check check, Bound bound, Evaluate evaluate) noexcept nogil:
-    return Definition(check, bound, evaluate, NULL, NULL)
+    return Definition(check, NULL, bound, evaluate, NULL, NULL)
+
+
+cdef inline Definition define_open(
+    Check check, Check check_open, Bound bound, Evaluate evaluate
+) noexcept nogil:
+    return Definition(check, check_open, bound, evaluate, NULL, NULL)
+
+
+cdef inline Definition define_sums(
+    Check check, Check check_open, Bound bound, Evaluate evaluate, CountTerms multiply_adds
+) noexcept nogil:
+    return Definition(check, check_open, bound, evaluate, NULL, multiply_adds)
+
+
+# Both of the definition's checks.
+cdef extern int check_node(
+    Definition definition, const Graph *g, const Node *node, tsr_error *error
+) noexcept nogil
 
 
 # The range of a channel of one of the node's operands, charged to the proof.
@@ -88,3 +110,33 @@ cdef extern int expect_known(
 cdef extern int broadcast_into(
     int64_t *shape, int merged, const Node *tensor, int rank, tsr_error *error
 ) noexcept nogil
+
+# ---- For check_open. Sizes are equal at their most already, so these compare the extents. ----
+
+# `count` axes of `a` from `a_first` on are as many of `b` from `b_first` on, in every run.
+cdef extern int expect_same_axes(
+    const Graph *g, const Node *a, int a_first, const Node *b, int b_first, int count,
+    tsr_error *error,
+) noexcept nogil
+
+# The axes of `tensor` from `first` on are fixed.
+cdef extern int expect_fixed(
+    const Graph *g, const Node *tensor, int first, tsr_error *error
+) noexcept nogil
+
+# The same for every axis of the operands from `first` on.
+cdef extern int expect_fixed_operands(
+    const Graph *g, const Node *node, int first, tsr_error *error
+) noexcept nogil
+
+# Each of the first `count` axes of `tensor` is a fixed 1, or the node's that it aligns with.
+cdef extern int expect_open_broadcast(
+    const Graph *g, const Node *node, const Node *tensor, int count, tsr_error *error
+) noexcept nogil
+
+# The check_open of an operator that keeps its first operand's axes but the last, which is fixed on
+# both sides, and whose other operands are fixed.
+cdef extern int check_open_rows(const Graph *g, const Node *node, tsr_error *error) noexcept nogil
+
+# The check_open of an operator without operands, whose shape is its own affair.
+cdef extern int check_open_any(const Graph *g, const Node *node, tsr_error *error) noexcept nogil

@@ -7,7 +7,21 @@ from tessera._engine.base.abi cimport (
 )
 from tessera._engine.base.checked cimport Range, within
 from tessera._engine.base.status cimport fail, shape_text, with_commas
-from tessera._engine.ops.graph cimport Node, channel_range, last_extent, operand
+from tessera._engine.ops.extents cimport open_shape_text
+from tessera._engine.ops.graph cimport (
+    Graph, Node, channel_range, has_open_shapes, last_extent, operand,
+)
+
+
+cdef int check_node(
+    Definition definition, const Graph *g, const Node *node, tsr_error *error
+) noexcept nogil:
+    cdef int status = definition.check(g, node, error) if definition.check else TSR_OK
+    if status or not has_open_shapes(g, node):
+        return status
+    if definition.check_open:
+        return definition.check_open(g, node, error)
+    return expect_fixed(g, node, 0, error) or expect_fixed_operands(g, node, 0, error)
 
 
 cdef Range operand_range(Proof *proof, const Node *node, int index, int64_t channel) noexcept nogil:
@@ -87,4 +101,63 @@ cdef int broadcast_into(
             return fail(error, TSR_SHAPE_MISMATCH, 'cannot broadcast "%s" of shape %s with %s',
                         tensor.name, shape_text(tensor.shape, tensor.rank).text,
                         shape_text(shape, merged).text)
+    return TSR_OK
+
+# ---- Open shapes ----
+
+
+cdef int expect_same_axes(
+    const Graph *g, const Node *a, int a_first, const Node *b, int b_first, int count,
+    tsr_error *error,
+) noexcept nogil:
+    cdef int i
+    for i in range(count):
+        if a.powers[a_first + i] != b.powers[b_first + i]:
+            return fail(error, TSR_SHAPE_MISMATCH, 'needs axis %d of "%s" %s to match axis %d of '
+                        '"%s" %s for every value of the extents', a_first + i, a.name,
+                        open_shape_text(g, a).text, b_first + i, b.name, open_shape_text(g, b).text)
+    return TSR_OK
+
+
+cdef int expect_fixed(const Graph *g, const Node *tensor, int first, tsr_error *error) noexcept nogil:
+    cdef int axis
+    for axis in range(first, tensor.rank):
+        if tensor.powers[axis]:
+            return fail(error, TSR_SHAPE_MISMATCH, 'needs axis %d of "%s" %s to be fixed', axis,
+                        tensor.name, open_shape_text(g, tensor).text)
+    return TSR_OK
+
+
+cdef int expect_fixed_operands(
+    const Graph *g, const Node *node, int first, tsr_error *error
+) noexcept nogil:
+    cdef int i, status = TSR_OK
+    for i in range(first, node.operand_count):
+        status = status or expect_fixed(g, operand(g, node, i), 0, error)
+    return status
+
+
+cdef int expect_open_broadcast(
+    const Graph *g, const Node *node, const Node *tensor, int count, tsr_error *error
+) noexcept nogil:
+    cdef int axis, status = TSR_OK
+    for axis in range(count):
+        if tensor.shape[axis] != 1:
+            status = status or expect_same_axes(
+                g, tensor, axis, node, axis + node.rank - tensor.rank, 1, error
+            )
+    return status
+
+
+cdef int check_open_rows(const Graph *g, const Node *node, tsr_error *error) noexcept nogil:
+    cdef const Node *x = operand(g, node, 0)
+    return (
+        expect_fixed(g, x, x.rank - 1, error)
+        or expect_fixed(g, node, node.rank - 1, error)
+        or expect_fixed_operands(g, node, 1, error)
+        or expect_same_axes(g, x, 0, node, 0, node.rank - 1, error)
+    )
+
+
+cdef int check_open_any(const Graph *g, const Node *node, tsr_error *error) noexcept nogil:
     return TSR_OK

@@ -1,14 +1,15 @@
 from libc.stdint cimport INT32_MAX, int64_t
 
 from derived.operators cimport RESIZE_BILINEAR, RESIZE_NEAREST, GridAttrs, ResizeAttrs
-from tessera._engine.base.abi cimport tsr_error
+from tessera._engine.base.abi cimport TSR_OK, tsr_error
 from tessera._engine.base.checked cimport Range, clamp, floor_div, only, range_scale, range_sub
 from tessera._engine.base.elements cimport load, store
 from tessera._engine.base.stop cimport Stop, must_stop
+from tessera._engine.ops.extents cimport least_size
 from tessera._engine.ops.graph cimport Graph, Node, next_index, operand
 from tessera._engine.ops.operators.operator cimport (
-    Definition, Proof, define, expect_between, expect_known, expect_rank, expect_shape,
-    operand_range,
+    Definition, Proof, define_open, expect_between, expect_known, expect_rank, expect_same_axes,
+    expect_shape, operand_range,
 )
 
 
@@ -29,6 +30,16 @@ cdef int check_resize(const Graph *g, const Node *node, tsr_error *error) noexce
             or expect_between(attrs.grid[axis].offset, -INT32_MAX, INT32_MAX, "offset", error)
         )
     return status or expect_shape(node, shape, 4, error)
+
+
+cdef int check_open_resize(const Graph *g, const Node *node, tsr_error *error) noexcept nogil:
+    cdef const Node *x = operand(g, node, 0)
+    cdef int side, status = TSR_OK
+    for side in range(1, 3):
+        if least_size(g, x, side) == 0:  # then the result has to be empty too
+            status = status or expect_same_axes(g, x, side, node, side, 1, error)
+    return (status or expect_same_axes(g, x, 0, node, 0, 1, error)
+            or expect_same_axes(g, x, 3, node, 3, 1, error))
 
 
 cdef Range bound_resize(Proof *proof, const Node *node, int64_t channel) noexcept nogil:
@@ -79,4 +90,4 @@ cdef void evaluate_resize(
 
 
 cdef extern Definition define_resize() noexcept nogil:
-    return define(check_resize, bound_resize, evaluate_resize)
+    return define_open(check_resize, check_open_resize, bound_resize, evaluate_resize)

@@ -9,8 +9,8 @@ from tessera._engine.base.status cimport fail, shape_text, with_commas
 from tessera._engine.base.stop cimport Stop, must_stop
 from tessera._engine.ops.graph cimport DTYPE_OPEN, Graph, Node, operand
 from tessera._engine.ops.operators.operator cimport (
-    Definition, Proof, admit, define, expect_between, expect_operand_shape, expect_rank,
-    expect_shape,
+    Definition, Proof, admit, define_open, expect_between, expect_fixed, expect_operand_shape,
+    expect_rank, expect_same_axes, expect_shape,
 )
 from tessera._engine.ops.operators.rows cimport (
     Elements, either_sign, element_at, elements_of, expect_constant, shift_near, two_to,
@@ -32,6 +32,14 @@ cdef int check_rotary(const Graph *g, const Node *node, tsr_error *error) noexce
                     '"%s" has shape %s', with_commas(x.shape[2] // 2).text, table.name,
                     shape_text(table.shape, table.rank).text)
     return status or expect_shape(node, x.shape, x.rank, error)
+
+
+cdef int check_open_rotary(const Graph *g, const Node *node, tsr_error *error) noexcept nogil:
+    return (
+        expect_fixed(g, operand(g, node, 0), 1, error)
+        or expect_same_axes(g, operand(g, node, 0), 0, node, 0, 3, error)
+        or expect_same_axes(g, operand(g, node, 2), 0, node, 0, 1, error)
+    )
 
 
 cdef Range bound_rotary(Proof *proof, const Node *node, int64_t channel) noexcept nogil:
@@ -69,4 +77,4 @@ cdef void evaluate_rotary(
 
 
 cdef extern Definition define_rotary() noexcept nogil:
-    return define(check_rotary, bound_rotary, evaluate_rotary)
+    return define_open(check_rotary, check_open_rotary, bound_rotary, evaluate_rotary)

@@ -8,7 +8,8 @@ from tessera._engine.base.elements cimport dtype_range
 from tessera._engine.base.status cimport fail
 from tessera._engine.ops.graph cimport Graph, Node, operand
 from tessera._engine.ops.operators.operator cimport (
-    Definition, Proof, define, expect_between, expect_shape,
+    Definition, Proof, check_open_any, define, define_open, expect_between, expect_fixed,
+    expect_shape,
 )
 
 
@@ -29,7 +30,7 @@ cdef Range bound_input(Proof *proof, const Node *node, int64_t channel) noexcept
 
 
 cdef extern Definition define_input() noexcept nogil:
-    return define(check_input, bound_input, NULL)
+    return define_open(check_input, check_open_any, bound_input, NULL)
 
 
 cdef extern Definition define_constant() noexcept nogil:
@@ -46,6 +47,7 @@ cdef int check_state(const Graph *g, const Node *node, tsr_error *error) noexcep
         or expect_shape(node, initial.shape, initial.rank, error)
         or expect_between(following, 0, g.node_count - 1, "the next value at node", error)
         or expect_shape(node, g.nodes[following].shape, g.nodes[following].rank, error)
+        or expect_fixed(g, &g.nodes[following], 0, error)
     )
 
 

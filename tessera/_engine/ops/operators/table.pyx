@@ -8,13 +8,19 @@ from tessera._engine.base.elements cimport load, scan_range, store
 from tessera._engine.base.stop cimport Stop, must_stop
 from tessera._engine.ops.graph cimport Graph, Node, channel_range, operand
 from tessera._engine.ops.operators.operator cimport (
-    Definition, Proof, admit, define, expect_rank, expect_shape, operand_range,
+    Definition, Proof, admit, define_open, expect_fixed_operands, expect_rank, expect_same_axes,
+    expect_shape, operand_range,
 )
 
 
 cdef int check_table(const Graph *g, const Node *node, tsr_error *error) noexcept nogil:
     return (expect_rank(operand(g, node, 1), 1, "entries", error)
             or expect_shape(node, operand(g, node, 0).shape, operand(g, node, 0).rank, error))
+
+
+cdef int check_open_table(const Graph *g, const Node *node, tsr_error *error) noexcept nogil:
+    return (expect_fixed_operands(g, node, 1, error)
+            or expect_same_axes(g, operand(g, node, 0), 0, node, 0, node.rank, error))
 
 
 cdef Range bound_table(Proof *proof, const Node *node, int64_t channel) noexcept nogil:
@@ -51,4 +57,4 @@ cdef void evaluate_table(
 
 
 cdef extern Definition define_table() noexcept nogil:
-    return define(check_table, bound_table, evaluate_table)
+    return define_open(check_table, check_open_table, bound_table, evaluate_table)

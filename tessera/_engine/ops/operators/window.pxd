@@ -4,12 +4,19 @@ from libc.stdint cimport int64_t
 from derived.operators cimport WindowAttrs
 from tessera._engine.base.abi cimport tsr_error
 from tessera._engine.base.checked cimport Range, ceil_div, floor_div, span
+from tessera._engine.ops.graph cimport Graph, Node
 
 
 # Checks the attributes, and replaces the input's two `sides` by the output's (CONV-3, CONVT-2).
 cdef extern int slide_window(
     const WindowAttrs *window, const int64_t *size, bint transposed, int64_t *sides,
     tsr_error *error,
+) noexcept nogil
+
+# For an image and what a window makes of it: the batch is kept, and an open side changes by exactly
+# the stride, which is then so at every size.
+cdef extern int check_open_window(
+    const Graph *g, const Node *node, const WindowAttrs *window, bint transposed, tsr_error *error
 ) noexcept nogil
 
 

@@ -3,7 +3,9 @@ from libc.stdint cimport INT32_MAX, int64_t
 from derived.operators cimport WindowAttrs
 from tessera._engine.base.abi cimport TSR_OK, TSR_SHAPE_MISMATCH, tsr_error
 from tessera._engine.base.status cimport fail
-from tessera._engine.ops.operators.operator cimport expect_between
+from tessera._engine.ops.extents cimport open_shape_text
+from tessera._engine.ops.graph cimport Graph, Node, operand
+from tessera._engine.ops.operators.operator cimport expect_between, expect_same_axes
 
 
 cdef int slide_window(
@@ -33,3 +35,17 @@ cdef int slide_window(
                         "and a window that reaches %ld", sides[axis], pads, reach)
         sides[axis] = room if transposed else room // window.stride[axis] + 1
     return TSR_OK
+
+
+cdef int check_open_window(
+    const Graph *g, const Node *node, const WindowAttrs *window, bint transposed, tsr_error *error
+) noexcept nogil:
+    cdef const Node *x = operand(g, node, 0)
+    cdef const Node *fine = node if transposed else x
+    cdef const Node *coarse = x if transposed else node
+    cdef int side
+    for side in range(1, 3):
+        if x.powers[side] and fine.shape[side] != coarse.shape[side] * window.stride[side - 1]:
+            return fail(error, TSR_SHAPE_MISMATCH, 'needs padding that scales the open axis %d of '
+                        '"%s" %s by exactly the stride', side, x.name, open_shape_text(g, x).text)
+    return expect_same_axes(g, x, 0, node, 0, 3, error)

@@ -1,12 +1,14 @@
 from libc.stdint cimport int64_t
 from libc.string cimport memmove
 
-from derived.operators cimport OP_INPUT, OP_STATE
+from derived.operators cimport OP_APPEND, OP_INPUT, OP_STATE
 from tessera._engine.base.abi cimport TSR_OK
 from tessera._engine.base.arena cimport ALIGNMENT, arena_take, out_of_memory
 from tessera._engine.base.checked cimport round_up
 from tessera._engine.ops.graph cimport Graph, Node, node_bytes
-from tessera._engine.ops.plan.steps cimport SLACK, Plan, Planner, Slot
+from tessera._engine.ops.plan.steps cimport (
+    IN_LASTING, IN_NEXT_STATE, IN_RUN, IN_STATE, SLACK, Plan, Planner, Slot, node_at,
+)
 
 
 cdef enum:
@@ -71,7 +73,7 @@ cdef void find_last_uses(const Planner *planner, int *last_use) noexcept nogil:
     for index in range(graph.node_count):
         node, home = &graph.nodes[index], slots[index].home
         last_use[index] = index
-        if node.last_reader == graph.node_count or node.op == OP_STATE:
+        if node.last_reader == graph.node_count:
             last_use[home] = graph.node_count
         for source in node.operands[:node.operand_count]:
             home = slots[source].home
@@ -79,6 +81,39 @@ cdef void find_last_uses(const Planner *planner, int *last_use) noexcept nogil:
         if slots[index].also_reads >= 0:
             home = slots[slots[index].also_reads].home
             last_use[home] = max(last_use[home], slots[index].owner)
+
+
+cdef int64_t extend(size_t *region, int64_t size) noexcept nogil:
+    cdef int64_t start = max(region[0], <size_t>SLACK)
+    region[0] = start + size
+    return start
+
+
+cdef void place_lasting(Planner *planner, Plan *plan) noexcept nogil:
+    cdef Slot *slot
+    cdef int index
+    for index in range(planner.graph.node_count):
+        slot = &planner.slots[index]
+        if slot.step.run and node_at(planner, index).op == OP_APPEND:
+            slot.region = IN_LASTING
+            slot.offset = extend(&plan.lasting_bytes, footprint(node_at(planner, index)))
+        if slot.step.state_bytes:
+            slot.state_offset = extend(
+                &plan.lasting_bytes, round_up(slot.step.state_bytes, ALIGNMENT) + SLACK
+            )
+
+
+cdef void place_state(Planner *planner, Plan *plan, int index) noexcept nogil:
+    """The step that computes the state's next value writes it into the other bank, if it can."""
+    cdef const Node *state = node_at(planner, index)
+    cdef int home = planner.slots[state.attrs.state.next].home
+    cdef const Node *value = node_at(planner, home)
+    cdef Slot *slot = &planner.slots[index]
+    cdef Slot *following = &planner.slots[home]
+    slot.region, slot.offset = IN_STATE, extend(&plan.bank_bytes, footprint(state))
+    if (following.step.run and following.region == IN_RUN and not value.open
+            and value.dtype == state.dtype and value.count == state.count):
+        following.region, following.offset = IN_NEXT_STATE, slot.offset
 
 
 cdef int place_tensors(Planner *planner, Plan *plan) noexcept nogil:
@@ -94,13 +129,16 @@ cdef int place_tensors(Planner *planner, Plan *plan) noexcept nogil:
     cdef FreeSpace heap
     heap.gap_count, heap.top = 0, SLACK
     find_last_uses(planner, last_use)
+    place_lasting(planner, plan)
     for index in range(count):
-        if graph.nodes[index].op in (OP_INPUT, OP_STATE):
+        if graph.nodes[index].op == OP_INPUT:
             slots[index].offset = occupy(&heap, footprint(&graph.nodes[index]))
+        elif graph.nodes[index].op == OP_STATE:
+            place_state(planner, plan, index)
     for index in range(count):
-        if slots[index].step.run:
+        if slots[index].step.run and slots[index].region == IN_RUN:
             slots[index].offset = occupy(&heap, footprint(&graph.nodes[index]))
-        if slots[index].offset >= 0:
+        if slots[index].offset >= 0 and slots[index].region == IN_RUN:
             next_ending[index] = first_ending[last_use[index]]
             first_ending[last_use[index]] = index + 1
         ended = first_ending[index] - 1

@@ -1,7 +1,7 @@
-from libc.stdint cimport INT32_MAX, int32_t, int64_t
+from libc.stdint cimport INT32_MAX, int32_t, int64_t, intptr_t
 
 from derived.operator_table cimport operator_of
-from derived.operators cimport OP_STATE
+from derived.operators cimport OP_APPEND, OP_POSITIONS, OP_STATE
 from tessera._engine.base.abi cimport TSR_OK, tsr_error
 from tessera._engine.base.arena cimport Arena, arena_open, arena_release, arena_take, out_of_memory
 from tessera._engine.base.calls cimport check_cancel
@@ -10,7 +10,7 @@ from tessera._engine.ops.dense.rules cimport plan_dense
 from tessera._engine.ops.graph cimport Graph, Node, is_source
 from tessera._engine.ops.plan.memory cimport place_tensors
 from tessera._engine.ops.plan.steps cimport (
-    Frame, Plan, Planner, Rule, Slot, add_step, new_step, node_at,
+    Frame, Plan, Planner, Rule, Slot, add_step, node_at, open_step,
 )
 from tessera._engine.ops.stream.chain cimport plan_chain
 from tessera._engine.ops.stream.folds cimport plan_fold
@@ -20,18 +20,26 @@ from tessera._engine.ops.stream.resize cimport plan_resize
 
 
 cdef void interpret(const void *context, const Frame *frame) noexcept nogil:
-    cdef const Node *node = <const Node *>context
-    if node.count:
-        operator_of(node.op).definition.evaluate(
-            frame.graph, node, frame.data, frame.data[node - frame.graph.nodes], frame.stop
-        )
+    """The context is the node's number."""
+    cdef const Node *node = &frame.graph.nodes[<intptr_t>context]
+    operator_of(node.op).definition.evaluate(
+        frame.graph, node, frame.data, frame.data[<intptr_t>context], frame.stop
+    )
+
+
+cdef int plan_sequence(Planner *planner, int index) noexcept nogil:
+    """These only copy or count a run's rows, and no kernel would do that faster."""
+    cdef const Node *node = node_at(planner, index)
+    if node.op == OP_APPEND or node.op == OP_POSITIONS:
+        add_step(planner, open_step(interpret, <void *><intptr_t>index, "write_rows"), &index, 1)
+    return TSR_OK
 
 
 cdef int apply(Planner *planner, Rule rule, bint backward) noexcept nogil:
     cdef int count = planner.graph.node_count, turn, index, status = TSR_OK
     for turn in range(count):
         index = count - 1 - turn if backward else turn
-        if is_open(planner, index) and node_at(planner, index).count:
+        if is_unclaimed(planner, index) and node_at(planner, index).count:
             status = status or check_cancel(planner.cancel, planner.error) or rule(planner, index)
     return status
 
@@ -45,10 +53,11 @@ cdef int apply_rules(Planner *planner) noexcept nogil:
         or apply(planner, plan_fold, False)
         or apply(planner, plan_move, True)
         or apply(planner, plan_gather, False)
+        or apply(planner, plan_sequence, False)
     )
 
 
-cdef bint is_open(const Planner *planner, int index) noexcept nogil:
+cdef bint is_unclaimed(const Planner *planner, int index) noexcept nogil:
     cdef const Slot *slot = &planner.slots[index]
     return slot.needed and slot.owner < 0 and not is_source(node_at(planner, index))
 
@@ -92,8 +101,8 @@ cdef void list_steps(Planner *planner, Plan *plan) noexcept nogil:
         if slot.home != index:
             slot.inside += planner.slots[slot.home].inside
             slot.home = planner.slots[slot.home].home
-        if is_open(planner, index):
-            add_step(planner, new_step(interpret, node_at(planner, index), "reference"), &index, 1)
+        if is_unclaimed(planner, index):
+            add_step(planner, open_step(interpret, <void *><intptr_t>index, "reference"), &index, 1)
         else:
             slot.declined = NULL
         if slot.step.run:

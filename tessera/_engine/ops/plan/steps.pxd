@@ -2,6 +2,9 @@
 #
 # Every tensor between steps is dense and row-major in its own type, so any step may follow any
 # other, and the interpreter can take any node that the rules leave.
+#
+# A rule sees every open axis at its most. A run has its own shapes and counts, in frame.graph, so a
+# step that takes open shapes keeps the numbers of its nodes, and no pointers to them nor sizes.
 from libc.stdint cimport int32_t, int64_t
 
 from tessera._engine.base.abi cimport tsr_error
@@ -17,8 +20,9 @@ cdef enum:
     SLACK = 64
 
 cdef struct Frame:  # what a session lends to a step
-    const Graph *graph
-    void **data  # each tensor's elements, by node
+    const Graph *graph  # with this run's shapes
+    void **data  # each tensor's elements, by node; they may lie elsewhere in the next run
+    void **state  # PlanStep.state_bytes at a cache line, by the step's last node
     int threads  # the most that the step may pass to pool_run
     char *shared  # PlanStep.shared_bytes at a cache line; holds whatever an earlier step left
     char *scratch  # the same for each worker, through worker_scratch
@@ -32,6 +36,19 @@ cdef struct PlanStep:
     const void *context  # in the planner's arena, and never written by a run
     const char *kernel  # for explain(); lives as long as the arena
     size_t shared_bytes, scratch_bytes
+    # Without it, add_step declines nodes with open shapes. With it, an operand may be empty in a
+    # run. The step is skipped when its result is empty, unless it has state_bytes.
+    bint takes_open
+    # Memory that lasts as long as the session, for an `append` that the step has taken in. It is
+    # never zeroed, nor touched in advance. Only the rows before this run's are committed: a run
+    # that failed, or one before a reset, may have left anything after them.
+    size_t state_bytes
+
+cdef enum:  # where a tensor is stored
+    IN_RUN  # in memory that other tensors of the run use before and after it
+    IN_STATE  # in the bank that holds the state
+    IN_NEXT_STATE  # in the other bank, which holds the state once the run has succeeded
+    IN_LASTING  # in memory of its own, where it is appended to
 
 cdef struct Slot:  # a node's part in a plan
     PlanStep step  # run is NULL unless a step ends at this node
@@ -44,13 +61,16 @@ cdef struct Slot:  # a node's part in a plan
     int readers  # how often needed nodes, outputs and states read it
     const char *declined  # why a rule left it to the interpreter, or NULL
     const void *widened[2]  # a table's entries as 32-bit and 64-bit lanes, once a chain needs them
-    int64_t offset  # in a session's memory; -1 for a constant and for a tensor that is never stored
+    int region
+    int64_t offset  # in its region; -1 for a constant and for a tensor that is never stored
+    int64_t state_offset  # of its step's state_bytes, in the lasting region
 
 cdef struct Plan:
     Slot *slots  # by node
     int step_count
     int32_t *order  # the nodes at which steps end, ascending
-    size_t tensor_bytes, shared_bytes, scratch_bytes
+    size_t tensor_bytes, bank_bytes, lasting_bytes  # of the regions
+    size_t shared_bytes, scratch_bytes
 
 cdef struct Planner:
     const Graph *graph
@@ -82,6 +102,9 @@ cdef extern void bypass(Planner *planner, int node, int source) noexcept nogil
 # Records why `node` gets no fast kernel here. Returns TSR_OK.
 cdef extern int decline(Planner *planner, int node, const char *reason) noexcept nogil
 
+# Declines `node` if it or an operand has an open axis, and says whether it did.
+cdef extern bint declines_open(Planner *planner, int node) noexcept nogil
+
 # The one node that reads `node`, if it does so once, and no step has it yet; otherwise -1.
 cdef extern int sole_reader(const Planner *planner, int node) noexcept nogil
 
@@ -89,7 +112,14 @@ cdef extern int sole_reader(const Planner *planner, int node) noexcept nogil
 cdef inline PlanStep new_step(RunStep run, const void *context, const char *kernel) noexcept nogil:
     cdef PlanStep step
     step.run, step.context, step.kernel = run, context, kernel
-    step.shared_bytes = step.scratch_bytes = 0
+    step.shared_bytes = step.scratch_bytes = step.state_bytes = 0
+    step.takes_open = False
+    return step
+
+
+cdef inline PlanStep open_step(RunStep run, const void *context, const char *kernel) noexcept nogil:
+    cdef PlanStep step = new_step(run, context, kernel)
+    step.takes_open = True
     return step
 
 

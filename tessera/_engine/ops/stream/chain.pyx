@@ -8,9 +8,7 @@ from tessera._engine.base.checked cimport ceil_div, only, within
 from tessera._engine.base.elements cimport load
 from tessera._engine.ops.graph cimport Node
 from tessera._engine.ops.operators.operator cimport Apply
-from tessera._engine.ops.plan.steps cimport (
-    Frame, PlanStep, Planner, add_step, new_step, node_at,
-)
+from tessera._engine.ops.plan.steps cimport Frame, PlanStep, Planner, add_step, node_at, open_step
 from tessera._engine.ops.stream.group cimport (
     MAX_MEMBERS, MAX_VALUES, ChainGroup, gather_group, is_chained, lane_operands, position_of,
 )
@@ -20,7 +18,7 @@ from tessera._engine.ops.stream.kernels cimport (
 from tessera._engine.ops.stream.plane cimport add_shortcut
 from tessera._engine.ops.stream.program cimport (
     CHUNK, FEED_RING, FEED_WHOLE, STAGE_BYTES, Chain, Feed, chain_scratch, compile_chain,
-    place_saves,
+    place_saves, shape_feed,
 )
 from tessera._engine.ops.stream.resize cimport add_resize, takes_resize
 
@@ -29,7 +27,6 @@ cdef struct Lookup:
     uint8_t table[256]
     void (*look_up)(uint8_t *, const uint8_t *, int64_t, const uint8_t *) noexcept nogil
     int source, result
-    int64_t count
 
 # ---- A chain of one byte to one byte is a table ----
 
@@ -38,13 +35,13 @@ cdef void look_up_stretch(
     const void *context, const Frame *frame, int64_t first, int64_t end, void *scratch
 ) noexcept nogil:
     cdef const Lookup *it = <const Lookup *>context
-    first, end = first * CHUNK, min(end * CHUNK, it.count)
+    first, end = first * CHUNK, min(end * CHUNK, frame.graph.nodes[it.result].count)
     it.look_up(<uint8_t *>frame.data[it.result] + first, <uint8_t *>frame.data[it.source] + first,
                end - first, it.table)
 
 
 cdef void run_lookup(const void *context, const Frame *frame) noexcept nogil:
-    cdef int64_t count = (<const Lookup *>context).count
+    cdef int64_t count = frame.graph.nodes[(<const Lookup *>context).result].count
     share_out(look_up_stretch, context, frame, ceil_div(count, CHUNK), count)
 
 
@@ -91,8 +88,7 @@ cdef int add_lookup(Planner *planner, const ChainGroup *group, int result) noexc
     cdef int member
     if not it:
         return out_of_memory(planner.error)
-    it.look_up, it.count = kernels.look_up, source.count
-    it.source, it.result = group.inputs[0], result
+    it.look_up, it.source, it.result = kernels.look_up, group.inputs[0], result
     for member in range(group.count):
         applies[member] = operator_of(node_at(planner, group.members[member]).op).definition.apply
     for x in range(source.range.low, source.range.high + 1):
@@ -100,7 +96,7 @@ cdef int add_lookup(Planner *planner, const ChainGroup *group, int result) noexc
             if within(only(x), source.ranges[channel]):
                 it.table[<uint8_t>x] = <uint8_t>interpret_group(planner, group, applies, x)
                 break
-    add_step(planner, new_step(run_lookup, it, kernels.name), group.members, group.count)
+    add_step(planner, open_step(run_lookup, it, kernels.name), group.members, group.count)
     return TSR_OK
 
 # ---- Any other chain runs its program ----
@@ -138,10 +134,12 @@ cdef void chain_stretch(
     cdef char *lanes
     cdef const char *data
     cdef const Feed *feed
+    cdef const Node *result = &frame.graph.nodes[chain.result]
+    cdef Feed resized
     cdef int64_t chunk, first, end
     cdef int i
     for chunk in range(first_chunk, end_chunk):
-        first, end, lanes = chunk * CHUNK, min((chunk + 1) * CHUNK, chain.count), stages
+        first, end, lanes = chunk * CHUNK, min((chunk + 1) * CHUNK, result.count), stages
         for i in range(chain.feed_count):
             feed = &chain.feeds[i]
             data = feed.data if feed.data else <const char *>frame.data[feed.node]
@@ -150,6 +148,10 @@ cdef void chain_stretch(
             elif feed.kind == FEED_RING:
                 sources[i] = <void *>(data + first % feed.period * chain.kernel.lane_bytes)
             else:
+                if result.open:
+                    resized = feed[0]
+                    feed = &resized
+                    shape_feed(&resized, &frame.graph.nodes[feed.node], result)
                 stage(chain, feed, data, first, end, lanes)
                 sources[i] = lanes
                 lanes += STAGE_BYTES
@@ -159,8 +161,8 @@ cdef void chain_stretch(
 
 cdef void run_chain(const void *context, const Frame *frame) noexcept nogil:
     cdef const Chain *chain = <const Chain *>context
-    share_out(chain_stretch, context, frame, ceil_div(chain.count, CHUNK),
-              chain.count * chain.length)
+    cdef int64_t count = frame.graph.nodes[chain.result].count
+    share_out(chain_stretch, context, frame, ceil_div(count, CHUNK), count * chain.length)
 
 
 cdef int plan_chain(Planner *planner, int result) noexcept nogil:
@@ -178,7 +180,7 @@ cdef int plan_chain(Planner *planner, int result) noexcept nogil:
     cdef Chain *chain = compile_chain(planner, &group, result)
     if not chain or not add_shortcut(planner, &group, chain):
         return out_of_memory(planner.error)
-    cdef PlanStep step = new_step(run_chain, chain, chain.name)
+    cdef PlanStep step = open_step(run_chain, chain, chain.name)
     step.scratch_bytes = chain_scratch(chain)
     add_step(planner, step, group.members, group.count)
     return TSR_OK

@@ -1,22 +1,27 @@
 from libc.stdint cimport int64_t, uint64_t
+from libc.string cimport memset
 
 from derived.operators cimport (
     FOLD_ARGMAX, FOLD_ARGMIN, FOLD_MAX, FOLD_MIN, FOLD_SUM, OP_CONSTANT, OP_POOL, OP_REDUCE,
-    PoolAttrs,
+    OP_REDUCE_SPANS, PoolAttrs,
 )
 from tessera._engine.base.abi cimport TSR_INT64, TSR_OK, tsr_dtype_size
 from tessera._engine.base.arena cimport arena_take, out_of_memory
 from tessera._engine.base.checked cimport Range, bit_length, ceil_div, fits_int32, floor_div
 from tessera._engine.base.stop cimport must_stop
-from tessera._engine.ops.graph cimport Node, finds_index
+from tessera._engine.ops.graph cimport Node, finds_index, node_bytes, operand
+from tessera._engine.ops.operators.folds cimport rows_of_span
 from tessera._engine.ops.operators.window cimport tap_position, taps_inside
-from tessera._engine.ops.plan.steps cimport Frame, Planner, add_step, decline, new_step, node_at
+from tessera._engine.ops.plan.steps cimport (
+    Frame, Planner, RunStep, add_step, decline, node_at, open_step,
+)
 from tessera._engine.ops.stream.kernels cimport (
     MOST_WORK_UNSTOPPED, FoldJob, FoldKernel, narrow_kernels, share_out, wide_kernels,
 )
 
 
-cdef struct Folder:
+cdef struct Folder:  # each run shapes a copy of its own
+    FoldKernel kernel
     void (*fold)(const FoldJob *, const char *, char *) noexcept nogil
     FoldJob job
     const Node *x
@@ -24,6 +29,17 @@ cdef struct Folder:
     int index
     int64_t blocks  # a reduction's: how often its job repeats
     int64_t inner_first, inner_end  # a pool's columns whose windows lie wholly inside x
+
+
+cdef Folder folder_for(const void *context, const Frame *frame) noexcept nogil:
+    cdef Folder it = (<const Folder *>context)[0]
+    it.node = &frame.graph.nodes[it.index]
+    it.x = operand(frame.graph, it.node, 0)
+    return it
+
+
+cdef void choose_fold(Folder *it) noexcept nogil:
+    it.fold = it.kernel.along if it.job.channels == 1 else it.kernel.across
 
 
 cdef void reduce_stretch(
@@ -42,9 +58,14 @@ cdef void reduce_stretch(
 
 
 cdef void run_reduce(const void *context, const Frame *frame) noexcept nogil:
-    cdef const Folder *it = <const Folder *>context
+    cdef Folder it = folder_for(context, frame)
+    if it.x.count == 0:  # only a sum can be of nothing
+        memset(frame.data[it.index], 0, node_bytes(it.node))
+        return
+    shape_reduce(&it)
+    choose_fold(&it)
     cdef int64_t lines = it.blocks * it.job.lines
-    share_out(reduce_stretch, it, frame, lines, 2 * it.x.count + 32 * lines)
+    share_out(reduce_stretch, &it, frame, lines, 2 * it.x.count + 32 * lines)
 
 
 cdef void pool_stretch(
@@ -80,10 +101,43 @@ cdef void pool_stretch(
 
 
 cdef void run_pool(const void *context, const Frame *frame) noexcept nogil:
-    cdef const Folder *it = <const Folder *>context
+    cdef Folder it = folder_for(context, frame)
     cdef const PoolAttrs *attrs = &it.node.attrs.pool
     cdef int64_t taps = min(attrs.size[0] * attrs.size[1], <int64_t>1 << 20)
-    share_out(pool_stretch, it, frame, it.node.shape[0] * it.node.shape[1], it.node.count * taps)
+    shape_pool(&it)
+    it.fold = it.kernel.across
+    share_out(pool_stretch, &it, frame, it.node.shape[0] * it.node.shape[1], it.node.count * taps)
+
+
+cdef void spans_stretch(
+    const void *context, const Frame *frame, int64_t first, int64_t end, void *scratch
+) noexcept nogil:
+    cdef const Folder *it = <const Folder *>context
+    cdef const char *x = <const char *>frame.data[it.node.operands[0]]
+    cdef FoldJob job = it.job
+    cdef int64_t size = job.channels * job.target_size, index
+    cdef char *y = <char *>frame.data[it.index]
+    cdef Range rows
+    for index in range(first, end):
+        rows = rows_of_span(frame.graph, it.node, frame.data, index)
+        job.columns = rows.high - rows.low + 1
+        if job.columns > 0:
+            it.fold(&job, x + rows.low * job.column_pitch, y + index * size)
+        else:
+            memset(y + index * size, 0, size)
+
+
+cdef void run_spans(const void *context, const Frame *frame) noexcept nogil:
+    cdef Folder it = folder_for(context, frame)
+    cdef int64_t spans = it.node.shape[0], rows = 0, index
+    cdef Range taken
+    for index in range(spans):
+        taken = rows_of_span(frame.graph, it.node, frame.data, index)
+        rows += max(taken.high - taken.low + 1, 1)
+    it.job.lines, it.job.rows, it.job.channels = 1, 1, it.node.count // spans
+    it.job.column_pitch = it.job.channels * tsr_dtype_size(it.x.dtype)
+    choose_fold(&it)
+    share_out(spans_stretch, &it, frame, spans, rows * it.job.channels + 32 * spans)
 
 
 cdef void shape_pool(Folder *it) noexcept nogil:
@@ -123,10 +177,18 @@ cdef bint shape_reduce(Folder *it) noexcept nogil:
 
 cdef int plan_fold(Planner *planner, int index) noexcept nogil:
     cdef const Node *node = node_at(planner, index)
-    if node.op != OP_POOL and node.op != OP_REDUCE:
-        return TSR_OK
+    if node.op == OP_POOL:
+        return add_fold(planner, index, node.attrs.pool.kind, run_pool)
+    if node.op == OP_REDUCE:
+        return add_fold(planner, index, node.attrs.reduce.kind, run_reduce)
+    if node.op == OP_REDUCE_SPANS:
+        return add_fold(planner, index, node.attrs.reduce_spans.kind, run_spans)
+    return TSR_OK
+
+
+cdef int add_fold(Planner *planner, int index, int64_t kind, RunStep run) noexcept nogil:
+    cdef const Node *node = node_at(planner, index)
     cdef const Node *x = node_at(planner, node.operands[0])
-    cdef int64_t kind = node.attrs.pool.kind if node.op == OP_POOL else node.attrs.reduce.kind
     if kind not in (FOLD_SUM, FOLD_MAX, FOLD_MIN, FOLD_ARGMAX, FOLD_ARGMIN):
         return decline(planner, index, "no kernel has its kind")
     if x.op == OP_CONSTANT or x.count == 0:
@@ -137,19 +199,13 @@ cdef int plan_fold(Planner *planner, int index) noexcept nogil:
     it.x, it.node, it.index = x, node, index
     it.job.dtype, it.job.target_size = x.dtype, tsr_dtype_size(node.dtype)
     it.job.is_sum, it.job.flip = kind == FOLD_SUM, -1 if kind in (FOLD_MIN, FOLD_ARGMIN) else 0
-    if node.op == OP_POOL:
-        shape_pool(it)
-    elif not shape_reduce(it):
+    if node.op == OP_REDUCE and not shape_reduce(it):  # smaller axes never make more runs
         return decline(planner, index, "the axes that it folds lie in three or more runs")
     it.job.index_bits = bit_length(it.job.columns) if finds_index(kind) else 0
     cdef int key_bits = bit_length(max(x.range.high, ~x.range.low)) + it.job.index_bits
     if key_bits > 63:
         return decline(planner, index, "a value and its index are wider than 64 bits together")
     cdef bint narrow = x.dtype != TSR_INT64 and key_bits <= 31 and fits_int32(node.range)
-    cdef FoldKernel kernel = narrow_kernels(planner.kernels).fold
-    if not narrow:
-        kernel = wide_kernels(planner.kernels).fold
-    it.fold = kernel.along if node.op == OP_REDUCE and it.job.channels == 1 else kernel.across
-    add_step(planner, new_step(run_pool if node.op == OP_POOL else run_reduce, it, kernel.name),
-             &index, 1)
+    it.kernel = narrow_kernels(planner.kernels).fold if narrow else wide_kernels(planner.kernels).fold
+    add_step(planner, open_step(run, it, it.kernel.name), &index, 1)
     return TSR_OK

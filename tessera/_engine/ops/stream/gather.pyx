@@ -1,12 +1,12 @@
-from libc.stdint cimport int64_t
+from libc.stdint cimport int64_t, intptr_t
 from libc.string cimport memcpy
 
 from derived.operators cimport OP_CONSTANT, OP_GATHER
 from tessera._engine.base.abi cimport TSR_OK, tsr_dtype_size
 from tessera._engine.base.arena cimport arena_take, out_of_memory
 from tessera._engine.base.elements cimport load
-from tessera._engine.ops.graph cimport Node
-from tessera._engine.ops.plan.steps cimport Frame, Planner, add_step, decline, new_step, node_at
+from tessera._engine.ops.graph cimport Graph, Node, has_open_shapes, operand
+from tessera._engine.ops.plan.steps cimport Frame, Planner, add_step, decline, node_at, open_step
 from tessera._engine.ops.stream.kernels cimport share_out
 from tessera._engine.ops.stream.picks cimport Lines, add_picks, may_pick
 
@@ -46,10 +46,28 @@ cdef void gather_stretch(
             copy_items(it, y, x, indices, size)
 
 
+cdef Lines lines_of(const Graph *graph, const Node *node) noexcept nogil:
+    cdef const Node *x = operand(graph, node, 0)
+    cdef Lines lines = Lines(
+        node.operands[0], 1, 0, operand(graph, node, 1).count, tsr_dtype_size(x.dtype), NULL
+    )
+    cdef int axis = node.attrs.gather.axis, other
+    for other in range(axis):
+        lines.count *= x.shape[other]
+    for other in range(axis + 1, x.rank):
+        lines.size *= x.shape[other]
+    lines.pitch = x.shape[axis] * lines.size
+    return lines
+
+
 cdef void run_gather(const void *context, const Frame *frame) noexcept nogil:
-    cdef const Lines *lines = &(<const Gather *>context).lines
-    share_out(gather_stretch, context, frame, lines.count,
-              lines.count * lines.items * (lines.size + 8))
+    """The context is the node's number."""
+    cdef const Node *node = &frame.graph.nodes[<intptr_t>context]
+    cdef Lines lines = lines_of(frame.graph, node)
+    cdef Gather it = Gather(
+        lines, <intptr_t>context, node.operands[1], operand(frame.graph, node, 1).dtype
+    )
+    share_out(gather_stretch, &it, frame, lines.count, lines.count * lines.items * (lines.size + 8))
 
 
 cdef int try_picks(Planner *planner, int index, Lines lines, const Node *indices) noexcept nogil:
@@ -72,19 +90,9 @@ cdef int plan_gather(Planner *planner, int index) noexcept nogil:
     cdef const Node *indices = node_at(planner, node.operands[1])
     if x.dtype != node.dtype:
         return decline(planner, index, "it changes the type as it moves")
-    cdef Lines lines = Lines(node.operands[0], 1, 0, indices.count, tsr_dtype_size(x.dtype), NULL)
-    cdef int axis = node.attrs.gather.axis, other
-    for other in range(axis):
-        lines.count *= x.shape[other]
-    for other in range(axis + 1, x.rank):
-        lines.size *= x.shape[other]
-    lines.pitch = x.shape[axis] * lines.size
-    cdef int status = try_picks(planner, index, lines, indices)
-    if status or planner.slots[index].owner >= 0:
-        return status
-    cdef Gather *it = <Gather *>arena_take(planner.arena, 1, sizeof(Gather))
-    if not it:
-        return out_of_memory(planner.error)
-    it[0] = Gather(lines, index, node.operands[1], indices.dtype)
-    add_step(planner, new_step(run_gather, it, "gather_items"), &index, 1)
-    return TSR_OK
+    cdef int status = TSR_OK
+    if not has_open_shapes(planner.graph, node):
+        status = try_picks(planner, index, lines_of(planner.graph, node), indices)
+    if not status and planner.slots[index].owner < 0:
+        add_step(planner, open_step(run_gather, <void *><intptr_t>index, "gather_items"), &index, 1)
+    return status

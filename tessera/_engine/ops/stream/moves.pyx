@@ -5,15 +5,16 @@ from derived.operators cimport OP_CONCAT, OP_CONSTANT, OP_PAD, OP_RESHAPE, OP_SL
 from tessera._engine.base.abi cimport TSR_MAX_RANK, TSR_OK, tsr_dtype_size
 from tessera._engine.base.arena cimport arena_take, out_of_memory
 from tessera._engine.base.elements cimport store
-from tessera._engine.ops.graph cimport Node, next_index, offset_of
+from tessera._engine.base.kernel_sets cimport KernelSet
+from tessera._engine.ops.graph cimport Node, has_open_shapes, next_index, offset_of, operand
 from tessera._engine.ops.operators.movement cimport Move, in_bytes, move_of
 from tessera._engine.ops.plan.steps cimport (
-    Frame, PlanStep, Planner, add_step, add_view, bypass, decline, new_step, node_at,
+    Frame, PlanStep, Planner, add_step, add_view, bypass, decline, new_step, node_at, open_step,
 )
 from tessera._engine.ops.stream.kernels cimport PICK_BYTES
 from tessera._engine.ops.stream.picks cimport Lines, add_picks, may_pick
 from tessera._engine.ops.stream.route cimport only_rearranges, trace_route
-from tessera._engine.strided.copy cimport strided_prepare, strided_run
+from tessera._engine.strided.copy cimport strided_copy, strided_prepare, strided_run
 from tessera._engine.strided.tiling cimport Tiling
 
 
@@ -27,6 +28,11 @@ cdef struct BlockCopies:
     int64_t value  # a pad's, as an element
     BlockCopy *blocks
     size_t scratch_bytes
+
+cdef struct OpenMove:
+    int result
+    int64_t value  # a pad's, as an element
+    const KernelSet *kernels
 
 
 cdef void run_blocks(const void *context, const Frame *frame) noexcept nogil:
@@ -132,6 +138,39 @@ cdef int plan_route(Planner *planner, int index) noexcept nogil:
     return add_blocks(planner, it)
 
 
+cdef void run_open_move(const void *context, const Frame *frame) noexcept nogil:
+    cdef const OpenMove *it = <const OpenMove *>context
+    cdef const Node *node = &frame.graph.nodes[it.result]
+    cdef int64_t size = tsr_dtype_size(node.dtype), placed = 0, still = 0
+    cdef char *y = <char *>frame.data[it.result]
+    cdef Move move
+    cdef int i
+    if node.op == OP_PAD:
+        strided_copy(y, &size, &it.value, &still, 1, &node.count, size, it.kernels)
+    for i in range(node.operand_count):
+        move = in_bytes(move_of(frame.graph, node, i, &placed), size)
+        if operand(frame.graph, node, i).count:
+            strided_copy(y + move.target, move.target_strides,
+                         <char *>frame.data[node.operands[i]] + move.source, move.source_strides,
+                         move.rank, move.shape, size, it.kernels)
+
+
+cdef int plan_open_move(Planner *planner, int index) noexcept nogil:
+    """Its blocks change with the extents, so each run tiles them anew."""
+    cdef const Node *node = node_at(planner, index)
+    if node.op == OP_RESHAPE:
+        add_view(planner, index, node.operands[0], 0)
+        return TSR_OK
+    cdef OpenMove *it = <OpenMove *>arena_take(planner.arena, 1, sizeof(OpenMove))
+    if not it:
+        return out_of_memory(planner.error)
+    it.result, it.kernels = index, planner.kernels
+    if node.op == OP_PAD:
+        store(&it.value, node.dtype, 0, node.attrs.pad.value)
+    add_step(planner, open_step(run_open_move, it, "strided_copy"), &index, 1)
+    return TSR_OK
+
+
 cdef int plan_move(Planner *planner, int index) noexcept nogil:
     cdef const Node *node = node_at(planner, index)
     cdef int source
@@ -142,4 +181,6 @@ cdef int plan_move(Planner *planner, int index) noexcept nogil:
     for source in node.operands[:node.operand_count]:
         if node_at(planner, source).dtype != node.dtype:
             return decline(planner, index, "it changes the type as it moves")
+    if has_open_shapes(planner.graph, node):
+        return plan_open_move(planner, index)
     return plan_assembly(planner, index)

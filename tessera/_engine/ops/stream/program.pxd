@@ -2,6 +2,7 @@
 from libc.stdint cimport int64_t
 
 from tessera._engine.base.abi cimport TSR_MAX_RANK
+from tessera._engine.ops.graph cimport Node
 from tessera._engine.ops.plan.steps cimport SLACK, Planner
 from tessera._engine.ops.stream.group cimport ChainGroup
 from tessera._engine.ops.stream.kernels cimport ChainKernel, Instruction
@@ -34,8 +35,11 @@ cdef struct Chain:
     Feed *feeds
     int feed_count, save_count
     int result
-    int64_t count, result_size
+    int64_t count, result_size  # the count is that of the largest run
 
+
+# Sets the axes of a staged feed from these shapes.
+cdef extern void shape_feed(Feed *feed, const Node *source, const Node *result) noexcept nogil
 
 # NULL for want of memory. A group without members copies its one input to `result`'s type.
 cdef extern Chain *compile_chain(

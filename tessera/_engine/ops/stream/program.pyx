@@ -36,10 +36,9 @@ cdef struct Compiler:
 # ---- Feeds ----
 
 
-cdef void describe_feed(Feed *feed, const Node *source, const Node *result) noexcept nogil:
+cdef void shape_feed(Feed *feed, const Node *source, const Node *result) noexcept nogil:
     cdef int64_t strides[TSR_MAX_RANK]
     cdef int axis, rank = 0
-    feed.dtype, feed.size = source.dtype, tsr_dtype_size(source.dtype)
     broadcast_strides(source, result.rank, strides)
     for axis in range(result.rank):
         if rank and feed.strides[rank - 1] == strides[axis] * result.shape[axis]:
@@ -51,9 +50,14 @@ cdef void describe_feed(Feed *feed, const Node *source, const Node *result) noex
     if rank < 2:
         feed.shape[1], feed.strides[1] = result.count, 1 if source.count > 1 else 0
         feed.shape[0], feed.strides[0], rank = 1, 0, 2
-    feed.rank, feed.period = rank, source.count
+    feed.rank = rank
+
+
+cdef void describe_feed(Feed *feed, const Node *source, const Node *result) noexcept nogil:
+    shape_feed(feed, source, result)
+    feed.dtype, feed.size, feed.period = source.dtype, tsr_dtype_size(source.dtype), source.count
     feed.kind = FEED_WHOLE if source.count == result.count else FEED_STAGED
-    if (source.op == OP_CONSTANT and source.count <= LONGEST_RING and rank == 2
+    if (source.op == OP_CONSTANT and source.count <= LONGEST_RING and feed.rank == 2
             and feed.strides[0] == 0):
         feed.kind = FEED_RING
 

@@ -5,10 +5,10 @@ from derived.operators cimport OP_CONSTANT, OP_RESIZE, RESIZE_NEAREST, ResizeAtt
 from tessera._engine.base.abi cimport TSR_INT32, TSR_INT64, TSR_OK, tsr_dtype_size
 from tessera._engine.base.arena cimport ALIGNMENT, arena_take, out_of_memory
 from tessera._engine.base.checked cimport round_up
-from tessera._engine.ops.graph cimport Node
+from tessera._engine.ops.graph cimport Node, has_open_shapes
 from tessera._engine.ops.operators.resize cimport Sample, resize_sample
 from tessera._engine.ops.plan.steps cimport (
-    SLACK, Frame, PlanStep, Planner, add_step, decline, new_step, node_at,
+    SLACK, Frame, PlanStep, Planner, add_step, decline, declines_open, new_step, node_at,
 )
 from tessera._engine.ops.stream.group cimport MAX_MEMBERS, MAX_VALUES, ChainGroup, reads_of
 from tessera._engine.ops.stream.kernels cimport ChainKernel, narrow_kernels, share_out, wide_kernels
@@ -154,7 +154,8 @@ cdef bint takes_resize(const Planner *planner, const ChainGroup *group) noexcept
         return False
     cdef int index = group.inputs[0]
     cdef const Node *node = node_at(planner, index)
-    return (node.op == OP_RESIZE and not obstacle(planner, node)
+    return (node.op == OP_RESIZE and not has_open_shapes(planner.graph, node)
+            and not obstacle(planner, node)
             and node.count == node_at(planner, group.members[group.count - 1]).count
             and reads_of(planner, group, index) == planner.slots[index].readers)
 
@@ -199,7 +200,7 @@ cdef int plan_resize(Planner *planner, int index) noexcept nogil:
     cdef const ResizeAttrs *attrs = &node.attrs.resize
     cdef Resizer *it
     cdef ChainGroup alone
-    if node.op != OP_RESIZE:
+    if node.op != OP_RESIZE or declines_open(planner, index):
         return TSR_OK
     if (attrs.mode == RESIZE_NEAREST and attrs.x_zero == 0 and node.shape[2] <= WIDEST
             and node.dtype == node_at(planner, node.operands[0]).dtype):

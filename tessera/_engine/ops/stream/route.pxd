@@ -3,7 +3,8 @@ from tessera._engine.ops.operators.movement cimport Move
 from tessera._engine.ops.plan.steps cimport Planner
 
 
-# Whether the node is a reshape, a transpose, a slice, or a gather of one known index.
+# Whether the node is a reshape, a transpose, a slice, or a gather of one known index, and its
+# shapes are fixed.
 cdef extern bint only_rearranges(const Planner *planner, int node) noexcept nogil
 
 # Follows such a node as far back as one view reaches, and gives the tensor that it starts from.

@@ -1,7 +1,7 @@
 from libc.stdint cimport int64_t
 
 from derived.operators cimport OP_GATHER, OP_RESHAPE, OP_SLICE, OP_TRANSPOSE
-from tessera._engine.ops.graph cimport Node, broadcast_strides
+from tessera._engine.ops.graph cimport Node, broadcast_strides, has_open_shapes
 from tessera._engine.ops.operators.movement cimport Move, slice_step
 from tessera._engine.ops.plan.steps cimport Planner, node_at
 
@@ -13,6 +13,8 @@ cdef enum:
 cdef bint only_rearranges(const Planner *planner, int index) noexcept nogil:
     cdef const Node *node = node_at(planner, index)
     cdef const Node *indices
+    if has_open_shapes(planner.graph, node):
+        return False
     if node.op == OP_GATHER:
         indices = node_at(planner, node.operands[1])
         if indices.count != 1 or indices.range.low != indices.range.high:
