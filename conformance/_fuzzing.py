@@ -23,6 +23,8 @@ _GUIDED = (
     "-O1 -fsanitize=fuzzer-no-link -mllvm -asan-globals=0"
     f" -fsanitize-ignorelist={_UNFUZZED} -fsanitize-coverage-ignorelist={_UNFUZZED}"
 )
+# What the targets need, and libtessera does not export.
+_INTERNALS = ("sha256", "platform/cgroups", "platform/linux")
 _BUILD = _targets.Target("fuzz", "clang", f"{_targets.SANITIZED} {_GUIDED}")
 
 
@@ -85,14 +87,13 @@ class Fuzzer(NamedTuple):
     seeds: Callable[[], Iterable[tuple[str, bytes]]]
     spell: Callable[[int], bytes]  # a number, for the dictionary
     most_bytes: int
-    internals: tuple[str, ...] = ()  # sources that it needs and libtessera does not export
 
 
 FUZZERS = {
     "container": Fuzzer(_graphs, _word, 8192),
     "choreography": Fuzzer(_choreographies, _word, 16384),
     "machine": Fuzzer(_machines, _machine_number, 512),
-    "cgroups": Fuzzer(_groups, lambda it: b"%d" % it, 8192, ("csrc/platform/cgroups.c",)),
+    "cgroups": Fuzzer(_groups, lambda it: b"%d" % it, 8192),
 }
 
 
@@ -106,8 +107,8 @@ def _dictionary(spell: Callable[[int], bytes]) -> bytes:
 
 
 def _program(name: str) -> Path:
-    sources = [PACKAGE / f"c/fuzz/{name}.c", PACKAGE / "c/fuzz/inputs.c", ROOT / "csrc/sha256.c"]
-    sources += [ROOT / source for source in FUZZERS[name].internals]
+    sources = [PACKAGE / f"c/fuzz/{name}.c", PACKAGE / "c/fuzz/inputs.c"]
+    sources += [ROOT / f"csrc/{source}.c" for source in _INTERNALS]
     _targets.link(_BUILD, FOLDER / name / "fuzz", sources, "-Icsrc -fsanitize=fuzzer")
     return FOLDER / name / "fuzz"
 

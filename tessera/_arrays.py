@@ -8,6 +8,7 @@ import numpy as np
 Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 
 INT64_RANGE = (-(2**63), 2**63 - 1)
+_CACHE_LINE = 64
 
 
 @lru_cache
@@ -17,3 +18,12 @@ def dtype_range(dtype: str | None) -> tuple[int, int]:
         return 0, 1
     limits = np.iinfo(dtype or "int64")
     return int(limits.min), int(limits.max)
+
+
+def aligned_bytes(array: Array, dtype: np.dtype[Any]) -> memoryview:
+    """A read-only copy of the elements as `dtype`, dense, that starts on a cache line."""
+    size = array.size * dtype.itemsize
+    room = np.empty(size + _CACHE_LINE, np.uint8)
+    copy = room[-room.ctypes.data % _CACHE_LINE :][:size]
+    copy.view(dtype).reshape(array.shape)[...] = array
+    return copy.data.toreadonly()

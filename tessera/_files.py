@@ -1,6 +1,8 @@
 """Reading users' files within limits, and writing them whole or not at all."""
 
 import contextlib
+import errno
+import mmap
 import os
 from collections.abc import Iterable, Iterator
 from contextvars import ContextVar
@@ -30,18 +32,39 @@ def same(path: Path, other: Path) -> bool:
     return os.path.realpath(path) == os.path.realpath(other)
 
 
-def read_bytes(path: Path, limit: int = lib.TSR_MAX_FILE_BYTES) -> bytes:
-    """The whole file. One that cannot be read, or is past `limit` bytes, is refused."""
+@contextlib.contextmanager
+def _reading(path: Path) -> Iterator[BinaryIO]:
     try:
         with open(name_of(path), "rb") as file:
-            size = os.fstat(file.fileno()).st_size
-            # A pipe or a device has no size, and may have no end.
-            blocks = [file.read(size)] if 0 < size <= limit else []
-            while size <= limit and (block := file.read(1 << 20)):
-                blocks.append(block)
-                size += len(block)
+            yield file
     except OSError as error:
-        raise Refusal("file_unreadable", f"{os.fspath(path)}: {error.strerror}") from error
+        code = "out_of_memory" if error.errno == errno.ENOMEM else "file_unreadable"
+        raise Refusal(code, f"{os.fspath(path)}: {error.strerror}") from error
+
+
+def first_bytes(path: Path, count: int) -> bytes:
+    """Of a regular file, or fewer if it is shorter. Anything else gives none, and is not opened."""
+    if not os.path.isfile(name_of(path)):
+        return b""
+    with _reading(path) as file:
+        return file.read(count)
+
+
+def map_bytes(path: Path) -> memoryview:
+    """A regular file that is not empty, mapped read-only for as long as the view is held."""
+    with _reading(path) as file:
+        return memoryview(mmap.mmap(file.fileno(), 0, mmap.MAP_PRIVATE, mmap.PROT_READ))
+
+
+def read_bytes(path: Path, limit: int = lib.TSR_MAX_FILE_BYTES) -> bytes:
+    """The whole file. One that cannot be read, or is past `limit` bytes, is refused."""
+    with _reading(path) as file:
+        size = os.fstat(file.fileno()).st_size
+        # A pipe or a device has no size, and may have no end.
+        blocks = [file.read(size)] if 0 < size <= limit else []
+        while size <= limit and (block := file.read(1 << 20)):
+            blocks.append(block)
+            size += len(block)
     if size > limit:
         raise Refusal("limit_exceeded", f"{os.fspath(path)} is past the limit of {limit:,} bytes")
     return b"".join(blocks)

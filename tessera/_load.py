@@ -4,18 +4,18 @@ import os
 from collections.abc import Mapping, Sequence
 
 from tessera import _files
-from tessera._container import MAGIC
+from tessera._container import MAGIC, Sealed
 from tessera._float_mode import in_default_float_mode
 from tessera._native import Refusal
 from tessera.ops import Model
 
 
-def _contents(source: object) -> tuple[bytes, str | None]:
+def _contents(source: object) -> tuple[bytes | Sealed, str | None]:
     """A model's bytes, and its path if it has one."""
     if isinstance(source, bytes | bytearray | memoryview):
         return bytes(source), None
     if isinstance(source, str | os.PathLike):
-        return _files.read_bytes(source), os.fspath(source)
+        return Sealed.mapped(source) or _files.read_bytes(source), os.fspath(source)
     raise Refusal("invalid_argument", f"a model is a path or bytes, not {type(source).__name__}")
 
 
@@ -33,7 +33,10 @@ def load(
 ) -> Model:
     """Loads and certifies a .tsr, .tflite, .onnx or .tosa model, known by its content.
 
-    threads: the most that a run may use; by default the CPUs that this process may use.
+    A .tsr file of 32 MiB or more is mapped. While the model lives, that file may be replaced or
+    deleted, but not written over.
+
+    threads: the most for the load and for a run; by default the CPUs that this process may use.
     kernels: "auto", or one of `kernel_sets()`. The outputs are the same under all of them.
     digest: refuse the model unless its sealed form has this SHA-256.
     outputs: cut the source model at these tensors, which become the outputs.
@@ -44,7 +47,7 @@ def load(
     """
     try:
         data, path = _contents(path_or_bytes)
-        if not MAGIC.startswith(data[:4]):
+        if isinstance(data, bytes) and not MAGIC.startswith(data[:4]):
             from tessera import importers
 
             data = importers.convert(data, path, outputs, shapes, rounding, scales)

@@ -29,7 +29,7 @@ def _header() -> Iterator[tuple[str, str | None, bytes]]:
     for size in (0, 7, 63, 64, len(FILE) - 1):
         yield f"cut_at_{size}", "truncated", FILE[:size]
     yield "version_0", MALFORMED, _field(8, 4, 0)
-    yield "version_2", "newer_version", _field(8, 4, 2)
+    yield "version_3", "newer_version", _field(8, 4, 3)
     yield "size_at_its_limit", "truncated", _field(16, 8, 2**32)
     yield "size_past_its_limit", "limit_exceeded", _field(16, 8, 2**32 + 1)
     yield "byte_after_the_end", MALFORMED, FILE + b"\0"

@@ -22,6 +22,10 @@ void host_release(void *context, void *block);
 /* The same for a block of which little may ever be used: touching a byte costs one small page. */
 void *host_allocate_sparse(void *context, size_t size, size_t alignment);
 
+/* Takes the whole pages among these bytes of a file's read-only mapping out of the process's memory.
+ * They come back if they are read again. */
+void host_drop_pages(const void *data, size_t size);
+
 /* Starts a thread that takes no signals and that nobody waits for. False if it cannot. */
 int host_start_thread(void *(*run)(void *), void *argument);
 void host_yield(void);

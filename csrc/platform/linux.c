@@ -68,6 +68,13 @@ void host_release(void *context, void *block) {
     free(block);
 }
 
+void host_drop_pages(const void *data, size_t size) {
+    uintptr_t page = (uintptr_t)sysconf(_SC_PAGESIZE);
+    uintptr_t start = ((uintptr_t)data + page - 1) / page * page;
+    uintptr_t end = ((uintptr_t)data + size) / page * page;
+    if (start < end) madvise((void *)start, end - start, MADV_DONTNEED);
+}
+
 int host_start_thread(void *(*run)(void *), void *argument) {
     sigset_t all, before; /* signals belong to the application's threads */
     sigfillset(&all);

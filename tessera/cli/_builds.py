@@ -28,8 +28,8 @@ class TfliteSource:
 
     @classmethod
     def at(cls, path: Path, arguments: Mapping[str, Any]) -> "TfliteSource | None":
-        data = _files.read_bytes(path) if path.is_file() else b""  # a pipe has been read already
-        return cls(data, arguments) if data[4:8] == b"TFL3" else None
+        is_tflite = _files.first_bytes(path, 8)[4:] == b"TFL3"  # a pipe has been read already
+        return cls(_files.read_bytes(path), arguments) if is_tflite else None
 
     def departures(self) -> dict[str, list[str]]:
         importer = importlib.import_module("tessera.importers.tflite")

@@ -52,7 +52,7 @@ def convert(
             source, outputs, shape, rounding, scales, kernels="reference", digest=digest
         )
     model.save(output)
-    size, profile = len(model.to_bytes()), model.certificate.profile
+    size, profile = model.file_size, model.certificate.profile
     if as_json:
         _common.print_json(
             {"file": str(output), "bytes": size, "profile": profile, "digest": model.digest}

@@ -7,17 +7,24 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from tessera import _files
 from tessera._arrays import Array, dtype_range
+from tessera._container import check_word
 from tessera._float_mode import in_default_float_mode
-from tessera._native import Refusal, lib
+from tessera._native import Refusal, lib, thread_count
 from tessera.ops import _opset, _shapes
 from tessera.ops._attributes import Attributes
+from tessera.ops._constants import SharedConstants, stored_form
+from tessera.ops._describe import Certificate
 from tessera.ops._model import Model
-from tessera.ops._nodes import Binding, Encoding, Tensor
+from tessera.ops._nodes import ATTACHMENT, Binding, Encoding, Tensor
 from tessera.ops._operators import BY_NAME
 from tessera.ops._sizes import Extent, extents_in
 
 Operand: TypeAlias = Tensor | Array | int | Sequence[Any]
+
+_LOWERING = "graph/1"
+_MAX_ATTACHMENTS = lib.TSR_MAX_SECTIONS - 3  # beside graph, names and constants
 
 
 def _integers(value: Any, dtype: str | None) -> Array:
@@ -31,6 +38,8 @@ def _integers(value: Any, dtype: str | None) -> Array:
     own = _opset.numpy_name(array.dtype)
     if dtype is None and hasattr(value, "dtype") and own in _opset.DTYPES:
         dtype = own
+    if dtype == own:
+        return array
     low, high = (int(array.min()), int(array.max())) if array.size else (0, 0)
     for name in [dtype] if dtype else ["int8", "int16", "int32", "int64"]:
         least, most = dtype_range(name)
@@ -57,7 +66,8 @@ class Draft:
         self._extents: list[Extent] = []
         self._names: set[str] = set()
         self._output_names: set[str] = set()
-        self._shared: dict[tuple[str, tuple[int, ...], bytes], Tensor] = {}
+        self._shared = SharedConstants()
+        self._attachments: dict[str, bytes] = {}
         self._scope = ""
 
     @contextlib.contextmanager
@@ -104,18 +114,14 @@ class Draft:
     def constant(self, value: Any, dtype: Any = None, *, name: str | None = None) -> Tensor:
         """A constant. Equal ones without a name are stored once."""
         array = _integers(value, _opset.dtype_name(dtype))
-        key = (
-            _opset.numpy_name(array.dtype),
-            array.shape,
-            array.astype(array.dtype.newbyteorder("<"), copy=False).tobytes(),
-        )
-        if name is None and key in self._shared:
-            return self._shared[key]
-        tensor = self._node("constant", [], array.shape, None, name, array.dtype)
-        tensor.stored = key[2]
-        if name is None:
-            self._shared[key] = tensor
-        return tensor
+        stored, own = stored_form(array), _opset.numpy_name(array.dtype)
+
+        def add() -> Tensor:
+            tensor = self._node("constant", [], array.shape, None, name, own)
+            tensor.stored = stored
+            return tensor
+
+        return self._shared.find((own, array.shape), stored, add) if name is None else add()
 
     def state(
         self,
@@ -162,22 +168,47 @@ class Draft:
         self._output_names.add(name)
         self._outputs.append(Binding(name, source, edge, axis, *quantisation))
 
-    @in_default_float_mode
-    def seal(self, profile: str | None = None, *, lowering: str = "graph/1") -> bytes:
+    def attach(self, name: str, data: bytes | bytearray | memoryview) -> None:
+        """Seals `data` with the graph, for `Model.attachment` to give back."""
+        check_word(name, 63 - len(ATTACHMENT))
+        if not isinstance(data, bytes | bytearray | memoryview):
+            raise Refusal("invalid_argument", f"an attachment is bytes, not {type(data).__name__}")
+        self._check_name(name, set(self._attachments))
+        if len(self._attachments) == _MAX_ATTACHMENTS:
+            raise Refusal("limit_exceeded", f"a graph has at most {_MAX_ATTACHMENTS} attachments")
+        self._attachments[name] = bytes(data)
+
+    def seal(self, profile: str | None = None, *, lowering: str = _LOWERING) -> bytes:
         """The certified graph as a .tsr file. With a `profile`, it is refused if it needs more."""
-        _opset.code_of(profile, (None, *_opset.PROFILES), "profile")
-        encoding = Encoding(self._nodes, self._inputs, self._outputs, self._extents)
-        trial = encoding.seal(profile or "acc64", lib.TSR_DEFAULT_WORKSPACE, lowering)
-        certificate = Model(trial, kernels="reference").certificate
-        profile, workspace = profile or certificate.profile, certificate.workspace
-        del trial, certificate
-        return encoding.seal(profile, workspace, lowering)
+        return self._model(profile, lowering, None, "reference").to_bytes()
+
+    def save(
+        self, path: _files.Path, profile: str | None = None, *, lowering: str = _LOWERING
+    ) -> None:
+        """Seals the graph straight to a file, whole or not at all, with no copy in memory."""
+        self._model(profile, lowering, None, "reference").save(path)
 
     def build(
         self, profile: str | None = None, *, threads: int | None = None, kernels: str = "auto"
     ) -> Model:
-        """Seals the graph and loads it."""
-        return Model(self.seal(profile), threads=threads, kernels=kernels)
+        """The model that loading the sealed graph would give. It shares the graph's constants."""
+        return self._model(profile, _LOWERING, threads, kernels)
+
+    @in_default_float_mode
+    def _model(
+        self, profile: str | None, lowering: str, threads: int | None, kernels: str
+    ) -> Model:
+        """Certifies once, for the claims that the file makes, and then hashes once."""
+        _opset.code_of(profile, (None, *_opset.PROFILES), "profile")
+        encoding = Encoding(
+            self._nodes, self._inputs, self._outputs, self._extents, self._attachments
+        )
+        handle = encoding.load(profile or "acc64", thread_count(threads), kernels)
+        proved = Certificate(handle)
+        file = encoding.seal(profile or proved.profile, proved.workspace, lowering)
+        model = Model.__new__(Model)
+        model._adopt(handle, file, lowering, encoding.attachments, threads, kernels)
+        return model
 
     @staticmethod
     def _check_name(name: str, taken: set[str]) -> None:

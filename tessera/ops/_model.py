@@ -1,17 +1,17 @@
 """A loaded model."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from tessera import _files
 from tessera._arrays import Array
+from tessera._container import Piece, Sealed
 from tessera._float_mode import in_default_float_mode
-from tessera._native import Refusal, c_string, call, ffi, lib, options, text, thread_count
-from tessera._threads import interruptibly, new_lock
+from tessera._native import Refusal, ffi, lib, text, thread_count
+from tessera._threads import new_lock
 from tessera.ops._describe import Certificate, Explanation, Node, extents_of, port_of
+from tessera.ops._loading import load_file
 from tessera.ops._session import Pace, Session
-
-# A load within both ends too soon for Ctrl-C to matter, and is spared the cost of a thread.
-_BRIEF_FILE_BYTES, _BRIEF_BUDGET = 1 << 18, 1 << 24
 
 
 def kernel_sets() -> tuple[str, ...]:
@@ -22,25 +22,11 @@ def kernel_sets() -> tuple[str, ...]:
     return tuple(names)
 
 
-def _load(sealed: bytes, kernels: str, digest: str | None) -> Any:
-    created, file, cancel = ffi.new("tsr_model **"), ffi.from_buffer(sealed), ffi.new("int32_t *")
-    words = {"kernels": c_string(kernels, "kernels"), "digest": c_string(digest, "digest")}
-    settings = options("tsr_model_options", borrow=1, cancel=cancel, **words)
-
-    def load() -> Any:
-        call(lib.tsr_model_load, file, len(sealed), settings, created)
-        # The engine borrows the file, so the handle keeps it alive.
-        return ffi.gc(created[0], lambda it, _=file: lib.tsr_model_free(it))
-
-    if len(sealed) <= _BRIEF_FILE_BYTES:
-        settings.budget = _BRIEF_BUDGET
-        try:
-            return load()
-        except Refusal as refusal:
-            if refusal.code != "budget_exhausted":
-                raise
-        settings.budget = 0
-    return interruptibly(load, cancel)
+def _attachments_of(handle: Any) -> dict[str, Piece]:
+    found: dict[str, Piece] = {}
+    while it := lib.tsr_model_attachment(handle, len(found)):
+        found[text(it.name)] = memoryview(ffi.buffer(it.data, it.bytes))
+    return found
 
 
 class Model:
@@ -49,21 +35,47 @@ class Model:
     @in_default_float_mode
     def __init__(
         self,
-        sealed: bytes,
+        sealed: bytes | Sealed,
         threads: int | None = None,
         kernels: str = "auto",
         digest: str | None = None,
     ) -> None:
-        if not isinstance(sealed, bytes | bytearray | memoryview):
+        if not isinstance(sealed, bytes | bytearray | memoryview | Sealed):
             message = f"a Model takes a .tsr file's bytes, not {type(sealed).__name__}"
             raise Refusal("invalid_argument", f"{message}; tessera.load takes a path")
-        self._threads = thread_count(threads)
-        self._sealed = sealed = bytes(sealed)
-        self._arguments = sealed, threads, kernels
-        self._handle = handle = _load(sealed, kernels, digest)
+        file = sealed if isinstance(sealed, Sealed) else Sealed.of(sealed)
+        handle = load_file(file, thread_count(threads), kernels, digest)
+        lowering = text(lib.tsr_model_describe(handle).lowering)
+        self._adopt(handle, file, lowering, _attachments_of(handle), threads, kernels)
+
+    @classmethod
+    def open(
+        cls,
+        path: _files.Path,
+        threads: int | None = None,
+        kernels: str = "auto",
+        digest: str | None = None,
+    ) -> "Model":
+        """As `tessera.load`, for a .tsr file alone."""
+        return cls(Sealed.mapped(path) or _files.read_bytes(path), threads, kernels, digest)
+
+    def _adopt(
+        self,
+        handle: Any,
+        file: Sealed,
+        lowering: str,
+        attachments: Mapping[str, Piece],
+        threads: int | None,
+        kernels: str,
+    ) -> None:
+        """Becomes the model of `handle`, which the engine loaded from `file` or from its draft."""
+        self._handle, self._file, self._attachments = handle, file, attachments
+        self._threads, self._arguments = thread_count(threads), (threads, kernels)
         info = lib.tsr_model_describe(handle)
-        self.digest: str = text(info.digest)
-        self.lowering: str = text(info.lowering)
+        self.digest: str = file.digest
+        self.file_size: int = file.size
+        self.lowering: str = lowering
+        self.attachments: tuple[str, ...] = tuple(attachments)
         self.kernels: str = text(info.kernels)
         self.stateful: bool = info.state_count > 0
         self.certificate = Certificate(handle)
@@ -131,16 +143,25 @@ class Model:
         """The computed nodes, with the kernel that each got, and why a fast one declined."""
         return Explanation(node for node in self.nodes if node.kernel)
 
+    def attachment(self, name: str) -> bytes:
+        """What `Graph.attach` sealed under this name, which is one of `attachments`."""
+        if name not in self.attachments:
+            held = ", ".join(self.attachments) or "none"
+            raise Refusal(
+                "invalid_argument", f"the model has no attachment {name!r}; it has {held}"
+            )
+        return bytes(self._attachments[name])
+
     def save(self, path: _files.Path) -> None:
         """Writes the sealed .tsr file."""
-        _files.write_bytes(path, self._sealed)
+        self._file.save(path)
 
     def to_bytes(self) -> bytes:
         """The sealed .tsr file."""
-        return self._sealed
+        return self._file.to_bytes()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Model, self._arguments
+        return Model, (self.to_bytes(), *self._arguments)
 
     def __repr__(self) -> str:
         sides = [

@@ -1,20 +1,24 @@
 """The records that a graph is made of, and their stored form."""
 
 import struct
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
 from tessera import _container
 from tessera._arrays import Array
-from tessera._native import Refusal
+from tessera._container import Piece, Sealed
+from tessera._native import Refusal, lib
 from tessera.ops._attributes import Attributes
+from tessera.ops._loading import load_draft
 from tessera.ops._operators import BY_NAME, FORMAT
 from tessera.ops._opset import DTYPES, EDGES
 from tessera.ops._sizes import Extent, extents_in
 
-_CONSTANT_ALIGNMENT = 8
-_EXTENTS_SINCE = 2
+ATTACHMENT = "attachment/"  # what the name of its section starts with
+_EXTENTS_SINCE = _ATTACHMENTS_SINCE = 2
 
 
 @dataclass(eq=False)
@@ -29,7 +33,7 @@ class Tensor:
     named: bool = field(repr=False)
     operands: tuple["Tensor", ...] = field(repr=False)
     attributes: Attributes = field(repr=False)
-    stored: bytes | None = field(default=None, repr=False)  # a constant's, little-endian
+    stored: Piece | None = field(default=None, repr=False)  # a constant's, little-endian
 
     @property
     def value(self) -> Array | None:
@@ -39,6 +43,9 @@ class Tensor:
         return np.frombuffer(self.stored, np.dtype(self.dtype).newbyteorder("<")).reshape(
             self.shape
         )
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "stored": None if self.stored is None else bytes(self.stored)}
 
 
 @dataclass(frozen=True)
@@ -92,18 +99,25 @@ class Encoding:
         inputs: list[Binding],
         outputs: list[Binding],
         extents: list[Extent],
+        attachments: Mapping[str, bytes],
     ) -> None:
         self._counts = [len(nodes), len(inputs), len(outputs)]
         # The oldest version that holds the graph, so that what a release sealed keeps its digest.
         self._version = max((BY_NAME[node.op].since for node in nodes), default=1)
         if extents:
             self._version = max(self._version, _EXTENTS_SINCE)
-        records, constants, size = [], [], 0
+        if attachments:
+            self._version = max(self._version, _ATTACHMENTS_SINCE)
+        self.attachments = dict(sorted(attachments.items()))
+        self._values = [value for node in nodes if (value := node.value) is not None]
+        alignment = 8 if self._version == 1 else 64
+        constants: list[Piece] = []
+        records, size = [], 0
         for node in nodes:
             attributes: tuple[int, ...] = node.attributes
             if node.stored is not None:
                 attributes = (size,)  # its offset, which only sealing knows
-                constants += [node.stored, bytes(-len(node.stored) % _CONSTANT_ALIGNMENT)]
+                constants += [node.stored, bytes(-len(node.stored) % alignment)]
                 size += len(node.stored) + len(constants[-1])
             head = [BY_NAME[node.op].code, DTYPES.index(node.dtype), int(node.named)]
             counts = [len(node.shape), len(node.operands), len(attributes)]
@@ -118,14 +132,28 @@ class Encoding:
             names += [extent.name for extent in extents]
         self._names = b"".join(name.encode("utf-8", "replace") + b"\0" for name in names)
 
-    def seal(self, profile: str, workspace: int, lowering: str) -> bytes:
+    def _graph(self, profile: str, workspace: int) -> bytes:
         bits = int(profile.removeprefix("acc"))
-        head = _pack([self._version, bits, workspace, *self._counts], "graph")
-        return _container.seal(
+        return _pack([self._version, bits, workspace, *self._counts], "graph") + self._records
+
+    def load(self, profile: str, threads: int, kernels: str) -> Any:
+        """The handle of the certified model, which reads the constants where they lie."""
+        native = [it.astype(it.dtype.newbyteorder("="), copy=False) for it in self._values]
+        graph = self._graph(profile, lib.TSR_DEFAULT_WORKSPACE)
+        return load_draft(graph, self._names, native, threads, kernels)
+
+    def seal(self, profile: str, workspace: int, lowering: str) -> Sealed:
+        sections: dict[str, Piece | list[Piece]] = {
+            "graph": self._graph(profile, workspace),
+            "names": self._names,
+            "constants": self._constants,
+        }
+        return _container.seal_in_pieces(
             "graph",
-            {"graph": head + self._records, "names": self._names, "constants": self._constants},
+            sections | {ATTACHMENT + name: data for name, data in self.attachments.items()},
             opset=f"{FORMAT}/{self._version}",
             profile=profile,
             lowering=lowering,
             workspace=workspace,
+            version=1 if self._version == 1 else 2,
         )

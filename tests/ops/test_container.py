@@ -120,7 +120,7 @@ def test_a_claim_of_acc32_is_derived_again():
 
 def test_a_newer_file_says_so():
     data = sealed()
-    for newer in (data[:8] + b"\2" + data[9:], resealed(data, opset="tessera-ops/3")):
+    for newer in (data[:8] + b"\3" + data[9:], resealed(data, opset="tessera-ops/3")):
         error = refusal(newer)
         assert error.code == "newer_version"
         assert "newer Tessera" in error.message

@@ -7,6 +7,7 @@ from hashlib import sha256
 from conformance.ops.oracle.terms import EDGES, OPERATORS, ROW_OPERATORS, TYPES, Graph
 
 MAGIC = bytes.fromhex("89 54 53 52 0D 0A 1A 0A")
+CHUNK = 2**20
 
 
 def policy_text(profile: str, workspace: int | str, **changes: str) -> bytes:
@@ -15,22 +16,34 @@ def policy_text(profile: str, workspace: int | str, **changes: str) -> bytes:
     return "".join(["tessera-policy/1\n", *(f"{k} {v}\n" for k, v in fields.items())]).encode()
 
 
-def manifest_text(policy: bytes, sections: Mapping[str, bytes], kind: str = "graph") -> bytes:
-    lines = ["tessera-manifest/1", f"kind {kind}", f"policy {sha256(policy).hexdigest()}"]
-    lines += [f"section {k} {len(data)} {sha256(data).hexdigest()}" for k, data in sections.items()]
+def section_hash(data: bytes, version: int) -> str:
+    if version == 2:
+        data = b"".join(sha256(data[at : at + CHUNK]).digest() for at in range(0, len(data), CHUNK))
+    return sha256(data).hexdigest()
+
+
+def manifest_text(
+    policy: bytes, sections: Mapping[str, bytes], kind: str = "graph", version: int = 1
+) -> bytes:
+    lines = [f"tessera-manifest/{version}", f"kind {kind}", f"policy {sha256(policy).hexdigest()}"]
+    lines += [f"section {k} {len(it)} {section_hash(it, version)}" for k, it in sections.items()]
     return "".join(line + "\n" for line in lines).encode()
 
 
-def assemble(policy: bytes, manifest: bytes, sections: Mapping[str, bytes]) -> bytes:
+def assemble(
+    policy: bytes, manifest: bytes, sections: Mapping[str, bytes], version: int = 1
+) -> bytes:
     body = policy + manifest
     for data in sections.values():
         body += bytes(-len(body) % 64) + data
-    sizes = struct.pack("<IIQII", 1, len(sections), 64 + len(body), len(policy), len(manifest))
-    return MAGIC + sizes + sha256(manifest).digest() + body
+    sizes = version, len(sections), 64 + len(body), len(policy), len(manifest)
+    return MAGIC + struct.pack("<IIQII", *sizes) + sha256(manifest).digest() + body
 
 
-def seal(policy: bytes, sections: Mapping[str, bytes], kind: str = "graph") -> bytes:
-    return assemble(policy, manifest_text(policy, sections, kind), sections)
+def seal(
+    policy: bytes, sections: Mapping[str, bytes], kind: str = "graph", version: int = 1
+) -> bytes:
+    return assemble(policy, manifest_text(policy, sections, kind, version), sections, version)
 
 
 def pack(words: Iterable[int]) -> bytes:

@@ -24,8 +24,10 @@ cdef extern from "tessera.h" nogil:
     enum:
         TSR_MAX_RANK, TSR_MAX_NODES, TSR_MAX_OPERANDS, TSR_MAX_ELEMENTS, TSR_MAX_NAME_BYTES
         TSR_MAX_SECTIONS, TSR_MAX_CHANNELS, TSR_MAX_RANGES, TSR_MAX_THREADS, TSR_MAX_EXTENTS
+        TSR_LOAD_BUDGET_PER_BYTE
 
-    const uint64_t TSR_MAX_FILE_BYTES, TSR_DEFAULT_WORKSPACE, TSR_DEFAULT_LOAD_BUDGET
+    const uint64_t TSR_MAX_FILE_BYTES, TSR_MAX_LARGE_FILE_BYTES
+    const uint64_t TSR_DEFAULT_WORKSPACE, TSR_DEFAULT_LOAD_BUDGET
 
     ctypedef struct tsr_error:
         int32_t code
@@ -46,6 +48,7 @@ cdef extern from "tessera.h" nogil:
         size_t size
         const tsr_allocator *allocator
         const char *digest
+        int32_t threads
 
     ctypedef struct tsr_model:
         pass
@@ -57,7 +60,22 @@ cdef extern from "tessera.h" nogil:
         const char *digest
         uint64_t max_workspace, budget
         const volatile int32_t *cancel
-        int32_t borrow
+        int32_t borrow, threads, mapped
+
+    ctypedef struct tsr_attachment:
+        const char *name
+        const void *data
+        size_t bytes
+
+    ctypedef struct tsr_draft:
+        size_t size
+        const void *graph
+        size_t graph_bytes
+        const char *names
+        size_t names_bytes
+        const void *const *constants
+        const size_t *constant_bytes
+        size_t constant_count
 
     ctypedef struct tsr_port_info:
         const char *name

@@ -31,6 +31,9 @@ cdef extern void *arena_take_scratch(
 # `size` bytes whose contents mean nothing. A large block costs memory only where it is touched.
 cdef extern void *arena_take_untouched(Arena *arena, size_t size) noexcept nogil
 
+# A copy of `size` bytes, at ALIGNMENT.
+cdef extern void *arena_copy(Arena *arena, const void *data, size_t size) noexcept nogil
+
 cdef extern void arena_release(Arena *arena) noexcept nogil
 
 cdef extern int out_of_memory(tsr_error *error) noexcept nogil

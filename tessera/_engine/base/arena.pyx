@@ -1,5 +1,5 @@
 from libc.stdint cimport INT64_MAX, int32_t
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
 
 from tessera._engine.base.abi cimport (
     TSR_INVALID_ARGUMENT, TSR_OK, TSR_OUT_OF_MEMORY, tsr_allocator, tsr_error,
@@ -82,6 +82,11 @@ cdef void *arena_take_untouched(Arena *arena, size_t size) noexcept nogil:
     cdef char *block = link_block(arena, size)
     arena.allocator = usual
     return block
+
+
+cdef void *arena_copy(Arena *arena, const void *data, size_t size) noexcept nogil:
+    cdef void *copy = link_block(arena, size) if size > SHARED_BLOCK else arena_take(arena, size, 1)
+    return memcpy(copy, data, size) if copy else NULL
 
 
 cdef void arena_release(Arena *arena) noexcept nogil:

@@ -24,6 +24,8 @@ cdef struct Container:
     char digest[65]
     Policy policy
     uint64_t workspace  # policy.workspace as a number
+    int version  # of the container itself
+    int threads  # that may check hashes
     const volatile int32_t *cancel  # while it is opened; may be NULL
     int section_count
     Section sections[TSR_MAX_SECTIONS]
@@ -35,8 +37,9 @@ cdef struct Words:  # a cursor over little-endian 64-bit words
 
 
 # Checks every link of the chain, and the digest against `pinned` unless that is NULL.
+# `threads` is as in the ABI's options.
 cdef extern int open_container(
-    Container *container, const void *file, size_t size, const char *pinned,
+    Container *container, const void *file, size_t size, const char *pinned, int threads,
     const volatile int32_t *cancel, tsr_error *error,
 ) noexcept nogil
 

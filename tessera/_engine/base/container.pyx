@@ -3,17 +3,18 @@ from libc.string cimport memcmp, memset, strcmp, strlen, strncmp, strspn
 
 from tessera._engine.base.abi cimport (
     TSR_CONTAINER_MALFORMED, TSR_DIGEST_MISMATCH, TSR_HASH_MISMATCH, TSR_INVALID_ARGUMENT,
-    TSR_LIMIT_EXCEEDED, TSR_MAX_FILE_BYTES, TSR_MAX_SECTIONS, TSR_NEWER_VERSION,
-    TSR_NOT_A_CONTAINER, TSR_OK, TSR_POLICY_MISMATCH, TSR_TRUNCATED, TSR_WRONG_KIND, tsr_error,
+    TSR_LIMIT_EXCEEDED, TSR_MAX_FILE_BYTES, TSR_MAX_LARGE_FILE_BYTES, TSR_MAX_SECTIONS,
+    TSR_MAX_THREADS, TSR_NEWER_VERSION, TSR_NOT_A_CONTAINER, TSR_OK, TSR_POLICY_MISMATCH,
+    TSR_TRUNCATED, TSR_WRONG_KIND, tsr_error,
 )
 from tessera._engine.base.calls cimport cancelled
 from tessera._engine.base.checked cimport bit_length, round_up
-from tessera._engine.base.host cimport sha256_unless
+from tessera._engine.base.host cimport hash_chunks, sha256_unless, usable_cpus
 from tessera._engine.base.status cimport fail, with_commas
 
 
 cdef enum:
-    VERSIONS = 1 << 1  # of the container itself, with bit v for version v
+    VERSIONS = 1 << 1 | 1 << 2  # of the container itself, with bit v for version v
     HEADER_BYTES = 64
     SECTION_ALIGNMENT = 64
     HEX_DIGITS = 64
@@ -99,9 +100,12 @@ cdef int check_header(const uint8_t *file, size_t size, tsr_error *error) noexce
                     "version %d, so upgrade it", version, newest)
     if not VERSIONS >> version & 1:
         return fail(error, TSR_CONTAINER_MALFORMED, "the header has container version %lu", version)
-    if stated > TSR_MAX_FILE_BYTES:
+    if version == 1 and stated > TSR_MAX_FILE_BYTES:
         return fail(error, TSR_LIMIT_EXCEEDED, "the header states %lu bytes, past "
                     "TSR_MAX_FILE_BYTES (%lu)", stated, TSR_MAX_FILE_BYTES)
+    if stated > TSR_MAX_LARGE_FILE_BYTES:
+        return fail(error, TSR_LIMIT_EXCEEDED, "the header states %lu bytes, past "
+                    "TSR_MAX_LARGE_FILE_BYTES (%lu)", stated, TSR_MAX_LARGE_FILE_BYTES)
     if size < stated:
         return fail(error, TSR_TRUNCATED, "the file has %s of its %s bytes",
                     with_commas(size).text, with_commas(stated).text)
@@ -142,6 +146,16 @@ cdef int read_policy(Container *container, TextCursor text, tsr_error *error) no
     return TSR_OK
 
 
+cdef bint hash_section(
+    const Container *container, const Section *section, uint8_t *digest
+) noexcept nogil:
+    """False if it was cancelled."""
+    if container.version == 1:
+        return sha256_unless(section.data, section.size, digest, container.cancel)
+    return hash_chunks(section.data, section.size, container.threads or usable_cpus(), digest,
+                       container.cancel)
+
+
 cdef int read_section(
     Container *container, TextCursor *manifest, const uint8_t *file, size_t size, size_t *end,
     tsr_error *error,
@@ -167,7 +181,7 @@ cdef int read_section(
             return fail(error, TSR_CONTAINER_MALFORMED,
                         'the padding before section "%s" is not zero', section.name)
     section.data, end[0] = file + start, start + section.size
-    if not sha256_unless(section.data, section.size, digest, container.cancel):
+    if not hash_section(container, section, digest):
         return cancelled(error)
     if not is_digest(digest, expected):
         return fail(error, TSR_HASH_MISMATCH, 'section "%s" does not have the hash that the '
@@ -182,10 +196,15 @@ cdef int follow_manifest(
     cdef TextCursor policy = cursor_over(file + HEADER_BYTES, manifest.at - file - HEADER_BYTES)
     cdef size_t end = manifest.end - file
     cdef Hex expected
-    read_word(&manifest, "tessera-manifest/1\nkind ", container.kind, WORD_BYTES)
+    cdef char version[WORD_BYTES]
+    read_word(&manifest, "tessera-manifest/", version, WORD_BYTES)
+    read_word(&manifest, "\nkind ", container.kind, WORD_BYTES)
     read_word(&manifest, "\npolicy ", expected.digits, HEX_DIGITS + 1)
     if manifest.failed:
         return fail(error, TSR_CONTAINER_MALFORMED, "the manifest names no kind and policy")
+    if number_in(&manifest, version) != <uint64_t>container.version or manifest.failed:
+        return fail(error, TSR_CONTAINER_MALFORMED, "the manifest is of version %s, but the header "
+                    "of version %d", version, container.version)
     if not hashes_to(policy.at, policy.end - policy.at, expected):
         return fail(error, TSR_HASH_MISMATCH, "the policy does not have the hash that the "
                     "manifest names; the file is corrupt or was edited")
@@ -200,17 +219,21 @@ cdef int follow_manifest(
 
 
 cdef int open_container(
-    Container *container, const void *file, size_t size, const char *pinned,
+    Container *container, const void *file, size_t size, const char *pinned, int threads,
     const volatile int32_t *cancel, tsr_error *error,
 ) noexcept nogil:
     cdef const uint8_t *data = <const uint8_t *>file
     memset(container, 0, sizeof(Container))
-    container.cancel = cancel
+    container.threads, container.cancel = threads, cancel
+    if not 0 <= threads <= TSR_MAX_THREADS:
+        return fail(error, TSR_INVALID_ARGUMENT, "a load takes from 0 to %d threads, not %d",
+                    TSR_MAX_THREADS, threads)
     if size and not data:
         return fail(error, TSR_INVALID_ARGUMENT, "the file's bytes are NULL")
     cdef int status = check_header(data, size, error)
     if status:
         return status
+    container.version = <int>little_endian(data + 8, 4)
     cdef TextCursor manifest = cursor_over(
         data + HEADER_BYTES + little_endian(data + 24, 4), little_endian(data + 28, 4)
     )

@@ -29,7 +29,7 @@ cdef public int tsr_container_open(
     cdef int status = (
         read_options(&options, sizeof(options), given, error)
         or arena_open(&arena, options.allocator, error)
-        or open_container(&container, file, size, options.digest, NULL, error)
+        or open_container(&container, file, size, options.digest, options.threads, NULL, error)
     )
     if status:
         return status

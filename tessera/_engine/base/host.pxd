@@ -7,6 +7,7 @@ cdef extern from "platform/host.h" nogil:
         HOST_IS_BIG_ENDIAN
 
     int usable_cpus()
+    void host_drop_pages(const void *data, size_t size)
     uint64_t monotonic_nanoseconds()
     void *host_allocate(void *context, size_t size, size_t alignment) noexcept
     void *host_allocate_sparse(void *context, size_t size, size_t alignment) noexcept
@@ -20,4 +21,9 @@ cdef extern from "pool.h" nogil:
 cdef extern from "sha256.h" nogil:
     bint sha256_unless(
         const void *data, size_t size, uint8_t *digest, const volatile int32_t *cancel
+    )
+
+cdef extern from "chunks.h" nogil:
+    bint hash_chunks(
+        const void *data, size_t size, int threads, uint8_t *digest, const volatile int32_t *cancel
     )

@@ -49,7 +49,7 @@ cdef public int tsr_choreo_load(
     memset(options.place, 0, sizeof(place))
     options.place.x = options.place.y = -1
     status = (status or arena_open(&arena, options.allocator, error)
-              or open_container(&container, file, size, options.digest, NULL, error))
+              or open_container(&container, file, size, options.digest, 1, NULL, error))
     if status:
         return status
     cdef Program *program = <Program *>arena_take(&arena, 1, sizeof(Program))

@@ -9,10 +9,10 @@ from tessera._engine.base.abi cimport (
     TSR_BOOL, TSR_EDGE_DEQUANTIZE, TSR_EDGE_NONE, TSR_EDGE_NORMALIZE, TSR_EDGE_QUANTIZE_HALF_AWAY,
     TSR_EDGE_QUANTIZE_HALF_EVEN, TSR_GRAPH_MALFORMED, TSR_INT64, TSR_LIMIT_EXCEEDED,
     TSR_MAX_ELEMENTS, TSR_MAX_EXTENTS, TSR_MAX_NAME_BYTES, TSR_MAX_NODES, TSR_MAX_OPERANDS,
-    TSR_MAX_RANK, TSR_OK, TSR_POLICY_MISMATCH, tsr_dtype_size, tsr_error, tsr_extent_info,
-    tsr_port_info,
+    TSR_MAX_RANK, TSR_OK, TSR_POLICY_MISMATCH, tsr_draft, tsr_dtype_size, tsr_error,
+    tsr_extent_info, tsr_port_info,
 )
-from tessera._engine.base.arena cimport Arena, arena_take, out_of_memory
+from tessera._engine.base.arena cimport Arena, arena_copy, arena_take, out_of_memory
 from tessera._engine.base.checked cimport round_up
 from tessera._engine.base.container cimport (
     Container, Section, Words, expect_kind, find_section, next_word, words_of,
@@ -28,7 +28,8 @@ cdef enum:
     NODE_WORDS = 6
     PORT_WORDS = 5
     EXTENTS_SINCE = 2
-    CONSTANT_ALIGNMENT = 8
+    WORD_ALIGNMENT = 8
+    LINE_ALIGNMENT = 64  # of the constants in a file, from tessera-ops/2 on
     FLOAT32_INFINITY = 0x7F800000
 
 cdef struct GraphReader:
@@ -36,7 +37,9 @@ cdef struct GraphReader:
     const char *names
     size_t names_left
     uint8_t *constants
-    size_t constants_size, constants_used
+    size_t constants_size, constants_used  # in bytes, or for a draft in constants
+    int constant_alignment
+    const tsr_draft *draft  # may be NULL
     int64_t *attrs  # room for what is left to read
     int32_t *operands
 
@@ -94,10 +97,24 @@ cdef void reverse_elements(uint8_t *data, size_t count, size_t size) noexcept no
             element[i], element[size - 1 - i] = element[size - 1 - i], element[i]
 
 
+cdef int take_constant(GraphReader *reader, Node *node, tsr_error *error) noexcept nogil:
+    """The draft's next one."""
+    cdef size_t index = reader.constants_used
+    if index == reader.constants_size or reader.draft.constant_bytes[index] != node_bytes(node):
+        return fail(error, TSR_GRAPH_MALFORMED, "is not next among the draft's constants")
+    node.data = reader.draft.constants[index]
+    if not node.data or <uintptr_t>node.data % WORD_ALIGNMENT:
+        return fail(error, TSR_GRAPH_MALFORMED, "has elements at NULL, or not at a multiple of 8")
+    reader.constants_used += 1
+    return TSR_OK
+
+
 cdef int place_constant(GraphReader *reader, Node *node, tsr_error *error) noexcept nogil:
     """Constants follow each other in node order, so no two share a byte."""
+    if reader.draft:
+        return take_constant(reader, node, error)
     cdef size_t start = reader.constants_used
-    reader.constants_used += round_up(node_bytes(node), CONSTANT_ALIGNMENT)
+    reader.constants_used += round_up(node_bytes(node), reader.constant_alignment)
     if <size_t>node.attrs.constant.offset != start or reader.constants_used > reader.constants_size:
         return fail(error, TSR_GRAPH_MALFORMED,
                     "is not next in the constants section, or not whole")
@@ -353,10 +370,9 @@ cdef int read_head(
 
 
 cdef void *hold(const Section *section, bint borrow, Arena *arena) noexcept nogil:
-    if borrow and not HOST_IS_BIG_ENDIAN and <uintptr_t>section.data % CONSTANT_ALIGNMENT == 0:
+    if borrow and not HOST_IS_BIG_ENDIAN and <uintptr_t>section.data % WORD_ALIGNMENT == 0:
         return <void *>section.data
-    cdef void *copy = arena_take(arena, section.size, 1)
-    return memcpy(copy, section.data, section.size) if copy else NULL
+    return arena_copy(arena, section.data, section.size)
 
 
 cdef void note_reader(Graph *graph, int64_t node, int reader) noexcept nogil:
@@ -386,7 +402,8 @@ cdef int validate(Graph *graph, tsr_error *error) noexcept nogil:
 
 
 cdef int decode_graph(
-    Graph *graph, const Container *container, bint borrow, Arena *arena, tsr_error *error
+    Graph *graph, const Container *container, const tsr_draft *draft, bint borrow, Arena *arena,
+    tsr_error *error,
 ) noexcept nogil:
     cdef const Section *records = find_section(container, "graph")
     cdef const Section *names = find_section(container, "names")
@@ -396,7 +413,7 @@ cdef int decode_graph(
     )
     if status:
         return status
-    if not (records and names and constants) or container.section_count != 3 or records.size % 8:
+    if not (records and names and constants) or records.size % 8:
         return fail(error, TSR_GRAPH_MALFORMED,
                     "a graph has the sections graph, of whole words, names and constants")
     cdef GraphReader reader
@@ -404,9 +421,12 @@ cdef int decode_graph(
     status = read_head(&reader, graph, container, error)
     if status:
         return status
-    reader.names, reader.names_left = <const char *>hold(names, borrow, arena), names.size
+    reader.names, reader.names_left = <const char *>hold(names, False, arena), names.size
     reader.constants = <uint8_t *>hold(constants, borrow, arena)
-    reader.constants_size, reader.constants_used = constants.size, 0
+    graph.mapped = graph.mapped and reader.constants == constants.data
+    reader.draft, reader.constants_used = draft, 0
+    reader.constants_size = draft.constant_count if draft else constants.size
+    reader.constant_alignment = WORD_ALIGNMENT if graph.version == 1 else LINE_ALIGNMENT
     reader.attrs = <int64_t *>arena_take(arena, reader.words.left, sizeof(int64_t))
     reader.operands = <int32_t *>arena_take(arena, reader.words.left, sizeof(int32_t))
     graph.nodes = <Node *>arena_take(arena, graph.node_count, sizeof(Node))

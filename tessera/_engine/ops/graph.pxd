@@ -43,6 +43,7 @@ cdef struct OpenAxis:
 
 cdef struct Graph:
     int version  # of the operator set
+    bint mapped  # its constants lie in a file's mapping, whose pages may be dropped
     int node_count, input_count, output_count, state_count
     Node *nodes
     tsr_port_info *inputs

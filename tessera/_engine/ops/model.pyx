@@ -1,24 +1,34 @@
-from libc.stdint cimport int64_t
+from libc.stdint cimport int64_t, uint64_t
 
 from derived.operator_table cimport operator_of
+from derived.operators cimport OP_CONSTANT
 from tessera._engine.base.abi cimport (
     TSR_DEFAULT_LOAD_BUDGET, TSR_DEFAULT_WORKSPACE, TSR_INVALID_ARGUMENT, TSR_KERNELS_UNAVAILABLE,
-    TSR_OK, tsr_error, tsr_extent_info, tsr_model, tsr_model_info, tsr_model_options, tsr_node_info,
-    tsr_port_info,
+    TSR_LOAD_BUDGET_PER_BYTE, TSR_OK, tsr_draft, tsr_error, tsr_extent_info, tsr_model,
+    tsr_model_info, tsr_model_options, tsr_node_info, tsr_port_info,
 )
 from tessera._engine.base.arena cimport Arena, arena_open, arena_release, arena_take, out_of_memory
 from tessera._engine.base.calls cimport Budget, read_options
 from tessera._engine.base.container cimport Container, open_container
 from tessera._engine.base.float_mode cimport FloatMode, float_mode_enter, float_mode_leave
+from tessera._engine.base.host cimport host_drop_pages
 from tessera._engine.base.kernel_sets cimport find_kernel_set
 from tessera._engine.base.status cimport fail
+from tessera._engine.ops.attachments cimport read_attachments
 from tessera._engine.ops.certify cimport certify
 from tessera._engine.ops.decode cimport decode_graph
+from tessera._engine.ops.drafts cimport open_draft_container
 from tessera._engine.ops.extents cimport power_in
 from tessera._engine.ops.graph cimport Graph, Node, is_source, node_bytes
 from tessera._engine.ops.operators.operator cimport Operator
 from tessera._engine.ops.plan.planner cimport make_plan
 from tessera._engine.ops.plan.steps cimport Plan, Slot
+
+
+cdef struct Origin:  # a file's bytes, or else a draft
+    const void *file
+    size_t size
+    const tsr_draft *draft
 
 
 cdef void describe_node(Model *model, int index) noexcept nogil:
@@ -72,31 +82,60 @@ cdef int describe(Model *model, tsr_error *error) noexcept nogil:
     return TSR_OK
 
 
-cdef int build_model(
-    Model *model, const void *file, size_t size, const tsr_model_options *options, tsr_error *error
+cdef uint64_t default_budget(const Graph *graph) noexcept nogil:
+    cdef uint64_t budget = TSR_DEFAULT_LOAD_BUDGET
+    cdef const Node *node
+    for node in graph.nodes[:graph.node_count]:
+        if node.op == OP_CONSTANT:
+            budget += TSR_LOAD_BUDGET_PER_BYTE * node_bytes(node)
+    return budget
+
+
+cdef int read_model(
+    Model *model, Origin origin, const tsr_model_options *options, tsr_error *error
 ) noexcept nogil:
-    cdef Budget budget = Budget(options.budget or TSR_DEFAULT_LOAD_BUDGET, 0, options.cancel)
+    cdef bint borrow = options.borrow or options.mapped
     cdef Container container
+    cdef int status
+    if origin.draft:
+        status = open_draft_container(&container, origin.draft, options.digest, error)
+    else:
+        status = open_container(&container, origin.file, origin.size, options.digest,
+                                options.threads, options.cancel, error)
+    model.digest, model.lowering = container.digest, container.policy.lowering
+    model.graph.mapped = options.mapped and not origin.draft
+    return (
+        status
+        or decode_graph(&model.graph, &container, origin.draft, borrow, &model.arena, error)
+        or read_attachments(model, &container, borrow, error)
+    )
+
+
+cdef int build_model(
+    Model *model, Origin origin, const tsr_model_options *options, tsr_error *error
+) noexcept nogil:
     if not find_kernel_set(options.kernels, &model.kernels):
         find_kernel_set("auto", &model.kernels)
         return fail(error, TSR_KERNELS_UNAVAILABLE, 'this CPU has no kernel set "%.60s"; the '
                     'fastest is "%s", which "auto" picks', options.kernels, model.kernels.name)
-    cdef int status = open_container(&container, file, size, options.digest, options.cancel, error)
-    model.digest, model.lowering = container.digest, container.policy.lowering
-    return (
-        status
-        or decode_graph(&model.graph, &container, options.borrow, &model.arena, error)
-        or certify(&model.graph, options.max_workspace or TSR_DEFAULT_WORKSPACE, &budget,
-                   &model.arena, error)
+    cdef int status = read_model(model, origin, options, error)
+    if status:
+        return status
+    cdef Budget budget = Budget(options.budget or default_budget(&model.graph), 0, options.cancel)
+    status = (
+        certify(&model.graph, options.max_workspace or TSR_DEFAULT_WORKSPACE, &budget,
+                &model.arena, error)
         or make_plan(&model.plan, &model.graph, &model.kernels, options.cancel, &model.arena,
                      error)
         or describe(model, error)
     )
+    if options.mapped:  # hashing has read every page, and the runs bring back those that they read
+        host_drop_pages(origin.file, origin.size)
+    return status
 
 
-cdef public int tsr_model_load(
-    const void *file, size_t size, const tsr_model_options *given, tsr_model **result,
-    tsr_error *error,
+cdef int load_model(
+    Origin origin, const tsr_model_options *given, tsr_model **result, tsr_error *error
 ) noexcept nogil:
     cdef tsr_model_options options
     cdef Arena arena
@@ -112,13 +151,30 @@ cdef public int tsr_model_load(
         return out_of_memory(error)
     model.arena = arena
     cdef FloatMode found = float_mode_enter()
-    status = build_model(model, file, size, &options, error)
+    status = build_model(model, origin, &options, error)
     float_mode_leave(found)
     if status:
         arena_release(&model.arena)
     else:
         result[0] = <tsr_model *>model
     return status
+
+
+cdef public int tsr_model_load(
+    const void *file, size_t size, const tsr_model_options *options, tsr_model **result,
+    tsr_error *error,
+) noexcept nogil:
+    return load_model(Origin(file, size, NULL), options, result, error)
+
+
+cdef public int tsr_model_load_draft(
+    const tsr_draft *given, const tsr_model_options *options, tsr_model **result, tsr_error *error
+) noexcept nogil:
+    cdef tsr_draft draft
+    if result:
+        result[0] = NULL
+    return (read_options(&draft, sizeof(draft), given, error)
+            or load_model(Origin(NULL, 0, &draft), options, result, error))
 
 
 cdef public void tsr_model_free(tsr_model *model) noexcept nogil:

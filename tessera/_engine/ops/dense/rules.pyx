@@ -9,6 +9,7 @@ from tessera._engine.base.abi cimport TSR_OK
 from tessera._engine.base.arena cimport arena_open, arena_release, arena_take, out_of_memory
 from tessera._engine.base.checked cimport ceil_div, round_up
 from tessera._engine.base.elements cimport store
+from tessera._engine.base.host cimport host_drop_pages
 from tessera._engine.ops.dense.chains cimport dense_last_layer, dense_try_chain
 from tessera._engine.ops.dense.finish cimport dense_can_fuse, dense_plan_finish
 from tessera._engine.ops.dense.forms cimport dense_choose_form
@@ -99,6 +100,8 @@ cdef bint build(Planner *planner, Problem *problem, PlanStep *step) noexcept nog
             and dense_plan_finish(planner.graph, problem)
             and dense_lay_out(problem, &step.scratch_bytes) and dense_pack(problem)):
         return False
+    if planner.graph.mapped and not problem.computed:  # the panels hold the weights from here on
+        host_drop_pages(problem.weights.data, node_bytes(problem.weights))
     if layer.family == DEPTHWISE and not make_blank_row(problem):
         return False
     if problem.computed:

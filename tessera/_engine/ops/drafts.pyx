@@ -1,0 +1,42 @@
+from libc.stdint cimport uint8_t
+from libc.stdio cimport snprintf
+from libc.string cimport memset, strcpy
+
+from tessera._engine.base.abi cimport TSR_INVALID_ARGUMENT, TSR_OK, tsr_draft, tsr_error
+from tessera._engine.base.container cimport (
+    WORD_BYTES, Container, Policy, Section, Words, next_word, words_of,
+)
+from tessera._engine.base.status cimport fail
+
+
+cdef void add_section(
+    Container *container, const char *name, const void *data, size_t size
+) noexcept nogil:
+    cdef Section *section = &container.sections[container.section_count]
+    strcpy(section.name, name)
+    section.data, section.size = <const uint8_t *>data, size
+    container.section_count += 1
+
+
+cdef int open_draft_container(
+    Container *container, const tsr_draft *draft, const char *pinned, tsr_error *error
+) noexcept nogil:
+    memset(container, 0, sizeof(Container))
+    if pinned:
+        return fail(error, TSR_INVALID_ARGUMENT, "a draft has no digest to pin")
+    if not (draft.graph and draft.names) or (
+        draft.constant_count and not (draft.constants and draft.constant_bytes)
+    ):
+        return fail(error, TSR_INVALID_ARGUMENT, "a part of the draft is NULL")
+    add_section(container, "graph", draft.graph, draft.graph_bytes)
+    add_section(container, "names", draft.names, draft.names_bytes)
+    add_section(container, "constants", draft.graph, 0)
+    cdef Policy *policy = &container.policy
+    cdef Words head = words_of(&container.sections[0])
+    strcpy(container.kind, "graph")
+    strcpy(policy.entry, "main")
+    snprintf(policy.opset, WORD_BYTES, "tessera-ops/%ld", next_word(&head))
+    snprintf(policy.profile, WORD_BYTES, "acc%ld", next_word(&head))
+    container.workspace = next_word(&head)
+    snprintf(policy.workspace, WORD_BYTES, "%lu", container.workspace)
+    return TSR_OK
