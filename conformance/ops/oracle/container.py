@@ -52,6 +52,8 @@ def pack(words: Iterable[int]) -> bytes:
 
 def version_of(graph: Graph) -> int:
     """The oldest operator set that holds the graph."""
+    if "attachments" in graph:
+        return 2
     return 2 if any(node["op"] in ROW_OPERATORS for node in graph["nodes"]) else 1
 
 
@@ -72,7 +74,7 @@ def sections_of(graph: Graph, workspace: int) -> dict[str, bytes]:
         if "value" in node:
             attributes = [len(constants)]
             constants += node["value"].astype(node["value"].dtype.newbyteorder("<")).tobytes()
-            constants += bytes(-len(constants) % 8)
+            constants += bytes(-len(constants) % (8 if version_of(graph) == 1 else 64))
         lists = node["shape"], node["operands"], attributes
         words += [OPERATORS.index(node["op"]), TYPES.index(node["type"]), 1, *map(len, lists)]
         words += [word for each in lists for word in each]
@@ -81,9 +83,10 @@ def sections_of(graph: Graph, workspace: int) -> dict[str, bytes]:
         words += [port["scale_bits"], port["zero_point"]]
     counts = zip("nxy", map(len, (nodes, inputs, outputs)), strict=True)
     names = "".join(f"{letter}{i}\0" for letter, count in counts for i in range(count))
-    return {"graph": pack(words), "names": names.encode(), "constants": constants}
+    attached = {f"attachment/{name}": it for name, it in graph.get("attachments", {}).items()}
+    return {"graph": pack(words), "names": names.encode(), "constants": constants, **attached}
 
 
 def sealed(graph: Graph, workspace: int) -> bytes:
     policy = policy_text(graph["profile"], workspace, opset=f"tessera-ops/{version_of(graph)}")
-    return seal(policy, sections_of(graph, workspace))
+    return seal(policy, sections_of(graph, workspace), version=version_of(graph))

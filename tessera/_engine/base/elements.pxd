@@ -11,6 +11,10 @@ from tessera._engine.base.abi cimport (
 from tessera._engine.base.checked cimport Range, span
 
 
+cdef enum:
+    BYTE_LANES = 64  # a loop of this fixed length is one that compilers vectorise at -O2
+
+
 cdef inline int64_t load(const void *data, int dtype, int64_t index) noexcept nogil:
     if dtype == TSR_INT8:
         return (<const int8_t *>data)[index]
@@ -60,6 +64,11 @@ cdef inline Range dtype_range(int dtype) noexcept nogil:
 # The least and greatest of `count` elements, `step` apart from `first` on. [0, 0] for none.
 cdef extern Range scan_range(
     const void *data, int dtype, int64_t first, int64_t count, int64_t step
+) noexcept nogil
+
+# The same for each column of a matrix that has at least one row.
+cdef extern void scan_columns(
+    const void *data, int dtype, int64_t rows, int64_t columns, Range *ranges
 ) noexcept nogil
 
 # Copies `count` elements, each of which the target's type holds.

@@ -34,8 +34,16 @@ cdef int64_t channels_of(const Node *node) noexcept nogil:
     return 1 if has_open_channels(node) else last_extent(node)
 
 
+cdef bint is_uniform(const Node *node) noexcept nogil:
+    cdef int64_t channel
+    for channel in range(node.channels):
+        if not within(node.range, node.ranges[channel]):
+            return False
+    return True
+
+
 cdef int bound_node(
-    const Graph *graph, Node *node, Budget *budget, tsr_error *error
+    const Graph *graph, Node *node, Budget *budget, Arena *arena, tsr_error *error
 ) noexcept nogil:
     """CERT-1 to CERT-3."""
     if node.op == OP_CONSTANT:
@@ -43,7 +51,7 @@ cdef int bound_node(
         return spend(budget, node.count, error)
     if node.count == 0 and not is_source(node):
         return TSR_OK
-    cdef Proof proof = Proof(graph, False, only(0), 0, TSR_OK, error)
+    cdef Proof proof = Proof(graph, False, only(0), 0, TSR_OK, error, arena)
     cdef Bound bound = operator_of(node.op).definition.bound
     cdef bint by_channel = node.channels == last_extent(node)
     cdef int64_t channel
@@ -58,6 +66,7 @@ cdef int bound_node(
                         "profile holds; narrow its operands or rescale them first")
         node.range = hull(node.range, node.ranges[channel]) if channel else node.ranges[0]
     node.partial = hull(node.range, proof.partial)
+    node.uniform = is_uniform(node)
     return TSR_OK
 
 
@@ -165,7 +174,8 @@ cdef int certify(
     for index in range(graph.node_count):
         node = &graph.nodes[index]
         status = status or blame(
-            node, bound_node(graph, node, budget, error) or fit_node(graph, node, error), error
+            node, bound_node(graph, node, budget, arena, error) or fit_node(graph, node, error),
+            error,
         )
         if node.op != OP_CONSTANT and not fits_int32(node.partial):
             profile = 64

@@ -36,6 +36,8 @@ cdef struct Node:
     Range partial  # the same with each partial sum, in any order
     int64_t channels  # 1, or the last extent; 0 for constants, which keep no per-channel ranges
     Range *ranges  # read them through channel_range
+    Range *columns  # a tall constant's range by channel, once one has been asked for; or NULL
+    bint uniform  # it is no constant, and every channel has the range of the whole
 
 cdef struct OpenAxis:
     int node, axis

@@ -14,6 +14,8 @@ cdef Range channel_range(const Node *node, int64_t channel) noexcept nogil:
     cdef int64_t extent = last_extent(node)
     if channel < 0 or extent <= 1 or node.channels == 1:
         return node.range
+    if node.columns:
+        return node.columns[channel]
     if node.op == OP_CONSTANT:
         return scan_range(node.data, node.dtype, channel, node.count // extent, extent)
     return node.ranges[channel]

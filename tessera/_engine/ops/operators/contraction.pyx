@@ -5,9 +5,10 @@ from libc.string cimport memset
 from derived.operators cimport OP_CONSTANT, OP_CONV, OP_CONV_TRANSPOSE, ConvAttrs, MatmulAttrs
 from tessera._engine.base.abi cimport TSR_INT8, TSR_MAX_RANK, TSR_OK, TSR_SHAPE_MISMATCH, tsr_error
 from tessera._engine.base.checked cimport (
-    Range, bit_length, gcd, hull, only, range_add, range_magnitude, range_mul, range_sub, span,
+    Range, bit_length, ceil_div, gcd, hull, only, range_add, range_magnitude, range_mul, range_sub,
+    span,
 )
-from tessera._engine.base.elements cimport load, store
+from tessera._engine.base.elements cimport BYTE_LANES, load, store
 from tessera._engine.base.status cimport fail, shape_text
 from tessera._engine.base.stop cimport Stop, must_stop
 from tessera._engine.ops.extents cimport has_open_channels, least_size
@@ -18,6 +19,9 @@ from tessera._engine.ops.operators.operator cimport (
     Bound, Definition, Proof, broadcast_into, define_sums, expect_between, expect_fixed,
     expect_fixed_operands, expect_open_broadcast, expect_rank, expect_same_axes, expect_shape,
     operand_range,
+)
+from tessera._engine.ops.operators.products cimport (
+    PRODUCT_BITS, TILE_COLUMNS, Factors, Sum, sum_alike, sum_columns,
 )
 from tessera._engine.ops.operators.window cimport (
     check_open_window, is_padded, slide_window, tap_position,
@@ -102,17 +106,6 @@ cdef int check_open_matmul(const Graph *g, const Node *node, tsr_error *error) n
 
 # ---- The certificate ----
 
-cdef struct Sum:
-    Range total
-    Range partial  # of any subset of the terms
-
-cdef struct Factors:  # the two sides of a contraction
-    const Node *x
-    const Node *w
-    int64_t x_zero, w_zero
-    Range computed_w  # stands for every weight that is not a constant
-    bint optional  # a term may be left out
-
 
 cdef inline void add_term(Sum *sum, Range term, bint *overflow) noexcept nogil:
     sum.total = range_add(sum.total, term, overflow)
@@ -150,7 +143,7 @@ cdef Sum sum_checked(const Factors *f, const Terms *run, bint *overflow) noexcep
 
 
 cdef inline Sum sum_small(Factors f, Terms run, int dtype) noexcept nogil:
-    """The same for constant weights where nothing can overflow, which is most of a load's work."""
+    """The same for constant weights where nothing can overflow."""
     cdef int64_t low = 0, high = 0, below = 0, above = 0, i, weight, least, most
     cdef Range x
     for i in range(run.count):
@@ -162,6 +155,19 @@ cdef inline Sum sum_small(Factors f, Terms run, int dtype) noexcept nogil:
     return Sum(span(low, high), span(below, above))
 
 
+cdef bint are_small(const Factors *f, int64_t count, bint *overflow) noexcept nogil:
+    """Whether the weights are constant, and `count` products are far from overflowing."""
+    cdef Range x = range_sub(f.x.range, only(f.x_zero), overflow)
+    cdef Range w = range_sub(f.w.range, only(f.w_zero), overflow)
+    cdef int bits = bit_length(range_magnitude(x)) + bit_length(range_magnitude(w))
+    return f.w.op == OP_CONSTANT and not overflow[0] and bits + bit_length(count) <= PRODUCT_BITS
+
+
+cdef Sum add_sums(Proof *proof, Sum sum, Sum more) noexcept nogil:
+    return Sum(range_add(sum.total, more.total, &proof.overflow),
+               range_add(sum.partial, more.partial, &proof.overflow))
+
+
 cdef Sum add_products(
     Proof *proof, Sum sum, const Factors *f, int64_t first_channel, int64_t count,
     int64_t first_weight, int64_t weight_step,
@@ -169,21 +175,20 @@ cdef Sum add_products(
     """Adds `count` channels of x, each times its weight."""
     cdef const Range *channels = f.x.ranges + first_channel if f.x.channels > 1 else &f.x.range
     cdef Terms run = Terms(channels, 1 if f.x.channels > 1 else 0, count, first_weight, weight_step)
-    cdef Range x = range_sub(f.x.range, only(f.x_zero), &proof.overflow)
-    cdef Range w = range_sub(f.w.range, only(f.w_zero), &proof.overflow)
-    cdef int bits = bit_length(range_magnitude(x)) + bit_length(range_magnitude(w))
+    cdef bint small = are_small(f, count, &proof.overflow)
     cdef Sum more
     proof.work += count + 1
     if proof.overflow:  # otherwise each x and w less its zero fits
         return sum
-    if f.w.op != OP_CONSTANT or bits + bit_length(count) > 63:
+    if not small:
         more = sum_checked(f, &run, &proof.overflow)
+    elif f.x.uniform and weight_step == 1 and count >= BYTE_LANES:
+        more = sum_alike(f, centred(f, &run, 0), first_weight, count)
     elif f.w.dtype == TSR_INT8:
         more = sum_small(f[0], run, TSR_INT8)
     else:
         more = sum_small(f[0], run, f.w.dtype)
-    return Sum(range_add(sum.total, more.total, &proof.overflow),
-               range_add(sum.partial, more.partial, &proof.overflow))
+    return add_sums(proof, sum, more)
 
 
 cdef Range finish_sum(Proof *proof, Sum sum) noexcept nogil:
@@ -251,17 +256,54 @@ cdef Range bound_open_sum(Proof *proof, const Node *node, int64_t channel) noexc
     return finish_sum(proof, sum)
 
 
+cdef Range bound_tile(
+    Proof *proof, const Node *node, const Factors *f, int64_t first, Range *ranges
+) noexcept nogil:
+    """Fills `ranges` for the tile of channels that starts at `first`, and returns their hull."""
+    cdef Sum sums[TILE_COLUMNS]
+    cdef int64_t depth = last_extent(f.x), width = last_extent(f.w), batch, i
+    cdef int64_t columns = min(width - first, <int64_t>TILE_COLUMNS)
+    cdef Range total, whole = only(0)
+    for batch in range(f.w.count // (depth * width)):
+        sum_columns(f, batch * depth * width + first, columns, sums)
+        proof.work += columns * (depth + 1)
+        for i in range(columns):
+            total = finish_sum(proof, add_sums(proof, start_sum(proof, node, first + i), sums[i]))
+            ranges[i] = hull(ranges[i], total) if batch else total
+            whole = hull(whole, total) if batch or i else total
+    return whole
+
+
+cdef Range bound_by_tiles(
+    Proof *proof, const Node *node, const Factors *f, int64_t channel
+) noexcept nogil:
+    """The first channel of a tile finds the ranges of the others too."""
+    cdef Range unkept[TILE_COLUMNS]
+    cdef int64_t tile
+    if channel >= 0:
+        if channel % TILE_COLUMNS == 0:
+            bound_tile(proof, node, f, channel, node.ranges + channel)
+        return node.ranges[channel]
+    cdef Range whole = bound_tile(proof, node, f, 0, unkept)
+    for tile in range(1, ceil_div(last_extent(node), TILE_COLUMNS)):
+        whole = hull(whole, bound_tile(proof, node, f, tile * TILE_COLUMNS, unkept))
+    return whole
+
+
 cdef Range bound_matmul(Proof *proof, const Node *node, int64_t channel) noexcept nogil:
     if has_open_channels(node):  # then b and the bias have one range each
         channel = 0
     if channel >= 0 and has_open_channels(operand(proof.graph, node, 0)):
         return bound_open_sum(proof, node, channel)
-    if channel < 0:
-        return bound_each(proof, node, bound_matmul)
     cdef const MatmulAttrs *attrs = &node.attrs.matmul
     cdef Factors f
     f.x, f.w = operand(proof.graph, node, 0), operand(proof.graph, node, 1)
     f.x_zero, f.w_zero, f.optional = attrs.a_zero, attrs.b_zero, False
+    cdef bint overflow = False
+    if f.w.count and are_small(&f, last_extent(f.x), &overflow):
+        return bound_by_tiles(proof, node, &f, channel)
+    if channel < 0:
+        return bound_each(proof, node, bound_matmul)
     f.computed_w = channel_range(f.w, -1 if f.w.op == OP_CONSTANT else channel)
     cdef int64_t depth = last_extent(f.x), width = last_extent(f.w), batch
     cdef Sum start = start_sum(proof, node, channel)

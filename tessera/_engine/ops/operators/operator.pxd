@@ -6,6 +6,7 @@
 from libc.stdint cimport int64_t, uint64_t
 
 from tessera._engine.base.abi cimport tsr_error
+from tessera._engine.base.arena cimport Arena
 from tessera._engine.base.checked cimport Range
 from tessera._engine.base.stop cimport Stop
 from tessera._engine.ops.graph cimport Graph, Node
@@ -18,6 +19,7 @@ cdef struct Proof:  # the certificate's state while it bounds one node
     uint64_t work  # terms visited, for the budget
     int status  # a refusal, whose message is in `error`
     tsr_error *error
+    Arena *arena  # the model's
 
 # Holds shapes and attributes to the operator's rules. Their counts are right already.
 ctypedef int (*Check)(const Graph *graph, const Node *node, tsr_error *error) noexcept nogil

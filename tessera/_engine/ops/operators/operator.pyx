@@ -5,7 +5,9 @@ from derived.operators cimport OP_CONSTANT
 from tessera._engine.base.abi cimport (
     TSR_GRAPH_MALFORMED, TSR_OK, TSR_OPERAND_RANGE, TSR_SHAPE_MISMATCH, tsr_error,
 )
+from tessera._engine.base.arena cimport arena_take, out_of_memory
 from tessera._engine.base.checked cimport Range, within
+from tessera._engine.base.elements cimport scan_columns
 from tessera._engine.base.status cimport fail, shape_text, with_commas
 from tessera._engine.ops.extents cimport open_shape_text
 from tessera._engine.ops.graph cimport (
@@ -24,11 +26,30 @@ cdef int check_node(
     return expect_fixed(g, node, 0, error) or expect_fixed_operands(g, node, 0, error)
 
 
+cdef enum:
+    TALL_ROWS = 64  # from here on, a constant's ranges take at most a quarter of its own memory
+
+
+cdef void keep_columns(Proof *proof, Node *constant) noexcept nogil:
+    """Walking down each column in turn would miss the cache at every element."""
+    cdef int64_t columns = last_extent(constant), rows = constant.count // columns
+    constant.columns = <Range *>arena_take(proof.arena, columns, sizeof(Range))
+    if not constant.columns:
+        proof.status = out_of_memory(proof.error)
+        return
+    scan_columns(constant.data, constant.dtype, rows, columns, constant.columns)
+    proof.work += constant.count
+
+
 cdef Range operand_range(Proof *proof, const Node *node, int index, int64_t channel) noexcept nogil:
-    cdef const Node *source = operand(proof.graph, node, index)
+    cdef Node *source = operand(proof.graph, node, index)
+    cdef int64_t columns = last_extent(source)
     proof.work += 1
-    if source.op == OP_CONSTANT and channel >= 0 and last_extent(source) > 1:
-        proof.work += source.count // last_extent(source)
+    if source.op == OP_CONSTANT and channel >= 0 and columns > 1 and not source.columns:
+        if source.count // columns < TALL_ROWS:
+            proof.work += source.count // columns
+        elif not proof.status:
+            keep_columns(proof, source)
     return channel_range(source, channel)
 
 
