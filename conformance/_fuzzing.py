@@ -13,6 +13,7 @@ from conformance._workers import Batch
 from conformance.choreographies import refusals_programs
 from conformance.explorer.answers import machine_of
 from conformance.ops.answers import ROOMY
+from conformance.ops.files import sample
 from conformance.ops.oracle import container
 from tessera import choreo
 
@@ -46,8 +47,11 @@ def _parts_of(file: bytes) -> Iterator[bytes]:
 
 
 def _graphs() -> Iterator[tuple[str, bytes]]:
-    for _, vector in _store.read(_goldens.path_of("ops")):
-        yield vector.name, _joined(_parts_of(container.sealed(vector.case["graph"], ROOMY)))
+    for subject in ("ops", "rows"):
+        for _, vector in _store.read(_goldens.path_of(subject)):
+            yield vector.name, _joined(_parts_of(container.sealed(vector.case["graph"], ROOMY)))
+    attachable = container.sealed({**sample()["graph"], "attachments": {}}, ROOMY)
+    yield "attachment", _joined(_parts_of(attachable)) + b"<part>attachment/name and text"
 
 
 def _choreographies() -> Iterator[tuple[str, bytes]]:
@@ -107,7 +111,7 @@ def _dictionary(spell: Callable[[int], bytes]) -> bytes:
 
 
 def _program(name: str) -> Path:
-    sources = [PACKAGE / f"c/fuzz/{name}.c", PACKAGE / "c/fuzz/inputs.c"]
+    sources = [PACKAGE / f"c/fuzz/{name}.c", PACKAGE / "c/fuzz/inputs.c", PACKAGE / "c/drafts.c"]
     sources += [ROOT / f"csrc/{source}.c" for source in _INTERNALS]
     _targets.link(_BUILD, FOLDER / name / "fuzz", sources, "-Icsrc -fsanitize=fuzzer")
     return FOLDER / name / "fuzz"

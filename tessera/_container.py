@@ -17,6 +17,7 @@ LARGE_BYTES = 32 << 20  # from this size on, a file is never copied
 _HEADER = struct.Struct("<8sIIQII32s")
 _ALIGNMENT = 64
 _CHUNK_BYTES = 1 << 20
+_MOST_BYTES_IN_VERSION_1 = lib.TSR_MAX_FILE_BYTES
 
 Piece: TypeAlias = bytes | memoryview
 
@@ -137,7 +138,7 @@ def seal_in_pieces(
     for name, pieces in listed.items():
         body += [bytes(-size % _ALIGNMENT), *pieces]
         size += -size % _ALIGNMENT + sizes[name]
-    if size > lib.TSR_MAX_FILE_BYTES:
+    if size > _MOST_BYTES_IN_VERSION_1:
         version = 2
     hashed = [(name, sizes[name], _section_hash(it, version)) for name, it in listed.items()]
     manifest = _manifest(version, kind, policy, hashed)

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "commands.h"
+#include "drafts.h"
 #include "ledger.h"
 #include "tape.h"
 
@@ -91,6 +92,7 @@ void play_load(void) {
     Blob file = read_blob();
     tsr_model_options options = next.options;
     options.size = sizeof options;
+    options.threads = MANY_THREADS;
     first_session = next.large ? THREADED : SERIAL;
     size_t first_set = next.large ? 1 : 0; /* set 0 is the interpreter */
     for (size_t set = first_set; set < MAX_SETS && tsr_kernel_set(set); set++) {
@@ -100,6 +102,10 @@ void play_load(void) {
         options.kernels = tsr_kernel_set(set);
         int status = tsr_model_load(file.data, file.size, &options, &loaded[set].model, &error);
         expect_status(options.kernels, status, &error, wanted.text);
+        const char *difference = NULL;
+        if (!status && set == first_set)
+            difference = compare_with_file(loaded[set].model, file.data, file.size, options);
+        if (difference) complain("%s", difference);
         if (!status && !tsr_kernel_set(set + 1) && file.size < SMALL_FILE)
             starve("a load", open_session, &(Load){file, options});
     }

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from conformance import Fixture
+from conformance._abi import call, options, release, words
 from conformance.ops.files import FILE, POLICY, SECTIONS, WORKSPACE, loading
 from conformance.ops.oracle.container import assemble, manifest_text, policy_text, seal
 
@@ -41,6 +42,25 @@ def _header() -> Iterator[tuple[str, str | None, bytes]]:
         yield f"{count}_sections", code, seal(POLICY, SECTIONS | more)
 
 
+def _version_2() -> Iterator[tuple[str, str | None, bytes]]:
+    file, renamed = (
+        seal(POLICY, SECTIONS, version=2),
+        MANIFEST.replace(b"manifest/1", b"manifest/2"),
+    )
+    yield "version_2", None, file
+    yield "header_says_1", MALFORMED, _field(8, 4, 1, file)
+    yield "header_says_2", MALFORMED, _field(8, 4, 2)
+    yield "hashes_of_version_1", "hash_mismatch", assemble(POLICY, renamed, SECTIONS, 2)
+    yield "large_size_at_its_limit", "truncated", _field(16, 8, 2**40, file)
+    yield "large_size_past_its_limit", "limit_exceeded", _field(16, 8, 2**40 + 1, file)
+
+
+def _open(threads: int) -> None:
+    opened = words(0)
+    call("tsr_container_open", FILE, len(FILE), options(4, w3=threads), opened)
+    release("tsr_container_free", opened)
+
+
 def _chain() -> Iterator[tuple[str, str | None, bytes]]:
     """An attribute is edited, and then each next link is mended."""
     edited = SECTIONS | {"graph": _field(16, 8, WORKSPACE + 1, SECTIONS["graph"])}
@@ -74,10 +94,12 @@ def _texts() -> Iterator[tuple[str, str | None, bytes]]:
 
 
 def build() -> Iterator[Fixture]:
-    for row in (*_header(), *_chain(), *_texts()):
+    for row in (*_header(), *_version_2(), *_chain(), *_texts()):
         yield loading(*row)
     digest = FILE[32:64].hex()
     yield loading("pinned", None, FILE, digest)
     yield loading("pinned_in_capitals", None, FILE, digest.upper())
     yield loading("pinned_to_another", "digest_mismatch", _policy(lowering="other/1"), digest)
     yield loading("pin_of_63_digits", "invalid_argument", FILE, digest[1:])
+    yield Fixture("hashed_on_64_threads", None, lambda: _open(64))
+    yield Fixture("hashed_on_65_threads", "invalid_argument", lambda: _open(65))

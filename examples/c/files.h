@@ -1,4 +1,4 @@
-/* What the examples share: reading a file, and writing several whole or not at all, on POSIX.
+/* What the examples share: reading or mapping a file, and writing several whole or not at all, on POSIX.
  * Define PROGRAM, the name in messages, and include this before any other header. */
 #ifndef _XOPEN_SOURCE
 #define _XOPEN_SOURCE 700
@@ -9,6 +9,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -30,13 +31,26 @@ static void *allocate(size_t count, size_t size) {
     return block;
 }
 
-static void *read_file(const char *path, size_t *size) {
+static inline void *read_file(const char *path, size_t *size) {
     FILE *file = fopen(path, "rb");
     long end = file && !fseek(file, 0, SEEK_END) ? ftell(file) : -1;
     if (end < 0 || fseek(file, 0, SEEK_SET)) stop(path, "cannot be read");
     void *data = allocate(*size = (size_t)end, 1);
     if (fread(data, 1, *size, file) != *size) stop(path, "cannot be read");
     fclose(file);
+    return data;
+}
+
+/* Read-only, for as long as the program runs. An empty file gives NULL. */
+static inline const void *map_file(const char *path, size_t *size) {
+    struct stat status;
+    int descriptor = open(path, O_RDONLY);
+    if (descriptor < 0 || fstat(descriptor, &status) || !S_ISREG(status.st_mode))
+        stop(path, "cannot be read");
+    *size = (size_t)status.st_size;
+    void *data = *size ? mmap(NULL, *size, PROT_READ, MAP_PRIVATE, descriptor, 0) : NULL;
+    if (data == MAP_FAILED) stop(path, strerror(errno));
+    close(descriptor);
     return data;
 }
 

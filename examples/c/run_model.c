@@ -59,9 +59,10 @@ int main(int argc, char **argv) {
     tsr_session *session;
     tsr_error error;
     size_t size;
-    void *file = read_file(argv[0], &size);
+    const void *file = map_file(argv[0], &size);
+    model_options.mapped = 1;
+    model_options.threads = session_options.threads;
     check(tsr_model_load(file, size, &model_options, &model, &error), &error);
-    free(file);
     const tsr_model_info *info = tsr_model_describe(model);
     if ((size_t)argc - 1 != info->input_count + info->output_count)
         stop("usage", "give one file for each input, then one for each output");

@@ -2,6 +2,7 @@
  * interpreter and the fastest kernels must agree on it. */
 #include <string.h>
 
+#include "../drafts.h"
 #include "inputs.h"
 #include "sha256.h"
 
@@ -45,9 +46,28 @@ static int run(const tsr_model *model, uint8_t *digest) {
     return status;
 }
 
+static tsr_model_options options_for(const char *kernels) {
+    return (tsr_model_options){.size = sizeof(tsr_model_options), .allocator = &MODEST, .threads = 1,
+                               .kernels = kernels, .max_workspace = WORKSPACE, .budget = WORK};
+}
+
+/* With no policy to repeat its head, and with one constant or none. */
+static void load_draft(const Part parts[PARTS]) {
+    size_t size = parts[CONSTANTS].size;
+    const void *constant = memcpy(malloc(size + 1), parts[CONSTANTS].data, size);
+    tsr_draft draft = {sizeof draft, parts[CODE].data, parts[CODE].size, (const char *)parts[NAMES].data,
+                       parts[NAMES].size, &constant, &size, size ? 1 : 0};
+    tsr_model_options options = options_for("reference");
+    tsr_model *model;
+    tsr_error error;
+    int status = tsr_model_load_draft(&draft, &options, &model, &error);
+    if (status) require_refusal(status, &error);
+    tsr_model_free(model);
+    free((void *)constant);
+}
+
 static int load_and_run(Part file, const char *kernels, uint8_t *digest) {
-    tsr_model_options options = {.size = sizeof options, .allocator = &MODEST,
-                                 .kernels = kernels, .max_workspace = WORKSPACE, .budget = WORK};
+    tsr_model_options options = options_for(kernels);
     tsr_model *model;
     tsr_error error;
     int status = tsr_model_load(file.data, file.size, &options, &model, &error);
@@ -56,6 +76,7 @@ static int load_and_run(Part file, const char *kernels, uint8_t *digest) {
         require_refusal(status, &error);
         return status;
     }
+    if (!strcmp(kernels, "reference")) REQUIRE(!compare_with_file(model, file.data, file.size, options));
     status = run(model, digest);
     tsr_model_free(model);
     return status;
@@ -67,6 +88,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     split((Part){data, size}, parts);
     load_and_run(parts[EDITS], "reference", digests[0]); /* as a file by itself, and unsealed */
     memset(digests, 0, sizeof digests);
+    load_draft(parts);
     Part file = seal(parts, "graph", "graph");
     if (!load_and_run(file, "reference", digests[0])) {
         int status = load_and_run(file, "auto", digests[1]);

@@ -5,7 +5,7 @@
 
 #include "sha256.h"
 
-enum { HEADER = 64, SECTION_ALIGNMENT = 64, MANIFEST_ROOM = 512, MAX_BLOCK = 1 << 24 };
+enum { HEADER = 64, SECTION_ALIGNMENT = 64, MANIFEST_ROOM = 768, MAX_BLOCK = 1 << 24 };
 
 static const char SEPARATOR[] = "<part>";
 
@@ -18,9 +18,10 @@ void split(Part rest, Part parts[PARTS]) {
     }
 }
 
-static char *put_hash(char *at, Part part) {
+static char *put_hash(char *at, Part part, int version) {
     uint8_t digest[32];
     sha256(part.data, part.size, digest);
+    if (version == 2 && part.size) sha256(digest, sizeof digest, digest); /* of its one chunk */
     for (int i = 0; i < 32; i++) {
         *at++ = "0123456789abcdef"[digest[i] >> 4];
         *at++ = "0123456789abcdef"[digest[i] & 15];
@@ -33,25 +34,48 @@ static void put_number(uint8_t *at, size_t value, int bytes) {
     for (int i = 0; i < bytes; i++) at[i] = (uint8_t)(value >> 8 * i);
 }
 
+typedef struct {
+    char name[72];
+    Part part;
+} Section;
+
+static int list_sections(const Part parts[PARTS], const char *code_section, Section sections[4]) {
+    sections[0] = (Section){"", parts[CODE]};
+    strcpy(sections[0].name, code_section);
+    sections[1] = (Section){"names", parts[NAMES]};
+    sections[2] = (Section){"constants", parts[CONSTANTS]};
+    sections[3] = (Section){"", parts[FURTHER]};
+    for (size_t i = 0; i + 1 < sizeof sections->name && i < parts[FURTHER].size; i++) {
+        if (parts[FURTHER].data[i] == ' ') break;
+        sections[3].name[i] = (char)parts[FURTHER].data[i];
+    }
+    return parts[FURTHER].size ? 4 : 3;
+}
+
 /* An edit is three bytes: an offset and a value. The digest is taken after the edits, so they
  * reach the readers of the header and the manifest. */
 Part seal(const Part parts[PARTS], const char *kind, const char *code_section) {
-    const char *const sections[] = {[CODE] = code_section, "names", "constants"};
-    size_t room = HEADER + MANIFEST_ROOM;
-    for (int i = POLICY; i <= CONSTANTS; i++) room += parts[i].size + SECTION_ALIGNMENT;
+    Section sections[4];
+    int count = list_sections(parts, code_section, sections);
+    int version = memmem(parts[POLICY].data, parts[POLICY].size, "tessera-ops/2", 13) ? 2 : 1;
+    size_t room = HEADER + parts[POLICY].size + MANIFEST_ROOM;
+    for (int i = 0; i < count; i++) room += sections[i].part.size + SECTION_ALIGNMENT;
     uint8_t *file = calloc(room, 1);
     char *manifest = (char *)file + HEADER + parts[POLICY].size, *at = manifest;
     memcpy(file + HEADER, parts[POLICY].data, parts[POLICY].size);
-    at = put_hash(at + sprintf(at, "tessera-manifest/1\nkind %s\npolicy ", kind), parts[POLICY]);
-    for (int i = CODE; i <= CONSTANTS; i++)
-        at = put_hash(at + sprintf(at, "section %s %zu ", sections[i], parts[i].size), parts[i]);
+    at += sprintf(at, "tessera-manifest/%d\nkind %s\npolicy ", version, kind);
+    at = put_hash(at, parts[POLICY], 1);
+    for (const Section *it = sections; it < sections + count; it++)
+        at = put_hash(at + sprintf(at, "section %s %zu ", it->name, it->part.size), it->part, version);
     size_t size = (size_t)((uint8_t *)at - file);
-    for (int i = CODE; i <= CONSTANTS; i++) {
+    for (const Section *it = sections; it < sections + count; it++) {
         size += -size % SECTION_ALIGNMENT;
-        memcpy(file + size, parts[i].data, parts[i].size);
-        size += parts[i].size;
+        memcpy(file + size, it->part.data, it->part.size);
+        size += it->part.size;
     }
-    memcpy(file, "\x89TSR\r\n\x1a\n\1\0\0\0\3", 13);
+    memcpy(file, "\x89TSR\r\n\x1a\n", 8);
+    put_number(file + 8, (size_t)version, 4);
+    put_number(file + 12, (size_t)count, 4);
     put_number(file + 16, size, 8);
     put_number(file + 24, parts[POLICY].size, 4);
     put_number(file + 28, (size_t)(at - manifest), 4);

@@ -12,12 +12,14 @@ typedef struct {
     size_t size;
 } Part;
 
-/* An input is a file's parts, between separators. CODE is a graph, or a choreography's program. */
-enum { POLICY, CODE, NAMES, CONSTANTS, EDITS, PARTS };
+/* An input is a file's parts, between separators. CODE is a graph, or a choreography's program.
+ * FURTHER, unless it is empty, is one more section, whose name ends at a space. */
+enum { POLICY, CODE, NAMES, CONSTANTS, EDITS, FURTHER, PARTS };
 
 void split(Part input, Part parts[PARTS]);
 
-/* The file of these parts, with every hash right, so that a mutation gets past them. Free it. */
+/* The file of these parts, with every hash right, so that a mutation gets past them. Free it.
+ * It is in version 2 of the container if the policy names tessera-ops/2. */
 Part seal(const Part parts[PARTS], const char *kind, const char *code_section);
 
 extern const tsr_allocator MODEST; /* has no memory for a large block */

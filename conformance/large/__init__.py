@@ -1,0 +1,1 @@
+"""Large models: version 2 of the container, attachments, drafts, and wide weights."""
