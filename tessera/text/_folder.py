@@ -60,7 +60,7 @@ def read_json(path: Path, kind: type[_Value], absent: Any) -> _Value:
     return typed(_json.parse(read_text(path), str(path), "checkpoint_malformed"), kind, path)
 
 
-def _inner(name: str, named_in: Path) -> PurePosixPath:
+def inner(name: str, named_in: Path) -> PurePosixPath:
     path = PurePosixPath(name)
     if path.is_absolute() or ".." in path.parts or not name.isprintable():
         raise malformed(named_in, f"{name!r} is not a path within the checkpoint")
@@ -70,7 +70,7 @@ def _inner(name: str, named_in: Path) -> PurePosixPath:
 def modules(folder: Path) -> list[tuple[str, PurePosixPath]]:
     """The class and the relative folder of each module of sentence-transformers."""
     listed = read_json(folder / MODULES, list[_Module], [])
-    return [(it.type.rpartition(".")[2], _inner(it.path, folder / MODULES)) for it in listed]
+    return [(it.type.rpartition(".")[2], inner(it.path, folder / MODULES)) for it in listed]
 
 
 def module_folder(folder: Path, kind: str) -> Path | None:
@@ -93,5 +93,5 @@ def weights(folder: Path) -> list[str]:
     for place in _places(folder):
         index = folder / place / INDEX
         shards = {WEIGHTS, *read_json(index, _Index, {}).weight_map.values()}
-        names |= {str(place / _inner(it, index)) for it in shards if it.endswith(".safetensors")}
+        names |= {str(place / inner(it, index)) for it in shards if it.endswith(".safetensors")}
     return sorted(names)

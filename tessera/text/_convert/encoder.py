@@ -1,0 +1,59 @@
+"""The graph of an encoder: texts laid end to end in, and one vector for each out."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from tessera._layers.rows import attention, fixed, norms
+from tessera._layers.rows.fixed import Rows
+from tessera.ops import Graph, Tensor
+from tessera.text._convert import pooling, stack
+from tessera.text._convert.modules import Pipeline
+from tessera.text._convert.parts import Attention, EncoderParts
+
+_RUN, _TEXTS = 2048, 256  # the most tokens of one run, unless a text is longer, and the most texts
+
+
+def _after_padding(g: Graph, ids: Tensor, positions: Tensor, first: Tensor, padding: int) -> Tensor:
+    """RoBERTa's positions, which pass over a padding token even if the text itself spells one."""
+    counts = g.select(g.equal(ids, padding), 0, 1, dtype="int32")
+    so_far = g.reduce_spans(counts, first, g.add(g.add(first, positions), 1), kind="sum")
+    return g.add(g.mul(so_far, counts), padding)
+
+
+def build(
+    g: Graph,
+    model: EncoderParts,
+    pipeline: Pipeline,
+    length: int,
+    advance: Callable[[], object],
+) -> None:
+    most = max(_RUN, length)
+    tokens, texts = g.extent("tokens", range(1, most + 1)), g.extent("texts", range(1, _TEXTS + 1))
+    ids = g.input("ids", (tokens,), "int32", (0, model.vocabulary - 1))
+    positions = g.input("positions", (tokens,), "int32", (0, length - 1))
+    first, end = (g.input(name, (tokens,), "int32", (0, most)) for name in ("first", "end"))
+    starts, ends = (g.input(name, (texts,), "int32", (0, most)) for name in ("starts", "ends"))
+    bias = None
+    if model.distance_bias is not None:
+        bias = attention.distance_bias(g, model.distance_bias)
+
+    def attend(part: Attention, q: Rows, k: Rows, v: Rows) -> Rows:
+        return attention.attend(g, q, k, v, (first, end), bias)
+
+    with g.scope("embedding"):
+        indices, count = positions, length
+        if model.padding is not None:
+            count = length + model.padding + 1
+            indices = g.clamp(_after_padding(g, ids, positions, first, model.padding), 0, count - 1)
+        places = model.places()[:count].astype(np.float64)
+        x = fixed.add_row(g, stack.embed(g, ids, model.tokens()), places, indices, fixed.NARROW)
+    advance()
+    x = stack.run(g, x, model.sublayers, attend, keeps_norms=True, advance=advance)
+    with g.scope("pooling"):
+        x = norms.normalize(g, x, model.last_norm, pooling.BITS)
+        x = pooling.pool(g, x, pooling.Spans(starts, ends, positions, length), pipeline.modes)
+        for module in pipeline.modules:
+            x = module(g, x)
+    g.output("embeddings", x.tensor, scale=math.ldexp(1, x.exponent), dequantize=True)
