@@ -10,7 +10,7 @@ from tessera._native import Refusal, get_include, get_library
 from tessera.ops import Model, kernel_sets
 
 if TYPE_CHECKING:
-    from tessera import choreo, codecs, pipeline, registry, schedule, strided
+    from tessera import choreo, codecs, pipeline, registry, schedule, strided, text
     from tessera._report import Finding, Report
 
 __version__ = _native.text(_native.lib.tsr_version())
@@ -30,6 +30,7 @@ __all__ = [
     "registry",
     "schedule",
     "strided",
+    "text",
 ]
 
 

@@ -101,7 +101,7 @@ static int stage(output_file *output, size_t number) {
 }
 
 /* `outputs` starts zeroed but for paths and data. Signals wait until no temporary is left. */
-static void write_files(output_file *outputs, size_t count) {
+static inline void write_files(output_file *outputs, size_t count) {
     sigset_t all, before;
     const char *failed = NULL;
     int failure = 0;

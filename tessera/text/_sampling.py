@@ -3,13 +3,15 @@
 import functools
 import hashlib
 import math
+import sys
 from fractions import Fraction
-from numbers import Integral, Real
+from numbers import Real
 
 import numpy as np
 
 from tessera._arrays import Array
 from tessera._native import Refusal
+from tessera.text._tokens import whole
 
 _LOG2_E = 6_196_328_019  # times 2^32
 _DECAY = 4_292_061_010  # 2^(-1/1024), times 2^32
@@ -30,24 +32,24 @@ def _weight_of_level() -> Array:
     return weights
 
 
-def whole(value: object, name: str, least: int, most: float = math.inf) -> int:
-    if not isinstance(value, Integral) or not least <= int(value) <= most:
-        bounds = f"at least {least}" if most == math.inf else f"from {least} to {most}"
-        raise Refusal("invalid_argument", f"{name} must be a whole number {bounds}, not {value!r}")
-    return int(value)
-
-
 def _exact(value: object, name: str, most: float) -> Fraction:
-    if not isinstance(value, Real) or not 0 <= float(value) <= most or float(value) == math.inf:
+    if not isinstance(value, Real) or value < 0 or not value <= min(most, sys.float_info.max):
         bounds = "at least 0" if most == math.inf else f"from 0 to {most}"
-        raise Refusal("invalid_argument", f"{name} must be a number {bounds}, not {value!r}")
+        raise Refusal("invalid_argument", f"{name} must be a number {bounds}, not {value!r:.40}")
     return Fraction(float(value))
 
 
-def _ranked(gaps: Array, ids: Array) -> Array:
-    """The ids by their gaps, and among equals the least first."""
-    ranked: Array = np.sort(gaps[ids] << _ID_BITS | ids) & ((1 << _ID_BITS) - 1)
+def _ranked(logits: Array, ids: Array) -> Array:
+    """SAMPLE-1: the ids by falling logit, and among equals the least first."""
+    keys = np.negative(logits[ids], dtype=np.int64) << _ID_BITS | ids
+    ranked: Array = np.sort(keys) & ((1 << _ID_BITS) - 1)
     return ranked
+
+
+def _likeliest(logits: Array, count: int) -> Array:
+    """SAMPLE-4, in ascending order."""
+    least = np.partition(logits, -count)[-count]
+    return np.sort(_ranked(logits, np.flatnonzero(logits >= least))[:count])
 
 
 def _place_of(draw: int, weights: Array) -> int:
@@ -80,28 +82,25 @@ class Sampler:
         """`logits` are int32, and `step` counts the tokens picked before."""
         if self._is_greedy:
             return int(logits.argmax())
-        gaps = np.subtract(logits.max(), logits, dtype=np.int64)
-        ids = None
-        if 0 < self._top_k < len(gaps):
-            widest = np.partition(gaps, self._top_k - 1)[self._top_k - 1]
-            ids = np.sort(_ranked(gaps, np.flatnonzero(gaps <= widest))[: self._top_k])
-            gaps = gaps[ids]
-        levels = np.minimum(gaps, self._most_gap)
+        ids = _likeliest(logits, self._top_k) if 0 < self._top_k < len(logits) else None
+        kept_logits = logits if ids is None else logits[ids]
+        levels = np.subtract(kept_logits.max(), kept_logits, dtype=np.int64)
+        np.minimum(levels, self._most_gap, out=levels)
         levels *= self._rate
         levels >>= _RATE_BITS
         weights = _weight_of_level().take(levels, mode="clip")
         if self._top_p < 1:
-            kept = self._nucleus(gaps, weights)
+            kept = self._nucleus(kept_logits, weights)
             ids, weights = kept if ids is None else ids[kept], weights[kept]
         digest = hashlib.sha256(self._seed + step.to_bytes(8, "little")).digest()
         place = _place_of(int.from_bytes(digest[:16], "little"), weights)
         return place if ids is None else int(ids[place])
 
-    def _nucleus(self, gaps: Array, weights: Array) -> Array:
+    def _nucleus(self, logits: Array, weights: Array) -> Array:
         """SAMPLE-5, as places in ascending order."""
         total = int(weights.sum())
         needed = math.ceil(self._top_p * total)
         # Lighter tokens than this weigh too little, all together, for any to be needed.
-        least = min((total - needed) // len(weights), 1 << _WEIGHT_BITS)
-        ranked = _ranked(gaps, np.flatnonzero(weights >= max(least, 1)))
+        least = (total - needed) // len(weights)
+        ranked = _ranked(logits, np.flatnonzero(weights >= max(least, 1)))
         return np.sort(ranked[: weights[ranked].cumsum().searchsorted(needed) + 1])

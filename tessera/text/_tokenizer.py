@@ -53,7 +53,8 @@ class _Pooling(msgspec.Struct):
 
 def _canonical(value: Any) -> bytes:
     """Python's own JSON, whose numbers and escapes are the same in every version."""
-    return json.dumps(value, ensure_ascii=False, separators=(",", ":")).encode()
+    written = json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+    return written.encode(errors="backslashreplace")
 
 
 def _chat_template(root: Path, words: Vocabulary) -> str | None:

@@ -1,6 +1,8 @@
 """Between text and token ids, with the tokeniser that a model was sealed with."""
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -47,6 +49,13 @@ def encode(tokenizer: Any, text: object, name: str, special: bool = True) -> lis
     except Exception as error:  # the library raises no narrower class
         raise Refusal("text_malformed", f"{name} cannot be tokenised: {error}") from None
     return ids
+
+
+def whole(value: object, name: str, least: int, most: float = math.inf) -> int:
+    if not isinstance(value, Integral) or not least <= int(value) <= most:
+        bounds = f"at least {least}" if most == math.inf else f"from {least} to {most}"
+        raise Refusal("invalid_argument", f"{name} must be a whole number {bounds}, not {value!r}")
+    return int(value)
 
 
 def checked(ids: Any, vocabulary: int) -> Array:

@@ -172,6 +172,8 @@ class Vocabulary:
         if name not in _PLAIN_CLASSES and config.auto_map:
             message = f"{place}: {stated} is the checkpoint's own code, which is never run"
             raise Refusal("unsupported_setting", message)
+        if name not in _PLAIN_CLASSES and not (self._root / "tokenizer.json").exists():
+            raise Refusal("unsupported_setting", f"{place}: {stated} needs a tokenizer.json")
         return None
 
     def _named_tokens(self) -> dict[str, _Added]:
