@@ -1,5 +1,6 @@
 """`tessera convert`: any model to a sealed .tsr file."""
 
+import os
 from pathlib import Path
 from typing import Annotated
 
@@ -7,17 +8,27 @@ import typer
 
 import tessera
 from tessera import _files
-from tessera.cli import _common
+from tessera.cli import _checkpoints, _common
 from tessera.codecs import sets
 
 app = _common.new_app()
+
+
+def _is_checkpoint(source: Path) -> bool:
+    """A name on the hub needs its owner here, so that a mistyped file is not asked for there."""
+    is_name = len(source.parts) > 1 and tessera.text.is_hub_name(str(source))
+    return os.path.isdir(source) or is_name
 
 
 @app.command()
 def convert(
     source: Annotated[
         Path,
-        typer.Argument(metavar="MODEL", help="A .tflite, .onnx or .tosa file, or a decoder set."),
+        typer.Argument(
+            metavar="MODEL",
+            help="A .tflite, .onnx or .tosa file; a decoder set; "
+            "or a text model's checkpoint, as its folder or its owner/name on the hub.",
+        ),
     ],
     output: Annotated[
         Path | None, typer.Option("-o", "--output", help="Default: MODEL's name with .tsr, here.")
@@ -25,6 +36,7 @@ def convert(
     side: Annotated[
         int | None, typer.Option(help="For a decoder set: the side of the latent.")
     ] = None,
+    context: _checkpoints.Context = None,
     digest: _common.Digest = None,
     outputs: _common.Outputs = None,
     shape: _common.Shapes = None,
@@ -34,7 +46,8 @@ def convert(
     as_json: _common.Json = False,
 ) -> None:
     """Certify a model and seal it as a .tsr file, which C programs load."""
-    output = output or Path(f"{source.stem}.tsr")
+    is_checkpoint = side is None and _is_checkpoint(source)
+    output = output or Path(f"{source.resolve().name if is_checkpoint else source.stem}.tsr")
     if _files.same(output, source):
         raise tessera.Refusal("invalid_argument", f"{output} is the model itself; choose -o")
     if side is not None and (outputs or shape or rounding or scales):
@@ -43,7 +56,16 @@ def convert(
             "and --side to a decoder set"
         )
         raise tessera.Refusal("invalid_argument", message)
-    if side is not None:
+    if is_checkpoint:
+        if outputs or shape or rounding or scales:
+            message = "--outputs, --shape, --rounding and --scales do not apply to a checkpoint"
+            raise tessera.Refusal("invalid_argument", message)
+        _checkpoints.check_output(output, [source])
+        settings = {"kernels": "reference", "digest": digest, "context": context}
+        model = _checkpoints.load(str(source), **settings).model
+    elif context is not None:
+        raise tessera.Refusal("invalid_argument", "--context applies to a text model's checkpoint")
+    elif side is not None:
         model = tessera.load(tessera.codecs.Decoder(source).model(side).to_bytes(), digest=digest)
     elif source.suffix.lower() == ".json" or (str(source) in sets.names() and not source.exists()):
         raise tessera.Refusal("invalid_argument", "a decoder set needs --side, its latent's side")

@@ -1,0 +1,66 @@
+"""What the commands for text models share."""
+
+import contextlib
+import os
+import sys
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from rich.console import Console
+from rich.progress import Progress
+
+from tessera import _files, _text, text
+from tessera._native import Refusal
+
+_CHECKPOINT = (".json", ".safetensors", ".txt", ".jinja")  # the files in a folder that may be read
+
+Source = Annotated[
+    str,
+    typer.Argument(metavar="MODEL", help="A hub name, a checkpoint's folder or a .tsr file."),
+]
+Context = Annotated[
+    int | None, typer.Option(help="For a checkpoint: the most tokens in a sequence.")
+]
+
+
+@contextlib.contextmanager
+def progress_bar(description: str) -> Iterator[Callable[[int, int], None]]:
+    """Gives a function of the work done and its total. The bar appears at its first call."""
+    bar = Progress(console=Console(stderr=True), disable=not sys.stderr.isatty(), transient=True)
+    task = bar.add_task(description)
+
+    def show(done: int, total: int) -> None:
+        bar.start()
+        bar.update(task, completed=done, total=total)
+
+    try:
+        yield show
+    finally:
+        if bar.live.is_started:
+            bar.stop()
+
+
+def load(source: str, **settings: Any) -> text.LanguageModel | text.Encoder:
+    with progress_bar("converting") as progress:
+        return text.load(source, progress=progress, **settings)
+
+
+def read_text(path: Path) -> str:
+    """ "-" is standard input."""
+    is_input = str(path) == "-"
+    data = _files.read_bytes("/dev/stdin" if is_input else path)
+    return _text.decode(data, "standard input" if is_input else str(path))
+
+
+def check_output(output: Path | None, sources: list[Path]) -> None:
+    """Before the work, which may be long."""
+    if output is None:
+        return
+    if not os.path.isdir(output.parent):
+        raise Refusal("file_unwritable", f"{output}: there is no folder {output.parent}")
+    within = (it for source in sources for depth in ("*", "*/*") for it in source.glob(depth))
+    held = [it for it in within if it.suffix in _CHECKPOINT]
+    if any(_files.same(output, source) for source in (*sources, *held)):
+        raise Refusal("invalid_argument", f"-o {output} is also read by this command")
