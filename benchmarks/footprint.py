@@ -3,8 +3,6 @@
 python -m benchmarks.footprint MODEL.tflite
 """
 
-import json
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -13,22 +11,10 @@ from pathlib import Path
 import numpy as np
 
 import tessera
+from benchmarks._probes import command_of, probe
 from benchmarks._timing import hardware, interleaved
 from tessera.ops import Graph
 
-_ROUNDS = 5
-# Each probe runs in a fresh process, and prints its seconds and the memory that it added.
-_PROBE = """
-import json, re, sys, time
-import numpy as np
-def resident(field):
-    return int(re.search(field + r":\\s+(\\d+)", open("/proc/self/status").read())[1]) * 1024
-path = sys.argv[1]
-{prepare}
-before, start = resident("VmRSS"), time.perf_counter()
-{measured}
-print(json.dumps([time.perf_counter() - start, resident("VmHWM") - before, resident("VmHWM")]))
-"""
 _RUN = "model.run(*[np.zeros(port.shape, port.dtype) for port in model.inputs])"
 _PEER = """
 interpreter = Interpreter(model_path=path, num_threads=1)
@@ -45,21 +31,9 @@ print(runs); sys.exit()
 """
 
 
-def _command(prepare: str, measured: str, path: Path) -> list[str]:
-    return [sys.executable, "-c", _PROBE.format(prepare=prepare, measured=measured), str(path)]
-
-
-def _probe(prepare: str, measured: str, path: Path) -> list[float]:
-    """The medians of seconds, added peak bytes and peak bytes."""
-    command = _command(prepare, measured, path)
-    runs = [subprocess.run(command, capture_output=True, check=True) for _ in range(_ROUNDS)]
-    columns = zip(*(json.loads(run.stdout) for run in runs), strict=True)
-    return [statistics.median(column) for column in columns]
-
-
 def _runs(sealed: Path, processes: int, threads: int) -> int:
     """How many runs these processes finish together in the same while."""
-    command = _command(f"import tessera; model = tessera.load(path, {threads})", _LOOP, sealed)
+    command = command_of(f"import tessera; model = tessera.load(path, {threads})", _LOOP, sealed)
     pipe = subprocess.PIPE
     children = [subprocess.Popen(command, stdin=pipe, stdout=pipe) for _ in range(processes)]
     for child in children:
@@ -97,7 +71,7 @@ def _scaling(folder: Path) -> tuple[float, float]:
         x = np.random.default_rng(0).integers(-128, 128, model.inputs[0].shape, np.int8)
         sides[str(height)] = lambda model=model, x=x: model.run(x)
         run = f"model = tessera.load(path, 1); {_RUN}"
-        memory.append(_probe("import tessera", run, folder / "scaled.tsr")[1])
+        memory.append(probe("import tessera", run, folder / "scaled.tsr")[1])
     seconds = interleaved(sides)
     return seconds["2240"] / seconds["224"], memory[1] / memory[0]
 
@@ -107,14 +81,14 @@ def measure(source: Path, folder: Path) -> list[tuple[str, float, float, str]]:
     sealed = folder / "model.tsr"
     tessera.load(source).save(sealed)
     load = "model = tessera.load(path, 1)"
-    ours = _probe("import tessera", f"{load}; {_RUN}", sealed)
-    converted = _probe("import tessera", f"{load}; {_RUN}", source)
-    peer = _probe("from ai_edge_litert.interpreter import Interpreter", _PEER, source)
+    ours = probe("import tessera", f"{load}; {_RUN}", sealed)
+    converted = probe("import tessera", f"{load}; {_RUN}", source)
+    peer = probe("from ai_edge_litert.interpreter import Interpreter", _PEER, source)
     time_ratio, memory_ratio = _scaling(folder)
     return [
-        ("`import tessera`, after numpy", _probe("", "import tessera", source)[0] * 1e3, 50, "ms"),
-        ("Loading from .tsr", _probe("import tessera", load, sealed)[0] * 1e3, 50, "ms"),
-        ("Loading from .tflite", _probe("import tessera", load, source)[0] * 1e3, 500, "ms"),
+        ("`import tessera`, after numpy", probe("", "import tessera", source)[0] * 1e3, 50, "ms"),
+        ("Loading from .tsr", probe("import tessera", load, sealed)[0] * 1e3, 50, "ms"),
+        ("Loading from .tflite", probe("import tessera", load, source)[0] * 1e3, 500, "ms"),
         ("Peak memory of the process, from .tsr, over the peer's", ours[2] / peer[2], 1, "x"),
         ("The same from .tflite", converted[2] / peer[2], 1, "x"),
         (
