@@ -65,8 +65,7 @@ def checkpoint() -> Path:
     return Path(snapshot_download(DECODER, allow_patterns=["config.json", "token*", "model.safe*"]))
 
 
-def time_decoder(part: Part, gguf: Path | None, threads: int, kernels: str, rounds: int) -> None:
-    lm = text.load(DECODER, threads, kernels)
+def time_decoder(lm: object, part: Part, gguf: Path | None, threads: int, rounds: int) -> None:
     assert isinstance(lm, text.LanguageModel)
     fed, made = (PROMPT_TOKENS, 1) if part is Part.prompt else (1, NEW_TOKENS)
     ids = lm.tokenize(PROSE)[:fed]
@@ -87,9 +86,9 @@ def openvino(path: str, threads: int) -> Callable[[Any], Any]:
     return lambda arrays: request.infer(arrays)
 
 
-def time_encoder(peers: bool, threads: int, kernels: str, rounds: int) -> None:
+def time_encoder(encoder: object, peers: bool, threads: int, rounds: int) -> None:
     """Tessera's time includes tokenising, pooling and normalising. The peers' does not."""
-    encoder, others = text.load(ENCODER, threads, kernels), {}
+    others = {}
     assert isinstance(encoder, text.Encoder)
     if peers:
         int8 = hf_hub_download(*INT8_ENCODER)
@@ -123,6 +122,8 @@ def main(
     rounds: int = 5,
     peers: bool = True,
     gguf: Annotated[Path | None, typer.Option(help="Default: written afresh.")] = None,
+    decoder: Annotated[str, typer.Option(help="Or its .tsr file.")] = DECODER,
+    encoder: Annotated[str, typer.Option(help="Or its .tsr file.")] = ENCODER,
 ) -> None:
     """A ratio in brackets is how many times as fast Tessera is."""
     print(hardware())
@@ -135,9 +136,10 @@ def main(
             _gguf.write(checkpoint(), gguf := Path(scratch, "q8_0.gguf"))
         for count in threads or [1, 2]:
             for part in decoding:
-                time_decoder(part, gguf if peers else None, count, kernels, rounds)
+                lm = text.load(decoder, count, kernels)
+                time_decoder(lm, part, gguf if peers else None, count, rounds)
             if Part.embed in chosen:
-                time_encoder(peers, count, kernels, rounds)
+                time_encoder(text.load(encoder, count, kernels), peers, count, rounds)
         if Part.load in chosen or Part.tenfold in chosen:
             _text_footprint.report(checkpoint(), Path(scratch), kernels, Part.tenfold in chosen)
 
