@@ -12,7 +12,7 @@ import typer
 from tessera import _files
 from tessera._arrays import Array
 from tessera._native import Refusal
-from tessera.cli import _arrays, _images, _numbers
+from tessera.cli import _arrays, _extents, _images, _numbers
 from tessera.ops import Port, conform
 
 _PIXELS = ("auto", "raw", *_images.CONVENTIONS)
@@ -68,6 +68,11 @@ def _typed(port: Port, numbers: Array, name: str) -> Array:
 
 def _from_text(port: Port, position: int, path: Path, data: bytes, real: bool) -> Array:
     dtype = np.dtype(np.float32) if real else port.dtype
+    if _extents.is_open(port):
+        array = _member(_arrays.read_text(path, data), port, position, str(path))
+        if path.suffix.lower() == ".json" and array.ndim >= len(port.shape):
+            return array
+        port = _extents.sized_for(port, array.size, str(path))
     wanted = _numbers.Wanted(port.shape, dtype, f'input "{port.name}"', cases=True)
     arrays = _arrays.read_text(path, data, wanted)
     array = _member(arrays, port, position, str(path))
@@ -86,6 +91,8 @@ def _member(arrays: Mapping[str, Array], port: Port, position: int, name: str) -
 
 def _split(port: Port, array: Array) -> list[Array] | None:
     """The cases along an array's first axis, or None if it is one input."""
+    if _extents.is_open(port):
+        return [conform(port, case) for case in array] if array.ndim > len(port.shape) else None
     single = port.shape in (array.shape, (1, *array.shape))
     if single or array.ndim == 0 or port.shape not in (array.shape[1:], (1, *array.shape[1:])):
         return None
@@ -157,7 +164,9 @@ class CaseReader:
         if _arrays.is_numpy(path, data):
             array = _member(_arrays.read_numpy(data, name), port, position, name)
         elif _images.is_picture(path, data, math.prod(port.shape) * raw.itemsize):
-            array, real, how = _images.read_image(data, name, port, self.pixels)
+            array, real, how = _images.read_image(
+                data, name, _extents.for_a_picture(port), self.pixels
+            )
             if real and port.scale and not port.edge:
                 how += f"; quantised by scale {port.scale:.6g} and zero point {port.zero_point}"
             self.notes.append(f"{path.name}: {how}")
@@ -165,6 +174,8 @@ class CaseReader:
         elif path.suffix.lower() in _arrays.TEXT_SUFFIXES:
             array, typed = _from_text(port, position, path, data, real), False
         else:
+            if _extents.is_open(port):
+                port = _extents.sized_for(port, len(data) // raw.itemsize, name)
             array = _arrays.read_raw(data, name, port.shape, raw)
         if real and array.dtype.kind in "biuf":
             return _quantized(port, array)

@@ -2,16 +2,17 @@
 
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Annotated, Any, TypeVar
 
 import numpy as np
 import typer
 
 from tessera._arrays import Array
-from tessera.cli import _cases, _common
+from tessera._native import Refusal
+from tessera.cli import _cases, _common, _extents
 from tessera.cli._steps import steps_of
-from tessera.ops import Model, Port
+from tessera.ops import Model, Node, Port
 
 app = _common.new_app()
 
@@ -19,8 +20,8 @@ _T = TypeVar("_T")
 _LEAST_RUNS = 3
 
 
-def _sample(port: Port, random: np.random.Generator) -> Array:
-    values = random.integers(*port.range, port.shape, endpoint=True)
+def _sample(port: Port, extents: dict[str, int], random: np.random.Generator) -> Array:
+    values = random.integers(*port.range, _extents.shape_at(port.shape, extents), endpoint=True)
     real = (values - port.zero_point) * (port.scale or 1) if port.edge else values
     return np.asarray(real).astype(port.dtype)
 
@@ -34,20 +35,73 @@ def _repeat(call: Callable[[], _T], seconds: float) -> list[_T]:
     return results
 
 
-def _layers(model: Model, inputs: list[Array], seconds: float) -> list[dict[str, Any]]:
-    session = model.session()
-    medians = np.median(_repeat(lambda: session.profile(*inputs), seconds), axis=0) / 1e9
+class _Trial:
+    """One run, again and again: each starts from the same totals."""
+
+    def __init__(self, model: Model, files: list[str], given: list[str]) -> None:
+        self.model, self.session, shown = model, model.session(), {}
+        self._random = np.random.default_rng(0)
+        if files:
+            self._inputs = _cases.CaseReader(model.inputs).read(files).runs[0]
+            self.session.run(*self._inputs)
+            shown = self.session.extents
+        self.extents = _extents.chosen(model, given, shown)
+        if not files:
+            self._inputs = [_sample(port, self.extents, self._random) for port in model.inputs]
+        self._totals = {
+            name: self.extents[name] - self.extents[it.total_of]
+            for name, it in model.extents.items()
+            if it.total_of
+        }
+        self._fill()
+        self._set(self.extents)
+        self.time()
+        if self.session.extents != self.extents:
+            message = f"the input files give the extents {self.session.extents}, not {self.extents}"
+            raise Refusal("invalid_argument", message)
+
+    def _set(self, values: dict[str, int]) -> None:
+        self.session.set_extents(**{k: v for k, v in values.items() if k not in self._totals})
+
+    def _fill(self) -> None:
+        """Appends random rows, until each total has what comes before the timed run."""
+        extents = self.model.extents
+        while short := [k for k, v in self._totals.items() if self.session.extents[k] < v]:
+            standing, values = self.session.extents, {k: it.least for k, it in extents.items()}
+            summed = extents[str(extents[short[0]].total_of)]
+            lacking = self._totals[short[0]] - standing[short[0]]
+            values[summed.name] = min(max(lacking, summed.least), summed.most)
+            values |= {k: standing[k] + values[str(extents[k].total_of)] for k in self._totals}
+            self._set(values)
+            self.session.run(*(_sample(port, values, self._random) for port in self.model.inputs))
+
+    def time(self) -> float:
+        self.session.rewind(**self._totals)
+        began = time.perf_counter()
+        self.session.run(*self._inputs)
+        return time.perf_counter() - began
+
+    def profile(self) -> list[int]:
+        self.session.rewind(**self._totals)
+        return self.session.profile(*self._inputs)
+
+    def multiply_adds(self, nodes: Iterable[Node]) -> int:
+        return sum(_extents.multiply_adds(self.model, node, self.extents) for node in nodes)
+
+
+def _layers(trial: _Trial, seconds: float) -> list[dict[str, Any]]:
+    medians = np.median(_repeat(trial.profile, seconds), axis=0) / 1e9
     return [
         {
             "name": step.result.name,
             "label": step.label,
             "operators": step.operators,
-            "shape": list(step.result.shape),
+            "shape": _extents.shape_at(step.result.shape, trial.extents),
             "kernel": step.result.kernel,
-            "multiply_adds": step.multiply_adds,
+            "multiply_adds": trial.multiply_adds(step.nodes),
             "seconds": float(medians[step.result.index]),
         }
-        for step in steps_of(model)
+        for step in steps_of(trial.model)
         if step.result.kernel not in ("view", "unused")
     ]
 
@@ -72,6 +126,10 @@ def bench(
     ] = None,
     layers: Annotated[bool, typer.Option("--layers", help="Time each step too.")] = False,
     seconds: Annotated[float, typer.Option(min=0, max=3600, help="How long to measure.")] = 1.0,
+    extent: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME=VALUE", help="An extent in the timed run. Default: its most."),
+    ] = None,
     threads: _common.Threads = None,
     kernels: _common.Kernels = "auto",
     outputs: _common.Outputs = None,
@@ -86,26 +144,20 @@ def bench(
     model = _common.load_model(
         model_file, outputs, shape, rounding, scales, threads=threads, kernels=kernels
     )
-    loading, random = time.perf_counter() - start, np.random.default_rng(0)
-    arrays = [_sample(port, random) for port in model.inputs]
-    if inputs:
-        arrays = _cases.CaseReader(model.inputs).read(inputs).runs[0]
-
-    def timed() -> float:
-        began = time.perf_counter()
-        model.run(*arrays)
-        return time.perf_counter() - began
-
-    times, work = _repeat(timed, seconds), sum(node.multiply_adds for node in model.nodes)
+    loading, trial = time.perf_counter() - start, _Trial(model, inputs or [], extent or [])
+    times, work = _repeat(trial.time, seconds), trial.multiply_adds(model.nodes)
     median = statistics.median(times)
     report: dict[str, Any] = {"kernels": model.kernels, "threads": threads, "runs": len(times)}
     report |= {"median_seconds": median, "least_seconds": min(times), "load_seconds": loading}
-    report |= {"multiply_adds": work, "layers": _layers(model, arrays, seconds) if layers else []}
+    report |= {"multiply_adds": work, "layers": _layers(trial, seconds) if layers else []}
+    report |= {"extents": trial.extents}
     if as_json:
         _common.print_json(report)
         return
     if layers:
         _print_layers(report["layers"])
+    if trial.extents:
+        _common.say(", ".join(f"{name} = {value:,}" for name, value in trial.extents.items()))
     _common.say(
         f"{median * 1e3:.4g} ms a run (least {min(times) * 1e3:.4g}, {len(times):,} runs), "
         f"{work / median / 1e9:.1f} GMAC/s, with {model.kernels} kernels; "

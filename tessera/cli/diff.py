@@ -129,6 +129,8 @@ def diff(
     """Find the first layer where a device's dumps, or LiteRT, differ from Tessera."""
     arguments = _common.source_arguments(outputs, shape, rounding, scales)
     model, source = tessera.load(model_file, kernels="reference", **arguments), None
+    if model.extents:
+        raise Refusal("unsupported", f"diff needs fixed shapes, not the extents {[*model.extents]}")
     reader = _cases.CaseReader(model.inputs, quantize, pixels)
     cases = reader.read(inputs)
     if case >= len(cases.runs):

@@ -1,10 +1,11 @@
 """`tessera inspect`: what a model is, what is proved of it, and what runs it."""
 
+import dataclasses
 from typing import Annotated, Any
 
 import typer
 
-from tessera.cli import _common
+from tessera.cli import _common, _extents
 from tessera.cli._steps import FusedStep, steps_of
 from tessera.ops import Model, Node, Port
 
@@ -16,7 +17,13 @@ def _headroom(model: Model, node: Node) -> int:
 
 
 def _fields(record: Port | Node, *names: str) -> dict[str, Any]:
-    shared = {"name": record.name, "dtype": str(record.dtype), "shape": record.shape}
+    shared: dict[str, Any] = {
+        "name": record.name,
+        "dtype": str(record.dtype),
+        "shape": record.shape,
+    }
+    if (open_shape := _extents.formulas(record.shape)) != list(record.shape):
+        shared["open_shape"] = open_shape
     return shared | {name: getattr(record, name) for name in ("range", *names)}
 
 
@@ -29,6 +36,7 @@ def _document(model: Model) -> dict[str, Any]:
         "profile": model.certificate.profile,
         "workspace": model.certificate.workspace,
         "kernels": model.kernels,
+        "extents": [dataclasses.asdict(extent) for extent in model.extents.values()],
         "inputs": [_fields(port, *port_fields) for port in model.inputs],
         "outputs": [_fields(port, *port_fields) for port in model.outputs],
         "nodes": [
@@ -78,6 +86,8 @@ def inspect(
     _common.say(f"profile   {proof.profile}, {proof.headroom} bits of headroom at the widest node")
     _common.say(f"size      {work:,} multiply-adds, {proof.workspace:,} bytes of workspace")
     _common.say(f"kernels   {model.kernels}; lowered by {model.lowering}")
+    for extent in model.extents.values():
+        _common.say(f"extent    {_extents.describe(extent)}")
     for role, ports in (("input", model.inputs), ("output", model.outputs)):
         for port in ports:
             _common.say(_port_line(role, port))

@@ -51,7 +51,11 @@ class _RunCommand:
             message = "--dump starts from a fresh state, so give a stateful model one case"
             raise Refusal("invalid_argument", message)
         self.model.reset()
-        runs = zip(*(self.model.run(*inputs) for inputs in cases.runs), strict=True)
+        runs = list(zip(*(self.model.run(*inputs) for inputs in cases.runs), strict=True))
+        for port, arrays in zip(self.model.outputs, runs, strict=True):
+            if len({array.shape for array in arrays}) > 1:
+                message = f'output "{port.name}" is {list(port.shape)}, which grows with each case'
+                raise Refusal("shape_mismatch", f"{message}, so the cases cannot be stacked")
         return cases, [np.stack(one) if cases.stacked else one[0] for one in runs]
 
     def record(

@@ -126,7 +126,7 @@ class Model:
 
     def trace(self, /, *inputs: Any, **named: Any) -> dict[str, Array]:
         """Every tensor but the constants, by name, from the interpreter and a fresh state."""
-        nodes, seen = self.nodes, {}
+        nodes, seen = self.nodes, dict[int, Array]()
 
         def observe(_: Any, index: int, data: Any, size: int) -> None:
             seen[index] = nodes[index]._array(data, size, session._shape_of(index))

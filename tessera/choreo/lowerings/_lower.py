@@ -25,6 +25,9 @@ def lower(model: Model, grid: tuple[int, int] = (4, 4), *, target: str = DEFAULT
     if not isinstance(model, Model):
         message = f"lower takes a Model, as tessera.load gives, not {type(model).__name__}"
         raise Refusal("invalid_argument", message)
+    if model.extents:
+        message = f"a choreography has fixed shapes, but the model has extents, {[*model.extents]}"
+        raise Refusal("unsupported", message)
     program = Program(target, TILE)
     grid, graph = grid_of(program, grid), ItemGraph(model)
     layers = list(_layers(graph))
