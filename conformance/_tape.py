@@ -33,6 +33,14 @@ class Tape:
             self.command("option", name, value)
         self.command("load", refusal or "ok", sealed)
 
+    def extents(self, values: Sequence[int], refusal: str | None = None) -> None:
+        """Sets the open extents of the last model's sessions."""
+        self.command("extents", refusal or "ok", [*values])
+
+    def rewind(self, total: int, value: int, refusal: str | None = None) -> None:
+        """Sets back the total at this index among the extents."""
+        self.command("rewind", refusal or "ok", total, value)
+
     def run(
         self, inputs: Sequence[Any], outputs: Sequence[Any], refusal: str | None = None
     ) -> None:

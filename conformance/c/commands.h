@@ -6,6 +6,8 @@
 /* models.c */
 void play_option(void);
 void play_load(void);
+void play_extents(void);
+void play_rewind(void);
 void play_run(void);
 void drop_models(void);
 

@@ -1,5 +1,5 @@
-/* The commands option, load and run. A model is loaded under each kernel set, and has two sessions
- * that run at once: one on one thread, and one on several. */
+/* The commands option, load, extents, rewind and run. A model is loaded under each kernel set, and
+ * has two sessions that run at once: one on one thread, and one on several. */
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
@@ -113,6 +113,41 @@ void play_load(void) {
     free(file.data);
 }
 
+static tsr_session *session_of(Loaded *it, int which) {
+    tsr_session_options options = {.size = sizeof options, .threads = THREADS[which]};
+    tsr_error error;
+    if (!it->sessions[which] && tsr_session_create(it->model, &options, &it->sessions[which], &error))
+        give_up("no session:", error.message);
+    return it->sessions[which];
+}
+
+/* `count` is that of the values to set, or the index of the total to rewind to values[0]. */
+static void adjust_sessions(int rewinds, const char *wanted, const int64_t *values, size_t count) {
+    for (Loaded *it = loaded; it < loaded + MAX_SETS; it++)
+        for (int i = first_session; it->model && i < SESSIONS; i++) {
+            tsr_session *session = session_of(it, i);
+            tsr_error error;
+            int status = rewinds ? tsr_session_rewind(session, count, values[0], &error)
+                                 : tsr_session_set_extents(session, values, count, &error);
+            expect_status(rewinds ? "a rewind" : "setting extents", status, &error, wanted);
+        }
+}
+
+void play_extents(void) {
+    Word wanted = read_word();
+    int64_t values[TSR_MAX_EXTENTS + 1];
+    size_t count = read_count(COUNT_OF(values));
+    for (size_t i = 0; i < count; i++) values[i] = read_number();
+    adjust_sessions(0, wanted.text, values, count);
+}
+
+void play_rewind(void) {
+    Word wanted = read_word();
+    size_t total = read_count(TSR_MAX_EXTENTS);
+    int64_t value = read_number();
+    adjust_sessions(1, wanted.text, &value, total);
+}
+
 static Tensors read_tensors(void) {
     size_t count = read_count(TSR_MAX_NODES);
     Tensors tensors = {count, take(count * sizeof(Blob)), take(count * sizeof(int32_t))};
@@ -156,14 +191,9 @@ static void *make_call(void *context) {
 static void run_sessions(Loaded *it, const char *wanted, Tensors inputs, Tensors outputs) {
     Call calls[SESSIONS];
     pthread_t threads[SESSIONS];
-    for (int i = first_session; i < SESSIONS; i++) {
-        tsr_session_options options = {.size = sizeof options, .threads = THREADS[i]};
-        tsr_error error;
-        if (!it->sessions[i] && tsr_session_create(it->model, &options, &it->sessions[i], &error))
-            give_up("no session:", error.message);
-        calls[i] = (Call){it->sessions[i], buffers_of(inputs, 0), buffers_of(outputs, 1),
-                          inputs.count,    outputs.count,         0, {0}};
-    }
+    for (int i = first_session; i < SESSIONS; i++)
+        calls[i] = (Call){session_of(it, i), buffers_of(inputs, 0), buffers_of(outputs, 1),
+                          inputs.count,      outputs.count,         0, {0}};
     long allocations = it->ledger.calls;
     for (int i = first_session; i < SESSIONS; i++)
         if (pthread_create(&threads[i], NULL, make_call, &calls[i])) give_up("no", "thread starts");

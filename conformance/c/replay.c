@@ -24,7 +24,7 @@ static const struct {
     {"case", play_case},         {"option", play_option},   {"load", play_load},
     {"run", play_run},           {"strided", play_strided}, {"program", play_program},
     {"evaluate", play_evaluate}, {"check", play_check},     {"machine", play_machine},
-    {"explore", play_explore},
+    {"explore", play_explore},   {"extents", play_extents}, {"rewind", play_rewind},
 };
 
 static void play(const char *command) {

@@ -8,7 +8,7 @@ import numpy as np
 
 import tessera
 from conformance import Array, Case, Mismatch, Tape, same
-from conformance.ops.oracle import certificate, container, machine
+from conformance.ops.oracle import certificate, container, extents, machine
 from conformance.ops.oracle.terms import KINDS, MODES, ROUNDINGS, SOURCES, Refused
 
 ROOMY = 2**32  # the workspace that a graph declares when it has no certificate
@@ -43,15 +43,17 @@ def _solve(case: Case) -> tuple[bytes, dict[str, Any], list[Array] | None]:
         return file, {"refusal": "policy_mismatch"}, None
     steps: list[dict[str, Any]] = []
     first = None
-    for inputs in case["steps"]:
+    for number, inputs in enumerate(case["steps"]):
+        steps.append({})
+        if "runs" in case:
+            oracle.prepare(case["runs"][number]["extents"], case["runs"][number].get("back", 0))
+            steps[-1]["extents"] = oracle.standing
         try:
-            outputs, tensors = oracle.step(inputs)
+            steps[-1]["outputs"], tensors = oracle.step(inputs)
         except Refused as refusal:
-            steps.append({"refusal": refusal.args[0]})
+            steps[-1]["refusal"] = refusal.args[0]
         else:
-            if not steps:
-                first = tensors
-            steps.append({"outputs": outputs})
+            first = first if number else tensors
     nodes = [
         {"type": p.type, "partial": list(p.partial)}
         | {"ranges": (p.whole if p.node["op"] == "constant" else p.ends).T.astype(np.int64)}
@@ -101,14 +103,32 @@ def _check_trace(model: tessera.Model, inputs: list[Array], tensors: list[Array]
             raise Mismatch(f"{node.op} {name} leaves its certified range")
 
 
+def _shows_its_extents(model: tessera.Model) -> bool:
+    """Whether its inputs alone set them, as a trace needs."""
+    shown = {repr(size) for port in model.inputs for size in port.shape}
+    return all(it.total_of or it.name in shown for it in model.extents.values())
+
+
+def _prepare(session: tessera.ops.Session, case: Case, number: int, standing: list[int]) -> None:
+    named = {f"e{index}": value for index, value in enumerate(standing)}
+    totals = [f"e{i}" for i, it in enumerate(case["graph"]["extents"]) if it["total_of"] >= 0]
+    session.set_extents(**{name: value for name, value in named.items() if name not in totals})
+    if "back" in case["runs"][number]:
+        session.rewind(**{name: named[name] for name in totals})
+    same(f"the extents before step {number}", session.extents, named)
+
+
 def _check_steps(model: tessera.Model, title: str, case: Case, steps: list[dict[str, Any]]) -> None:
     lay_out = LAYOUTS[case.get("layout", "dense")]
     again = [0] if model.stateful and steps else []
+    runner = model.session() if model.extents else model
     for turn, number in enumerate([*range(len(steps)), *again]):
         if turn == len(steps):
-            model.reset()
+            runner.reset()
+        if isinstance(runner, tessera.ops.Session):
+            _prepare(runner, case, number, steps[number]["extents"])
         inputs, want = [lay_out(array) for array in case["steps"][number]], steps[number]
-        run = lambda inputs=inputs: model.run(*inputs)  # noqa: E731
+        run = lambda inputs=inputs: runner.run(*inputs)  # noqa: E731
         outputs = _outcome(f"{title}, step {number}", run, want.get("refusal"))
         for index, expected in enumerate(want.get("outputs", ())):
             node = model.nodes[model.outputs[index].node]
@@ -126,11 +146,16 @@ def _keys(case: Case, expect: dict[str, Any]) -> Iterator[str]:
     yield f"profile:{expect['profile']}"
     yield f"layout:{case.get('layout', 'dense')}"
     yield from (f"edge:{p['edge']}" for p in (*graph["inputs"], *graph["outputs"]) if p["edge"])
+    for run in case.get("runs", ()):
+        yield from ["run:empty"] if 0 in run["extents"] else []
+        yield from ["run:rewound"] if "back" in run else []
     for node, proved in zip(graph["nodes"], expect["nodes"], strict=True):
         if 0 in node["shape"]:
             yield "shape:empty"
             continue
         yield from (f"op:{node['op']}", f"type:{proved['type']}")
+        if not extents.is_fixed(node, *(graph["nodes"][index] for index in node["operands"])):
+            yield f"open:{node['op']}"
         if node["op"] in _VARIANTS:
             yield f"op:{node['op']}/{_VARIANTS[node['op']][node['attributes'][0]]}"
 
@@ -148,7 +173,11 @@ def check(case: Case) -> Iterator[str]:
                 continue
             if kernels == "reference":
                 _check_certificate(model, file, expect)
-                if expect["steps"] and "outputs" in expect["steps"][0]:
+                if (
+                    expect["steps"]
+                    and "outputs" in expect["steps"][0]
+                    and _shows_its_extents(model)
+                ):
                     _check_trace(model, case["steps"][0], tensors)
             _check_steps(model, title, case, expect["steps"])
             if threads == 1:
@@ -167,14 +196,28 @@ def _check_kernels(model: tessera.Model, fast: list[int]) -> None:
             raise Mismatch(f"{node.op} {node.name} gets no {model.kernels} kernel: {node.declined}")
 
 
+def _record_extents(
+    declared: extents.Extents, run: dict[str, Any], standing: list[int], tape: Tape
+) -> None:
+    tape.extents(run["extents"])
+    for index, it in enumerate(declared):
+        if "back" in run and it["total_of"] >= 0:
+            tape.rewind(index, standing[index])
+
+
 def record(case: Case, tape: Tape) -> None:
     case = case if "expect" in case else answered(case)
     graph, expect = case["graph"], case["expect"]
     tape.load(case["file"], expect.get("refusal"))
-    for inputs, step in zip(case["steps"], expect.get("steps", ()), strict=False):
+    declared = graph.get("extents", ())
+    for number, step in enumerate(expect.get("steps", ())):
+        sizes = step.get("extents", [])
+        if declared:
+            _record_extents(declared, case["runs"][number], sizes, tape)
+            sizes = machine.next_values(declared, sizes)
         room = [
-            np.zeros(graph["nodes"][port["node"]]["shape"], dtype)
+            np.zeros(extents.shape_at(graph["nodes"][port["node"]], declared, sizes), dtype)
             for port in graph["outputs"]
             for dtype in ["float32" if port["edge"] else expect["nodes"][port["node"]]["type"]]
         ]
-        tape.run(inputs, step.get("outputs", room), step.get("refusal"))
+        tape.run(case["steps"][number], step.get("outputs", room), step.get("refusal"))

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from conformance import Array, Case
-from conformance.ops.oracle import certificate, shapes
+from conformance.ops.oracle import certificate, extents, shapes
 from conformance.ops.oracle.ranges import Proved, within
 from conformance.ops.oracle.terms import ROUNDINGS, GraphNode, held, need
 
@@ -38,16 +38,22 @@ class Draft:
         self.nodes: list[GraphNode] = []
         self.proof: list[Proved] = []
         self.inputs: list[dict[str, Any]] = []
+        self.extents: list[dict[str, int]] = []
         self.refused: list[GraphNode] | None = None  # the nodes up to one that was refused
 
     def append(self, node: GraphNode) -> int:
         need(within(node["attributes"], held("int64")), "graph_malformed")
         node["shape"] = shapes.shape_of(node, self.nodes)
+        self.mark(node)
         self.refused, before = [*self.nodes, node], self.refused
-        self.proof.append(certificate.prove(node, self.proof, self.profile))
+        extents.check(node, self.nodes, self.extents)
+        self.proof.append(certificate.prove(node, self.proof, self.profile, self.extents))
         self.nodes.append(node)
         self.refused = before
         return len(self.nodes) - 1
+
+    def mark(self, node: GraphNode) -> None:
+        """Says which of a new node's axes are open. Here none is."""
 
     def add(
         self,
@@ -113,6 +119,11 @@ class Draft:
         """Each step's inputs may be lists, which take the type of their port."""
         ports = [port(each) if isinstance(each, int) else each for each in outputs]
         types = ["float32" if each["edge"] else self.type(each["node"]) for each in self.inputs]
-        graph = {"profile": self.profile, "nodes": self.nodes, "inputs": self.inputs}
+        graph: dict[str, Any] = {
+            "profile": self.profile,
+            "nodes": self.nodes,
+            "inputs": self.inputs,
+        }
+        graph |= {"extents": self.extents} if self.extents else {}
         arrays = [[np.array(*both) for both in zip(step, types, strict=True)] for step in steps]
         return {"graph": {**graph, "outputs": ports}, "steps": arrays}

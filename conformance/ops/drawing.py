@@ -19,7 +19,7 @@ TRIES = 6
 HUGE = 280_000  # elements
 
 
-def _play(p: Player, choices: Sequence[Move], x: int) -> int:
+def play(p: Player, choices: Sequence[Move], x: int) -> int:
     """A move on `x` that the docs accept; failing that, `x` narrowed."""
     for _ in range(TRIES):
         count = len(p.nodes)
@@ -35,16 +35,16 @@ def _play(p: Player, choices: Sequence[Move], x: int) -> int:
     return p.add("clamp", [x], held("int8"), "int8")
 
 
-def _remember(p: Player, x: int) -> tuple[int, int]:
+def remember(p: Player, x: int) -> tuple[int, int]:
     """A new state of the shape of `x`, and `x` mixed with it."""
     dtype = p.dice.choice(("int8", "int8", "uint8", "int16", "int32"))
     bounds = p.bounds(dtype)
     state = p.state(p.dice.array(p.shape(x), dtype, *bounds), bounds)
     mix: Move = lambda p, x: p.add(p.dice.choice(("add", "sub", "max", "bit_xor")), [x, state])  # noqa: E731
-    return state, _play(p, [mix], x)
+    return state, play(p, [mix], x)
 
 
-def _update(p: Player, state: int) -> None:
+def update(p: Player, state: int) -> None:
     """Its next value is a late tensor of its shape, or another state."""
     alike = [i for i, node in enumerate(p.nodes) if node["shape"] == p.shape(state)]
     following = p.dice.choice(alike[-3:] + [i for i in alike if p.nodes[i]["op"] == "state"])
@@ -54,7 +54,7 @@ def _update(p: Player, state: int) -> None:
     p.update(state, following)
 
 
-def _output(p: Player, x: int) -> dict[str, Any]:
+def output(p: Player, x: int) -> dict[str, Any]:
     if p.dice.chance(0.1):
         zero = p.dice.edgy(*p.dice.choice((held("int8"), held("int32"))))
         return port(x, "dequantize", layers.any_scale(p), zero)
@@ -83,15 +83,15 @@ def _grow(p: Player) -> list[dict[str, Any]]:
     for _ in range(length):
         x = tensors[-1] if dice.chance(0.8) else dice.choice(tensors)
         if stateful and dice.chance(0.5):
-            state, x = _remember(p, x)
+            state, x = remember(p, x)
             states.append(state)
-        tensors.append(_play(p, choices, x))
+        tensors.append(play(p, choices, x))
     for state in states:
-        _update(p, state)
+        update(p, state)
     read = {index for node in p.nodes for index in node["operands"]}
     ends = [x for x in tensors[1:-1] if x not in read and dice.chance(0.9)]
     extra = [dice.between(0, len(p.nodes) - 1) for _ in range(dice.choice((0, 0, 0, 0, 1, 3)))]
-    return [_output(p, x) for x in (tensors[-1], *ends, *extra)]
+    return [output(p, x) for x in (tensors[-1], *ends, *extra)]
 
 
 def _reals(dice: Dice, edge: dict[str, Any], whole: Array) -> Array:
@@ -111,7 +111,7 @@ def _reals(dice: Dice, edge: dict[str, Any], whole: Array) -> Array:
     return reals
 
 
-def _feed(dice: Dice, node: GraphNode, edge: dict[str, Any]) -> Array:
+def feed(dice: Dice, node: GraphNode, edge: dict[str, Any]) -> Array:
     low, high = node["attributes"]
     values = dice.array(node["shape"], node["type"], low, high)
     if dice.chance(0.15):
@@ -156,18 +156,18 @@ def draw(dice: Dice, profile: str) -> Case:
     graph = p.case(_grow(p))["graph"]
     stateful = any(node["op"] == "state" for node in p.nodes)
     count = dice.between(2, 4) if stateful else dice.choice((1, 1, 2))
-    steps = [[_feed(dice, p.nodes[each["node"]], each) for each in p.inputs] for _ in range(count)]
+    steps = [[feed(dice, p.nodes[each["node"]], each) for each in p.inputs] for _ in range(count)]
     case = {"graph": graph, "steps": steps, "threads": [1, dice.choice((2, 2, 3, 4, 7))]}
     case |= {"layout": dice.choice(("dense", "dense", *LAYOUTS)), "spare": dice.choice((0, 0, 99))}
     if p.refused and dice.chance(0.1):
-        return _refused(p.refused, profile)
+        return refused(p.refused, profile)
     if dice.chance(0.1):
         case = copy.deepcopy(case)
         break_once(dice, case)
     return case
 
 
-def _refused(nodes: list[GraphNode], profile: str) -> Case:
+def refused(nodes: list[GraphNode], profile: str) -> Case:
     """A graph whose last node the certificate refuses. Its states keep their values."""
     nodes = copy.deepcopy(nodes)
     for index, node in enumerate(nodes):

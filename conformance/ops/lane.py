@@ -13,6 +13,7 @@ from conformance.ops.oracle.terms import (
     OPERATORS,
     ROUNDINGS,
     ROW_OPERATORS,
+    SEQUENCE_OPERATORS,
     TYPES,
 )
 from conformance.ops.shrinking import shrink
@@ -28,7 +29,7 @@ _REFUSALS = (
 
 def required() -> Iterator[str]:
     families: dict[str, Iterable[str | None]] = {
-        "op:": [name for name in OPERATORS if name not in ROW_OPERATORS],
+        "op:": [name for name in OPERATORS if name not in (*ROW_OPERATORS, *SEQUENCE_OPERATORS)],
         "op:rescale/": ROUNDINGS,
         "op:div/": [name for name in ROUNDINGS if name != "double"],
         "op:pool/": ("sum", "max"),

@@ -9,6 +9,7 @@ import numpy as np
 
 import tessera
 from conformance import Array, Fixture, Tape
+from conformance.extents import fixtures as extent_fixtures
 from conformance.ops import bounds
 from conformance.ops.answers import ROOMY
 from conformance.ops.draft import Draft, node_of, port
@@ -278,4 +279,5 @@ def build() -> Iterator[Fixture]:
     yield from (*_nodes(), *_sections(), *_states(), *_certified(0), *_certified(1), *_runs())
     yield from (graph(*row) for row in bounds.cases())
     yield from row_edits.fixtures()
+    yield from extent_fixtures.build()
     yield Fixture("most_nodes", None, lambda: tessera.Model(_most_nodes()), heavy=True)

@@ -7,6 +7,7 @@ from typing import Any
 
 from conformance import Fixture, Tape
 from conformance._abi import call, options, release, words
+from conformance.extents import refusals as extents
 from conformance.ops.files import FILE, WORKSPACE
 
 SOURCES = (
@@ -91,3 +92,4 @@ def _sessions() -> Iterator[Fixture]:
 
 def build() -> Iterator[Fixture]:
     yield from (*_loads(), *_sessions())
+    yield from extents.shared_with_the_abi()

@@ -8,6 +8,7 @@ import numpy as np
 
 import tessera
 from conformance import Fixture
+from conformance.extents import refusals as extents
 from conformance.ops.files import FILE
 from tessera.ops import Graph, Tensor
 
@@ -92,3 +93,4 @@ def _built(step: Callable[[Graph, Tensor], Any]) -> None:
 def build() -> Iterator[Fixture]:
     yield from (Fixture(name, code, functools.partial(_built, it)) for name, code, it in GRAPHS)
     yield from (Fixture(*row) for row in CALLS)
+    yield from extents.shared_with_the_builder()

@@ -35,7 +35,7 @@ def _pruned(case: Case) -> Case:
     return {**case, "graph": {**graph, "nodes": nodes, **ports}, "steps": steps}
 
 
-def _cut_after(case: Case) -> Iterator[Case]:
+def cut_after(case: Case) -> Iterator[Case]:
     """One node as the only output."""
     graph = case["graph"]
     computed = [port(i) for i, node in enumerate(graph["nodes"]) if node["op"] not in SOURCES]
@@ -88,7 +88,7 @@ def shrink(case: Case) -> Iterator[Case]:
         yield {**case, "layout": "dense"}
     if case.get("threads") != [1]:
         yield {**case, "threads": [1]}
-    yield from _cut_after(case)
+    yield from cut_after(case)
     yield from _cut_before(case)
     extents = {extent for node in nodes if node["op"] in SOURCES for extent in node["shape"]}
     for old in sorted(extents - {0, 1}, reverse=True):

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from conformance.ops.oracle import operators, row_ranges, shapes
+from conformance.ops.oracle import extents, operators, row_ranges, shapes
 from conformance.ops.oracle.ranges import Proved, admit, hull, wide, within
 from conformance.ops.oracle.terms import (
     ELEMENTWISE,
@@ -72,6 +72,8 @@ def _matmul(
     a_zero, b_zero = node["attributes"]
     *batch, depth, width = b.node["shape"]
     left = wide(a.as_terms - a_zero)
+    if a.least[-1] < depth:  # the terms that are not in every run may be 0
+        left = np.where(np.arange(depth) < a.least[-1], left, hull(left, _ZERO))
     rights = np.broadcast_to(b.channels[None, :, :, None], (1, 2, width, depth))
     if b.node["op"] == "constant":
         rights = exact(b.node["value"]).reshape(math.prod(batch), 1, depth, width).swapaxes(2, 3)
@@ -128,14 +130,21 @@ def _pool(node: GraphNode, sums: list[Array], x: Proved) -> Array:
 def _reduce(node: GraphNode, sums: list[Array], x: Proved) -> Array:
     (kind, mask), shape = node["attributes"], x.node["shape"]
     count = math.prod(extent for axis, extent in enumerate(shape) if mask >> axis & 1)
+    fewest = math.prod(extent for axis, extent in enumerate(x.least) if mask >> axis & 1)
     across = bool(shape) and mask >> (len(shape) - 1) & 1 and shape[-1] > 0
     if KINDS[kind].startswith("arg"):
         return exact([[0], [count - 1]])
     if KINDS[kind] != "sum":
         return x.whole if across else x.ends
-    if across:
-        return _sum(x.as_terms[:, None] * (count // shape[-1]), _ZERO, sums)
-    return exact((x.ends if count else _ZERO) * count)
+    if across and not extents.products(x.node)[-1]:
+        terms = hull(*(x.as_terms * (each // shape[-1]) for each in (fewest, count)))
+        return _sum(terms[:, None], _ZERO, sums)
+    return hull(*((x.ends if count else _ZERO) * each for each in (fewest, count)))
+
+
+def _reduce_spans(node: GraphNode, sums: list[Array], x: Proved, *spans: Proved) -> Array:
+    term = hull(x.ends if len(node["shape"]) > 1 else x.whole, _ZERO)
+    return exact(term * (x.node["shape"][0] if KINDS[node["attributes"][0]] == "sum" else 1))
 
 
 def _resize(node: GraphNode, sums: list[Array], x: Proved) -> Array:
@@ -163,6 +172,7 @@ def _pad(node: GraphNode, sums: list[Array], x: Proved) -> Array:
     if 0 not in x.node["shape"]:
         inside = ends[:, node["attributes"][-1] :][:, : x.node["shape"][-1]]
         grown = node["shape"][:-1] != x.node["shape"][:-1]
+        grown |= extents.products(node) != extents.products(x.node)
         inside[...] = hull(x.channels, inside) if grown else x.channels
     return ends
 
@@ -179,7 +189,7 @@ def _transpose(node: GraphNode, sums: list[Array], x: Proved) -> Array:
 
 def _gather(node: GraphNode, sums: list[Array], x: Proved, indices: Proved) -> Array:
     (axis,) = node["attributes"]
-    admit(indices, 0, x.node["shape"][axis] - 1)
+    admit(indices, 0, x.least[axis] - 1)
     return x.ends if axis < len(x.node["shape"]) - 1 else x.whole
 
 
@@ -191,6 +201,8 @@ _RULES: dict[str, Callable[..., Array]] = {
     "table": _table,
     "pool": _pool,
     "reduce": _reduce,
+    "reduce_spans": _reduce_spans,
+    "append": lambda node, sums, x: x.ends,
     "resize": _resize,
     "reshape": _reshape,
     "transpose": _transpose,
@@ -202,7 +214,9 @@ _RULES: dict[str, Callable[..., Array]] = {
 }
 
 
-def _ends(node: GraphNode, operands: list[Proved], sums: list[Array]) -> Array:
+def _ends(
+    node: GraphNode, operands: list[Proved], sums: list[Array], declared: extents.Extents
+) -> Array:
     """CERT-1."""
     channels = (node["shape"] or [1])[-1]
     if node["op"] in ("input", "state"):
@@ -213,23 +227,30 @@ def _ends(node: GraphNode, operands: list[Proved], sums: list[Array]) -> Array:
         rows = node["value"].reshape(-1, channels)
         return exact([rows.min(0), rows.max(0)])
     contraction = node["op"] in ("conv", "conv_transpose", "matmul")
-    if channels > MAX_CHANNELS and not contraction:
+    is_whole = channels > MAX_CHANNELS or any(extents.products(node)[-1:])
+    if is_whole and not contraction:
         operands = [replace(operand, ends=operand.whole) for operand in operands]
-    ends = wide(_RULES[node["op"]](node, sums, *operands))
-    if channels > MAX_CHANNELS:
+    if node["op"] == "positions":
+        (total,) = node["attributes"]
+        ends = exact([[0], [(channels if total < 0 else declared[total]["most"]) - 1]])
+    else:
+        ends = wide(_RULES[node["op"]](node, sums, *operands))
+    if is_whole:
         return Proved(node, ends).whole
     return np.broadcast_to(ends, (2, channels))
 
 
-def prove(node: GraphNode, earlier: Sequence[Proved], profile: str) -> Proved:
+def prove(
+    node: GraphNode, earlier: Sequence[Proved], profile: str, declared: extents.Extents = ()
+) -> Proved:
     """CERT-1 to CERT-5, for one node."""
     sums: list[Array] = []
-    ends = _ends(node, [earlier[index] for index in node["operands"]], sums)
+    ends = _ends(node, [earlier[index] for index in node["operands"]], sums, declared)
     dtype = node["type"] or ("int32" if within(ends, held("int32")) else "int64")
     need(within(ends, held(dtype)), "accumulator_overflow" if "32" in dtype else "dtype_overflow")
     reach = [ends] if node["op"] == "constant" else [ends, *sums, _ZERO]
     partial = min(part.min() for part in reach), max(part.max() for part in reach)
-    proved = Proved(node, ends, partial, dtype)
+    proved = Proved(node, ends, partial, dtype, extents.least_shape(node, declared))
     need(profile == "acc64" or profile_of([proved]) == "acc32", "accumulator_overflow")
     return proved
 
@@ -247,18 +268,21 @@ def workspace_of(graph: Graph, proof: Sequence[Proved]) -> int:
     kept = [port["node"] for port in graph["outputs"]]
     kept += [node["attributes"][2] for node in nodes if node["op"] == "state"]
     last |= dict.fromkeys(kept, len(nodes))
-    computed = [i for i, node in enumerate(nodes) if node["op"] not in SOURCES]
+    computed = [i for i, node in enumerate(nodes) if node["op"] not in (*SOURCES, "append")]
     peak = max(
         (sum(sizes[i] for i in computed if i <= at <= last[i]) for at in computed), default=0
     )
-    return peak + sum(sizes[i] for i, node in enumerate(nodes) if node["op"] in ("input", "state"))
+    resident = ("input", "state", "append")
+    return peak + sum(sizes[i] for i, node in enumerate(nodes) if node["op"] in resident)
 
 
 def certify(graph: Graph) -> list[Proved]:
-    shapes.validate(graph["nodes"])
+    declared = graph.get("extents", ())
+    extents.check_sizes(graph)
+    shapes.validate(graph["nodes"], declared)
     proof: list[Proved] = []
     for node in graph["nodes"]:
-        proof.append(prove(node, proof, graph["profile"]))
+        proof.append(prove(node, proof, graph["profile"], declared))
     for state in (proved for proved in proof if proved.node["op"] == "state"):
         for index in state.node["operands"][0], state.node["attributes"][2]:
             need(0 in state.node["shape"] or within(proof[index].span, state.span), "state_range")

@@ -4,7 +4,14 @@ import struct
 from collections.abc import Iterable, Mapping
 from hashlib import sha256
 
-from conformance.ops.oracle.terms import EDGES, OPERATORS, ROW_OPERATORS, TYPES, Graph
+from conformance.ops.oracle.terms import (
+    EDGES,
+    OPERATORS,
+    ROW_OPERATORS,
+    SEQUENCE_OPERATORS,
+    TYPES,
+    Graph,
+)
 
 MAGIC = bytes.fromhex("89 54 53 52 0D 0A 1A 0A")
 CHUNK = 2**20
@@ -52,13 +59,26 @@ def pack(words: Iterable[int]) -> bytes:
 
 def version_of(graph: Graph) -> int:
     """The oldest operator set that holds the graph."""
-    if "attachments" in graph:
+    if "attachments" in graph or "extents" in graph:
         return 2
-    return 2 if any(node["op"] in ROW_OPERATORS for node in graph["nodes"]) else 1
+    newer = *ROW_OPERATORS, *SEQUENCE_OPERATORS
+    return 2 if any(node["op"] in newer for node in graph["nodes"]) else 1
+
+
+def _extent_words(graph: Graph) -> list[int]:
+    extents = graph["extents"]
+    axes = [
+        [index, axis, *map(product.count, range(len(extents)))]
+        for index, node in enumerate(graph["nodes"])
+        for axis, product in enumerate(node.get("open", ()))
+        if product
+    ]
+    records = [[it["least"], it["most"], it["total_of"]] for it in extents]
+    return [len(extents), len(axes), *(word for record in records + axes for word in record)]
 
 
 def sections_of(graph: Graph, workspace: int) -> dict[str, bytes]:
-    """GraphNode `i` is named "n{i}", and the ports "x{i}" and "y{i}"."""
+    """GraphNode `i` is named "n{i}", the ports "x{i}" and "y{i}", and the extents "e{i}"."""
     nodes, inputs, outputs = graph["nodes"], graph["inputs"], graph["outputs"]
     words = [
         version_of(graph),
@@ -81,7 +101,9 @@ def sections_of(graph: Graph, workspace: int) -> dict[str, bytes]:
     for port in (*inputs, *outputs):
         words += [port["node"], EDGES.index(port["edge"]), port["axis"]]
         words += [port["scale_bits"], port["zero_point"]]
-    counts = zip("nxy", map(len, (nodes, inputs, outputs)), strict=True)
+    if "extents" in graph:
+        words += _extent_words(graph)
+    counts = zip("nxye", map(len, (nodes, inputs, outputs, graph.get("extents", ()))), strict=True)
     names = "".join(f"{letter}{i}\0" for letter, count in counts for i in range(count))
     attached = {f"attachment/{name}": it for name, it in graph.get("attachments", {}).items()}
     return {"graph": pack(words), "names": names.encode(), "constants": constants, **attached}

@@ -140,6 +140,15 @@ def _pad(node: GraphNode, x: Array) -> Array:
     return y
 
 
+def _reduce_spans(node: GraphNode, x: Array, first: Array, end: Array) -> Array:
+    """SPANS-1 and SPANS-2."""
+    y = np.zeros(node["shape"], object)
+    for index, (start, stop) in enumerate(zip(first, end, strict=True)):
+        if len(taken := x[max(start, 0) : max(stop, 0)]):
+            y[index] = getattr(np, KINDS[node["attributes"][0]])(taken, 0)
+    return y
+
+
 _RULES: dict[str, Callable[..., Any]] = {
     **dict.fromkeys(ELEMENTWISE, elementwise),
     "conv": _conv,
@@ -147,6 +156,7 @@ _RULES: dict[str, Callable[..., Any]] = {
     "matmul": _matmul,
     "pool": _pool,
     "reduce": _reduce,
+    "reduce_spans": _reduce_spans,
     "resize": _resize,
     "slice": _slice,
     "pad": _pad,

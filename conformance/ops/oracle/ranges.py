@@ -17,6 +17,7 @@ class Proved:
     ends: Array
     partial: tuple[int, int] = (0, 0)
     type: str = ""
+    least: Sequence[int] = ()  # its shape with every extent at its least
 
     @property
     def span(self) -> tuple[int, int]:

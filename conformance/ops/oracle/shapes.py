@@ -6,7 +6,7 @@ An attribute outside its rule is `graph_malformed`. Shapes that disagree are `sh
 import math
 from collections.abc import Callable, Sequence
 
-from conformance.ops.oracle import row_shapes
+from conformance.ops.oracle import extents, row_shapes
 from conformance.ops.oracle.terms import (
     ELEMENTWISE,
     GEOMETRY,
@@ -25,8 +25,8 @@ from conformance.ops.oracle.terms import (
 def broadcast(*shapes: Shape) -> Shape:
     """VALUE-4."""
     rank, result = max(map(len, shapes)), []
-    for extents in zip(*([1] * (rank - len(shape)) + shape for shape in shapes), strict=True):
-        others = set(extents) - {1}
+    for sizes in zip(*([1] * (rank - len(shape)) + shape for shape in shapes), strict=True):
+        others = set(sizes) - {1}
         agree(len(others) <= 1)
         result.append(others.pop() if others else 1)
     return result
@@ -157,6 +157,23 @@ def _gather(node: GraphNode, x: Shape, indices: Shape) -> Shape:
     return [*x[:axis], *indices, *x[axis + 1 :]]
 
 
+def _append(node: GraphNode, x: Shape) -> Shape:
+    agree(x and node["shape"])
+    return [node["shape"][0], *x[1:]]
+
+
+def _positions(node: GraphNode) -> Shape:
+    agree(len(node["shape"]) == 1)
+    return list(node["shape"])
+
+
+def _reduce_spans(node: GraphNode, x: Shape, first: Shape, end: Shape) -> Shape:
+    agree(x)
+    between(node["attributes"], 0, KINDS.index("min"))
+    agree(len(first) == 1 and first == end)
+    return [*first, *x[1:]]
+
+
 def _source(node: GraphNode, initial: Shape | None = None) -> Shape:
     if node["op"] != "constant":
         low, high = node["attributes"][:2]
@@ -180,6 +197,9 @@ _RULES: dict[str, Callable[..., Shape]] = {
     "pad": _pad,
     "concat": _concat,
     "gather": _gather,
+    "append": _append,
+    "positions": _positions,
+    "reduce_spans": _reduce_spans,
 }
 
 
@@ -191,7 +211,7 @@ def shape_of(node: GraphNode, nodes: Sequence[GraphNode]) -> Shape:
     return _RULES[node["op"]](node, *(operand["shape"] for operand in operands))
 
 
-def validate(nodes: Sequence[GraphNode]) -> None:
+def validate(nodes: Sequence[GraphNode], declared: extents.Extents = ()) -> None:
     for node in nodes:
         if node["op"] == "state":
             initial = nodes[node["operands"][0]]
@@ -201,3 +221,5 @@ def validate(nodes: Sequence[GraphNode]) -> None:
         if node["op"] == "state":
             between(node["attributes"][2:], 0, len(nodes) - 1)
             agree(nodes[node["attributes"][2]]["shape"] == node["shape"])
+            agree(extents.is_fixed(nodes[node["attributes"][2]]))
+        extents.check(node, nodes, declared)

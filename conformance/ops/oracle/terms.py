@@ -11,6 +11,7 @@ Graph: TypeAlias = dict[str, Any]
 Shape: TypeAlias = list[int]
 
 ROW_OPERATORS = ["linear", "embed", "norm", "activate", "rotary", "attention"]
+SEQUENCE_OPERATORS = ["append", "positions", "reduce_spans"]
 # In each table, a name's position is its code.
 OPERATORS = [
     *("input", "constant", "state", "conv", "conv_transpose", "matmul", "rescale", "add", "sub"),
@@ -18,6 +19,7 @@ OPERATORS = [
     *("select", "abs", "bit_length", "clamp", "table", "pool", "reduce", "resize", "reshape"),
     *("transpose", "slice", "pad", "concat", "gather"),
     *ROW_OPERATORS,
+    *SEQUENCE_OPERATORS,
 ]
 ROUNDINGS = ["floor", "half_up", "half_away", "half_even", "double", "trunc"]
 KINDS = ["sum", "max", "min", "argmax", "argmin"]
