@@ -40,6 +40,20 @@ def _sealed(source: object, threads: int | None, kernels: str, digest: str | Non
         raise Refusal(refusal.code, message) from None
 
 
+def _converted(
+    source: object,
+    load: Callable[[Path], Model],
+    cache: Path | None,
+    context: int | None,
+    progress: Callable[[int, int], object] | None,
+) -> Model:
+    from tessera.text import _cache, _hub
+
+    name, is_named = _files.name_of(source), is_hub_name(source)
+    folder, origin = (_hub.fetch(name), name) if is_named else (Path(name), os.path.realpath(name))
+    return _cache.converted(folder, origin, load, cache=cache, context=context, progress=progress)
+
+
 @in_default_float_mode
 def load(
     source: _files.Path | bytes,
@@ -64,22 +78,16 @@ def load(
             raise Refusal("invalid_argument", "context applies to a checkpoint; a .tsr is sealed")
         model = _sealed(source, threads, kernels, digest)
     else:
-        from tessera.text import _cache, _hub
-
         # These would otherwise be refused only after the download and the conversion.
         thread_count(threads)
         if kernels not in ("auto", *kernel_sets()):
             message = f"this CPU runs {', '.join(kernel_sets())}, and not {kernels!r}"
             raise Refusal("kernels_unavailable", message)
-        name, is_named = _files.name_of(source), is_hub_name(source)
-        settings = {
-            "cache": None if cache is None else Path(_files.name_of(cache)),
-            "context": None if context is None else _tokens.whole(context, "context", 1),
-            "progress": progress,
-        }
-        folder = _hub.fetch(name) if is_named else Path(name)
-        origin = name if is_named else os.path.realpath(name)
-        model = _cache.converted(
-            folder, origin, lambda path: Model.open(path, threads, kernels, digest), **settings
+        model = _converted(
+            source,
+            lambda path: Model.open(path, threads, kernels, digest),
+            None if cache is None else Path(_files.name_of(cache)),
+            None if context is None else _tokens.whole(context, "context", 2),
+            progress,
         )
     return LanguageModel(model) if settings_of(model).kind == "decoder" else Encoder(model)
