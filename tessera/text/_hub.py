@@ -12,26 +12,28 @@ from tessera.text import _folder
 _DISK_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EACCES, errno.ENOTDIR)
 
 
-def _late_bar(hub: Any) -> type:
+def _late_bar() -> type:
     """The hub's progress bar, on a terminal only, and not for files that are here already."""
+    bar = require("huggingface_hub.utils", "text").tqdm
 
     def start(self: Any, *arguments: Any, **settings: Any) -> None:
         late = {"disable": None, "delay": 1, "leave": False}
-        hub.utils.tqdm.__init__(self, *arguments, **settings | late)
+        bar.__init__(self, *arguments, **settings | late)
 
-    return type("LateBar", (hub.utils.tqdm,), {"__init__": start})
+    return type("LateBar", (bar,), {"__init__": start})
 
 
 def _download(hub: Any, name: str, revision: str | None, files: list[str]) -> Path:
     patterns = [glob.escape(file) for file in files]
-    settings = {"revision": revision, "allow_patterns": patterns, "tqdm_class": _late_bar(hub)}
+    settings = {"revision": revision, "allow_patterns": patterns, "tqdm_class": _late_bar()}
     try:
         return Path(hub.snapshot_download(name, **settings))
     except MemoryError:
         raise
     except Exception as error:  # each version of the client has its own classes for the network
         if isinstance(error, OSError) and error.errno in _DISK_ERRORS:
-            message = f"{hub.constants.HF_HUB_CACHE}: {error.strerror}; HF_HOME moves that cache"
+            cache = require("huggingface_hub.constants", "text").HF_HUB_CACHE
+            message = f"{cache}: {error.strerror}; HF_HOME moves that cache"
             raise Refusal("file_unwritable", message) from error
         cause = str(error.__cause__ or error).strip().partition("\n")[0]
         message = f"{name} is no file or folder here, and the hub did not give it: {cause}"
