@@ -1,12 +1,14 @@
 """What a model costs besides its run: loading, importing, memory, scaling and sharing the cores.
 
 python -m benchmarks.footprint MODEL.tflite
+python -m benchmarks.footprint --large    (synthetic models of 135 MB and of ten times that)
 """
 
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 
@@ -15,6 +17,11 @@ from benchmarks._probes import command_of, probe
 from benchmarks._timing import hardware, interleaved
 from tessera.ops import Graph
 
+# What, its figure, the most that is wanted, and the unit.
+Row: TypeAlias = tuple[str, float, float, str]
+
+# Milliseconds to load, and memory over the file. A matmul's weights are bounded and packed too.
+_LARGE_TARGETS = {"linear": (300, 1.1), "matmul": (600, 1.25)}
 _RUN = "model.run(*[np.zeros(port.shape, port.dtype) for port in model.inputs])"
 _PEER = """
 interpreter = Interpreter(model_path=path, num_threads=1)
@@ -76,8 +83,7 @@ def _scaling(folder: Path) -> tuple[float, float]:
     return seconds["2240"] / seconds["224"], memory[1] / memory[0]
 
 
-def measure(source: Path, folder: Path) -> list[tuple[str, float, float, str]]:
-    """Rows of what, its figure, the most that is wanted, and the unit."""
+def measure(source: Path, folder: Path) -> list[Row]:
     sealed = folder / "model.tsr"
     tessera.load(source).save(sealed)
     load = "model = tessera.load(path, 1)"
@@ -108,11 +114,52 @@ def measure(source: Path, folder: Path) -> list[tuple[str, float, float, str]]:
     ]
 
 
+def _large_costs(op: str, scale: int, path: Path) -> dict[str, float]:
+    prepare = "import tessera; from benchmarks._synthetic import synthetic"
+    prepare += (
+        "; import os; os.path.exists(path) and os.remove(path)"  # replacing waits for the disk
+    )
+    built = probe(prepare, f"synthetic({op!r}, {scale}).save(path)", path)
+    load = "model = tessera.load(path)"
+    return {
+        "time to build and save": built[0],
+        "memory to build and save": built[1],
+        "time to load": probe("import tessera", load, path)[0],
+        "memory to load and run": probe("import tessera", f"{load}; {_RUN}", path)[1],
+        "file": path.stat().st_size,
+    }
+
+
+def measure_large(op: str, folder: Path) -> list[Row]:
+    one, ten = (_large_costs(op, scale, folder / "large.tsr") for scale in (1, 10))
+    size, (milliseconds, memory) = one.pop("file"), _LARGE_TARGETS[op]
+    rows = [
+        (f"loading {size / 1e6:.0f} MB", one["time to load"] * 1e3, milliseconds, "ms"),
+        (
+            "memory to load and run, over the file",
+            one["memory to load and run"] / size,
+            memory,
+            "x",
+        ),
+        (
+            "memory to build and save, over the file",
+            one["memory to build and save"] / size,
+            1.25,
+            "x",
+        ),
+        *((f"ten times the weights, {what}", ten[what] / one[what], 11, "x") for what in one),
+    ]
+    return [(f"`{op}`: {what}", figure, most, unit) for what, figure, most, unit in rows]
+
+
 def main() -> None:
     if len(sys.argv) != 2:
         raise SystemExit(__doc__)
     with tempfile.TemporaryDirectory() as folder:
-        rows = measure(Path(sys.argv[1]), Path(folder))
+        if sys.argv[1] == "--large":
+            rows = [row for op in _LARGE_TARGETS for row in measure_large(op, Path(folder))]
+        else:
+            rows = measure(Path(sys.argv[1]), Path(folder))
     print(f"{hardware()}\n\n| Measure | Figure | At most |\n|---|---|---|")
     for what, figure, most, unit in rows:
         print(f"| {what} | {figure:.3g} {unit} | {most} {unit} |")

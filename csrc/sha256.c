@@ -9,7 +9,11 @@
 #define SHA_TARGET "sha,sse4.1"
 #elif defined(__aarch64__) && !defined(__AARCH64EB__)
 #include "platform/host.h"
+#if defined(__clang__)
+#define SHA_TARGET "crypto"
+#else
 #define SHA_TARGET "+crypto"
+#endif
 #endif
 
 #define WITH_SHA __attribute__((target(SHA_TARGET), always_inline)) static inline

@@ -23,9 +23,10 @@ def _zero(dice: Dice) -> int:
 
 def _channels(g: Draft, dice: Dice, shape: list[int]) -> int:
     """An input whose channels have one range, or runs of ranges, of which some exclude 0."""
-    size = 2 ** _pick(dice, 3, 7, 15, 30)
-    x = g.input(shape, "int32", sorted(dice.edgy(-size, size) for _ in range(2)))
-    run = _pick(dice, 0, 1, 3, 4, 70, 300)
+    size = 2 ** _pick(dice, 3, 7, 13, 14, 30)
+    ends = sorted(dice.edgy(-size, size) for _ in range(2))
+    x = g.input(shape, "int32", ends if dice.chance(0.7) else (-size, size))
+    run = _pick(dice, 0, 1, 1, 7, 8, 70, 300)
     if not run:
         return x
     offsets = dice.array([shape[-1]], "int32", -size, size)
@@ -33,7 +34,9 @@ def _channels(g: Draft, dice: Dice, shape: list[int]) -> int:
 
 
 def _weighted(g: Draft, dice: Dice, op: str, x: int, shape: list[int], rest: list[int]) -> int:
-    operands = [x, g.constant(dice.array(shape, _type(dice)))]
+    dtype = _type(dice)
+    extreme = held(dtype)[1] if dice.chance(0.15) else None  # which fills the narrow sums
+    operands = [x, g.constant(dice.array(shape, dtype, extreme))]
     if dice.chance(0.5):
         operands.append(g.constant(dice.array([shape[-1 if op == "matmul" else 0]], "int32")))
     return g.add(op, operands, [_zero(dice), _zero(dice), *rest])
@@ -45,6 +48,16 @@ def _matmul(g: Draft, dice: Dice) -> int:
     width = _pick(dice, 1, 63, 64, 70) if deep else _pick(dice, 128, 511, 512, 513, 1100)
     batch = [2] if dice.chance(0.2) else []
     return _weighted(g, dice, "matmul", _channels(g, dice, [1, depth]), [*batch, depth, width], [])
+
+
+def _sparse(g: Draft, dice: Dice) -> int:
+    """Each panel leaves out as many words as the next, but other ones."""
+    depth, width = 4 * dice.between(135, 150), _pick(dice, 64, 128, 130)
+    weights = dice.array([depth, width], "int8", 1, 100)
+    for column in range(0, width, 64):
+        weights[4 * dice.between(1, 130) :][:4, column : column + 64] = 0
+    x = g.input([_pick(dice, 1, 9), depth], "int8")
+    return g.add("matmul", [x, g.constant(weights)], [_zero(dice), 0])
 
 
 def _conv(g: Draft, dice: Dice) -> int:
@@ -72,7 +85,7 @@ def _long(g: Draft, dice: Dice) -> int:
     return g.add("gather", [g.constant(values), g.input([1], "int16", (0, count - 1))], [0])
 
 
-KINDS = {"matmul": _matmul, "conv": _conv, "tall": _tall, "long": _long}
+KINDS = {"matmul": _matmul, "sparse": _sparse, "conv": _conv, "tall": _tall, "long": _long}
 
 
 def drawn(dice: Dice, kind: str) -> Case:

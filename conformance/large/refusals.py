@@ -2,16 +2,14 @@
 
 import ctypes
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
-import tessera
 from conformance import Fixture
 from conformance._abi import call, options, release, words
 from conformance.ops import files
 from conformance.ops.files import WORKSPACE, loading, sample
 from conformance.ops.oracle import container
-from tessera.ops import Graph
 
 SOURCES = tuple(f"tessera/_engine/ops/{name}.pyx" for name in ("attachments", "drafts"))
 INVALID, MALFORMED = "invalid_argument", "graph_malformed"
@@ -61,27 +59,6 @@ DRAFTS: list[tuple[str, str | None, dict[str, Any]]] = [
 ]
 
 
-def _attach(*names: str, data: Any = b"") -> tessera.Model:
-    g = Graph()
-    g.output("y", g.input("x", (), "int8"))
-    for name in names:
-        g.attach(name, data)
-    return g.build()
-
-
-CALLS: list[tuple[str, str | None, Callable[[], Any]]] = [
-    ("name_of_52", None, lambda: _attach("n" * 52)),
-    ("name_of_53", INVALID, lambda: _attach("n" * 53)),
-    ("name_with_a_space", INVALID, lambda: _attach("a b")),
-    ("attached_twice", MALFORMED, lambda: _attach("a", "a")),
-    ("attached_text", INVALID, lambda: _attach("a", data="text")),
-    ("61_attachments", None, lambda: tessera.load(_attach(*map(str, range(61))).to_bytes())),
-    ("62_attachments", "limit_exceeded", lambda: _attach(*map(str, range(62)))),
-    ("no_such_attachment", INVALID, lambda: _attach("a").attachment("b")),
-]
-
-
 def build() -> Iterator[Fixture]:
     yield from (loading(*row) for row in _files())
     yield from (Fixture(name, code, functools.partial(_draft, **it)) for name, code, it in DRAFTS)
-    yield from (Fixture(*row) for row in CALLS)

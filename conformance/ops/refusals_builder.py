@@ -67,6 +67,14 @@ class _TooLarge:
         raise MemoryError
 
 
+def _attach(*names: str, data: Any = b"") -> tessera.Model:
+    g = Graph()
+    g.output("y", g.input("x", (), "int8"))
+    for name in names:
+        g.attach(name, data)
+    return g.build()
+
+
 CALLS: list[tuple[str, str | None, Callable[[], Any]]] = [
     ("no_path", INVALID, lambda: tessera.load(3)),  # type: ignore[arg-type]
     ("no_memory", "out_of_memory", lambda: tessera.load(_TooLarge())),
@@ -75,6 +83,14 @@ CALLS: list[tuple[str, str | None, Callable[[], Any]]] = [
     ("65_threads", INVALID, lambda: tessera.load(FILE, 65)),
     ("0_threads", INVALID, lambda: tessera.load(FILE, 0)),
     ("nul_in_a_name", INVALID, lambda: tessera.load(FILE, kernels="auto\0")),
+    ("attachment_name_of_52", None, lambda: _attach("n" * 52)),
+    ("attachment_name_of_53", INVALID, lambda: _attach("n" * 53)),
+    ("attachment_name_with_a_space", INVALID, lambda: _attach("a b")),
+    ("attached_twice", MALFORMED, lambda: _attach("a", "a")),
+    ("attached_text", INVALID, lambda: _attach("a", data="text")),
+    ("61_attachments", None, lambda: tessera.load(_attach(*map(str, range(61))).to_bytes())),
+    ("62_attachments", "limit_exceeded", lambda: _attach(*map(str, range(62)))),
+    ("no_such_attachment", INVALID, lambda: _attach("a").attachment("b")),
     ("list_in_range", None, lambda: tessera.load(FILE).run([0, 1, 9])),
     ("list_out_of_range", "field_range", lambda: tessera.load(FILE).run([0, 1, 300])),
     ("ragged_list", SHAPE, lambda: tessera.load(FILE).run([0, 1, [2]])),

@@ -1,5 +1,5 @@
 from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t, uint64_t
-from libc.string cimport memcpy, memset
+from libc.string cimport memcmp, memcpy, memset
 
 from tessera._engine.base.abi cimport TSR_INT8, TSR_UINT8
 from tessera._engine.base.arena cimport ALIGNMENT, arena_take
@@ -11,12 +11,15 @@ from tessera._engine.ops.dense.kernels cimport (
 )
 from tessera._engine.ops.dense.layer cimport Layer, Problem, Strip, column_count, reach
 from tessera._engine.ops.dense.layout cimport dense_number_words, dense_window_words
+from tessera._engine.ops.dense.plain cimport (
+    MAX_COLUMNS, PLAIN_OVERRUN, PlainPanel, dense_is_plain, dense_pack_plain,
+)
 
 
 cdef enum:
     MAX_LISTINGS = 3  # of one word: 255 is 127 + 127 + 1
+    SHARED_WORDS = 128  # from here on, a panel reads the offsets of the one before if they agree
     JOIN_COST = 24  # of a vector of FORM_OCTETS, as gemm_cost counts
-    MAX_COLUMNS = 16 * MAX_WIDTH
 
 cdef struct PanelDraft:  # one panel before it is packed
     int64_t first, phase, words
@@ -167,14 +170,18 @@ cdef inline bint take_word(
     return taken != 0
 
 
-cdef size_t pack_draft(const Problem *problem, PanelDraft *draft, Panel *panel) noexcept nogil:
-    """Leaves out the words whose weights are all 0. Returns the bytes of the rest."""
+cdef size_t word_bytes(const Layer *layer, int columns) noexcept nogil:
+    cdef size_t size = 2 if layer.source.staging.form == FORM_THIN else 4
+    return size * round_up(columns, layer.kernels.lanes)
+
+
+cdef int64_t pack_draft(const Problem *problem, PanelDraft *draft) noexcept nogil:
+    """Leaves out the words whose weights are all 0, and returns how many are left."""
     cdef int form = problem.layer.source.staging.form
-    cdef size_t size = round_up(draft.columns, problem.layer.kernels.lanes)
+    cdef size_t size = word_bytes(problem.layer, draft.columns)
     cdef int64_t word, count = 0
     cdef char *target
     cdef bint more, taken
-    size *= 2 if form == FORM_THIN else 4
     memset(draft.packed, 0, size)
     draft.packed_offsets[0] = 0
     for word in range(draft.words):
@@ -188,8 +195,19 @@ cdef size_t pack_draft(const Problem *problem, PanelDraft *draft, Panel *panel) 
                 taken = take_word(draft, form, word, target)
             if taken:
                 count += 1
-    panel.words = max(count, 1)
-    return panel.words * size
+    return count
+
+
+cdef int64_t pack_panel(const Problem *problem, PanelDraft *draft) noexcept nogil:
+    if dense_is_plain(problem):
+        return dense_pack_plain(problem, PlainPanel(
+            draft.first, draft.columns, draft.packed, draft.packed_offsets, &draft.totals[0]
+        ))
+    if problem.layer.family == DEPTHWISE:
+        draft_depthwise(problem, draft)
+    else:
+        draft_gemm(problem, draft)
+    return pack_draft(problem, draft)
 
 
 cdef int64_t gemm_cost(int64_t words, int width) noexcept nogil:
@@ -226,24 +244,37 @@ cdef bint pair_words(const Problem *problem, PanelDraft *draft, Strip *strip) no
     return True
 
 
+cdef bint has_offsets_of_last(
+    const Layer *layer, const Strip *strip, const int32_t *offsets
+) noexcept nogil:
+    """Its own would add an eighth to the memory of a large layer of 16 columns a panel."""
+    if strip == layer.strips or strip.panel.words < SHARED_WORDS:
+        return False
+    cdef const Panel *last = &(strip - 1).panel
+    return last.words == strip.panel.words and not memcmp(last.offsets, offsets, 4 * last.words)
+
+
 cdef bint keep_draft(const Problem *problem, PanelDraft *draft, Strip *strip) noexcept nogil:
     """Puts all that a panel reads in one block, in the order of reading, for fetching ahead."""
     cdef Panel *panel = &strip.panel
     cdef bint shares = problem.layer.family == DEPTHWISE and draft.phase  # with the same taps
     cdef size_t constants = 0 if shares else dense_constant_bytes(problem.layer, draft.columns)
-    cdef size_t weights = pack_draft(problem, draft, panel)
+    cdef size_t weights = panel.words * word_bytes(problem.layer, draft.columns)
     cdef const void *packed = draft.packed
     cdef const int32_t *listed = draft.packed_offsets
     if pair_words(problem, draft, strip):
         packed, listed = draft.paired, draft.paired_offsets
         weights = 4 * panel.words * round_up(2 * draft.columns, problem.layer.kernels.lanes)
-    cdef size_t offsets = 4 * panel.words, head = round_up(constants + offsets, ALIGNMENT)
+    cdef bint repeats = has_offsets_of_last(problem.layer, strip, listed)
+    cdef size_t offsets = 0 if repeats else 4 * panel.words
+    cdef size_t head = round_up(constants + offsets, ALIGNMENT)
     cdef char *block = <char *>arena_take(problem.arena, head + weights, 1)
     if block == NULL:
         return False
     strip.block, strip.block_bytes = block, head + weights
     panel.constants = (strip - 1).panel.constants if shares else block
-    panel.offsets = <int32_t *>memcpy(block + constants, listed, offsets)
+    memcpy(block + constants, listed, offsets)
+    panel.offsets = (strip - 1).panel.offsets if repeats else <int32_t *>(block + constants)
     panel.weights = <char *>memcpy(block + head, packed, weights)
     if not shares:
         dense_pack_constants(problem, draft.first, draft.columns, draft.totals, block)
@@ -272,9 +303,12 @@ cdef bint open_draft(Problem *problem, PanelDraft *draft) noexcept nogil:
         listed *= MAX_LISTINGS
     draft.slots = take_words(problem, window, &failed)
     draft.offsets = take_words(problem, words, &failed)
-    draft.values = take_words(problem, words * columns * per_word(form), &failed)
+    if not dense_is_plain(problem):
+        draft.values = take_words(problem, words * columns * per_word(form), &failed)
     draft.packed_offsets = take_words(problem, listed, &failed)
-    draft.packed = <char *>take_words(problem, listed * round_up(columns, lanes), &failed)
+    draft.packed = <char *>take_words(
+        problem, listed * round_up(columns, lanes) + PLAIN_OVERRUN // 4, &failed
+    )
     if form == FORM_BYTES and layer.kernels.octets[0].run:
         draft.paired_offsets = take_words(problem, listed, &failed)
         draft.paired = take_words(
@@ -292,10 +326,7 @@ cdef bint fill_constant_panels(Problem *problem) noexcept nogil:
     for strip in layer.strips[:layer.strip_count * layer.y.fold]:
         draft.first, draft.columns = strip.first, strip.panel.columns
         draft.phase = (strip - layer.strips) % layer.y.fold
-        if layer.family == DEPTHWISE:
-            draft_depthwise(problem, &draft)
-        else:
-            draft_gemm(problem, &draft)
+        strip.panel.words = pack_panel(problem, &draft) or 1
         if not keep_draft(problem, &draft, strip):
             return False
     return True

@@ -3,12 +3,12 @@ from libc.stdint cimport INT32_MAX, int64_t
 from libc.string cimport memset
 
 from derived.operators cimport OP_CONSTANT, OP_CONV, OP_CONV_TRANSPOSE, ConvAttrs, MatmulAttrs
-from tessera._engine.base.abi cimport TSR_INT8, TSR_MAX_RANK, TSR_OK, TSR_SHAPE_MISMATCH, tsr_error
+from tessera._engine.base.abi cimport TSR_MAX_RANK, TSR_OK, TSR_SHAPE_MISMATCH, tsr_error
 from tessera._engine.base.checked cimport (
     Range, bit_length, ceil_div, gcd, hull, only, range_add, range_magnitude, range_mul, range_sub,
     span,
 )
-from tessera._engine.base.elements cimport BYTE_LANES, load, store
+from tessera._engine.base.elements cimport load, store
 from tessera._engine.base.status cimport fail, shape_text
 from tessera._engine.base.stop cimport Stop, must_stop
 from tessera._engine.ops.extents cimport has_open_channels, least_size
@@ -21,7 +21,7 @@ from tessera._engine.ops.operators.operator cimport (
     operand_range,
 )
 from tessera._engine.ops.operators.products cimport (
-    PRODUCT_BITS, TILE_COLUMNS, Factors, Sum, sum_alike, sum_columns,
+    PRODUCT_BITS, TILE_COLUMNS, Factors, Sum, Terms, centred, sum_columns, sum_small,
 )
 from tessera._engine.ops.operators.window cimport (
     check_open_window, is_padded, slide_window, tap_position,
@@ -120,17 +120,6 @@ cdef Sum start_sum(Proof *proof, const Node *node, int64_t channel) noexcept nog
     return sum
 
 
-cdef struct Terms:  # consecutive channels of x, and their weights
-    const Range *channels
-    int64_t channel_step, count, first_weight, weight_step
-
-
-cdef inline Range centred(const Factors *f, const Terms *run, int64_t i) noexcept nogil:
-    cdef Range x = run.channels[i * run.channel_step]
-    x = span(x.low - f.x_zero, x.high - f.x_zero)
-    return hull(x, only(0)) if f.optional else x
-
-
 cdef Sum sum_checked(const Factors *f, const Terms *run, bint *overflow) noexcept nogil:
     cdef Range w = span(f.computed_w.low - f.w_zero, f.computed_w.high - f.w_zero)
     cdef Sum sum = Sum(only(0), only(0))
@@ -140,19 +129,6 @@ cdef Sum sum_checked(const Factors *f, const Terms *run, bint *overflow) noexcep
             w = only(load(f.w.data, f.w.dtype, run.first_weight + i * run.weight_step) - f.w_zero)
         add_term(&sum, range_mul(centred(f, run, i), w, overflow), overflow)
     return sum
-
-
-cdef inline Sum sum_small(Factors f, Terms run, int dtype) noexcept nogil:
-    """The same for constant weights where nothing can overflow."""
-    cdef int64_t low = 0, high = 0, below = 0, above = 0, i, weight, least, most
-    cdef Range x
-    for i in range(run.count):
-        x = centred(&f, &run, i)
-        weight = load(f.w.data, dtype, run.first_weight + i * run.weight_step) - f.w_zero
-        least, most = min(x.low * weight, x.high * weight), max(x.low * weight, x.high * weight)
-        low, high = low + least, high + most
-        below, above = below + min(least, 0), above + max(most, 0)
-    return Sum(span(low, high), span(below, above))
 
 
 cdef bint are_small(const Factors *f, int64_t count, bint *overflow) noexcept nogil:
@@ -180,14 +156,7 @@ cdef Sum add_products(
     proof.work += count + 1
     if proof.overflow:  # otherwise each x and w less its zero fits
         return sum
-    if not small:
-        more = sum_checked(f, &run, &proof.overflow)
-    elif f.x.uniform and weight_step == 1 and count >= BYTE_LANES:
-        more = sum_alike(f, centred(f, &run, 0), first_weight, count)
-    elif f.w.dtype == TSR_INT8:
-        more = sum_small(f[0], run, TSR_INT8)
-    else:
-        more = sum_small(f[0], run, f.w.dtype)
+    more = sum_small(f, &run) if small else sum_checked(f, &run, &proof.overflow)
     return add_sums(proof, sum, more)
 
 
