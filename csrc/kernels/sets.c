@@ -34,6 +34,8 @@ static void inherit(KernelSet *set) {
         if (!set->wide) set->wide = from->wide;
         if (!set->bytes) set->bytes = from->bytes;
         if (!set->pick) set->pick = from->pick;
+        if (!set->rows) set->rows = from->rows;
+        if (!set->attention) set->attention = from->attention;
         if (!set->strided) set->strided = from->strided;
         if (!set->tile_matmul) set->tile_matmul = from->tile_matmul;
     }

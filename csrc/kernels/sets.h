@@ -13,6 +13,8 @@ typedef struct KernelSet {
     const struct LaneKernels *narrow, *wide;
     const struct ByteKernels *bytes;
     const struct PickKernel *pick;
+    const struct RowKernels *rows;
+    const struct AttentionKernels *attention;
     const struct StridedKernels *strided;
     const struct TileMatmul *tile_matmul;
 } KernelSet;

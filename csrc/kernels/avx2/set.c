@@ -2,6 +2,8 @@
 
 extern const KernelSet KERNELS_PORTABLE;
 extern const struct DenseKernels DENSE_AVX2;
+extern const struct RowKernels ROWS_AVX2;
+extern const struct AttentionKernels ATTENTION_AVX2;
 extern const struct LaneKernels NARROW_AVX2;
 extern const struct LaneKernels WIDE_AVX2;
 extern const struct ByteKernels BYTES_AVX2;
@@ -20,6 +22,8 @@ const KernelSet KERNELS_AVX2 = {
     .parent = &KERNELS_PORTABLE,
     .detect = detect,
     .dense = &DENSE_AVX2,
+    .rows = &ROWS_AVX2,
+    .attention = &ATTENTION_AVX2,
     .narrow = &NARROW_AVX2,
     .wide = &WIDE_AVX2,
     .bytes = &BYTES_AVX2,

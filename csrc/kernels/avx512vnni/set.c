@@ -2,6 +2,8 @@
 
 extern const KernelSet KERNELS_AVX2;
 extern const struct DenseKernels DENSE_AVX512VNNI;
+extern const struct RowKernels ROWS_AVX512VNNI;
+extern const struct AttentionKernels ATTENTION_AVX512VNNI;
 extern const struct LaneKernels NARROW_AVX512VNNI;
 extern const struct LaneKernels WIDE_AVX512VNNI;
 extern const struct ByteKernels BYTES_AVX512VNNI;
@@ -19,6 +21,8 @@ const KernelSet KERNELS_AVX512VNNI = {
     .parent = &KERNELS_AVX2,
     .detect = detect,
     .dense = &DENSE_AVX512VNNI,
+    .rows = &ROWS_AVX512VNNI,
+    .attention = &ATTENTION_AVX512VNNI,
     .narrow = &NARROW_AVX512VNNI,
     .wide = &WIDE_AVX512VNNI,
     .bytes = &BYTES_AVX512VNNI,

@@ -4,6 +4,7 @@
 
 extern const KernelSet KERNELS_AVX2;
 extern const struct DenseKernels DENSE_AVXVNNI;
+extern const struct AttentionKernels ATTENTION_AVXVNNI;
 
 static int detect(void) {
     unsigned a, b, c, d; /* older compilers have no name for this feature */
@@ -15,4 +16,5 @@ const KernelSet KERNELS_AVXVNNI = {
     .parent = &KERNELS_AVX2,
     .detect = detect,
     .dense = &DENSE_AVXVNNI,
+    .attention = &ATTENTION_AVXVNNI,
 };

@@ -2,6 +2,8 @@
 
 extern const KernelSet KERNELS_PORTABLE;
 extern const struct DenseKernels DENSE_NEON;
+extern const struct RowKernels ROWS_NEON;
+extern const struct AttentionKernels ATTENTION_NEON;
 extern const struct LaneKernels NARROW_NEON;
 extern const struct ByteKernels BYTES_NEON;
 extern const struct PickKernel PICK_NEON;
@@ -11,6 +13,8 @@ const KernelSet KERNELS_NEON = {
     .name = "neon",
     .parent = &KERNELS_PORTABLE,
     .dense = &DENSE_NEON,
+    .rows = &ROWS_NEON,
+    .attention = &ATTENTION_NEON,
     .narrow = &NARROW_NEON,
     .bytes = &BYTES_NEON,
     .pick = &PICK_NEON,

@@ -1,6 +1,8 @@
 #include "kernels/sets.h"
 
 extern const struct DenseKernels DENSE_PORTABLE;
+extern const struct RowKernels ROWS_PORTABLE;
+extern const struct AttentionKernels ATTENTION_PORTABLE;
 extern const struct LaneKernels NARROW_PORTABLE;
 extern const struct LaneKernels WIDE_PORTABLE;
 extern const struct ByteKernels BYTES_PORTABLE;
@@ -18,6 +20,8 @@ const KernelSet KERNELS_PORTABLE = {
     .name = "portable",
     .parent = &KERNELS_REFERENCE,
     .dense = &DENSE_PORTABLE,
+    .rows = &ROWS_PORTABLE,
+    .attention = &ATTENTION_PORTABLE,
     .narrow = &NARROW_PORTABLE,
     .wide = &WIDE_PORTABLE,
     .bytes = &BYTES_PORTABLE,

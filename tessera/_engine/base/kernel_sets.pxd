@@ -10,6 +10,8 @@ cdef extern from "kernels/sets.h" nogil:
         const void *wide
         const void *bytes
         const void *pick
+        const void *rows
+        const void *attention
         const void *strided
 
     const KernelSet KERNELS_REFERENCE

@@ -12,6 +12,10 @@ from tessera._engine.ops.plan.memory cimport place_tensors
 from tessera._engine.ops.plan.steps cimport (
     Frame, Plan, Planner, Rule, Slot, add_step, node_at, open_step,
 )
+from tessera._engine.ops.rows.activate cimport plan_activate
+from tessera._engine.ops.rows.attention cimport plan_attention
+from tessera._engine.ops.rows.norm cimport plan_norm
+from tessera._engine.ops.rows.rotary cimport plan_rotary
 from tessera._engine.ops.stream.chain cimport plan_chain
 from tessera._engine.ops.stream.folds cimport plan_fold
 from tessera._engine.ops.stream.gather cimport plan_gather
@@ -48,6 +52,10 @@ cdef int apply_rules(Planner *planner) noexcept nogil:
     """The table of rules. Each takes what the earlier ones leave."""
     return (
         apply(planner, plan_dense, False)
+        or apply(planner, plan_attention, False)
+        or apply(planner, plan_norm, False)
+        or apply(planner, plan_activate, False)
+        or apply(planner, plan_rotary, False)
         or apply(planner, plan_chain, True)
         or apply(planner, plan_resize, False)
         or apply(planner, plan_fold, False)
