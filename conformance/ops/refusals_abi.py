@@ -12,7 +12,7 @@ from conformance.ops.files import FILE, WORKSPACE
 
 SOURCES = (
     *(f"tessera/_engine/base/{name}.pyx" for name in ("arena", "calls", "container_abi")),
-    *(f"tessera/_engine/ops/{name}.pyx" for name in ("model", "session")),
+    *(f"tessera/_engine/ops/{name}.pyx" for name in ("model", "session", "session_extents")),
 )
 INVALID, INT8 = "invalid_argument", 2
 _NO_MEMORY = ctypes.CFUNCTYPE(ctypes.c_void_p, *[ctypes.c_size_t] * 3)(lambda *_: None)

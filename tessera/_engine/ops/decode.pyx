@@ -264,7 +264,8 @@ cdef int read_extent(GraphReader *reader, Graph *graph, int index, tsr_error *er
     if status:
         return status
     it.least, it.most, it.total_of, graph.values[index] = least, most, summed, most
-    if summed >= 0 and (graph.extents[summed].total_of >= 0 or graph.extents[summed].least != least):
+    if summed >= 0 and (graph.extents[summed].total_of >= 0
+                        or graph.extents[summed].least != least):
         return fail(error, TSR_GRAPH_MALFORMED, "must sum an open extent, and share its least")
     for earlier in range(index):
         if strcmp(it.name, graph.extents[earlier].name) == 0:

@@ -23,7 +23,9 @@ cdef int64_t factor_of(const Graph *graph, const Node *node, int axis) noexcept 
     return node.shape[axis] // product_at(node.powers[axis], graph.values)
 
 
-cdef int64_t size_from(const Graph *graph, const Node *node, int axis, int64_t floor) noexcept nogil:
+cdef int64_t size_from(
+    const Graph *graph, const Node *node, int axis, int64_t floor
+) noexcept nogil:
     """With each extent at its least, or at `floor` if that is more."""
     cdef int64_t values[TSR_MAX_EXTENTS]
     cdef int extent

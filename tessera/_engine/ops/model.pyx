@@ -201,7 +201,9 @@ cdef public const tsr_node_info *tsr_model_node(const tsr_model *handle, size_t 
     return &model.nodes[i] if i < model.info.node_count else NULL
 
 
-cdef public const tsr_extent_info *tsr_model_extent(const tsr_model *model, size_t i) noexcept nogil:
+cdef public const tsr_extent_info *tsr_model_extent(
+    const tsr_model *model, size_t i
+) noexcept nogil:
     cdef const Graph *graph = &(<Model *>model).graph
     return &graph.extents[i] if i < <size_t>graph.extent_count else NULL
 

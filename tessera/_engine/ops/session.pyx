@@ -1,12 +1,12 @@
-from libc.stdint cimport INT64_MAX, int64_t, uint64_t
+from libc.stdint cimport INT64_MAX, uint64_t
 from libc.string cimport memcpy, memset
 
 from derived.operator_table cimport operator_of
 from derived.operators cimport OP_STATE
 from tessera._engine.base.abi cimport (
-    TSR_DTYPE_MISMATCH, TSR_INPUT_COUNT, TSR_INVALID_ARGUMENT, TSR_LIMIT_EXCEEDED, TSR_MAX_EXTENTS,
-    TSR_MAX_THREADS, TSR_OK, TSR_SHAPE_MISMATCH, tsr_buffer, tsr_dtype_name, tsr_dtype_size,
-    tsr_error, tsr_extent_info, tsr_model, tsr_port_info, tsr_session, tsr_session_options,
+    TSR_DTYPE_MISMATCH, TSR_INPUT_COUNT, TSR_INVALID_ARGUMENT, TSR_MAX_THREADS, TSR_OK,
+    TSR_SHAPE_MISMATCH, tsr_buffer, tsr_dtype_name, tsr_dtype_size, tsr_error, tsr_model,
+    tsr_port_info, tsr_session, tsr_session_options,
 )
 from tessera._engine.base.arena cimport (
     ALIGNMENT, Arena, arena_open, arena_release, arena_take, arena_take_scratch,
@@ -17,11 +17,10 @@ from tessera._engine.base.checked cimport round_up
 from tessera._engine.base.elements cimport convert_elements
 from tessera._engine.base.float_mode cimport FloatMode, float_mode_enter, float_mode_leave
 from tessera._engine.base.host cimport monotonic_nanoseconds, pool_reserve, usable_cpus
-from tessera._engine.base.kernel_sets cimport KERNELS_REFERENCE, KernelSet, is_reference
-from tessera._engine.base.status cimport fail, shape_text, with_commas
+from tessera._engine.base.kernel_sets cimport KERNELS_REFERENCE, is_reference
+from tessera._engine.base.status cimport fail, shape_text
 from tessera._engine.base.stop cimport Stop, must_stop
 from tessera._engine.ops.edges cimport give_output, take_input
-from tessera._engine.ops.extents cimport product_at, resize_nodes
 from tessera._engine.ops.graph cimport Graph, Node, is_source, node_bytes, operand
 from tessera._engine.ops.model cimport Model
 from tessera._engine.ops.operators.operator cimport CountTerms
@@ -29,33 +28,13 @@ from tessera._engine.ops.plan.planner cimport make_plan
 from tessera._engine.ops.plan.steps cimport (
     IN_LASTING, IN_NEXT_STATE, IN_RUN, Frame, Plan, PlanStep, Slot,
 )
+from tessera._engine.ops.session_extents cimport size_run
+from tessera._engine.ops.session_state cimport Bank, Session, current_bank, next_bank
 
 
 cdef extern from * nogil:
     void fence "__atomic_thread_fence"(int order)
     int RELEASE "__ATOMIC_RELEASE"
-
-# What lasts from run to run, but for appended rows, which count only up to their total. A run reads
-# one bank and writes the other, and one store then makes that the state. So neither a failure nor a
-# fork can leave a mixture.
-cdef struct Bank:
-    char *tensors
-    int64_t totals[TSR_MAX_EXTENTS]  # by extent
-
-cdef struct Session:
-    Arena arena  # holds the session itself too
-    const Model *model
-    tsr_session_options options
-    const KernelSet *kernels
-    Graph graph  # the model's, with nodes of its own if it has extents
-    int64_t chosen[TSR_MAX_EXTENTS]  # by extent: what the caller has set
-    Plan plan
-    Frame frame
-    Stop stop
-    Bank banks[2]
-    int current  # the bank that holds the state
-    int *banked  # the nodes whose tensors lie in a bank, the states among them
-    int banked_count
 
 
 cdef char *take_scratch(Session *session, size_t size) noexcept nogil:
@@ -171,17 +150,13 @@ cdef public void tsr_session_free(tsr_session *session) noexcept nogil:
 # ---- State ----
 
 
-cdef Bank *next_bank(Session *session) noexcept nogil:
-    return &session.banks[1 - session.current]
-
-
 cdef void point_at_banks(Session *session) noexcept nogil:
     cdef const Slot *home
     cdef const Bank *bank
     cdef int index
     for index in session.banked[:session.banked_count]:
         home = &session.plan.slots[session.plan.slots[index].home]
-        bank = next_bank(session) if home.region == IN_NEXT_STATE else &session.banks[session.current]
+        bank = next_bank(session) if home.region == IN_NEXT_STATE else current_bank(session)
         session.frame.data[index] = bank.tensors + home.offset + session.plan.slots[index].inside
 
 
@@ -203,111 +178,6 @@ cdef public void tsr_session_reset(tsr_session *handle) noexcept nogil:
                    operand(&session.graph, node, 0).data, node_bytes(node))
     memset(bank.totals, 0, sizeof(bank.totals))
     commit_state(session)
-
-# ---- Extents ----
-
-
-cdef public int tsr_session_set_extents(
-    tsr_session *handle, const int64_t *values, size_t count, tsr_error *error
-) noexcept nogil:
-    cdef Session *session = <Session *>handle
-    cdef int64_t chosen[TSR_MAX_EXTENTS]
-    cdef const tsr_extent_info *it
-    cdef size_t wanted = 0
-    cdef int index
-    if not session or (count and not values):
-        return fail(error, TSR_INVALID_ARGUMENT, "the session or the list of extents is NULL")
-    chosen = session.chosen
-    for index in range(session.graph.extent_count):
-        it = &session.graph.extents[index]
-        if it.total_of >= 0:
-            continue
-        chosen[index] = values[wanted] if wanted < count else it.most
-        wanted += 1
-        if not it.least <= chosen[index] <= it.most:
-            return fail(error, TSR_SHAPE_MISMATCH, 'extent "%s" is %s, outside [%s, %s]', it.name,
-                        with_commas(chosen[index]).text, with_commas(it.least).text,
-                        with_commas(it.most).text)
-    if count != wanted:
-        return fail(error, TSR_INVALID_ARGUMENT, "the count of open extents is %lu, but the call "
-                    "gives %lu", wanted, count)
-    session.chosen = chosen
-    return TSR_OK
-
-
-cdef public int64_t tsr_session_extent(const tsr_session *handle, size_t index) noexcept nogil:
-    cdef const Session *session = <const Session *>handle
-    if index >= <size_t>session.graph.extent_count:
-        return -1
-    if session.graph.extents[index].total_of >= 0:
-        return session.banks[session.current].totals[index]
-    return session.chosen[index]
-
-
-cdef public int tsr_session_rewind(
-    tsr_session *handle, size_t index, int64_t value, tsr_error *error
-) noexcept nogil:
-    """EXTENT-5."""
-    cdef Session *session = <Session *>handle
-    if (not session or index >= <size_t>session.graph.extent_count
-            or session.graph.extents[index].total_of < 0):
-        return fail(error, TSR_INVALID_ARGUMENT, "only a total of a session can be rewound")
-    cdef int64_t *total = &session.banks[session.current].totals[index]
-    if not 0 <= value <= total[0]:
-        return fail(error, TSR_INVALID_ARGUMENT, '"%s" stands at %s, so cannot go back to %s',
-                    session.graph.extents[index].name, with_commas(total[0]).text,
-                    with_commas(value).text)
-    total[0] = value
-    return TSR_OK
-
-
-cdef int64_t next_value(const Session *session, int index) noexcept nogil:
-    """EXTENT-2. A total's may be past its most."""
-    cdef int summed = session.graph.extents[index].total_of
-    if summed < 0:
-        return session.chosen[index]
-    return session.banks[session.current].totals[index] + session.chosen[summed]
-
-
-cdef public int64_t tsr_session_shape(
-    const tsr_session *handle, size_t index, int64_t *shape
-) noexcept nogil:
-    cdef const Session *session = <const Session *>handle
-    cdef const Graph *graph = &session.model.graph
-    cdef int64_t values[TSR_MAX_EXTENTS]
-    cdef int64_t count = 1, size
-    cdef int extent, axis
-    if index >= <size_t>graph.node_count:
-        return -1
-    cdef const Node *node = &graph.nodes[index]
-    for extent in range(graph.extent_count):
-        values[extent] = next_value(session, extent)
-        if values[extent] > graph.extents[extent].most:
-            return -1
-    for axis in range(node.rank):
-        size = node.shape[axis] // product_at(node.powers[axis], graph.values)
-        size *= product_at(node.powers[axis], values)
-        count *= size
-        if shape:
-            shape[axis] = size
-    return count
-
-
-cdef int size_run(Session *session, tsr_error *error) noexcept nogil:
-    """EXTENT-4."""
-    cdef Graph *graph = &session.graph
-    cdef const tsr_extent_info *it
-    cdef int index
-    for index in range(graph.extent_count):
-        it = &graph.extents[index]
-        graph.values[index] = next_value(session, index)
-        if graph.values[index] > it.most:
-            return fail(error, TSR_LIMIT_EXCEEDED, '%s more of "%s" would take "%s" to %s, past its '
-                        "most of %s", with_commas(session.chosen[it.total_of]).text,
-                        graph.extents[it.total_of].name, it.name,
-                        with_commas(graph.values[index]).text, with_commas(it.most).text)
-    resize_nodes(graph)
-    return TSR_OK
 
 # ---- A run ----
 
@@ -408,7 +278,8 @@ cdef int run_once(
     cdef const tsr_port_info *port
     cdef int i, status = (
         size_run(session, error)
-        or check_buffers(graph, "input", graph.inputs, graph.input_count, inputs, input_count, error)
+        or check_buffers(graph, "input", graph.inputs, graph.input_count, inputs, input_count,
+                         error)
         or check_buffers(graph, "output", graph.outputs, graph.output_count, outputs, output_count,
                          error)
         or spend(&budget, work_of(graph) if budget.limit else 0, error)

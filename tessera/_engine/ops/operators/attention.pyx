@@ -259,5 +259,6 @@ cdef int64_t terms_of_attention(const Graph *g, const Node *node) noexcept nogil
 
 cdef extern Definition define_attention() noexcept nogil:
     return define_sums(
-        check_attention, check_open_attention, bound_attention, evaluate_attention, terms_of_attention
+        check_attention, check_open_attention, bound_attention, evaluate_attention,
+        terms_of_attention,
     )

@@ -295,7 +295,9 @@ cdef Range bound_spans(Proof *proof, const Node *node, int64_t channel) noexcept
     return range_scale(term, operand(proof.graph, node, 0).shape[0], &proof.overflow)
 
 
-cdef Range rows_of_span(const Graph *g, const Node *node, void **data, int64_t index) noexcept nogil:
+cdef Range rows_of_span(
+    const Graph *g, const Node *node, void **data, int64_t index
+) noexcept nogil:
     cdef int64_t rows = operand(g, node, 0).shape[0]
     cdef int64_t first = load(data[node.operands[1]], operand(g, node, 1).dtype, index)
     cdef int64_t end = load(data[node.operands[2]], operand(g, node, 2).dtype, index)

@@ -109,8 +109,8 @@ cdef int check_gather(const Graph *g, const Node *node, tsr_error *error) noexce
 cdef int check_open_reshape(const Graph *g, const Node *node, tsr_error *error) noexcept nogil:
     cdef const Node *x = operand(g, node, 0)
     if x.open != node.open:
-        return fail(error, TSR_SHAPE_MISMATCH, "cannot make %s of %s for every value of the extents",
-                    open_shape_text(g, node).text, open_shape_text(g, x).text)
+        return fail(error, TSR_SHAPE_MISMATCH, "cannot make %s of %s for every value of the "
+                    "extents", open_shape_text(g, node).text, open_shape_text(g, x).text)
     return TSR_OK
 
 
@@ -152,8 +152,8 @@ cdef int check_open_pad(const Graph *g, const Node *node, tsr_error *error) noex
         size = least_size(g, x, axis) if x.powers[axis] == node.powers[axis] else x.shape[axis]
         room = least_size(g, node, axis)
         if node.attrs.pad.before[axis] + size > room:
-            return fail(error, TSR_SHAPE_MISMATCH, 'cannot fit axis %d of "%s" %s into %s for every '
-                        "value of the extents", axis, x.name, open_shape_text(g, x).text,
+            return fail(error, TSR_SHAPE_MISMATCH, 'cannot fit axis %d of "%s" %s into %s for '
+                        "every value of the extents", axis, x.name, open_shape_text(g, x).text,
                         open_shape_text(g, node).text)
     return TSR_OK
 

@@ -38,8 +38,8 @@ ctypedef int64_t (*CountTerms)(const Graph *graph, const Node *node) noexcept no
 
 cdef struct Definition:
     Check check
-    # After `check`, if the node or an operand has an open axis: refuses it unless the rules hold for
-    # every value of the extents. NULL for an operator that takes only fixed shapes.
+    # After `check`, if the node or an operand has an open axis: refuses it unless the rules hold
+    # for every value of the extents. NULL for an operator that takes only fixed shapes.
     Check check_open
     Bound bound
     Evaluate evaluate

@@ -140,7 +140,9 @@ cdef int expect_same_axes(
     return TSR_OK
 
 
-cdef int expect_fixed(const Graph *g, const Node *tensor, int first, tsr_error *error) noexcept nogil:
+cdef int expect_fixed(
+    const Graph *g, const Node *tensor, int first, tsr_error *error
+) noexcept nogil:
     cdef int axis
     for axis in range(first, tensor.rank):
         if tensor.powers[axis]:

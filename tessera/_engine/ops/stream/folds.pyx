@@ -206,6 +206,8 @@ cdef int add_fold(Planner *planner, int index, int64_t kind, RunStep run) noexce
     if key_bits > 63:
         return decline(planner, index, "a value and its index are wider than 64 bits together")
     cdef bint narrow = x.dtype != TSR_INT64 and key_bits <= 31 and fits_int32(node.range)
-    it.kernel = narrow_kernels(planner.kernels).fold if narrow else wide_kernels(planner.kernels).fold
+    it.kernel = narrow_kernels(planner.kernels).fold
+    if not narrow:
+        it.kernel = wide_kernels(planner.kernels).fold
     add_step(planner, open_step(run, it, it.kernel.name), &index, 1)
     return TSR_OK
