@@ -34,6 +34,7 @@ static void inherit(KernelSet *set) {
         if (!set->wide) set->wide = from->wide;
         if (!set->bytes) set->bytes = from->bytes;
         if (!set->pick) set->pick = from->pick;
+        if (!set->linear) set->linear = from->linear;
         if (!set->rows) set->rows = from->rows;
         if (!set->attention) set->attention = from->attention;
         if (!set->strided) set->strided = from->strided;

@@ -13,6 +13,7 @@ typedef struct KernelSet {
     const struct LaneKernels *narrow, *wide;
     const struct ByteKernels *bytes;
     const struct PickKernel *pick;
+    const struct LinearKernels *linear;
     const struct RowKernels *rows;
     const struct AttentionKernels *attention;
     const struct StridedKernels *strided;

@@ -2,6 +2,7 @@
 
 extern const KernelSet KERNELS_PORTABLE;
 extern const struct DenseKernels DENSE_AVX2;
+extern const struct LinearKernels LINEAR_AVX2;
 extern const struct RowKernels ROWS_AVX2;
 extern const struct AttentionKernels ATTENTION_AVX2;
 extern const struct LaneKernels NARROW_AVX2;
@@ -22,6 +23,7 @@ const KernelSet KERNELS_AVX2 = {
     .parent = &KERNELS_PORTABLE,
     .detect = detect,
     .dense = &DENSE_AVX2,
+    .linear = &LINEAR_AVX2,
     .rows = &ROWS_AVX2,
     .attention = &ATTENTION_AVX2,
     .narrow = &NARROW_AVX2,

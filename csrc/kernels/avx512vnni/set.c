@@ -2,6 +2,7 @@
 
 extern const KernelSet KERNELS_AVX2;
 extern const struct DenseKernels DENSE_AVX512VNNI;
+extern const struct LinearKernels LINEAR_AVX512VNNI;
 extern const struct RowKernels ROWS_AVX512VNNI;
 extern const struct AttentionKernels ATTENTION_AVX512VNNI;
 extern const struct LaneKernels NARROW_AVX512VNNI;
@@ -21,6 +22,7 @@ const KernelSet KERNELS_AVX512VNNI = {
     .parent = &KERNELS_AVX2,
     .detect = detect,
     .dense = &DENSE_AVX512VNNI,
+    .linear = &LINEAR_AVX512VNNI,
     .rows = &ROWS_AVX512VNNI,
     .attention = &ATTENTION_AVX512VNNI,
     .narrow = &NARROW_AVX512VNNI,

@@ -4,6 +4,7 @@
 
 extern const KernelSet KERNELS_AVX2;
 extern const struct DenseKernels DENSE_AVXVNNI;
+extern const struct LinearKernels LINEAR_AVXVNNI;
 extern const struct AttentionKernels ATTENTION_AVXVNNI;
 
 static int detect(void) {
@@ -16,5 +17,6 @@ const KernelSet KERNELS_AVXVNNI = {
     .parent = &KERNELS_AVX2,
     .detect = detect,
     .dense = &DENSE_AVXVNNI,
+    .linear = &LINEAR_AVXVNNI,
     .attention = &ATTENTION_AVXVNNI,
 };

@@ -2,6 +2,7 @@
 
 extern const KernelSet KERNELS_PORTABLE;
 extern const struct DenseKernels DENSE_NEON;
+extern const struct LinearKernels LINEAR_NEON;
 extern const struct RowKernels ROWS_NEON;
 extern const struct AttentionKernels ATTENTION_NEON;
 extern const struct LaneKernels NARROW_NEON;
@@ -13,6 +14,7 @@ const KernelSet KERNELS_NEON = {
     .name = "neon",
     .parent = &KERNELS_PORTABLE,
     .dense = &DENSE_NEON,
+    .linear = &LINEAR_NEON,
     .rows = &ROWS_NEON,
     .attention = &ATTENTION_NEON,
     .narrow = &NARROW_NEON,

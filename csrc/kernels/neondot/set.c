@@ -3,6 +3,7 @@
 
 extern const KernelSet KERNELS_NEON;
 extern const struct DenseKernels DENSE_NEONDOT;
+extern const struct LinearKernels LINEAR_NEONDOT;
 
 enum { DOT_PRODUCT = 1 << 20 }; /* HWCAP_ASIMDDP */
 
@@ -13,4 +14,5 @@ const KernelSet KERNELS_NEONDOT = {
     .parent = &KERNELS_NEON,
     .detect = detect,
     .dense = &DENSE_NEONDOT,
+    .linear = &LINEAR_NEONDOT,
 };

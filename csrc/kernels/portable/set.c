@@ -1,6 +1,7 @@
 #include "kernels/sets.h"
 
 extern const struct DenseKernels DENSE_PORTABLE;
+extern const struct LinearKernels LINEAR_PORTABLE;
 extern const struct RowKernels ROWS_PORTABLE;
 extern const struct AttentionKernels ATTENTION_PORTABLE;
 extern const struct LaneKernels NARROW_PORTABLE;
@@ -20,6 +21,7 @@ const KernelSet KERNELS_PORTABLE = {
     .name = "portable",
     .parent = &KERNELS_REFERENCE,
     .dense = &DENSE_PORTABLE,
+    .linear = &LINEAR_PORTABLE,
     .rows = &ROWS_PORTABLE,
     .attention = &ATTENTION_PORTABLE,
     .narrow = &NARROW_PORTABLE,

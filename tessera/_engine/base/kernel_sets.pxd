@@ -10,6 +10,7 @@ cdef extern from "kernels/sets.h" nogil:
         const void *wide
         const void *bytes
         const void *pick
+        const void *linear
         const void *rows
         const void *attention
         const void *strided

@@ -14,6 +14,8 @@ from tessera._engine.ops.plan.steps cimport (
 )
 from tessera._engine.ops.rows.activate cimport plan_activate
 from tessera._engine.ops.rows.attention cimport plan_attention
+from tessera._engine.ops.rows.embed cimport plan_embed
+from tessera._engine.ops.rows.linear cimport plan_linear
 from tessera._engine.ops.rows.norm cimport plan_norm
 from tessera._engine.ops.rows.rotary cimport plan_rotary
 from tessera._engine.ops.stream.chain cimport plan_chain
@@ -52,6 +54,8 @@ cdef int apply_rules(Planner *planner) noexcept nogil:
     """The table of rules. Each takes what the earlier ones leave."""
     return (
         apply(planner, plan_dense, False)
+        or apply(planner, plan_linear, False)
+        or apply(planner, plan_embed, False)
         or apply(planner, plan_attention, False)
         or apply(planner, plan_norm, False)
         or apply(planner, plan_activate, False)

@@ -1,0 +1,100 @@
+/* All the parts of `linear`, and the walk of a piece through its tiles. */
+#include "kernels/common/linear/rotation.h"
+#include "kernels/common/linear/quantize.h"
+#include "kernels/common/linear/tiles.h"
+#include "kernels/common/linear/finish.h"
+
+enum { STREAM_AHEAD = 512 }; /* in bytes, where one tile has all the rows */
+
+typedef void (*TileFunction)(const Work *work, int first, Words (*sums)[STRIP_VECTORS]);
+
+/* A set's tiles of one form. */
+typedef struct {
+    LinearKernel kernel;
+    int form;
+    int panels, lone_panels; /* of a tile, and of one that has a single row in place */
+    TileFunction in_place[MOST_ROWS], kept[MOST_ROWS]; /* by their rows less 1 */
+    TileFunction keeping;                              /* with all the rows that it can hold */
+} Tiling;
+
+INLINE Work begin_work(const LinearKernel *kernel, const Linear *linear, const LinearPiece *piece) {
+    const LinearStrip *strip = &piece->strip;
+    int64_t words = (linear->width + 3) / 4, panel_bytes = words * PANEL_WORD;
+    int64_t count = (piece->rows + kernel->tile_rows - 1) / kernel->tile_rows;
+    Work work = {.panel_count = strip->panels, .words = words, .rows = piece->quantized,
+                 .pitch = linear->pitch, .ahead = STREAM_AHEAD, .stride = PANEL_WORD};
+    for (int p = 0; p < STRIP_PANELS; p++) {
+        int64_t panel = p < strip->panels ? strip->panel + p * strip->spread : strip->panel;
+        work.panels[p] = linear->weights + panel * panel_bytes;
+    }
+    if (count > 1) { /* the tiles share out the next strip's prefetches */
+        work.ahead = panel_bytes, work.stride = (PANEL_WORD + count - 1) / count;
+        work.kept = piece->kept, work.kept_pitch = panel_bytes * kernel->kept_size;
+    }
+    return work;
+}
+
+INLINE void sum_rows(const Tiling *tiling, int source, int rows, const Work *work,
+                     Words (*sums)[STRIP_VECTORS]) {
+    TileFunction tile = source == IN_PLACE  ? tiling->in_place[rows - 1]
+                        : source == KEPT ? tiling->kept[rows - 1]
+                                            : tiling->keeping;
+    int panels = source == IN_PLACE && rows == 1 ? tiling->lone_panels : tiling->panels;
+    for (int first = 0; first < work->panel_count; first += panels) tile(work, first, sums);
+#ifdef HAS_QUADS
+    if (tiling->form == FORM_QUADS) add_excesses(source, rows, work, sums);
+#endif
+}
+
+static void multiply(const Tiling *tiling, const Linear *linear, const LinearPiece *piece) {
+    const LinearKernel *kernel = &tiling->kernel;
+    Work work = begin_work(kernel, linear, piece);
+    Words sums[MOST_ROWS][STRIP_VECTORS];
+    Columns columns;
+    int64_t y_pitch = linear->outputs * linear->y_size;
+    find_columns(linear, &piece->strip, &columns);
+    for (int64_t row = 0; row < piece->rows; row += kernel->tile_rows) {
+        int rows = (int)at_most(piece->rows - row, kernel->tile_rows);
+        char *y = piece->y + row * y_pitch;
+        work.rows = piece->quantized + row * work.pitch;
+        for (int r = 0; r < rows; r++)
+            for (int p = 0; p < work.panel_count; p++)
+                __builtin_prefetch(y + r * y_pitch + columns.first[p] * linear->y_size, 1);
+        sum_rows(tiling, !work.kept ? IN_PLACE : row == 0 ? KEEPING : KEPT, rows, &work, sums);
+        finish_rows(linear, &columns, &work, rows, sums, y);
+        work.ahead += work.words * work.stride;
+    }
+}
+
+/* Each tile is a function of its own, so that it has all the registers. One that the tiling never
+ * calls is empty. */
+#define TILE(name, form, source, count, rows, panels, kept_size)                                 \
+    static void name(const Work *work, int first, Words (*sums)[STRIP_VECTORS]) {                \
+        if (count <= rows && (source == IN_PLACE || kept_size))                                  \
+            run_tile(form, source, count, panels, work, first, sums);                            \
+    }
+
+#define SIX_TILES(name, form, source, rows, panels, lone_panels, kept_size)                      \
+    TILE(name##1, form, source, 1, rows, lone_panels, kept_size)                                 \
+    TILE(name##2, form, source, 2, rows, panels, kept_size)                                      \
+    TILE(name##3, form, source, 3, rows, panels, kept_size)                                      \
+    TILE(name##4, form, source, 4, rows, panels, kept_size)                                      \
+    TILE(name##5, form, source, 5, rows, panels, kept_size)                                      \
+    TILE(name##6, form, source, 6, rows, panels, kept_size)
+
+#define SIX_NAMES(name) {name##1, name##2, name##3, name##4, name##5, name##6}
+#define ROW_SIZE(form) ((int)form == FORM_QUADS ? 4 : (int)form == FORM_PAIRS ? 2 : 1)
+
+/* Defines the Tiling `record`, and its kernel's function `name`. */
+#define TILING(record, name, quantize, form, rows, panels, lone_panels, kept_size)               \
+    SIX_TILES(name##_in_place_, form, IN_PLACE, rows, panels, lone_panels, kept_size)            \
+    SIX_TILES(name##_kept_, form, KEPT, rows, panels, panels, kept_size)                         \
+    TILE(name##_keeping, form, KEEPING, rows, rows, panels, kept_size)                           \
+    static const Tiling record;                                                                  \
+    static void name(const Linear *linear, const LinearPiece *piece) {                           \
+        multiply(&record, linear, piece);                                                        \
+    }                                                                                            \
+    static const Tiling record = {                                                               \
+        {#name, rows, ROW_SIZE(form), kept_size, quantize, name}, form, panels, lone_panels,     \
+        SIX_NAMES(name##_in_place_), SIX_NAMES(name##_kept_), name##_keeping,                    \
+    };
