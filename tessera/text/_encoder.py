@@ -70,8 +70,8 @@ class Encoder(TextModel):
         if not prefix or self._settings.pools_prompt:
             return 0
         ids = _tokens.encode(self._tokenizer, prefix, "the prompt")
-        closing = self._tokenizer.get_added_tokens_decoder().get(ids[-1]) if ids else None
-        return len(ids) - 1 if closing and closing.special else len(ids)
+        special = map(self._tokenizer.token_to_id, self._settings.special_tokens.values())
+        return len(ids) - 1 if ids and ids[-1] in special else len(ids)
 
     def _batches(self, texts: Iterable[str], prefix: str, most: int) -> Iterator[list[list[int]]]:
         batch: list[list[int]] = []

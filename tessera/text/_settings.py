@@ -23,7 +23,7 @@ class Settings(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_f
     start_token: Annotated[int, Meta(ge=0)] | None = None  # stands in for an empty prompt
     stop_tokens: tuple[int, ...] = ()
     chat_template: str | None = None
-    special_tokens: dict[str, str] = {}  # such as bos_token, for the template
+    special_tokens: dict[str, str] = {}  # such as bos_token, for the template or a prompt's end
 
     # Of an encoder, as sentence-transformers has them.
     cut_from_left: bool = False

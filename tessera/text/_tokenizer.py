@@ -118,6 +118,7 @@ def _encoder(folder: Path, root: Path, words: Vocabulary, positions: int) -> dic
         "prompts": prompts,
         "default_prompt": stated.default_prompt_name,
         "pools_prompt": pooled.include_prompt,
+        "special_tokens": {} if pooled.include_prompt else words.special_tokens,
     }
 
 

@@ -57,7 +57,7 @@ def test_the_default_prompt_goes_before_each_text_unless_another_is_given(bert):
 
 
 def test_pooling_may_leave_out_the_prompt(bert):
-    encoder = bert(include_prompt=False)
+    encoder = bert(include_prompt=False, tokenizer_config={"sep_token": "[SEP]"})
     ids = encoder.tokenize("q : a")
     (want,) = encoder.model.run(ids, [*range(5)], [0] * 5, [5] * 5, [3], [5])
     assert np.array_equal(encoder.embed(["a"], prompt="q : "), want)

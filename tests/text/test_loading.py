@@ -8,9 +8,11 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from types import SimpleNamespace
 
 import huggingface_hub
 import pytest
+from huggingface_hub.utils import filter_repo_objects
 
 import tessera
 from conformance import Dice
@@ -116,46 +118,61 @@ def test_what_is_no_text_model_is_refused(lm, folder, tmp_path):
             text.load(source, **settings)
 
 
-def test_the_hub_is_asked_for_no_pickle_no_code_and_no_other_format(tmp_path, monkeypatch):
+@pytest.fixture
+def hub(tmp_path, monkeypatch):
+    """A hub whose every model is the folder `remote`. It raises `failure`, if that is set."""
+    hub = SimpleNamespace(remote=tmp_path / "remote", local=tmp_path / "abc123", asked=[])
+    hub.failure = hub.download_failure = None
+
+    def names():
+        return [str(path.relative_to(hub.remote)) for path in hub.remote.rglob("*.*")]
+
+    def model_info(name, revision, timeout):
+        if hub.failure:
+            raise hub.failure
+        return SimpleNamespace(siblings=[SimpleNamespace(rfilename=it) for it in names()])
+
+    def download(name, revision, allow_patterns, local_files_only, tqdm_class):
+        hub.asked.append((name, revision, local_files_only))
+        if hub.download_failure or (local_files_only and not hub.local.exists()):
+            raise hub.download_failure or FileNotFoundError("not cached")
+        for file in filter_repo_objects(names(), allow_patterns=allow_patterns):
+            (hub.local / file).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(hub.remote / file, hub.local / file)
+        return str(hub.local)
+
+    monkeypatch.setattr(huggingface_hub, "model_info", model_info)
+    monkeypatch.setattr(huggingface_hub, "snapshot_download", download)
+    return hub
+
+
+def test_the_hub_is_asked_for_no_pickle_no_code_and_no_other_format(hub):
     drawn = checkpoints.draw("bert", Dice())
     drawn.add_module("Pooling", pooling_mode_cls_token=True)
     drawn.add_module("Dense", in_features=drawn.sizes[0], out_features=8)
-    remote, local = drawn.write(tmp_path / "remote", shards=2), tmp_path / "abc123"
-    needed, revisions = {path.relative_to(remote) for path in remote.rglob("*")}, []
-    for name in (
-        "pytorch_model.bin",
-        "modeling.py",
-        "2_Dense/pytorch_model.bin",
-        "onnx/config.json",
-    ):
-        (remote / name).parent.mkdir(exist_ok=True)
-        (remote / name).touch()
-
-    def download(name, revision, allow_patterns, **_):
-        revisions.append((name, revision))
-        names = [str(path.relative_to(remote)) for path in remote.rglob("*.*")]
-        for file in huggingface_hub.utils.filter_repo_objects(names, allow_patterns=allow_patterns):
-            (local / file).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy(remote / file, local / file)
-        return str(local)
-
-    monkeypatch.setattr(huggingface_hub, "snapshot_download", download)
+    drawn.write(hub.remote, shards=2)
+    needed = {path.relative_to(hub.remote) for path in hub.remote.rglob("*")}
+    (hub.remote / "onnx").mkdir()
+    for name in ("pytorch_model.bin", "model.py", "2_Dense/pytorch_model.bin", "onnx/config.json"):
+        (hub.remote / name).touch()
     assert text.load("owner/name-0.5B@v1").width == 8
-    assert {path.relative_to(local) for path in local.rglob("*")} == needed
-    assert [*dict.fromkeys(revisions)] == [("owner/name-0.5B", it) for it in ("v1", "abc123")]
+    assert {path.relative_to(hub.local) for path in hub.local.rglob("*")} == needed
+    assert [*dict.fromkeys(hub.asked)] == [
+        ("owner/name-0.5B", it, False) for it in ("v1", "abc123")
+    ]
+    hub.failure, hub.asked = TimeoutError("timed out"), []
+    assert text.load("owner/name-0.5B@v1").width == 8
+    assert all(is_local for _, _, is_local in hub.asked)
 
 
-@pytest.mark.parametrize(
-    ("error", "message"),
-    [
-        (OSError("404 Not Found\nmore"), "model_not_found: owner/name is no file .*404 Not Found$"),
-        (OSError(errno.ENOSPC, "No space left"), "file_unwritable: .*No space left; HF_HOME"),
-    ],
-)
-def test_a_failure_of_the_hub_names_its_cause(monkeypatch, error, message):
-    def download(*_, **__):
-        raise error
-
-    monkeypatch.setattr(huggingface_hub, "snapshot_download", download)
-    with pytest.raises(tessera.Refusal, match=message):
-        text.load("owner/name")
+def test_a_failure_of_the_hub_names_its_cause(hub):
+    hub.failure = OSError("401 Error.\n\nRepository Not Found")
+    with pytest.raises(tessera.Refusal, match=r"model_not_found: a/b is no .*Repository Not Found"):
+        text.load("a/b")
+    hub.failure, hub.download_failure = None, OSError(errno.ENOSPC, "No space left")
+    with pytest.raises(tessera.Refusal, match=r"file_unwritable: .*No space left; HF_HOME"):
+        text.load("a/b")
+    hub.remote.mkdir()
+    (hub.remote / "pytorch_model.bin").touch()
+    with pytest.raises(tessera.Refusal, match="pickled are never opened"):
+        text.load("a/b")
