@@ -1,4 +1,5 @@
-"""Runs the random contractions through check_sets.c, on kernels that this process cannot load.
+"""Runs the random contractions, and the row operators' edges, on kernels that this process cannot
+load.
 
 export PYTHONPATH=.
 python tests/dense/elsewhere.py --cc aarch64-linux-gnu-gcc --run qemu-aarch64 --out build/arm
@@ -8,6 +9,7 @@ python tests/dense/elsewhere.py --simde
 import argparse
 import shlex
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -15,17 +17,23 @@ from cases import FAMILIES
 
 from buildlib import native
 from buildlib.abi import ROOT
+from conformance._targets import REPLAYER
 
 HERE = Path(__file__).parent
+EMULATED = ("dense", "rows", "attention")  # files of csrc/kernels/avx512vnni/
 
 
 def emulated_library(compiler, out, folder):
     """The library's objects, with the AVX-512 kernels on SIMDe in place of the portable ones."""
-    source, emulated = ROOT / "csrc/kernels/avx512vnni/dense.c", folder / "emulated.o"
-    flags = ["-O1", "-w", "-Wno-psabi", "-DDENSE_AVX512VNNI=DENSE_PORTABLE", f"-I{HERE}/simde"]
-    subprocess.run([*compiler, *flags, f"-I{ROOT}/csrc", "-c", source, "-o", emulated], check=True)
-    objects = set(out.rglob("*.c.o")) - {out / "csrc/kernels/portable/dense.c.o"}
-    return [emulated, *sorted(objects), "-Wl,--gc-sections"]
+    objects = set(out.rglob("*.c.o"))
+    for name in EMULATED:
+        source, table = ROOT / f"csrc/kernels/avx512vnni/{name}.c", name.upper()
+        flags = ["-O1", "-w", "-Wno-psabi", f"-D{table}_AVX512VNNI={table}_PORTABLE"]
+        flags += [f"-I{HERE}/simde", f"-I{ROOT}/csrc"]
+        subprocess.run([*compiler, *flags, "-c", source, "-o", folder / f"{name}.o"], check=True)
+        objects.remove(out / f"csrc/kernels/portable/{name}.c.o")
+        objects.add(folder / f"{name}.o")
+    return [*sorted(objects), "-Wl,--gc-sections"]
 
 
 def write_cases(folder, share):
@@ -33,6 +41,11 @@ def write_cases(folder, share):
         for seed in range(round(count * share)):
             (folder / f"{family.__name__}-{seed}.tsr").write_bytes(family(seed).sealed)
     return sorted(folder.glob("*.tsr"))
+
+
+def write_tape(path):
+    subprocess.run([sys.executable, HERE.parent / "rows/recording.py", path], check=True)
+    return path
 
 
 def main():
@@ -50,12 +63,15 @@ def main():
     with tempfile.TemporaryDirectory() as name:
         folder, out = Path(name), ROOT / args.out
         library = emulated_library(compiler, out, folder) if args.simde else [out / "libtessera.a"]
-        sources = [HERE / "check_sets.c", *library, "-lm", "-pthread"]
-        if args.run:
-            sources.append("-static")
-        subprocess.run([*compiler, *sources, "-o", folder / "check_sets"], check=True)
-        command = [*shlex.split(args.run), folder / "check_sets", *write_cases(folder, args.share)]
-        raise SystemExit(subprocess.call(command))
+        linking = [*library, "-lm", "-pthread", *(["-static"] if args.run else [])]
+        replayer = [ROOT / f"conformance/c/{stem}.c" for stem in REPLAYER.split()]
+        for sources, files in (
+            ([HERE / "check_sets.c"], write_cases(folder, args.share)),
+            (replayer, [write_tape(folder / "rows.tape")]),
+        ):
+            subprocess.run([*compiler, *sources, *linking, "-o", folder / "check"], check=True)
+            if status := subprocess.call([*shlex.split(args.run), folder / "check", *files]):
+                raise SystemExit(status)
 
 
 if __name__ == "__main__":

@@ -29,6 +29,29 @@ def uneven_rows(rng, shape, bits, dtype=np.int32, spread=3):
     return (values >> rng.integers(0, spread + 1, (*shape[:-1], 1))).astype(dtype)
 
 
+def decoder(heads=6, groups=3, width=10, most=300, context=600, also=None, bias=None):
+    """Causal attention over a cache. `also` is "shown" or "shared", for keys that others read."""
+    g = Graph()
+    tokens = g.extent("tokens", range(most + 1))
+    total = g.total("context", tokens, most=context)
+    q, k, v = (
+        g.input(name, (tokens, count, width), "int32", (-HEAD, HEAD))
+        for name, count in zip("qkv", (heads, groups, groups), strict=True)
+    )
+    keys = g.append(k, total)
+    values = keys if also == "shared" else g.append(v, total)
+    end = g.add(g.positions(tokens, total), 1)
+    g.output("y", g.attention(q, keys, values, 0, end, bias, shift=27))
+    if also == "shown":
+        g.output("keys", keys)
+    return g.build().to_bytes()
+
+
+def token_rows(count, seed=0, heads=6, groups=3, width=10, bits=20):
+    rng = np.random.default_rng(seed)
+    return [uneven_rows(rng, (count, size, width), bits) for size in (heads, groups, groups)]
+
+
 def attention_of(q, k, v, first, end, shifts, bias=None):
     def build(g, *operands):
         return [g.attention(*operands, bias, shift=shift) for shift in shifts]

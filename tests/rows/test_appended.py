@@ -10,31 +10,8 @@ import pytest
 
 import tessera
 from tessera.ops import Graph
-from tests.rows.edges import HEAD, uneven_rows
+from tests.rows.edges import decoder, token_rows, uneven_rows
 from tests.rows.test_edges import FAST_SETS, kernel_of
-
-
-def decoder(heads=6, groups=3, width=10, most=300, context=600, also=None, bias=None):
-    """Causal attention over a cache. `also` is "shown" or "shared", for keys that others read."""
-    g = Graph()
-    tokens = g.extent("tokens", range(most + 1))
-    total = g.total("context", tokens, most=context)
-    q, k, v = (
-        g.input(name, (tokens, count, width), "int32", (-HEAD, HEAD))
-        for name, count in zip("qkv", (heads, groups, groups), strict=True)
-    )
-    keys = g.append(k, total)
-    values = keys if also == "shared" else g.append(v, total)
-    end = g.add(g.positions(tokens, total), 1)
-    g.output("y", g.attention(q, keys, values, 0, end, bias, shift=27))
-    if also == "shown":
-        g.output("keys", keys)
-    return g.build().to_bytes()
-
-
-def rows(count, seed=0, heads=6, groups=3, width=10, bits=20):
-    rng = np.random.default_rng(seed)
-    return [uneven_rows(rng, (count, size, width), bits) for size in (heads, groups, groups)]
 
 
 def fed(session, inputs, cuts):
@@ -45,7 +22,7 @@ def fed(session, inputs, cuts):
 @pytest.mark.parametrize("also", [None, "shown", "shared", "biased"])
 def test_every_way_of_cutting_a_prompt_gives_the_reference_bytes(also):
     bias = np.random.default_rng(0).integers(-9999, 9999, (6, 41)) if also == "biased" else None
-    sealed, inputs = decoder(also=also, bias=bias), rows(290)
+    sealed, inputs = decoder(also=also, bias=bias), token_rows(290)
     want = tessera.load(sealed, kernels="reference").run(*inputs)[0]
     ways = [[0, 290], [0, 1, 2, 2, 5, 37, 128, 129, 287, 288, 289, 290], range(291)]
     for kernels, threads in itertools.product(FAST_SETS, (1, 2)):
@@ -60,10 +37,10 @@ def test_every_way_of_cutting_a_prompt_gives_the_reference_bytes(also):
 @pytest.mark.parametrize("kernels", FAST_SETS)
 @pytest.mark.parametrize("kept", [0, 1, 16, 33, 127])
 def test_rows_that_were_forgotten_leave_no_trace(kernels, kept):
-    model, inputs = tessera.load(decoder(), kernels=kernels), rows(140)
+    model, inputs = tessera.load(decoder(), kernels=kernels), token_rows(140)
     want, session = model.run(*inputs)[0], model.session()
     session.run(*(x[:kept] for x in inputs))
-    session.run(*rows(200, seed=1, bits=26))
+    session.run(*token_rows(200, seed=1, bits=26))
     if kept:
         session.rewind(context=kept)
     else:
@@ -76,10 +53,10 @@ def test_rows_that_were_forgotten_leave_no_trace(kernels, kept):
 def test_a_cancelled_run_ends_early_and_leaves_no_trace():
     shape = {"heads": 1, "groups": 1, "width": 2}
     model = tessera.load(decoder(**shape, most=2**20, context=2**21), threads=2)
-    inputs, session = rows(9, **shape), model.session()
+    inputs, session = token_rows(9, **shape), model.session()
     want = model.run(*inputs)[0]
     session.run(*(x[:3] for x in inputs))
-    endless, done = rows(2**20, seed=1, **shape, bits=26), threading.Event()
+    endless, done = token_rows(2**20, seed=1, **shape, bits=26), threading.Event()
 
     def cancel():
         while not done.wait(0.1):
@@ -103,7 +80,7 @@ def resident_bytes():
 
 def test_a_cache_takes_memory_only_as_the_context_grows():
     shape = {"heads": 8, "groups": 8, "width": 128}
-    model, inputs = tessera.load(decoder(**shape, most=4, context=2**17)), rows(4, **shape)
+    model, inputs = tessera.load(decoder(**shape, most=4, context=2**17)), token_rows(4, **shape)
     before, session = resident_bytes(), model.session()
     session.run(*inputs)
     assert resident_bytes() - before < 2**24  # of the 2^29 that a full cache takes

@@ -15,6 +15,7 @@ typedef int32_t Int32x16 __attribute__((vector_size(64)));
 typedef int32_t Int32x8 __attribute__((vector_size(32)));
 typedef int64_t Int64x8 __attribute__((vector_size(64)));
 typedef int16_t Int16x16 __attribute__((vector_size(32)));
+typedef uint16_t UInt16x32 __attribute__((vector_size(64)));
 typedef int8_t Int8x16 __attribute__((vector_size(16)));
 
 EMULATED void store_masked(char *target, uint64_t mask, const void *source, int count, int size) {
@@ -82,6 +83,60 @@ EMULATED __m512i to_words_down(__m512 floats) {
 #ifndef _MM_FROUND_NO_EXC
 #define _MM_FROUND_NO_EXC 8
 #endif
+
+EMULATED __m512i load_masked(int mask, const int32_t *source) {
+    Int32x16 words = {0};
+    store_masked((char *)&words, mask, source, 16, 4);
+    return (__m512i)words;
+}
+
+EMULATED __m512i gather_words(__m512i indices, const char *table, int scale) {
+    Int32x16 words;
+    for (int i = 0; i < 16; i++) words[i] = *(int32_t *)(table + ((Int32x16)indices)[i] * scale);
+    return (__m512i)words;
+}
+
+EMULATED int32_t greatest_word(Int32x16 words) {
+    for (int i = 1; i < 16; i++) words[0] = words[i] > words[0] ? words[i] : words[0];
+    return words[0];
+}
+
+EMULATED int32_t add_all_words(Int32x16 words) {
+    uint32_t sum = 0;
+    for (int i = 0; i < 16; i++) sum += words[i];
+    return sum;
+}
+
+EMULATED int64_t add_all_longs(Int64x8 longs) {
+    uint64_t sum = 0;
+    for (int i = 0; i < 8; i++) sum += longs[i];
+    return sum;
+}
+
+EMULATED __m512i shift_signed(Int32x16 words, Int32x16 counts) {
+    for (int i = 0; i < 16; i++) words[i] >>= (uint32_t)counts[i] < 32 ? counts[i] : 31;
+    return (__m512i)words;
+}
+
+EMULATED __m512i high_products(UInt16x32 a, UInt16x32 b) {
+    for (int i = 0; i < 32; i++) a[i] = (uint32_t)a[i] * b[i] >> 16;
+    return (__m512i)a;
+}
+
+#undef _mm512_maskz_loadu_epi32
+#undef _mm512_i32gather_epi32
+#undef _mm512_reduce_max_epi32
+#undef _mm512_reduce_add_epi32
+#undef _mm512_reduce_add_epi64
+#undef _mm512_srav_epi32
+#undef _mm512_mulhi_epu16
+#define _mm512_maskz_loadu_epi32 load_masked
+#define _mm512_i32gather_epi32(indices, table, scale) gather_words(indices, (char *)(table), scale)
+#define _mm512_reduce_max_epi32(v) greatest_word((Int32x16)(v))
+#define _mm512_reduce_add_epi32(v) add_all_words((Int32x16)(v))
+#define _mm512_reduce_add_epi64(v) add_all_longs((Int64x8)(v))
+#define _mm512_srav_epi32(v, counts) shift_signed((Int32x16)(v), (Int32x16)(counts))
+#define _mm512_mulhi_epu16(a, b) high_products((UInt16x32)(a), (UInt16x32)(b))
 
 /* Inlined into every tile, these would take minutes to compile. */
 EMULATED __m512i dot_bytes(__m512i s, __m512i a, __m512i b) { return _mm512_dpbusd_epi32(s, a, b); }
