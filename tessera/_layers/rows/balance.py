@@ -7,6 +7,7 @@ estimated from the weights that make it, and is called its loudness. A wrong est
 precision, and never the truth of a bound.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +17,7 @@ from tessera._layers.rows.matrices import slabs
 from tessera._layers.rows.sums import total
 
 _MOST_RATIO = 1024.0  # of a loudness, or a column's length, to the usual one
-_MOST_SWELL = 30.0  # of a channel of a residual stream to the usual one
+_RARITY = 12  # one channel of a stream in so many may count as loud
 
 
 class Survey(NamedTuple):
@@ -35,12 +36,22 @@ def loudness(sizes: Array) -> Array:
     return np.clip(relative(np.abs(sizes)), 1, _MOST_RATIO)
 
 
-def after_norm(gain: Array, written: Array) -> Array:
-    """The loudness of a normalised stream. `written` sums the `rows` of the layers that add to it.
+def written(weights: Array) -> Array:
+    """How strongly a layer writes each channel of a stream, against the usual one."""
+    return relative(np.concatenate([total(slab * slab) for _, slab in slabs(weights)]))
 
-    A channel's size goes with that sum, not its root, since what they add to a loud one agrees.
+
+def after_norm(gain: Array, strongest: Array) -> Array:
+    """The loudness of a normalised stream, given the most that any layer has `written` to it.
+
+    A few channels of a trained stream hold most of its length, and some layer writes those
+    strongly. To overrate a channel costs little, so each of the strongest is taken for one.
     """
-    swell = np.minimum(relative(written), _MOST_SWELL)
+    width = len(gain)
+    ranks = np.empty(width)
+    ranks[np.argsort(-strongest, kind="stable")] = np.arange(1, width + 1)
+    allowed = np.clip(width / _RARITY / ranks, 1, 2 * math.sqrt(width))
+    swell = np.minimum(relative(strongest * strongest), allowed)
     return np.clip(relative(np.abs(gain)) * swell, 1, _MOST_RATIO)
 
 

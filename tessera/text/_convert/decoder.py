@@ -49,8 +49,8 @@ class _Head:
     bias: Array  # what the whole layer makes of the last norm's
 
 
-def _head(g: Graph, weights: Array, norm: Norm) -> _Head:
-    common, loud = matrices.mean_row(weights), balance.loudness(norm.gain)
+def _head(g: Graph, weights: Array, norm: Norm, loud: Array) -> _Head:
+    common = matrices.mean_row(weights)
     factors = balance.factors(loud, balance.survey(weights, loud, common).columns)
     matrix = matrices.quantize(g, weights, factors, common=common)
     return _Head(matrix, common, factors, matrices.times(weights, norm.bias))
@@ -89,8 +89,9 @@ def build(g: Graph, model: DecoderParts, length: int, advance: Callable[[], obje
         k, v = (replace(it, tensor=g.append(it.tensor, context)) for it in (k, v))
         return attention.attend(g, q, k, v, (first, end))
 
+    louds = stack.loudnesses(model)
     with g.scope("embedding"):
-        head = _head(g, (model.head or model.tokens)(), model.last_norm)
+        head = _head(g, (model.head or model.tokens)(), model.last_norm, louds[-1])
         x = _embedded(g, ids, model, head)
         if model.places is None:
             x = fixed.plain(g, x, fixed.exponent_for(x.whole_peak, _STREAM_BITS))
@@ -98,7 +99,7 @@ def build(g: Graph, model: DecoderParts, length: int, advance: Callable[[], obje
             places = model.places()[:length].astype(np.float64)
             x = fixed.add_row(g, x, places, positions, _STREAM_BITS)
     advance()
-    x = stack.run(g, x, model.sublayers, attend, keeps_norms=False, advance=advance)
+    x = stack.run(g, x, model.sublayers, louds, attend, keeps_norms=False, advance=advance)
     with g.scope("head"):
         x = replace(x, tensor=g.reduce_spans(x.tensor, rows, g.add(rows, 1), kind="max"))
         logits = _logits(g, norms.balanced(g, x, model.last_norm, head.factors), head)

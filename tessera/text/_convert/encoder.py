@@ -50,7 +50,8 @@ def build(
         places = model.places()[:count].astype(np.float64)
         x = fixed.add_row(g, stack.embed(g, ids, model.tokens()), places, indices, fixed.NARROW)
     advance()
-    x = stack.run(g, x, model.sublayers, attend, keeps_norms=True, advance=advance)
+    louds = stack.loudnesses(model)
+    x = stack.run(g, x, model.sublayers, louds, attend, keeps_norms=True, advance=advance)
     with g.scope("pooling"):
         x = norms.normalize(g, x, model.last_norm, pooling.BITS)
         x = pooling.pool(g, x, pooling.Spans(starts, ends, positions, length), pipeline.modes)

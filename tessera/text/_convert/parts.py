@@ -53,10 +53,10 @@ class Attention:
 
 @dataclass(frozen=True)
 class FeedForward:
-    """`down(activation(first(x)))`, or with a gated one `down(activation(first(x)) * up(x))`."""
+    """`out(activation(first(x)))`, or if it is gated `out(activation(first(x)) * up(x))`."""
 
     first: Projection
-    down: Projection
+    out: Projection
     activation: str
     up: Projection | None = None
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -14,7 +14,8 @@ BITS = 22  # of the tokens' vectors, so that their weighted sums fit int64
 _ROOT_BITS = 16
 
 
-class Spans(NamedTuple):
+@dataclass(frozen=True)
+class Spans:
     """The tokens that are pooled for each text."""
 
     starts: Tensor
@@ -41,11 +42,11 @@ def _bounded(g: Graph, tensor: Tensor, exponent: int, peak: float) -> Rows:
 
 
 def _first(g: Graph, x: Rows, spans: Spans) -> Rows:
-    return _max(g, x, spans._replace(ends=g.min(g.add(spans.starts, 1), spans.ends)))
+    return _max(g, x, replace(spans, ends=g.min(g.add(spans.starts, 1), spans.ends)))
 
 
 def _last(g: Graph, x: Rows, spans: Spans) -> Rows:
-    return _max(g, x, spans._replace(starts=g.max(g.sub(spans.ends, 1), spans.starts)))
+    return _max(g, x, replace(spans, starts=g.max(g.sub(spans.ends, 1), spans.starts)))
 
 
 def _max(g: Graph, x: Rows, spans: Spans) -> Rows:

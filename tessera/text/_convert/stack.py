@@ -13,7 +13,7 @@ from tessera._layers.rows.dense import Dense, Product
 from tessera._layers.rows.fixed import Rows
 from tessera._layers.rows.norms import Norm
 from tessera.ops import Graph, Tensor
-from tessera.text._convert.parts import Attention, FeedForward, Projection, Sublayer
+from tessera.text._convert.parts import Attention, FeedForward, Projection, Sublayer, Transformer
 
 # Attends with the queries, keys and values of a run's tokens, each [T, heads, depth].
 Attend = Callable[[Attention, Rows, Rows, Rows], Rows]
@@ -27,12 +27,13 @@ class _Reader:
     sizes: Array
 
 
-@dataclass(frozen=True)
-class _Writer:
-    """The layer that ends a branch, with how much it is likely to add to each channel."""
-
-    product: Product
-    power: Array
+def loudnesses(model: Transformer) -> list[Array]:
+    """Of the stream after each sublayer's norm, and after the last norm."""
+    strongest, found = np.zeros(model.width), []
+    for sublayer in model.sublayers:
+        found.append(balance.after_norm(sublayer.norm.gain, strongest))
+        strongest = np.maximum(strongest, balance.written(sublayer.branch.out.weights()))
+    return [*found, balance.after_norm(model.last_norm.gain, strongest)]
 
 
 def _read(
@@ -48,7 +49,7 @@ def _read(
 
 def _attention(
     g: Graph, x: Rows, readers: list[_Reader], part: Attention, attend: Attend
-) -> _Writer:
+) -> Product:
     (q, k, v), out = readers, part.out.read()
 
     def for_each_head(values: Array) -> Array:
@@ -77,13 +78,12 @@ def _attention(
     mixed = replace(
         mixed, scale=for_each_head(factors), offset=for_each_head(values.bias * factors)
     )
-    return _Writer(dense.prepare(g, mixed, out), survey.rows)
+    return dense.prepare(g, mixed, out)
 
 
-def _feed_forward(g: Graph, x: Rows, readers: list[_Reader], part: FeedForward) -> _Writer:
-    down, first = part.down.read(), dense.prepare(g, x, readers[0].layer)
+def _feed_forward(g: Graph, x: Rows, readers: list[_Reader], part: FeedForward) -> Product:
+    down, first = part.out.read(), dense.prepare(g, x, readers[0].layer)
     if part.up is None:
-        survey = balance.survey(down.weights, np.ones(len(first.bias)))
         inner = activate(g, dense.within(g, first), part.activation)
     else:
         loud = balance.loudness(readers[0].sizes * readers[1].sizes)
@@ -92,36 +92,34 @@ def _feed_forward(g: Graph, x: Rows, readers: list[_Reader], part: FeedForward) 
         second = dense.prepare(g, x, readers[1].layer, 1 / factors)
         gate, up = dense.within(g, first), dense.within(g, second)
         inner = activate(g, gate, part.activation, replace(up, scale=factors))
-    return _Writer(dense.prepare(g, inner, down), survey.rows)
+    return dense.prepare(g, inner, down)
 
 
 def run(
     g: Graph,
     stream: Rows,
     sublayers: Sequence[Sublayer],
+    louds: Sequence[Array],
     attend: Attend,
     *,
     keeps_norms: bool,
     advance: Callable[[], object],
 ) -> Rows:
     """With `keeps_norms`, a branch adds to the normalised stream, as in an encoder."""
-    written = np.zeros(stream.width)
-    for sublayer in sublayers:
-        part, loud = sublayer.branch, balance.after_norm(sublayer.norm.gain, written)
+    for sublayer, loud in zip(sublayers, louds, strict=False):
+        part = sublayer.branch
         try:
             with g.scope(sublayer.name):
                 if isinstance(part, Attention):
                     x, readers = _read(g, stream, sublayer.norm, loud, [part.q, part.k, part.v])
-                    writer = _attention(g, x, readers, part, attend)
+                    result = _attention(g, x, readers, part, attend)
                 else:
                     inward = [part.first] if part.up is None else [part.first, part.up]
                     x, readers = _read(g, stream, sublayer.norm, loud, inward)
-                    writer = _feed_forward(g, x, readers, part)
-                stream = dense.add_to(g, x if keeps_norms else stream, writer.product)
+                    result = _feed_forward(g, x, readers, part)
+                stream = dense.add_to(g, x if keeps_norms else stream, result)
         except Unsupported as error:
             raise Unsupported(f"in {sublayer.name}, {error}") from None
-        if not keeps_norms:
-            written = written + writer.power
         advance()
     return stream
 
