@@ -114,7 +114,9 @@ def main(
     missed = False
     for name in models or MODELS:
         patterns = ["*.json", "*.txt", "*model*.safetensors"]
-        folder = Path(name if Path(name).is_dir() else snapshot_download(name, allow_patterns=patterns))
+        folder = Path(
+            name if Path(name).is_dir() else snapshot_download(name, allow_patterns=patterns)
+        )
         model = text.load(folder, torch.get_num_threads())
         with tempfile.TemporaryDirectory() as scratch:
             if isinstance(model, text.Encoder):

@@ -76,7 +76,7 @@ class Drawn:
     def bell(self, shape: Sequence[int], deviation: float) -> Floats:
         """Sums of four random bytes, which are nearly normal."""
         raw = np.frombuffer(self.dice.randbytes(4 * math.prod(shape)), np.uint8).reshape(4, *shape)
-        return ((raw.sum(axis=0, dtype=np.int16) - 510) * (deviation / 148)).astype(np.float32)
+        return np.asarray((raw.sum(axis=0, dtype=np.int16) - 510) * (deviation / 148), np.float32)
 
     def add_dense(self, name: str, outputs: int, inputs: int, bias: bool = True) -> None:
         self.tensors[f"{name}.weight"] = self.bell((outputs, inputs), 1 / math.sqrt(inputs))

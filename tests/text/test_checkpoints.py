@@ -15,8 +15,7 @@ from tessera import text
 from tessera.text._convert import convert
 
 # Of the random checkpoints. They change only with the conversion, and never with the host.
-DIGESTS = {
-}
+DIGESTS = {}
 MALFORMED, UNSUPPORTED = "checkpoint_malformed", "unsupported_setting"
 GATE = "model.layers.1.mlp.gate_proj.weight"
 
@@ -200,7 +199,9 @@ def test_a_missing_file_is_named(name, refused, tmp_path):
 )
 def test_an_index_names_safetensors_in_the_folder(place, code, cause, refused, tmp_path):
     file = draw().write(tmp_path, shards=2) / "model.safetensors.index.json"
-    file.write_text(json.dumps({"weight_map": json.loads(file.read_text())["weight_map"] | {"extra": place}}))
+    file.write_text(
+        json.dumps({"weight_map": json.loads(file.read_text())["weight_map"] | {"extra": place}})
+    )
     assert cause in refused(code)
 
 

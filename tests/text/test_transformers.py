@@ -29,7 +29,11 @@ ROPES = [
 ]
 WINDOW = {"use_sliding_window": True, "sliding_window": 5}
 DECODERS = [
-    *((family, {"tie_word_embeddings": tied}) for family in checkpoints.DECODERS for tied in (True, False)),
+    *(
+        (family, {"tie_word_embeddings": tied})
+        for family in checkpoints.DECODERS
+        for tied in (True, False)
+    ),
     *(("llama", settings) for settings in ROPES),
     ("llama", {"attention_bias": True, "mlp_bias": True, "head_dim": 24}),
     ("llama", {"hidden_act": "relu", "rms_norm_eps": 0.1, "num_key_value_heads": 1}),
@@ -60,7 +64,11 @@ PIPELINES = [
     [MEAN, ("Dense", DENSE), ("Normalize", {})],
     [MEAN, ("Dense", {**DENSE, "activation_function": "torch.nn.modules.linear.Identity"})],
     [MEAN, ("Dense", {**DENSE, "activation_function": "torch.nn.GELU", "use_residual": True})],
-    [MEAN, ("Normalize", {}), ("Dense", {**DENSE, "out_features": 32, "use_residual": True, "bias": False})],
+    [
+        MEAN,
+        ("Normalize", {}),
+        ("Dense", {**DENSE, "out_features": 32, "use_residual": True, "bias": False}),
+    ],
 ]
 
 
@@ -132,13 +140,22 @@ def test_large_gains_and_a_long_common_row_cost_no_precision(family, logit_error
             tensors[name] = tensors[name] * gains
         elif name.endswith(("c_attn.weight", "c_fc.weight")):
             tensors[name] = tensors[name] / gains[:, None]
-        elif name.split(".")[-2] in ("q_proj", "k_proj", "v_proj", "gate_proj", "up_proj", "lm_head"):
+        elif name.split(".")[-2] in (
+            "q_proj",
+            "k_proj",
+            "v_proj",
+            "gate_proj",
+            "up_proj",
+            "lm_head",
+        ):
             tensors[name] = tensors[name] / gains
     assert logit_error(drawn) < 0.04
 
 
 @pytest.mark.parametrize(("family", "settings"), ENCODERS, ids=str)
-def test_an_encoder_gives_the_embeddings_of_sentence_transformers(family, settings, embedding_error):
+def test_an_encoder_gives_the_embeddings_of_sentence_transformers(
+    family, settings, embedding_error
+):
     drawn = checkpoints.draw(family, Dice(str(settings)), **settings)
     drawn.files["tokenizer_config.json"]["model_max_length"] = 300
     assert embedding_error(drawn) < 0.03

@@ -34,7 +34,7 @@ GATES = {
     "gelu_sigmoid": Gate(lambda x: FLOAT64.sigmoid(1.702 * x), -3, 64),
     "silu": Gate(FLOAT64.sigmoid, -3, 128),
     "mish": Gate(lambda x: FLOAT64.tanh(FLOAT64.softplus(x)), -3, 128),
-    "relu": Gate(lambda x: (1 + np.sign(x)) / 2, None, 1),
+    "relu": Gate(lambda x: (1 + np.sign(x)) / 2, None, 2),
     "identity": Gate(np.ones_like, None, 1),
     "tanh": Gate(_tanh_gate, -6, 512),
 }

@@ -52,7 +52,7 @@ def after_norm(gain: Array, strongest: Array) -> Array:
     ranks[np.argsort(-strongest, kind="stable")] = np.arange(1, width + 1)
     allowed = np.clip(width / _RARITY / ranks, 1, 2 * math.sqrt(width))
     swell = np.minimum(relative(strongest * strongest), allowed)
-    return np.clip(relative(np.abs(gain)) * swell, 1, _MOST_RATIO)
+    return np.asarray(np.clip(relative(np.abs(gain)) * swell, 1, _MOST_RATIO))
 
 
 def survey(weights: Array, loud: Array, common: Array | None = None) -> Survey:

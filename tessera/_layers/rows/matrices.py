@@ -15,7 +15,7 @@ MOST_WEIGHT = 127
 _MOST_BLOCK = 256
 _MOST_SCALE = 65535
 _SLAB = 1 << 16  # elements that are worked on at once, which stay in cache
-_LEAST_PEAK = 2.0**-60  # stands in for the largest weight of a matrix of zeros
+_LEAST_SCALE = 2.0**-40  # of a matrix, so that one of zeros has an exponent that shifts can reach
 
 
 @dataclass(frozen=True)
@@ -91,7 +91,7 @@ def quantize(
     # A row's scale is rounded up to 16 bits of the largest, so that must be known first.
     for run, slab in slabs(weights):
         scales[run] = np.abs(_rotated(slab, common, signed)).max(axis=0) * gains[run] / MOST_WEIGHT
-    exponent = math.frexp(max(magnitude(scales), _LEAST_PEAK) / _MOST_SCALE)[1]
+    exponent = math.frexp(max(magnitude(scales), _LEAST_SCALE) / _MOST_SCALE)[1]
     scales = np.maximum(np.ceil(np.ldexp(scales, -exponent)), 1)
     steps = np.ldexp(scales, exponent)
     for run, slab in slabs(weights):
