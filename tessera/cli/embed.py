@@ -34,11 +34,12 @@ def _cells(whole: str, name: str, column: str | None) -> Iterator[str]:
     (_, titles), *rows = _from_header(whole, name, column)
     at = titles.index(column or "")
     for line, cells in rows:
-        if any(cells[len(titles) :]):
+        if not any(cells) and not len(cells) == len(titles) == 1:
+            continue
+        if len(cells) <= at or any(cells[len(titles) :]):
             message = f"{name}:{line} has {len(cells)} cells, and the header {len(titles)}"
-            raise Refusal("text_malformed", f"{message}; a text with a delimiter needs quotes")
-        if any(cells) or len(cells) == len(titles) == 1:
-            yield cells[at] if at < len(cells) else ""
+            raise Refusal("text_malformed", message)
+        yield cells[at]
 
 
 def _members(values: Any, name: str, column: str | None) -> Iterator[str]:
@@ -114,6 +115,10 @@ def embed(
     for name in filter(os.path.isfile, texts or []):
         _text.note(f"{name} is taken as a text; --file reads the file of that name")
     given = [*(texts or []), *(it for path in files or [] for it in _texts_in(path, column))]
+    if not given:
+        raise Refusal("input_count", f"there is no text in {', '.join(map(str, files or []))}")
+    if blank := sum(not one.strip() for one in given):
+        _text.note(f"{blank:,} of the {len(given):,} texts are blank, and each has its row")
     encoder = _checkpoints.load(source, threads=threads, kernels=kernels, digest=digest)
     if not isinstance(encoder, text.Encoder):
         raise Refusal("wrong_kind", f"{source} is a language model; `tessera generate` runs it")
