@@ -219,7 +219,16 @@ def _run(dice: Dice, extents: Sequence[dict[str, int]]) -> dict[str, Any]:
     return {"extents": values} | ({"back": dice.edgy(1, _TOTAL)} if dice.chance(0.15) else {})
 
 
+def _fixed(dice: Dice, profile: str) -> Case:
+    """Steps for fixed shapes run on a session's own nodes too, once the graph has an extent."""
+    case = drawing.draw(dice, profile)
+    graph = {**case["graph"], "extents": [{"least": 1, "most": 2, "total_of": -1}]}
+    return {**case, "graph": graph, "runs": [{"extents": [1]} for _ in case["steps"]]}
+
+
 def draw(dice: Dice, profile: str) -> Case:
+    if dice.chance(0.1):
+        return _fixed(dice, profile)
     if profile == "acc64" and dice.chance(0.2):
         case = rows(dice, dice.choice(("linear", "embed", "norm", "activate", *["attention"] * 4)))
     else:

@@ -24,6 +24,7 @@ cdef struct Resizer:
     ChainKernel kernel  # whose lanes are the resize's type
     const Node *x
     const Node *node
+    int index
     const Chain *chain  # from the resize's sums to the result; NULL for a plain nearest
     Sample *columns
     int64_t source_bytes, row_bytes  # of a source row and a resized row, as lanes with slack
@@ -50,7 +51,7 @@ cdef void nearest_stretch(
     for row in range(first, end):
         source = source_rows(it, row).index[0]
         x = <const char *>frame.data[it.node.operands[0]] + source * it.x.shape[2] * size
-        y = <char *>frame.data[it.node - frame.graph.nodes] + row * pitch
+        y = <char *>frame.data[it.index] + row * pitch
         if source == before:
             memcpy(y, y - pitch, pitch)
         elif size == 1:
@@ -169,7 +170,8 @@ cdef Resizer *new_resizer(Planner *planner, const Node *node) noexcept nogil:
     it.kernel, it.columns = narrow_kernels(planner.kernels).chain, columns
     if node.dtype == TSR_INT64:
         it.kernel = wide_kernels(planner.kernels).chain
-    it.node, it.x = node, node_at(planner, node.operands[0])
+    it.node, it.index = node, node - planner.graph.nodes
+    it.x = node_at(planner, node.operands[0])
     for column in range(node.shape[2]):
         columns[column] = resize_sample(&node.attrs.resize, 1, column, it.x.shape[2])
     it.source_bytes = round_up(it.x.shape[2] * pixel + SLACK, ALIGNMENT)
