@@ -86,7 +86,7 @@ def test_this_release_has_its_files():
 def test_a_file_from_a_newer_version_is_refused_as_one(tmp_path, name):
     data = (RELEASES[0] / name).read_bytes()
     newer = (
-        data[:8] + struct.pack("<I", 2) + data[12:]
+        data[:8] + struct.pack("<I", 3) + data[12:]
         if name.endswith(".tsr")
         else data.replace(b'/1"', b'/99"', 1)
     )

@@ -93,7 +93,7 @@ def test_ctrl_c_sets_the_flag_that_a_load_reads(monkeypatch, size):
             pass
         return statuses.append(function(file, size, settings, created, ffi.NULL))
 
-    monkeypatch.setattr("tessera.ops._model.call", interrupted)
+    monkeypatch.setattr("tessera.ops._loading.call", interrupted)
     with pytest.raises(KeyboardInterrupt):
         tessera.load(sealed)
     assert statuses == [tessera._native.lib.TSR_CANCELLED]

@@ -15,6 +15,7 @@ import tessera
 from tessera._native import ffi, lib
 
 PINNED = Path(__file__).with_name("abi.txt").read_text().splitlines()
+GROWING = ("_options", "tsr_draft")
 
 
 def describe_structs(ffi, names):
@@ -97,10 +98,10 @@ def test_only_an_options_struct_may_grow_and_only_at_its_end(before, after, brok
     assert list(breaks(described(before), described(after))) == broken
 
 
-def test_the_structs_that_may_grow_are_the_options():
+def test_the_structs_that_may_grow_are_the_options_and_the_draft():
     sized = {line.split()[1] for line in PINNED if line.endswith(".size 0 size_t")}
     structs = [name for kind, name in by_name(PINNED) if kind == "struct"]
-    assert sized == {f"{name}.size" for name in structs if name.endswith("_options")}
+    assert sized == {f"{name}.size" for name in structs if name.endswith(GROWING)}
 
 
 def test_to_drop_or_change_any_other_line_is_a_break():
@@ -108,7 +109,7 @@ def test_to_drop_or_change_any_other_line_is_a_break():
         kind, name, _ = line.split(" ", 2)
         others = PINNED[:at] + PINNED[at + 1 :]
         assert name in breaks(PINNED, others)
-        if not (kind == "struct" and name.endswith("_options")):
+        if not (kind == "struct" and name.endswith(GROWING)):
             assert name in breaks(PINNED, [*others, f"{line}0"])
 
 

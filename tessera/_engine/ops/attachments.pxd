@@ -1,10 +1,17 @@
 # The sections of a graph's file that are not the graph.
-from tessera._engine.base.abi cimport tsr_error
+from tessera._engine.base.abi cimport tsr_attachment, tsr_error
+from tessera._engine.base.arena cimport Arena
 from tessera._engine.base.container cimport Container
-from tessera._engine.ops.model cimport Model
 
 
-# For a model whose graph is decoded. With `borrow` they stay where they are, and are not copied.
+cdef struct Attachments:
+    tsr_attachment *items
+    size_t count
+
+
+# For a container whose graph has decoded, in this version of the operator set. With `borrow` they
+# stay where they are, and are not copied.
 cdef extern int read_attachments(
-    Model *model, const Container *container, bint borrow, tsr_error *error
+    Attachments *found, const Container *container, int version, bint borrow, Arena *arena,
+    tsr_error *error,
 ) noexcept nogil

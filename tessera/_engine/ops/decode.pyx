@@ -19,6 +19,7 @@ from tessera._engine.base.container cimport (
 )
 from tessera._engine.base.host cimport HOST_IS_BIG_ENDIAN
 from tessera._engine.base.status cimport fail, fail_within, with_commas
+from tessera._engine.ops.drafts cimport take_drafted
 from tessera._engine.ops.extents cimport powers_of
 from tessera._engine.ops.graph cimport DTYPE_OPEN, Graph, Node, OpenAxis, is_source, node_bytes
 from tessera._engine.ops.operators.operator cimport Operator, check_node, expect_between
@@ -97,22 +98,11 @@ cdef void reverse_elements(uint8_t *data, size_t count, size_t size) noexcept no
             element[i], element[size - 1 - i] = element[size - 1 - i], element[i]
 
 
-cdef int take_constant(GraphReader *reader, Node *node, tsr_error *error) noexcept nogil:
-    """The draft's next one."""
-    cdef size_t index = reader.constants_used
-    if index == reader.constants_size or reader.draft.constant_bytes[index] != node_bytes(node):
-        return fail(error, TSR_GRAPH_MALFORMED, "is not next among the draft's constants")
-    node.data = reader.draft.constants[index]
-    if not node.data or <uintptr_t>node.data % WORD_ALIGNMENT:
-        return fail(error, TSR_GRAPH_MALFORMED, "has elements at NULL, or not at a multiple of 8")
-    reader.constants_used += 1
-    return TSR_OK
-
-
 cdef int place_constant(GraphReader *reader, Node *node, tsr_error *error) noexcept nogil:
     """Constants follow each other in node order, so no two share a byte."""
     if reader.draft:
-        return take_constant(reader, node, error)
+        reader.constants_used += 1
+        return take_drafted(reader.draft, reader.constants_used - 1, node, error)
     cdef size_t start = reader.constants_used
     reader.constants_used += round_up(node_bytes(node), reader.constant_alignment)
     if <size_t>node.attrs.constant.offset != start or reader.constants_used > reader.constants_size:

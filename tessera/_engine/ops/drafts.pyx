@@ -1,12 +1,15 @@
-from libc.stdint cimport uint8_t
+from libc.stdint cimport uint8_t, uintptr_t
 from libc.stdio cimport snprintf
 from libc.string cimport memset, strcpy
 
-from tessera._engine.base.abi cimport TSR_INVALID_ARGUMENT, TSR_OK, tsr_draft, tsr_error
+from tessera._engine.base.abi cimport (
+    TSR_GRAPH_MALFORMED, TSR_INVALID_ARGUMENT, TSR_OK, tsr_draft, tsr_error,
+)
 from tessera._engine.base.container cimport (
     WORD_BYTES, Container, Policy, Section, Words, next_word, words_of,
 )
 from tessera._engine.base.status cimport fail
+from tessera._engine.ops.graph cimport Node, node_bytes
 
 
 cdef void add_section(
@@ -39,4 +42,15 @@ cdef int open_draft_container(
     snprintf(policy.profile, WORD_BYTES, "acc%ld", next_word(&head))
     container.workspace = next_word(&head)
     snprintf(policy.workspace, WORD_BYTES, "%lu", container.workspace)
+    return TSR_OK
+
+
+cdef int take_drafted(
+    const tsr_draft *draft, size_t index, Node *node, tsr_error *error
+) noexcept nogil:
+    if index >= draft.constant_count or draft.constant_bytes[index] != node_bytes(node):
+        return fail(error, TSR_GRAPH_MALFORMED, "is not next among the draft's constants")
+    node.data = draft.constants[index]
+    if not node.data or <uintptr_t>node.data % 8:
+        return fail(error, TSR_GRAPH_MALFORMED, "has elements at NULL, or not at a multiple of 8")
     return TSR_OK

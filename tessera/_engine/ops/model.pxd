@@ -1,10 +1,11 @@
 # What a tsr_model is.
 from libc.stdint cimport uint64_t
 
-from tessera._engine.base.abi cimport tsr_attachment, tsr_model_info, tsr_node_info
+from tessera._engine.base.abi cimport tsr_model_info, tsr_node_info
 from tessera._engine.base.arena cimport Arena
 from tessera._engine.base.container cimport WORD_BYTES
 from tessera._engine.base.kernel_sets cimport KernelSet
+from tessera._engine.ops.attachments cimport Attachments
 from tessera._engine.ops.graph cimport Graph
 from tessera._engine.ops.plan.steps cimport Plan
 
@@ -16,7 +17,6 @@ cdef struct Model:
     KernelSet kernels
     tsr_model_info info
     tsr_node_info *nodes
-    tsr_attachment *attachments
-    size_t attachment_count
+    Attachments attachments
     char digest[65]
     char lowering[WORD_BYTES]

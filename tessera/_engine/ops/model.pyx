@@ -4,8 +4,8 @@ from derived.operator_table cimport operator_of
 from derived.operators cimport OP_CONSTANT
 from tessera._engine.base.abi cimport (
     TSR_DEFAULT_LOAD_BUDGET, TSR_DEFAULT_WORKSPACE, TSR_INVALID_ARGUMENT, TSR_KERNELS_UNAVAILABLE,
-    TSR_LOAD_BUDGET_PER_BYTE, TSR_OK, tsr_draft, tsr_error, tsr_extent_info, tsr_model,
-    tsr_model_info, tsr_model_options, tsr_node_info, tsr_port_info,
+    TSR_LOAD_BUDGET_PER_BYTE, TSR_OK, tsr_attachment, tsr_draft, tsr_error, tsr_extent_info,
+    tsr_model, tsr_model_info, tsr_model_options, tsr_node_info, tsr_port_info,
 )
 from tessera._engine.base.arena cimport Arena, arena_open, arena_release, arena_take, out_of_memory
 from tessera._engine.base.calls cimport Budget, read_options
@@ -25,7 +25,7 @@ from tessera._engine.ops.plan.planner cimport make_plan
 from tessera._engine.ops.plan.steps cimport Plan, Slot
 
 
-cdef struct Origin:  # a file's bytes, or else a draft
+cdef struct ModelOrigin:  # a file's bytes, or else a draft
     const void *file
     size_t size
     const tsr_draft *draft
@@ -92,7 +92,7 @@ cdef uint64_t default_budget(const Graph *graph) noexcept nogil:
 
 
 cdef int read_model(
-    Model *model, Origin origin, const tsr_model_options *options, tsr_error *error
+    Model *model, ModelOrigin origin, const tsr_model_options *options, tsr_error *error
 ) noexcept nogil:
     cdef bint borrow = options.borrow or options.mapped
     cdef Container container
@@ -107,12 +107,13 @@ cdef int read_model(
     return (
         status
         or decode_graph(&model.graph, &container, origin.draft, borrow, &model.arena, error)
-        or read_attachments(model, &container, borrow, error)
+        or read_attachments(&model.attachments, &container, model.graph.version, borrow,
+                            &model.arena, error)
     )
 
 
 cdef int build_model(
-    Model *model, Origin origin, const tsr_model_options *options, tsr_error *error
+    Model *model, ModelOrigin origin, const tsr_model_options *options, tsr_error *error
 ) noexcept nogil:
     if not find_kernel_set(options.kernels, &model.kernels):
         find_kernel_set("auto", &model.kernels)
@@ -135,7 +136,7 @@ cdef int build_model(
 
 
 cdef int load_model(
-    Origin origin, const tsr_model_options *given, tsr_model **result, tsr_error *error
+    ModelOrigin origin, const tsr_model_options *given, tsr_model **result, tsr_error *error
 ) noexcept nogil:
     cdef tsr_model_options options
     cdef Arena arena
@@ -164,7 +165,7 @@ cdef public int tsr_model_load(
     const void *file, size_t size, const tsr_model_options *options, tsr_model **result,
     tsr_error *error,
 ) noexcept nogil:
-    return load_model(Origin(file, size, NULL), options, result, error)
+    return load_model(ModelOrigin(file, size, NULL), options, result, error)
 
 
 cdef public int tsr_model_load_draft(
@@ -174,7 +175,7 @@ cdef public int tsr_model_load_draft(
     if result:
         result[0] = NULL
     return (read_options(&draft, sizeof(draft), given, error)
-            or load_model(Origin(NULL, 0, &draft), options, result, error))
+            or load_model(ModelOrigin(NULL, 0, &draft), options, result, error))
 
 
 cdef public void tsr_model_free(tsr_model *model) noexcept nogil:
@@ -216,3 +217,10 @@ cdef public int tsr_model_extent_power(
             or not 0 <= axis < graph.nodes[node].rank):
         return 0
     return power_in(graph.nodes[node].powers[axis], extent)
+
+
+cdef public const tsr_attachment *tsr_model_attachment(
+    const tsr_model *handle, size_t i
+) noexcept nogil:
+    cdef Model *model = <Model *>handle
+    return &model.attachments.items[i] if i < model.attachments.count else NULL

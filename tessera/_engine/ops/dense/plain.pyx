@@ -13,7 +13,7 @@ cdef enum:
     BLOCK = 16  # a loop of this fixed length is one that compilers vectorise at -O2
     MOST_TERMS = 1 << 23  # whose weights 32 bits can sum
 
-cdef struct Packer:
+cdef struct PlainPacker:
     const uint8_t *data  # from the panel's first column on
     int64_t output_stride, channel_stride
     int columns, blocks
@@ -39,7 +39,7 @@ cdef bint dense_is_plain(const Problem *problem) noexcept nogil:
     )
 
 
-cdef inline void gather_word(Packer *packer, int64_t index, int size) noexcept nogil:
+cdef inline void gather_word(PlainPacker *packer, int64_t index, int size) noexcept nogil:
     """`size` channels of each column, from `index` on."""
     cdef const uint8_t *source = packer.data + index
     cdef int64_t across = packer.output_stride, down = packer.channel_stride
@@ -64,7 +64,7 @@ cdef inline void gather_word(Packer *packer, int64_t index, int size) noexcept n
             packer.word[column * size + i] = source[i * down + column * across]
 
 
-cdef inline bint store_word(Packer *packer, char *target, int form) noexcept nogil:
+cdef inline bint store_word(PlainPacker *packer, char *target, int form) noexcept nogil:
     """False if all its weights are 0."""
     cdef int16_t pairs[BLOCK]
     cdef int8_t narrow[BLOCK]
@@ -89,7 +89,7 @@ cdef inline bint store_word(Packer *packer, char *target, int form) noexcept nog
 
 
 cdef inline int64_t pack_words(
-    const Layer *layer, Packer *packer, PlainPanel panel, int form, int size
+    const Layer *layer, PlainPacker *packer, PlainPanel panel, int form, int size
 ) noexcept nogil:
     cdef int64_t pitch = round_up(panel.columns, layer.kernels.lanes)
     cdef int64_t words = layer.channels // size, count = 0, row = 0, cell = 0, u, v, word, index
@@ -112,7 +112,7 @@ cdef int64_t dense_pack_plain(const Problem *problem, PlainPanel panel) noexcept
     cdef const Layer *layer = problem.layer
     cdef int form = layer.source.staging.form, size = per_word(form), place
     cdef int64_t count
-    cdef Packer packer
+    cdef PlainPacker packer
     packer.data = <const uint8_t *>problem.weights.data + panel.first * problem.output_stride
     packer.output_stride, packer.channel_stride = problem.output_stride, problem.channel_stride
     packer.columns = panel.columns
