@@ -92,7 +92,8 @@ static void expect_figures(const char *where, const Run *run) {
     for (size_t i = 0; i < result->buffer_count; i++) pages += result->buffers[i].high_water;
     expect_figure(where, "steps", result->steps, it->steps);
     expect_figure(where, "tiles read", tiles, it->tiles_read);
-    expect_figure(where, "notes", result->note_count ? 1 : 0, it->notes);
+    int differs = result->note_count && result->notes[0].error.code == TSR_RELAUNCH_DIFFERS;
+    expect_figure(where, "notes", differs, it->notes);
     if (run->options.scheduler == TSR_ROUND_ROBIN)
         expect_figure(where, "high-water marks", pages, it->high_water);
 }

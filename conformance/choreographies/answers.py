@@ -20,7 +20,9 @@ def _compare(run: choreo.Run, expect: dict[str, Any], title: str) -> None:
     same(f"{title}: steps", run.trace.steps, expect["steps"])
     reads = sorted([*key, count] for key, count in run.trace.tiles_read.items() if count)
     same(f"{title}: tiles read", reads, expect["tiles_read"])
-    same(f"{title}: a relaunch differs", bool(run.notes), expect["relaunch_differs"])
+    notes = {it.code for it in run.notes}
+    same(f"{title}: a relaunch differs", "relaunch_differs" in notes, expect["relaunch_differs"])
+    same(f"{title}: it is opaque", "unsupported" in notes, expect.get("opaque", False))
 
 
 def keys(program: dict[str, Any]) -> Iterator[str]:

@@ -12,7 +12,8 @@ __all__ = ["answered", "check", "generate", "record", "required", "shrink", "ski
 _OPERATIONS = """loop reserve push wait pop fill read write send multicast read_barrier
 write_barrier flush atomic_barrier sem_set sem_inc sem_wait sem_wait_min sem_multicast barrier
 acquire release pack copy add bias matmul requantize relu generic
-fetch peek sem_send sem_inc_multicast"""
+fetch peek sem_send sem_inc_multicast store unpack pack_opaque assume_room assume_pages sem_assume
+sem_write"""
 # The rarer faults have vectors.
 _FAULTS = """deadlock buffer_overflow push_without_data read_before_wait pop_before_wait
 accumulator_protocol data_race trip_out_of_range"""

@@ -62,7 +62,8 @@ class Traffic:
         into = {"buffer": "inbox", "absolute": True} if absolute else {"buffer": "page"}
         source = {"buffer": "page", "reserved": True}
         ops = [op("send", from_=source, into=into, at=it, **posted) for it in self.spokes]
-        flag = pick(self.dice, (op("sem_send"), op("sem_inc"), op("sem_inc", posted=True)))
+        adds = op("sem_inc"), op("sem_inc", posted=True)
+        flag = pick(self.dice, (op("sem_send"), op("sem_write", value=_TURN), *adds))
         flags = [flag | {"semaphore": "valid", "at": it} for it in self.spokes]
         return [*ops, op("flush", **posted), *flags]
 
@@ -79,6 +80,7 @@ class Traffic:
         turn = [op("sem_inc", semaphore="ready", at=_HUB), _wait("valid")]
         if not absolute:
             turn = [paged("reserve", "page"), *turn, paged("push", "page"), paged("wait", "page")]
+        turn += [op("sem_assume", semaphore="valid", value=_TURN)] * self.dice.between(0, 1)
         turn.append(op("peek", from_=source))
         address = {"tensor": "y", "tile": {"i0": 2, "w0": 2 * self.turns}, **posted}
         for offset, size in self._ranges():
@@ -86,6 +88,15 @@ class Traffic:
             turn.append(op("write", from_=piece, offset=offset, **address))
         turn += [op("flush", **posted), *([] if absolute else [paged("pop", "page")])]
         return [loop(self.turns, *turn), op("write_barrier"), op("atomic_barrier")]
+
+    def opaque(self) -> list[Entry]:
+        """A ring that only counts, of a compute engine that works by address."""
+        first, second = ({"buffer": "scratch", "absolute": True, "first": it} for it in (0, 2))
+        turn = [op("store", into=first), op("unpack", from_=first), paged("assume_room", "scratch")]
+        turn += [op("pack_opaque", into=second), paged("push", "scratch")]
+        turn += [paged(pick(self.dice, ("wait", "wait", "assume_pages")), "scratch")]
+        turn += [op("unpack", from_=second)] if turn[-1]["op"] == "wait" else []
+        return [loop(self.turns, *turn, paged("pop", "scratch"))]
 
     def program(self) -> Entry:
         dice, absolute, sites = self.dice, self.dice.chance(0.5), [_HUB, *self.spokes]
@@ -105,10 +116,12 @@ class Traffic:
                 {"name": "shard", **ring, "pages": 2, "tensor": "x"},
                 {"name": "inbox", **ring, "pages": 1},
                 {"name": "page", **ring, "pages": dice.between(1, 2)},
+                {"name": "scratch", **ring, "pages": 2},
             ],
             "semaphores": [{"name": "ready"}, {"name": "valid"}],
             "engines": [
                 {"kind": "reader", "sites": [_HUB], "ops": self.hub(absolute)},
                 {"kind": "writer", "sites": self.spokes, "ops": self.spoke(absolute)},
+                {"kind": "compute", "sites": [_HUB], "ops": self.opaque()},
             ],
         }

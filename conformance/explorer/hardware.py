@@ -139,7 +139,39 @@ def _host_filled(dice: Dice) -> Cast:
     return [(HOME, pushes), (HOME, uses)]
 
 
+def _opaque(dice: Dice) -> Cast:
+    """A recorded kernel's work: every operand is an address, and its ring only counts."""
+    given, made = (half(it, dice.between(0, 1), absolute=True) for it in "ac")
+    pack, again = op("pack_opaque", into=made), [op("unpack", from_=made)]
+    work = take("a", [op("unpack", from_=given)]) + make("c", [pack, *dice.choice([[], [], again])])
+    return [(HOME, make("a", [op("store", into=given)])), (HOME, work + take("c", again))]
+
+
+def _assuming(dice: Dice) -> Cast:
+    """One ring has no reserve or no wait of its own, and may lean on the other's."""
+    room = op(dice.choice(["reserve", "assume_room"]), buffer="c")
+    pages = op(dice.choice(["wait", "assume_pages"]), buffer="c")
+    gives, takes = [room, *fill("c"), op("push", buffer="c")], [pages, op("pop", buffer="c")]
+    return [
+        (HOME, dice.choice([make("a", fill("a") + gives), gives + make("a", fill("a"))])),
+        (HOME, dice.choice([take("a", takes), take("a", takes), take("a", []) + takes])),
+    ]
+
+
+def _loading(dice: Dice) -> Cast:
+    """A word is written to another site, which loads it plainly after a flag."""
+    count = {"const": 1, "i0": 1}
+    word = op("sem_write", semaphore="s", value=count, at=FAR)
+    cover = dice.choice([[op("write_barrier")], [op("flush")], []])
+    load = op("sem_assume", semaphore="s", value=count)
+    return [
+        (HOME, [word, *cover, *tell("t", FAR), op("write_barrier"), *hear(dice, "s")]),
+        (FAR, [*hear(dice, "t"), load, *tell("s", HOME)]),
+    ]
+
+
 CASTS = (
     *(_flagged, _flagged, _flagged, _drifting, _drifting, _window, _two_producers),
     *(_reloading, _reloading, _in_place, _addressed, _addressed, _ranges, _host_filled),
+    *(_opaque, _assuming, _loading),
 )

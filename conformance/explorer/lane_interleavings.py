@@ -12,7 +12,8 @@ from tessera import choreo
 
 MOST_STATES = 5000
 _KINDS = {
-    **dict.fromkeys(("deadlock", "semaphore_protocol"), ("hang",)),
+    "deadlock": ("hang",),
+    "semaphore_protocol": ("hang", "protocol"),
     **dict.fromkeys(("pages_unconsumed", "reservation_open"), ("left_over",)),
     **dict.fromkeys(("buffer_overflow", "pop_before_wait", "read_before_wait"), ("protocol",)),
     "buffer_underflow": ("protocol",),

@@ -26,6 +26,7 @@ _SECOND_VERSION = (
     "peek",
     "sem_send",
     "sem_inc_multicast",
+    *("store", "unpack", "pack_opaque", "assume_room", "assume_pages", "sem_assume", "sem_write"),
 )
 
 

@@ -277,3 +277,39 @@ def _page_replaced_in_place(sound: bool) -> Case:
     read, pack, pop = look("c"), [op("pack", into="c")], [op("pop", buffer="c")]
     work = [op("wait", buffer="c"), *read, *make("c", pack + ([] if sound else read) + pop)]
     return program([(HOME, make("c", pack) + work + take("c", read))])
+
+
+@_twins("OPAQUE-1", "data_race")
+def _opaque_reload(sound: bool) -> Case:
+    """Opaque work has the threads of any other."""
+    page = {"buffer": "c", "absolute": True}
+    read, pop = op("unpack", from_=page), op("pop", buffer="c")
+    again = take("c", [read]) if sound else [read, op("wait", buffer="c"), pop]
+    return program([(HOME, make("c", [op("pack_opaque", into=page)]) + again)])
+
+
+@_twins("OPAQUE-2", "buffer_overflow")
+def _room_is_assumed(sound: bool) -> Case:
+    """The reserve of one ring makes room in another, if that one is popped first."""
+    gives = [op("assume_room", buffer="c"), *fill("c"), op("push", buffer="c")]
+    takes = take("a", take("c", [])) if sound else take("a", []) + take("c", [])
+    return program([(HOME, make("a", fill("a") + gives) * 2), (HOME, takes * 2)])
+
+
+@_twins("OPAQUE-2", "pop_before_wait")
+def _pages_are_assumed(sound: bool) -> Case:
+    first, second = ("c", "a") if sound else ("a", "c")
+    takes = take("a", [op("assume_pages", buffer="c"), op("pop", buffer="c")])
+    return program([(HOME, make(first, fill(first)) + make(second, fill(second))), (HOME, takes)])
+
+
+@_twins("OPAQUE-2", "semaphore_protocol")
+def _value_is_assumed(sound: bool) -> Case:
+    """A word that is written by another NoC than its flag needs a barrier between them."""
+    word, barrier = (
+        op("sem_write", semaphore="s", value=7, at=FAR, noc=1),
+        op("write_barrier", noc=1),
+    )
+    moves = [word, barrier, *tell("t", FAR)] if sound else [word, *tell("t", FAR), barrier]
+    load = op("sem_assume", semaphore="s", value=7)
+    return program([(HOME, moves), (FAR, [*wait_for("t"), load])])

@@ -23,6 +23,7 @@ from tessera.choreo._vocabulary import (
     ITEM_RANK,
     KINDS,
     LATER_OF_BUFFERS,
+    LATER_OF_PROGRAMS,
     LATER_OF_TILES,
     NODES,
     OPERATIONS,
@@ -114,6 +115,7 @@ class Encoder:
         self.constants: list[bytes] = []
         self.sources: dict[str, str] = {}  # by path, with the whole name of each file
         self.path = self.key = ""
+        self.first_paths: dict[str, str] | None = None  # by source, where a line is one place
         self.numbers: dict[str, dict[str, int]] = {kind: {} for kind in _DECLARED}
         self.tile_cols: list[int] = []
         self.page_shapes: list[Sequence[int]] = []
@@ -169,6 +171,8 @@ class Encoder:
         source = entry.get("source") if isinstance(entry, dict) else None
         if source is not None:
             self.sources[path] = self._text(source)
+        if source is not None and self.first_paths is not None and ".ops[" in path:
+            path = self.first_paths.setdefault(source, path)
         self.names.append(f"{ntpath.basename(source)} {path}" if source else path)
         return _record(entry, (*keys, "source"))
 
@@ -222,7 +226,10 @@ class Encoder:
 
     def _program(self, version: int) -> None:
         self.declared_version = version
-        document = _record(self.document, ("format", "target", "tile", *_DECLARED, "engines"))
+        keys = ("format", "target", "tile", *LATER_OF_PROGRAMS, *_DECLARED, "engines")
+        document = _record(self.document, keys)
+        self._use_keys(document, LATER_OF_PROGRAMS)
+        self.first_paths = {} if document.get("unrolled") else None
         self.target = _one_of(self._get(document, "target", DEFAULT_TARGET), TARGETS)
         self._use(TARGETS[self.target])
         self._put(document, tile=32)

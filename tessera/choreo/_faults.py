@@ -16,7 +16,9 @@ CAUSES: dict[tuple[str, ...], str] = {
         "No values for an input or param; a trip's value is not admitted"
     ),
     ("deadlock",): "No engine can step. `.related` says who waits for what, with the cycle first",
-    ("semaphore_protocol",): "An equality wait that the value has passed for good",
+    ("semaphore_protocol",): (
+        "An equality wait that the value has passed for good, or a value that is not as assumed"
+    ),
     ("buffer_overflow",): "A push or a write past the reservation",
     ("buffer_underflow",): (
         "Another engine popped the waited pages, or a pop is deeper than the ring"

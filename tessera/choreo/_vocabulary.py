@@ -336,6 +336,24 @@ OPERATIONS = _operations(
     Operation(34, "sem_inc_multicast", "semaphore", (_SIGNALLED, _TO, _BY, *_FAN),
               (SIGNALS, ATOMIC, FANS_OUT), "sem_inc_multicast(s, to, by=1)",
               "Starts an increment at each other site of a rectangle", since=2),
+    Operation(35, "store", "transfer", (_INTO,), (), "store(into)",
+              "Writes [opaque](#opaque-work) values at once, as a store through a pointer does",
+              since=2),
+    Operation(36, "unpack", "compute", (_FROM,), (), "unpack(source)",
+              "Reads tiles or bytes for [opaque](#opaque-work) arithmetic", since=2),
+    Operation(37, "pack_opaque", "compute", (_INTO,), (PACKS,), "pack_opaque(into)",
+              "Writes its result, after the reads before it", since=2),
+    Operation(38, "assume_room", "buffer", _PAGES, (AT_BACK, PACKS), "assume_room(cb, n)",
+              "`reserve` for a kernel that has none: where that would block, this is "
+              "`buffer_overflow`", since=2),
+    Operation(39, "assume_pages", "buffer", _PAGES, (), "assume_pages(cb, n)",
+              "The same for `wait`, with `pop_before_wait`", since=2),
+    Operation(40, "sem_assume", "semaphore", (_SEMAPHORE, _VALUE), (AWAITS_SEMAPHORE,),
+              "sem_assume(s, v)", "The same for `sem_wait`, with `semaphore_protocol`: a plain "
+              "load, which must give `v` in every order", since=2),
+    Operation(41, "sem_write", "semaphore", (_SIGNALLED, _VALUE, _AT, _NOC, _CHANNEL), (SIGNALS,),
+              "sem_write(s, v, at)", "Starts a write of `v`, which travels as `sem_send` does",
+              since=2),
 )
 # fmt: on
 
@@ -395,8 +413,9 @@ CHOICES = {
     "scheduler": SCHEDULERS,
 }
 _TABLES: list[Mapping[str, Target | Operation | Choice]] = [TARGETS, OPERATIONS, NODES]
-# The keys of a block of tiles, and of a buffer, that came after the first version.
+# The keys of a block of tiles, of a program and of a buffer, that came after the first version.
 LATER_OF_TILES = {"absolute": 2, "offset": 2, "bytes": 2}
+LATER_OF_PROGRAMS = {"unrolled": 2}
 LATER_OF_BUFFERS = {"tensor": 2, "first": 2}
 NEWEST = max(row.since for table in (*_TABLES, *CHOICES.values()) for row in table.values())
 FORMATS = {version: f"{FORMAT}/{version}" for version in range(1, NEWEST + 1)}

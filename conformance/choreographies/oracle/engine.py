@@ -13,10 +13,21 @@ from conformance.choreographies.oracle.transfers import BARRIERS, TRANSFERS, Por
 if TYPE_CHECKING:
     from conformance.choreographies.oracle.machine import Machine
 
-_RING = ("reserve", "push", "wait", "pop")
+_ASSUMED = {"assume_room": "reserve", "assume_pages": "wait", "sem_assume": "sem_wait"}
+_UNMET = {"reserve": "buffer_overflow", "wait": "pop_before_wait", "sem_wait": "semaphore_protocol"}
+_RING = ("reserve", "push", "wait", "pop", "assume_room", "assume_pages")
 _WAITS = ("sem_wait", "sem_wait_min", "barrier")
-_OF_BOTH_THREADS = (*TRANSFERS, *BARRIERS, *_WAITS, "fill", "peek", "sem_set")
-_PACKERS = ("reserve", "pack", "push", "release")
+_OF_BOTH_THREADS = (
+    *TRANSFERS,
+    *BARRIERS,
+    *_WAITS,
+    "fill",
+    "store",
+    "peek",
+    "sem_set",
+    "sem_assume",
+)
+_PACKERS = ("reserve", "assume_room", "pack", "pack_opaque", "push", "release")
 
 
 class Step(NamedTuple):
@@ -60,6 +71,9 @@ class Engine:
     def take(self, at: int = 0) -> bool:
         """Takes one of the steps that are left, unless that one blocks."""
         op, self.variables, self.section = self.left[at]
+        if op["op"] in _ASSUMED:
+            op = op | {"op": _ASSUMED[op["op"]]}
+            need(self._is_ready(op), _UNMET[op["op"]])
         if not self._is_ready(op):
             return False
         self._perform(op)
@@ -112,11 +126,9 @@ class Engine:
             self.port.issue(op)
         elif name in BARRIERS:
             self.port.barrier(op)
-        elif name == "fill":
-            ring, written = self.target(op["into"])
-            values = spread(op["value"], (sum(it.length for it in written),), ring.dtype)
-            ring.store_all(written, values, None, block_of(op["into"]))
-        elif name == "peek":
+        elif name in ("fill", "store", "pack_opaque"):
+            self._fill(op)
+        elif name in ("peek", "unpack"):
             self.elements(op["from"])
         elif name == "sem_set":
             self.machine.semaphores[self.site, op["semaphore"]] = self.value(op["value"])
@@ -126,6 +138,14 @@ class Engine:
         elif name not in _WAITS:
             need(self.accumulator, "accumulator_protocol")
             getattr(self.accumulator, name)(op)
+
+    def _fill(self, op: Entry) -> None:
+        ring, written = self.target(op["into"])
+        values = spread(op.get("value", 0), (sum(it.length for it in written),), ring.dtype)
+        ring.store_all(written, values, None, block_of(op["into"]))
+        self.machine.opaque |= op["op"] != "fill"
+        for piece in written if op["op"] == "pack_opaque" else ():
+            self.packed(ring, piece)
 
     def _count(self, name: str, ring: Ring, pages: int) -> None:
         if name == "reserve":
@@ -188,9 +208,11 @@ class Engine:
             ring.need_waited(self, reach - ring.popped, "read_before_wait")
         if not absolute:
             self._need_window(ring, back, found[-1])
-        values = []
+        values, is_range = [], "bytes" in tiles
+        need(not is_range or any(ring.has(it, absolute) for it in found), "push_without_data")
         for piece in found:
-            values.append(ring.load(piece, reader, absolute))
+            need(is_range or ring.has(piece, absolute), "push_without_data")
+            values.append(ring.load(piece, reader))
             need(not self.machine.strict or ring.cell(piece.tile) not in self.unheard, "data_race")
         return ring, found, np.concatenate(values)
 

@@ -35,6 +35,7 @@ class Machine:
 
     def __init__(self, program: Entry, strict: bool) -> None:
         self.program, self.strict, self.drifted = program, strict, False
+        self.opaque = False  # it has written values with no meaning
         self.tile, self.target = (
             program.get("tile", 32),
             _TARGETS[program.get("target", "wormhole")],
@@ -169,4 +170,5 @@ def answer(program: Entry) -> dict[str, Any]:
         ),
         "tiles_read": sorted([*key, count] for key, count in machine.tiles_read.items()),
         "relaunch_differs": machine.semaphores != machine.initial,
+        **({"opaque": True} if machine.opaque else {}),
     }

@@ -166,10 +166,13 @@ class Ring:
             for under in pieces(0, low, high - low, other.area):
                 yield from [(other, under)] if under.tile < len(other.cells) else []
 
-    def load(self, piece: Piece, reader: Transfer | None, absolute: bool) -> Array:
+    def has(self, piece: Piece, absolute: bool) -> bool:
+        """Whether some of the piece is written."""
         cell = self.cell(piece.tile)
-        there = cell.live | (cell.held if absolute or self.direct else 0)
-        need(there & piece.mask, "push_without_data")
+        return bool((cell.live | (cell.held if absolute or self.direct else 0)) & piece.mask)
+
+    def load(self, piece: Piece, reader: Transfer | None) -> Array:
+        cell = self.cell(piece.tile)
         need(not cell.arriving(piece.mask), "data_race")
         cell.readers += [(reader, piece.mask)] if reader else []
         cell.ahead, cell.passed = cell.ahead & ~piece.mask, cell.passed & ~piece.mask

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 _KINDS = {"read": "read", "fetch": "read", "sem_inc": "increment", "sem_inc_multicast": "increment"}
 _COVERS = {"read_barrier": "read", "write_barrier": "write", "atomic_barrier": "increment"}
-TRANSFERS = (*_KINDS, "write", "send", "multicast", "sem_send", "sem_multicast")
+TRANSFERS = (*_KINDS, "write", "send", "multicast", "sem_send", "sem_multicast", "sem_write")
 BARRIERS = ("flush", *_COVERS)
 
 
@@ -60,6 +60,7 @@ class Port:
             self._copy(op, sites, transfer)
         else:
             value = self.engine.value(op.get("by", 1)) if kind == "increment" else None
+            value = self.engine.value(op["value"]) if op["op"] == "sem_write" else value
             self.messages += [Message(transfer, op, it, value, [*self.flushed]) for it in sites]
 
     def _rectangle(self, op: Entry) -> tuple[Site, ...]:

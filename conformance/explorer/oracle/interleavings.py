@@ -21,6 +21,7 @@ from conformance.explorer.oracle.rings import (
 from conformance.explorer.oracle.threads import Thread, next_ahead, source_of, split, unrolled
 
 _INCREMENTS = ("sem_inc", "sem_inc_multicast")
+_ASSUMED = {"assume_room": "reserve", "assume_pages": "wait", "sem_assume": "sem_wait"}
 _DATA, _SETS, _ADDS = range(3)  # the queues that Blackhole sends from
 _ROOM = {"wormhole": 1464 * 1024 - 105_824, "blackhole": 1536 * 1024 - 111_744}  # for buffers
 
@@ -127,6 +128,7 @@ class Search:
             )
         if "from" not in op:
             own = () if kind in _INCREMENTS else (("semaphore", self.sites[who], op["semaphore"]),)
+            own = (("semaphore", "constant", op["value"]),) if kind == "sem_write" else own
             return own, site, (("semaphore", site, op["semaphore"]),)
         source = rings.source(s, who, block(op["from"]))
         if kind == "write":
@@ -182,13 +184,15 @@ class Search:
         who, kind, rings = self.threads[thread].engine, op["op"], self.rings
         noc = op.get("noc", 1 if self.engines[who]["kind"] == "writer" else 0)
         semaphore, able = ("semaphore", self.sites[who], op.get("semaphore")), True
-        if kind in ("reserve", "wait"):
+        if kind in _ASSUMED:
+            need(self.step(s, thread, op | {"op": _ASSUMED[kind]}), "protocol")
+        elif kind in ("reserve", "wait"):
             able = rings.claim(s, who, op, counts_alone=self.engines[who]["kind"] == "compute")
         elif kind in ("push", "pop"):
             rings.move(s, who, op)
-        elif kind in ("fill", "pack"):
+        elif kind in ("fill", "store", "pack", "pack_opaque"):
             return Move(s, writes=rings.target(s, who, block(op["into"])))
-        elif kind in ("generic", "peek"):
+        elif kind in ("generic", "peek", "unpack"):
             tiles = source_of(op) if kind == "generic" else block(op["from"])
             return Move(s, reads=rings.source(s, who, tiles) if tiles else ())
         elif kind == "flush" or kind.endswith("_barrier"):
@@ -209,7 +213,9 @@ class Search:
         for number, it in enumerate(flights):
             before, rest = flights[:number], flights[number + 1 :]
             if it.source:
-                departed = it._replace(source=(), value=state.get(it.source[0], 0))
+                cell = it.source[0]
+                value = cell[2] if cell[1] == "constant" else state.get(cell, 0)
+                departed = it._replace(source=(), value=value)
                 yield Move(state | {"flights": (*before, departed, *rest)}, _memory(it.source))
             elif not any(it.is_behind(earlier) for earlier in before):
                 after = state | {"flights": (*before, *rest)}

@@ -88,7 +88,9 @@ class Rings:
             page = self.own_page(s, who, tiles, "pushed" if tiles.get("reserved") else "popped")
         cells = self.cells(site or self.sites[who], tiles, page)
         there = any(self.holds(s, tiles["buffer"], it, absolute) for it in cells)
-        need(there or not self.careful, "push_without_data")
+        if self.careful and not there:
+            need("bytes" in tiles, "push_without_data")
+            self.noted.add("push_without_data")
         for cell in cells:
             s.pop(("ahead", cell), None)
         self.read = cells

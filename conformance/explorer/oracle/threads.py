@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 from conformance.explorer.oracle.rings import Entry, block
 
-_PACKING = ("reserve", "pack", "push")
-_UNPACKING = ("wait", "generic", "pop", "acquire", "release")
+_PACKING = ("reserve", "assume_room", "pack", "pack_opaque", "push")
+_UNPACKING = ("wait", "assume_pages", "generic", "unpack", "pop", "acquire", "release")
 
 
 class Thread(NamedTuple):
@@ -49,7 +49,7 @@ def split(whole: Thread, first: int) -> list[Thread]:
     read = joined = 0
     for op in whole.ops:
         if op["op"] in _PACKING:
-            packer.append(op | {"needs": (first, read if op["op"] == "pack" else joined)})
+            packer.append(op | {"needs": (first, joined if "buffer" in op else read)})
             pushed.update({op["buffer"]: op.get("pages", 1)} if op["op"] == "push" else {})
         elif op["op"] not in _UNPACKING:
             unpacker.append(op | {"needs": (first + 1, len(packer))})
@@ -61,6 +61,7 @@ def split(whole: Thread, first: int) -> list[Thread]:
             read = len(unpacker)
         else:
             unpacker.append(op)
+            read = len(unpacker) if op["op"] == "unpack" else read
     return [Thread(whole.engine, unpacker), Thread(whole.engine, packer)]
 
 

@@ -9,7 +9,7 @@ from derived.choreo_faults cimport (
     TSR_PAGES_UNCONSUMED, TSR_RESERVATION_OPEN, TSR_SEMAPHORE_PROTOCOL,
 )
 from derived.choreo_op cimport Op
-from tessera._engine.base.abi cimport TSR_OK
+from tessera._engine.base.abi cimport TSR_OK, TSR_UNSUPPORTED
 from tessera._engine.base.status cimport Text, fail
 from tessera._engine.choreo.abi cimport (
     TSR_RELAUNCH_DIFFERS, TSR_ROLE_OUTPUT, tsr_choreo_buffer, tsr_choreo_engine, tsr_choreo_finding,
@@ -194,6 +194,14 @@ cdef void note_semaphore(Machine *m, int index) noexcept nogil:
             return
 
 
+cdef void note_opaque(Machine *m) noexcept nogil:
+    cdef tsr_choreo_finding *note = <tsr_choreo_finding *>&m.result.notes[m.result.note_count]
+    fail(&note.error, TSR_UNSUPPORTED, "the arithmetic here is opaque, so the run writes zeros in "
+         "place of the kernel's values")
+    choreo_locate(m.program, &note.place, m.opaque.place, "", -1, &note.error)
+    m.result.note_count += 1
+
+
 cdef int choreo_check_end(Machine *m) noexcept nogil:
     cdef const Engine *stuck = NULL
     cdef int i
@@ -217,6 +225,8 @@ cdef int choreo_check_end(Machine *m) noexcept nogil:
             return m.error.code
     for i in range(m.program.semaphore_count):
         note_semaphore(m, i)
+    if m.opaque and not m.dry:
+        note_opaque(m)
     return m.error.code
 
 

@@ -172,6 +172,7 @@ cdef struct Machine:
     bint strict  # it keeps the hardware's rules, as all but a plain run of format 1 do
     bint drifted  # a multicast's sender has had another pointer than a receiver
     bint undecided  # the data decides whether a tile is stored twice, or at all
+    const Op *opaque  # the first that wrote values with no meaning, or NULL
     const TileMatmul *kernel
     Engine *engines
     Ring *rings

@@ -409,7 +409,7 @@ cdef int take_tables(Machine *m) noexcept nogil:
     result.engines = <tsr_choreo_engine *>choreo_take(m, p.script_count, sizeof(tsr_choreo_engine))
     result.nodes = <tsr_choreo_node *>choreo_take(m, p.node_count, sizeof(tsr_choreo_node))
     result.reads = <tsr_choreo_reads *>choreo_take(m, p.read_count, sizeof(tsr_choreo_reads))
-    result.notes = <tsr_choreo_finding *>choreo_take(m, p.semaphore_count,
+    result.notes = <tsr_choreo_finding *>choreo_take(m, p.semaphore_count + 1,
                                                      sizeof(tsr_choreo_finding))
     return m.error.code
 

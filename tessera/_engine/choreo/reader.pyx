@@ -3,8 +3,8 @@ from libc.stdint cimport INT32_MAX, INT64_MAX, INT64_MIN, int64_t, uint64_t
 from libc.string cimport memchr, memset
 
 from derived.choreo_codes cimport (
-    CHOREO_END, CHOREO_LOOP, FOLD_NONE, VAR_COL, VAR_COUNT, VAR_K, VAR_LOOP, VAR_ROW, computes,
-    is_compute_op, is_float_node, is_integer_node,
+    CHOREO_END, CHOREO_LOOP, CHOREO_PACK_OPAQUE, CHOREO_UNPACK, FOLD_NONE, VAR_COL, VAR_COUNT,
+    VAR_K, VAR_LOOP, VAR_ROW, computes, is_compute_op, is_float_node, is_integer_node,
 )
 from derived.choreo_node cimport BodyNode
 from derived.choreo_op cimport Op
@@ -218,6 +218,10 @@ cdef int choreo_cut_tiles(
     return max(parts, <int>(whole // grain))
 
 
+cdef inline bint takes_addresses(const Op *op) noexcept nogil:
+    return op.code in (CHOREO_UNPACK, CHOREO_PACK_OPAQUE)
+
+
 cdef void read_address(ProgramReader *reader, Tiles *tiles) noexcept nogil:
     """What the second version adds to a block of tiles."""
     tiles.absolute = choreo_read(reader, 0, 1, "absolute")
@@ -226,7 +230,7 @@ cdef void read_address(ProgramReader *reader, Tiles *tiles) noexcept nogil:
     if size == 0 or (size < 0 and offset != NULL) or (size > 0 and tiles.rows * tiles.cols > 1):
         malformed(reader, "a range of bytes has a size of 1 or more, and no shape")
     elif tiles.absolute or size > 0:
-        if is_compute_op(reader.op.code):
+        if is_compute_op(reader.op.code) and not takes_addresses(reader.op):
             unsupported(reader, "a compute operation takes whole tiles, from an end of their ring")
     else:
         return

@@ -1,6 +1,6 @@
 from libc.stdint cimport int64_t
 
-from derived.choreo_codes cimport CHOREO_PACK, fans_out, is_compute_op, is_incoming, is_remote
+from derived.choreo_codes cimport fans_out, is_compute_op, is_incoming, is_packers, is_remote
 from derived.choreo_faults cimport (
     TSR_ACCUMULATOR_PROTOCOL, TSR_ALIAS_CLOBBER, TSR_BUFFER_OVERFLOW, TSR_BUFFER_UNDERFLOW,
     TSR_DATA_RACE, TSR_MULTICAST_UNRESERVED, TSR_POP_BEFORE_WAIT, TSR_PUSH_WITHOUT_DATA,
@@ -198,7 +198,7 @@ cdef inline int check_window(Machine *m, const TileBlock *block) noexcept nogil:
 
 cdef inline bint is_being_packed(const Engine *engine, const RingSlot *slot) noexcept nogil:
     return (slot.writer.engine == engine.index and slot.step >= engine.heard
-            and slot.writer.op != NULL and slot.writer.op.code == CHOREO_PACK
+            and slot.writer.op != NULL and is_packers(slot.writer.op.code)
             and is_compute_op(engine.op.code))
 
 
@@ -230,11 +230,31 @@ cdef inline int read_tile(
     return TSR_OK
 
 
+cdef int read_range(
+    Machine *m, const Engine *engine, const TileBlock *block, bint any_lap
+) noexcept nogil:
+    """Kernels move padding with their data, so a range counts as written if some of it is."""
+    cdef bint written = False
+    cdef int col
+    for col in range(block.cols):
+        if read_tile(m, engine, block, 0, col, any_lap, &written):
+            return m.error.code
+    if not written:
+        fail(m.error, TSR_PUSH_WITHOUT_DATA, 'reads from page %d of "%.80s", where nothing has '
+             "written", block.first % block.ring.tiles // block.ring.page_tiles,
+             block.ring.buffer.name)
+        if choreo_tolerate(m, engine, engine.op):
+            return m.error.code
+    return charge(m, block.width >> 1)
+
+
 cdef int read_block(
     Machine *m, const Engine *engine, const Tiles *tiles, const TileBlock *block
 ) noexcept nogil:
     cdef bint any_lap = tiles.absolute or is_direct(m, block.ring), written
     cdef int row, col
+    if tiles.size:
+        return read_range(m, engine, block, any_lap)
     for row in range(block.rows):
         for col in range(block.cols):
             written = False

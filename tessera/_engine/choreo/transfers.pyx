@@ -1,7 +1,7 @@
 from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memmove
 
-from derived.choreo_codes cimport MAX_SITES, fans_out, is_atomic, is_incoming
+from derived.choreo_codes cimport CHOREO_SEM_WRITE, MAX_SITES, fans_out, is_atomic, is_incoming
 from derived.choreo_faults cimport (
     TSR_GATHER_OUT_OF_RANGE, TSR_MULTICAST_COUNT, TSR_REMOTE_BUFFER, TSR_TARGET_LIMIT,
 )
@@ -222,9 +222,10 @@ cdef int choreo_fetch(Machine *m, Engine *engine, const Op *op) noexcept nogil:
 
 cdef int choreo_signal(Machine *m, Engine *engine, const Op *op) noexcept nogil:
     cdef uint64_t flushed = engine.done[<int>DEPARTURES][op.noc]
+    cdef bint has_value = is_atomic(op.code) or op.code == CHOREO_SEM_WRITE
     cdef Message message = Message(
         issue(engine, op).serial, engine.steps, flushed, flushed, op,
-        value_of(&op.value, engine.variables), Rectangle(0, 0, 0, 0), 0, is_atomic(op.code))
+        value_of(&op.value, engine.variables), Rectangle(0, 0, 0, 0), 0, has_value)
     cdef int x, y
     if not engine.queue:
         engine.queue = <Message *>choreo_take(m, MAX_QUEUED, sizeof(Message))

@@ -3,15 +3,16 @@ from libc.stdint cimport INT64_MAX
 from libc.stdio cimport snprintf
 
 from derived.choreo_codes cimport computes, moves_pages, works_at_back
+from derived.choreo_faults cimport TSR_BUFFER_OVERFLOW, TSR_POP_BEFORE_WAIT
 from derived.choreo_op cimport Op
 from tessera._engine.base.abi cimport TSR_OK
-from tessera._engine.base.status cimport Text
+from tessera._engine.base.status cimport Text, fail
 from tessera._engine.choreo.machine cimport BLOCKED, Claim, Engine, Machine, Ring, ring_of
 from tessera._engine.choreo.rings cimport choreo_own_pointer, choreo_pop, choreo_push
 from tessera._engine.choreo.translate cimport (
     POPPED, PUSHED, RESERVED, RingMap, Translation, choreo_hold_end, choreo_own, ring_counter,
 )
-from tessera._engine.explore.abi cimport TSR_OP_ADD, TSR_OP_WAIT
+from tessera._engine.explore.abi cimport TSR_OP_ADD, TSR_OP_EXPECT, TSR_OP_WAIT
 
 
 cdef inline void unroll_reservation(Translation *t, const Ring *ring) noexcept nogil:
@@ -58,14 +59,20 @@ cdef inline int perform_reserve(Machine *m, Engine *engine, const Op *op) noexce
     return count_pages(m, engine, ring, True)
 
 
-cdef inline void translate_reserve(
-    Translation *t, const Engine *engine, const Op *op
+cdef inline void need_room(
+    Translation *t, const Engine *engine, const Op *op, int kind
 ) noexcept nogil:
     cdef const Ring *ring = ring_of(t.m, op.buffer, engine.site)
     choreo_hold_end(t, ring, True, 0)
-    choreo_own(t, TSR_OP_WAIT, ring_counter(t, ring, POPPED),
+    choreo_own(t, kind, ring_counter(t, ring, POPPED),
                max(ring.pushed + op.pages - ring.pages, 0), INT64_MAX)
     unroll_reservation(t, ring)
+
+
+cdef inline void translate_reserve(
+    Translation *t, const Engine *engine, const Op *op
+) noexcept nogil:
+    need_room(t, engine, op, TSR_OP_WAIT)
 
 
 cdef inline void explain_reserve(Machine *m, const Engine *waiter, Text *out) noexcept nogil:
@@ -97,10 +104,16 @@ cdef inline int perform_wait(Machine *m, Engine *engine, const Op *op) noexcept 
     return count_pages(m, engine, ring, False)
 
 
-cdef inline void translate_wait(Translation *t, const Engine *engine, const Op *op) noexcept nogil:
+cdef inline void need_pages(
+    Translation *t, const Engine *engine, const Op *op, int kind
+) noexcept nogil:
     cdef const Ring *ring = ring_of(t.m, op.buffer, engine.site)
     choreo_hold_end(t, ring, False, 0)
-    choreo_own(t, TSR_OP_WAIT, ring_counter(t, ring, PUSHED), ring.popped + op.pages, INT64_MAX)
+    choreo_own(t, kind, ring_counter(t, ring, PUSHED), ring.popped + op.pages, INT64_MAX)
+
+
+cdef inline void translate_wait(Translation *t, const Engine *engine, const Op *op) noexcept nogil:
+    need_pages(t, engine, op, TSR_OP_WAIT)
 
 
 cdef inline void explain_wait(Machine *m, const Engine *waiter, Text *out) noexcept nogil:
@@ -121,3 +134,34 @@ cdef inline void translate_pop(Translation *t, const Engine *engine, const Op *o
     cdef const Ring *ring = ring_of(t.m, op.buffer, engine.site)
     choreo_hold_end(t, ring, False, op.pages)
     choreo_own(t, TSR_OP_ADD, ring_counter(t, ring, POPPED), op.pages, 0)
+
+
+cdef inline int perform_assume_room(Machine *m, Engine *engine, const Op *op) noexcept nogil:
+    cdef const Ring *ring = ring_of(m, op.buffer, engine.site)
+    cdef int status = perform_reserve(m, engine, op)
+    if status != BLOCKED:
+        return status
+    return fail(m.error, TSR_BUFFER_OVERFLOW, 'takes %ld pages of "%.80s" with no reserve, when '
+                "only %ld may be free", op.pages, ring.buffer.name,
+                ring.pages - ring.pushed + ring.popped)
+
+
+cdef inline void translate_assume_room(
+    Translation *t, const Engine *engine, const Op *op
+) noexcept nogil:
+    need_room(t, engine, op, TSR_OP_EXPECT)
+
+
+cdef inline int perform_assume_pages(Machine *m, Engine *engine, const Op *op) noexcept nogil:
+    cdef const Ring *ring = ring_of(m, op.buffer, engine.site)
+    cdef int status = perform_wait(m, engine, op)
+    if status != BLOCKED:
+        return status
+    return fail(m.error, TSR_POP_BEFORE_WAIT, 'takes %ld pages of "%.80s" with no wait, when only '
+                "%ld may be there", op.pages, ring.buffer.name, ring.pushed - ring.popped)
+
+
+cdef inline void translate_assume_pages(
+    Translation *t, const Engine *engine, const Op *op
+) noexcept nogil:
+    need_pages(t, engine, op, TSR_OP_EXPECT)

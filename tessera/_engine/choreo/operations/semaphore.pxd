@@ -5,9 +5,10 @@ from libc.stdio cimport snprintf
 from derived.choreo_codes cimport (
     CHOREO_SEM_WAIT, MAX_SITES, VAR_X, VAR_Y, is_atomic, sets_semaphore, signals,
 )
+from derived.choreo_faults cimport TSR_SEMAPHORE_PROTOCOL
 from derived.choreo_op cimport Op
 from tessera._engine.base.abi cimport TSR_OK
-from tessera._engine.base.status cimport Text
+from tessera._engine.base.status cimport Text, fail
 from tessera._engine.choreo.machine cimport BLOCKED, DEPARTURES, Engine, Machine, wake
 from tessera._engine.choreo.operands cimport Affine, value_of
 from tessera._engine.choreo.program cimport reaches_self
@@ -17,7 +18,7 @@ from tessera._engine.choreo.translate cimport (
     choreo_issue, choreo_own, choreo_progress, choreo_receivers, choreo_stream, semaphore_counter,
 )
 from tessera._engine.explore.abi cimport (
-    TSR_OP_ADD, TSR_OP_LOAD, TSR_OP_SET, TSR_OP_STORE, TSR_OP_WAIT,
+    TSR_OP_ADD, TSR_OP_EXPECT, TSR_OP_LOAD, TSR_OP_SET, TSR_OP_STORE, TSR_OP_WAIT,
 )
 
 
@@ -189,3 +190,36 @@ cdef inline void translate_sem_inc_multicast(
     Translation *t, const Engine *engine, const Op *op
 ) noexcept nogil:
     translate_sem_inc(t, engine, op)
+
+
+cdef inline int perform_sem_assume(Machine *m, Engine *engine, const Op *op) noexcept nogil:
+    if perform_sem_wait(m, engine, op) != BLOCKED:
+        return TSR_OK
+    return fail(m.error, TSR_SEMAPHORE_PROTOCOL, 'takes "%.80s" to be %ld with no wait, when it '
+                "may be %ld", m.program.semaphores[op.semaphore].name,
+                value_of(&op.value, engine.variables), local_copy(m, engine, op)[0])
+
+
+cdef inline void translate_sem_assume(
+    Translation *t, const Engine *engine, const Op *op
+) noexcept nogil:
+    cdef int64_t value = value_of(&op.value, engine.variables)
+    choreo_own(t, TSR_OP_EXPECT, semaphore_counter(t, op.semaphore, engine.site), value, value)
+
+
+cdef inline int perform_sem_write(Machine *m, Engine *engine, const Op *op) noexcept nogil:
+    return choreo_signal(m, engine, op)
+
+
+cdef inline void translate_sem_write(
+    Translation *t, const Engine *engine, const Op *op
+) noexcept nogil:
+    cdef int sites[MAX_SITES]
+    choreo_receivers(t, engine, op, sites)
+    cdef Thread flow = choreo_issue(t)
+    cdef int32_t departed = choreo_count_done(t, &flow, DEPARTURES)
+    t.origin.kind = LANDING
+    flow = choreo_stream(t, sites[0], departed)
+    choreo_emit(t, &flow, TSR_OP_SET, semaphore_counter(t, op.signalled, sites[0]),
+                value_of(&op.value, engine.variables), 0)
+    choreo_count_landing(t, &flow, sites[0])
