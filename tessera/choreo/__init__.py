@@ -1,6 +1,6 @@
 """Choreographies: placed, scheduled programs for a grid of tile cores. See docs/choreography.md."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tessera.choreo import expr
 from tessera.choreo._arrays import Array, little_endian, numpy_dtype
@@ -9,12 +9,16 @@ from tessera.choreo._operands import Buffer, Site, Tensor, Tiles, rectangle
 from tessera.choreo._program import Program, load
 from tessera.choreo._results import SCHEDULERS, Fault, Run, Trace
 
+if TYPE_CHECKING:
+    from tessera.choreo.metal._launch import Launch
+
 __all__ = [
     "SCHEDULERS",
     "Array",
     "Buffer",
     "Engine",
     "Fault",
+    "Launch",
     "Program",
     "Run",
     "Site",
@@ -32,8 +36,9 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
-    if name not in ("lower", "matmul"):
+    homes = {"lower": "lowerings", "matmul": "lowerings", "Launch": "metal._launch"}
+    if name not in homes:
         raise AttributeError(f"module 'tessera.choreo' has no attribute {name!r}")
     import importlib
 
-    return getattr(importlib.import_module("tessera.choreo.lowerings"), name)
+    return getattr(importlib.import_module(f"tessera.choreo.{homes[name]}"), name)

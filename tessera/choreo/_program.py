@@ -37,6 +37,7 @@ from tessera.choreo._vocabulary import (
     FORMATS,
     KINDS,
     LATER_OF_BUFFERS,
+    NEWEST,
     ROLES,
     TARGETS,
 )
@@ -279,6 +280,13 @@ class Program:
         program.grid = TARGETS[program.target].grid
         return program
 
+    @classmethod
+    def _adopt(cls, document: dict[str, Any]) -> "Program":
+        """For a document of Tessera's own making, which is neither copied nor read until it is used."""
+        program = cls(document["target"], document["tile"])
+        program._document, program._version = document, NEWEST
+        return program
+
     def _editable(self) -> dict[str, Any]:
         if self._document is None:
             raise Refusal("unsupported", "a sealed program runs and checks, but has no document")
@@ -314,7 +322,7 @@ def _exported(value: Any) -> Any:
             key: ntpath.basename(it) if key == "source" and it else _exported(it)
             for key, it in value.items()
         }
-    return [_exported(it) for it in value] if isinstance(value, list) else value
+    return [_exported(it) for it in value] if isinstance(value, list | tuple) else value
 
 
 def _laid_out(value: Any, indent: str) -> str:

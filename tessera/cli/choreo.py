@@ -1,4 +1,4 @@
-"""`tessera choreo run|check FILE`."""
+"""`tessera choreo run|check FILE`, and `census`."""
 
 import hashlib
 import re
@@ -19,6 +19,7 @@ from tessera.choreo import Array, Site, Trace, little_endian, numpy_dtype
 from tessera.choreo.picture import picture
 from tessera.choreo.timeline import Timeline, perfetto, replays
 from tessera.cli import _arrays, _common
+from tessera.cli._census import census
 from tessera.cli._sarif import Sarif, write_sarif
 from tessera.cli._script import built_by
 from tessera.cli._waiving import Waive
@@ -32,7 +33,8 @@ File = Annotated[
     Path,
     typer.Argument(
         metavar="FILE",
-        help="JSON, a sealed .tsr, a Python file that builds a program (it is run), or a model.",
+        help="JSON, a sealed .tsr, a model, a Python file that builds a program, or a TOML "
+        "launch of tt-metal kernels. Python files and kernels are run.",
     ),
 ]
 Grid = Annotated[str | None, typer.Option(metavar="4x4", help="Lower FILE, a model, to this grid.")]
@@ -54,7 +56,9 @@ def _pair(text: str, option: str) -> Site:
     return int(found[1]), int(found[2])
 
 
-def _program(file: Path, grid: str | None) -> choreo.Program:
+def _program(file: Path, grid: str | None) -> "choreo.Program | choreo.Launch":
+    if file.suffix.lower() == ".toml" and grid is None:
+        return choreo.Launch.load(file)
     if grid is not None or file.suffix.lower() in _MODELS:
         lowered: choreo.Program = choreo.lower(tessera.load(file), _pair(grid or "4x4", "--grid"))
         return lowered
@@ -225,6 +229,16 @@ def run(
     _report(done, as_json)
 
 
+def _replays(
+    title: str, checked: "choreo.Program | choreo.Launch", report: Report, *limits: Any
+) -> list[Timeline]:
+    try:
+        program = checked if isinstance(checked, choreo.Program) else checked.program()
+    except choreo.Fault:  # no choreography can hold what a kernel did
+        return []
+    return replays(title, program, report, *limits)
+
+
 @app.command()
 def check(
     file: File,
@@ -251,8 +265,11 @@ def check(
         return
     report = program.check(budget=budget, waive=waive or ())
     if views.events:
-        views.write(replays(file.name, program, report, steps, budget), report)
+        views.write(_replays(file.name, program, report, steps, budget), report)
     write_sarif(sarif, report, file)
     if report.verdict == "proved" and report.depths and not as_json:
         _common.print_table(("buffer", ">least pages"), report.depths.items())
     _common.conclude(report, as_json)
+
+
+app.command()(census)

@@ -1,0 +1,1 @@
+"""Reads tt-metal's C++ kernels into choreographies. See docs/tt-metal.md."""

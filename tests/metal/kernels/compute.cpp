@@ -1,0 +1,22 @@
+#include "compute_kernel_api/eltwise_unary/exp.h"
+#include "compute_kernel_api/tile_move_copy.h"
+
+namespace NAMESPACE {
+void MAIN {
+    uint32_t skip = get_arg_val<uint32_t>(1);
+    unary_op_init_common(0, 16);
+    for (uint32_t i = 0; i < get_arg_val<uint32_t>(0); i++) {
+        if (skip != __LINE__) cb_wait_front(0, 1);  // @compute_wait
+        if (skip != __LINE__) tile_regs_acquire();  // @acquire
+        copy_tile(0, 0, 0);  // @copy
+        exp_tile<true>(0);
+        if (skip != __LINE__) tile_regs_commit();  // @commit
+        if (skip != __LINE__) cb_pop_front(0, 1);  // @compute_pop
+        if (skip != __LINE__) cb_reserve_back(16, 1);  // @compute_reserve
+        if (skip != __LINE__) tile_regs_wait();  // @regs_wait
+        pack_tile(0, 16);  // @pack
+        if (skip != __LINE__) tile_regs_release();  // @release
+        if (skip != __LINE__) cb_push_back(16, 1);  // @compute_push
+    }
+}
+}  // namespace NAMESPACE
