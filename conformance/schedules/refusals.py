@@ -15,6 +15,7 @@ UNREACHED = {"no rule says": "every family of actions has its rule"}
 _BAD = "schedule_malformed"
 _REGION = {"name": "a", "dims": [8, 8], "dtype": "f16"}
 _LOAD = {"do": "load", "region": "a"}
+_ORIGIN = {"compiler": "Triton", "target": "sm_80", "covers": "any arguments", "launches": [""]}
 
 
 def _schedule(*actions: Any, **parts: Any) -> Schedule:
@@ -157,6 +158,10 @@ _ATTEMPTS: dict[str, tuple[str | None, Callable[[], object]]] = {
     "unknown_target": ("unknown_target", lambda: _schedule().verify("sm_9")),
     "lowering_a_race": ("schedule_faulty", lambda: _schedule(_LOAD).lower("portable")),
     "lowering_unproved": ("budget_exhausted", lambda: _schedule(_LONG).lower("portable", budget=9)),
+    "origin": (None, partial(_schedule, origin=_ORIGIN)),
+    "origin_of_numbers": (_BAD, partial(_schedule, origin=_ORIGIN | {"covers": 1})),
+    "origin_in_version_1": (_BAD, partial(_schedule, origin=_ORIGIN, format="tessera-schedule/1")),
+    "lowering_a_kernel": ("invalid_argument", lambda: _schedule(origin=_ORIGIN).lower("sm_80")),
     "lowering_proved": (None, lambda: _schedule(_LONG).lower("portable")),
     "picture_as_gif": ("invalid_argument", partial(_draw, "s.gif")),
     "picture_as_svg": (None, partial(_draw, "s.svg")),

@@ -4,6 +4,7 @@ import contextlib
 import runpy
 import sys
 import traceback
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TypeVar
 
@@ -14,26 +15,15 @@ from tessera._report import Where
 Built = TypeVar("Built")
 
 
-def _offered(path: Path, kind: type, name: str) -> list[object]:
+@contextlib.contextmanager
+def running(path: Path, name: str) -> Iterator[None]:
+    """The file's code runs as a script would, and its errors are refusals of a `name`."""
+    read_bytes(path)
     sys.path.insert(0, str(path.parent))
     arguments, sys.argv = sys.argv, [str(path)]
     try:
         with contextlib.redirect_stdout(sys.stderr):
-            names = runpy.run_path(str(path))
-            if isinstance(names.get(name), kind):
-                return [names[name]]
-            made = [it for it in names.values() if isinstance(it, kind)]
-            return [names["build"]()] if "build" in names and not made else made
-    finally:
-        sys.argv = arguments
-
-
-def built_by(path: Path, kind: type[Built]) -> Built:
-    """The file's variable named after `kind`, else its only one of that kind, else `build()`."""
-    name = kind.__name__.lower()
-    read_bytes(path)
-    try:
-        offered = _offered(path, kind, name)
+            yield
     except (Exception, SystemExit) as error:
         frames = traceback.extract_tb(error.__traceback__)
         lines = [frame.lineno for frame in frames if frame.filename == str(path)]
@@ -44,6 +34,23 @@ def built_by(path: Path, kind: type[Built]) -> Built:
         if type(error) is Refusal and str(path) not in error.message:
             raise Refusal(error.code, f"{where}: {error.message}") from None
         raise
+    finally:
+        sys.argv = arguments
+
+
+def _offered(path: Path, kind: type, name: str) -> list[object]:
+    names = runpy.run_path(str(path))
+    if isinstance(names.get(name), kind):
+        return [names[name]]
+    made = [it for it in names.values() if isinstance(it, kind)]
+    return [names["build"]()] if "build" in names and not made else made
+
+
+def built_by(path: Path, kind: type[Built]) -> Built:
+    """The file's variable named after `kind`, else its only one of that kind, else `build()`."""
+    name = kind.__name__.lower()
+    with running(path, name):
+        offered = _offered(path, kind, name)
     found = list(dict.fromkeys(it for it in offered if isinstance(it, kind)))
     if len(found) != 1:
         message = f"{path} makes {len(found)} {name}s; name one `{name}`, or return it from build()"

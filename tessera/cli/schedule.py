@@ -1,4 +1,4 @@
-"""tessera schedule verify|lower FILE."""
+"""tessera schedule verify|lower FILE, and verify FILE::KERNEL."""
 
 from pathlib import Path
 from typing import Annotated
@@ -7,6 +7,7 @@ import typer
 
 from tessera._explore import DEFAULT_BUDGET
 from tessera._report import Report
+from tessera.cli import _kernels as kernels
 from tessera.cli._common import Encoding, Json, conclude, new_app, print_json, print_table, say
 from tessera.cli._sarif import Sarif, write_sarif
 from tessera.cli._script import built_by
@@ -21,6 +22,15 @@ ScheduleFile = Annotated[
         metavar="FILE", help="A JSON schedule, or a Python file, which is run, that makes one."
     ),
 ]
+VerifiedFile = Annotated[
+    Path,
+    typer.Argument(
+        metavar="FILE[::KERNEL]",
+        help="A JSON schedule, or a Python file, which is run: one that makes a schedule, or one "
+        "with the Triton or Gluon kernel that is named.",
+    ),
+]
+SavedSchedule = Annotated[Path | None, typer.Option(help="Write the schedule as JSON.")]
 TargetName = Annotated[
     str, typer.Option("--target", help=f"{', '.join(TARGETS)}, or a JSON file of your own.")
 ]
@@ -72,8 +82,14 @@ def _print(lowering: Lowering) -> None:
 
 @app.command()
 def verify(
-    file: ScheduleFile,
+    file: VerifiedFile,
     target: TargetName,
+    signature: kernels.Signature = None,
+    constant: kernels.Constants = None,
+    arg: kernels.Arguments = None,
+    grid: kernels.Grid = None,
+    option: kernels.Options = None,
+    save: SavedSchedule = None,
     picture: SchedulePicture = None,
     budget: VerifyBudget = DEFAULT_BUDGET,
     waive: Waive = None,
@@ -82,7 +98,12 @@ def verify(
     as_json: Json = False,
 ) -> None:
     """Report every finding, over all interleavings and trip counts."""
-    report = _verified(_read(file), _target(target), picture, budget, waive or [])
+    launch = kernels.Launch(signature or [], constant or [], arg or [], grid, option or [])
+    file, kernel = kernels.split(file, launch)
+    schedule = kernels.read(file, kernel, target, launch) if kernel else _read(file)
+    if save:
+        schedule.save(save)
+    report = _verified(schedule, _target(target), picture, budget, waive or [])
     write_sarif(sarif, report, file)
     conclude(report, as_json)
 

@@ -6,6 +6,7 @@ from tessera.schedule._lower import Lowering
 from tessera.schedule._model import Barrier, Layout, Region
 from tessera.schedule._schedule import Schedule
 from tessera.schedule._targets import TARGETS, Target
+from tessera.schedule._triton import assert_proved, assume_gpu, compile_triton, from_triton
 
 __all__ = [
     "TARGETS",
@@ -17,4 +18,8 @@ __all__ = [
     "Role",
     "Schedule",
     "Target",
+    "assert_proved",
+    "assume_gpu",
+    "compile_triton",
+    "from_triton",
 ]

@@ -9,8 +9,8 @@ from tessera._versions import Versions
 VERSIONS = Versions("tessera-schedule", (1, 2))
 
 # "access" reads or writes regions, "signal" adds to a barrier's phase, "group" closes or awaits
-# groups of asynchronous accesses, and "control" holds other actions.
-Family: TypeAlias = Literal["access", "signal", "wait", "sync", "fence", "group", "control"]
+# groups of asynchronous accesses, "end" gives up a barrier, and "control" holds other actions.
+Family: TypeAlias = Literal["access", "signal", "wait", "sync", "fence", "group", "end", "control"]
 
 
 @dataclass(frozen=True)
@@ -60,9 +60,9 @@ ACTIONS = {
     "arrive": ActionKind(
         "signal",
         required=("barrier",),
-        optional=("stage", "bytes", "elected", "asynchronous", "blocks"),
+        optional=("stage", "bytes", "elected", "asynchronous", "blocks", "count"),
         deed="arrives on {barrier}",
-        added={"blocks": 2},
+        added={"blocks": 2, "count": 2},
     ),
     "tensor_commit": ActionKind(
         "signal",
@@ -79,6 +79,9 @@ ACTIONS = {
     ),
     "wait": ActionKind(
         "wait", required=("barrier",), optional=("stage", "parity"), deed="waits on {barrier}"
+    ),
+    "invalidate": ActionKind(
+        "end", required=("barrier",), optional=("stage",), deed="invalidates {barrier}", since=2
     ),
     "sync": ActionKind(
         "sync", optional=("scope", "name"), deed="waits at {barrier}", added={"name": 2}

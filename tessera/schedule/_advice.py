@@ -9,6 +9,8 @@ from tessera._native import Refusal
 from tessera._report import Finding
 from tessera.schedule._edits import Edit
 from tessera.schedule._examine import ACTION_COST, Survey
+from tessera.schedule._launches import only_launch
+from tessera.schedule._line_edits import line_edits
 from tessera.schedule._model import Spec, Statement
 from tessera.schedule._repairs import adjustments, last_resorts, recounts
 from tessera.schedule._restaging import Restaging
@@ -19,6 +21,8 @@ from tessera.schedule._unroll import Trips
 from tessera.schedule._words import Flaw
 
 ALLOWANCE = 20_000 * ACTION_COST  # for advice, unless the verdict itself took about as much
+LINE_ALLOWANCE = 3 * ALLOWANCE  # for a compiled kernel, which has more lines to try
+MOST_ALTERNATIVES = 3
 MAX_REPAIRED = 16
 _OPS_AN_ACTION = 16  # that take as long to copy as one action takes to translate
 _FEWEST_GUESSES = 4  # that are worth starting on
@@ -28,10 +32,10 @@ _HANGS = ("unsatisfied_wait", "cyclic_wait", "barrier_count")
 
 class Adviser:
     def __init__(self, spec: Spec, target: Target, found: Survey, budget: int) -> None:
-        self._spec, self._target, self._found = spec, target, found
+        self._spec, self._target, self._found, self._budget = spec, target, found, budget
         self._left = min(budget - found.spent, max(ALLOWANCE, 3 * found.spent // 2))
 
-    def _survey(self, spec: Spec, likeliest: Trips) -> Survey:
+    def _survey(self, spec: Spec, likeliest: Trips | None) -> Survey:
         result = survey(spec, self._target, self._left, likeliest, patience=0)
         self._left -= result.spent
         return result
@@ -92,6 +96,29 @@ class Adviser:
                 if gone and self._leaves_only_others(result, other):
                     partial.setdefault(key, f"{edit.text} (other findings remain)")
         return partial
+
+    def line_repairs(self) -> dict[object, str]:
+        """For a compiled kernel. A stage that is wrong on one side of a hand-off can also be
+        mended on the other, so each change that proves the schedule is given."""
+        if not self._found.flaws:
+            return {}
+        self._left = max(self._left, min(self._budget - self._found.spent, LINE_ALLOWANCE))
+        flaws, trips = zip(*self._found.flaws.values(), strict=True)
+        # Most changes fail in the launch that has the first flaw, and the rest need not be copied.
+        first, mended = only_launch(self._spec, trips[0]), list[str]()
+        tries = (it for it in line_edits(self._spec, flaws) if self._left > 0)
+        for edit in tries:
+            with contextlib.suppress(Refusal):  # an expression grew past its limit
+                if all(
+                    self._survey(edit.applied_to(it), None).proved for it in (first, self._spec)
+                ):
+                    mended.append(edit.text)
+            if len(mended) == MOST_ALTERNATIVES:
+                break
+        rest = (
+            " (other findings remain)" if self._spec.origin and self._spec.origin.findings else ""
+        )
+        return dict.fromkeys(self._found.flaws, "; or ".join(mended) + rest) if mended else {}
 
     def _leaves_only_others(self, result: Survey, flaw: Flaw) -> bool:
         """A hang could merely hide the flaw, and a finding on the same actions is its kin."""

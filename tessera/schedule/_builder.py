@@ -8,7 +8,7 @@ import numpy as np
 
 from tessera._report import Where
 from tessera.schedule import _operands as checked
-from tessera.schedule._arguments import choice, flag, label, malformed
+from tessera.schedule._arguments import choice, flag, label, malformed, whole
 from tessera.schedule._index import Expression, Index, as_value
 from tessera.schedule._model import (
     QUEUES,
@@ -23,6 +23,7 @@ from tessera.schedule._model import (
 )
 
 MAX_NESTING = 32
+MAX_COUNT = 2**31  # of a barrier, and of an arrival
 Access: TypeAlias = Region | RegionOperand | str
 Blocks: TypeAlias = Iterable[Expression] | Expression | None
 Given = TypeVar("Given")
@@ -181,18 +182,22 @@ class Role:
         elected: bool = False,
         asynchronous: bool = False,
         blocks: Blocks = None,
+        count: int | None = None,
     ) -> None:
         """Arrives for the whole role, and makes the phase expect `bytes` more.
 
         `elected`: one thread arrives, and does not wait for the others. `asynchronous`: the arrival
         comes once the role's loads and computes in flight are complete. `blocks`: it goes to the
-        barrier in each of those blocks of the cluster.
+        barrier in each of those blocks of the cluster. `count`: what it counts for. An asynchronous
+        one may count for 0, and then only keeps the phase from ending before it.
         """
         where = self._here()
         flag(where, "elected", elected)
         flag(where, "asynchronous", asynchronous)
         if elected and asynchronous:
             raise malformed(where, "an arrival may be elected or asynchronous, but not both")
+        if count is not None:
+            count = whole(where, "count", count, 0 if asynchronous else 1, MAX_COUNT)
         self._add(
             "arrive",
             where,
@@ -202,6 +207,7 @@ class Role:
             elected=elected,
             asynchronous=asynchronous,
             blocks=checked.blocks(where, blocks),
+            count=count,
         )
 
     def tensor_commit(
@@ -232,6 +238,11 @@ class Role:
         where = self._here()
         parity = checked.optional(where, "parity", parity)
         self._add("wait", where, stage, barrier=checked.barrier_name(where, barrier), parity=parity)
+
+    def invalidate(self, barrier: Barrier | str, stage: Expression = 0) -> None:
+        """One thread gives up the slot's memory. Each use of the slot must be over by then."""
+        where = self._here()
+        self._add("invalidate", where, stage, barrier=checked.barrier_name(where, barrier))
 
     def sync(self, scope: str = "block", name: str | None = None) -> None:
         """Waits for every thread of the "block", of this "role" or of the "cluster".

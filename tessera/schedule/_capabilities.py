@@ -27,7 +27,8 @@ def _features_of(action: RoleAction, path: AccessPath) -> Iterator[str]:
         yield "tcgen05"
     if action.bytes is not None or path is BULK_LOAD:
         yield "byte_count_barrier"
-    if action.parity is not None or (action.kind == "arrive" and action.asynchronous):
+    is_late = action.kind == "arrive" and action.asynchronous
+    if action.parity is not None or action.count is not None or action.family == "end" or is_late:
         yield "mbarrier"
     if action.reaches_out or action.scope == "cluster":
         yield "cluster"

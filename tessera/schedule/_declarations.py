@@ -5,7 +5,7 @@ from typing import Any
 
 from tessera._report import Where
 from tessera.schedule._arguments import choice, flag, label, listed, malformed, whole
-from tessera.schedule._builder import Role
+from tessera.schedule._builder import MAX_COUNT, Role
 from tessera.schedule._index import Index
 from tessera.schedule._model import (
     DTYPE_ALIASES,
@@ -24,7 +24,6 @@ from tessera.schedule._model import (
 from tessera.schedule._operands import MAX_BLOCKS, checked_layout, region_name, variable_name
 
 MAX_ROLES = 1024
-MAX_COUNT = 2**31
 
 
 def _role_names(where: Where, what: str, roles: Any) -> tuple[str, ...] | None:

@@ -13,6 +13,7 @@ from tessera.schedule._declarations import Declarations
 from tessera.schedule._fields import fields, version_of
 from tessera.schedule._index import Index
 from tessera.schedule._model import (
+    Barrier,
     ControlBlock,
     Layout,
     Part,
@@ -25,6 +26,7 @@ from tessera.schedule._model import (
     walk,
 )
 from tessera.schedule._operands import optional
+from tessera.schedule._origin import read_origin, read_place, write_origin, write_place
 
 Declared = TypeVar("Declared", bound=Declarations)
 MAX_ENTRIES = 1 << 20
@@ -78,13 +80,17 @@ def _read_values(where: Where, given: dict[str, Any]) -> dict[str, Any]:
     return given
 
 
+def _is_given(value: object) -> bool:
+    return value is not None and value is not False
+
+
 def _since(part: Region | Statement) -> int:
     """The oldest version that holds a region or an action."""
     versions = [known.get(getattr(part, name, ""), 1) for name, known in LATER_VALUES.items()]
     if isinstance(part, Region):
         return max(*versions, 2 if part.within else 1)
     kind = ACTIONS[part.kind]
-    versions += [it for name, it in kind.added.items() if getattr(part, name)]
+    versions += [it for name, it in kind.added.items() if _is_given(getattr(part, name))]
     if isinstance(part, RoleAction):
         versions += [2 for it in part.operands if it.parts or it.block is not None]
     return max(kind.since, *versions)
@@ -93,8 +99,19 @@ def _since(part: Region | Statement) -> int:
 def _versions(spec: Spec) -> Iterator[tuple[Where, int]]:
     if spec.cluster:
         yield spec.cluster.where, 2
+    if spec.origin:
+        yield Where(path="origin"), 2
     yield from ((it.where, _since(it)) for it in spec.regions)
     yield from ((it.where, _since(it)) for role in spec.roles for it, _ in walk(role.body))
+
+
+def _placed(schedule: Declarations, where: Where, entry: Any) -> Any:
+    """The entry without its "at", with which a compiled kernel's part names its source."""
+    schedule._place = where
+    if not (schedule._spec.origin and isinstance(entry, Mapping) and "at" in entry):
+        return entry
+    schedule._place = read_place(where, entry["at"])
+    return {key: it for key, it in entry.items() if key != "at"}
 
 
 def _read_actions(
@@ -104,10 +121,9 @@ def _read_actions(
         if not isinstance(entry, Mapping):
             raise malformed(where, f'an action is an object with "do", not {shown(entry)}')
         name = choice(where, '"do"', entry.get("do"), known)
-        kind = ACTIONS[name]
+        kind, entry = ACTIONS[name], _placed(schedule, where, entry)
         given = _read_values(where, fields(where, entry, ("do", *kind.required), kind.optional))
         arguments = {key: it for key, it in given.items() if key not in ("do", "actions")}
-        schedule._place = where
         block = getattr(role, name)(**arguments)
         if kind.family == "control":
             with block:
@@ -116,12 +132,15 @@ def _read_actions(
 
 def read(make: Callable[[str], Declared], document: Any, file: str | None) -> Declared:
     top = Where(file, line_of(document), path=None if file else "the document")
-    others = ("format", "requires", "cluster", *(f"{kind}s" for kind in _DECLARATIONS))
+    others = ("format", "requires", "cluster", "origin", *(f"{kind}s" for kind in _DECLARATIONS))
     version = version_of(top, document)
     known = [name for name, kind in ACTIONS.items() if kind.since <= version]
     given = fields(top, document, ("name", "roles"), others)
     schedule = make(label(top, "name", given["name"]))
     top = Where(file, top.line)
+    if "origin" in given:
+        where = Where(file, line_of(given["origin"]) or top.line, path="origin")
+        schedule._spec.origin = read_origin(where, given["origin"])
     for where, feature in _entries(top, given, "requires"):
         schedule._place = where
         schedule.require(feature)
@@ -131,8 +150,8 @@ def read(make: Callable[[str], Declared], document: Any, file: str | None) -> De
         schedule.cluster(**fields(where, given["cluster"], ("blocks",), ("name",)))
     for kind, shape in _DECLARATIONS.items():
         for where, entry in _entries(top, given, f"{kind}s"):
-            schedule._place = where
-            getattr(schedule, kind)(**_read_values(where, fields(where, entry, *shape)))
+            parts = fields(where, _placed(schedule, where, entry), *shape)
+            getattr(schedule, kind)(**_read_values(where, parts))
     for where, entry in _entries(top, given, "roles"):
         parts = fields(where, entry, ("name", "warps"), ("solo", "actions"))
         schedule._place = where
@@ -180,17 +199,21 @@ def _write_action(action: RoleAction) -> dict[str, Any]:
     return {"do": action.kind} | {name: entry[name] for name in kind.fields if name in entry}
 
 
-def _write_body(body: Sequence[Statement]) -> list[dict[str, Any]]:
+def _source(spec: Spec, part: Region | Barrier | RoleAction) -> dict[str, Any]:
+    return {"at": write_place(part.where)} if spec.origin else {}
+
+
+def _write_body(spec: Spec, body: Sequence[Statement]) -> list[dict[str, Any]]:
     entries = []
     for node in body:
         if not isinstance(node, ControlBlock):
-            entries.append(_write_action(node))
+            entries.append(_write_action(node) | _source(spec, node))
             continue
         if node.variable:
             head = {"name": node.variable, "count": _plain(node.count)}
         else:
             head = {"condition": _plain(node.count)}
-        entries.append({"do": node.kind, **head, "actions": _write_body(node.body)})
+        entries.append({"do": node.kind, **head, "actions": _write_body(spec, node.body)})
     return entries
 
 
@@ -198,7 +221,7 @@ def write(spec: Spec) -> dict[str, Any]:
     roles = [
         {"name": role.name, "warps": list(role.warps)}
         | ({"solo": True} if role.solo else {})
-        | {"actions": _write_body(role.body)}
+        | {"actions": _write_body(spec, role.body)}
         for role in spec.roles
     ]
     return {
@@ -206,8 +229,9 @@ def write(spec: Spec) -> dict[str, Any]:
         "name": spec.name,
         "requires": [feature for feature, _ in spec.requires],
         **({"cluster": _changed(spec.cluster)} if spec.cluster else {}),
-        "regions": [_changed(region) for region in spec.regions],
-        "barriers": [_changed(barrier) for barrier in spec.barriers],
+        **({"origin": write_origin(spec.origin)} if spec.origin else {}),
+        "regions": [_changed(region) | _source(spec, region) for region in spec.regions],
+        "barriers": [_changed(barrier) | _source(spec, barrier) for barrier in spec.barriers],
         "trips": [_changed(trip) for trip in spec.trips],
         "roles": roles,
     }

@@ -12,8 +12,6 @@ from tessera.schedule._paths import BY_LANES, TENSOR_CORE
 from tessera.schedule._threads import Effect, Recording
 from tessera.schedule._unroll import RoleStep, StageSlot
 
-_STARTS_EMPTY = ("shared", "tensor")
-
 
 class AccessEffects(NamedTuple):
     in_tensor: list[Effect]  # by a role's own threads, on tensor memory
@@ -27,6 +25,7 @@ class EffectTable:
     ) -> None:
         self.regions, self.barriers = spec.region_table(), spec.barrier_table()
         self.memory, self._recording = Memory(spec, steps), recording
+        self._empty = spec.empty_spaces
         self.fences = FencePlan(spec, self.memory, steps, recording)
         # A counter for each block that is 1 once the block has exited.
         clustered = range(spec.blocks if spec.blocks > 1 else 0)
@@ -34,6 +33,10 @@ class EffectTable:
         # A counter for each cell of several regions: the number of the last to be written there.
         self.holders = {cell: recording.counter("overwritten_read") for cell in self._contested()}
         self._numbers = {name: number for number, name in enumerate(self.regions, 1)}
+        # A cell for each slot that is invalidated, which writes it. Each use of the slot reads it.
+        ends = (it.barrier for own in steps for it in own if it.action.family == "end")
+        ended = dict.fromkeys(filter(None, ends))
+        self.lifetimes = {slot: cell for cell, slot in enumerate(ended, self.memory.count)}
         self._syncs = {"block": len(steps) // spec.blocks, "cluster": len(steps)}
         self._slots: dict[object, int] = {}
         self._accesses: dict[object, AccessEffects] = {}
@@ -42,7 +45,7 @@ class EffectTable:
     def _contested(self) -> list[int]:
         names: dict[int, set[str]] = defaultdict(set)
         for slot, cells in self.memory.cells.items():
-            if slot.name in self.memory.sharing and self.regions[slot.name].space in _STARTS_EMPTY:
+            if slot.name in self.memory.sharing and self.regions[slot.name].space in self._empty:
                 for cell in cells:
                     names[cell].add(slot.name)
         return [cell for cell, own in names.items() if len(own) > 1]
@@ -69,19 +72,22 @@ class EffectTable:
             blocks |= {it.block for it in step.reads if self.regions[it.name].space == "shared"}
         return [(Op.EXPECT, self.exits[block], 0, 0) for block in sorted(blocks)]
 
+    def alive(self, slot: StageSlot) -> list[Effect]:
+        return [(Op.READ, self.lifetimes[slot], 1, 0)] if slot in self.lifetimes else []
+
     def arrivals(self, step: RoleStep, count: int, size: int) -> list[list[Effect]]:
         """For each block that the step signals."""
         key = step.role, step.action, step.reads, step.writes, step.signalled, count, size
         if (ways := self._arrivals.get(key)) is None:
             ways = self._arrivals[key] = [
-                [*self.running(it), (Op.ARRIVE, self.barrier(it.signalled[0]), count, size)]
+                [*self.running(it), *self.alive(slot), (Op.ARRIVE, self.barrier(slot), count, size)]
                 for it in step.by_destination()
-                if it.signalled
+                for slot in it.signalled[:1]
             ]
         return ways
 
     def _touches(self, kind: Op, slot: StageSlot) -> Iterator[Effect]:
-        must_be_written = self.regions[slot.name].space in _STARTS_EMPTY
+        must_be_written = self.regions[slot.name].space in self._empty
         number = self._numbers[slot.name]
         for cell in self.memory.cells[slot]:
             yield kind, cell, 1, must_be_written

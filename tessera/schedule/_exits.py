@@ -41,10 +41,8 @@ def _on_barriers(spec: Spec, lanes: int, steps: Sequence[RoleStep]) -> Iterator[
                 copied[slot] += step.number or 0
                 continue
             expected[slot] += step.number or 0
-            if step.action.kind != "expect":
-                unit = barriers[slot.name].unit
-                arrivals[slot] += 1 if step.action.elected else step.role.weight(unit, lanes)
-        if step.barrier and not step.signalled:
+            arrivals[slot] += step.action.arrivals(step.role, barriers[slot.name].unit, lanes)
+        if step.barrier and step.action.family == "wait":
             seen = waits.setdefault(step.barrier, {})
             phases = seen.get(step.role, 0)
             seen[step.role] = phases + (step.number is None or step.number == phases % 2)

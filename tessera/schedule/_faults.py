@@ -42,7 +42,15 @@ class _FaultWording:
             return words.region(other)
         return f"the memory that {words.region(one)} and {words.region(other)} share"
 
+    def outlived(self, words: Phrasing) -> Flaw:
+        steps = [self.whole.origins[op] for op in (self.fault.op, self.fault.other)]
+        use, end = sorted(steps, key=lambda it: it.action.family == "end")
+        message = f"{end.role.name} {words.deed(end)}, and {use.role.name} may not be done with it"
+        return self.flaw("barrier_in_use", [use, end], message)
+
     def race(self, words: Phrasing) -> Flaw:
+        if self.fault.value >= self.whole.table.memory.count:
+            return self.outlived(words)
         ops = sorted((self.fault.op, self.fault.other))
         first, second = steps = [self.whole.origins[op] for op in ops]
         writes = [self.ops[op][0] == Op.WRITE for op in ops]

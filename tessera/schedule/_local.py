@@ -121,7 +121,7 @@ def local_flaws(spec: Spec, steps: Sequence[Sequence[RoleStep]], cells: _Cells) 
         if writers.keys().isdisjoint(it)
         else "some of it never written"
         for slot, it in cells.items()
-        if regions[slot.name].space in ("shared", "tensor") and not writers.keys() >= set(it)
+        if regions[slot.name].space in spec.empty_spaces and not writers.keys() >= set(it)
     }
     for own in steps:
         if registers:

@@ -96,6 +96,7 @@ def _named(spec: Spec, target: Target) -> list[Barrier]:
         for _, it in spec.actions()
         if it.bytes is not None or it.parity is not None or it.asynchronous or it.reaches_out
     }
+    in_memory |= {it.barrier for _, it in spec.actions() if it.count or it.family == "end"}
     plain = [it for it in spec.barriers if it.name not in in_memory]
     if target.named_barriers is None:
         return plain
@@ -117,6 +118,8 @@ def _numbered(barriers: Iterable[Barrier]) -> dict[Barrier, int]:
 
 def _slots(spec: Spec, target: Target, end: int) -> tuple[dict[str, Slots], int]:
     """Slots are numbered in order, unless the named barriers must come first to be in range."""
+    if spec.origin:  # the compiler has placed them in regions
+        return {}, end
     named, firsts, most = _named(spec, target), _numbered(spec.barriers), target.named_barriers
     if most is not None and any(firsts[it] + it.stages > most for it in named):
         firsts = _numbered(sorted(spec.barriers, key=lambda it: it not in named))
@@ -159,6 +162,9 @@ def arrange(spec: Spec, target: Target) -> Lowering:
 
 
 def lower(spec: Spec, target: Target, report: Report) -> Lowering:
+    if spec.origin:
+        problem = f'"{spec.name}" was lowered by {spec.origin.compiler}; it can only be verified'
+        raise Refusal("invalid_argument", problem)
     if report.findings:
         lines = "\n".join(map(str, report.findings))
         raise Refusal("schedule_faulty", f'"{spec.name}" is faulty on {target.name}:\n{lines}')

@@ -10,6 +10,7 @@ from tessera._report import Where
 from tessera.schedule._actions import ACTIONS, Family, kinds_of
 from tessera.schedule._arguments import MAX_NUMBER, listed, whole
 from tessera.schedule._index import Expression, as_value, names_in
+from tessera.schedule._origin import Origin
 
 _Result = TypeVar("_Result")
 
@@ -177,6 +178,7 @@ class RoleAction:
     name: str | None = None  # of a sync
     space: str | None = None  # that a proxy fence is limited to
     side: str | None = None  # of a hand-off, where a tensor fence stands
+    count: int | None = None  # of an arrival that does not count as the usual one
 
     @functools.cached_property
     def family(self) -> Family:
@@ -195,6 +197,14 @@ class RoleAction:
         """It may touch another block of the cluster."""
         named = self.blocks is not None or any(it.block is not None for it in self.operands)
         return named or self.pair
+
+    def arrivals(self, role: "RoleSpec", unit: str, lanes: int) -> int:
+        """What a signal takes off its barrier's count."""
+        if self.kind == "expect":
+            return 0
+        if self.count is not None:
+            return self.count
+        return 1 if self.elected else role.weight(unit, lanes)
 
     def stage_of(self, operand: RegionOperand) -> Expression:
         return self.stage if operand.stage is None else operand.stage
@@ -263,6 +273,7 @@ class Spec:
     roles: list[RoleSpec] = field(default_factory=list)
     requires: list[tuple[str, Where]] = field(default_factory=list)
     cluster: Cluster | None = None
+    origin: Origin | None = None  # if it was read from a compiled kernel
     traits: Traits = Traits()  # of the target that it is held to
     finished: bool = False  # the builder adds no more to this copy
     worked_out: dict[object, Any] = field(default_factory=dict, init=False, compare=False)
@@ -270,6 +281,11 @@ class Spec:
     @property
     def blocks(self) -> int:
         return self.cluster.blocks if self.cluster else 1
+
+    @property
+    def empty_spaces(self) -> tuple[str, ...]:
+        """In these, it is a fault to read what was not written."""
+        return () if self.origin and self.origin.reads_ahead else ("shared", "tensor")
 
     def region_table(self) -> dict[str, Region]:
         """By name. The first of two namesakes stands."""

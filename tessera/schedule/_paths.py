@@ -52,11 +52,15 @@ def _path(action: RoleAction, regions: Mapping[str, Region], has_wgmma: bool) ->
     return WARPGROUP if is_tall and has_wgmma else THREADS
 
 
-def is_one_warpgroup(role: RoleSpec) -> bool:
-    """The role is a single warpgroup, and issues wgmma."""
-    shapes = (it.instruction for it, _ in walk(role.body) if isinstance(it, RoleAction))
-    fits = len(role.warps) == WARPGROUP_WARPS and not role.solo
-    return fits and any(it and it[0] == WARPGROUP_ROWS for it in shapes)
+def is_one_warpgroup(role: RoleSpec, compiled: bool) -> bool:
+    """The role is a single warpgroup, and issues wgmma. A compiled kernel names no instruction,
+    and has a queue of computes for wgmma alone."""
+    if len(role.warps) != WARPGROUP_WARPS or role.solo:
+        return False
+    actions = (it for it, _ in walk(role.body) if isinstance(it, RoleAction))
+    if compiled:
+        return any(it.queue == WARPGROUP.queue for it in actions)
+    return any(it.instruction and it.instruction[0] == WARPGROUP_ROWS for it in actions)
 
 
 @once

@@ -22,10 +22,11 @@ from tessera._files import Path, write_bytes
 from tessera._report import Event, Finding, Report, Where
 from tessera.schedule._lower import MBARRIER_BYTES, Lowering, arrange
 from tessera.schedule._model import RoleAction, Spec
+from tessera.schedule._origin import LAUNCH
 from tessera.schedule._static import check_variables
 from tessera.schedule._swimlanes import COLUMNS, Box, Swimlanes
 from tessera.schedule._targets import Target
-from tessera.schedule._unroll import RoleStep, TooLong, Trips, Unroller, trip_counts, values_text
+from tessera.schedule._unroll import RoleStep, TooLong, Trips, Unroller, trip_counts
 from tessera.schedule._words import Phrasing, StepEvents
 
 MAX_LANES = 32  # of all panels, though each may have a few
@@ -54,7 +55,7 @@ def _caption(box: Box, words: Phrasing) -> str:
     step, action = box.step, box.step.action
     sides = (dict.fromkeys(map(words.region, it)) for it in (step.reads, step.writes))
     names = " → ".join(", ".join(it) for it in sides if it)
-    if action.family in ("signal", "wait"):
+    if action.family in ("signal", "wait", "end"):
         names = words.barrier(step)
         names += "" if action.parity is None else f", parity {step.number}"
     elif action.pending is not None:
@@ -74,6 +75,10 @@ def _trips_of(spec: Spec, finding: Finding) -> Trips | None:
     """The trip counts that a finding's events end with, if it has any."""
     names = {trip.name for trip in spec.trips}
     for event in finding.related:
+        if spec.origin:
+            launches = enumerate(spec.origin.launches)
+            ends = (at for at, it in launches if event.message.endswith(f", at {it}"))
+            return {LAUNCH: next(ends, 0)}
         values = re.findall(r"(\w+) = (\d+)", event.message.rpartition(", at ")[2])
         if trips := {name: int(value) for name, value in values if name in names}:
             return trips
@@ -148,8 +153,8 @@ class _Panel:
         title = "The steps of each role" if whole else "Some steps of each role"
         if len(self.lanes) < (count := sum(map(bool, self.steps))):
             title += f", for {len(self.lanes)} of {count} roles"
-        if self.trips:
-            title += f", at {plain(values_text(self.trips), 60)}"
+        if values := self.words.values(self.trips):
+            title += f", at {plain(values, 60)}"
         return f"{title}; orange arrows are hand-offs"
 
     def draw(self, axes: Any) -> None:

@@ -89,6 +89,8 @@ def check_barrier_limits(spec: Spec, target: Target) -> Iterator[Finding]:
         if barrier.count > MBARRIER_MOST and "mbarrier" in target.features:
             message = f'"{barrier.name}" counts more than the {MBARRIER_MOST:,} that a barrier can'
             yield Finding("barrier_limit", message, barrier.where)
+    if spec.origin:  # roles that follow each other share theirs
+        return
     if 0 < (most := target.named_barriers or 0) < (needed := len(syncing_roles(spec))):
         message = f"the syncs take {needed} named barriers, and a block of {target.name} has {most}"
         yield Finding("barrier_limit", message, spec.roles[-1].where)

@@ -25,6 +25,11 @@ class Schedule(Declarations):
     An argument of the wrong type is refused at once. Everything else is a finding of `verify`.
     """
 
+    def _target(self, given: Target | str) -> Target:
+        """What Triton calls sm_90 is sm_90a."""
+        origin = self._spec.origin
+        return find_target(origin.target if origin and origin.target == f"{given}a" else given)
+
     def verify(
         self, target: Target | str, *, budget: int = DEFAULT_BUDGET, waive: Waivers = ()
     ) -> Report:
@@ -32,7 +37,7 @@ class Schedule(Declarations):
 
         `waive` accepts findings, each as "CODE" or "CODE@PLACE".
         """
-        found, steps = find_target(target), whole(Where.caller(), "budget", budget, 1)
+        found, steps = self._target(target), whole(Where.caller(), "budget", budget, 1)
         return verify(held_to(self._spec, found), found, steps, waive=waive)
 
     def lower(
@@ -45,7 +50,7 @@ class Schedule(Declarations):
 
     def draw(self, path: Path, target: Target | str, report: Report | None = None) -> None:
         """Writes a .png, .svg or .pdf of roles, hand-offs and shared memory, with the findings."""
-        found = find_target(target)
+        found = self._target(target)
         draw(held_to(self._spec, found), found, report or self.verify(target), path)
 
     def to_dict(self) -> dict[str, Any]:

@@ -85,6 +85,8 @@ def check_variables(spec: Spec, _: Target) -> Iterator[Finding]:
 
 
 def check_roles(spec: Spec, target: Target) -> Iterator[Finding]:
+    if spec.origin:  # its roles may be idle, or follow each other on the same warps
+        return
     owners: dict[int, RoleSpec] = {}
     busy = {role for role, _ in spec.actions()}
     if not spec.roles:
@@ -124,7 +126,7 @@ def check_barriers(spec: Spec, _: Target) -> Iterator[Finding]:
             message = f'"{barrier.name}" has a count of 0, so no arrival can end a phase'
             yield Finding("barrier_count", message, barrier.where)
     for role, action in spec.actions():
-        if used := barriers.get(action.barrier or ""):
+        if action.family != "end" and (used := barriers.get(action.barrier or "")):
             allowed = used.waiters if action.kind == "wait" else used.arrivers
             if allowed is not None and role.name not in allowed:
                 duty = "waiters" if action.kind == "wait" else "arrivers"

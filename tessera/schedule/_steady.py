@@ -23,7 +23,7 @@ MOST_UNROLLED = 5000  # turns beyond those of a faulty shortened schedule
 _KNOWN_ACTIONS = frozenset(
     {
         *("load", "store", "compute", "arrive", "expect", "wait", "sync", "fence", "commit"),
-        *("wait_async", "tensor_commit", "tensor_fence"),
+        *("wait_async", "tensor_commit", "tensor_fence", "invalidate"),
     }
 )
 _KNOWN_FIELDS = frozenset(

@@ -5,6 +5,7 @@ from collections.abc import Collection
 from tessera._explore import DEFAULT_MEMORY, Method
 from tessera.schedule._counts import Counts
 from tessera.schedule._examine import ACTION_COST, PATIENCE, Effort, Survey, examine
+from tessera.schedule._launches import alike_launches
 from tessera.schedule._model import Spec
 from tessera.schedule._steady import SteadyState, is_worth_shortening
 from tessera.schedule._targets import Target
@@ -12,9 +13,9 @@ from tessera.schedule._unroll import TooLong, Trips, Unroller
 
 
 class _Surveyor:
-    def __init__(self, spec: Spec, target: Target, effort: Effort) -> None:
+    def __init__(self, spec: Spec, target: Target, effort: Effort, result: Survey) -> None:
         self._spec, self._target, self._effort = spec, target, effort
-        self.result, self.steady = Survey(), None
+        self.result, self.steady = result, None
         if effort.method is Method.AUTO and is_worth_shortening(spec):
             self.steady = SteadyState(spec, target, effort)
 
@@ -79,17 +80,20 @@ def survey(
 ) -> Survey:
     """With no `patience` it stops at the first flaw of any kind. The `likeliest` counts to have one
     go first."""
-    surveyor = _Surveyor(spec, target, Effort(budget, method, thorough=patience > 0))
-    result, counts, early = surveyor.result, Counts(spec, surveyor.stride), {}
-    if likeliest is not None:
-        first = {it.name: likeliest.get(it.name, it.low) for it in counts.trips}
-        early[tuple(first.items())] = surveyor.visit(first)
-    deadline = None
-    while not result.stopped:
-        if result.blocked and deadline is None:
-            deadline = result.spent + patience
-        if (deadline is not None and result.spent >= deadline) or (trips := counts.take()) is None:
-            break
-        known = early.get(tuple(trips.items()))
-        counts.go_on_from(trips, surveyor.visit(trips) if known is None else known)
+    result, effort, deadline = Survey(), Effort(budget, method, thorough=patience > 0), None
+    for part in alike_launches(spec):
+        surveyor = _Surveyor(part, target, effort, result)
+        counts, early = Counts(part, surveyor.stride), {}
+        if likeliest is not None:
+            first = {it.name: likeliest.get(it.name, it.low) for it in counts.trips}
+            early[tuple(first.items())] = surveyor.visit(first)
+        while True:
+            if result.blocked and deadline is None:
+                deadline = result.spent + patience
+            if result.stopped or (deadline is not None and result.spent >= deadline):
+                return result
+            if (trips := counts.take()) is None:
+                break
+            known = early.get(tuple(trips.items()))
+            counts.go_on_from(trips, surveyor.visit(trips) if known is None else known)
     return result

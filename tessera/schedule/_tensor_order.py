@@ -50,9 +50,11 @@ class LaneOrder:
     a store that was not waited for is a flaw that `_local` finds.
     """
 
-    def __init__(self, recording: Recording, role: RoleSpec) -> None:
+    def __init__(self, recording: Recording, role: RoleSpec, compiled: bool) -> None:
+        """A compiler knows which warp has each cell, and syncs the role where that changes."""
         self._recording = recording
-        self._one_thread_a_lane = len({it % QUARTERS for it in role.warps}) == len(role.warps)
+        quarters = {it % QUARTERS for it in role.warps}
+        self._one_thread_a_lane = compiled or len(quarters) == len(role.warps)
         self.flows = {path: recording.machine.flow() for path in BY_LANES}
         self.last_uses = {path: dict[int, int]() for path in BY_LANES}  # operations, by cell
         self.followed = dict.fromkeys(BY_LANES, -1)  # the other flow's last that each comes after

@@ -27,10 +27,11 @@ class ScheduleMachine(Recording):
 
     def __init__(self, spec: Spec, lanes: int, steps: Sequence[Sequence[RoleStep]]) -> None:
         super().__init__(engines=2 * len(steps))
+        self.compiled = spec.origin is not None
         self.lanes, self.table = lanes, EffectTable(spec, self, steps)
         self.regions, self.barriers = self.table.regions, self.table.barriers
         self.machine.engines += len(self.table.exits)
-        self.machine.cells = self.table.memory.count
+        self.machine.cells = self.table.memory.count + len(self.table.lifetimes)
         last: dict[int, RoleStep] = {}
         for number, own in enumerate(steps):
             if own:
@@ -50,14 +51,14 @@ class _RoleWriter(RoleThreads):
         self.whole, self.table, self.steps = whole, whole.table, steps
         self.marks = RoleMarks(whole.table, self, steps)
         self.core = TensorCoreOrder(whole, whole.table.memory)
-        self.by_lanes = LaneOrder(whole, self.role)
+        self.by_lanes = LaneOrder(whole, self.role, whole.compiled)
         self.undeferred: list[tuple[int, int]] = []  # what `deferred` has yet to join: place, end
         self.ends: dict[int, list[int]] = {}  # the last operations of each step in a group
         self.groups = Groups()
         self.waits: Counter[int] = Counter()
         self.slowest_wait = -1  # the back's last
         self.behind: dict[int, int] = {}  # `slowest_wait` at each wgmma in flight
-        self.is_warpgroup = is_one_warpgroup(self.role)
+        self.is_warpgroup = is_one_warpgroup(self.role, whole.compiled)
 
     def write(self) -> None:
         for at, step in enumerate(self.steps):
@@ -72,6 +73,9 @@ class _RoleWriter(RoleThreads):
                 case "wait":
                     if step.barrier:
                         self.wait(step, step.barrier)
+                case "end":
+                    if step.barrier:
+                        self.on_elected(step, Op.WRITE, self.table.lifetimes[step.barrier], 1)
                 case "sync":
                     self.sync(step)
                 case "fence":
@@ -93,7 +97,7 @@ class _RoleWriter(RoleThreads):
         self.marks.complete(at)
 
     def access(self, at: int, step: RoleStep) -> None:
-        path, flow = step.path, self.whole.machine.flow
+        path, flow, compiled = step.path, self.whole.machine.flow, self.whole.compiled
         if self.role.solo and (path.proxied or step.action.asynchronous):
             self.marks.publish()
         if path is BULK_LOAD:
@@ -114,7 +118,7 @@ class _RoleWriter(RoleThreads):
             if path in BY_LANES and in_tensor:
                 ends.append(self.by_lanes.issue(step, in_tensor, after))
             self.marks.issue(at, marks.left)
-        if self.is_warpgroup and path is WARPGROUP and step.action.instruction:
+        if self.is_warpgroup and path is WARPGROUP and (step.action.instruction or compiled):
             self.behind[at] = self.slowest_wait
         if path.queue or not step.action.asynchronous:
             self.ends[at] = ends
@@ -134,10 +138,13 @@ class _RoleWriter(RoleThreads):
     def signal(self, step: RoleStep, slot: StageSlot) -> None:
         action, size = step.action, step.number or 0
         by_one_thread = action.elected or action.kind == "expect"
-        count = step.role.weight(self.whole.barriers[slot.name].unit, self.whole.lanes)
-        if by_one_thread:
-            count = 0 if action.kind == "expect" else 1
-        if not (count or size):
+        count = action.arrivals(step.role, self.whole.barriers[slot.name].unit, self.whole.lanes)
+        if action.count == 0:  # it holds the phase open, as a byte that is still to come would
+            self.catch_up(step)
+            hold = self.table.arrivals(step, 0, 1)
+            self.reached(self.whole.fan_out(step, hold, self.back, self.lead))
+            size -= 1
+        elif not (count or size):
             return
         # A lone warp elects the thread that commits with elect.sync, where all its threads meet.
         converged = action.kind == "tensor_commit" and len(self.role.warps) == 1
@@ -171,6 +178,8 @@ class _RoleWriter(RoleThreads):
             self.marks.publish()
         if not self.role.solo:  # the slowest thread can still be lapped
             self.slowest_wait = self.on_back(step, kind, barrier, value)
+        if slot in self.table.lifetimes:
+            self.slowest_wait = self.on_back(step, Op.READ, self.table.lifetimes[slot], 1)
 
     def sync(self, step: RoleStep) -> None:
         self.marks.publish()

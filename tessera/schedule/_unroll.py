@@ -140,17 +140,17 @@ class Unroller:
             if not isinstance(node, ControlBlock):
                 steps.append(self._recall(role, node, variables))
             elif node.variable is not None:
-                turns = _value(node, node.count, variables)
+                turns = value_of(node, node.count, variables)
                 if turns > self.left:
                     raise TooLong
                 for turn in range(turns):
                     self.unroll(role, node.body, {**variables, node.variable: turn}, steps)
-            elif _value(node, node.count, variables):
+            elif value_of(node, node.count, variables):
                 self.unroll(role, node.body, variables, steps)
         return steps
 
     def _block(self, action: RoleAction, rank: Expression, variables: Trips) -> int:
-        block = _value(action, rank, variables)
+        block = value_of(action, rank, variables)
         if not 0 <= block < self._spec.blocks:
             problem = f"there is no block {block} among the {self._spec.blocks} of the cluster"
             raise malformed(action.where, f"{problem}{_at(variables)}")
@@ -163,7 +163,7 @@ class Unroller:
         slots = []
         for it in operands:
             if region := self._regions.get(it.region):
-                stage = _value(action, action.stage_of(it), at) % region.stages
+                stage = value_of(action, action.stage_of(it), at) % region.stages
                 block = role.block if it.block is None else self._block(action, it.block, at)
                 box = _box(action, it, region, at) if it.parts else ()
                 slots.append(StageSlot(region.name, stage, block, box))
@@ -187,17 +187,17 @@ class Unroller:
         writes = self._slots(role, action, action.writes, variables) if action.writes else ()
         slot = number = None
         if action.barrier and (barrier := self._barriers.get(action.barrier)):
-            stage = _value(action, action.stage, variables) % barrier.stages
+            stage = value_of(action, action.stage, variables) % barrier.stages
             slot = StageSlot(barrier.name, stage, role.block)
         if action.parity is not None:
-            number = _value(action, action.parity, variables) % 2
+            number = value_of(action, action.parity, variables) % 2
         elif (amount := action.pending if action.bytes is None else action.bytes) is not None:
-            number = _value(action, amount, variables)
+            number = value_of(action, amount, variables)
             if not 0 <= number <= MAX_BYTES:
                 raise malformed(action.where, f"{amount} is not from 0 to {MAX_BYTES:,}")
         elif slot and writes:
             number = min(writes[0].bytes_in(self._regions[writes[0].name]), MAX_BYTES)
-        signalled = (slot,) if slot and action.kind != "wait" else ()
+        signalled = (slot,) if slot and action.family in ("access", "signal") else ()
         path = self._paths[action]
         step = RoleStep(role, action, variables, reads, writes, slot, number, path, signalled)
         return self._spread(step) if action.reaches_out else step
@@ -224,7 +224,7 @@ def _in(blocks: Sequence[int], slots: Sequence[StageSlot]) -> tuple[StageSlot, .
 def _box(action: RoleAction, operand: RegionOperand, region: Region, variables: Trips) -> Extents:
     box = [range(dim) for dim in region.dims]
     for part in operand.parts:
-        start = _value(action, part.start, variables)
+        start = value_of(action, part.start, variables)
         room = len(box[part.axis]) if part.axis < len(box) else 0
         if not 0 <= start <= room - part.size:
             problem = (
@@ -240,7 +240,7 @@ def _at(variables: Trips) -> str:
     return f" at {values_text(variables)}" if variables else ""
 
 
-def _value(node: Statement, value: Expression, variables: Trips) -> int:
+def value_of(node: Statement, value: Expression, variables: Trips) -> int:
     try:
         return evaluate(value, variables)
     except (ZeroDivisionError, ValueError, OverflowError) as error:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from tessera._report import Event, Finding
 from tessera.schedule._actions import ACTIONS
 from tessera.schedule._model import RoleAction, Spec
+from tessera.schedule._origin import LAUNCH
 from tessera.schedule._unroll import RoleStep, StageSlot, values_text
 
 TRACE_EVENTS = 200
@@ -37,6 +38,13 @@ class Phrasing:
         self._barriers = {name: it.stages for name, it in spec.barrier_table().items()}
         self._everywhere = {it.name for it in spec.regions if it.space == "global"}
         self._clustered = spec.blocks > 1
+        self._launches = dict(enumerate(spec.origin.launches)) if spec.origin else None
+
+    def values(self, variables: Mapping[str, int]) -> str:
+        """A compiled kernel's loops are not its author's, and its launch is told by arguments."""
+        if self._launches is None:
+            return values_text(variables)
+        return self._launches.get(variables.get(LAUNCH, 0), "")
 
     @staticmethod
     def _slot(slot: StageSlot, stages: Mapping[str, int]) -> str:
@@ -73,7 +81,7 @@ class Phrasing:
         return deed if action.parity is None else f"{deed} with parity {step.number}"
 
     def event(self, step: RoleStep) -> Event:
-        at = f", at {values_text(step.variables)}" if step.variables else ""
+        at = f", at {values}" if (values := self.values(step.variables)) else ""
         return Event(f"{step.role.name} {self.deed(step)}{at}", step.action.where)
 
     def finding(self, flaw: Flaw, repair: str | None = None) -> Finding:

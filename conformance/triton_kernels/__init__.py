@@ -1,0 +1,1 @@
+"""Triton and Gluon kernels, read as schedules."""

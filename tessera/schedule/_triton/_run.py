@@ -1,0 +1,175 @@
+"""The state of one launch while it is interpreted."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from tessera._report import Finding
+from tessera.schedule._lower import MBARRIER_BYTES
+from tessera.schedule._triton._declared import Declared
+from tessera.schedule._triton._ir import Operation, Value
+from tessera.schedule._triton._numbers import Number, Numbers
+from tessera.schedule._triton._trace import Deed, Options, Party, Signal, Trace
+from tessera.schedule._triton._unknowns import Abandoned
+from tessera.schedule._triton._views import Buffer, View
+
+_ROLE = (("scope", "role"),)
+_Address = tuple[Buffer, int]
+
+
+class Product(NamedTuple):
+    """The registers that a role's n-th wgmma leaves its result in."""
+
+    number: int
+    op: Operation
+
+
+@dataclass
+class _Life:
+    """Of a barrier, from its init."""
+
+    slot: tuple[Signal, int]
+    over_for: set[Party] = field(default_factory=set)  # the roles that come after its inval
+    is_ended: bool = False  # in the schedule too
+
+
+class Run:
+    def __init__(
+        self, declared: Declared, numbers: Numbers, gap: Callable[[Operation, str], None]
+    ) -> None:
+        self.declared, self.numbers, self.gap = declared, numbers, gap
+        self.values: dict[Value, Any] = {}
+        self.grid: dict[tuple[str, int], Number] = {}  # by the operation that asks, and the axis
+        self.traces = {it: Trace(it, declared.acts) for it in declared.parties}
+        self.trace = self.traces[declared.main]  # of the role that is running
+        self.findings: dict[object, Finding] = {}
+        self.is_meaningless = False  # after a finding that no schedule can hold
+        self.reads = Counter[tuple[Party, object]]()  # of shared memory, whose values matter
+        self._lives: dict[_Address, _Life] = {}
+        self._inits = Counter[_Address]()
+        # Within a warp_specialize: the roles that use each barrier, and any init of it.
+        self._users: dict[_Address, set[Party]] = defaultdict(set)
+        self._starts: dict[_Address, Operation] = {}
+        self._is_forked = False
+
+    def find(self, code: str, op: Operation, deed: str, meaningless: bool = True) -> None:
+        message = f"{self.trace.party.name} {deed}"
+        self.findings.setdefault((code, op.where), Finding(code, message, op.where))
+        self.is_meaningless |= meaningless
+
+    def view(self, op: Operation, value: Value) -> View | None:
+        """None after a finding."""
+        view = self.values.get(value)
+        if not isinstance(view, View):
+            raise op.refusal("is given a buffer that is undefined")
+        if view.stray:
+            self.find("stage_out_of_range", op, f"uses {view.stray}")
+            return None
+        return view
+
+    def stage(self, op: Operation, value: Number, ring: View) -> int:
+        if type(value) is int:
+            return value
+        if (index := self.numbers.index(op, value, ring.shape[0])) is None:
+            self.gap(op, f"a stage of {ring.buffer.name} from unknown data that is out of range")
+            raise Abandoned
+        return index
+
+    def holds(self, op: Operation, *predicates: Value) -> bool:
+        for value in map(self.values.__getitem__, predicates):
+            if not (value if type(value) is int else self.numbers.truth(op, value)):
+                return False
+        return True
+
+    def do(self, method: str, op: Operation, options: Options = ()) -> None:
+        self.trace.add(Deed(method, op, options))
+
+    def sync(self, op: Operation) -> None:
+        self.trace.add(Deed("sync", op, _ROLE))
+
+    def access(
+        self,
+        method: str,
+        op: Operation,
+        options: Options,
+        reads: list[Value],
+        writes: list[Value],
+        barrier: Value | None = None,
+    ) -> None:
+        sides: list[Any] = [tuple([self.view(op, it) for it in own]) for own in (reads, writes)]
+        slot = barrier and self.slot(op, barrier)
+        if not self.is_meaningless:
+            self.trace.add(Deed(method, op, options, sides[0], sides[1], slot))
+
+    def signal(
+        self,
+        method: str,
+        op: Operation,
+        barrier: Value,
+        options: Options,
+        parity: int | None = None,
+    ) -> None:
+        if slot := self.slot(op, barrier):
+            self.trace.add(Deed(method, op, options, slot=slot, parity=parity))
+
+    def _address(self, op: Operation, barrier: Value) -> _Address | None:
+        if not (view := self.view(op, barrier)):
+            return None
+        self._users[view.buffer, view.start].add(self.trace.party)
+        return view.buffer, view.start
+
+    def slot(self, op: Operation, barrier: Value) -> tuple[Signal, int] | None:
+        """None after a finding."""
+        if not (address := self._address(op, barrier)):
+            return None
+        if (life := self._lives.get(address)) and self.trace.party not in life.over_for:
+            return life.slot
+        buffer, start = address
+        name = f"{buffer.name}[{start // MBARRIER_BYTES}]" if buffer.stages > 1 else buffer.name
+        when = "after it was invalidated" if life else "before any init"
+        self.find("uninitialised_barrier", op, f"uses the barrier {name} {when}")
+        return None
+
+    def _end(self, op: Operation, life: _Life) -> None:
+        if not life.is_ended:
+            self.trace.add(Deed("invalidate", op, slot=life.slot))
+        life.is_ended = True
+
+    def initialise(self, op: Operation) -> None:
+        """Each life of a slot is another barrier, and the one before must be over."""
+        if not (address := self._address(op, op.operands[0])):
+            return
+        if address in self._lives:
+            self._end(op, self._lives[address])
+        self._inits[address] += 1
+        self._starts[address] = op
+        buffer, start = address
+        signal = self.declared.barrier(
+            buffer, self._inits[address], op.attributes["count"], op.where
+        )
+        self._lives[address] = _Life((signal, start // MBARRIER_BYTES))
+        self.access("compute", op, (), [], op.operands)
+
+    def invalidate(self, op: Operation) -> None:
+        """A late arrival does harm only where the memory has another use, or a role still waits."""
+        if (address := self._address(op, op.operands[0])) and address in self._lives:
+            self._lives[address].over_for.add(self.trace.party)
+            if self._is_forked or any(map(address[0].overlaps, self.declared.buffers)):
+                self._end(op, self._lives[address])
+
+    def meet(self, fork: Operation) -> None:
+        """All roles of a warp_specialize wait for each other. Between two meetings they are
+        interpreted one after another, which is no order to start a barrier's life in."""
+        for address, op in self._starts.items():
+            if len(self._users[address]) > 1:
+                raise op.refusal("is not ordered with other partitions' uses of that barrier")
+        self._users.clear()
+        self._starts.clear()
+        self._is_forked = not self._is_forked
+        for life in (it for it in self._lives.values() if it.over_for):
+            life.over_for.update(self.traces)
+        slot = self.declared.meeting(fork), 0
+        for party in (self.declared.main, *(it for _, it in self.declared.partitions[fork])):
+            for method in ("arrive", "wait"):
+                self.traces[party].add(Deed(method, fork, slot=slot))
