@@ -1,14 +1,29 @@
 /* The kernels of kernels/attention.h. A vector's lanes are keys, or the channels of a value. */
 #include "kernels/common/rows/digits.h"
 
-enum {
-    DOTS_PITCH = BLOCK_KEYS + PANEL, /* a block that starts inside a vector ends inside one more */
-    AHEAD = 2048                     /* bytes of a panel between its prefetch and its use */
-};
+enum { DOTS_PITCH = BLOCK_KEYS + PANEL }; /* a block may start and end inside vectors */
+
+/* Prefetches a line from each of several places `pitch` apart, in turn. Memory serves those about
+ * twice as fast as it does one run of lines, and one token's attention waits for little else. */
+typedef struct {
+    uintptr_t at, end, pitch, back;
+} Fetcher;
+
+INLINE Fetcher fetcher_of(const char *start, int64_t offset, int64_t pitch, int places) {
+    uintptr_t at = (uintptr_t)start + (uintptr_t)offset, span = (uintptr_t)(pitch * places);
+    return (Fetcher){at, at + span, (uintptr_t)pitch, span - LINE};
+}
+
+INLINE void fetch_line(Fetcher *it) {
+    UNROLLED for (int at = 0; at < LINE; at += 64)
+        __builtin_prefetch((const void *)(it->at + at), 0, 2);
+    it->at += it->pitch;
+    it->at = it->at < it->end ? it->at : it->at - it->back;
+}
 
 /* One tile of sums: `rows` rows of digits, by the first `vectors` of each line of a panel. */
 INLINE void multiply(int rows, int vectors, const char *digits, const char *panel, int lines,
-                     char *target, int64_t pitch) {
+                     char *target, int64_t pitch, Fetcher *fetcher) {
     Sums sums[TILE_QUERIES][2];
     UNROLLED for (int r = 0; r < rows; r++)
         UNROLLED for (int v = 0; v < vectors; v++) sums[r][v] = (Sums){{0}, {0}};
@@ -16,8 +31,7 @@ INLINE void multiply(int rows, int vectors, const char *digits, const char *pane
     do {
         Words line[2];
         UNROLLED for (int v = 0; v < vectors; v++) line[v] = load_words(panel + v * VECTOR);
-        UNROLLED for (int at = 0; at < vectors * VECTOR; at += 64)
-            __builtin_prefetch((const void *)((uintptr_t)panel + AHEAD + at));
+        if (rows < TILE_QUERIES) fetch_line(fetcher);
         UNROLLED for (int r = 0; r < rows; r++) {
             Words pair = repeat_word(digits + r * DIGITS_PITCH);
             UNROLLED for (int v = 0; v < vectors; v++)
@@ -36,17 +50,19 @@ typedef struct {
     char *target;
     int64_t panel_pitch, target_pitch;
     int lines, first, end;
+    Fetcher fetcher;
 } Product;
 
 INLINE void multiply_panels(int rows, const Product *it) {
     char *target = it->target;
+    Fetcher fetcher = it->fetcher;
     for (unsigned v = (unsigned)it->first; v < (unsigned)it->end;) {
         const char *panel = it->panels + v / 2 * it->panel_pitch + v % 2 * VECTOR;
         if (v % 2 || v + 1 == (unsigned)it->end) {
-            multiply(rows, 1, it->digits, panel, it->lines, target, it->target_pitch);
+            multiply(rows, 1, it->digits, panel, it->lines, target, it->target_pitch, &fetcher);
             v += 1, target += VECTOR;
         } else {
-            multiply(rows, 2, it->digits, panel, it->lines, target, it->target_pitch);
+            multiply(rows, 2, it->digits, panel, it->lines, target, it->target_pitch, &fetcher);
             v += 2, target += LINE;
         }
     }
@@ -61,9 +77,12 @@ static __attribute__((noinline)) void multiply_tile(int rows, const Product *it)
     else multiply_panels(1, it);
 }
 
-/* Two tiles of about four are faster than one of six and one of the rest. */
-INLINE int tile_rows(int left) {
-    return left <= TILE_QUERIES ? left : left <= 8 ? 4 : TILE_QUERIES;
+/* The queries in the tile from `top` on. Two tiles of about four are faster than a full one and
+ * the rest. A full one is too busy to prefetch, so it is never a bundle's only one. */
+INLINE int tile_rows(const Bundle *bundle, int top) {
+    int left = bundle->count - top;
+    if (left > 8 || (left == TILE_QUERIES && top)) return TILE_QUERIES;
+    return left < TILE_QUERIES ? left : (left + 1) / 2;
 }
 
 INLINE Cell *cell_of(const Bundle *bundle, int block, int query) {
@@ -143,6 +162,16 @@ INLINE void align_dots(Cell *cell, const int32_t *dots, const int32_t *exponents
     cell->peak = greatest_of(peak);
 }
 
+INLINE Fetcher key_fetcher(const Group *group, int key) {
+    int64_t panel = key_panel_bytes(group);
+    return fetcher_of(group->keys, key / PANEL * panel, BLOCK_KEYS / PANEL / 4 * panel, 4);
+}
+
+INLINE Fetcher value_fetcher(const Group *group, int key) {
+    int panels = (group->width + PANEL - 1) / PANEL;
+    return fetcher_of(group->values, (int64_t)key / 2 * LINE, group->value_pitch, panels);
+}
+
 static void score(const Bundle *bundle, int block) {
     _Alignas(64) int32_t dots[TILE_QUERIES][DOTS_PITCH];
     const Group *group = &bundle->group;
@@ -152,8 +181,11 @@ static void score(const Bundle *bundle, int block) {
                        .lines = (group->depth + 1) / 2, .first = key / LANES};
     for (int top = 0, rows; top < bundle->count; top += rows) {
         const Query *queries = bundle->queries + top;
-        rows = tile_rows(bundle->count - top);
+        rows = tile_rows(bundle, top);
         int keys = keys_in(queries, rows, block);
+        int is_last = !keys_in(queries, rows, block + 1);
+        product.fetcher = is_last ? value_fetcher(group, bundle->first)
+                                  : key_fetcher(group, key + BLOCK_KEYS);
         product.digits = bundle->digits + top * DIGITS_PITCH;
         product.end = (key + keys + LANES - 1) / LANES;
         if (keys) multiply_tile(rows, &product);
@@ -249,7 +281,7 @@ static void mix(const Bundle *bundle, int block) {
     for (int r = 0; r < TILE_QUERIES; r++) factors[r][0] = 0;
     for (int top = 0, rows; top < bundle->count; top += rows) {
         const Query *queries = bundle->queries + top;
-        rows = tile_rows(bundle->count - top);
+        rows = tile_rows(bundle, top);
         int keys = keys_in(queries, rows, block);
         if (!keys) continue;
         for (int r = 0; r < rows; r++)
@@ -259,6 +291,8 @@ static void mix(const Bundle *bundle, int block) {
             round_shares(factors[r] + early, cell_of(bundle, block, top + r),
                          keys_in(queries + r, 1, block), keys);
         product.target = (char *)cell_of(bundle, block, top)->words;
+        int is_last = !keys_in(queries, rows, block + 1);
+        product.fetcher = value_fetcher(group, is_last ? key : key + BLOCK_KEYS);
         product.lines = (early + keys + 1) / 2;
         multiply_tile(rows, &product);
     }
