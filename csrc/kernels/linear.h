@@ -36,8 +36,10 @@ typedef struct {
     LinearStrip strip;
     const char *quantized; /* the first row */
     char *y;               /* that row's results, from column 0 */
-    int64_t rows;
-    char *kept; /* `kept_size` bytes for each weight of a strip, at a cache line; or NULL */
+    int rows;
+    /* `kept_size` bytes for each weight of a strip, at a cache line. NULL unless there are more
+     * rows than a tile has, and may be NULL then too. */
+    char *kept;
 } LinearPiece;
 
 typedef struct {
@@ -45,6 +47,7 @@ typedef struct {
     int tile_rows;
     int row_size;  /* a quantised row takes a cache line, and this many bytes a channel of scratch */
     int kept_size; /* 0 if the tiles take the weights as they are */
+    int must_keep; /* it takes only pieces with `kept` */
     /* LINEAR-2 to LINEAR-4 for one row. It depends on the width, the block and the limit alone. */
     void (*quantize)(const Linear *linear, const void *x, char *quantized, int32_t *scratch);
     /* LINEAR-5 and LINEAR-6. */

@@ -20,7 +20,7 @@ from buildlib.abi import ROOT
 from conformance._targets import REPLAYER
 
 HERE = Path(__file__).parent
-EMULATED = ("dense", "rows", "attention")  # files of csrc/kernels/avx512vnni/
+EMULATED = ("dense", "linear", "rows", "attention")  # files of csrc/kernels/avx512vnni/
 
 
 def emulated_library(compiler, out, folder):

@@ -85,7 +85,7 @@ def linear_lanes():
     127 and a block of 1 leave them almost as they are."""
     rng = np.random.default_rng(5)
     sizes = [0, 0, 1, 2, 32, 33, 63, 64, 65, 126, 127]
-    for rows, width in [(1, 516), (3, 260), (41, 264)]:
+    for rows, width in [(5, 516), (6, 260), (41, 264)]:
         x = rng.choice(sizes, (rows, width)) * rng.choice([-1, 1], (rows, width))
         x[:, :16], x[-1, 16:256] = np.repeat([127, -127], 8), 127
         layers = [layer(rng, 33, width, choices=w) for w in ([127], [-128], [-128, 127])]
@@ -126,11 +126,11 @@ def linear_types():
 
 
 def linear_neighbours():
-    """Only the very next step may use the rows that a linear quantised, if they are its own."""
+    """Neighbours run together, but only those that quantise the same rows in the same way."""
     rng = np.random.default_rng(9)
 
     def build(g, a, b):
-        turns = [(a, 8, 127), (a, 8, 127), (b, 8, 127), (b, 4, 127), (b, 4, 100), (a, 4, 100)]
+        turns = [*[(a, 8, 127)] * 6, (b, 8, 127), (b, 4, 127), (b, 4, 100), (a, 4, 100)]
         results = [g.linear(x, **layer(rng, 9, 8, block=n, limit=limit)) for x, n, limit in turns]
         results.append(g.linear(results[0], **layer(rng, 9, 9)))
         return [*results, g.linear(a, **layer(rng, 9, 8, block=4, limit=100))]

@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 
 import edges
+import linear_edges
 
 import tessera
 from conformance._tape import Tape
@@ -13,7 +14,7 @@ def write_tape(path):
     """The interpreter of this machine gives the answers."""
     with path.open("w") as file:
         tape = Tape(file)
-        for maker in edges.MAKERS:
+        for maker in [*edges.MAKERS, *linear_edges.MAKERS]:
             for name, sealed, inputs in maker():
                 tape.case(f"{maker.__name__}/{name}")
                 tape.load(sealed, large=1)

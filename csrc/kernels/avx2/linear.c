@@ -10,7 +10,7 @@ static void quantize_quads(const Linear *linear, const void *x, char *row, int32
     take_excesses(row, (linear->width + 3) / 4);
 }
 
-TILING(BYTES, linear_i8_4x16_avx2, quantize_quads, FORM_QUADS, 4, 1, 4, 1)
+TILING(BYTES, linear_i8_4x16_avx2, quantize_quads, FORM_QUADS, 4, 1, 1, 1)
 TILING(PAIRS, linear_i16_6x16_avx2, quantize_pairs, FORM_PAIRS, 6, 1, 4, 2)
 
 const LinearKernels LINEAR_AVX2 = {

@@ -100,27 +100,22 @@ static void take_excesses(char *row, int64_t words) {
     ((RowHead *)row)->excesses = (int32_t)(list - start);
 }
 
-INLINE void add_row_excesses(int is_kept, const Work *work, const char *row, Words *target) {
+INLINE void add_row_excesses(const Work *work, const char *row, Words *target) {
     const Excess *excess = excesses_of(row, work->words);
     const Excess *end = excess + ((const RowHead *)row)->excesses;
     Words sums[STRIP_VECTORS];
     UNROLLED for (int v = 0; v < STRIP_VECTORS; v++) sums[v] = target[v];
     for (; excess < end; excess++) {
         Words channels = repeated(excess->channels);
+        const char *word = work->kept + (int64_t)excess->word * PANEL_WORD;
         UNROLLED for (int v = 0; v < STRIP_VECTORS; v++) {
-            int p = v / PANEL_VECTORS;
-            const char *panel = is_kept ? work->kept + p * work->kept_pitch : work->panels[p];
-            Words weights =
-                load_words(panel + (int64_t)excess->word * PANEL_WORD + v % PANEL_VECTORS * VECTOR);
-            sums[v] = add_halves(sums[v], two_products(is_kept ? weights : lifted(weights), channels));
+            const char *weights = word + v / 2 * work->kept_pitch + v % 2 * VECTOR;
+            sums[v] = add_halves(sums[v], two_products(load_words(weights), channels));
         }
     }
     UNROLLED for (int v = 0; v < STRIP_VECTORS; v++) target[v] = sums[v];
 }
 
-static void add_excesses(int source, int rows, const Work *work, Words (*sums)[STRIP_VECTORS]) {
-    for (int r = 0; r < rows; r++) {
-        if (source == IN_PLACE) add_row_excesses(0, work, work->rows + r * work->pitch, sums[r]);
-        else add_row_excesses(1, work, work->rows + r * work->pitch, sums[r]);
-    }
+static void add_excesses(int rows, const Work *work, Words (*sums)[STRIP_VECTORS]) {
+    for (int r = 0; r < rows; r++) add_row_excesses(work, work->rows + r * work->pitch, sums[r]);
 }

@@ -25,7 +25,8 @@ cdef void embed_stretch(
     const void *context, const Frame *frame, int64_t first, int64_t end, void *scratch
 ) noexcept nogil:
     cdef const Embed *it = <const Embed *>context
-    cdef Elements indices = elements_of(frame.graph, &frame.graph.nodes[it.y.node], frame.data, 0, 0)
+    cdef const Node *node = &frame.graph.nodes[it.y.node]
+    cdef Elements indices = elements_of(frame.graph, node, frame.data, 0, 0)
     cdef char *y = <char *>place_of(frame, &it.y)
     cdef int64_t row
     for row in range(first, end):

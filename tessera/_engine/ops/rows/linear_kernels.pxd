@@ -22,12 +22,13 @@ cdef extern from "kernels/linear.h" nogil:
         LinearStrip strip
         const char *quantized
         char *y
-        int64_t rows
+        int rows
         char *kept
 
     ctypedef struct LinearKernel:
         const char *name
         int tile_rows, row_size, kept_size
+        bint must_keep
         void (*quantize)(
             const Linear *linear, const void *x, char *quantized, int32_t *scratch
         ) noexcept nogil
