@@ -10,7 +10,7 @@ from tessera import Refusal, choreo
 CASES = Path(__file__).parent / "kernels/cases.cpp"
 ROW = [(0, 0), (1, 0), (2, 0)]
 SHARDED = [1, 64, 1, 2, 4, 2, 0x0200_0100]  # four pages on the row's last two cores
-LATE_RESET, NO_POLL, FLUSH, IN_BUFFER = 1, 2, 4, 8
+LATE_RESET, FLUSH, IN_BUFFER = 1, 4, 8
 
 
 @pytest.fixture
@@ -44,11 +44,6 @@ def test_plain_stores_and_a_polling_loop_make_a_handshake(row, where):
     assert launch.check().verdict == "proved"
     assert launch.run().outputs["y"][:, 0].tolist() == [0, 0, 1, 1, 2, 2]
     assert multicast(row(), where | LATE_RESET).check().findings[0].code == "deadlock"
-
-
-def test_a_race_between_cores_names_the_multicast(row, at, places):
-    findings = multicast(row(), NO_POLL).check().findings
-    assert any(it.code in ("data_race", "semaphore_protocol") for it in findings)
 
 
 def test_blackhole_needs_a_flush_before_the_flag(row, at, places):
@@ -183,3 +178,13 @@ def test_a_sharded_tensor_is_found_by_its_accessor(row):
     assert launch.play(("gatherer", 0, x, y)).check().verdict == "proved"
     for runner in (launch, launch.program()):
         assert (runner.run({"x": data}).outputs["y"] == data).all()
+
+
+@pytest.mark.parametrize("mark", ["tokens", "pointers"])
+def test_a_ring_may_carry_only_tokens_or_only_pointers(row, mark):
+    assert row().play((mark, 0)).check().verdict == "proved"
+
+
+def test_a_loop_that_polls_a_ring_is_a_wait(row):
+    assert row().play(("ring_poller", 0)).check().findings[0].code == "deadlock"
+    assert row().play(("ring_poller", 1)).check().verdict == "bounded"

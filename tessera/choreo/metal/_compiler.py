@@ -33,7 +33,9 @@ _LINK = ("-shared", "-Wl,--wrap=memcpy,--wrap=memmove,--wrap=memset,--wrap=memcm
 _OPAQUE = """template <auto..., class... T> void {0}(const T &...) {{}}
 template <class, auto..., class... T> void {0}(const T &...) {{}}
 """
-_DIAGNOSTIC = re.compile(r"^(.+?):(\d+):(?:\d+:)?\s+(.*)$", re.MULTILINE)
+# A hint to the optimiser, of which a device's compiler takes more forms than the host's may.
+_UNROLL = re.compile(rb"^#pragma (GCC )?unroll\b.*", re.MULTILINE)
+_DIAGNOSTIC = re.compile(r"^(.+?):(\d+):(?:\d+:)? +(.*)$", re.MULTILINE)
 _ERROR = re.compile(r"^(fatal |internal compiler )?[Ee]rror: ")
 _FABRIC = re.compile(r"fabric|tunneling|socket|\beth_|erisc", re.IGNORECASE)
 
@@ -141,18 +143,26 @@ def _refusal(build: Build, ending: Ending) -> Refusal:
     return Refusal("compile_failed", f"{place}: {cause}")
 
 
+def _run_on(build: Build, arguments: Sequence[str | Path], folder: Path) -> None:
+    if (ending := _compile(arguments, folder)).status != 0:
+        raise _refusal(build, ending)
+
+
 def _translate(build: Build, prelude: str, folder: Path, *mode: str) -> None:
+    """Leaves the make rule of the kernel's files in "rule"."""
     made = headers()
     source = _files.read_bytes(build.file, _MOST_SOURCE_BYTES).decode(errors="replace")
     (folder / "launch.h").write_bytes(os.fsencode(prelude))
     (folder / "entry.cpp").write_text(_bindings.entry_point(source))
     search = [it for path in (STAND_INS, made, *build.include) for it in ("-I", path)]
-    files = [
-        it for path in (made / "standard.h", "launch.h", build.file) for it in ("-include", path)
-    ]
-    ending = _compile([*_FLAGS, *search, *files, "entry.cpp", *mode], folder)
-    if ending.status != 0:
-        raise _refusal(build, ending)
+    first = (made / "standard.h", "launch.h", build.file)
+    files = [it for path in first for it in ("-include", path)]
+    expand = ("-E", "-fpch-preprocess", "-MMD", "-MF", "rule", "-o", "kernel.ii")
+    _run_on(build, [*_FLAGS, *search, *files, "entry.cpp", *expand], folder)
+    expanded = folder / "kernel.ii"
+    expanded.write_bytes(_UNROLL.sub(b"", _files.read_bytes(expanded, _MOST_SOURCE_BYTES)))
+    _run_on(build, [*_FLAGS, "kernel.ii", *mode], folder)
+    expanded.unlink()
 
 
 def check_syntax(build: Build, rings: Mapping[int, Ring], target: Target) -> None:
@@ -183,9 +193,8 @@ def compile_kernel(build: Build, rings: Mapping[int, Ring], target: Target) -> C
     prelude = _bindings.prelude(build, rings, target)
 
     def make(folder: Path) -> None:
-        _translate(build, prelude, folder, "-c", "-o", "kernel.o", "-MMD", "-MF", "rule")
-        if (ending := _compile([*_LINK, "kernel.o", "-o", "kernel.so"], folder)).status != 0:
-            raise _refusal(build, ending)
+        _translate(build, prelude, folder, "-c", "-o", "kernel.o")
+        _run_on(build, [*_LINK, "kernel.o", "-o", "kernel.so"], folder)
         (folder / "kernel.o").unlink()
         files = _dependencies(os.fsdecode((folder / "rule").read_bytes()))
         read = [it for it in files if not Path(it).is_relative_to(_cache.root())]

@@ -12,7 +12,7 @@ from tessera.choreo._vocabulary import FORMATS
 from tessera.choreo.metal import _parts, _registers
 from tessera.choreo.metal._declarations import Declarations, Entry, source_of
 from tessera.choreo.metal._engines import Misstep, Shared, Transfer, Translator, is_signal
-from tessera.choreo.metal._parts import Layout
+from tessera.choreo.metal._parts import Layout, Ring
 from tessera.choreo.metal._places import Place
 from tessera.choreo.metal._recording import Event, Recording
 
@@ -91,9 +91,10 @@ class _Writer:
             if ring.region.tensor
         }
         passive = {
-            key
-            for key, ring in self.on_tensors.items()
-            if not self.traffic[*key, "wait"] and self.traffic[*key, "reach"] <= ring.pages
+            (core, index)
+            for core, rings in layout.rings.items()
+            for index, ring in rings.items()
+            if self.counts_nothing(core, ring)
         }
         initialised = {
             (core, it.numbers[0])
@@ -104,6 +105,12 @@ class _Writer:
         self.shared = Shared(Declarations(layout, flags), passive, initialised)
         self.sources = {number: source_of(it[0]) for number, it in recording.places.items()}
         self.doubted: set[tuple[str, object]] = set()
+
+    def counts_nothing(self, core: Site, ring: Ring) -> bool:
+        """Whether pushes and pops only move its pointers: nothing waits, and no reserve can block."""
+        room = ring.pages if ring.region.tensor else 0
+        waited, reach = (self.traffic[core, ring.index, it] for it in ("wait", "reach"))
+        return not waited and reach <= room
 
     def doubt(self, event: Event, what: str) -> None:
         place = self.recording.places[event.place]
@@ -134,6 +141,22 @@ class _Writer:
                 steps = (("wait", left), ("pop", to_end), ("pop", left - to_end))
                 yield from ((event, {"op": op, "buffer": name, "pages": n}) for op, n in steps if n)
 
+    def unheard_pushes(self, core: Site, events: Sequence[Event]) -> set[int]:
+        """The rings that nothing pops, and that this kernel pushes where another reserves.
+
+        Such a push matters only to the other's reserves, and `ring_shared` would end the check.
+        """
+        pushes = {it.numbers[0]: it for it in events if it.name == "push"}
+        reserved = {it.numbers[0] for it in events if it.name == "reserve"}
+        found = set()
+        for index, event in pushes.items():
+            counts = {it: self.traffic[core, index, it] for it in _COUNTS}
+            is_unheard = counts["reserve"] and not counts["wait"] and not counts["pop"]
+            if is_unheard and index not in reserved and (core, index) not in self.shared.passive:
+                self.doubt(event, "a push of a ring that another reserves and nothing pops, left out")
+                found.add(index)
+        return found
+
     def steps(self, number: int, core: Site, processor: str) -> Iterator[tuple[Event, Entry]]:
         """What a kernel does after a hang may mean nothing, so a misstep there only ends it."""
         events, hang = self.recording.events[number], self.recording.before_hang
@@ -142,7 +165,10 @@ class _Writer:
             self.misstep(wrong[0], core, processor, "accumulator_protocol", wrong[1])
         doubts: list[str] = []
         translator = Translator(self.shared, core, processor, doubts.append)
+        unheard = self.unheard_pushes(core, events)
         for at, event in enumerate(events):
+            if event.name == "push" and event.numbers[0] in unheard:
+                continue
             if event.name.startswith("regs_") or event.name == "end":
                 continue
             try:
@@ -167,6 +193,23 @@ class _Writer:
             yield engine | source_of(kernel.where)
 
 
+def _write_tokens(made: Translation, engines: Sequence[Entry]) -> None:
+    """A ring that nothing reads or writes hands tokens over. A pushed page must have been written,
+    so one tile is, before its first push."""
+    roots = {it["name"]: it.get("alias", it["name"]) for it in made.document["buffers"]}
+    operands = (op.get(key) for it in engines for op in it["ops"] for key in ("from", "into"))
+    touched = {it["buffer"] for it in operands if isinstance(it, dict)}
+    for engine, places in zip(engines, made.places.values(), strict=True):
+        pushes = [(at, op) for at, op in enumerate(engine["ops"]) if op["op"] == "push"]
+        firsts = {op["buffer"]: (at, op) for at, op in reversed(pushes)}
+        for name, (at, op) in sorted(firsts.items(), key=lambda it: -it[1][0]):
+            if roots[name] not in touched:
+                into = {"buffer": name, "absolute": True, "shape": [1, 1]}
+                write = "pack_opaque" if engine["kind"] == "compute" else "store"
+                engine["ops"].insert(at, {"op": write, "into": into, "source": op["source"]})
+                places.insert(at, places[at])
+
+
 def translate(recording: Recording, layout: Layout, flags: Collection[int]) -> Translation:
     writer = _Writer(recording, layout, flags)
     engines, shared = list(writer.engines()), writer.shared
@@ -187,4 +230,5 @@ def translate(recording: Recording, layout: Layout, flags: Collection[int]) -> T
         "semaphores": list(names.semaphore_entries()),
         "engines": engines,
     }
+    _write_tokens(writer.made, engines)
     return writer.made

@@ -26,6 +26,7 @@ _INCLUDE = re.compile(r'^\s*#\s*include\s*["<]([^">]+)', re.MULTILINE)
 _BETWEEN_CHIPS = re.compile(r"fabric/|socket_api|ethernet|/udm/")
 _COMPUTES = re.compile(r"api/compute/|compute_kernel_api")
 _UNDECLARED = re.compile(r"'([A-Z][A-Z0-9_]+)' (?:was not declared|does not name a type)")
+_WHATEVER_THE_ARGUMENTS = re.compile("declared|No such file|no member|not a member|fabric|Segm")
 _MOST_DEFINES = 12
 _VALUES = (2, 1, 0, 32)  # that every compile-time argument has in turn; 2 is a tensor in DRAM
 
@@ -38,12 +39,18 @@ _KNOWN_DEFINES = {
     "BCAST_DIM": "BroadcastType::ROW",
     "BINARY_OP": "add_tiles",
     "BINARY_OP_TYPE": "EltwiseBinaryType::ELWADD",
+    "CHAIN_BCAST_DIM": "compute_kernel_lib::BroadcastDim::Row",
+    "CHAIN_BCAST_OP": "compute_kernel_lib::BinaryFpuOp::Add",
     "ELTWISE_OP": "add_tiles",
     "BF16_ROUNDING_MODE": "DstRoundingMode::Default",
     "ELTWISE_OP_TYPE": "EltwiseBinaryType::ELWADD",
 }
-# The names of these are pasted together, so the compiler never misses one.
-_PASTED_DEFINES = {f"PROCESS_{it}_ACTIVATIONS(i)": "" for it in ("LHS", "RHS", "POST")}
+# Only the preprocessor reads these, so the compiler never misses one.
+_UNMISSED_DEFINES = {
+    **{f"PROCESS_{it}_ACTIVATIONS(i)": "" for it in ("LHS", "RHS", "POST")},
+    "BCAST_INPUT": "0",
+    "SRC_BCAST": "1",
+}
 
 
 class Counted(NamedTuple):
@@ -140,7 +147,7 @@ def _guess(file: Path, root: Path, text: str, computes: bool, value: int) -> _pa
         dict.fromkeys(names, value),
         (),
         bound,
-        {"static_assert(...)": "static_assert(true)"} | _PASTED_DEFINES,
+        {"static_assert(...)": "static_assert(true)"} | _UNMISSED_DEFINES,
         _home.include_folders((), file, root),
     )
 
@@ -148,9 +155,11 @@ def _guess(file: Path, root: Path, text: str, computes: bool, value: int) -> _pa
 def _define(name: str, text: str) -> dict[str, str]:
     if name in _KNOWN_DEFINES:
         return {name: _KNOWN_DEFINES[name]}
-    if re.search(rf"\b{name}\s*(<[^;()]*>)?\s*\(", text):
-        return {name: "exp_tile"}
-    if re.search(rf"[;{{}}]\s*{name}\b\s*[;\w}}#]", text):  # a statement
+    if re.search(rf"\b{name}\s*<[^;()]*>\s*\(", text):
+        return {name: "exp_tile"}  # a template that takes anything
+    if re.search(rf"\b{name}\s*\(", text):
+        return {f"{name}(...)": ""}
+    if re.search(rf"^\s*{name};?\s*$", text, re.MULTILINE):  # statements
         return {name: ""}
     return {name: "DataFormat::Float16_b" if name.endswith("FORMAT") else "1"}
 
@@ -173,21 +182,20 @@ def _cause(file: Path, root: Path, text: str, computes: bool) -> str | None:
         build = _guess(file, root, text, computes, value)
         while cause := _why_not(replace(build, defines={**build.defines, **defines})):
             found = _UNDECLARED.search(cause)
-            if not found or found[1] in {*defines, *_device_names(root)}:
+            if not found or found[1] in _device_names(root):
                 break
-            if len(defines) == _MOST_DEFINES:
+            more = defines | _define(found[1], text)
+            if more == defines or len(more) > _MOST_DEFINES:
                 break
-            defines |= _define(found[1], text)
+            defines = more
         first = first or cause
-        if not cause or re.search("not declared|No such file|no member|not a member", cause):
+        if not cause or _WHATEVER_THE_ARGUMENTS.search(cause):
             return cause and first
     return first
 
 
 def count(file: Path, root: Path) -> Counted:
-    """A kernel that includes the fabric's headers is not tried."""
+    """A kernel is "between chips" if it, or a header of its own, includes one of the fabric's."""
     text = _whole_text(file, root)
     kind = _kind(text)
-    if kind == "between chips":
-        return Counted(file.relative_to(root), kind, "the fabric between chips is not modelled")
     return Counted(file.relative_to(root), kind, _cause(file, root, text, kind == "compute"))

@@ -44,7 +44,7 @@ void kernel_main() {
             if (!(how & 1)) *word_at(valid) = INVALID;
             tell(0, ready);
             if (how & 1) *word_at(valid) = INVALID;
-            while (!(how & 2) && *word_at(valid) != VALID) {}  // @poll
+            while (*word_at(valid) != VALID) {}  // @poll
             write_page(page, argument(2), 2 * turn + get_absolute_logical_x() - 1);
         }
         break;
@@ -81,6 +81,16 @@ void kernel_main() {
         if (how == 2) *reinterpret_cast<std::array<int, 5> *>(page) = {};  // @struct
         if (how == 3) *word_at(page + 64) = 0;
         noc_async_read_barrier();
+        break;
+    case __LINE__:  // @tokens
+        cb_reserve_back(0, 1), cb_push_back(0, 1), cb_wait_front(0, 1), cb_pop_front(0, 1);
+        break;
+    case __LINE__:  // @pointers
+        for (int i = 0; i < 5; i++) *word_at(get_write_ptr(0)) = i, cb_push_back(0, 1);
+        break;
+    case __LINE__:  // @ring_poller
+        while (how == 0 && !cb_pages_available_at_front(0, 1)) {}
+        if (how == 1 && cb_pages_available_at_front(0, 1)) cb_pop_front(0, 1);
         break;
     case __LINE__:  // @globals
         noc_semaphore_wait(word_at(ready), launches++);

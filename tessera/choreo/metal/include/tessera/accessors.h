@@ -71,6 +71,7 @@ constexpr Distribution read_distribution(const Words &words, size_t first, Commo
 
 template <bool sharded, bool dram> struct AccessorKind : Distribution {
     static constexpr bool is_interleaved = !sharded, is_dram = dram;
+    static constexpr bool is_static = false, has_static_rank = false, tensor_shape_static = false;
 };
 
 template <uint32_t... listed> struct Listed {
@@ -91,7 +92,7 @@ public:
     static constexpr uint32_t AlignedPageSize = fixed.page_bytes;
     using Kind = AccessorKind<is_sharded, is_dram>;
 
-    constexpr AccessorArguments() = default;
+    constexpr AccessorArguments() {}
     explicit constexpr AccessorArguments(uint32_t offset) : first_common_(offset) {}
 
     constexpr Distribution distribution() const {
@@ -115,7 +116,9 @@ public:
 
 template <size_t first, size_t first_common = tensor_accessor::UNKNOWN>
 struct TensorAccessorArgs : tsr::AccessorArguments<tsr::ByPosition, first, first_common> {
-    using tsr::AccessorArguments<tsr::ByPosition, first, first_common>::AccessorArguments;
+    constexpr TensorAccessorArgs() {}
+    explicit constexpr TensorAccessorArgs(uint32_t offset)
+        : TensorAccessorArgs::AccessorArguments(offset) {}
 };
 
 namespace tensor_accessor {

@@ -15,6 +15,8 @@ constexpr uint8_t noc_mode = DM_DEDICATED_NOC;
 #define NOC_ADDR_LOCAL_BITS 36
 #define NOC_ADDR_COORD_SHIFT 36
 #define NOC_ADDR_NODE_ID_BITS 6
+#define VIRTUAL_TENSIX_START_X 0
+#define VIRTUAL_TENSIX_START_Y 0
 #define NOC_X(x) (x)
 #define NOC_Y(y) (y)
 #define DYNAMIC_NOC_X(noc, x) (x)
@@ -45,6 +47,17 @@ template <bool dram>
 uint64_t get_noc_addr_from_bank_id(uint32_t bank, uint32_t address, uint8_t = noc_index) {
     return tsr::noc_address(bank, tsr::BANK_ROW, address);
 }
+
+// Firmware's tables of banks, by NoC. No bank has an offset of its own.
+constexpr int32_t bank_to_dram_offset[NUM_DRAM_BANKS] = {}, bank_to_l1_offset[NUM_DRAM_BANKS] = {};
+constexpr auto dram_bank_to_noc_xy = [] {
+    std::array<std::array<uint16_t, NUM_DRAM_BANKS>, NUM_NOCS> places{};
+    for (uint32_t bank = 0; bank < NUM_DRAM_BANKS; bank++) {
+        places[0][bank] = places[1][bank] = NOC_XY_ENCODING(bank, tsr::BANK_ROW);
+    }
+    return places;
+}();
+constexpr auto &l1_bank_to_noc_xy = dram_bank_to_noc_xy;
 
 namespace tsr {
 inline bool is_local(uint32_t x, uint32_t y) { return x == my_x[0] && y == my_y[0]; }

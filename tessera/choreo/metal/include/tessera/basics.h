@@ -13,6 +13,7 @@
 asm(".macro fence operands:vararg\n.endm");
 inline void invalidate_l1_cache() {}
 inline void riscv_wait(uint32_t) {}
+inline void tensix_sync() {}
 template <bool = true> void set_l1_data_cache() {}
 
 enum class DataFormat : uint8_t {
@@ -88,6 +89,10 @@ struct Unlocked {
     ~Unlocked() {}
 };
 }  // namespace tsr
+
+struct SliceRange {
+    uint8_t h0, h1, hs, w0, w1, ws;
+};
 
 #define ASSERT(...) ((void)0)
 #define LLK_ASSERT(...) ((void)0)

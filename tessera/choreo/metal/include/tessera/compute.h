@@ -17,6 +17,10 @@ template <uint32_t address, uint32_t... words> struct tensor_accessor::TensorBin
 namespace tsr_compute {}
 using namespace tsr_compute;
 using namespace ckernel;
+namespace ckernel {
+using ::cb_pop_front, ::cb_push_back, ::cb_reserve_back, ::cb_wait_front;
+using ::get_tile_address, ::read_tile_value;
+}  // namespace ckernel
 
 constexpr bool APPROX = false, UnpackToDestEn = true;
 constexpr MathFidelity MATH_FIDELITY = MathFidelity::HiFi4;

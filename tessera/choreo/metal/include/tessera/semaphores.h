@@ -52,3 +52,30 @@ void noc_inline_dw_write(uint64_t target, uint32_t value, uint8_t lanes = 0xF,
     if (lanes != 0xF) tsr::tsr_unmodelled("an inline write of part of a word, taken as all of it");
     tsr::tsr_semaphore_write(target, value, tsr::unicast(noc, channel));
 }
+
+namespace tsr {
+struct InlineCommand {
+    uint64_t target;
+    uint32_t value;
+    uint8_t lanes, channel;
+};
+inline InlineCommand inline_writes[NUM_NOCS];
+}  // namespace tsr
+
+template <bool = false, bool = false>
+void noc_inline_dw_write_set_state(uint64_t target, uint32_t value = 0, uint8_t lanes = 0xF,
+                                   uint8_t = 0, uint8_t noc = noc_index,
+                                   uint8_t channel = NOC_UNICAST_WRITE_VC) {
+    tsr::inline_writes[noc] = {target, value, lanes, channel};
+}
+template <bool new_address = false, bool = true, bool posted = false, bool new_core = false,
+          bool new_value = false, InlineWriteDst = InlineWriteDst::DEFAULT>
+void noc_inline_dw_write_with_state(uint32_t value, uint32_t address = 0, uint8_t = 0,
+                                    uint8_t noc = noc_index) {
+    tsr::InlineCommand &it = tsr::inline_writes[noc];
+    if (new_address) it.target = it.target >> 32 << 32 | address;
+    if (new_core) it.target = get_noc_addr_helper(address, it.target);
+    if (new_value) it.value = value;
+    noc_inline_dw_write<InlineWriteDst::DEFAULT, posted>(it.target, it.value, it.lanes, noc,
+                                                         it.channel);
+}

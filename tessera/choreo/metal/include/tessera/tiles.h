@@ -125,6 +125,10 @@ void reduce_block_max_row(uint32_t ring, uint32_t scaler, uint32_t first, uint32
     reduce_block(ring, scaler, first, 0, 0, count);
 }
 
+template <auto...> void reshuffle_rows_tile(uint32_t, uint32_t) {
+    tsr::tsr_unmodelled("reshuffle_rows_tile, whose read of its indices is left out");
+}
+
 template <bool at_index = false, auto...>
 void pack_tile(uint32_t, uint32_t ring, uint32_t index = 0) {
     if (!at_index) return tsr::pack_next(ring, 1);

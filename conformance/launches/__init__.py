@@ -1,0 +1,1 @@
+"""Real tt-metal kernels, checked with each of their synchronising calls deleted in turn."""
