@@ -38,7 +38,7 @@ def running(path: Path, name: str) -> Iterator[None]:
         sys.argv = arguments
 
 
-def _offered(path: Path, kind: type, name: str) -> list[object]:
+def _offered(path: Path, kind: tuple[type, ...], name: str) -> list[object]:
     names = runpy.run_path(str(path))
     if isinstance(names.get(name), kind):
         return [names[name]]
@@ -46,12 +46,15 @@ def _offered(path: Path, kind: type, name: str) -> list[object]:
     return [names["build"]()] if "build" in names and not made else made
 
 
-def built_by(path: Path, kind: type[Built]) -> Built:
-    """The file's variable named after `kind`, else its only one of that kind, else `build()`."""
-    name = kind.__name__.lower()
+def built_by(path: Path, kind: type[Built], *others: type[Built]) -> Built:
+    """The file's variable named after `kind`, else its only one of that kind, else `build()`.
+
+    One of `others` serves as well.
+    """
+    name, kinds = kind.__name__.lower(), (kind, *others)
     with running(path, name):
-        offered = _offered(path, kind, name)
-    found = list(dict.fromkeys(it for it in offered if isinstance(it, kind)))
+        offered = _offered(path, kinds, name)
+    found = list(dict.fromkeys(it for it in offered if isinstance(it, kinds)))
     if len(found) != 1:
         message = f"{path} makes {len(found)} {name}s; name one `{name}`, or return it from build()"
         raise Refusal(f"{name}_malformed", message)

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeAlias
 
 import numpy as np
 import typer
@@ -26,6 +26,7 @@ from tessera.cli._waiving import Waive
 
 app = _common.new_app(help="Run a choreography, or prove it sound.", no_args_is_help=True)
 
+Checked: TypeAlias = "choreo.Program | choreo.Launch"
 _MODELS = (".tflite", ".onnx", ".tosa")
 _GIVEN = ("input", "param", "state")
 
@@ -56,13 +57,14 @@ def _pair(text: str, option: str) -> Site:
     return int(found[1]), int(found[2])
 
 
-def _program(file: Path, grid: str | None) -> "choreo.Program | choreo.Launch":
+def _program(file: Path, grid: str | None) -> "Checked":
     if file.suffix.lower() == ".toml" and grid is None:
         return choreo.Launch.load(file)
     if grid is not None or file.suffix.lower() in _MODELS:
         lowered: choreo.Program = choreo.lower(tessera.load(file), _pair(grid or "4x4", "--grid"))
         return lowered
-    return built_by(file, choreo.Program) if file.suffix.lower() == ".py" else choreo.load(file)
+    kinds: list[type[Checked]] = [choreo.Program, choreo.Launch]
+    return built_by(file, *kinds) if file.suffix.lower() == ".py" else choreo.load(file)
 
 
 @dataclass
@@ -230,7 +232,7 @@ def run(
 
 
 def _replays(
-    title: str, checked: "choreo.Program | choreo.Launch", report: Report, *limits: Any
+    title: str, checked: "Checked", report: Report, *limits: Any
 ) -> list[Timeline]:
     try:
         program = checked if isinstance(checked, choreo.Program) else checked.program()
@@ -263,6 +265,8 @@ def check(
         write_sarif(sarif, Report([fault.finding]), file)
         _common.conclude(Report([fault.finding]), as_json)
         return
+    if isinstance(program, choreo.Launch):
+        _keep_apart(program.sources, trace, picture, sarif)
     report = program.check(budget=budget, waive=waive or ())
     if views.events:
         views.write(_replays(file.name, program, report, steps, budget), report)

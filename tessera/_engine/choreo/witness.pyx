@@ -3,7 +3,8 @@ from libc.stdio cimport snprintf
 from libc.string cimport memcpy, memmove, memset, strcmp, strstr
 
 from derived.choreo_codes cimport (
-    CHOREO_BARRIER, MAX_SITES, SCHEDULER_COUNT, awaits_semaphore, moves_pages, sets_semaphore,
+    CHOREO_ASSUME_PAGES, CHOREO_BARRIER, MAX_SITES, SCHEDULER_COUNT, awaits_semaphore, moves_pages,
+    sets_semaphore,
 )
 from derived.choreo_faults cimport TSR_DATA_RACE, is_fault
 from derived.choreo_op cimport Op
@@ -466,6 +467,12 @@ cdef void report_one(
     c.doubted = t.origins[found.op].op.place
 
 
+cdef bint is_assumption(const Translation *t, int32_t op) noexcept nogil:
+    """Whether an EXPECT is the one of assume_pages, whose failure moves no later access."""
+    cdef const tsr_op *expect = &t.draft.machine.ops[op]
+    return t.origins[op].op.code == CHOREO_ASSUME_PAGES and expect.extra == INT64_MAX
+
+
 cdef void choreo_report_found(
     Checker *c, Translation *t, const tsr_exploration *found
 ) noexcept nogil:
@@ -474,7 +481,8 @@ cdef void choreo_report_found(
     cdef bint exact = True
     cdef int i
     for i in range(found.finding_count):
-        exact &= found.findings[i].kind != TSR_FOUND_UNEXPECTED
+        exact &= (found.findings[i].kind != TSR_FOUND_UNEXPECTED
+                  or is_assumption(t, found.findings[i].op))
     c.budget.limit = ~<uint64_t>0  # a few runs, each as long as one that has fitted the budget
     for i in range(found.finding_count):
         if found.findings[i].kind == TSR_FOUND_RACE and not c.status:

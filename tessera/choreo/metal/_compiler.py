@@ -138,7 +138,7 @@ def _refusal(build: Build, ending: Ending) -> Refusal:
     own = [it for it in nearest if not _is_ours(it[0]) and not it[0].startswith("/usr/include")]
     place = f"{own[0][0]}:{own[0][1]}" if own else str(build.file)
     cause = _ERROR.sub("", said[first][2])
-    if _FABRIC.search(cause) or _FABRIC.search(os.path.relpath(said[first][0], build.file.parent)):
+    if _FABRIC.search(cause) or "tt_metal/fabric/" in said[first][0]:
         return Refusal("unsupported", f"{place}: the fabric between chips is not modelled: {cause}")
     return Refusal("compile_failed", f"{place}: {cause}")
 

@@ -43,6 +43,10 @@ constexpr TopkTieOrder topk_tie_order_from_global_direction(bool descending) {
     return descending ? TopkTieOrder::Descending : TopkTieOrder::Ascending;
 }
 
+template <DstSync sync, bool wide, DstTileShape shape> constexpr uint32_t get_dest_max_tiles() {
+    return (sync == DstSync::SyncFull ? 16 : 8) / (wide ? 2 : 1) << shape;
+}
+
 template <class T> T load_blocking(const volatile T *from) { return *from; }
 
 // A compute kernel's threads are recorded as one, so what one of them sends is simply kept.

@@ -64,6 +64,8 @@ inline bool cb_pages_available_at_front(uint32_t index, uint32_t pages) {
     return tsr::tsr_ring_is_ready(false, index, pages);
 }
 
+constexpr uint32_t get_operand_id(uint32_t index) { return index; }
+constexpr uint32_t get_output_id(uint32_t index) { return index; }
 inline uint32_t get_write_ptr(uint32_t index) { return get_local_cb_interface(index).fifo_wr_ptr; }
 inline uint32_t get_read_ptr(uint32_t index) { return get_local_cb_interface(index).fifo_rd_ptr; }
 
