@@ -10,7 +10,7 @@ from tessera._engine.ops.plan.steps cimport (
     Frame, Planner, PlanStep, add_step, node_at, open_step, sole_reader,
 )
 from tessera._engine.ops.rows.bundles cimport Ends, Queries, Room, attend, room_for
-from tessera._engine.ops.rows.cache cimport Cache, cache_for, fill_cache
+from tessera._engine.ops.rows.cache cimport Cache, cache_for
 from tessera._engine.ops.rows.kernels cimport MARGIN, AttentionKernels
 from tessera._engine.ops.rows.staging cimport (
     Staged, as_words, place_of, read_staged, take_shared, unstage,
@@ -44,21 +44,19 @@ cdef const int32_t *pad_bias(const Attention *it, const Frame *frame) noexcept n
     return <const int32_t *>(frame.shared + it.bias_offset)
 
 
-cdef Cache filled_cache(const Attention *it, const Frame *frame) noexcept nogil:
+cdef Cache cache_of_run(const Attention *it, const Frame *frame) noexcept nogil:
     """A run's rows go after the committed ones, over whatever a failed run or a reset left."""
     cdef const Node *node = &frame.graph.nodes[it.y.node]
     cdef const Node *k = operand(frame.graph, node, 1)
-    cdef const int32_t *keys = <const int32_t *>read_staged(frame, &it.k)
-    cdef const int32_t *values = <const int32_t *>read_staged(frame, &it.v)
     cdef Cache cache = it.cache
     if it.appends:
         cache.memory = <char *>frame.state[it.y.node]
     else:
         cache = cache_for(cache.kernels, k, operand(frame.graph, node, 2))
         cache.memory = frame.shared + it.cache_offset
-    if not must_stop(frame.stop):
-        fill_cache(&cache, frame, keys, values,
-                   k.shape[0] - frame.graph.nodes[it.k.node].shape[0], k.shape[0])
+    cache.k = <const int32_t *>read_staged(frame, &it.k)
+    cache.v = <const int32_t *>read_staged(frame, &it.v)
+    cache.first, cache.end = k.shape[0] - frame.graph.nodes[it.k.node].shape[0], k.shape[0]
     return cache
 
 
@@ -72,14 +70,14 @@ cdef void run_attention(const void *context, const Frame *frame) noexcept nogil:
     cdef const Node *node = &frame.graph.nodes[it.y.node]
     cdef Queries queries = Queries(
         node, operand(frame.graph, node, 1).shape[0], ends_of(frame, node.operands[FIRST]),
-        ends_of(frame, node.operands[END]), filled_cache(it, frame), it.room,
+        ends_of(frame, node.operands[END]), cache_of_run(it, frame), it.room,
         frame.shared + it.bundles_offset, <const int32_t *>read_staged(frame, &it.q),
         <int32_t *>place_of(frame, &it.y), NULL, 0,
     )
     if node.operand_count > BIAS:
         queries.bias = pad_bias(it, frame)
         queries.reach = operand(frame.graph, node, BIAS).shape[1] // 2
-    if node.count and not must_stop(frame.stop):
+    if not must_stop(frame.stop):
         attend(&queries, frame)
         unstage(frame, &it.y)
 

@@ -33,4 +33,5 @@ cdef struct Queries:  # of one run
 # For an attention of up to this size, whose keys are `k`.
 cdef extern Room room_for(const Node *node, const Node *k) noexcept nogil
 
+# Stores the run's keys and values, and gives every query its result.
 cdef extern void attend(const Queries *it, const Frame *frame) noexcept nogil

@@ -6,12 +6,13 @@ from tessera._engine.base.checked cimport ceil_div, clamp, round_up
 from tessera._engine.base.elements cimport load
 from tessera._engine.base.host cimport pool_run
 from tessera._engine.base.stop cimport must_stop
-from tessera._engine.ops.rows.cache cimport group_of
+from tessera._engine.ops.plan.steps cimport worker_scratch
+from tessera._engine.ops.rows.cache cimport fill_cache, fill_group, filling_work, group_of
 from tessera._engine.ops.rows.kernels cimport (
     BLOCK_KEYS, BUNDLE_QUERIES, DIGITS_PITCH, MARGIN, TILE_QUERIES, AttentionKernels, BlockKernel,
     Bundle, Cell, Query,
 )
-from tessera._engine.ops.stream.kernels cimport share_out
+from tessera._engine.ops.stream.kernels cimport WORK_PER_PART, share_out
 
 
 cdef enum:
@@ -20,6 +21,10 @@ cdef enum:
     MOST_BLOCKS_BUNDLED = 256  # past these, a bundle is one tile, to bound its scratch
     LEAST_BLOCKS_SHARED = 3  # of one token, for threads to share them out
     MOST_HEADS_SHARED = 128  # whose cells are then all kept at once
+
+cdef struct Whole:  # for threads that each take whole groups
+    const Queries *queries
+    const Frame *frame
 
 cdef struct Crew:  # bundles of equally many blocks, and the threads that share those
     const Frame *frame
@@ -167,14 +172,31 @@ cdef void attend_by_blocks(const Queries *it, const Frame *frame) noexcept nogil
     run_crew(&crew, it.cache.kernels)
 
 
+cdef void attend_group(void *context, int64_t group, int worker) noexcept nogil:
+    """Its digits stay in the cache of the core that made them."""
+    cdef const Whole *whole = <const Whole *>context
+    cdef int64_t units = units_in_group(whole.queries)
+    fill_group(&whole.queries.cache, whole.frame, group)
+    attend_stretch(whole.queries, whole.frame, group * units, (group + 1) * units,
+                   worker_scratch(whole.frame, worker))
+
+
 cdef void attend(const Queries *it, const Frame *frame) noexcept nogil:
-    cdef int64_t tokens = it.node.shape[0], keys = 0, token
+    cdef int64_t tokens = it.node.shape[0], groups = it.cache.groups, keys = 0, token
     for token in range(tokens):
         keys += max(span_end(it, &it.end, token) - span_end(it, &it.first, token), 0)
-    if (tokens == 1 and it.room.shared_bytes and it.cache.groups % frame.threads
-            and ceil_div(keys, BLOCK_KEYS) >= LEAST_BLOCKS_SHARED):
-        attend_by_blocks(it, frame)
+    cdef int64_t work = it.node.shape[1] * (
+        keys * (it.cache.depth + it.cache.width + KEY_WORK) + tokens * QUERY_WORK
+    )
+    cdef int threads = frame.threads if work + filling_work(&it.cache) >= 2 * WORK_PER_PART else 1
+    cdef Whole whole = Whole(it, frame)
+    if groups % threads == 0:
+        pool_run(threads, groups, attend_group, &whole)
         return
-    cdef int64_t work = keys * (it.cache.depth + it.cache.width + KEY_WORK) + tokens * QUERY_WORK
-    share_out(attend_stretch, it, frame, it.cache.groups * units_in_group(it),
-              work * it.node.shape[1])
+    fill_cache(&it.cache, frame)
+    if must_stop(frame.stop):
+        return
+    if tokens == 1 and it.room.shared_bytes and ceil_div(keys, BLOCK_KEYS) >= LEAST_BLOCKS_SHARED:
+        attend_by_blocks(it, frame)
+    elif it.node.count:
+        share_out(attend_stretch, it, frame, groups * units_in_group(it), work)

@@ -13,6 +13,10 @@ cdef struct Cache:
     int64_t groups
     int depth, width
     int64_t key_bytes, value_pitch, value_bytes, exponent_bytes, group_bytes
+    # This run's rows are [first, end), and start at `k` and `v`. Those before stay as they are.
+    const int32_t *k
+    const int32_t *v
+    int64_t first, end
 
 
 # The layout for as many rows as `k` and `v` have. It needs `groups * group_bytes` of memory.
@@ -22,8 +26,9 @@ cdef extern Cache cache_for(
 
 cdef extern Group group_of(const Cache *cache, int64_t index) noexcept nogil
 
-# Stores the rows [first, end), which start at `k` and `v`. The rows before them stay as they are.
-cdef extern void fill_cache(
-    const Cache *cache, const Frame *frame, const int32_t *k, const int32_t *v, int64_t first,
-    int64_t end,
-) noexcept nogil
+# What storing the run's rows costs, in the units of share_out.
+cdef extern int64_t filling_work(const Cache *cache) noexcept nogil
+
+# Stores the run's rows: of every group on the frame's threads, or of one group on the caller's.
+cdef extern void fill_cache(const Cache *cache, const Frame *frame) noexcept nogil
+cdef extern void fill_group(const Cache *cache, const Frame *frame, int64_t group) noexcept nogil
