@@ -80,9 +80,9 @@ def _under(version: str) -> object:
 def _impure_call() -> object:
     call = '"", "", [value], {(tl.int32,): ("__nv_abs", tl.int32)}, False'
     text = f"""{TRITON}
-@tl.core.extern
+@tl.core.builtin
 def call(value, _semantic=None):
-    return tl.core.extern_elementwise({call}, _semantic)
+    return tl.core.extern_elementwise({call}, _semantic=_semantic)
 
 @triton.jit
 def kernel(p):

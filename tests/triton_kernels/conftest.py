@@ -1,0 +1,7 @@
+import pytest
+
+
+@pytest.fixture(autouse=True)
+def _needs_the_extra():
+    pytest.importorskip("triton")
+    pytest.importorskip("xdsl")
