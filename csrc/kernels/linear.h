@@ -44,8 +44,8 @@ typedef struct {
 
 typedef struct {
     const char *name;
-    int tile_rows;
-    int row_size;  /* a quantised row takes a cache line, and this many bytes a channel of scratch */
+    int most_limit, tile_rows;
+    int row_size;  /* a quantised row takes a cache line, and this for each int32 of scratch */
     int kept_size; /* 0 if the tiles take the weights as they are */
     int must_keep; /* it takes only pieces with `kept` */
     /* LINEAR-2 to LINEAR-4 for one row. It depends on the width, the block and the limit alone. */
@@ -55,8 +55,7 @@ typedef struct {
 } LinearKernel;
 
 typedef struct LinearKernels {
-    const LinearKernel *bytes; /* for a limit of up to 127. May be NULL */
-    const LinearKernel *pairs;
+    const LinearKernel *choices[3]; /* the fastest first. The last one takes every node */
     /* Puts whole panels of biases in the order of the set's lanes. */
     void (*arrange_bias)(int64_t *bias, int64_t count);
     const char *embed_name;

@@ -9,7 +9,7 @@ from tessera.ops import pack_weights
 from tests.rows.edges import sealed, uneven_rows
 
 LONG = 2**61
-LIMITS = (127, 2047)  # one for each form
+LIMITS = (127, 2047, 32767)  # one for each form
 
 
 def weights_of(rng, outputs, width, choices=range(-128, 128)):
@@ -51,13 +51,13 @@ def linear_columns():
 def linear_blocks():
     """Every block, in widths on both sides of a word, a vector and a group of vectors."""
     rng = np.random.default_rng(3)
-    for width in [1, 2, 3, 5, 7, 12, 17, 31, 40, 66, 96, 129, 192, 272, 768]:
+    for width in [1, 2, 3, 5, 7, 12, 17, 31, 40, 66, 96, 129, 192, 272, 512]:
         blocks = [2**bits for bits in range(9) if width % 2**bits == 0]
         layers = [layer(rng, 3, width, block=b, limit=limit) for b in blocks for limit in LIMITS]
         for dtype in [np.int32, np.int64]:
             yield (
                 f"{width}_{dtype.__name__}",
-                *linears_of(uneven_rows(rng, (2, width), 18, dtype), layers),
+                *linears_of(uneven_rows(rng, (5, width), 18, dtype), layers),
             )
 
 
@@ -90,6 +90,17 @@ def linear_lanes():
         x[:, :16], x[-1, 16:256] = np.repeat([127, -127], 8), 127
         layers = [layer(rng, 33, width, choices=w) for w in ([127], [-128], [-128, 127])]
         yield f"{rows}", *linears_of(x.astype(np.int32) << 8, layers)
+
+
+def linear_crossing():
+    """Each side of the limit up to which a channel plus a weight fits 16 bits."""
+    rng = np.random.default_rng(12)
+    x = rng.choice([-32768, -32767, 32767], (9, 24)).astype(np.int32) << 7
+    limits = [32639, 32640, 32641, 32642, 32767]
+    yield (
+        "peaks",
+        *linears_of(x, [layer(rng, 17, 24, choices=[-128, 127], limit=n) for n in limits]),
+    )
 
 
 def linear_sums():
@@ -179,5 +190,5 @@ def embed_rows():
 
 MAKERS = [
     *(linear_tiles, linear_columns, linear_blocks, linear_magnitudes, linear_lanes, linear_sums),
-    *(linear_results, linear_types, linear_neighbours, linear_parts, embed_rows),
+    *(linear_results, linear_types, linear_neighbours, linear_parts, linear_crossing, embed_rows),
 ]

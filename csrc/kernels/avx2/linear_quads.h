@@ -1,12 +1,11 @@
-/* FORM_QUADS: exact sums from vpmaddubsw, in five instructions for two words where vpmaddwd takes
- * eight.
+/* FORM_QUADS: exact sums from vpmaddubsw, in five instructions for two words, where
+ * FORM_PAIRS takes eight.
  *
  * A lifted weight is within [0, 255]. A 16-bit lane adds its products with four channels: the same
  * two of each word of a pair. If the positive ones among them add up to at most 128, and so do the
  * negative ones, every partial sum is within 255 * 128 of zero, and nothing saturates or wraps.
  * Most lanes of a rotated row are like that. What the others hold beyond it is their excess, which
  * is taken out of the row and listed after it, to be multiplied a word at a time. */
-#define HAS_QUADS
 
 enum { MOST_IN_LANE = 128, LISTED_AT_ONCE = 64 };
 
@@ -43,9 +42,7 @@ INLINE void add_two_words(Sums sums[2], const Words weights[4], const char *chan
             "vpaddd %[a], %[high], %[high]"
             : [low] "+x"(sums[0].first), [high] "+x"(sums[1].first), [a] "=&x"(a), [b] "=&x"(b),
               [c] "=&x"(c)
-            : [w0] "x"(weights[0]), [w1] "x"(weights[1]), [w2] "x"(weights[2]), [w3] "x"(weights[3]),
-              [ones] "x"(repeated(0x10001)), [first] "m"(*(const char(*)[4])channels),
-              [second] "m"(*(const char(*)[4])(channels + 4)));
+            : STEP_OPERANDS(weights, channels), [ones] "x"(repeated(0x10001)));
 }
 
 /* A pair of words has at most three, so they take at most three bytes a channel. */
@@ -57,7 +54,8 @@ INLINE Excess *excesses_of(const char *row, int64_t words) {
  * of a lane, or else over two. */
 INLINE __m256i past_most(__m256i sizes, int over_four) {
     __m256i so_far = _mm256_adds_epu8(sizes, _mm256_slli_epi16(sizes, 8));
-    UnsignedLongs first_word = 0x0303010180808080 + (UnsignedLongs){0, 1, 0, 1} * 0x0808080800000000;
+    /* Picks the first word's two totals for the second word, and zeros for the first. */
+    Words first_word = {-1, 0x03030101, -1, 0x0b0b0909, -1, 0x03030101, -1, 0x0b0b0909};
     if (over_four)
         so_far = _mm256_adds_epu8(so_far, _mm256_shuffle_epi8(so_far, (__m256i)first_word));
     return _mm256_min_epu8(sizes, _mm256_subs_epu8(so_far, _mm256_set1_epi8((char)MOST_IN_LANE)));

@@ -17,9 +17,9 @@ INLINE Longs clamp_longs(Longs longs, Longs low, Longs high) {
 
 #include "kernels/common/linear/kernels.h"
 
-TILING(BYTES, linear_i8_6x64_avx512vnni, quantize_bytes, FORM_BYTES, 6, 4, 4, 1)
-TILING(PAIRS, linear_i16_6x64_avx512vnni, quantize_pairs, FORM_PAIRS, 6, 4, 4, 2)
+TILING(BYTES, linear_i8_6x64_avx512vnni, quantize_bytes, FORM_BYTES, INT8_MAX, 6, 4, 4, 1)
+TILING(PAIRS, linear_i16_6x64_avx512vnni, quantize_pairs, FORM_PAIRS, INT16_MAX, 6, 4, 4, 2)
 
 const LinearKernels LINEAR_AVX512VNNI = {
-    &BYTES.kernel, &PAIRS.kernel, arrange_bias, "embed_avx512vnni", embed_row,
+    {&BYTES.kernel, &PAIRS.kernel}, arrange_bias, "embed_avx512vnni", embed_row,
 };

@@ -3,9 +3,9 @@
 
 #include "kernels/common/linear/kernels.h"
 
-TILING(BYTES, linear_i8_6x16_avxvnni, quantize_bytes, FORM_BYTES, 6, 1, 4, 1)
-TILING(PAIRS, linear_i16_6x16_avxvnni, quantize_pairs, FORM_PAIRS, 6, 1, 4, 2)
+TILING(BYTES, linear_i8_6x16_avxvnni, quantize_bytes, FORM_BYTES, INT8_MAX, 6, 1, 4, 1)
+TILING(PAIRS, linear_i16_6x16_avxvnni, quantize_pairs, FORM_PAIRS, INT16_MAX, 6, 1, 4, 2)
 
 const LinearKernels LINEAR_AVXVNNI = {
-    &BYTES.kernel, &PAIRS.kernel, arrange_bias, "embed_avxvnni", embed_row,
+    {&BYTES.kernel, &PAIRS.kernel}, arrange_bias, "embed_avxvnni", embed_row,
 };

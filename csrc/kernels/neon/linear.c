@@ -3,8 +3,8 @@
 
 #include "kernels/common/linear/kernels.h"
 
-TILING(PAIRS, linear_i16_3x16_neon, quantize_pairs, FORM_PAIRS, 3, 1, 2, 2)
+TILING(PAIRS, linear_i16_3x16_neon, quantize_pairs, FORM_PAIRS, INT16_MAX, 3, 1, 2, 2)
 
 const LinearKernels LINEAR_NEON = {
-    NULL, &PAIRS.kernel, arrange_bias, "embed_neon", embed_row,
+    {&PAIRS.kernel}, arrange_bias, "embed_neon", embed_row,
 };

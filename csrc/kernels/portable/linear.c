@@ -15,8 +15,8 @@ INLINE Longs clamp_longs(Longs longs, Longs low, Longs high) {
 
 #include "kernels/common/linear/kernels.h"
 
-TILING(PAIRS, linear_i16_2x16_portable, quantize_pairs, FORM_PAIRS, 2, 1, 1, 2)
+TILING(PAIRS, linear_i16_2x16_portable, quantize_pairs, FORM_PAIRS, INT16_MAX, 2, 1, 1, 2)
 
 const LinearKernels LINEAR_PORTABLE = {
-    NULL, &PAIRS.kernel, arrange_bias, "embed_portable", embed_row,
+    {&PAIRS.kernel}, arrange_bias, "embed_portable", embed_row,
 };

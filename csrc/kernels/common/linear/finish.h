@@ -44,7 +44,8 @@ INLINE void find_columns(const Linear *linear, const LinearStrip *strip, Columns
                         columns->count[STRIP_PANELS - 1] == PANEL_COLUMNS;
 }
 
-/* For a shift below 2, whose results are too large to be RAISED. Past 2^62 no bias brings one back. */
+/* For a shift below 2, whose results may be too large to be RAISED. One past 2^62 saturates, since
+ * no bias brings it back. */
 static void finish_large(const Linear *linear, const Columns *columns, int panels,
                          const RowHead *head, const Words *sums, char *y) {
     int shift = linear->shift + head->shift, up = (int)at_most(at_least(-shift, 0), 62);

@@ -48,7 +48,7 @@ INLINE void sum_rows(const Tiling *tiling, int source, int rows, const Work *wor
     if (source != KEEPING) tile = (source == KEPT ? tiling->kept : tiling->in_place)[rows - 1];
     for (int first = 0; first < work->panel_count; first += panels_of(tiling, source, rows))
         tile(work, first, sums);
-#ifdef HAS_QUADS
+#ifdef HAS_AVX2_FORMS
     if (tiling->form == FORM_QUADS) add_excesses(rows, work, sums);
 #endif
 }
@@ -56,7 +56,8 @@ INLINE void sum_rows(const Tiling *tiling, int source, int rows, const Work *wor
 static void multiply(const Tiling *tiling, const Linear *linear, const LinearPiece *piece) {
     const LinearKernel *kernel = &tiling->kernel;
     Work work = begin_work(tiling, linear, piece);
-    Words sums[MOST_ROWS][STRIP_VECTORS];
+    Words sums[MOST_ROWS][STRIP_VECTORS], column_terms[STRIP_VECTORS];
+    work.column_terms = column_terms;
     Columns columns;
     int64_t y_pitch = linear->outputs * linear->y_size;
     find_columns(linear, &piece->strip, &columns);
@@ -73,13 +74,11 @@ static void multiply(const Tiling *tiling, const Linear *linear, const LinearPie
     }
 }
 
-#define IS_QUADS(form) ((int)form == FORM_QUADS)
-
 /* Each tile is a function of its own, so that it has all the registers. One that the tiling never
  * calls is empty. */
 #define TILE(name, form, source, count, rows, panels, kept_size)                                 \
     static void name(const Work *work, int first, Words (*sums)[STRIP_VECTORS]) {                \
-        if (count <= rows && (source == IN_PLACE ? !IS_QUADS(form) : kept_size))                 \
+        if (count <= rows && (source == IN_PLACE ? !IS_VARIANT(form) : kept_size))               \
             run_tile(form, source, count, panels, work, first, sums);                            \
     }
 
@@ -92,10 +91,10 @@ static void multiply(const Tiling *tiling, const Linear *linear, const LinearPie
     TILE(name##6, form, source, 6, rows, panels, kept_size)
 
 #define SIX_NAMES(name) {name##1, name##2, name##3, name##4, name##5, name##6}
-#define ROW_SIZE(form) (IS_QUADS(form) ? 4 : (int)form == FORM_PAIRS ? 2 : 1)
+#define ROW_SIZE(form) ((int)form == FORM_QUADS ? 4 : IS_16_BIT(form) ? 2 : 1)
 
 /* Defines the Tiling `record`, and its kernel's function `name`. */
-#define TILING(record, name, quantize, form, rows, panels, lone_panels, kept_size)               \
+#define TILING(record, name, quantize, form, most_limit, rows, panels, lone_panels, kept_size)   \
     SIX_TILES(name##_in_place_, form, IN_PLACE, rows, panels, lone_panels, kept_size)            \
     SIX_TILES(name##_kept_, form, KEPT, rows, panels, panels, kept_size)                         \
     TILE(name##_keeping, form, KEEPING, rows, rows, panels, kept_size)                           \
@@ -104,7 +103,7 @@ static void multiply(const Tiling *tiling, const Linear *linear, const LinearPie
         multiply(&record, linear, piece);                                                        \
     }                                                                                            \
     static const Tiling record = {                                                               \
-        {#name, rows, ROW_SIZE(form), kept_size, IS_QUADS(form), quantize, name},                \
+        {#name, most_limit, rows, ROW_SIZE(form), kept_size, IS_VARIANT(form), quantize, name},  \
         form, panels, lone_panels,                                                               \
         SIX_NAMES(name##_in_place_), SIX_NAMES(name##_kept_), name##_keeping,                    \
     };

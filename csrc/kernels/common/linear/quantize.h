@@ -49,7 +49,7 @@ INLINE Words quantized_at(const int32_t *rotated, const Quantizer *by, int lift)
     return (fine * by->multiplier + ((lift << 16) + (1 << 15))) >> 16;
 }
 
-static inline void quantize_bytes(const Linear *linear, const void *x, char *row, int32_t *scratch) {
+INLINE void quantize_bytes(const Linear *linear, const void *x, char *row, int32_t *scratch) {
     RowHead *head = (RowHead *)row;
     Quantizer by = prepare_row(linear, x, head, scratch);
     Words total = {0};

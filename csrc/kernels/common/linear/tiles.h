@@ -7,6 +7,7 @@ typedef struct {
     const char *panels[STRIP_PANELS];
     int64_t inside; /* each panel */
     char *kept;
+    Words *column_terms;
     const char *row;
     int64_t pitch;
 } Cursor;
@@ -21,20 +22,21 @@ INLINE Words widened(Words weights, int odd) {
     return (Words)((Signed)(is_high ? (Halves)weights : (Halves)weights << 8) >> 8);
 }
 
-/* A step of a tile has one or two parts: the halves of a word of FORM_PAIRS, or else words. */
+/* A step of a tile has one or two parts: the halves of a word in 16 bits, or else words. */
 INLINE Words take_weights(int form, int source, const Cursor *at, int vectors, int v, int part) {
-    int kept = (part * vectors + v) * VECTOR, word = form == FORM_PAIRS ? 0 : part;
+    int kept = (part * vectors + v) * VECTOR, word = IS_16_BIT(form) ? 0 : part;
     if (source == KEPT) return held(load_words(at->kept + kept));
     Words weights = load_words(at->panels[v / PANEL_VECTORS] + at->inside + word * PANEL_WORD +
                                v % PANEL_VECTORS * VECTOR);
-    weights = form == FORM_PAIRS ? widened(weights, part) : lifted(weights);
+    weights = IS_16_BIT(form) ? widened(weights, part) : lifted(weights);
     if (source == KEEPING) store_words(at->kept + kept, weights);
     return weights;
 }
 
 INLINE Sums add_word(int form, Sums sums, Words weights, Words channels) {
-#ifdef HAS_QUADS
-    if (form == FORM_QUADS) return (Sums){add_halves(sums.first, two_products(weights, channels)), {0}};
+#ifdef HAS_AVX2_FORMS
+    if (form == FORM_QUADS)
+        return (Sums){add_halves(sums.first, two_products(weights, channels)), {0}};
 #endif
     return add_products(GEMM, form, sums, weights, channels);
 }
@@ -55,14 +57,15 @@ INLINE void add_part(int form, int source, int rows, int vectors, Cursor *at, in
 
 INLINE void add_step(int form, int source, int rows, int vectors, Cursor *at,
                      Sums sums[][STRIP_VECTORS]) {
-#ifdef HAS_QUADS
-    if (form == FORM_QUADS) {
-        UNROLLED for (int v = 0; v < vectors; v += PANEL_VECTORS) {
-            Words weights[4];
-            UNROLLED for (int i = 0; i < 4; i++)
-                weights[i] = take_weights(form, source, at, vectors, v + i % 2, i / 2);
-            UNROLLED for (int r = 0; r < rows; r++)
-                add_two_words(&sums[r][v], weights, at->row + r * at->pitch);
+#ifdef HAS_AVX2_FORMS
+    if (IS_VARIANT(form)) {
+        Words weights[4];
+        UNROLLED for (int i = 0; i < 4; i++)
+            weights[i] = take_weights(form, source, at, 2, i % 2, i / 2);
+        if (form == FORM_CROSSED && source == KEEPING) add_column_terms(at->column_terms, weights);
+        UNROLLED for (int r = 0; r < rows; r++) {
+            if (form == FORM_QUADS) add_two_words(sums[r], weights, at->row + r * at->pitch);
+            else add_crossed(sums[r], weights, at->row + r * at->pitch);
         }
         at->row += 8;
         OPAQUE(at->row);
@@ -103,6 +106,8 @@ INLINE void run_tile(int form, int source, int rows, int panels, const Work *wor
     int vectors = panels * PANEL_VECTORS;
     Cursor at = {.row = work->rows + HEAD_BYTES, .pitch = work->pitch};
     Sums sums[MOST_ROWS][STRIP_VECTORS];
+    at.column_terms = work->column_terms + first * PANEL_VECTORS;
+    if (form == FORM_CROSSED && source == KEEPING) memset(at.column_terms, 0, vectors * VECTOR);
     if (source != IN_PLACE) at.kept = work->kept + first * work->kept_pitch;
     UNROLLED for (int p = 0; p < panels; p++) at.panels[p] = work->panels[first + p];
     UNROLLED for (int r = 0; r < rows; r++) {
@@ -112,6 +117,8 @@ INLINE void run_tile(int form, int source, int rows, int panels, const Work *wor
     }
     add_steps(form, source, rows, panels, work, at, sums);
     UNROLLED for (int r = 0; r < rows; r++)
-        UNROLLED for (int v = 0; v < vectors; v++)
-            target[r][first * PANEL_VECTORS + v] = end_sums(form, sums[r][v]);
+        UNROLLED for (int v = 0; v < vectors; v++) {
+            Words term = form == FORM_CROSSED ? at.column_terms[v] : (Words){0};
+            target[r][first * PANEL_VECTORS + v] = wrapping_sub(end_sums(form, sums[r][v]), term);
+        }
 }

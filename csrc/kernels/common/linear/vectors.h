@@ -3,14 +3,17 @@
  * defines BYTE_LIFT: 128 if its 8-bit products take one operand unsigned, and otherwise 0. */
 #include "kernels/linear.h"
 
-/* Besides FORM_BYTES and FORM_PAIRS: bytes, with the products of two words added in 16 bits. */
-enum { FORM_QUADS = FORM_COUNT };
+/* Besides FORM_BYTES and FORM_PAIRS, AVX2 has a variant of each, for weights that are kept. */
+enum { FORM_QUADS = FORM_COUNT, FORM_CROSSED };
+
+#define IS_VARIANT(form) ((int)form == FORM_QUADS || (int)form == FORM_CROSSED)
+#define IS_16_BIT(form) ((int)form == FORM_PAIRS || (int)form == FORM_CROSSED)
 
 /* What a quantised row starts with. Its channels start at the next cache line. */
 typedef struct {
     int32_t inverse;
     int32_t shift; /* b - 2 - s - t, of LINEAR-6 */
-    int32_t start; /* of each sum, which makes up for BYTE_LIFT */
+    int32_t start; /* of each sum, which makes up for BYTE_LIFT or for crossing */
     int32_t excesses; /* for FORM_QUADS */
 } RowHead;
 
@@ -31,6 +34,7 @@ typedef struct {
     int64_t words; /* of a panel */
     char *kept;
     int64_t kept_pitch; /* between panels */
+    Words *column_terms; /* of FORM_CROSSED */
     const char *rows;
     int64_t pitch;
     /* A tile prefetches from `ahead` bytes into each panel on, `stride` bytes for each word. */

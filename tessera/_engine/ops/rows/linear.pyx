@@ -1,4 +1,4 @@
-from libc.stdint cimport INT8_MAX, int32_t, int64_t, uint16_t
+from libc.stdint cimport int32_t, int64_t, uint16_t
 
 from derived.operators cimport OP_LINEAR
 from tessera._engine.base.abi cimport TSR_INT64, TSR_OK
@@ -25,17 +25,23 @@ cdef int64_t kept_bytes(const LinearKernel *kernel, int64_t width, int64_t rows)
     return size if rows > kernel.tile_rows and size <= MOST_KEPT_BYTES else 0
 
 
+cdef const LinearKernel *choose_kernel(
+    const Planner *planner, int64_t limit, int64_t width, int64_t rows
+) noexcept nogil:
+    cdef const LinearKernel *const *choice = (<const LinearKernels *>planner.kernels.linear).choices
+    while limit > choice[0].most_limit or (
+        choice[0].must_keep and not kept_bytes(choice[0], width, rows)
+    ):
+        choice += 1
+    return choice[0]
+
+
 cdef PlanStep begin_products(const Planner *planner, const Node *node, Products *it) noexcept nogil:
-    cdef const LinearKernels *kernels = <const LinearKernels *>planner.kernels.linear
     cdef int64_t width = last_extent(node_at(planner, node.operands[0]))
     cdef int64_t rows = node.count // last_extent(node)
     cdef int64_t channels = round_up(width, ROTATED_MULTIPLE)
-    it.kernel = it.few_rows = kernels.pairs
-    if kernels.bytes and node.attrs.linear.limit <= INT8_MAX:
-        if not kernels.bytes.must_keep:
-            it.kernel = it.few_rows = kernels.bytes
-        elif kept_bytes(kernels.bytes, width, rows):
-            it.kernel = kernels.bytes
+    it.kernel = choose_kernel(planner, node.attrs.linear.limit, width, rows)
+    it.few_rows = choose_kernel(planner, node.attrs.linear.limit, width, 1)
     cdef PlanStep step = open_step(run_products, it, it.kernel.name)
     cdef int64_t kept = kept_bytes(it.kernel, width, rows)
     cdef Linear *linear = &it.layers[0]

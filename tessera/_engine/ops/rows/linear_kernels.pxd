@@ -27,7 +27,7 @@ cdef extern from "kernels/linear.h" nogil:
 
     ctypedef struct LinearKernel:
         const char *name
-        int tile_rows, row_size, kept_size
+        int most_limit, tile_rows, row_size, kept_size
         bint must_keep
         void (*quantize)(
             const Linear *linear, const void *x, char *quantized, int32_t *scratch
@@ -35,8 +35,7 @@ cdef extern from "kernels/linear.h" nogil:
         void (*multiply)(const Linear *linear, const LinearPiece *piece) noexcept nogil
 
     ctypedef struct LinearKernels:
-        const LinearKernel *bytes
-        const LinearKernel *pairs
+        const LinearKernel *choices[3]
         void (*arrange_bias)(int64_t *bias, int64_t count) noexcept nogil
         const char *embed_name
         void (*embed)(const Linear *linear, int64_t index, char *y, int32_t *scratch) noexcept nogil
