@@ -135,7 +135,7 @@ def _signals(actions: Any, names: Mapping[str, int], stages: int) -> Iterator[or
 
 def _launches(document: Any, stages: int) -> set[oracle.Launch]:
     """The compiler drops a partition that has nothing to do."""
-    bodies = [*(it["actions"] for it in document["roles"]), []][:2]
+    bodies: list[Any] = [*(it["actions"] for it in document["roles"]), []][:2]
     return {
         tuple(tuple(_signals(body, {"launch": launch}, stages)) for body in bodies)
         for launch in range(len(document["origin"]["launches"]))

@@ -12,8 +12,11 @@ EXAMPLES = Path(__file__).resolve().parents[2] / "examples/kernels"
 TARGETS = {"hopper_matmul": "sm_90a", "blackwell_matmul": "sm_100a"}
 # Small tiles are quicker to compile, and synchronise like any others.
 SIGNATURE = {
-    "a": "tensordesc<fp16[64, 16]>", "b": "tensordesc<fp16[16, 16]>",
-    "c": "tensordesc<fp16[64, 16]>", "tiles": "i32", "steps": "i32",
+    "a": "tensordesc<fp16[64, 16]>",
+    "b": "tensordesc<fp16[16, 16]>",
+    "c": "tensordesc<fp16[64, 16]>",
+    "tiles": "i32",
+    "steps": "i32",
 }
 ARGUMENTS = {"tiles": (1, 5), "steps": (1, 6)}
 _CALL = re.compile(

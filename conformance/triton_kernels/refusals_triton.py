@@ -57,7 +57,9 @@ def _launch(args: Any, grid: Any = 1) -> object:
 
 
 def _assembly(text: str, use: str = "gl.store(p, value)") -> object:
-    return _read(f'value = gl.inline_asm_elementwise("{text}", "=r", [], gl.int32, False, 1); {use}')
+    return _read(
+        f'value = gl.inline_asm_elementwise("{text}", "=r", [], gl.int32, False, 1); {use}'
+    )
 
 
 def _with(asm: Any = None, **changes: Any) -> object:

@@ -1,7 +1,7 @@
 """A plain Triton matmul. The compiler pipelines its loop, in another way for each target.
 
 tessera schedule verify examples/kernels/matmul.py::matmul --target sm_80 \\
-    --signature 'a=*fp16, b=*fp16, c=*fp16, M=i32, N=i32:16' --arg K=16..8192:16
+    --signature 'a=*fp16, b=*fp16, c=*fp16, M=i32, N=i32:16' --arg K=16..4096:16
 """
 
 import triton

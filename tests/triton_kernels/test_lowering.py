@@ -29,7 +29,8 @@ CONVERSIONS = """
     @gluon.jit
     def kernel(p):
         own: gl.constexpr = gl.BlockedLayout([1, 32], [32, 1], [4, 1], [1, 0])
-        rows, columns = gl.arange(0, 128, gl.SliceLayout(1, own)), gl.arange(0, 32, gl.SliceLayout(0, own))
+        rows = gl.arange(0, 128, gl.SliceLayout(1, own))
+        columns = gl.arange(0, 32, gl.SliceLayout(0, own))
         at = p + rows[:, None] * 32 + columns[None, :]
         in_warps: gl.constexpr = gl.BlockedLayout([32, 1], [1, 32], [4, 1], [1, 0])
         gl.store(gl.convert_layout(at, in_warps), 0)
@@ -39,7 +40,8 @@ WITH_BARRIER = """
     @gluon.jit
     def kernel(d):
         tile, bar = gl.allocate_shared_memory(d.dtype, [64, 64], d.layout), barrier()
-        total = blackwell.allocate_tensor_memory(gl.float32, [64, 64], blackwell.TensorMemoryLayout([64, 64], 1))
+        layout: gl.constexpr = blackwell.TensorMemoryLayout([64, 64], col_stride=1)
+        total = blackwell.allocate_tensor_memory(gl.float32, [64, 64], layout)
         blackwell.tcgen05_mma(tile, tile, total, mbarriers=[bar])
 """
 

@@ -57,7 +57,8 @@ def test_columns_of_tensor_memory_race_only_where_they_meet(start, meet):
         def kernel(p):
             layout: gl.constexpr = blackwell.TensorMemoryLayout([128, 64], col_stride=1)
             t = blackwell.allocate_tensor_memory(gl.float32, [128, 64], layout)
-            gl.warp_specialize([(clear, (t.slice(16, 16),)), (clear, (t.slice({start}, 32),))], [4], [64])
+            one, other = t.slice(16, 16), t.slice({start}, 32)
+            gl.warp_specialize([(clear, (one,)), (clear, (other,))], [4], [64])
     """
     assert codes(report(text, target="sm_100a")) == ({"unordered_writes"} if meet else set())
 
@@ -89,8 +90,9 @@ def test_a_copy_is_complete_only_after_its_group(pending, want):
         @gluon.jit
         def kernel(p, q):
             ring = gl.allocate_shared_memory(gl.int32, [2, 32, 32], PLAIN)
+            source = q + gl.zeros([32, 32], gl.int32, ROWS)
             for stage in gl.static_range(2):
-                ampere.async_copy.async_load(ring.index(stage), q + gl.zeros([32, 32], gl.int32, ROWS))
+                ampere.async_copy.async_load(ring.index(stage), source)
                 ampere.async_copy.commit_group()
             ampere.async_copy.wait_group({pending})
             use(p, ring.index(0))
@@ -135,6 +137,7 @@ LIVES = """
             mbarrier.invalidate(bars.index(0))
             {after}
 """
+INIT = "mbarrier.init(bars.index(0), count=1)"
 WAIT = "mbarrier.wait(bars.index(0), 0)"
 
 
@@ -144,6 +147,9 @@ WAIT = "mbarrier.wait(bars.index(0), 0)"
         (WAIT, "", 4, set()),
         (WAIT, "", 5, {"stage_out_of_range"}),
         ("", "", 2, {"barrier_in_use"}),
+        (WAIT, f"{INIT}; mbarrier.invalidate(bars.index(0))", 2, set()),
+        (WAIT, INIT, 2, {"barrier_in_use"}),
+        (WAIT, "mbarrier.invalidate(bars.index(1))", 1, {"uninitialised_barrier"}),
         (WAIT, WAIT, 1, {"uninitialised_barrier"}),
         (WAIT.replace("index(0)", "index(1)"), "", 1, {"uninitialised_barrier"}),
     ],

@@ -128,7 +128,8 @@ class Arguments:
             raise _bad("the grid has no programs")
         self.columns = {key: it.repeat(times) for key, it in self.columns.items()}
         self.count = total
-        return np.arange(total) - (times.cumsum() - times).repeat(times)
+        copies: np.ndarray = np.arange(total) - (times.cumsum() - times).repeat(times)
+        return copies
 
     def _multiply(self, name: str, values: Sequence[int]) -> None:
         copies = self._repeat(name, np.full(self.count, len(values)))

@@ -38,13 +38,14 @@ class Declared:
                 name = f"the scratch of the {_short(op)} of line {op.where.line}"
                 self.scratch[op] = scratch_of(op, names(name))
         self.buffers = [it.buffer for it in (*self.views.values(), *self.scratch.values())]
+        self.reused = {it for it in self.buffers if any(map(it.overlaps, self.buffers))}
         self.signals: dict[object, Signal] = {}
         self._signal_names, self._role_names = Names(), Names()
         forks = [it for it in needs.operations if it.name == FORK]
         functions = {_function_of(it.regions[0], it) for it in forks if kernel.is_gluon}
-        name = functions.pop() if len(functions) == 1 else None
+        function = functions.pop() if len(functions) == 1 else None
         warps = range(kernel.attributes["ttg.num-warps"])
-        self.main = Party(self._role_names(name or kernel.name), warps, kernel.function.where)
+        self.main = Party(self._role_names(function or kernel.name), warps, kernel.function.where)
         self.partitions = {it: self._partitions(it, kernel.is_gluon) for it in forks}
 
     @property
@@ -53,7 +54,7 @@ class Declared:
 
     def _partitions(self, fork: Operation, named: bool) -> list[tuple[list[BasicBlock], Party]]:
         """Without those that only fill up a warpgroup."""
-        given, found = fork.attributes, []
+        given, found = fork.attributes, list[tuple[list[BasicBlock], Party]]()
         shapes = zip(given["warpGroupStartIds"], given["partitionNumWarps"], strict=True)
         for region, (first, count) in zip(partitions_of(fork).regions, shapes, strict=True):
             if len(region) > 1 or len(region[0].operations) > 1:

@@ -1,7 +1,7 @@
 """The operations that use shared or tensor memory, or synchronise, as actions of a schedule.
 
 A sync that an operation's own lowering holds is made here; the others are operations by now.
-tests/schedule/triton/test_lowering.py holds each of the first kind to the compiler.
+tests/triton_kernels/test_lowering.py holds each of the first kind to the compiler.
 """
 
 from collections.abc import Callable
@@ -28,16 +28,8 @@ def _effect(*names: str) -> Callable[[Effect], Effect]:
     return register
 
 
-def _views(op: Operation) -> list[Value]:
-    return [it for it in op.operands if it.is_view]
-
-
-def _happens(run: Run, op: Operation) -> bool:
-    return run.holds(op, *(it for it in op.operands if it.bits == 1))
-
-
 def _written(op: Operation) -> list[Value]:
-    return _views(op) or op.results[:1]
+    return op.views or op.results[:1]
 
 
 def use_scratch(run: Run, op: Operation) -> None:
@@ -66,7 +58,7 @@ def _atomic(run: Run, op: Operation) -> None:
 
 @_effect("ttg.local_load", "ttg.local_gather", "ttng.clc_load_result")
 def _read(run: Run, op: Operation) -> None:
-    run.access("compute", op, (), _views(op), [])
+    run.access("compute", op, (), op.views, [])
 
 
 @_effect("ttg.local_alloc", "ttg.local_store", "ttg.local_scatter")
@@ -76,7 +68,7 @@ def _write(run: Run, op: Operation) -> None:
 
 @_effect("ttg.local_atomic_scatter_rmw")
 def _update(run: Run, op: Operation) -> None:
-    run.access("compute", op, (), _views(op), _views(op))
+    run.access("compute", op, (), op.views, op.views)
     use_scratch(run, op)
 
 
@@ -88,7 +80,7 @@ def _fence(run: Run, op: Operation) -> None:
 @_effect("ttg.async_copy_global_to_local")
 def _copy(run: Run, op: Operation) -> None:
     """A masked element is still written, with zeros."""
-    run.access("load", op, _ASYNCHRONOUS, [], _views(op))
+    run.access("load", op, _ASYNCHRONOUS, [], op.views)
 
 
 @_effect("ttg.async_commit_group")
@@ -123,7 +115,7 @@ def _invalidate(run: Run, op: Operation) -> None:
 @_effect("ttng.arrive_barrier", "ttng.barrier_expect")
 def _arrive(run: Run, op: Operation) -> None:
     run.sync(op)
-    if _happens(run, op):
+    if run.holds(op, op.predicates):
         count, size = op.attributes.get("count", 1), op.attributes.get("size")
         options = ("elected", True), ("count", None if count == 1 else count), ("bytes", size)
         run.signal("arrive", op, op.operands[0], options)
@@ -131,21 +123,21 @@ def _arrive(run: Run, op: Operation) -> None:
 
 @_effect("ttng.wait_barrier")
 def _wait(run: Run, op: Operation) -> None:
-    if _happens(run, op):
+    if run.holds(op, op.predicates):
         parity = run.numbers.parity(op, run.values[op.operands[1]])
         run.signal("wait", op, op.operands[0], (), parity)
 
 
 @_effect("ttng.async_tma_copy_global_to_local", "ttng.async_tma_gather", "ttng.clc_try_cancel")
 def _bulk_load(run: Run, op: Operation) -> None:
-    if _happens(run, op):
-        barrier, written = _views(op)[:: -1 if op.name == "ttng.clc_try_cancel" else 1]
+    if run.holds(op, op.predicates):
+        barrier, written = op.views[:: -1 if op.name == "ttng.clc_try_cancel" else 1]
         run.access("load", op, (), [], [written], barrier)
 
 
 @_effect("ttng.async_tma_copy_local_to_global", "ttng.async_tma_reduce", "ttng.async_tma_scatter")
 def _bulk_store(run: Run, op: Operation) -> None:
-    run.access("store", op, _ASYNCHRONOUS, _views(op), [])
+    run.access("store", op, _ASYNCHRONOUS, op.views, [])
     run.do("commit", op, (("queue", "store"),))
 
 
@@ -161,7 +153,7 @@ def _complete_wgmmas(run: Run, op: Operation, pending: int) -> None:
 
 @_effect(WGMMA)
 def _wgmma(run: Run, op: Operation) -> None:
-    run.access("compute", op, _ASYNCHRONOUS, _views(op), [])
+    run.access("compute", op, _ASYNCHRONOUS, op.views, [])
     run.do("commit", op, (("queue", "compute"),))
     run.trace.issued += 1
     run.values[op.results[0]] = Product(run.trace.issued, op)
@@ -187,12 +179,12 @@ def use_products(run: Run, op: Operation, used: list[Value]) -> None:
 
 @_effect("ttng.tmem_load")
 def _tensor_load(run: Run, op: Operation) -> None:
-    run.access("store", op, _ASYNCHRONOUS, _views(op), [])
+    run.access("store", op, _ASYNCHRONOUS, op.views, [])
 
 
 @_effect("ttng.tmem_store", "ttng.tmem_alloc")
 def _tensor_store(run: Run, op: Operation) -> None:
-    if _happens(run, op):
+    if run.holds(op, op.predicates):
         run.access("load", op, _ASYNCHRONOUS, [], _written(op))
 
 
@@ -213,18 +205,18 @@ def _tcgen05(run: Run, op: Operation) -> None:
     *operands, happens, barriers, predicates = op.groups
     if barriers:
         run.sync(op)
-    if not run.holds(op, *happens):
+    if not run.holds(op, happens):
         return
     a, b, total, *scales = (it for group in operands for it in group if it.is_view)
     run.trace.has_multiplied = True
     run.access("compute", op, _ASYNCHRONOUS, [a, b, *scales], [total])
     for barrier, predicate in zip(barriers, predicates, strict=True):
-        if run.holds(op, predicate):
+        if run.holds(op, [predicate]):
             run.signal("tensor_commit", op, barrier, ())
 
 
 @_effect("ttng.tc_gen5_commit")
 def _commit_tcgen05(run: Run, op: Operation) -> None:
     run.sync(op)
-    if _happens(run, op):
+    if run.holds(op, op.predicates):
         run.signal("tensor_commit", op, op.operands[0], ())

@@ -41,7 +41,8 @@ class Interpreter:
         if op.name == FORK:
             yield partial(self._specialise, fork=op)
         elif op in needs.acting:
-            yield partial(EFFECTS.get(op.name, use_scratch), op=op)
+            effect = EFFECTS.get(op.name, use_scratch)
+            yield lambda run: effect(run, op)
 
     def _specialise(self, run: Run, fork: Operation) -> None:
         use_scratch(run, fork)
@@ -62,7 +63,7 @@ class Interpreter:
             return None
         if end.name == "cf.cond_br" and end not in self._needs.branches:
             return self._needs.flows[block].join_of(block)
-        taken = end.name == "cf.br" or run.holds(end, end.operands[0])
+        taken = end.name == "cf.br" or run.holds(end, end.operands[:1])
         successor, values = end.edges[0 if taken else 1]
         if values:
             _pass_on(run, successor.arguments, values)

@@ -59,6 +59,14 @@ class Operation:
         return variable_of(self.frames)
 
     @cached_property
+    def views(self) -> list[Value]:
+        return [it for it in self.operands if it.is_view]
+
+    @cached_property
+    def predicates(self) -> list[Value]:
+        return [it for it in self.operands if it.bits == 1]
+
+    @cached_property
     def groups(self) -> list[list[Value]]:
         """The operands of an operation that has several of varying number."""
         rest = iter(self.operands)

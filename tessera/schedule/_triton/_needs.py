@@ -6,7 +6,14 @@ from collections.abc import Collection, Iterator
 
 from tessera.schedule._triton._flow import Flow
 from tessera.schedule._triton._ir import BasicBlock, Kernel, Operation, Value, operations_in
-from tessera.schedule._triton._vocabulary import ALLOCATIONS, ATOMICS, PURE, VIEWS, has_scratch, is_arithmetic
+from tessera.schedule._triton._vocabulary import (
+    ALLOCATIONS,
+    ATOMICS,
+    PURE,
+    VIEWS,
+    has_scratch,
+    is_arithmetic,
+)
 
 FORK = "ttg.warp_specialize"
 WGMMA, WGMMA_WAIT = "ttng.warp_group_dot", "ttng.warp_group_dot_wait"
@@ -36,11 +43,11 @@ def _controls(op: Operation) -> Iterator[Value]:
     if op.name == "ttng.wait_barrier":
         yield from (it for group in op.groups[:3] for it in group)
     elif op.name.startswith("ttng.tc_gen5_mma"):
-        yield from (it for it in op.operands if it.is_view)
-        yield from (*op.groups[-3], *op.groups[-1])
+        yield from (*op.views, *op.groups[-3], *op.groups[-1])
     elif op.name != WGMMA_WAIT:
-        is_predicated = op.name.startswith("ttng.") and op.name != WGMMA
-        yield from (it for it in op.operands if it.is_view or (is_predicated and it.bits == 1))
+        yield from op.views
+        if op.name.startswith("ttng.") and op.name != WGMMA:
+            yield from op.predicates
 
 
 class Needs:

@@ -21,6 +21,7 @@ from tessera.schedule._triton._vocabulary import (
 )
 
 Task = Callable[[Run], None]
+MOST_KEPT = 4096  # results of one operation
 _SHARED_READS = ("ttg.local_load", "ttng.clc_load_result")
 
 
@@ -32,36 +33,44 @@ def _given(op: Operation, value: Any) -> Task:
 
 
 def _arithmetic(op: Operation, name: str, decide: bool) -> Task:
-    operands, result = op.operands, op.results[0]
-    width, bits = operands[0].bits, result.bits
-    formula = integers.formula(name, width, bits)
-    is_partial = name in integers.DIVISIONS or name in integers.SHIFTS
+    """A long loop meets few different operands, so the known ones keep their results."""
+    first, last, result = op.operands[0], op.operands[-1], op.results[0]
+    known: dict[tuple[Any, Any], Any] = {}
 
     def compute(run: Run) -> None:
-        given = [run.values[it] for it in operands]
-        is_known = type(given[0]) is int and type(given[-1]) is int
-        if is_known and not (is_partial and integers.is_undefined(name, given[-1], width)):
-            run.values[result] = formula(*given)
-        else:
-            run.values[result] = run.numbers.compute(op, name, width, bits, given, decide)
+        values = run.values
+        given = values[first], values[last]
+        if (found := known.get(given)) is None:
+            operands = list(given[: len(op.operands)])
+            found = run.numbers.compute(op, name, first.bits, result.bits, operands, decide)
+            if len(known) < MOST_KEPT and all(isinstance(it, int) for it in (*given, found)):
+                known[given] = found
+        values[result] = found
 
     return compute
 
 
 def _select(op: Operation, decide: bool) -> Task:
+    (condition, chosen, other), result = op.operands, op.results[0]
+
     def select(run: Run) -> None:
-        given = [run.values.get(it) for it in op.operands]
-        run.values[op.results[0]] = run.numbers.select(op, given, decide)
+        values = run.values
+        if isinstance(known := values[condition], int):
+            values[result] = values.get(chosen if known else other)
+        else:
+            values[result] = run.numbers.select(op, list(map(values.get, op.operands)), decide)
 
     return select
 
 
 def _view(op: Operation) -> Task:
+    whole, result, picks = op.operands[0], op.results[0], len(op.operands) > 1
+
     def derive(run: Run) -> None:
-        source, index = run.values.get(op.operands[0]), None
-        if isinstance(source, View) and len(op.operands) > 1:
-            index = run.stage(op, run.values[op.operands[1]], source)
-        run.values[op.results[0]] = source.derive(op, index) if isinstance(source, View) else None
+        if isinstance(source := run.values.get(whole), View):
+            index = run.stage(op, run.values[op.operands[1]], source) if picks else None
+            source = source.derive(op, index)
+        run.values[result] = source
 
     return derive
 
@@ -85,7 +94,7 @@ def _load(op: Operation, needs: Needs, arguments: Arguments) -> Task:
     sources = [Source("other" if it == UNTRACED else "argument", it, op) for it in pointers]
     allowed = None
     if len(op.operands) == 1 and op.results[0].bits and len(pointers) == 1:
-        allowed = arguments.bounds(*pointers, op.results[0].bits)
+        allowed = arguments.bounds(min(pointers), op.results[0].bits)
     return _opaque(op, None if changes else "load", *sources, allowed=allowed)
 
 

@@ -34,6 +34,12 @@ class _Life:
     is_ended: bool = False  # in the schedule too
 
 
+def _named(address: _Address) -> str:
+    buffer, start = address
+    has_more = buffer.stages * buffer.stage_size > MBARRIER_BYTES
+    return f"{buffer.name}[{start // MBARRIER_BYTES}]" if has_more else buffer.name
+
+
 class Run:
     def __init__(
         self, declared: Declared, numbers: Numbers, gap: Callable[[Operation, str], None]
@@ -76,7 +82,7 @@ class Run:
             raise Abandoned
         return index
 
-    def holds(self, op: Operation, *predicates: Value) -> bool:
+    def holds(self, op: Operation, predicates: list[Value]) -> bool:
         for value in map(self.values.__getitem__, predicates):
             if not (value if type(value) is int else self.numbers.truth(op, value)):
                 return False
@@ -87,6 +93,7 @@ class Run:
 
     def sync(self, op: Operation) -> None:
         self.trace.add(Deed("sync", op, _ROLE))
+        self.trace.unsynced.clear()
 
     def access(
         self,
@@ -98,7 +105,7 @@ class Run:
         barrier: Value | None = None,
     ) -> None:
         sides: list[Any] = [tuple([self.view(op, it) for it in own]) for own in (reads, writes)]
-        slot = barrier and self.slot(op, barrier)
+        slot = self.slot(op, barrier) if barrier else None
         if not self.is_meaningless:
             self.trace.add(Deed(method, op, options, sides[0], sides[1], slot))
 
@@ -119,17 +126,18 @@ class Run:
         self._users[view.buffer, view.start].add(self.trace.party)
         return view.buffer, view.start
 
+    def _life(self, op: Operation, address: _Address) -> _Life | None:
+        """None after a finding."""
+        if (life := self._lives.get(address)) and self.trace.party not in life.over_for:
+            return life
+        when = "after it was invalidated" if life else "before any init"
+        self.find("uninitialised_barrier", op, f"uses the barrier {_named(address)} {when}")
+        return None
+
     def slot(self, op: Operation, barrier: Value) -> tuple[Signal, int] | None:
         """None after a finding."""
-        if not (address := self._address(op, barrier)):
-            return None
-        if (life := self._lives.get(address)) and self.trace.party not in life.over_for:
-            return life.slot
-        buffer, start = address
-        name = f"{buffer.name}[{start // MBARRIER_BYTES}]" if buffer.stages > 1 else buffer.name
-        when = "after it was invalidated" if life else "before any init"
-        self.find("uninitialised_barrier", op, f"uses the barrier {name} {when}")
-        return None
+        life = (address := self._address(op, barrier)) and self._life(op, address)
+        return life.slot if life else None
 
     def _end(self, op: Operation, life: _Life) -> None:
         if not life.is_ended:
@@ -140,23 +148,27 @@ class Run:
         """Each life of a slot is another barrier, and the one before must be over."""
         if not (address := self._address(op, op.operands[0])):
             return
-        if address in self._lives:
-            self._end(op, self._lives[address])
+        if last := self._lives.get(address):
+            self._end(op, last)
+            if not last.over_for:
+                deed = f"initialises {_named(address)} again, with no inval since the last time"
+                self.find("barrier_in_use", op, deed, meaningless=False)
         self._inits[address] += 1
         self._starts[address] = op
-        buffer, start = address
-        signal = self.declared.barrier(
-            buffer, self._inits[address], op.attributes["count"], op.where
-        )
+        (buffer, start), count = address, op.attributes["count"]
+        signal = self.declared.barrier(buffer, self._inits[address], count, op.where)
         self._lives[address] = _Life((signal, start // MBARRIER_BYTES))
-        self.access("compute", op, (), [], op.operands)
+        # One thread writes it, and so needs no sync between two such writes.
+        if buffer in self.declared.reused and address not in self.trace.unsynced:
+            self.access("compute", op, (), [], op.operands)
+            self.trace.unsynced.add(address)
 
     def invalidate(self, op: Operation) -> None:
-        """A late arrival does harm only where the memory has another use, or a role still waits."""
-        if (address := self._address(op, op.operands[0])) and address in self._lives:
-            self._lives[address].over_for.add(self.trace.party)
-            if self._is_forked or any(map(address[0].overlaps, self.declared.buffers)):
-                self._end(op, self._lives[address])
+        """A late arrival harms only memory that has another use, or a role that still waits."""
+        if (address := self._address(op, op.operands[0])) and (life := self._life(op, address)):
+            life.over_for.add(self.trace.party)
+            if self._is_forked or address[0] in self.declared.reused:
+                self._end(op, life)
 
     def meet(self, fork: Operation) -> None:
         """All roles of a warp_specialize wait for each other. Between two meetings they are
@@ -173,3 +185,4 @@ class Run:
         for party in (self.declared.main, *(it for _, it in self.declared.partitions[fork])):
             for method in ("arrive", "wait"):
                 self.traces[party].add(Deed(method, fork, slot=slot))
+            self.traces[party].unsynced.clear()

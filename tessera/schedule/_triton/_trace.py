@@ -60,9 +60,9 @@ class Acts(Forms):
         if signal:
             numbers.append(stage + signal.stages * (deed.parity or 0))
             moduli.append(signal.stages * (1 if deed.parity is None else 2))
-        sides = (tuple(piece for piece, _ in it) for it in (reads, writes))
+        read, written = (tuple(piece for piece, _ in it) for it in (reads, writes))
         has_parity = deed.parity is not None
-        act = Act(deed.method, deed.op.where, deed.options, *sides, signal, has_parity)  # type: ignore[call-arg]
+        act = Act(deed.method, deed.op.where, deed.options, read, written, signal, has_parity)
         return self.number(act, tuple(moduli)), tuple(numbers)
 
     def _copies(self, deed: Deed, reads: list[Staged], writes: list[Staged]) -> list[Item]:
@@ -80,7 +80,9 @@ class Acts(Forms):
 
     def items(self, deed: Deed) -> list[Item]:
         if (known := self._items.get(deed)) is None:
-            reads, writes = ([p for it in own for p in it.pieces] for own in deed[3:5])
+            reads, writes = (
+                [p for it in own for p in it.pieces] for own in (deed.reads, deed.writes)
+            )
             if deed.method in ("load", "store"):
                 known = self._copies(deed, reads, writes)
             else:
@@ -108,6 +110,7 @@ class Trace:
         self.items: list[Item] = []  # of the turn that is running; in the end, of the whole role
         self._loops: list[list[list[Item]]] = []  # for each: what came before it, and its turns
         self.issued = self.completed = 0  # wgmmas
+        self.unsynced: set[object] = set()  # the barriers that it has written since its last sync
         self.has_multiplied = False  # on the tensor core
 
     def add(self, deed: Deed) -> None:

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from tessera._report import Where
 from tessera.schedule._tensor_layout import COLUMN_BYTES, TENSOR_LANES
@@ -63,7 +64,7 @@ def _elements(bases: Bases, rank: int) -> np.ndarray:
     return found
 
 
-def _runs(held: np.ndarray) -> list[tuple[int, int]]:
+def _runs(held: ArrayLike) -> list[tuple[int, int]]:
     """The start and the end of each stretch of addresses that are held."""
     edges = np.flatnonzero(np.diff(held, prepend=False, append=False))
     return [(int(start), int(end)) for start, end in edges.reshape(-1, 2)]
@@ -185,15 +186,15 @@ class View:
 
     def derive(self, op: Operation, index: int | None = None) -> "View":
         """The same operation and index give the same object, which keeps its pieces."""
-        if (op, index) not in self._derived:
+        if (view := self._derived.get((op, index))) is None:
             if index is not None:
                 view = self._indexed(op, index)
             elif op.name == "ttg.memdesc_trans":
                 view = self._transposed(op)
             else:
                 view = self._retiled(op) if op.facts.tiling else self._sliced(op)
-            self._derived[op, index] = view if view.stray else _checked(op, view)
-        return self._derived[op, index]
+            view = self._derived[op, index] = view if view.stray else _checked(op, view)
+        return view
 
 
 def _cells(view: View) -> tuple[int, int]:

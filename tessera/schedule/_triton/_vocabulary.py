@@ -107,7 +107,7 @@ def _objection(op: Operation, effects: Collection[str]) -> str | None:
         return "uses shared memory in a way that is not understood"
     if op.name in ASSEMBLY and (word := _opaque_instruction(op.attributes["asm_string"])):
         return f"has the instruction {word}, which is not understood, {risk}"
-    if op.name in ASSEMBLY and any(it.is_view for it in op.operands):
+    if op.name in ASSEMBLY and op.views:
         return f"is given the address of a buffer, {risk}"
     if op.name == "tt.extern_elementwise" and not op.attributes["pure"]:
         return f"calls {op.attributes['symbol']}, which is not pure, {risk}"

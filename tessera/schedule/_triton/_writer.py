@@ -73,7 +73,9 @@ class Writer:
 
     def _act(self, role: Role, act: Act, numbers: Iterator[Expression]) -> None:
         self._at(act.where)
-        reads, writes = ([self._operand(it, next(numbers)) for it in own] for own in act[3:5])
+        reads, writes = (
+            [self._operand(it, next(numbers)) for it in own] for own in (act.reads, act.writes)
+        )
         given: dict[str, Any] = dict(act.options)
         if act.signal:
             position, stages = next(numbers), act.signal.stages
