@@ -33,6 +33,8 @@ def blocks_of(page):
 
 @pytest.mark.parametrize("page", [*filter(blocks_of, PAGES)], ids=lambda page: page.name)
 def test_the_examples_of_a_page_run(page, tmp_path):
+    if page.name == "triton.md":
+        pytest.importorskip("triton")
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     done = subprocess.run(
