@@ -4,7 +4,11 @@
 #define BYTE_LIFT 0
 #include "kernels/common/linear/vectors.h"
 
-INLINE Words held(Words words) { return words; }
+/* Volatile also keeps gcc from moving later loads up, for which there are no registers. */
+INLINE Words held(Words words) {
+    __asm__ volatile("" : "+w"(words));
+    return words;
+}
 
 INLINE Words with_signs(Words words, Words signs) { return words * signs; }
 

@@ -57,9 +57,9 @@ static void multiply(const Tiling *tiling, const Linear *linear, const LinearPie
     const LinearKernel *kernel = &tiling->kernel;
     Work work = begin_work(tiling, linear, piece);
     Words sums[MOST_ROWS][STRIP_VECTORS], column_terms[STRIP_VECTORS];
-    work.column_terms = column_terms;
     Columns columns;
     int64_t y_pitch = linear->outputs * linear->y_size;
+    work.column_terms = column_terms;
     find_columns(linear, &piece->strip, &columns);
     for (int row = 0; row < piece->rows; row += kernel->tile_rows) {
         int rows = (int)at_most(piece->rows - row, kernel->tile_rows);
@@ -91,7 +91,7 @@ static void multiply(const Tiling *tiling, const Linear *linear, const LinearPie
     TILE(name##6, form, source, 6, rows, panels, kept_size)
 
 #define SIX_NAMES(name) {name##1, name##2, name##3, name##4, name##5, name##6}
-#define ROW_SIZE(form) ((int)form == FORM_QUADS ? 4 : IS_16_BIT(form) ? 2 : 1)
+#define ROW_SIZE(form) ((int)form == FORM_QUADS ? 4 : (int)form == FORM_BYTES ? 1 : 2)
 
 /* Defines the Tiling `record`, and its kernel's function `name`. */
 #define TILING(record, name, quantize, form, most_limit, rows, panels, lone_panels, kept_size)   \

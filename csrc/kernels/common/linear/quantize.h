@@ -52,16 +52,16 @@ INLINE Words quantized_at(const int32_t *rotated, const Quantizer *by, int lift)
 INLINE void quantize_bytes(const Linear *linear, const void *x, char *row, int32_t *scratch) {
     RowHead *head = (RowHead *)row;
     Quantizer by = prepare_row(linear, x, head, scratch);
-    Words total = {0};
+    Words added = {0};
     int64_t k = 0, width = linear->width;
     for (; k < width; k += VECTOR) {
         Words four[4];
         UNROLLED for (int i = 0; i < 4; i++)
             four[i] = quantized_at(scratch + k + i * LANES, &by, 128);
-        total = wrapping_add(total, four[0] + four[1] + four[2] + four[3]);
+        added = wrapping_add(added, four[0] + four[1] + four[2] + four[3]);
         store_words(row + HEAD_BYTES + k, (Words)(narrow(four, ~(Bytes){0}) ^ 128));
     }
-    head->start = (int32_t)(BYTE_LIFT * (128 * (uint32_t)k - (uint32_t)sum_of(total)));
+    head->start = (int32_t)(BYTE_LIFT * (128 * (uint32_t)k - (uint32_t)sum_of(added)));
 }
 
 static void quantize_pairs(const Linear *linear, const void *x, char *row, int32_t *scratch) {

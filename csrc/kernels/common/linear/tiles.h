@@ -22,9 +22,9 @@ INLINE Words widened(Words weights, int odd) {
     return (Words)((Signed)(is_high ? (Halves)weights : (Halves)weights << 8) >> 8);
 }
 
-/* A step of a tile has one or two parts: the halves of a word in 16 bits, or else words. */
+/* A step of a tile has one or two parts: a word's halves or digits, or two words of FORM_QUADS. */
 INLINE Words take_weights(int form, int source, const Cursor *at, int vectors, int v, int part) {
-    int kept = (part * vectors + v) * VECTOR, word = IS_16_BIT(form) ? 0 : part;
+    int kept = (part * vectors + v) * VECTOR, word = form == FORM_QUADS ? part : 0;
     if (source == KEPT) return held(load_words(at->kept + kept));
     Words weights = load_words(at->panels[v / PANEL_VECTORS] + at->inside + word * PANEL_WORD +
                                v % PANEL_VECTORS * VECTOR);
@@ -33,7 +33,12 @@ INLINE Words take_weights(int form, int source, const Cursor *at, int vectors, i
     return weights;
 }
 
-INLINE Sums add_word(int form, Sums sums, Words weights, Words channels) {
+INLINE Sums add_word(int form, int part, Sums sums, Words weights, Words channels) {
+    if (form == FORM_DIGITS) {
+        Sums digit = {part ? sums.second : sums.first, {0}};
+        Words added = add_products(GEMM, FORM_BYTES, digit, weights, channels).first;
+        return part ? (Sums){sums.first, added} : (Sums){added, sums.second};
+    }
 #ifdef HAS_AVX2_FORMS
     if (form == FORM_QUADS)
         return (Sums){add_halves(sums.first, two_products(weights, channels)), {0}};
@@ -45,10 +50,10 @@ INLINE void add_part(int form, int source, int rows, int vectors, Cursor *at, in
                      Sums sums[][STRIP_VECTORS]) {
     Words weights[STRIP_VECTORS];
     UNROLLED for (int r = 0; r < rows; r++) {
-        Words channels = repeat_word(at->row + r * at->pitch);
+        Words channels = held(repeat_word(at->row + r * at->pitch));
         UNROLLED for (int v = 0; v < vectors; v++) {
             if (r == 0) weights[v] = take_weights(form, source, at, vectors, v, part);
-            sums[r][v] = add_word(form, sums[r][v], weights[v], channels);
+            sums[r][v] = add_word(form, part, sums[r][v], weights[v], channels);
         }
     }
     at->row += 4;
@@ -73,7 +78,7 @@ INLINE void add_step(int form, int source, int rows, int vectors, Cursor *at,
     }
 #endif
     add_part(form, source, rows, vectors, at, 0, sums);
-    if (form == FORM_PAIRS) add_part(form, source, rows, vectors, at, 1, sums);
+    if (form != FORM_BYTES) add_part(form, source, rows, vectors, at, 1, sums);
 }
 
 INLINE void add_steps(int form, int source, int rows, int panels, const Work *work, Cursor at,
@@ -100,6 +105,12 @@ INLINE void add_steps(int form, int source, int rows, int panels, const Work *wo
     if (work->words % words) add_part(form, source, rows, vectors, &at, 0, sums);
 }
 
+INLINE Words total(int form, Sums sums, const Words *column_term) {
+    if (form == FORM_DIGITS)
+        return wrapping_add(sums.first, (Words)((UnsignedWords)sums.second << 8));
+    return form == FORM_CROSSED ? wrapping_sub(sums.first, *column_term) : end_sums(form, sums);
+}
+
 /* Keeps `rows` by `panels` in registers, from panel `first` of the strip on. */
 INLINE void run_tile(int form, int source, int rows, int panels, const Work *work, int first,
                      Words (*target)[STRIP_VECTORS]) {
@@ -112,13 +123,11 @@ INLINE void run_tile(int form, int source, int rows, int panels, const Work *wor
     UNROLLED for (int p = 0; p < panels; p++) at.panels[p] = work->panels[first + p];
     UNROLLED for (int r = 0; r < rows; r++) {
         const RowHead *head = (const RowHead *)(work->rows + r * work->pitch);
-        Words start = repeated(form == FORM_PAIRS ? 0 : head->start);
+        Words start = repeated(form == FORM_PAIRS || form == FORM_DIGITS ? 0 : head->start);
         UNROLLED for (int v = 0; v < vectors; v++) sums[r][v] = begin_sums(form, start);
     }
     add_steps(form, source, rows, panels, work, at, sums);
     UNROLLED for (int r = 0; r < rows; r++)
-        UNROLLED for (int v = 0; v < vectors; v++) {
-            Words term = form == FORM_CROSSED ? at.column_terms[v] : (Words){0};
-            target[r][first * PANEL_VECTORS + v] = wrapping_sub(end_sums(form, sums[r][v]), term);
-        }
+        UNROLLED for (int v = 0; v < vectors; v++)
+            target[r][first * PANEL_VECTORS + v] = total(form, sums[r][v], at.column_terms + v);
 }

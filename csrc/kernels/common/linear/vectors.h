@@ -3,8 +3,9 @@
  * defines BYTE_LIFT: 128 if its 8-bit products take one operand unsigned, and otherwise 0. */
 #include "kernels/linear.h"
 
-/* Besides FORM_BYTES and FORM_PAIRS, AVX2 has a variant of each, for weights that are kept. */
-enum { FORM_QUADS = FORM_COUNT, FORM_CROSSED };
+/* Besides FORM_BYTES and FORM_PAIRS, AVX2 has a variant of each, for weights that are kept.
+ * FORM_DIGITS has two words of bytes for each four channels, 256 * second + first. */
+enum { FORM_QUADS = FORM_COUNT, FORM_CROSSED, FORM_DIGITS };
 
 #define IS_VARIANT(form) ((int)form == FORM_QUADS || (int)form == FORM_CROSSED)
 #define IS_16_BIT(form) ((int)form == FORM_PAIRS || (int)form == FORM_CROSSED)
