@@ -23,6 +23,7 @@ _NAMES = (
     r"|noc_semaphore_\w+|wait|wait_min|set|up|down|set_multicast|inc_multicast"
 )
 _CALL = re.compile(rf"^([ \t]*)((?:[\w()]+\.)?(?:{_NAMES})(?:<[^;<>]*>)?\([^;]*\));", re.MULTILINE)
+_WHOLE = re.compile("(every|no other fault in any) interleaving")
 # Every call is put behind a switch, so that one compilation serves all the deletions.
 _SWITCH = """#pragma once
 #include <stdio.h>
@@ -71,10 +72,11 @@ def _outcome(launch: choreo.Launch, call: str, known: list[str], before: Any) ->
         with mock.patch.dict(os.environ, CALL_DELETED=call):
             report = launch.check(waive=known)
     except Refusal as refusal:
-        return Deletion(call, "caught", (refusal.code,))
+        return Deletion(call, "undecided", (refusal.code,))
     if report.findings:
         return Deletion(call, "caught", tuple(dict.fromkeys(it.code for it in report.findings)))
-    is_whole = report.verdict == before.verdict and "interleaving" in report.scope
+    doubts = {str(it) for it in report.notes if it.code != "unused_waiver"}
+    is_whole = _WHOLE.match(report.scope) and doubts <= {*map(str, before.notes)}
     return Deletion(call, "harmless" if is_whole else "undecided", ())
 
 

@@ -10,7 +10,7 @@ from tessera.choreo._program import Program, load
 from tessera.choreo._results import SCHEDULERS, Fault, Run, Trace
 
 if TYPE_CHECKING:
-    from tessera.choreo.metal._launch import Launch
+    from tessera.choreo.metal import Launch
 
 __all__ = [
     "SCHEDULERS",
@@ -36,7 +36,7 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
-    homes = {"lower": "lowerings", "matmul": "lowerings", "Launch": "metal._launch"}
+    homes = {"lower": "lowerings", "matmul": "lowerings", "Launch": "metal"}
     if name not in homes:
         raise AttributeError(f"module 'tessera.choreo' has no attribute {name!r}")
     import importlib

@@ -282,7 +282,7 @@ class Program:
 
     @classmethod
     def _adopt(cls, document: dict[str, Any]) -> "Program":
-        """For a document of Tessera's own making, which is neither copied nor read until it is used."""
+        """For a document of Tessera's own making. It is not copied, nor read until it is used."""
         program = cls(document["target"], document["tile"])
         program._document, program._version = document, NEWEST
         return program

@@ -55,6 +55,8 @@ def census(
         finally:
             pool.shutdown(cancel_futures=True)
     if as_json:
-        _common.print_json([it._asdict() | {"file": it.file.as_posix()} for it in counted])
+        _common.print_json(
+            [{"file": it.file.as_posix(), "kind": it.kind, "cause": it.cause} for it in counted]
+        )
     else:
         _print(counted, counting.KINDS)

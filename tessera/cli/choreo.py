@@ -231,9 +231,7 @@ def run(
     _report(done, as_json)
 
 
-def _replays(
-    title: str, checked: "Checked", report: Report, *limits: Any
-) -> list[Timeline]:
+def _replays(title: str, checked: "Checked", report: Report, *limits: Any) -> list[Timeline]:
     try:
         program = checked if isinstance(checked, choreo.Program) else checked.program()
     except choreo.Fault:  # no choreography can hold what a kernel did

@@ -120,9 +120,33 @@ def test_a_bad_file_is_refused_at_its_place(shell, old, new, words):
     assert status == 2 and words in said
 
 
-VALUES = ["-1", "0", "1e99", "true", '""', '"x"', '"0,0"', "[]", "[[]]", '["x"]', "{}", "{ a = {} }"]
+VALUES = [
+    "-1",
+    "0",
+    "1e99",
+    "true",
+    '""',
+    '"x"',
+    '"0,0"',
+    "[]",
+    "[[]]",
+    '["x"]',
+    "{}",
+    "{ a = {} }",
+]
 VALUES += ["1979-05-27", '"x.accessor"', "[[0, 0], 1]", '{ "0,0" = 1 }', '"-" ', "nan", '"\\u0000"']
-KEYS = ["tile", "alias", "tensor", "format", "data", "cores", "noc", "include", "defines", "scratch"]
+KEYS = [
+    "tile",
+    "alias",
+    "tensor",
+    "format",
+    "data",
+    "cores",
+    "noc",
+    "include",
+    "defines",
+    "scratch",
+]
 KEYS += ["compile_args", "common_args", "buffers", "target", "home", "seconds", "waive", "kernel"]
 
 

@@ -21,6 +21,7 @@ def stream(skip=("", 0), computes=True, depth=2):
     y = launch.tensor("y", pages=16, page_bytes=2048, role="output")
     for index in (0, 16):
         launch.buffer(index, cores=HOME, pages=depth, page_bytes=2048)
+    launch.buffer(24, cores=HOME, pages=1, page_bytes=2048)
     launch.kernel(KERNELS / "reader.cpp", HOME, "reader", [], [x, 16, skipped("reader.cpp")])
     if computes:
         launch.kernel(KERNELS / "compute.cpp", HOME, "compute", [], [16, skipped("compute.cpp")])
@@ -53,6 +54,7 @@ def test_the_whole_stream_is_proved_and_so_is_its_choreography(at):
         ("regs_wait", "accumulator_protocol", ["pack"]),
         ("release", "accumulator_protocol", ["commit"]),
         ("compute_push", "tile_out_of_range", ["pack"]),
+        ("own_wait", "pop_before_wait", []),
         ("wait", "pop_before_wait", ["pop"]),
         ("flush", "data_race", ["write", "pack"]),
         ("pop", "deadlock", ["compute_reserve"]),

@@ -91,7 +91,9 @@ def test_the_sort_waited_for_a_value_that_passes(homes):
         ("dataflow/writer", "writer", writer, [values]),
         ("compute/sort", "compute", [8, 8, *shape, *range(10), 11, *[0] * 5], []),
     ):
-        launch.kernel(folder / f"{name}_cross_core_data_exchange.cpp", pair, processor, fixed, given)
+        launch.kernel(
+            folder / f"{name}_cross_core_data_exchange.cpp", pair, processor, fixed, given
+        )
     assert ("semaphore_protocol", "cross_core_data_exchange_common.hpp") in found(launch.check())
 
 
@@ -127,7 +129,7 @@ def test_the_prefetcher_flushed_the_wrong_writes(homes, tmp_path, version):
 
 
 NEIGHBOUR = """void kernel_main() {
-    for (int batch = 0; batch < 2; batch++) noc_semaphore_inc(get_noc_addr(0, 0, get_semaphore(0)), 1);
+    for (int n = 0; n < 2; n++) noc_semaphore_inc(get_noc_addr(0, 0, get_semaphore(0)), 1);
     noc_async_atomic_barrier();
 }"""
 

@@ -72,7 +72,7 @@ class Engine:
         """Takes one of the steps that are left, unless that one blocks."""
         op, self.variables, self.section = self.left[at]
         if op["op"] in _ASSUMED:
-            op = op | {"op": _ASSUMED[op["op"]]}
+            op = {**op, "op": _ASSUMED[op["op"]]}
             need(self._is_ready(op), _UNMET[op["op"]])
         if not self._is_ready(op):
             return False

@@ -127,7 +127,8 @@ class Search:
                 rings.target(s, who, block(op["into"])),
             )
         if "from" not in op:
-            own = () if kind in _INCREMENTS else (("semaphore", self.sites[who], op["semaphore"]),)
+            own: Cells = (("semaphore", self.sites[who], op["semaphore"]),)
+            own = () if kind in _INCREMENTS else own
             own = (("semaphore", "constant", op["value"]),) if kind == "sem_write" else own
             return own, site, (("semaphore", site, op["semaphore"]),)
         source = rings.source(s, who, block(op["from"]))

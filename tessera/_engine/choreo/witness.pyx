@@ -3,8 +3,8 @@ from libc.stdio cimport snprintf
 from libc.string cimport memcpy, memmove, memset, strcmp, strstr
 
 from derived.choreo_codes cimport (
-    CHOREO_ASSUME_PAGES, CHOREO_BARRIER, MAX_SITES, SCHEDULER_COUNT, awaits_semaphore, moves_pages,
-    sets_semaphore,
+    CHOREO_ASSUME_PAGES, CHOREO_ASSUME_ROOM, CHOREO_BARRIER, MAX_SITES, SCHEDULER_COUNT,
+    awaits_semaphore, moves_pages, sets_semaphore,
 )
 from derived.choreo_faults cimport TSR_DATA_RACE, is_fault
 from derived.choreo_op cimport Op
@@ -468,9 +468,10 @@ cdef void report_one(
 
 
 cdef bint is_assumption(const Translation *t, int32_t op) noexcept nogil:
-    """Whether an EXPECT is the one of assume_pages, whose failure moves no later access."""
+    """Whether an EXPECT is that of an assumed wait, whose failure moves no later access."""
     cdef const tsr_op *expect = &t.draft.machine.ops[op]
-    return t.origins[op].op.code == CHOREO_ASSUME_PAGES and expect.extra == INT64_MAX
+    cdef int code = t.origins[op].op.code
+    return code in (CHOREO_ASSUME_PAGES, CHOREO_ASSUME_ROOM) and expect.extra == INT64_MAX
 
 
 cdef void choreo_report_found(

@@ -25,7 +25,7 @@ def run_child(
     given: str = "",
     quiet: bool = False,
 ) -> Ending:
-    """The output goes by a file in `folder`, so that a child that never stops cannot fill memory."""
+    """The output goes by a file in `folder`, so that a talkative child cannot fill memory."""
     with open(folder / "output", "w+b") as output:
         try:
             child = subprocess.Popen(

@@ -25,7 +25,16 @@ _MOST_SOURCE_BYTES = 1 << 26
 # The sanitizers' hooks show each access and comparison. A device's char is unsigned, and its
 # pointers fit 32 bits, which -fpermissive lets a kernel assume.
 _FLAGS = (
-    *("-std=c++20", "-O0", "-gdwarf-4", "-g1", "-w", "-fPIC", "-fvisibility=hidden", "-fno-exceptions"),
+    *(
+        "-std=c++20",
+        "-O0",
+        "-gdwarf-4",
+        "-g1",
+        "-w",
+        "-fPIC",
+        "-fvisibility=hidden",
+        "-fno-exceptions",
+    ),
     *("-fno-builtin", "-fno-threadsafe-statics", "-fwrapv", "-funsigned-char", "-fpermissive"),
     *("-Wno-narrowing", "-fsanitize=thread", "-fsanitize-coverage=trace-pc,trace-cmp"),
 )

@@ -2,8 +2,8 @@
 
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 from tessera.choreo._operands import Site
 from tessera.choreo.metal import _parts
@@ -22,7 +22,8 @@ class Misstep(Exception):
         self.code, self.message = code, message
 
 
-class Transfer(NamedTuple):
+@dataclass(frozen=True)
+class Transfer:
     """`near` is the address on the kernel's own core, and `far` that on the NoC."""
 
     near: int
@@ -162,7 +163,7 @@ class Translator:
         elif is_signal(name, it, self.names.semaphores):
             if it.posted:
                 self.doubt("a posted write to a semaphore, which is taken to be acknowledged")
-            yield self._signal("sem_send", it._replace(posted=False))
+            yield self._signal("sem_send", replace(it, posted=False))
         elif name == "read" and it.address in self.names.semaphores:
             self.doubt("a read of another core's semaphore, which is left out")
             yield {"op": "store", "into": self._bytes(self.core, it.near, it.amount)}
@@ -188,7 +189,7 @@ class Translator:
                 message = f'{name}s page {page} of "{tensor.name}", which has {tensor.pages}'
                 raise Misstep("tile_out_of_range", message)
             piece, offset = (
-                it._replace(near=it.near + done, amount=size),
+                replace(it, near=it.near + done, amount=size),
                 page * tensor.stride + within,
             )
             if name == "write":

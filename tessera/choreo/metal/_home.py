@@ -42,11 +42,12 @@ def find_kernel(file: Path, home: Path | None, folder: Path = Path()) -> Path:
 
 
 def include_folders(given: Any, kernel: Path, home: Path | None) -> tuple[Path, ...]:
-    """Those given, and then those of the tree that the kernel lies in, or else of `home`."""
+    """Those given, and then those of the tree that the kernel or they lie in, or else of `home`."""
     names = [given] if isinstance(given, str | os.PathLike) else listed(given, "include")
     folders = [Path(_files.name_of(it)).resolve() for it in names]
     for folder in folders:
         if not os.path.isdir(folder):
             raise Refusal("file_unreadable", f"{folder}: there is no such folder to include")
-    root = next(filter(is_home, (*kernel.parents, *folders)), None) or home or default_home()
+    around = (it for folder in (kernel, *folders) for it in (folder, *folder.parents))
+    root = next(filter(is_home, around), None) or home or default_home()
     return (*folders, kernel.parent, *(root.resolve() / it for it in _SHARED if root))

@@ -14,6 +14,8 @@ from tessera.choreo._program import Program
 from tessera.choreo._results import CheckReport, Run
 from tessera.choreo._vocabulary import DEFAULT_TARGET, ROLES, TARGETS
 from tessera.choreo.metal import _home, _parts, _values, _verdict
+from tessera.choreo.metal._allocator import Allocator
+from tessera.choreo.metal._arguments import MOST_WORDS, by_core
 from tessera.choreo.metal._bindings import FORMATS
 from tessera.choreo.metal._parts import L1_ALIGNMENT, Region, round_up
 from tessera.choreo.metal._recording import Limits
@@ -21,7 +23,6 @@ from tessera.choreo.metal._values import by_name, invalid, number, word, words
 
 Cores: TypeAlias = Site | Iterable[Site]
 _MOST_IN_A_BANK = 1 << 30
-_MOST_WORDS = _parts.ARGUMENT_BYTES // 4
 
 
 class Launch:
@@ -46,8 +47,7 @@ class Launch:
         if not isinstance(seconds, int | float) or not 0.01 <= seconds <= 86400:
             raise invalid(f"seconds is a number from 0.01 to 86,400, not {seconds!r:.60}")
         self._limits = Limits(seconds, number(max_memory, "max_memory", 1 << 26, 1 << 46))
-        self._top = self._target.memory  # tensors lie from here down, and buffers from below up
-        self._ends: dict[Site, int] = {}
+        self._memory = Allocator(self._layout)
         self._waivers: list[str] = []
         self._declared_at: Where | None = None  # in place of the caller's line
 
@@ -81,17 +81,17 @@ class Launch:
         holders = () if cores is None else _values.cores(cores, self._target)
         stride = round_up(page_bytes, L1_ALIGNMENT if holders else self._target.alignment)
         share = -(-pages // (len(holders) or self._layout.banks)) * stride
-        if share > (self._top if holders else _MOST_IN_A_BANK - self._layout.banks_end):
+        if share > (self._memory.top if holders else _MOST_IN_A_BANK - self._layout.banks_end):
             raise Refusal("target_limit", f'{self.target} has no room for the tensor "{name}"')
         if data is not None and role in ("output", "activation"):
             raise invalid(f'"{name}" starts empty, so it takes no data; give it the role state')
         values = None if data is None else _values.content(data, name, pages * page_bytes)
-        address = self._from_top(share) if holders else self._layout.banks_end
+        address = self._memory.from_top(share) if holders else self._layout.banks_end
         tensor = _parts.Tensor(
             name, pages, page_bytes, role, stride, address, holders, values, self._where()
         )
         self._layout.tensors[name] = tensor
-        self._set_aside(Region(name, address, share, tensor), holders)
+        self._memory.set_aside(Region(name, address, share, tensor), holders)
         return address
 
     def accessor_args(self, tensor: int) -> list[int]:
@@ -134,9 +134,9 @@ class Launch:
             raise invalid(f"a tile is (rows, columns), not {tile!r:.60}")
         size = pages * page_bytes
         if alias is None and tensor is None:
-            region = self._from_bottom(name, size, holders)
+            region = self._memory.from_bottom(name, size, holders)
         else:
-            region = self._shared_region(name, size, holders, alias, tensor)
+            region = self._memory.shared_region(name, size, holders, alias, tensor)
         ring = _parts.Ring(
             index, name, region, pages, page_bytes, format, (shape[0], shape[1]), self._where()
         )
@@ -147,17 +147,19 @@ class Launch:
     def global_buffer(
         self, index: int, sender: Site, receivers: Cores, pages: int, page_bytes: int
     ) -> int:
-        """Declares a global circular buffer, for the functions remote_cb_*, and gives its address."""
+        """Declares a global circular buffer, for remote_cb_*, and gives its address."""
         members = _values.cores([sender, *_values.cores(receivers, self._target)], self._target)
         number(len(members) - 1, "the count of receivers", 1, _parts.MAX_RECEIVERS)
         index = self._free_index(index, members)
-        page_bytes = number(page_bytes, "a global buffer's page_bytes", 1, self._top)
+        page_bytes = number(page_bytes, "a global buffer's page_bytes", 1, self._memory.top)
         if page_bytes % L1_ALIGNMENT:
             raise invalid(f"a global buffer's page_bytes is a multiple of 16, not {page_bytes}")
-        size = number(pages, "a global buffer's pages", 1, self._top // page_bytes) * page_bytes
+        size = (
+            number(pages, "a global buffer's pages", 1, self._memory.top // page_bytes) * page_bytes
+        )
         whole = round_up(size + len(members) * L1_ALIGNMENT, 1024)
-        region = Region(f"global cb{index}", self._from_top(whole), whole, is_counted=True)
-        self._set_aside(region, members)
+        region = Region(f"global cb{index}", self._memory.from_top(whole), whole, is_counted=True)
+        self._memory.set_aside(region, members)
         for core in members:
             self._layout.remote[core, index] = _parts.RemoteRing(region, size, page_bytes, members)
         return region.address
@@ -209,7 +211,7 @@ class Launch:
         holders = _values.cores(cores, self._target)
         self._claim(_values.one_of(processor, "the processor", _parts.PROCESSORS), holders)
         source = _home.find_kernel(Path(_files.name_of(file)), self._home)
-        runtime_names, arguments = self._runtime_args(holders, runtime_args, named_runtime_args)
+        runtime_names, arguments = by_core(self._target, holders, runtime_args, named_runtime_args)
         fixed = by_name(named_compile_args, "named_compile_args")
         if both := fixed.keys() & set(runtime_names):
             raise invalid(f"{min(both)} names both a compile-time and a run-time argument")
@@ -228,7 +230,7 @@ class Launch:
             bool(fp32_dest_acc),
             bool(dst_full_sync),
         )
-        common = words(common_args, "common_args", _MOST_WORDS)
+        common = words(common_args, "common_args", MOST_WORDS)
         self._layout.kernels.append(_parts.Kernel(build, arguments, common, self._where()))
 
     def waive(self, waivers: Waivers) -> None:
@@ -298,67 +300,6 @@ class Launch:
                 message = f"the {processor} of core {min(shared)} runs {other.build.file} already"
                 raise invalid(message)
 
-    def _set_aside(self, region: Region, cores: Sequence[Site]) -> None:
-        for core in cores:
-            self._layout.regions.setdefault(core, []).append(region)
-
-    def _from_top(self, size: int) -> int:
-        self._top = (self._top - size) // self._target.alignment * self._target.alignment
-        return self._top
-
-    def _from_bottom(self, name: str, size: int, cores: Sequence[Site]) -> Region:
-        """ADDRESS-1: above all earlier buffers on any of its cores."""
-        end = max(self._ends.get(core, self._target.firmware) for core in cores)
-        region = Region(name, round_up(end, self._target.alignment), size)
-        self._ends |= dict.fromkeys(cores, region.address + size)
-        self._set_aside(region, cores)
-        return region
-
-    def _shared_region(
-        self, name: str, size: int, cores: Sequence[Site], alias: Any, tensor: Any
-    ) -> Region:
-        if alias is not None and tensor is not None:
-            raise invalid(f"{name} takes an alias or a tensor, not both")
-        if tensor is None:
-            index = number(alias, "alias", 0, self._target.buffers - 1)
-            rings = [self._layout.rings.get(core, {}).get(index) for core in cores]
-            found, other = {it and it.region for it in rings}, f"the buffer {index}"
-        else:
-            found = {
-                self._layout.region_at(core, number(tensor, "tensor", 0, 2**32)) for core in cores
-            }
-            other = "a sharded tensor of that address"
-        region = found.pop()
-        if found or region is None or tensor not in (None, region.address):
-            raise invalid(f"{name} shares memory with {other}, which each of its cores must have")
-        if size > region.size:
-            raise invalid(f'{name} has {size:,} bytes, and "{region.name}" only {region.size:,}')
-        return region
-
-    def _by_core(self, given: Any, what: str, cores: Sequence[Site], absent: Any) -> list[Any]:
-        """One value for all the cores, or a mapping from some of them."""
-        if not isinstance(given, Mapping) or all(isinstance(key, str) for key in given) and given:
-            return [given] * len(cores)
-        each = {_values.core(core, self._target): it for core, it in given.items()}
-        if strays := each.keys() - set(cores):
-            raise invalid(f"{what} names the core {min(strays)}, which the kernel does not run on")
-        return [each.get(core, absent) for core in cores]
-
-    def _runtime_args(
-        self, cores: Sequence[Site], placed: Any, named: Any
-    ) -> tuple[tuple[str, ...], dict[Site, dict[int, int]]]:
-        what = "named_runtime_args"
-        lists = self._by_core(placed, "runtime_args", cores, ())
-        mappings = [by_name(it, what) for it in self._by_core(named, what, cores, None)]
-        names = tuple(dict.fromkeys(name for it in mappings for name in it))
-        number(len(names), f"the count of {what}", 0, _MOST_WORDS - _parts.FIRST_NAMED)
-        indices = {name: index for index, name in enumerate(names, _parts.FIRST_NAMED)}
-        return names, {
-            core: dict(enumerate(words(values, "runtime_args", _parts.FIRST_NAMED)))
-            | {indices[name]: word(it, name) for name, it in mapping.items()}
-            for core, values, mapping in zip(cores, lists, mappings, strict=True)
-        }
-
     def _names(
         self, cores: Sequence[Site], buffers: Any, semaphores: Any, tensors: Any, scratch: Any
     ) -> _parts.Names:
@@ -375,5 +316,8 @@ class Launch:
         pads = {}
         for name, it in by_name(scratch, "scratch").items():
             size = number(it, f"the bytes of scratch::{name}", 1, self._target.memory)
-            pads[name] = self._from_bottom(name, round_up(size, L1_ALIGNMENT), cores).address, size
+            pads[name] = (
+                self._memory.from_bottom(name, round_up(size, L1_ALIGNMENT), cores).address,
+                size,
+            )
         return _parts.Names(rings, flags, bound, lists, pads)

@@ -89,8 +89,8 @@ def record(
         folder = Path(name)
         (folder / "setup").write_bytes(_setup.setup(layout, trial, _MOST_EVENTS, *limits))
         (folder / "log").touch()
-        for number, (kernel, _) in enumerate(running):
-            shutil.copyfile(compiled[kernel].library, folder / f"{number}.so")
+        for number, (index, _) in enumerate(running):
+            shutil.copyfile(compiled[index].library, folder / f"{number}.so")
         run_child([recorder], folder, 10 * limits.seconds + 10, quiet=True)
         with open(folder / "log", errors="replace") as log:
             recording, stacks = _read(log, len(running))

@@ -5,7 +5,7 @@ recorder/setup.h reads it: 32-bit words, in lists that each begin with their len
 
 import struct
 from collections.abc import Collection, Iterator, Mapping
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -17,7 +17,8 @@ from tessera.choreo.metal._parts import Layout, Tensor
 UNKNOWN, OPAQUE, GIVEN, KNOWN = range(4)  # where a byte's value came from
 
 
-class Trial(NamedTuple):
+@dataclass(frozen=True)
+class Trial:
     """What differs between the recordings of one launch."""
 
     data: Mapping[str, bytes]  # of the tensors that have values

@@ -107,7 +107,7 @@ class _Writer:
         self.doubted: set[tuple[str, object]] = set()
 
     def counts_nothing(self, core: Site, ring: Ring) -> bool:
-        """Whether pushes and pops only move its pointers: nothing waits, and no reserve can block."""
+        """Whether its pushes and pops only move pointers, as no wait or reserve can block."""
         room = ring.pages if ring.region.tensor else 0
         waited, reach = (self.traffic[core, ring.index, it] for it in ("wait", "reach"))
         return not waited and reach <= room
@@ -153,7 +153,9 @@ class _Writer:
             counts = {it: self.traffic[core, index, it] for it in _COUNTS}
             is_unheard = counts["reserve"] and not counts["wait"] and not counts["pop"]
             if is_unheard and index not in reserved and (core, index) not in self.shared.passive:
-                self.doubt(event, "a push of a ring that another reserves and nothing pops, left out")
+                self.doubt(
+                    event, "a push of a ring that another reserves and nothing pops, left out"
+                )
                 found.add(index)
         return found
 

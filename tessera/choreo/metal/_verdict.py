@@ -1,5 +1,6 @@
 """Compiles and records a launch, and gives the checker's answer with all that it rests on."""
 
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -7,12 +8,13 @@ from itertools import pairwise
 from typing import Any
 
 from tessera._native import Refusal
-from tessera._report import Finding, Where
+from tessera._report import Finding
 from tessera._waivers import Waiver, with_waivers
 from tessera.choreo._faults import FAULTS
 from tessera.choreo._program import Program
 from tessera.choreo._results import CheckReport, EngineStep, Fault, PlacedFinding, Run
 from tessera.choreo.metal import _compiler, _premises, _setup, _values
+from tessera.choreo.metal._allocator import require_room
 from tessera.choreo.metal._compiler import Compiled
 from tessera.choreo.metal._parts import Kernel, Layout
 from tessera.choreo.metal._recording import Limits, Recording, record, refusal_of
@@ -20,22 +22,12 @@ from tessera.choreo.metal._translation import Translation, callers, flags_of, tr
 
 _CODES = {*FAULTS, *_premises.CODES, "relaunch_differs"}
 _LEFT_AT_THE_END = ("pages_unconsumed", "in_flight_at_exit", "never_stored")
+_UNMET = {
+    "assume_room": ("buffer_overflow", "reserve, and the packer can run ahead of the pop"),
+    "assume_pages": ("pop_before_wait", "wait, and the unpacker can run ahead of the push"),
+}
 _MOST_NAMED = 4  # places in one clause of a scope
 _COMPILERS = 3  # at once: a launch seldom has more kernels
-
-
-def _require_room(layout: Layout) -> None:
-    for core, regions in layout.regions.items():
-        ordered = sorted(regions, key=lambda it: it.address)
-        starts = [layout.target.firmware, *(it.address + it.size for it in ordered)]
-        ends = [*(it.address for it in ordered), layout.target.memory]
-        for number, (start, end) in enumerate(zip(starts, ends, strict=True)):
-            if start > end:
-                region = ordered[max(number - 1, 0)]
-                rings = [it for it in layout.rings.get(core, {}).values() if it.region == region]
-                message = f'"{region.name}" is {start - end:,} bytes too many for the core {core}'
-                where = rings[0].where if rings else Where()
-                raise Fault(PlacedFinding("target_limit", message, where, site=core))
 
 
 def _places(findings: Iterable[Finding]) -> str:
@@ -48,11 +40,29 @@ def _plain_loads(document: Mapping[str, Any]) -> set[str]:
     """The sources of the loads of a semaphore that are not the first half of an update."""
     found = set()
     for engine in document["engines"]:
-        for op, after in pairwise([*engine["ops"], {}]):
+        ops: list[dict[str, str]] = [*engine["ops"], {}]
+        for op, after in pairwise(ops):
             updates = after.get("op") == "sem_set" and after["source"] == op["source"]
             if op["op"] == "sem_assume" and not updates:
                 found.add(op["source"])
     return found
+
+
+def _with_unmet_assumption(report: CheckReport, translation: Translation) -> CheckReport:
+    """The explorer's two threads of a compute kernel can take orders that no run can replay. The
+    check is then bounded at the push or pop that came too early, which is a fault all the same."""
+    doubted = re.search(r"orders were run: .* engines\[(\d+)\]\.ops\[(\d+)\]$", report.scope)
+    if not doubted:
+        return report
+    engine = translation.document["engines"][int(doubted[1])]
+    op, core = engine["ops"][int(doubted[2])], engine["sites"][0]
+    if op["op"] not in _UNMET or engine["kind"] != "compute":
+        return report
+    code, what = _UNMET[op["op"]]
+    where = translation.places[core, "compute"][int(doubted[2])][0]
+    message = f'compute at {core}: takes pages of "{op["buffer"]}" with no {what}'
+    finding = PlacedFinding(code, message, where, site=core, engine="compute")
+    return CheckReport([finding, *report.findings], report.notes)
 
 
 class Examiner:
@@ -71,7 +81,7 @@ class Examiner:
         """A store to a word counts as a semaphore's only once the word is known to be one."""
         if not self.layout.kernels:
             raise Fault(PlacedFinding("not_scheduled", "the launch has no kernel"))
-        _require_room(self.layout)
+        require_room(self.layout)
         _compiler.headers()
         with ThreadPoolExecutor(_COMPILERS) as pool:
             recorder = pool.submit(_compiler.recorder)
@@ -86,7 +96,7 @@ class Examiner:
                 raise Refusal("unsupported", message + f"choreography has {most} semaphores in all")
             if len(flags) == len(self.trial.flags):
                 break
-            self.trial = self.trial._replace(flags=flags)
+            self.trial = replace(self.trial, flags=flags)
         if not recording.is_done:
             raise refusal_of(recording, self.layout, self.limits)
         return recording
@@ -104,7 +114,7 @@ class Examiner:
 
     def _doubts(self, recording: Recording) -> Iterator[Finding]:
         def again(filling: int) -> Recording:
-            trial = self.trial._replace(filling=filling)
+            trial = replace(self.trial, filling=filling)
             return record(self.layout, self.compiled, trial, self.limits)
 
         yield from _premises.remarked(recording)
@@ -140,7 +150,7 @@ class Examiner:
             unsure = [it for it in unsure if f"{it.where.file}:{it.where.line}" in loads]
             unsure = [it for it in unsure if "with no wait" in it.message]
             if not unsure:
-                return report, exhaustive
+                return _with_unmet_assumption(report, translation), exhaustive
             message = "loads a semaphore, and is recorded for one of the values that it may have"
             for where in (replace(it.where, path=None) for it in unsure):
                 translation.doubts.append(Finding("depends_on_order", message, where))
@@ -158,7 +168,8 @@ class Examiner:
             if isinstance(it, EngineStep) and it.where == finding.where and it.operation != "skip"
         ]
         related = [*map(bare, finding.related), *(callers(own[-1]) if own else ())]
-        return replace(bare(finding), related=related, trace=[*map(bare, finding.trace)])
+        where, trace = replace(finding.where, path=None), [*map(bare, finding.trace)]
+        return replace(finding, where=where, related=related, trace=trace)
 
     def check(
         self, budget: int | None, max_memory: int | None, search: str, waivers: Sequence[Waiver]
@@ -174,6 +185,9 @@ class Examiner:
             report = CheckReport(translation.missteps or [fault.finding])
         found = (*translation.doubts, *self._doubts(recording))
         doubts = list({(it.message, it.where): it for it in found}.values())
+        if recording.before_hang and exhaustive:
+            message = "hangs in the one order that was recorded, and in none that was checked"
+            doubts.append(Finding("unmodelled", message, self.layout.kernels[0].where))
         covered = f"{report.scope}, as recorded" if report.scope else "as recorded"
         clauses = [f"{covered} with these arguments", *self._premise_clauses(recording, doubts)]
         # The host sets a launch's semaphores anew each time.
@@ -181,7 +195,7 @@ class Examiner:
         report = CheckReport(
             [self._in_source(it, translation) for it in report.findings],
             [*doubts, *(self._in_source(it, translation) for it in notes)],
-            report.complete and not doubts and bool(report.findings or not recording.before_hang),
+            report.complete and not doubts,
             "; ".join(clauses),
         )
         return with_waivers(report, waivers, _CODES, exhaustive)
@@ -204,7 +218,7 @@ class Examiner:
                 message = f'no values were given for "{it.name}"'
                 raise Fault(PlacedFinding("missing_input", message, it.where))
         wanted = [name for name, it in tensors.items() if it.role in ("output", "state")]
-        self.trial = self.trial._replace(data=data, wanted=wanted)
+        self.trial = replace(self.trial, data=data, wanted=wanted)
 
     def run(self, inputs: Any, waivers: Sequence[Waiver], order: Mapping[str, Any]) -> Run:
         """The values are those that the kernels' own code has moved. `inputs` is None if dry."""

@@ -125,13 +125,15 @@ def _guess(file: Path, root: Path, text: str, computes: bool, value: int) -> _pa
 
     def used(space: str) -> list[str]:
         found = re.findall(rf'(?<![\w:])(?:::)?{space}::(?:get_token_if_present<")?(\w+)', text)
-        return sorted(set(found) - {"get_token_if_present"})
+        return sorted(set(found) - {"get_token_if_present", "AccessPattern"})
 
     entry = named_entry(_text(file))
     names = [*used("args"), *re.findall(r'_arg(?:_val)?\(\s*"(\w+)"', text)]
     names += [*entry.compile_names, *entry.runtime_names] if entry else []
     tensor = (_parts.FIRST_IN_BANKS, 2, 2048)
-    lists = re.findall(r"(?:_v<decltype|_accessors(?:<\w+>)?|std::get<[^;]*?>)\(tensor::(\w+)", text)
+    lists = re.findall(
+        r"(?:_v<decltype|_accessors(?:<\w+>)?|std::get<[^;]*?>)\(tensor::(\w+)", text
+    )
     bound = _parts.Names(
         {name: index % 32 for index, name in enumerate(used("dfb"))},
         dict.fromkeys(used("sem"), 0),

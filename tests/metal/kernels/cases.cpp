@@ -32,7 +32,8 @@ void kernel_main() {
             noc_semaphore_wait(word_at(ready), 2);  // @sender_waits
             *word_at(ready) = 0;
             memset(reinterpret_cast<void *>(page), turn, 64);
-            noc_async_write_multicast(page, get_noc_multicast_addr(1, 0, 2, 0, page), 64, 2);  // @multicast
+            uint64_t others = get_noc_multicast_addr(1, 0, 2, 0, page);
+            noc_async_write_multicast(page, others, 64, 2);  // @multicast
             *word_at(valid) = VALID;
             if (how & 4) noc_async_writes_flushed();
             noc_semaphore_set_multicast(valid, get_noc_multicast_addr(1, 0, 2, 0, valid), 2);

@@ -18,5 +18,13 @@ void MAIN {
         if (skip != __LINE__) tile_regs_release();  // @release
         if (skip != __LINE__) cb_push_back(16, 1);  // @compute_push
     }
+    // A page is replaced in place, which takes both threads: the pop makes the reserve's room.
+    for (uint32_t i = 0; i < 3; i++) {
+        cb_reserve_back(24, 1);
+        if (i > 0) cb_pop_front(24, 1);  // @own_pop
+        cb_push_back(24, 1);
+        if (skip != __LINE__) cb_wait_front(24, 1);  // @own_wait
+    }
+    cb_pop_front(24, 1);
 }
 }  // namespace NAMESPACE

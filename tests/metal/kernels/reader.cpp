@@ -7,7 +7,9 @@ void kernel_main() {
     uint32_t skip = get_arg_val<uint32_t>(2);
     constexpr uint32_t cb = tt::CBIndex::c_0;
     const InterleavedAddrGenFast<true> pages = {
-        .bank_base_address = address, .page_size = get_tile_size(cb), .data_format = get_dataformat(cb)};
+        .bank_base_address = address,
+        .page_size = get_tile_size(cb),
+        .data_format = get_dataformat(cb)};
     for (uint32_t i = 0; i < count; i++) {
         if (skip != __LINE__) cb_reserve_back(cb, 1);  // @reserve
         noc_async_read_tile(i, pages, get_write_ptr(cb));  // @read

@@ -36,7 +36,9 @@ inline Condition ring_condition(bool back, uint32_t index, uint32_t pages) {
 
 inline void await_ring(bool back, uint32_t index, uint32_t pages, uintptr_t at) {
     log_event(back ? "reserve" : "wait", at, {index, pages});
+    if (current->processor == COMPUTE) current->blocked = back ? PACKER : UNPACKER;
     await(ring_condition(back, index, pages));
+    current->blocked = BOTH;
 }
 
 inline void await_word(uintptr_t address, uint32_t value, bool or_more, uintptr_t at) {
@@ -51,7 +53,7 @@ inline void set_word(Memory &memory, uint32_t address, uint32_t value) {
     memset(memory.origins + address, KNOWN, 4);
 }
 
-inline Memory &memory_at(uint64_t address) { return memories[address >> 42 & 63][address >> 36 & 63]; }
+inline Memory &memory_at(uint64_t at) { return memories[at >> 42 & 63][at >> 36 & 63]; }
 
 template <class Visit> void visit_targets(uint64_t target, Route route, Visit visit) {
     if (!route.multicast) return visit(memory_at(target));

@@ -53,7 +53,8 @@ inline void load(const void *pointer, size_t count, uintptr_t at, const char *fr
 inline void store(const void *pointer, size_t count, uintptr_t at) {
     const char *byte = static_cast<const char *>(pointer);
     if (byte < current->stack || byte >= current->stack + STACK_BYTES) leave_any_trial();
-    if (is_local(pointer, count) && count) begin_store(reinterpret_cast<uintptr_t>(byte), count, at);
+    if (!is_local(pointer, count) || count == 0) return;
+    begin_store(reinterpret_cast<uintptr_t>(pointer), count, at);
 }
 
 inline void load_bytes(const void *pointer, size_t count, uintptr_t at) {

@@ -75,7 +75,8 @@ inline void log_accesses() {
     for (size_t i = 0; i < all.size();) {
         Access it = all[i];
         for (i++; i < all.size(); i++) {
-            if (all[i].touch != it.touch || all[i].place != it.place || all[i].address > it.end) break;
+            if (all[i].touch != it.touch || all[i].place != it.place) break;
+            if (all[i].address > it.end) break;
             it.end = std::max(it.end, all[i].end);
         }
         uint32_t value = it.touch == STORE ? common_value(*current->core->memory, it) : 256;

@@ -46,7 +46,21 @@ static void resume(Kernel &kernel) {
     }
 }
 
-// In a hang the kernels go on regardless, since who waits for whom shows in what they would do next.
+// THREAD-2: one thread of a compute kernel goes on while the other is blocked. Both are one
+// coroutine here, so it passes its wait, unless the other thread is still held at an earlier one.
+static bool goes_ahead(Kernel &kernel) {
+    constexpr uint32_t FURTHEST = 4096;
+    if (kernel.ended || kernel.blocked == BOTH) return false;
+    if (kernel.passed.holds()) kernel.lead = 0;
+    if (kernel.lead == FURTHEST) return false;
+    if (kernel.lead > 0 && kernel.behind != kernel.blocked) return false;
+    kernel.passed = std::exchange(kernel.awaited, {});
+    kernel.behind = kernel.blocked;
+    kernel.lead++;
+    return true;
+}
+
+// In a hang the kernels go on regardless: who waits for whom shows in what they would do next.
 static void run_all() {
     for (bool any_left = true; any_left;) {
         bool any_ran = any_left = false;
@@ -57,7 +71,7 @@ static void run_all() {
             }
             any_left |= !kernel.ended;
         }
-        if (any_left && !any_ran) {
+        if (any_left && !any_ran && std::none_of(kernels.begin(), kernels.end(), goes_ahead)) {
             fputs("hang 0 0\n", log);
             hung = true;
         }

@@ -31,7 +31,7 @@ inline void leave_any_trial() {
     if (trial.running) end_trial(false);
 }
 
-// In a trial, gives the value to go on with. `frame` is where the kernel's part of the stack begins.
+// In a trial, gives the value to go on with. The kernel's part of the stack begins at `frame`.
 inline uint32_t revisit(uintptr_t at, uintptr_t address, const char *frame) {
     const char *top = current->stack + STACK_BYTES;
     if (at != trial.at || address != trial.address || frame != trial.frame) end_trial(false);
@@ -83,7 +83,7 @@ inline Poll kind_of_poll(uint32_t &least) {
     }
     if (leaving == trial.spinning.size()) return NO_POLL;
     if (leaving == 0) return POLLS_OTHERWISE;
-    auto spins = [](uint32_t value) { return trial.spinning.count(value) && trial.spinning[value]; };
+    auto spins = [](uint32_t it) { return trial.spinning.count(it) && trial.spinning[it]; };
     if (least > 0 && !spins(least - 1)) return POLLS_OTHERWISE;
     if (leaving == 1 && spins(least + 1)) return POLLS_FOR_EQUAL;
     return spinning_above ? POLLS_OTHERWISE : POLLS_FOR_MORE;

@@ -54,6 +54,9 @@ struct Condition {
     }
 };
 
+enum Thread { BOTH, UNPACKER, PACKER };
+constexpr uint32_t COMPUTE = 2;  // as a processor
+
 struct Calls {
     uint32_t depth = 0;
     uintptr_t returns[MAX_DEPTH];
@@ -69,6 +72,10 @@ struct Kernel {
     char *stack;
     Calls calls;
     Condition awaited;
+    Thread blocked = BOTH;  // which of a compute kernel's threads that holds up
+    Condition passed;  // the last that one thread has gone past, while the other was blocked there
+    Thread behind = BOTH;
+    uint32_t lead = 0;  // how many in a row
     std::vector<Access> accesses;  // since its last event
     Origin loaded = KNOWN;
     const char *registers = "";  // what it last did with them

@@ -25,7 +25,7 @@ inline bool is_local(const void *pointer, size_t count) {
     return MEMORY_START <= address && address < MEMORY_END && count <= MEMORY_END - address;
 }
 
-inline bool is_argument(uint32_t address) { return ARGUMENTS <= address && address < ARGUMENTS_END; }
+inline bool is_argument(uint32_t at) { return ARGUMENTS <= at && at < ARGUMENTS_END; }
 
 inline void show(uint32_t address, uint32_t count) {
     memcpy(window(address), current->core->memory->bytes + address, count);

@@ -52,7 +52,7 @@ constexpr Distribution read_distribution(const Words &words, size_t first, Commo
         return at < words.size() ? words[at] : 0;
     };
     uint32_t bits = fixed();
-    auto next = [&](AccessorBit field) { return bits & field ? common(it.common_words++) : fixed(); };
+    auto next = [&](AccessorBit bit) { return bits & bit ? common(it.common_words++) : fixed(); };
     it.page_bytes = next(PAGE);
     if (!(bits & SHARDED)) return it;
     it.axes = std::min<uint32_t>(next(RANK), tensor_accessor::MAX_RANK);
@@ -104,7 +104,9 @@ public:
     constexpr uint32_t get_rank() const { return distribution().axes; }
     constexpr uint32_t get_num_banks() const { return distribution().banks; }
     static constexpr uint32_t num_compile_time_args() { return fixed.compile_words; }
-    static constexpr uint32_t next_compile_time_args_offset() { return first + fixed.compile_words; }
+    static constexpr uint32_t next_compile_time_args_offset() {
+        return first + fixed.compile_words;
+    }
     constexpr uint32_t num_common_runtime_args() const {
         return bits & (RANK | BANKS) ? distribution().common_words : fixed.common_words;
     }
@@ -183,7 +185,8 @@ public:
         }
         uint32_t address = bank_base_address + place * spread_.shard_volume() * page_size + offset;
         uint32_t core = spread_.cores[bank];
-        return noc_address(core >> 8, bank_base_address < MEMORY_END ? core & 255 : BANK_ROW, address);
+        bool is_on_cores = bank_base_address < MEMORY_END;
+        return noc_address(core >> 8, is_on_cores ? core & 255 : BANK_ROW, address);
     }
 
     bool is_local_bank(uint32_t x, uint32_t y, uint8_t = 0) const { return is_local(x, y); }
@@ -236,7 +239,8 @@ template <class Kind> struct TensorAccessor : tsr::Accessor {
         : TensorAccessor(token.args, address) {}
 };
 template <class Arguments>
-TensorAccessor(const Arguments &, uint32_t, uint32_t = 0) -> TensorAccessor<typename Arguments::Kind>;
+TensorAccessor(const Arguments &, uint32_t, uint32_t = 0)
+    -> TensorAccessor<typename Arguments::Kind>;
 template <class Token> TensorAccessor(Token) -> TensorAccessor<typename Token::args_t::Kind>;
 
 struct AbstractTensorAccessorWrapper : tsr::Accessor {
@@ -249,7 +253,7 @@ template <class Accessor> struct PageView : tsr::Accessor {
 template <class Accessor> struct ShardView {
     const Accessor &accessor;
     explicit ShardView(const Accessor &viewed) : accessor(viewed) {}
-    bool is_local_shard(uint32_t shard, uint8_t = 0) const { return accessor.is_local_shard(shard); }
+    bool is_local_shard(uint32_t id, uint8_t = 0) const { return accessor.is_local_shard(id); }
     uint64_t get_noc_addr(uint32_t shard, uint32_t offset = 0, uint8_t = noc_index) const {
         return accessor.get_shard_noc_addr(shard, offset);
     }

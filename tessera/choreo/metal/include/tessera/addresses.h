@@ -84,7 +84,8 @@ template <class Generator> uint32_t page_bytes_of(const Generator &pages) {
 
 template <class Generator>
 constexpr bool has_get_aligned_page_size_v = requires(Generator it) { it.get_aligned_page_size(); };
-template <class Generator> constexpr bool has_page_size_v = requires(Generator it) { it.page_size; };
+template <class Generator>
+constexpr bool has_page_size_v = requires(Generator it) { it.page_size; };
 
 // Kernels initialise these by their fields' names, so they can have no base class.
 #define TSR_GENERATOR_METHODS                                                                    \

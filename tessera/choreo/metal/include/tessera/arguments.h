@@ -63,6 +63,10 @@ template <class T> T get_arg(RtaArg<T> argument) { return get_arg_val<T>(argumen
 }  // namespace experimental
 using experimental::get_arg;
 
+namespace dfb {
+enum class AccessPattern { UNKNOWN, STRIDED, ALL, BLOCKED };
+}
+
 // What the names in dfb::, sem::, tensor:: and scratch:: stand for.
 template <int = 0> struct DFBBindingToken {
     uint16_t id;

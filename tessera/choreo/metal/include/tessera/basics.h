@@ -14,6 +14,7 @@ asm(".macro fence operands:vararg\n.endm");
 inline void invalidate_l1_cache() {}
 inline void riscv_wait(uint32_t) {}
 inline void tensix_sync() {}
+inline void clobber_all_memory() {}
 template <bool = true> void set_l1_data_cache() {}
 
 enum class DataFormat : uint8_t {

@@ -115,7 +115,8 @@ void remote_cb_push_back_and_write_pages(uint32_t index, uint32_t source, uint32
         for (uint32_t n = 0; n < rows * pieces; n++) {
             uint32_t piece = (n / pieces * ring.receivers() + i) * pieces + n % pieces;
             uint64_t target = ring.on(i + 1, ring.start() + (first + n * piece_bytes) % limit);
-            noc_async_write<0, true, posted>(source + piece * piece_bytes, target, piece_bytes, noc);
+            uint32_t from = source + piece * piece_bytes;
+            noc_async_write<0, true, posted>(from, target, piece_bytes, noc);
         }
         ring.tell_receiver(i + 1, units, noc, posted);
     }

@@ -68,11 +68,12 @@ void noc_inline_dw_write_set_state(uint64_t target, uint32_t value = 0, uint8_t 
                                    uint8_t channel = NOC_UNICAST_WRITE_VC) {
     tsr::inline_writes[noc] = {target, value, lanes, channel};
 }
-template <bool new_address = false, bool = true, bool posted = false, bool new_core = false,
+template <bool new_address = false, bool counted = true, bool posted = false, bool new_core = false,
           bool new_value = false, InlineWriteDst = InlineWriteDst::DEFAULT>
 void noc_inline_dw_write_with_state(uint32_t value, uint32_t address = 0, uint8_t = 0,
                                     uint8_t noc = noc_index) {
     tsr::InlineCommand &it = tsr::inline_writes[noc];
+    tsr::expect_counted(counted);
     if (new_address) it.target = it.target >> 32 << 32 | address;
     if (new_core) it.target = get_noc_addr_helper(address, it.target);
     if (new_value) it.value = value;

@@ -62,7 +62,7 @@ inline void release_dst() {
 
 // Each family differs only in its arithmetic, and in the arguments that steer that.
 #define TSR_ONE_TILE(name)                                                                       \
-    template <auto...> void name(uint32_t ring, uint32_t tile, uint32_t) { tsr::unpack(ring, tile); }
+    template <auto...> void name(uint32_t ring, uint32_t at, uint32_t) { tsr::unpack(ring, at); }
 #define TSR_TILES(name)                                                                          \
     template <auto...> void name(uint32_t ring, uint32_t first, uint32_t, uint32_t count) {      \
         tsr::unpack(ring, first, count);                                                         \
@@ -158,8 +158,9 @@ void tilize_block(uint32_t from, uint32_t count, uint32_t to, uint32_t first = 0
     }
 }
 template <auto...>
-void fast_tilize_block(uint32_t from, uint32_t n, uint32_t to, uint32_t first = 0, uint32_t at = 0) {
-    tilize_block(from, n, to, first, at);
+void fast_tilize_block(uint32_t from, uint32_t count, uint32_t to, uint32_t first = 0,
+                       uint32_t at = 0) {
+    tilize_block(from, count, to, first, at);
 }
 template <auto...> void untilize_block(uint32_t from, uint32_t count, uint32_t to) {
     tsr::unpack_rows_of(from, 0, count);

@@ -22,6 +22,9 @@ struct Command {
 };
 inline Command reads[NUM_NOCS], writes[NUM_NOCS];
 
+inline void expect_counted(bool counted) {
+    if (!counted) tsr_unmodelled("a transfer that barriers do not count, which is taken to count");
+}
 inline void barrier_of_one_id(const char *name, uint8_t noc) {
     tsr_unmodelled("a barrier for one transaction id, which is taken to cover all");
     tsr_barrier(name, noc);
@@ -110,9 +113,10 @@ inline void noc_async_write_shard(uint32_t shard, const tsr::Accessor &tensor, u
 inline void noc_async_read_set_state(uint64_t source, uint8_t noc = noc_index) {
     tsr::reads[noc].aim(source);
 }
-template <bool = true, bool = false>
+template <bool counted = true, bool = false>
 void noc_async_read_with_state(uint32_t source, uint32_t target, uint32_t bytes,
                                uint8_t noc = noc_index) {
+    tsr::expect_counted(counted);
     noc_async_read(tsr::reads[noc].core | source, target, bytes, noc);
 }
 template <bool = false>
@@ -121,10 +125,10 @@ void noc_async_read_one_packet_set_state(uint64_t source, uint32_t bytes, uint32
     tsr::reads[noc].aim(source);
     tsr::reads[noc].bytes = bytes;
 }
-template <bool = true, bool = false>
+template <bool counted = true, bool = false>
 void noc_async_read_one_packet_with_state(uint32_t source, uint32_t target, uint32_t = 0,
                                           uint8_t noc = noc_index) {
-    noc_async_read_with_state(source, target, tsr::reads[noc].bytes, noc);
+    noc_async_read_with_state<counted>(source, target, tsr::reads[noc].bytes, noc);
 }
 inline void noc_async_read_inc_num_issued(uint32_t, uint8_t = noc_index) {}
 
@@ -139,9 +143,10 @@ void noc_async_write_set_state(uint64_t target, uint8_t noc = noc_index,
                                uint8_t channel = NOC_UNICAST_WRITE_VC) {
     noc_async_write_one_packet_set_state(target, 0, noc, channel);
 }
-template <bool posted = false, bool = true, bool = false>
+template <bool posted = false, bool counted = true, bool = false>
 void noc_async_write_with_state(uint32_t source, uint32_t target, uint32_t bytes,
                                 uint8_t noc = noc_index) {
+    tsr::expect_counted(counted);
     const tsr::Command last = tsr::writes[noc];
     noc_async_write<0, true, posted>(source, last.core | target, bytes, noc, last.channel);
 }
@@ -181,15 +186,16 @@ inline void noc_local_state_init(uint8_t) {}
 inline void noc_async_read_set_trid(uint32_t = 0, uint8_t = noc_index) {}
 inline void noc_async_write_set_trid(uint32_t = 0, uint8_t = noc_index) {}
 inline void reset_noc_trid_barrier_counter(uint32_t = 0, uint32_t = noc_index) {}
-template <bool = false, bool = false>
+template <bool uncounted = false, bool = false>
 void noc_async_read_one_packet_with_state_with_trid(uint32_t base, uint32_t source, uint32_t target,
                                                     uint32_t = 0, uint8_t noc = noc_index) {
-    noc_async_read_one_packet_with_state(base + source, target, 0, noc);
+    noc_async_read_one_packet_with_state<!uncounted>(base + source, target, 0, noc);
 }
-template <bool = true, bool posted = false>
+template <bool counted = true, bool posted = false>
 void noc_async_write_one_packet_with_trid(uint32_t source, uint64_t target, uint32_t bytes,
                                           uint32_t, uint8_t = 0, uint8_t noc = noc_index,
                                           uint8_t channel = NOC_UNICAST_WRITE_VC) {
+    tsr::expect_counted(counted);
     noc_async_write<0, true, posted>(source, target, bytes, noc, channel);
 }
 template <bool = false>
@@ -198,11 +204,11 @@ void noc_async_write_one_packet_with_trid_set_state(uint64_t target, uint8_t = 0
                                                     uint8_t channel = NOC_UNICAST_WRITE_VC) {
     noc_async_write_set_state(target, noc, channel);
 }
-template <bool = true, bool posted = false>
+template <bool counted = true, bool posted = false>
 void noc_async_write_one_packet_with_trid_with_state(uint32_t source, uint32_t target,
                                                      uint32_t bytes, uint32_t, uint8_t = 0,
                                                      uint8_t noc = noc_index) {
-    noc_async_write_with_state<posted>(source, target, bytes, noc);
+    noc_async_write_with_state<posted, counted>(source, target, bytes, noc);
 }
 inline void noc_async_read_barrier_with_trid(uint32_t, uint8_t noc = noc_index) {
     tsr::barrier_of_one_id("read_barrier", noc);
@@ -212,4 +218,17 @@ inline void noc_async_write_barrier_with_trid(uint32_t, uint8_t noc = noc_index)
 }
 inline void noc_async_write_flushed_with_trid(uint32_t, uint8_t noc = noc_index) {
     tsr::barrier_of_one_id("flush", noc);
+}
+inline bool ncrisc_noc_read_with_transaction_id_flushed(uint8_t noc, uint32_t) {
+    tsr::barrier_of_one_id("read_barrier", noc);
+    return true;
+}
+
+// A kernel that has changed the channel of its reads sets it back by this register. Reads keep no
+// order on any channel.
+constexpr uint32_t NOC_CTRL = 0x1C, NCRISC_RD_CMD_BUF = read_cmd_buf;
+constexpr uint32_t NOC_CMD_CPY = 0, NOC_CMD_RD = 0, NOC_CMD_RESP_MARKED = 0, NOC_CMD_VC_STATIC = 0;
+constexpr uint32_t NOC_CMD_STATIC_VC(uint32_t) { return 0; }
+inline void NOC_CMD_BUF_WRITE_REG(uint32_t, uint32_t buffer, uint32_t address, uint32_t) {
+    if (buffer != read_cmd_buf || address != NOC_CTRL) tsr::tsr_unmodelled("a register of the NoC");
 }
