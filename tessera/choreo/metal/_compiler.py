@@ -149,6 +149,8 @@ def _refusal(build: Build, ending: Ending) -> Refusal:
     cause = _ERROR.sub("", said[first][2])
     if _FABRIC.search(cause) or "tt_metal/fabric/" in said[first][0]:
         return Refusal("unsupported", f"{place}: the fabric between chips is not modelled: {cause}")
+    if said[first][2].startswith("internal"):
+        cause = f'the compiler itself crashes; try CXX="clang++ -fms-extensions" ({cause})'
     return Refusal("compile_failed", f"{place}: {cause}")
 
 

@@ -26,7 +26,7 @@ _INCLUDE = re.compile(r'^\s*#\s*include\s*["<]([^">]+)', re.MULTILINE)
 _BETWEEN_CHIPS = re.compile(r"fabric/|socket_api|ethernet|/udm/")
 _COMPUTES = re.compile(r"api/compute/|compute_kernel_api")
 _UNDECLARED = re.compile(r"'([A-Z][A-Z0-9_]+)' (?:was not declared|does not name a type)")
-_WHATEVER_THE_ARGUMENTS = re.compile("declared|No such file|no member|not a member|fabric|Segm")
+_WHATEVER_THE_ARGUMENTS = re.compile("declared|No such file|no member|not a member|fabric|crash")
 _MOST_DEFINES = 12
 _VALUES = (2, 1, 0, 32)  # that every compile-time argument has in turn; 2 is a tensor in DRAM
 
@@ -50,6 +50,8 @@ _UNMISSED_DEFINES = {
     **{f"PROCESS_{it}_ACTIVATIONS(i)": "" for it in ("LHS", "RHS", "POST")},
     "BCAST_INPUT": "0",
     "SRC_BCAST": "1",
+    "ENABLE_FP32_DEST_ACC": "0",
+    "DST_SYNC_FULL": "0",
 }
 
 
