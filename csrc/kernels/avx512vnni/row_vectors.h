@@ -21,7 +21,14 @@ INLINE Words shift_out(Words words, Words counts) {
 
 INLINE int32_t greatest_of(Words words) { return _mm512_reduce_max_epi32((__m512i)words); }
 
-INLINE int32_t sum_of(Words words) { return _mm512_reduce_add_epi32((__m512i)words); }
+/* gcc's _mm512_reduce_add_epi32 adds signed words, which may not wrap. */
+INLINE int32_t sum_of(Words words) {
+    __m256i upper = _mm512_extracti64x4_epi64((__m512i)words, 1);
+    __m256i eight = _mm256_add_epi32(_mm512_castsi512_si256((__m512i)words), upper);
+    __m128i four = _mm_add_epi32(_mm256_castsi256_si128(eight), _mm256_extracti128_si256(eight, 1));
+    __m128i two = _mm_add_epi32(four, _mm_unpackhi_epi64(four, four));
+    return _mm_cvtsi128_si32(_mm_add_epi32(two, _mm_shuffle_epi32(two, 1)));
+}
 
 INLINE int64_t sum_of_longs(Longs longs) { return _mm512_reduce_add_epi64((__m512i)longs); }
 

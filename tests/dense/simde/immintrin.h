@@ -101,12 +101,6 @@ EMULATED int32_t greatest_word(Int32x16 words) {
     return words[0];
 }
 
-EMULATED int32_t add_all_words(Int32x16 words) {
-    uint32_t sum = 0;
-    for (int i = 0; i < 16; i++) sum += words[i];
-    return sum;
-}
-
 EMULATED int64_t add_all_longs(Int64x8 longs) {
     uint64_t sum = 0;
     for (int i = 0; i < 8; i++) sum += longs[i];
@@ -126,14 +120,12 @@ EMULATED __m512i high_products(UInt16x32 a, UInt16x32 b) {
 #undef _mm512_maskz_loadu_epi32
 #undef _mm512_i32gather_epi32
 #undef _mm512_reduce_max_epi32
-#undef _mm512_reduce_add_epi32
 #undef _mm512_reduce_add_epi64
 #undef _mm512_srav_epi32
 #undef _mm512_mulhi_epu16
 #define _mm512_maskz_loadu_epi32 load_masked
 #define _mm512_i32gather_epi32(indices, table, scale) gather_words(indices, (char *)(table), scale)
 #define _mm512_reduce_max_epi32(v) greatest_word((Int32x16)(v))
-#define _mm512_reduce_add_epi32(v) add_all_words((Int32x16)(v))
 #define _mm512_reduce_add_epi64(v) add_all_longs((Int64x8)(v))
 #define _mm512_srav_epi32(v, counts) shift_signed((Int32x16)(v), (Int32x16)(counts))
 #define _mm512_mulhi_epu16(a, b) high_products((UInt16x32)(a), (UInt16x32)(b))

@@ -9,8 +9,9 @@ INLINE Words shift_down(Words words, Words counts);
 /* Logical, with unsigned counts. One of 32 or more gives 0. */
 INLINE Words shift_out(Words words, Words counts);
 INLINE int32_t greatest_of(Words words);
-/* Both wrap. */
+/* It wraps. */
 INLINE int32_t sum_of(Words words);
+/* Needs partial sums that fit. */
 INLINE int64_t sum_of_longs(Longs longs);
 /* The low 32 bits of each sum of FORM_WIDE, in order. */
 INLINE Words low_words(Sums sums);
