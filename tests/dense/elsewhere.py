@@ -7,6 +7,7 @@ python tests/dense/elsewhere.py --simde
 """
 
 import argparse
+import os
 import shlex
 import subprocess
 import sys
@@ -44,7 +45,9 @@ def write_cases(folder, share):
 
 
 def write_tape(path):
-    subprocess.run([sys.executable, HERE.parent / "rows/recording.py", path], check=True)
+    """From inside tests/, since a peer installs a package of that name."""
+    command = [sys.executable, "-m", "rows.recording", path]
+    subprocess.run(command, cwd=HERE.parent, env=os.environ | {"PYTHONPATH": str(ROOT)}, check=True)
     return path
 
 

@@ -6,7 +6,8 @@ import itertools
 import numpy as np
 
 from tessera.ops import pack_weights
-from tests.rows.edges import sealed, uneven_rows
+
+from .edges import sealed, uneven_rows
 
 LONG = 2**61
 LIMITS = (127, 2047, 32767)  # one for each form

@@ -1,13 +1,12 @@
-"""recording.py FILE: writes the row operators' edges as a tape, for tests/dense/elsewhere.py."""
+"""Writes the row operators' edges as a tape, for tests/dense/elsewhere.py."""
 
 import sys
 from pathlib import Path
 
-import edges
-import linear_edges
-
 import tessera
 from conformance._tape import Tape
+
+from . import edges, linear_edges
 
 
 def write_tape(path):
