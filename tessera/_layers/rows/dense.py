@@ -1,7 +1,10 @@
 """Linear layers, and embeddings, which read the same kind of weights."""
 
 import math
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial, reduce
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,8 +14,8 @@ from tessera._layers.rows.fixed import NARROW, WIDE, Rows, checked_shift, expone
 from tessera._layers.rows.matrices import Matrix
 from tessera.ops import Graph, Tensor
 
-# The limits of LINEAR-1. The fine one leaves only the weights' error, at up to twice the cost.
-COARSE, FINE = 127, 8191
+# The limits of LINEAR-1.
+_COARSE_LIMIT, _FINE_LIMIT = 127, 8191
 _LEAST_COARSE_BLOCK = 16  # a smaller rotation leaves one large channel to set the whole row's step
 _STREAM_BITS = 20  # of a normalised stream's bound, which is about 2^7 times a usual value
 _SPARE_BITS = 4  # left when a stream is made coarser, so that the next layer need not do it again
@@ -26,9 +29,45 @@ class Dense:
     bias: Array
 
 
+class Precision(NamedTuple):
+    """The weights and the input of a layer each make about half of its error."""
+
+    limit: int
+    matrices: int
+
+
+COARSE = Precision(_COARSE_LIMIT, 1)
+FINE = Precision(_FINE_LIMIT, 1)  # leaves the weights' error, at up to twice the time
+FULL = Precision(_FINE_LIMIT, 2)  # leaves next to none, at twice the size and thrice the time
+
+
 @dataclass(frozen=True)
 class Product:
-    """A quantised layer and its input, whose result has bounds but no exponent yet."""
+    """A quantised layer and its input, whose result has bounds but no exponent yet.
+
+    The matrices have the scale of `x` in their columns, and `bias` what they make of its offset.
+    """
+
+    x: Rows
+    matrices: Sequence[Matrix]
+    bias: Array
+    limit: int
+
+    def terms(self) -> Iterator["_Term"]:
+        first, *others = self.matrices
+        limit = self.limit if first.block >= _LEAST_COARSE_BLOCK else _FINE_LIMIT
+        fitting = max(1, (2**31 - 1) // (matrices.MOST_WEIGHT * first.width))  # LINEAR-5
+        yield _Term(self.x, first, self.bias, min(limit, fitting))
+        for matrix in others:
+            yield _Term(self.x, matrix, np.zeros(len(self.bias)), min(_COARSE_LIMIT, fitting))
+
+    @property
+    def peak(self) -> float:
+        return math.fsum(magnitude(term.peaks) for term in self.terms())
+
+
+class _Term(NamedTuple):
+    """One `linear` node."""
 
     x: Rows
     matrix: Matrix
@@ -41,42 +80,34 @@ class Product:
         length = self.x.length * (1.01 + math.sqrt(self.x.width) * 0.51 / self.limit)
         return np.asarray(length * self.matrix.lengths + np.abs(self.bias))
 
-    @property
-    def peak(self) -> float:
-        return magnitude(self.peaks)
-
-
-def product(x: Rows, matrix: Matrix, bias: Array, limit: int = COARSE) -> Product:
-    """`matrix` has the scale of `x` in its columns, and `bias` what it makes of the offset."""
-    if matrix.block < _LEAST_COARSE_BLOCK:
-        limit = FINE
-    fitting = (2**31 - 1) // (matrices.MOST_WEIGHT * x.width)  # LINEAR-5
-    return Product(x, matrix, bias, max(1, min(limit, fitting)))
+    def emit(self, g: Graph, exponent: int) -> Rows:
+        x, matrix, peaks = self.x, self.matrix, self.peaks
+        shift = exponent - x.exponent - matrix.exponent + matrix.block.bit_length() - 1
+        most = math.ceil(math.ldexp(magnitude(peaks), -exponent))
+        tensor = g.linear(
+            x.tensor,
+            matrix.weights,
+            matrix.scales,
+            fixed.integers(self.bias, exponent) if self.bias.any() else None,
+            block=matrix.block,
+            limit=self.limit,
+            shift=min(checked_shift(shift, 2**31), 126),  # by then every product rounds to 0
+            clamp=(-most, most),
+        )
+        return fixed.rows(tensor, exponent, magnitude(peaks), sums.length(peaks))
 
 
 def prepare(
-    g: Graph, x: Rows, layer: Dense, gains: Array | float = 1.0, limit: int = COARSE
+    g: Graph, x: Rows, layer: Dense, precision: Precision = COARSE, gains: Array | float = 1.0
 ) -> Product:
     """The layer on `x`, with each result multiplied by its positive gain."""
     bias = (layer.bias + matrices.times(layer.weights, x.offset)) * gains
-    return product(x, matrices.quantize(g, layer.weights, x.scale, gains), bias, limit)
+    quantized = matrices.quantize(g, layer.weights, x.scale, gains, count=precision.matrices)
+    return Product(x, quantized, bias, precision.limit)
 
 
 def emit(g: Graph, layer: Product, exponent: int) -> Rows:
-    x, matrix = layer.x, layer.matrix
-    shift = exponent - x.exponent - matrix.exponent + matrix.block.bit_length() - 1
-    most = math.ceil(math.ldexp(layer.peak, -exponent))
-    tensor = g.linear(
-        x.tensor,
-        matrix.weights,
-        matrix.scales,
-        fixed.integers(layer.bias, exponent) if layer.bias.any() else None,
-        block=matrix.block,
-        limit=layer.limit,
-        shift=min(checked_shift(shift, 2**31), 126),  # by then every product rounds to 0
-        clamp=(-most, most),
-    )
-    return fixed.rows(tensor, exponent, layer.peak, sums.length(layer.peaks))
+    return reduce(partial(fixed.add, g), [term.emit(g, exponent) for term in layer.terms()])
 
 
 def within(g: Graph, layer: Product, bits: int = NARROW) -> Rows:

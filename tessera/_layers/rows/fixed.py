@@ -100,7 +100,7 @@ def plain(g: Graph, x: Rows, exponent: int) -> Rows:
 def add(g: Graph, a: Rows, b: Rows) -> Rows:
     """The sum of plain rows of one exponent."""
     assert a.is_plain and b.is_plain and a.exponent == b.exponent
-    return rows(g.add(a.tensor, b.tensor), a.exponent, a.peak + b.peak)
+    return rows(g.add(a.tensor, b.tensor), a.exponent, a.peak + b.peak, a.length + b.length)
 
 
 def add_row(g: Graph, x: Rows, table: Array, indices: Tensor, bits: int) -> Rows:

@@ -14,6 +14,7 @@ from tessera.ops import Graph, Tensor, pack_weights
 MOST_WEIGHT = 127
 _MOST_BLOCK = 256
 _MOST_SCALE = 65535
+_REST_BITS = 7  # that a second matrix adds to the first
 _SLAB = 1 << 16  # elements that are worked on at once, which stay in cache
 _LEAST_SCALE = 2.0**-40  # of a matrix, so that one of zeros has an exponent that shifts can reach
 
@@ -76,37 +77,49 @@ def _hadamard(slab: Array) -> Array:
     return slab
 
 
+def _rotated(weights: Array, columns: Array, common: Array | None) -> Iterator[tuple[slice, Array]]:
+    signed = (columns * _signs(len(columns)))[:, None]
+    for run, slab in slabs(weights):
+        if common is not None:
+            slab -= common[:, None]
+        slab *= signed
+        yield run, _hadamard(slab)
+
+
 def quantize(
     g: Graph,
     weights: Array,
     columns: Array,
     gains: Array | float = 1.0,
     common: Array | None = None,
-) -> Matrix:
-    """`(weights - common) * columns`, with row n then multiplied by the positive `gains[n]`."""
-    count, width = weights.shape
-    gains, signed = np.broadcast_to(gains, count), (columns * _signs(width))[:, None]
-    digits, scales = np.empty((count, width), np.int8), np.empty(count)
-    squares = np.empty(count, np.int64)
+    count: int = 1,
+) -> list[Matrix]:
+    """`(weights - common) * columns`, with row n then multiplied by the positive `gains[n]`.
+
+    It is the sum of `count` matrices, each of which holds what rounding left of the one before.
+    """
+    height, width = weights.shape
+    gains, peaks = np.broadcast_to(gains, height), np.empty(height)
     # A row's scale is rounded up to 16 bits of the largest, so that must be known first.
-    for run, slab in slabs(weights):
-        scales[run] = np.abs(_rotated(slab, common, signed)).max(axis=0) * gains[run] / MOST_WEIGHT
+    for run, slab in _rotated(weights, columns, common):
+        peaks[run] = np.abs(slab).max(axis=0)
+    scales = peaks * gains / MOST_WEIGHT
     exponent = math.frexp(max(magnitude(scales), _LEAST_SCALE) / _MOST_SCALE)[1]
     scales = np.maximum(np.ceil(np.ldexp(scales, -exponent)), 1)
     steps = np.ldexp(scales, exponent)
-    for run, slab in slabs(weights):
-        slab = _rotated(slab, common, signed)
+    digits = np.empty((count, height, width), np.int8)
+    squares = np.empty((count, height), np.int64)
+    for run, slab in _rotated(weights, columns, common):
         slab *= gains[run] / steps[run]
-        whole = np.rint(slab, slab).astype(np.int16)
-        digits[run] = whole.T
-        squares[run] = (whole * whole).sum(axis=0, dtype=np.int64)
-    lengths = np.sqrt(squares / block_of(width)) * steps
-    packed, scales = pack_weights(digits), scales.astype(np.uint16)
-    return Matrix(g.constant(packed), g.constant(scales), exponent, width, lengths)
-
-
-def _rotated(slab: Array, common: Array | None, signed: Array) -> Array:
-    if common is not None:
-        slab -= common[:, None]
-    slab *= signed
-    return _hadamard(slab)
+        for place in range(count):
+            whole = np.rint(slab).astype(np.int16)
+            digits[place, run] = whole.T
+            squares[place, run] = (whole * whole).sum(axis=0, dtype=np.int64)
+            if place + 1 < count:
+                slab = (slab - whole) * (1 << _REST_BITS)
+    stored, matrices = g.constant(scales.astype(np.uint16)), []
+    for place in range(count):
+        own = exponent - place * _REST_BITS
+        lengths = np.sqrt(squares[place] / block_of(width)) * np.ldexp(scales, own)
+        matrices.append(Matrix(g.constant(pack_weights(digits[place])), stored, own, width, lengths))
+    return matrices

@@ -52,14 +52,14 @@ class _Head:
 def _head(g: Graph, weights: Array, norm: Norm, loud: Array) -> _Head:
     common = matrices.mean_row(weights)
     factors = balance.factors(loud, balance.survey(weights, loud, common).columns)
-    matrix = matrices.quantize(g, weights, factors, common=common)
+    (matrix,) = matrices.quantize(g, weights, factors, common=common)
     return _Head(matrix, common, factors, matrices.times(weights, norm.bias))
 
 
 def _logits(g: Graph, x: Rows, head: _Head) -> Rows:
-    own = dense.product(x, head.matrix, head.bias, dense.FINE)
+    own = dense.Product(x, [head.matrix], head.bias, dense.FINE.limit)
     mean = matrices.quantize(g, head.common[None], head.factors)
-    shared = dense.product(x, mean, np.zeros(1), dense.FINE)
+    shared = dense.Product(x, mean, np.zeros(1), dense.FINE.limit)
     exponent = max(fixed.exponent_for(own.peak + shared.peak, fixed.NARROW), _LOGIT_EXPONENT)
     return fixed.add(g, dense.emit(g, own, exponent), dense.emit(g, shared, exponent))
 

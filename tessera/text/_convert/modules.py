@@ -53,7 +53,7 @@ def _apply_dense(
     g: Graph, x: Rows, layer: Projection, activation: str, bypass: Projection | bool
 ) -> Rows:
     def through(projection: Projection) -> Rows:
-        return dense.within(g, dense.prepare(g, x, projection.read(), limit=dense.FINE))
+        return dense.within(g, dense.prepare(g, x, projection.read(), dense.FULL))
 
     y = through(layer) if activation == "identity" else activate(g, through(layer), activation)
     if bypass is False:

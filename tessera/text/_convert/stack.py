@@ -61,9 +61,9 @@ def _attention(
     factors = balance.factors(loud, sums.total(by_group.swapaxes(0, 1)).ravel())
 
     gain = part.factor * attention.LOG2_E
-    values = dense.prepare(g, x, v.layer, 1 / factors)
+    values = dense.prepare(g, x, v.layer, gains=1 / factors)
     products = (
-        dense.prepare(g, x, q.layer, 1.0 if part.head_norms else gain),
+        dense.prepare(g, x, q.layer, gains=1.0 if part.head_norms else gain),
         dense.prepare(g, x, k.layer),
         replace(values, bias=np.zeros(len(factors))),  # a mean of the values has their bias too
     )
@@ -89,7 +89,7 @@ def _feed_forward(g: Graph, x: Rows, readers: list[_Reader], part: FeedForward) 
         loud = balance.loudness(readers[0].sizes * readers[1].sizes)
         survey = balance.survey(down.weights, loud)
         factors = balance.factors(loud, survey.columns)
-        second = dense.prepare(g, x, readers[1].layer, 1 / factors)
+        second = dense.prepare(g, x, readers[1].layer, gains=1 / factors)
         gate, up = dense.within(g, first), dense.within(g, second)
         inner = activate(g, gate, part.activation, replace(up, scale=factors))
     return dense.prepare(g, inner, down)
@@ -127,5 +127,5 @@ def run(
 def embed(g: Graph, ids: Tensor, table: Array) -> Rows:
     """Rows of a table that nothing else reads. Its mean row is kept exactly."""
     common = matrices.mean_row(table)
-    matrix = matrices.quantize(g, table, np.ones(len(common)), common=common)
+    (matrix,) = matrices.quantize(g, table, np.ones(len(common)), common=common)
     return replace(dense.embed(g, ids, matrix), offset=common)
