@@ -67,8 +67,3 @@ def attend(
     tokens, count, depth = tensor.shape
     # ATTEND-6 rounds each weight of a block, so they may sum to a little more than 1.
     return fixed.rows(g.reshape(tensor, (tokens, count * depth)), v.exponent, v.peak * 1.01)
-
-
-def for_each_head(values: Array, groups: int, count: int) -> Array:
-    """One value for each channel of the groups, repeated for the `count` heads that share them."""
-    return np.repeat(values.reshape(groups, -1), count // groups, axis=0).ravel()

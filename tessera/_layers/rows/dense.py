@@ -110,9 +110,22 @@ def emit(g: Graph, layer: Product, exponent: int) -> Rows:
     return reduce(partial(fixed.add, g), [term.emit(g, exponent) for term in layer.terms()])
 
 
+def together(g: Graph, layers: Sequence[Product], bits: int = NARROW) -> list[Rows]:
+    """Results of one input, each as finely as so many bits hold it.
+
+    Nodes that follow each other with one input and one limit quantise it once, so all the first
+    matrices go first.
+    """
+    exponents = [exponent_for(layer.peak, bits) for layer in layers]
+    parts = [
+        [term.emit(g, exponent) for term, exponent in zip(terms, exponents, strict=True)]
+        for terms in zip(*(layer.terms() for layer in layers), strict=True)
+    ]
+    return [reduce(partial(fixed.add, g), terms) for terms in zip(*parts, strict=True)]
+
+
 def within(g: Graph, layer: Product, bits: int = NARROW) -> Rows:
-    """The result, as finely as so many bits hold it."""
-    return emit(g, layer, exponent_for(layer.peak, bits))
+    return together(g, [layer], bits)[0]
 
 
 def add_to(g: Graph, stream: Rows, layer: Product) -> Rows:

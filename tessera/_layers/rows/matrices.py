@@ -121,5 +121,7 @@ def quantize(
     for place in range(count):
         own = exponent - place * _REST_BITS
         lengths = np.sqrt(squares[place] / block_of(width)) * np.ldexp(scales, own)
-        matrices.append(Matrix(g.constant(pack_weights(digits[place])), stored, own, width, lengths))
+        matrices.append(
+            Matrix(g.constant(pack_weights(digits[place])), stored, own, width, lengths)
+        )
     return matrices

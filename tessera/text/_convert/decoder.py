@@ -89,9 +89,9 @@ def build(g: Graph, model: DecoderParts, length: int, advance: Callable[[], obje
         k, v = (replace(it, tensor=g.append(it.tensor, context)) for it in (k, v))
         return attention.attend(g, q, k, v, (first, end))
 
-    louds = stack.loudnesses(model)
+    louds, last_loud = stack.loudnesses(model)
     with g.scope("embedding"):
-        head = _head(g, (model.head or model.tokens)(), model.last_norm, louds[-1])
+        head = _head(g, (model.head or model.tokens)(), model.last_norm, last_loud)
         x = _embedded(g, ids, model, head)
         if model.places is None:
             x = fixed.plain(g, x, fixed.exponent_for(x.whole_peak, _STREAM_BITS))
@@ -99,7 +99,9 @@ def build(g: Graph, model: DecoderParts, length: int, advance: Callable[[], obje
             places = model.places()[:length].astype(np.float64)
             x = fixed.add_row(g, x, places, positions, _STREAM_BITS)
     advance()
-    x = stack.run(g, x, model.sublayers, louds, attend, keeps_norms=False, advance=advance)
+    x = stack.Stack(g, attend, dense.COARSE, keeps_norms=False).run(
+        x, model.sublayers, louds, advance
+    )
     with g.scope("head"):
         x = replace(x, tensor=g.reduce_spans(x.tensor, rows, g.add(rows, 1), kind="max"))
         logits = _logits(g, norms.balanced(g, x, model.last_norm, head.factors), head)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from tessera._layers.rows import attention, fixed, norms
+from tessera._layers.rows import attention, dense, fixed, norms
 from tessera._layers.rows.fixed import Rows
 from tessera.ops import Graph, Tensor
 from tessera.text._convert import pooling, stack
@@ -13,6 +13,15 @@ from tessera.text._convert.modules import Pipeline
 from tessera.text._convert.parts import Attention, EncoderParts
 
 _RUN, _TEXTS = 2048, 256  # the most tokens of one run, unless a text is longer, and the most texts
+_MOST_SHALLOW = 12  # sublayers
+
+
+def _precision(model: EncoderParts) -> dense.Precision:
+    """A short text's vector is a small difference of large ones, so 8-bit inputs turn it too far.
+
+    A deep encoder magnifies the noise of 8-bit weights as much, in the odd token.
+    """
+    return dense.FINE if len(model.sublayers) <= _MOST_SHALLOW else dense.FULL
 
 
 def _after_padding(g: Graph, ids: Tensor, positions: Tensor, first: Tensor, padding: int) -> Tensor:
@@ -50,8 +59,8 @@ def build(
         places = model.places()[:count].astype(np.float64)
         x = fixed.add_row(g, stack.embed(g, ids, model.tokens()), places, indices, fixed.NARROW)
     advance()
-    louds = stack.loudnesses(model)
-    x = stack.run(g, x, model.sublayers, louds, attend, keeps_norms=True, advance=advance)
+    layers = stack.Stack(g, attend, _precision(model), keeps_norms=True)
+    x = layers.run(x, model.sublayers, stack.loudnesses(model)[0], advance)
     with g.scope("pooling"):
         x = norms.normalize(g, x, model.last_norm, pooling.BITS)
         x = pooling.pool(g, x, pooling.Spans(starts, ends, positions, length), pipeline.modes)

@@ -50,6 +50,10 @@ class Attention:
     head_norms: tuple[Norm, Norm] | None = None  # of each head's query and key
     window: int | None = None  # the most keys that a query sees, its own among them
 
+    @property
+    def inward(self) -> list[Projection]:
+        return [self.q, self.k, self.v]
+
 
 @dataclass(frozen=True)
 class FeedForward:
@@ -59,6 +63,10 @@ class FeedForward:
     out: Projection
     activation: str
     up: Projection | None = None
+
+    @property
+    def inward(self) -> list[Projection]:
+        return [self.first] if self.up is None else [self.first, self.up]
 
 
 @dataclass(frozen=True)

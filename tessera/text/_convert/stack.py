@@ -9,7 +9,7 @@ from tessera._arrays import Array
 from tessera._layers import Unsupported
 from tessera._layers.rows import attention, balance, dense, matrices, norms, sums
 from tessera._layers.rows.activations import activate
-from tessera._layers.rows.dense import Dense, Product
+from tessera._layers.rows.dense import Dense, Precision, Product
 from tessera._layers.rows.fixed import Rows
 from tessera._layers.rows.norms import Norm
 from tessera.ops import Graph, Tensor
@@ -27,13 +27,13 @@ class _Reader:
     sizes: Array
 
 
-def loudnesses(model: Transformer) -> list[Array]:
+def loudnesses(model: Transformer) -> tuple[list[Array], Array]:
     """Of the stream after each sublayer's norm, and after the last norm."""
     strongest, found = np.zeros(model.width), []
     for sublayer in model.sublayers:
         found.append(balance.after_norm(sublayer.norm.gain, strongest))
         strongest = np.maximum(strongest, balance.written(sublayer.branch.out.weights()))
-    return [*found, balance.after_norm(model.last_norm.gain, strongest)]
+    return found, balance.after_norm(model.last_norm.gain, strongest)
 
 
 def _read(
@@ -47,81 +47,83 @@ def _read(
     return norms.balanced(g, x, norm, factors), readers
 
 
-def _attention(
-    g: Graph, x: Rows, readers: list[_Reader], part: Attention, attend: Attend
-) -> Product:
-    (q, k, v), out = readers, part.out.read()
+def _for_each_head(part: Attention, values: Array) -> Array:
+    """One number for each channel of the groups, repeated for the heads that share them."""
+    return np.repeat(values.reshape(part.groups, -1), part.heads // part.groups, axis=0).ravel()
 
-    def for_each_head(values: Array) -> Array:
-        return attention.for_each_head(values, part.groups, part.heads)
 
+def _value_factors(part: Attention, v: _Reader, out: Dense) -> Array:
+    """What balances the values against the output layer."""
     loud = balance.loudness(v.sizes)
-    survey = balance.survey(out.weights, for_each_head(loud))
-    by_group = survey.columns.reshape(part.groups, part.heads // part.groups, -1)
-    factors = balance.factors(loud, sums.total(by_group.swapaxes(0, 1)).ravel())
-
-    gain = part.factor * attention.LOG2_E
-    values = dense.prepare(g, x, v.layer, gains=1 / factors)
-    products = (
-        dense.prepare(g, x, q.layer, gains=1.0 if part.head_norms else gain),
-        dense.prepare(g, x, k.layer),
-        replace(values, bias=np.zeros(len(factors))),  # a mean of the values has their bias too
-    )
-    # Layers that follow each other on one input quantise it once.
-    flat = [dense.within(g, product, attention.BITS) for product in products]
-    counts = part.heads, part.groups, part.groups
-    queries, keys, bare = (attention.heads(g, *pair) for pair in zip(flat, counts, strict=True))
-    if part.head_norms:
-        queries = norms.normalize(g, queries, part.head_norms[0].times(gain), attention.BITS)
-        keys = norms.normalize(g, keys, part.head_norms[1], attention.BITS)
-    mixed = attend(part, queries, keys, bare)
-    mixed = replace(
-        mixed, scale=for_each_head(factors), offset=for_each_head(values.bias * factors)
-    )
-    return dense.prepare(g, mixed, out)
+    columns = balance.survey(out.weights, _for_each_head(part, loud)).columns
+    by_group = columns.reshape(part.groups, part.heads // part.groups, -1)
+    return balance.factors(loud, sums.total(by_group.swapaxes(0, 1)).ravel())
 
 
-def _feed_forward(g: Graph, x: Rows, readers: list[_Reader], part: FeedForward) -> Product:
-    down, first = part.out.read(), dense.prepare(g, x, readers[0].layer)
-    if part.up is None:
-        inner = activate(g, dense.within(g, first), part.activation)
-    else:
-        loud = balance.loudness(readers[0].sizes * readers[1].sizes)
-        survey = balance.survey(down.weights, loud)
-        factors = balance.factors(loud, survey.columns)
-        second = dense.prepare(g, x, readers[1].layer, gains=1 / factors)
-        gate, up = dense.within(g, first), dense.within(g, second)
-        inner = activate(g, gate, part.activation, replace(up, scale=factors))
-    return dense.prepare(g, inner, down)
+@dataclass(frozen=True)
+class Stack:
+    """How a model's sublayers are built. With `keeps_norms`, a branch adds to its normed input."""
 
+    g: Graph
+    attend: Attend
+    precision: Precision
+    keeps_norms: bool
 
-def run(
-    g: Graph,
-    stream: Rows,
-    sublayers: Sequence[Sublayer],
-    louds: Sequence[Array],
-    attend: Attend,
-    *,
-    keeps_norms: bool,
-    advance: Callable[[], object],
-) -> Rows:
-    """With `keeps_norms`, a branch adds to the normalised stream, as in an encoder."""
-    for sublayer, loud in zip(sublayers, louds, strict=False):
+    def run(
+        self,
+        stream: Rows,
+        sublayers: Sequence[Sublayer],
+        louds: Sequence[Array],
+        advance: Callable[[], object],
+    ) -> Rows:
+        for sublayer, loud in zip(sublayers, louds, strict=True):
+            try:
+                with self.g.scope(sublayer.name):
+                    stream = self._sublayer(stream, sublayer, loud)
+            except Unsupported as error:
+                raise Unsupported(f"in {sublayer.name}, {error}") from None
+            advance()
+        return stream
+
+    def _sublayer(self, stream: Rows, sublayer: Sublayer, loud: Array) -> Rows:
         part = sublayer.branch
-        try:
-            with g.scope(sublayer.name):
-                if isinstance(part, Attention):
-                    x, readers = _read(g, stream, sublayer.norm, loud, [part.q, part.k, part.v])
-                    result = _attention(g, x, readers, part, attend)
-                else:
-                    inward = [part.first] if part.up is None else [part.first, part.up]
-                    x, readers = _read(g, stream, sublayer.norm, loud, inward)
-                    result = _feed_forward(g, x, readers, part)
-                stream = dense.add_to(g, x if keeps_norms else stream, result)
-        except Unsupported as error:
-            raise Unsupported(f"in {sublayer.name}, {error}") from None
-        advance()
-    return stream
+        x, readers = _read(self.g, stream, sublayer.norm, loud, part.inward)
+        if isinstance(part, Attention):
+            result = self._attention(x, readers, part)
+        else:
+            result = self._feed_forward(x, readers, part)
+        return dense.add_to(self.g, x if self.keeps_norms else stream, result)
+
+    def _prepare(self, x: Rows, layer: Dense, gains: Array | float = 1.0) -> Product:
+        return dense.prepare(self.g, x, layer, self.precision, gains)
+
+    def _attention(self, x: Rows, readers: list[_Reader], part: Attention) -> Product:
+        g, (q, k, v), out = self.g, readers, part.out.read()
+        factors, gain = _value_factors(part, v, out), part.factor * attention.LOG2_E
+        values = self._prepare(x, v.layer, 1 / factors)
+        products = (
+            self._prepare(x, q.layer, 1.0 if part.head_norms else gain),
+            self._prepare(x, k.layer),
+            replace(values, bias=np.zeros(len(factors))),  # a mean of values has their bias too
+        )
+        flat = dense.together(g, products, attention.BITS)
+        counts = part.heads, part.groups, part.groups
+        queries, keys, bare = (attention.heads(g, *pair) for pair in zip(flat, counts, strict=True))
+        if part.head_norms:
+            queries = norms.normalize(g, queries, part.head_norms[0].times(gain), attention.BITS)
+            keys = norms.normalize(g, keys, part.head_norms[1], attention.BITS)
+        scale, offset = (_for_each_head(part, it) for it in (factors, values.bias * factors))
+        mixed = replace(self.attend(part, queries, keys, bare), scale=scale, offset=offset)
+        return self._prepare(mixed, out)
+
+    def _feed_forward(self, x: Rows, readers: list[_Reader], part: FeedForward) -> Product:
+        g, out, first = self.g, part.out.read(), self._prepare(x, readers[0].layer)
+        if part.up is None:
+            return self._prepare(activate(g, dense.within(g, first), part.activation), out)
+        loud = balance.loudness(readers[0].sizes * readers[1].sizes)
+        factors = balance.factors(loud, balance.survey(out.weights, loud).columns)
+        gate, up = dense.together(g, [first, self._prepare(x, readers[1].layer, 1 / factors)])
+        return self._prepare(activate(g, gate, part.activation, replace(up, scale=factors)), out)
 
 
 def embed(g: Graph, ids: Tensor, table: Array) -> Rows:
