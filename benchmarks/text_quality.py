@@ -29,7 +29,16 @@ MODELS = (
 )
 MOST_KL, LEAST_COSINE = 0.02, 0.999  # the first holds where there is no Q8_0 to compare with
 # The mean of a few tokens that say nothing is short, so the same noise turns it further.
-SCRAPS = ["", "a", "Thank you.", "Never mind.", "Why?", "...", "Größe 日本語 😀", *string.punctuation]
+SCRAPS = [
+    "",
+    "a",
+    "Thank you.",
+    "Never mind.",
+    "Why?",
+    "...",
+    "Größe 日本語 😀",
+    *string.punctuation,
+]
 
 Floats = np.ndarray[Any, np.dtype[np.float32]]
 Logits = Callable[[list[int]], Floats]

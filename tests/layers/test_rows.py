@@ -53,6 +53,18 @@ def test_the_input_that_reaches_a_bound_is_not_clamped(width):
     assert 0.8 * products[0].peak < got.max() < 0.995 * products[0].peak
 
 
+def test_each_precision_leaves_less_error():
+    rng = np.random.default_rng(3)
+    x, layer = rng.normal(size=(30, 64)), dense.Dense(rng.normal(size=(40, 64)), np.ones(40))
+
+    def error_at(precision):
+        got = through(lambda g, rows: dense.within(g, dense.prepare(g, rows, layer, precision)), x)
+        return error(got, x @ layer.weights.T + 1)
+
+    coarse, fine, full = map(error_at, (dense.COARSE, dense.FINE, dense.FULL))
+    assert coarse < 0.01 and fine < 0.8 * coarse and full < 0.05 * coarse
+
+
 def test_balancing_keeps_the_product_and_takes_the_error_of_a_large_gain():
     rng = np.random.default_rng(1)
     x, gain, bias = rng.normal(size=(30, 128)), np.ones(128), rng.normal(size=128)

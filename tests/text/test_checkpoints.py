@@ -15,7 +15,17 @@ from tessera import text
 from tessera.text._convert import convert
 
 # Of the random checkpoints. They change only with the conversion, and never with the host.
-DIGESTS = {}
+DIGESTS = {
+    "llama": "527850cb8fadc374",
+    "qwen2": "812292f9574ea3d1",
+    "qwen3": "e78a8eb46b8db376",
+    "gpt2": "8c62b59644019168",
+    "bert": "a6560529099e9d51",
+    "roberta": "df0fbb20a42e3dbd",
+    "xlm-roberta": "7ef5dcf58c792032",
+    "distilbert": "90c5fd27d75b2a5a",
+    "mpnet": "b24b5fa1dde2768b",
+}
 MALFORMED, UNSUPPORTED = "checkpoint_malformed", "unsupported_setting"
 GATE = "model.layers.1.mlp.gate_proj.weight"
 
@@ -267,6 +277,20 @@ def test_weights_of_any_size_are_converted_or_refused(family, factor, sealed):
     else:
         with pytest.raises(tessera.Refusal, match="limit_exceeded"):
             sealed(drawn)
+
+
+@pytest.mark.parametrize(("family", "part"), [("qwen2", "proj"), ("qwen3", "norm")])
+def test_large_channels_of_the_keys_and_queries_cost_no_precision(family, part, sealed):
+    """Each is as small on the other side, so the scores are the same."""
+    drawn = draw(family, head_dim=16)
+    wanted, gains = sealed(drawn).logits(range(50)), np.ones(16, np.float32)
+    gains[[1, 9]], gains[[4, 12]] = 512, 1 / 512
+    for name, it in drawn.tensors.items():
+        if f"q_{part}" in name or f"k_{part}" in name:
+            drawn.tensors[name] = (
+                it.T * np.resize(gains if "q_" in name else 1 / gains, len(it))
+            ).T
+    assert np.linalg.norm(sealed(drawn).logits(range(50)) - wanted) < 0.04 * np.linalg.norm(wanted)
 
 
 def test_progress_counts_to_its_total_and_torch_is_not_needed(tmp_path, monkeypatch):

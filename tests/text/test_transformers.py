@@ -48,6 +48,7 @@ DECODERS = [
 ENCODERS = [
     *((family, {}) for family in checkpoints.ENCODERS),
     ("bert", {"hidden_act": "relu", "layer_norm_eps": 0.01, "type_vocab_size": 1}),
+    ("bert", {"num_hidden_layers": 7, "hidden_size": 30, "num_attention_heads": 2}),
     ("roberta", {"pad_token_id": 3}),
     ("distilbert", {"activation": "relu", "sinusoidal_pos_embds": True}),
     ("mpnet", {"pad_token_id": 0}),

@@ -25,10 +25,14 @@ class Survey(NamedTuple):
     columns: Array  # the squared length of each column, with every such row made of length 1
 
 
+def median(sizes: Array) -> float:
+    return float(np.sort(sizes)[len(sizes) // 2])
+
+
 def relative(sizes: Array) -> Array:
     """Each size over the median. They are all 1 if that is 0."""
-    median = np.sort(sizes)[len(sizes) // 2]
-    return np.asarray(sizes / median) if median else np.ones(len(sizes))
+    usual = median(sizes)
+    return np.asarray(sizes / usual) if usual else np.ones(len(sizes))
 
 
 def loudness(sizes: Array) -> Array:
@@ -71,5 +75,13 @@ def survey(weights: Array, loud: Array, common: Array | None = None) -> Survey:
 
 def factors(loud: Array, columns: Array) -> Array:
     """What to divide each channel by, given the `columns` of all that read it."""
-    lengths = np.clip(relative(np.sqrt(columns)), 1 / _MOST_RATIO, _MOST_RATIO)
-    return np.asarray(np.sqrt(loud / lengths))
+    return np.asarray(np.sqrt(loud / _lengths(columns)))
+
+
+def between(first: Array, second: Array) -> Array:
+    """Likewise for the first side of a dot product, given the squared sizes of both."""
+    return factors(_lengths(first), second)
+
+
+def _lengths(squares: Array) -> Array:
+    return np.clip(relative(np.sqrt(squares)), 1 / _MOST_RATIO, _MOST_RATIO)

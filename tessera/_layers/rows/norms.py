@@ -24,7 +24,7 @@ class Norm:
     epsilon: float
     center: bool
 
-    def times(self, factor: float) -> "Norm":
+    def times(self, factor: Array) -> "Norm":
         return replace(self, gain=self.gain * factor, bias=self.bias * factor)
 
 

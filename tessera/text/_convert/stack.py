@@ -43,13 +43,31 @@ def _read(
     layers = [projection.read() for projection in projections]
     surveys = [balance.survey(layer.weights, loud) for layer in layers]
     factors = balance.factors(loud, sums.total(np.stack([it.columns for it in surveys])))
-    readers = [_Reader(layer, np.sqrt(it.rows)) for layer, it in zip(layers, surveys, strict=True)]
+    sizes = [np.sqrt(it.rows) * balance.median(np.abs(norm.gain)) for it in surveys]
+    readers = [_Reader(*pair) for pair in zip(layers, sizes, strict=True)]
     return norms.balanced(g, x, norm, factors), readers
 
 
 def _for_each_head(part: Attention, values: Array) -> Array:
     """One number for each channel of the groups, repeated for the heads that share them."""
     return np.repeat(values.reshape(part.groups, -1), part.heads // part.groups, axis=0).ravel()
+
+
+def _key_factors(part: Attention, q: _Reader, k: _Reader) -> Array:
+    """What balances the keys against the queries, which each keep 15 bits of a head's length.
+
+    Qwen's have biases and gains in the hundreds. Two channels that rotate together share a factor.
+    """
+    if part.head_norms:
+        groups, (queries, keys) = 1, (it.gain * it.gain for it in part.head_norms)
+    else:
+        groups = part.groups
+        queries, keys = (it.sizes * it.sizes + it.layer.bias * it.layer.bias for it in (q, k))
+    depth = len(keys) // groups
+    pairs = depth if depth % 2 else depth // 2
+    by_pair = (sums.total(it.reshape(groups, -1, pairs).swapaxes(0, 1)) for it in (keys, queries))
+    factors = balance.between(*(it.ravel() for it in by_pair))
+    return np.tile(factors.reshape(groups, pairs), depth // pairs).ravel()
 
 
 def _value_factors(part: Attention, v: _Reader, out: Dense) -> Array:
@@ -99,21 +117,28 @@ class Stack:
 
     def _attention(self, x: Rows, readers: list[_Reader], part: Attention) -> Product:
         g, (q, k, v), out = self.g, readers, part.out.read()
-        factors, gain = _value_factors(part, v, out), part.factor * attention.LOG2_E
-        values = self._prepare(x, v.layer, 1 / factors)
+        key_factors, value_factors = _key_factors(part, q, k), _value_factors(part, v, out)
+        query_gains = key_factors * (part.factor * attention.LOG2_E)
+        values = self._prepare(x, v.layer, 1 / value_factors)
         products = (
-            self._prepare(x, q.layer, 1.0 if part.head_norms else gain),
-            self._prepare(x, k.layer),
-            replace(values, bias=np.zeros(len(factors))),  # a mean of values has their bias too
+            self._prepare(
+                x, q.layer, 1.0 if part.head_norms else _for_each_head(part, query_gains)
+            ),
+            self._prepare(x, k.layer, 1.0 if part.head_norms else 1 / key_factors),
+            replace(values, bias=np.zeros(len(values.bias))),  # a mean of values has their bias too
         )
         flat = dense.together(g, products, attention.BITS)
         counts = part.heads, part.groups, part.groups
         queries, keys, bare = (attention.heads(g, *pair) for pair in zip(flat, counts, strict=True))
         if part.head_norms:
-            queries = norms.normalize(g, queries, part.head_norms[0].times(gain), attention.BITS)
-            keys = norms.normalize(g, keys, part.head_norms[1], attention.BITS)
-        scale, offset = (_for_each_head(part, it) for it in (factors, values.bias * factors))
-        mixed = replace(self.attend(part, queries, keys, bare), scale=scale, offset=offset)
+            query_norm, key_norm = part.head_norms
+            queries = norms.normalize(g, queries, query_norm.times(query_gains), attention.BITS)
+            keys = norms.normalize(g, keys, key_norm.times(1 / key_factors), attention.BITS)
+        mixed = replace(
+            self.attend(part, queries, keys, bare),
+            scale=_for_each_head(part, value_factors),
+            offset=_for_each_head(part, values.bias * value_factors),
+        )
         return self._prepare(mixed, out)
 
     def _feed_forward(self, x: Rows, readers: list[_Reader], part: FeedForward) -> Product:
