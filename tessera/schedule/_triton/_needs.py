@@ -8,6 +8,7 @@ from tessera.schedule._triton._flow import Flow
 from tessera.schedule._triton._ir import BasicBlock, Kernel, Operation, Value, operations_in
 from tessera.schedule._triton._vocabulary import (
     ALLOCATIONS,
+    ASSEMBLY,
     ATOMICS,
     PURE,
     VIEWS,
@@ -17,7 +18,6 @@ from tessera.schedule._triton._vocabulary import (
 
 FORK = "ttg.warp_specialize"
 WGMMA, WGMMA_WAIT = "ttng.warp_group_dot", "ttng.warp_group_dot_wait"
-_WRITERS = ATOMICS | {"tt.store"}
 UNTRACED = "memory"  # stands for the parameter behind a pointer that was itself loaded
 
 
@@ -36,6 +36,15 @@ def _regions(kernel: Kernel) -> Iterator[tuple[list[BasicBlock], Operation | Non
     yield kernel.body, None
     for op in (it for it in operations_in(kernel.body) if it.name == FORK):
         yield from ((it, op) for it in (op.regions[0], *partitions_of(op).regions))
+
+
+def _addresses_written(op: Operation) -> list[Value]:
+    """Those that it may write at, or lets a descriptor write at."""
+    if op.name in ATOMICS or op.name == "tt.store":
+        return op.operands[:1]
+    if op.name in ASSEMBLY and not op.attributes["pure"]:
+        return op.operands
+    return op.operands[1:2] if op.name == "ttng.tensormap_create" else []
 
 
 def _controls(op: Operation) -> Iterator[Value]:
@@ -73,7 +82,7 @@ class Needs:
             self._raise(*self._waiting.pop())
         exits = [it for it in self.branches if self.flows[it.block].leaves_a_loop(it.block)]
         self.counting = self._behind([it.operands[0] for it in exits], whole_numbers=True)
-        writes = (it.operands[0] for it in operations_in(kernel.body) if it.name in _WRITERS)
+        writes = (it for op in operations_in(kernel.body) for it in _addresses_written(op))
         self._parameters = set(kernel.parameters)
         self.written = frozenset[str]().union(*map(self.pointers_behind, writes))
 
