@@ -83,7 +83,7 @@ constexpr uint32_t get_num_threads() { return 1; }
 namespace tsr {
 struct Silence {
     template <class T> const Silence &operator<<(const T &) const { return *this; }
-    template <class... T> void operator()(const T &...) const {}
+    template <class... T> int operator()(const T &...) const { return 0; }
 };
 // A lock only informs the device's debugger.
 struct Unlocked {
@@ -118,12 +118,8 @@ struct SliceRange {
 #define DeviceTimestampedData(...)
 #define DeviceRecordEvent(...)
 
-// DPRINT has been both a stream and a function. Its operands are never evaluated.
-#define DPRINT while (false) tsr::Silence()
-#define ENDL() 0
-#define HEX() 0
-#define DEC() 0
-#define FIXED() 0
-#define SETW(...) 0
-#define SETPRECISION(...) 0
-#define TSLICE(...) 0
+// DPRINT has been both a stream and a function. Its operands are never evaluated, and the names of
+// the stream's formats mean nothing outside it.
+#define DPRINT                                                                                   \
+    for (tsr::Silence ENDL, HEX, DEC, FIXED, SETW, SETPRECISION, BF16, F32, U32, TSLICE; false;) \
+    tsr::Silence()
