@@ -77,7 +77,9 @@ cdef void resize_nodes(Graph *graph) noexcept nogil:
     cdef OpenAxis it
     cdef Node *node
     cdef int64_t size
-    for it in graph.open_axes[:graph.open_axis_count]:
+    cdef int index
+    for index in range(graph.open_axis_count):
+        it = graph.open_axes[index]
         node = &graph.nodes[it.node]
         node.shape[it.axis] = it.factor * product_at(node.powers[it.axis], graph.values)
         node.count = 1
