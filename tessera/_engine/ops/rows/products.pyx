@@ -67,7 +67,7 @@ cdef void multiply_part(void *context, int64_t part, int worker) noexcept nogil:
     piece.y = <char *>place_of(it.frame, &it.products.results[layer])
     piece.y += (it.first + row) * linear.outputs * linear.y_size
     piece.rows, piece.kept = (band + 1) * it.rows // it.bands - row, NULL
-    if it.products.keeps and it.rows > it.kernel.tile_rows:
+    if it.products.keeps and it.rows > it.products.kernel.tile_rows:
         piece.kept = <char *>worker_scratch(it.frame, worker)
     it.kernel.multiply(linear, &piece)
 
