@@ -118,6 +118,7 @@ def main(
 ) -> None:
     torch.set_grad_enabled(False)
     transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
     texts = {"prose": prose.read_text("utf-8"), "code": code.read_text("utf-8")}
     print("| Model | Text | Tokens | Mean KL | Q8_0's | Least cosine |\n|---|---|---|---|---|---|")
     missed = False

@@ -13,6 +13,8 @@ A front end holds each tensor as a `values.Value`, and calls these with its grap
     movement    reshapes, transposes and any other rearrangement; `layout` has them for integers
     grids       quantising, which ends a recipe and refuses it if it could be half a step off
 
+`rows` is apart from these. It lowers layers that were never quantised, to the row operators.
+
 Axes count from the front, in the front end's own order. Nothing here knows a source format.
 Constants follow IEEE 754 into infinities, so a front end works under `np.errstate(all="ignore")`.
 """

@@ -252,11 +252,15 @@ def test_a_module_of_the_checkpoints_own_is_not_taken_for_the_librarys(refused):
     assert "custom.Pooling is code that is never run" in refused(UNSUPPORTED, drawn)
 
 
-def test_the_context_is_the_checkpoints_unless_it_is_given(sealed, refused):
-    whole, short = sealed(draw()), sealed(draw(), context=9)
+@pytest.mark.parametrize("family", ["llama", "gpt2"])
+def test_the_context_is_the_checkpoints_unless_it_is_given(family, sealed, refused):
+    drawn = draw(family)
+    if family == "gpt2":
+        drawn.tensors["transformer.wpe.weight"][-1] *= 1000
+    whole, short = sealed(drawn), sealed(drawn, context=9)
     assert (whole.context, short.context) == (320, 9)
     assert whole.logits(range(9)).tobytes() == short.logits(range(9)).tobytes()
-    assert "past the checkpoint's 320 positions" in refused("limit_exceeded", draw(), context=321)
+    assert "past the checkpoint's 320 positions" in refused("limit_exceeded", drawn, context=321)
 
 
 def test_the_context_is_cut_to_what_the_workspace_holds(sealed, refused):

@@ -1,6 +1,7 @@
 """Each family and each setting agrees with transformers, on a random checkpoint."""
 
 import copy
+import shutil
 
 import numpy as np
 import pytest
@@ -10,8 +11,8 @@ from conformance.text_models import checkpoints
 from tessera import text
 from tessera._layers.rows import activations, fixed
 from tessera.ops import Graph
-from tessera.text._convert.families import bert, rope
 from tessera.text._convert.config import Config
+from tessera.text._convert.families import bert, rope
 from tessera.text._convert.parts import ACTIVATIONS
 
 pytestmark = pytest.mark.torch
@@ -121,6 +122,18 @@ def test_a_decoder_gives_the_logits_of_transformers(family, settings, logit_erro
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
 def test_so_does_one_in_shards_of_16_bits(dtype, logit_error):
     assert logit_error(checkpoints.draw("qwen2", Dice()), dtype=dtype, shards=3) < 0.04
+
+
+@pytest.mark.parametrize("family", checkpoints.FAMILIES)
+def test_a_checkpoint_is_the_same_once_transformers_has_saved_it(family, transformers, tmp_path):
+    """That writes out every default, in its newest spelling."""
+    folder = checkpoints.draw(family, Dice(family)).write(tmp_path / "model")
+    digest = text.load(folder).digest
+    is_decoder = family in checkpoints.DECODERS
+    kind = transformers.AutoModelForCausalLM if is_decoder else transformers.AutoModel
+    kind.from_pretrained(folder).save_pretrained(tmp_path / "again")
+    shutil.copytree(tmp_path / "again", folder, dirs_exist_ok=True)
+    assert text.load(folder).digest == digest
 
 
 def test_a_tied_head_that_differs_is_untied(logit_error):

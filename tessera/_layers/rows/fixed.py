@@ -105,7 +105,7 @@ def add(g: Graph, a: Rows, b: Rows) -> Rows:
 
 def add_row(g: Graph, x: Rows, table: Array, indices: Tensor, bits: int) -> Rows:
     """`x + table[indices]`, in so many bits."""
-    table = table + x.offset
+    table = table.astype(np.float64) + x.offset
     x = replace(x, offset=np.zeros(x.width))
     exponent = exponent_for(x.whole_peak + magnitude(table), bits)
     chosen = rows(g.gather(integers(table, exponent), indices), exponent, magnitude(table))

@@ -25,6 +25,8 @@ _LOGIT_EXPONENT = -16
 
 def context_of(model: DecoderParts, wanted: int | None) -> int:
     """The checkpoint's context, cut to what its keys and values leave of the workspace."""
+    if model.positions < 2:
+        raise Refusal("checkpoint_malformed", "config.json gives a language model one position")
     branches = (sublayer.branch for sublayer in model.sublayers)
     channels = sum(len(it.k.bias) + len(it.v.bias) for it in branches if isinstance(it, Attention))
     room = min(_CACHE_BYTES // (4 * channels), attention.MOST_KEYS)
@@ -96,12 +98,10 @@ def build(g: Graph, model: DecoderParts, length: int, advance: Callable[[], obje
         if model.places is None:
             x = fixed.plain(g, x, fixed.exponent_for(x.whole_peak, _STREAM_BITS))
         else:
-            places = model.places()[:length].astype(np.float64)
-            x = fixed.add_row(g, x, places, positions, _STREAM_BITS)
+            x = fixed.add_row(g, x, model.places(), positions, _STREAM_BITS)
     advance()
-    x = stack.Stack(g, attend, dense.COARSE, keeps_norms=False).run(
-        x, model.sublayers, louds, advance
-    )
+    layers = stack.Stack(g, attend, dense.COARSE, keeps_norms=False)
+    x = layers.run(x, model.sublayers, louds, advance)
     with g.scope("head"):
         x = replace(x, tensor=g.reduce_spans(x.tensor, rows, g.add(rows, 1), kind="max"))
         logits = _logits(g, norms.balanced(g, x, model.last_norm, head.factors), head)

@@ -3,8 +3,6 @@
 import math
 from collections.abc import Callable
 
-import numpy as np
-
 from tessera._layers.rows import attention, dense, fixed, norms
 from tessera._layers.rows.fixed import Rows
 from tessera.ops import Graph, Tensor
@@ -52,12 +50,13 @@ def build(
         return attention.attend(g, q, k, v, (first, end), bias)
 
     with g.scope("embedding"):
-        indices, count = positions, length
+        places = positions
         if model.padding is not None:
-            count = length + model.padding + 1
-            indices = g.clamp(_after_padding(g, ids, positions, first, model.padding), 0, count - 1)
-        places = model.places()[:count].astype(np.float64)
-        x = fixed.add_row(g, stack.embed(g, ids, model.tokens()), places, indices, fixed.NARROW)
+            places = _after_padding(g, ids, positions, first, model.padding)
+            places = g.clamp(places, 0, model.padding + length)
+        x = fixed.add_row(
+            g, stack.embed(g, ids, model.tokens()), model.places(), places, fixed.NARROW
+        )
     advance()
     layers = stack.Stack(g, attend, _precision(model), keeps_norms=True)
     x = layers.run(x, model.sublayers, stack.loudnesses(model)[0], advance)

@@ -121,10 +121,8 @@ class Stack:
         query_gains = key_factors * (part.factor * attention.LOG2_E)
         values = self._prepare(x, v.layer, 1 / value_factors)
         products = (
-            self._prepare(
-                x, q.layer, 1.0 if part.head_norms else _for_each_head(part, query_gains)
-            ),
-            self._prepare(x, k.layer, 1.0 if part.head_norms else 1 / key_factors),
+            self._prepare(x, q.layer, 1 if part.head_norms else _for_each_head(part, query_gains)),
+            self._prepare(x, k.layer, 1 if part.head_norms else 1 / key_factors),
             replace(values, bias=np.zeros(len(values.bias))),  # a mean of values has their bias too
         )
         flat = dense.together(g, products, attention.BITS)
