@@ -33,12 +33,12 @@ class Precision(NamedTuple):
     """The weights and the input of a layer each make about half of its error."""
 
     limit: int
-    matrices: int
+    is_refined: bool  # by a second matrix
 
 
-COARSE = Precision(_COARSE_LIMIT, 1)
-FINE = Precision(_FINE_LIMIT, 1)  # leaves the weights' error, at up to twice the time
-FULL = Precision(_FINE_LIMIT, 2)  # leaves next to none, at twice the size and thrice the time
+COARSE = Precision(_COARSE_LIMIT, False)
+FINE = Precision(_FINE_LIMIT, False)  # leaves the weights' error, at up to twice the time
+FULL = Precision(_FINE_LIMIT, True)  # leaves next to none, at twice the size and more time again
 
 
 @dataclass(frozen=True)
@@ -102,7 +102,8 @@ def prepare(
 ) -> Product:
     """The layer on `x`, with each result multiplied by its positive gain."""
     bias = (layer.bias + matrices.times(layer.weights, x.offset)) * gains
-    quantized = matrices.quantize(g, layer.weights, x.scale, gains, count=precision.matrices)
+    refined = len(bias) if precision.is_refined else 0
+    quantized = matrices.quantize(g, layer.weights, x.scale, gains, refined=refined)
     return Product(x, quantized, bias, precision.limit)
 
 

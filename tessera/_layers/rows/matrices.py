@@ -92,11 +92,11 @@ def quantize(
     columns: Array,
     gains: Array | float = 1.0,
     common: Array | None = None,
-    count: int = 1,
+    refined: int = 0,
 ) -> list[Matrix]:
     """`(weights - common) * columns`, with row n then multiplied by the positive `gains[n]`.
 
-    It is the sum of `count` matrices, each of which holds what rounding left of the one before.
+    If so many first rows are `refined`, a second matrix holds what rounding left of those.
     """
     height, width = weights.shape
     gains, peaks = np.broadcast_to(gains, height), np.empty(height)
@@ -107,21 +107,22 @@ def quantize(
     exponent = math.frexp(max(magnitude(scales), _LEAST_SCALE) / _MOST_SCALE)[1]
     scales = np.maximum(np.ceil(np.ldexp(scales, -exponent)), 1)
     steps = np.ldexp(scales, exponent)
-    digits = np.empty((count, height, width), np.int8)
-    squares = np.empty((count, height), np.int64)
+    digits, rest = np.empty((height, width), np.int8), np.empty((refined, width), np.int8)
     for run, slab in _rotated(weights, columns, common):
         slab *= gains[run] / steps[run]
-        for place in range(count):
-            whole = np.rint(slab).astype(np.int16)
-            digits[place, run] = whole.T
-            squares[place, run] = (whole * whole).sum(axis=0, dtype=np.int64)
-            if place + 1 < count:
-                slab = (slab - whole) * (1 << _REST_BITS)
-    stored, matrices = g.constant(scales.astype(np.uint16)), []
-    for place in range(count):
-        own = exponent - place * _REST_BITS
-        lengths = np.sqrt(squares[place] / block_of(width)) * np.ldexp(scales, own)
-        matrices.append(
-            Matrix(g.constant(pack_weights(digits[place])), stored, own, width, lengths)
-        )
-    return matrices
+        whole = np.rint(slab)
+        digits[run] = whole.astype(np.int8).T
+        if count := len(rest[run]):
+            rest[run] = np.rint((slab - whole)[:, :count] * (1 << _REST_BITS)).astype(np.int8).T
+    first = _matrix(g, digits, scales, exponent)
+    return (
+        [first, _matrix(g, rest, scales[:refined], exponent - _REST_BITS)] if refined else [first]
+    )
+
+
+def _matrix(g: Graph, digits: Array, scales: Array, exponent: int) -> Matrix:
+    width = digits.shape[1]
+    squares = np.einsum("nk,nk->n", digits, digits, dtype=np.int64)
+    lengths = np.sqrt(squares / block_of(width)) * np.ldexp(scales, exponent)
+    stored = g.constant(pack_weights(digits)), g.constant(scales.astype(np.uint16))
+    return Matrix(*stored, exponent, width, lengths)

@@ -21,6 +21,7 @@ _CACHE_BYTES = lib.TSR_DEFAULT_WORKSPACE // 4 * 3  # the rest is for the tensors
 _MOST_CONTEXT = 1 << 17  # unless more is asked for, since each position has a row of rotations
 _STREAM_BITS = 24  # of the embedding's bound
 _LOGIT_EXPONENT = -16
+_FREQUENT = 16  # one token in so many, from the first, has 15 bits in the output layer
 
 
 def context_of(model: DecoderParts, wanted: int | None) -> int:
@@ -46,6 +47,7 @@ class _Head:
     """
 
     matrix: Matrix
+    rest: Matrix  # what rounding left of the first rows, since vocabularies go by frequency
     common: Array
     factors: Array  # of its columns
     bias: Array  # what the whole layer makes of the last norm's
@@ -54,16 +56,23 @@ class _Head:
 def _head(g: Graph, weights: Array, norm: Norm, loud: Array) -> _Head:
     common = matrices.mean_row(weights)
     factors = balance.factors(loud, balance.survey(weights, loud, common).columns)
-    (matrix,) = matrices.quantize(g, weights, factors, common=common)
-    return _Head(matrix, common, factors, matrices.times(weights, norm.bias))
+    refined = math.ceil(len(weights) / _FREQUENT)
+    matrix, rest = matrices.quantize(g, weights, factors, common=common, refined=refined)
+    return _Head(matrix, rest, common, factors, matrices.times(weights, norm.bias))
 
 
 def _logits(g: Graph, x: Rows, head: _Head) -> Rows:
-    own = dense.Product(x, [head.matrix], head.bias, dense.FINE.limit)
-    mean = matrices.quantize(g, head.common[None], head.factors)
-    shared = dense.Product(x, mean, np.zeros(1), dense.FINE.limit)
-    exponent = max(fixed.exponent_for(own.peak + shared.peak, fixed.NARROW), _LOGIT_EXPONENT)
-    return fixed.add(g, dense.emit(g, own, exponent), dense.emit(g, shared, exponent))
+    mean, frequent = matrices.quantize(g, head.common[None], head.factors), len(head.rest.lengths)
+    products = [
+        dense.Product(x, [head.matrix], head.bias, dense.FINE.limit),
+        dense.Product(x, [head.rest], np.zeros(frequent), dense.FINE.limit),
+        dense.Product(x, mean, np.zeros(1), dense.FINE.limit),
+    ]
+    peak = math.fsum(product.peak for product in products)
+    exponent = max(fixed.exponent_for(peak, fixed.NARROW), _LOGIT_EXPONENT)
+    own, rest, shared = (dense.emit(g, product, exponent) for product in products)
+    padded = g.pad(rest.tensor, [(0, 0), (0, own.width - frequent)])
+    return fixed.add(g, fixed.add(g, own, fixed.rows(padded, exponent, rest.peak)), shared)
 
 
 def _embedded(g: Graph, ids: Tensor, model: DecoderParts, head: _Head) -> Rows:
