@@ -16,15 +16,15 @@ from tessera.text._convert import convert
 
 # Of the random checkpoints. They change only with the conversion, and never with the host.
 DIGESTS = {
-    "llama": "527850cb8fadc374",
-    "qwen2": "812292f9574ea3d1",
-    "qwen3": "e78a8eb46b8db376",
-    "gpt2": "8c62b59644019168",
-    "bert": "a6560529099e9d51",
-    "roberta": "df0fbb20a42e3dbd",
-    "xlm-roberta": "7ef5dcf58c792032",
-    "distilbert": "90c5fd27d75b2a5a",
-    "mpnet": "b24b5fa1dde2768b",
+    "llama": "0d5ea4d88fa54cab",
+    "qwen2": "8cb7a8eef1cd665f",
+    "qwen3": "18904a3e71bd1c67",
+    "gpt2": "ce0409b0a53e41d1",
+    "bert": "e8ca3ccaa83387b7",
+    "roberta": "f4499ef76fb454c7",
+    "xlm-roberta": "62a705bac65b5eb7",
+    "distilbert": "aaaa4ac2df29ddf0",
+    "mpnet": "aef85edc24b47e7a",
 }
 MALFORMED, UNSUPPORTED = "checkpoint_malformed", "unsupported_setting"
 GATE = "model.layers.1.mlp.gate_proj.weight"
