@@ -164,7 +164,10 @@ def check(case: Case) -> Iterator[str]:
     sealed, models = reference.model.to_bytes(), {"reference": reference}
     for kernels, threads in itertools.product(tessera.kernel_sets()[1:], (1, case["threads"])):
         model = models[f"{kernels} on {threads}"] = text.load(sealed, threads, kernels)
-        yield from {f"kernel:{node.kernel}" for node in model.model.explain()}
+        nodes = model.model.explain()
+        yield from {f"kernel:{node.kernel}" for node in nodes}
+        slow = [node.name for node in nodes if node.multiply_adds and node.kernel == "reference"]
+        same(f"the products that {kernels} leaves to the interpreter", slow, [])
     yield from (_check_decoder if "ids" in case else _check_encoder)(case, reference, models)
     yield f"family:{case['family']}"
 
