@@ -20,7 +20,7 @@ CODES = frozenset(
         *("instruction_issue", "operand_type", "operand_layout", "copy_size", "barrier_limit"),
         *("tensor_memory_exceeded", "bad_cluster", "divergent_sync", "needs_specific_target"),
         *("unsatisfied_wait", "cyclic_wait", "lapped_phase", "barrier_in_use"),
-        *("uninitialised_barrier", "not_covered", "not_reached", "assumed_grid"),
+        *("uninitialised_barrier", "not_covered", "not_reached"),
         *("unsynchronised_handoff", "missing_barrier", "unordered_writes"),
         *("missing_wait", "register_handoff", "redundant_barrier", "in_flight_at_exit"),
     }

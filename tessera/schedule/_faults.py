@@ -97,6 +97,7 @@ class _FaultWording:
             expected = sum(op[5] for op in arrivals if op[5] > 0)
             copied = -sum(op[5] for op in arrivals if op[5] < 0)
             why = f"over all phases it expects {expected:,} bytes and gets {copied:,}"
+            why += ", but not in the phases that expect them" if expected == copied else ""
         return self.flaw("barrier_count", [step], f"{start}, and {why}")
 
     def lapped(self, words: Phrasing) -> Flaw:

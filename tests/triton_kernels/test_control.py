@@ -34,6 +34,7 @@ LOOP = """
         ("n > 4", "n > 3", "n = 4"),
         ("gl.program_id(1) != 70000", "True", "program_id(1) = 70000"),
         ("gl.program_id(0) % 2 == 0", "gl.program_id(0) % 2 != 1", None),
+        ("gl.program_id(0) < gl.num_programs(0)", "True", None),
         ("gl.load(p) > 0", "gl.cdiv(gl.load(p), 64) > 0", None),
         ("gl.load(p) != 77", "True", "= 77"),
         ("gl.load(p) > 0", "gl.load(q) > 0", "<= 0"),
@@ -104,12 +105,16 @@ def test_what_does_not_bear_on_synchronisation_needs_no_values():
     assert report(text).verdict == "proved"
 
 
-def test_a_grid_that_a_loop_needs_is_assumed_and_said():
-    found = report(
-        LOOP.format(count="gl.program_id(0), n, gl.num_programs(0)", arrives=True), {"n": 1}
-    )
-    assert [it.code for it in found.notes] == ["assumed_grid"]
-    assert "num_programs(0) from 1 to 16" in found.scope
+def test_a_loop_that_the_grid_counts_is_bounded_until_it_is_given():
+    kernel = compiled(LOOP.format(count="gl.program_id(0)", arrives="k != 17"))
+    reports = [from_triton(kernel, grid=it).verify("sm_90a") for it in (None, 18, 19)]
+    assert [it.verdict for it in reports] == ["bounded", "proved", "faulty"]
+    assert "grids of more than 16 programs" in reports[0].scope
+
+
+def test_a_predicate_that_looks_ahead_does_not_keep_an_unknown_loop_going():
+    found = report(LOOP.format(count="n", arrives="(k + 3 < n) | (k + 9 > n)"))
+    assert {it.message.partition(" of ")[0] for it in found.notes} == {"more than 8 turns"}
 
 
 def test_what_no_launch_reaches_is_noted():

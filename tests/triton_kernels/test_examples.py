@@ -32,10 +32,11 @@ def test_the_plain_kernels_are_proved(target):
     assert_proved(attention, {"length": range(1, 300)}, grid="(length + 63) // 64")
 
 
-def test_what_triton_compile_returns_is_read_like_the_short_compilation():
+def test_what_triton_compile_returns_is_read_like_the_short_compilation(monkeypatch, tmp_path):
     import triton
     from triton.experimental.gluon._runtime import GluonASTSource
 
+    monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path))  # a cached kernel names an earlier file
     with defined(mutants.text_of("hopper_matmul")) as names:
         short = compile_triton(names["matmul"], "sm_90a", mutants.SIGNATURE)
         layout = ",NVMMASharedLayout(32, 16)>"

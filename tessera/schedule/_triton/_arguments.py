@@ -13,6 +13,7 @@ from tessera._native import Refusal
 from tessera._report import Finding, Where
 from tessera.schedule._arguments import shown
 from tessera.schedule._index import as_value, evaluate, names_in
+from tessera.schedule._origin import GAP
 from tessera.schedule._triton._integers import wrapped
 from tessera.schedule._triton._ir import Kernel, Operation
 from tessera.schedule._triton._needs import Need, Needs
@@ -149,7 +150,10 @@ class Arguments:
 
     def _size(self, given: GridSize) -> Any:
         if not isinstance(given, str):
-            return values_of("a grid's size", given)
+            sizes = values_of("a grid's size", given)
+            if not 0 < sizes[0] <= sizes[-1] <= MOST_PROGRAMS:
+                raise _bad(f"a grid's size is from 1 to {MOST_PROGRAMS:,}")
+            return sizes
         size = as_value(Where(), "a grid's size", given)
         if unknown := [it for it in names_in(size) if it not in self.given]:
             raise _bad(f"the grid's size {given} needs values for {unknown[0]}")
@@ -176,10 +180,10 @@ class Arguments:
         if size is None and counting:
             size = range(1, ASSUMED_PROGRAMS + 1)
             message = (
-                f"a loop's count depends on {grid_name(counting[0].name, axis)} and no grid is "
-                f"given, so only grids of 1 to {ASSUMED_PROGRAMS} programs are covered"
+                f"grids of more than {ASSUMED_PROGRAMS} programs, since a loop's count depends on "
+                f"{grid_name(counting[0].name, axis)}; give the grid"
             )
-            self.notes.append(Finding("assumed_grid", message, counting[0].where))
+            self.notes.append(Finding(GAP, message, counting[0].where))
         if size is None or not (ids or counts):
             return
         name = grid_name(PROGRAMS, axis)
@@ -187,8 +191,6 @@ class Arguments:
             self.columns[name] = self._computed(size)
             self._words.append(f"{name} as the grid gives it")
         else:
-            if not 0 < size[0] <= size[-1] <= MOST_PROGRAMS:
-                raise _bad(f"a grid's size is from 1 to {MOST_PROGRAMS:,}")
             self._multiply(name, size if counts else size[-1:])
             self._words.append(_in_words(name, size))
         sizes = self.columns[name].clip(0, MOST_PROGRAMS)

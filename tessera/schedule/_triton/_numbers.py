@@ -23,7 +23,9 @@ _EXTREMES = {"minsi": "slt", "maxsi": "sgt", "minui": "ult", "maxui": "ugt"}
 
 
 def label_of(op: Operation) -> str:
-    return f"{op.variable or 'the value'} of line {op.where.line}"
+    """Not by its variable, which is that of the whole statement."""
+    kind = "difference" if op.name == "arith.cmpi" else op.name.rpartition(".")[2]
+    return f"the {kind} at {op.where.line}:{op.where.column}"
 
 
 def _bounds(number: int | Unknown) -> tuple[int, int]:
@@ -98,6 +100,13 @@ class Numbers:
         candidates = (it for it in range(count) if not self.choices.within(op, value, it + 1, None))
         index = next(candidates, None)
         return None if index == 0 and self.choices.within(op, value, None, -1) else index
+
+    def assume_less(self, less: Number, more: Number) -> None:
+        if isinstance(less, Unknown) and isinstance(more, Unknown):
+            most = more.bounds[1] - less.bounds[0]
+            for pair, allowed in (((more, less), (1, most)), ((less, more), (-most, -1))):
+                label = " - ".join(it.term.label for it in pair)
+                self.choices.term(("subi", pair), (allowed,), (), label)
 
     def _difference(self, op: Operation, left: Unknown, right: Unknown) -> int | Unknown:
         if left.core == right.core:

@@ -85,9 +85,10 @@ class Search:
                     source.op, "roles that read different values here; they are taken to agree"
                 )
 
-    def _exceeds(self, op: Operation, term: Term) -> None:
+    def _exceeds(self, op: Operation, term: Term, again: bool) -> None:
+        """To go on choosing about one term could keep a loop that it counts from ending."""
         counts_turns = op.results[:1] or op.operands[:1]
-        if counts_turns and counts_turns[0] in self._needs.counting:
+        if again or (counts_turns and counts_turns[0] in self._needs.counting):
             self._gap(
                 op, f"more than {MOST_CHOICES} turns of a loop on unknown data{_remedy(term)}"
             )
@@ -118,6 +119,8 @@ class Search:
         for axis, (kind, least) in itertools.product(range(AXES), ((PROGRAM, 0), (PROGRAMS, 1))):
             allowed = ((least, MOST_PROGRAMS - 1 + least),)
             run.grid[kind, axis] = value(grid_name(kind, axis), allowed, "program")
+        for axis in range(AXES):
+            run.numbers.assume_less(run.grid[PROGRAM, axis], run.grid[PROGRAMS, axis])
         return run
 
     def _described(self, run: Run) -> str:

@@ -103,15 +103,16 @@ class Choices:
         self,
         planned: tuple[bool, ...],
         fork: Callable[[tuple[bool, ...], Operation, Term], None],
-        exceeds: Callable[[Operation, Term], None],
+        exceeds: Callable[[Operation, Term, bool], None],
         vet: Callable[[Operation, Term], None],
     ) -> None:
-        """`fork` gets each other way, `exceeds` each choice past the limit, and `vet` them all."""
+        """`fork` gets each other way, `vet` each choice, and `exceeds` each past the limit, with
+        whether the operation's last was about the same term."""
         self.taken: list[bool] = []
         self._planned, self._fork, self._exceeds, self._vet = planned, fork, exceeds, vet
         self._terms: dict[Hashable, Term] = {}
         self._made = Counter[Operation]()
-        self._last: dict[Operation, bool] = {}
+        self._last: dict[Operation, tuple[Term, bool]] = {}
         self._narrowed: dict[Term, None] = {}
 
     def term(
@@ -127,15 +128,16 @@ class Choices:
         self._vet(op, term)
         self._made[op] += term.allowed[-1][1] - term.allowed[0][0] not in range(2, NARROW)
         if self._made[op] > MOST_CHOICES:
-            self._exceeds(op, term)
-            return self._last[op]
+            last, choice = self._last[op]
+            self._exceeds(op, term, last is term)
+            return choice
         if len(self.taken) < len(self._planned):
             choice = self._planned[len(self.taken)]
         else:
             choice = False
             self._fork((*self.taken, True), op, term)
         self.taken.append(choice)
-        self._last[op] = choice
+        self._last[op] = term, choice
         return choice
 
     def within(self, op: Operation, value: Unknown, low: int | None, high: int | None) -> bool:
@@ -154,7 +156,10 @@ class Choices:
         return choice
 
     def described(self) -> list[str]:
-        return [
-            f"{it.label} {' or '.join(_span(*own) for own in it.allowed[:3])}"
-            for it in self._narrowed
-        ]
+        """Terms with one label, as those of a loop's turns have, are numbered."""
+        seen, words = Counter[str](), []
+        for it in self._narrowed:
+            seen[it.label] += 1
+            label = it.label if seen[it.label] == 1 else f"{it.label} (#{seen[it.label]})"
+            words.append(f"{label} {' or '.join(_span(*own) for own in it.allowed[:3])}")
+        return words
