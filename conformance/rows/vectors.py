@@ -67,6 +67,15 @@ def _attention(shift: int) -> Case:
     return g.case(outputs, [[[[size, -size]], [[-(2**15), 0]], [[1, 1]], [[0, 0]]]])
 
 
+def _attention_beside_a_giant() -> Case:
+    """A row that would swamp the exponents of the spans that end just before it."""
+    g, size = Draft(), 2**26
+    q = g.input([3, 1, 1], "int32", (-size, size))
+    rows = g.constant([[[1000]], [[-2001]], [[30001]], [[size]]], "int32")
+    spans = g.constant(0, "int32"), g.constant([3, 4, 2], "int32")
+    return g.case([g.add("attention", [q, rows, rows, *spans], [3])], [[[[1]], [[-1]], [[1]]]])
+
+
 def _cases() -> Iterator[tuple[str, str, Case]]:
     yield "linear", "widest", _linear(2**61, 32767, 40)
     yield "linear", "multiplying", _linear(2**31, 127, 0)
@@ -75,6 +84,7 @@ def _cases() -> Iterator[tuple[str, str, Case]]:
     yield "norm", "centred", _norm(1, 3)
     yield "activate", "ends", _activate()
     yield from (("attention", f"shift_{shift}", _attention(shift)) for shift in (0, 38, 62))
+    yield "attention", "beside_a_giant", _attention_beside_a_giant()
     for op in _RULES:
         yield from ((op, f"drawn_{index}", drawn(Dice(op, index), op, 17)) for index in range(5))
 

@@ -102,6 +102,10 @@ def attention_digits():
     yield "alone", *attention_of(x, x, x, own, own + 1, [0])
     yield "pairs", *attention_of(x, x, x, own, own + 3, shifts)
     yield "all", *attention_of(x, x, x[::-1], 0, len(rows), shifts)
+    for giant in (3, 8, 16, 21):  # it must not count in the spans that end before it
+        x = np.linspace(-30000, 30000, giant + 1).astype(int)[:, None, None]
+        x[giant], ends = HEAD, [giant, giant + 1, giant - 1]
+        yield f"giant_{giant}", *attention_of(np.full((3, 1, 1), -1), x, x, 0, ends, [3])
     widest = np.full((2, 1, 512), HEAD) * np.array([1, -1])[:, None, None]
     yield "widest", *attention_of(widest, widest, widest, 0, 2, [0, 49, 62])
 
