@@ -1,5 +1,6 @@
 """A float matrix as the rotated 8-bit weights of LINEAR-1."""
 
+import itertools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -15,6 +16,7 @@ MOST_WEIGHT = 127
 _MOST_BLOCK = 256
 _MOST_SCALE = 65535
 _REST_BITS = 7  # that a second matrix adds to the first
+_TILE_ROWS = 128
 _SLAB = 1 << 16  # elements that are worked on at once, which stay in cache
 _LEAST_SCALE = 2.0**-40  # of a matrix, so that one of zeros has an exponent that shifts can reach
 
@@ -65,25 +67,35 @@ def _signs(width: int) -> Array:
     return np.tile(signs, width // block)
 
 
-def _hadamard(slab: Array) -> Array:
-    """Each block of the first axis times the Hadamard matrix. It overwrites `slab`."""
-    other = np.empty_like(slab)
-    for stage in range(block_of(len(slab)).bit_length() - 1):
-        shape = -1, 2, slab.shape[1] << stage
-        pairs, results = slab.reshape(shape), other.reshape(shape)
+def _hadamard(tile: Array, spare: Array, block: int) -> Array:
+    """Each block of the first axis times the Hadamard matrix. It overwrites both arrays."""
+    for stage in range(block.bit_length() - 1):
+        shape = -1, 2, tile.shape[1] << stage
+        pairs, results = tile.reshape(shape), spare.reshape(shape)
         np.add(pairs[:, 0], pairs[:, 1], results[:, 0])
         np.subtract(pairs[:, 0], pairs[:, 1], results[:, 1])
-        slab, other = other, slab
-    return slab
+        tile, spare = spare, tile
+    return tile
 
 
-def _rotated(weights: Array, columns: Array, common: Array | None) -> Iterator[tuple[slice, Array]]:
-    signed = (columns * _signs(len(columns)))[:, None]
-    for run, slab in slabs(weights):
+def _rotated(
+    weights: Array, columns: Array, common: Array | None
+) -> Iterator[tuple[slice, slice, Array]]:
+    """Tiles of rows and channels, as [channels, rows]. Each lasts until the next is asked for.
+
+    A tile has one size whatever the matrix, so that the time for each weight is the same.
+    """
+    height, width = weights.shape
+    signed, buffers = columns * _signs(width), np.empty((2, _TILE_ROWS * _MOST_BLOCK))
+    for top, left in itertools.product(range(0, height, _TILE_ROWS), range(0, width, _MOST_BLOCK)):
+        run, channels = slice(top, top + _TILE_ROWS), slice(left, left + _MOST_BLOCK)
+        part = np.ascontiguousarray(weights[run, channels]).T
+        tile, spare = (buffer[: part.size].reshape(part.shape) for buffer in buffers)
+        tile[...] = part
         if common is not None:
-            slab -= common[:, None]
-        slab *= signed
-        yield run, _hadamard(slab)
+            tile -= common[channels, None]
+        tile *= signed[channels, None]
+        yield run, channels, _hadamard(tile, spare, block_of(width))
 
 
 def quantize(
@@ -99,21 +111,21 @@ def quantize(
     If so many first rows are `refined`, a second matrix holds what rounding left of those.
     """
     height, width = weights.shape
-    gains, peaks = np.broadcast_to(gains, height), np.empty(height)
+    gains, peaks = np.broadcast_to(gains, height), np.zeros(height)
     # A row's scale is rounded up to 16 bits of the largest, so that must be known first.
-    for run, slab in _rotated(weights, columns, common):
-        peaks[run] = np.abs(slab).max(axis=0)
+    for run, _, tile in _rotated(weights, columns, common):
+        peaks[run] = np.maximum(peaks[run], np.abs(tile, tile).max(axis=0))
     scales = peaks * gains / MOST_WEIGHT
     exponent = math.frexp(max(magnitude(scales), _LEAST_SCALE) / _MOST_SCALE)[1]
     scales = np.maximum(np.ceil(np.ldexp(scales, -exponent)), 1)
     steps = np.ldexp(scales, exponent)
     digits, rest = np.empty((height, width), np.int8), np.empty((refined, width), np.int8)
-    for run, slab in _rotated(weights, columns, common):
-        slab *= gains[run] / steps[run]
-        whole = np.rint(slab)
-        digits[run] = whole.astype(np.int8).T
+    for run, channels, tile in _rotated(weights, columns, common):
+        tile *= gains[run] / steps[run]
         if count := len(rest[run]):
-            rest[run] = np.rint((slab - whole)[:, :count] * (1 << _REST_BITS)).astype(np.int8).T
+            left = tile[:, :count] - np.rint(tile[:, :count])
+            rest[run, channels] = np.rint(left * (1 << _REST_BITS)).astype(np.int8).T
+        digits[run, channels] = np.rint(tile, tile).astype(np.int8).T
     first = _matrix(g, digits, scales, exponent)
     return (
         [first, _matrix(g, rest, scales[:refined], exponent - _REST_BITS)] if refined else [first]
