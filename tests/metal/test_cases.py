@@ -125,6 +125,8 @@ def test_each_core_has_its_own_globals(row):
         (1, "tile_out_of_range", 'reads page 2 of "x", which has 2'),
         (2, "remote_buffer", "uses the buffer 5"),
         (3, "remote_buffer", "uses the semaphore 9"),
+        (5, "remote_buffer", 'uses "ready" on the core (7, 0)'),
+        (7, "buffer_overflow", "counts -1 pages"),
     ],
 )
 def test_what_the_launch_lacks_is_a_finding(row, how, code, words):
@@ -188,3 +190,23 @@ def test_a_ring_may_carry_only_tokens_or_only_pointers(row, mark):
 def test_a_loop_that_polls_a_ring_is_a_wait(row):
     assert row().play(("ring_poller", 0)).check().findings[0].code == "deadlock"
     assert row().play(("ring_poller", 1)).check().verdict == "bounded"
+
+
+@pytest.mark.parametrize("how", [3, 4])
+def test_a_poll_may_be_narrow_or_pause(row, how):
+    assert row().play(("poller", how), ("teller", 3)).check().verdict == "proved"
+    assert row().play(("poller", how), ("teller", 1)).check().findings[0].code == "deadlock"
+
+
+def test_a_poll_that_counts_its_turns_is_a_doubt(row, at):
+    report = row().play(("poller", 5), ("teller", 3)).check()
+    assert report.verdict == "bounded" and f":{at['counts'][1]} uses a poll" in report.scope
+
+
+def test_a_pop_of_what_nothing_pushed_is_a_fault(row):
+    assert row().play(("stray", 6)).check().findings[0].code == "pop_before_wait"
+
+
+def test_corners_in_the_other_nocs_order_are_named(row):
+    assert "in the wrong order for their NoC" in row().play(("stray", 8)).check().scope
+    assert "wrong order" not in multicast(row(), 0).check().scope

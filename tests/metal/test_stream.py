@@ -68,6 +68,14 @@ def test_a_call_that_is_left_out_is_found_at_its_lines(at, places, mark, code, l
     assert str(finding).startswith(f"{finding.where.file}:{finding.where.line}: {code}: ")
 
 
+@pytest.mark.parametrize(
+    ("mark", "code"), [("late_maths", "accumulator_protocol"), ("pack", "accumulator_full")]
+)
+def test_registers_are_used_only_while_held_and_as_far_as_they_go(at, mark, code):
+    (finding,) = stream(at[mark]).check().findings
+    assert (finding.code, finding.where.line) == (code, at[mark][1])
+
+
 def test_a_reserve_is_not_needed_where_the_ring_never_fills(at):
     assert stream(at["reserve"], depth=16).check().verdict == "proved"
 

@@ -39,9 +39,10 @@ _FLAGS = (
     *("-Wno-narrowing", "-fsanitize=thread", "-fsanitize-coverage=trace-pc,trace-cmp"),
 )
 _LINK = ("-shared", "-Wl,--wrap=memcpy,--wrap=memmove,--wrap=memset,--wrap=memcmp")
-_OPAQUE = """template <auto..., class... T> void {0}(const T &...) {{}}
-template <class, auto..., class... T> void {0}(const T &...) {{}}
+_OPAQUE = """template <auto..., class... T> void {0}(const T &...) {{ {1} }}
+template <class, auto..., class... T> void {0}(const T &...) {{ {1} }}
 """
+_USES_REGISTERS = 'tsr::tsr_registers("compute");'
 # A hint to the optimiser, of which a device's compiler takes more forms than the host's may.
 _UNROLL = re.compile(rb"^#pragma (GCC )?unroll\b.*", re.MULTILINE)
 _DIAGNOSTIC = re.compile(r"^(.+?):(\d+):(?:\d+:)? +(.*)$", re.MULTILINE)
@@ -108,7 +109,10 @@ def _make_headers(folder: Path) -> None:
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).touch()
     (folder / "tessera").mkdir()
-    functions = "".join(map(_OPAQUE.format, _listed("opaque.txt")))
+    functions = "".join(
+        _OPAQUE.format(it, _USES_REGISTERS if it.endswith("_tile") and "init" not in it else "")
+        for it in _listed("opaque.txt")
+    )
     (folder / "tessera/arithmetic.h").write_text(f"namespace ckernel {{\n{functions}}}\n")
     (folder / "standard.h").write_bytes((STAND_INS / "tessera/standard.h").read_bytes())
     standard = STAND_INS / "tessera/standard.h"

@@ -103,7 +103,8 @@ class Translator:
 
     def _count(self, name: str, index: int, pages: int) -> Iterator[Entry]:
         entry = {"buffer": self.names.rings[self.ring(index)], "pages": pages}
-        if pages == 0 or (self.core, index) in self.shared.passive:
+        is_passive = (self.core, index) in self.shared.passive
+        if pages == 0 or (is_passive and pages <= self.ring(index).pages):
             return
         if pages >= 2**31:
             raise Misstep("buffer_overflow", f'counts {pages - 2**32} pages of "{entry["buffer"]}"')
@@ -230,20 +231,23 @@ class Translator:
         message = f"takes the address {address:#x} for a semaphore, and it is in no buffer"
         raise Misstep("tile_out_of_range", message)
 
-    def _require_value(self, address: int) -> None:
-        """Nothing but the host or the core itself gives a word its first value."""
-        if (self.core, address) in self.shared.initialised:
-            return
+    def _require_copy(self, core: Site, address: int) -> None:
+        """A core that sets a semaphore itself is taken to have it."""
         if address >= self.layout.target.firmware:
-            region = self._region(self.core, address, 4)
-            if not region.tensor and not region.is_counted:
-                self.doubt("a word that nothing has set as a semaphore, which is taken to be 0")
+            self._region(core, address, 4)
             return
         semaphore = self.layout.semaphores[(address - _parts.SEMAPHORES) // _parts.SEMAPHORE_BYTES]
-        if self.core not in semaphore.cores:
-            raise Misstep(
-                "remote_buffer", f'reads "{semaphore.name}", which this core does not have'
-            )
+        if core not in semaphore.cores and (core, address) not in self.shared.initialised:
+            message = f'uses "{semaphore.name}" on the core {core}, which does not have it'
+            raise Misstep("remote_buffer", message)
+
+    def _require_value(self, address: int) -> None:
+        """Nothing but the host or the core itself gives a word its first value."""
+        self._require_copy(self.core, address)
+        region = self.layout.region_at(self.core, address)
+        is_set = (self.core, address) in self.shared.initialised
+        if region and not (region.tensor or region.is_counted or is_set):
+            self.doubt("a word that nothing has set as a semaphore, which is taken to be 0")
 
     def _semaphore_step(self, name: str, address: int, value: int) -> Entry:
         entry = {"semaphore": self._semaphore(address), "value": value}
@@ -253,8 +257,9 @@ class Translator:
         return {"op": "sem_assume" if name == "sem_load" else name, **entry}
 
     def _signal(self, name: str, it: Transfer) -> Entry:
-        self._receivers(it)
-        target = self._semaphore(it.address)
+        cores, target = self._receivers(it), self._semaphore(it.address)
+        for core in cores:
+            self._require_copy(core, it.address)
         fields: dict[str, Any] = {"semaphore": target, "value": it.amount}
         if name == "sem_inc":  # which wraps, so a large one subtracts
             name = "sem_inc_multicast" if it.multicast else name

@@ -7,6 +7,7 @@ from pathlib import Path
 from tessera._report import Event, Finding, Where
 from tessera.choreo.metal._bindings import without_comments
 from tessera.choreo.metal._compiler import Compiled
+from tessera.choreo.metal._engines import Transfer
 from tessera.choreo.metal._recording import Recording, Remark
 from tessera.choreo.metal._translation import callers
 
@@ -96,3 +97,18 @@ def data_dependence(first: Recording, record: Callable[[int], Recording]) -> Ite
                 "depends_on_data", message, where if where.file else related[0].where, related
             )
             return
+
+
+def reversed_corners(recording: Recording) -> Iterator[str]:
+    """A device takes a rectangle's least corner first on NoC 0, and its greatest on NoC 1."""
+    places = set()
+    for name, place, numbers in (it for events in recording.events for it in events):
+        if name in ("write", "sem_inc", "sem_send") and (sent := Transfer(*numbers)).multicast:
+            low, high = (sent.core, sent.corner) if sent.noc else (sent.corner, sent.core)
+            if low[0] > high[0] or low[1] > high[1]:
+                places.add(str(recording.places[place][0]))
+    if places:
+        yield (
+            f"the corners at {', '.join(sorted(places))} are in the wrong order for their NoC, "
+            "where a device would wrap round the grid, and are taken as if swapped"
+        )

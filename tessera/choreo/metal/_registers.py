@@ -14,6 +14,8 @@ def first_misstep(events: Sequence[Event], has_ended: bool) -> tuple[Event, str]
     steps: dict[str, list[Event]] = {"regs_commit": [], "regs_release": []}
     commits, releases = steps.values()
     for event in events:
+        if event.name == "regs_overrun":
+            return event, "packs a register past the last; see fp32_dest_acc and dst_full_sync"
         if event.name == "regs_compute" and not acquired:
             return (
                 event,

@@ -109,8 +109,9 @@ class _Writer:
     def counts_nothing(self, core: Site, ring: Ring) -> bool:
         """Whether its pushes and pops only move pointers, as no wait or reserve can block."""
         room = ring.pages if ring.region.tensor else 0
-        waited, reach = (self.traffic[core, ring.index, it] for it in ("wait", "reach"))
-        return not waited and reach <= room
+        pages = {it: self.traffic[core, ring.index, it] for it in (*_COUNTS, "reach")}
+        has_pages = ring.region.tensor is not None or pages["pop"] <= pages["push"]
+        return has_pages and not pages["wait"] and pages["reach"] <= room
 
     def doubt(self, event: Event, what: str) -> None:
         place = self.recording.places[event.place]
@@ -164,7 +165,9 @@ class _Writer:
         events, hang = self.recording.events[number], self.recording.before_hang
         sound = len(events) if hang is None else hang[number]
         if wrong := _registers.first_misstep(events[:sound], hang is None):
-            self.misstep(wrong[0], core, processor, "accumulator_protocol", wrong[1])
+            is_full = wrong[0].name == "regs_overrun"
+            code = "accumulator_full" if is_full else "accumulator_protocol"
+            self.misstep(wrong[0], core, processor, code, wrong[1])
         doubts: list[str] = []
         translator = Translator(self.shared, core, processor, doubts.append)
         unheard = self.unheard_pushes(core, events)

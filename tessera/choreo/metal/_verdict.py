@@ -143,14 +143,19 @@ class Examiner:
 
     def _explore(self, translation: Translation, *limits: Any) -> tuple[CheckReport, bool]:
         """A load of a semaphore whose value depends on the order is a doubt, and is left out."""
+        dropped = False
         while True:
             report, exhaustive = self._program(translation)._load().check(*limits)
             unsure = [it for it in report.findings if it.code == "semaphore_protocol"]
             loads = _plain_loads(translation.document) if unsure else set()
             unsure = [it for it in unsure if f"{it.where.file}:{it.where.line}" in loads]
             unsure = [it for it in unsure if "with no wait" in it.message]
+            if not unsure and dropped and report.findings and not exhaustive:
+                scope = "a fault may come of a load that is left out, so each is only a note"
+                return CheckReport([], [*report.findings, *report.notes], False, scope), False
             if not unsure:
                 return _with_unmet_assumption(report, translation), exhaustive
+            dropped = True
             message = "loads a semaphore, and is recorded for one of the values that it may have"
             for where in (replace(it.where, path=None) for it in unsure):
                 translation.doubts.append(Finding("depends_on_order", message, where))
@@ -190,6 +195,7 @@ class Examiner:
             doubts.append(Finding("unmodelled", message, self.layout.kernels[0].where))
         covered = f"{report.scope}, as recorded" if report.scope else "as recorded"
         clauses = [f"{covered} with these arguments", *self._premise_clauses(recording, doubts)]
+        clauses += _premises.reversed_corners(recording)
         # The host sets a launch's semaphores anew each time.
         notes = [it for it in report.notes if it.code != "relaunch_differs"]
         report = CheckReport(

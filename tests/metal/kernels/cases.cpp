@@ -56,6 +56,11 @@ void kernel_main() {
         while (how == 0 && *word_at(ready) != 2) invalidate_l1_cache();  // @polls
         while (how == 1 && *word_at(ready) < 2) invalidate_l1_cache();
         while (how == 2 && !*word_at(ready)) {}
+        while (how == 3 && *reinterpret_cast<volatile uint8_t *>(ready) < 2) {}
+        while (how == 4 && *word_at(ready) < 2) {
+            for (int pause = 0; pause < 500; pause++) {}
+        }
+        for (int turns = 0; how == 5 && *word_at(ready) < 2;) turns++;  // @counts
         break;
     case __LINE__:  // @loader
         if (how) noc_semaphore_wait(word_at(ready), 1);
@@ -101,6 +106,13 @@ void kernel_main() {
         if (how == 1) read_page(argument(2), 2, page);
         if (how == 2) cb_reserve_back(5, 1);  // @no_ring
         if (how == 3) tell(0, get_semaphore(9));
+        if (how == 5) tell(7, ready);
+        if (how == 6) cb_pop_front(0, 1);
+        if (how == 7) cb_push_back(0, -1);
+        if (how == 8) {
+            noc_semaphore_set_multicast(ready, get_noc_multicast_addr(2, 0, 1, 0, ready), 2);
+            noc_async_write_barrier();
+        }
         if (how == 4) noc_async_read_barrier_with_trid(1);  // @trid
         break;
     case __LINE__:  // @wild

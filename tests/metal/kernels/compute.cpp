@@ -11,10 +11,11 @@ void MAIN {
         copy_tile(0, 0, 0);  // @copy
         exp_tile<true>(0);
         if (skip != __LINE__) tile_regs_commit();  // @commit
+        if (skip == __LINE__) exp_tile(0);  // @late_maths
         if (skip != __LINE__) cb_pop_front(0, 1);  // @compute_pop
         if (skip != __LINE__) cb_reserve_back(16, 1);  // @compute_reserve
         if (skip != __LINE__) tile_regs_wait();  // @regs_wait
-        pack_tile(0, 16);  // @pack
+        pack_tile(skip == __LINE__ ? 8 : 7, 16);  // @pack
         if (skip != __LINE__) tile_regs_release();  // @release
         if (skip != __LINE__) cb_push_back(16, 1);  // @compute_push
     }

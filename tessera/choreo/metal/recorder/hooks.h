@@ -17,6 +17,7 @@ inline bool is_wait(uint32_t address, uintptr_t at) {
         remark("order", at, "polls a word for a condition that is neither == nor >=");
         return false;
     }
+    if (trial.counts) remark("unmodelled", at, "a poll that counts its turns, taken as a wait");
     await_word(address, least, poll == POLLS_FOR_MORE, at);
     // After a hang the word may not have the value, and the loop must end all the same.
     memcpy(window(address), &least, 4);
@@ -35,7 +36,8 @@ inline void load(const void *pointer, size_t count, uintptr_t at, const char *fr
     }
     take_store();
     Memory &memory = *current->core->memory;
-    bool is_word = count == 4 && !is_argument(address) && current->started;
+    bool fits = count == 4 || (count < 4 && is_semaphore(address));
+    bool is_word = fits && !is_argument(address) && current->started;
     if (is_word && (is_semaphore(address) || !plain[{current->library, at - current->base}])) {
         Store kept = std::exchange(last_store, {});
         ask_for_trials(at, address, frame, word_at(memory, address));
@@ -144,7 +146,7 @@ int __wrap_memcmp(const void *a, const void *b, size_t count) {
 
 void __sanitizer_cov_trace_pc() {
     if (trial.running) {
-        if (++trial.blocks > MOST_TRIAL_BLOCKS) end_trial(false);
+        if (--trial.blocks == 0) end_trial(false);
         return;
     }
     current->last_block = CALLER;

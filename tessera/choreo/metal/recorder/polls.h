@@ -8,11 +8,13 @@
 
 namespace tsr {
 
-constexpr uint32_t MOST_TRIAL_BLOCKS = 400, MOST_OPERANDS = 8;
+// A semaphore is likely to be polled, so its trials have time for a pause between two looks.
+constexpr uint32_t TRIAL_BLOCKS = 400, SEMAPHORE_TRIAL_BLOCKS = 1 << 20, MOST_OPERANDS = 8;
 
 struct Trial {
     bool asked = false, running = false, spins = false;
-    uint32_t value, blocks, visits;
+    bool counts = false;  // the loop of a semaphore comes back with another stack
+    uint32_t value, blocks, visits;  // `blocks` are those that it has left
     uintptr_t at, address;
     const char *frame;
     std::vector<char> stack;  // at the last visit
@@ -35,7 +37,11 @@ inline void leave_any_trial() {
 inline uint32_t revisit(uintptr_t at, uintptr_t address, const char *frame) {
     const char *top = current->stack + STACK_BYTES;
     if (at != trial.at || address != trial.address || frame != trial.frame) end_trial(false);
-    if (trial.visits++ > 0) end_trial(std::equal(frame, top, trial.stack.begin()));
+    if (trial.visits++ > 0) {
+        bool counts = !std::equal(frame, top, trial.stack.begin());
+        trial.counts |= counts && is_semaphore(address);
+        end_trial(!counts || is_semaphore(address));
+    }
     trial.stack.assign(frame, top);
     return trial.value;
 }
@@ -55,16 +61,18 @@ inline void run_trials() {
     const Calls calls = current->calls;
     auto try_value = [&](uint32_t value) {
         if (trial.spinning.count(value)) return;
-        trial.running = true, trial.value = value, trial.blocks = trial.visits = 0;
+        trial.running = true, trial.value = value, trial.visits = 0;
+        trial.blocks = is_semaphore(trial.address) ? SEMAPHORE_TRIAL_BLOCKS : TRIAL_BLOCKS;
         swapcontext(&scheduler, &current->context);
         trial.running = false, trial.spinning[value] = trial.spins;
         std::copy(stack.begin(), stack.end(), low);
         current->calls = calls;
     };
-    trial.asked = false;
+    trial.asked = trial.counts = false;
     trial.spinning.clear();
     trial.operands.clear();
-    for (uint32_t value : {trial.value, 0u, 1u, 2u, 1u << 30}) try_value(value);
+    // The last is large in each width that a word may be loaded in.
+    for (uint32_t value : {trial.value, 0u, 1u, 2u, 0x4000407Fu}) try_value(value);
     for (uint32_t operand : std::vector(trial.operands)) {
         for (uint32_t value : {operand - 1, operand, operand + 1}) {
             if (value <= INT32_MAX) try_value(value);

@@ -23,9 +23,14 @@ inline void unpack_pair(uint32_t a, uint32_t b, uint32_t tile_a, uint32_t tile_b
     unpack(a, tile_a, n);
     unpack(b, tile_b, n);
 }
-inline void pack_next(uint32_t ring, uint32_t count) {
+inline void pack_from(uint32_t first, uint32_t count, uint32_t ring) {
+    constexpr uint32_t TILES = get_dest_max_tiles<DST_SYNC_MODE, DST_ACCUM_MODE, Tile32x32>();
+    bool is_past = get_tile_hw(ring) == 1024 && uint64_t{first} + count > TILES;
+    tsr_registers(is_past ? "overrun" : "pack");
+}
+inline void pack_next(uint32_t first, uint32_t ring, uint32_t count) {
     uint32_t &next = get_local_cb_interface(ring).fifo_wr_tile_ptr;
-    tsr_registers("pack");
+    pack_from(first, count, ring);
     for (uint32_t i = 0; i < count; i++) {
         tsr_pack(back_address(ring, 0) + (next << cb_addr_shift), tile_in_page(ring));
         next += get_local_cb_interface(ring).fifo_page_size;
@@ -130,13 +135,15 @@ template <auto...> void reshuffle_rows_tile(uint32_t, uint32_t) {
 }
 
 template <bool at_index = false, auto...>
-void pack_tile(uint32_t, uint32_t ring, uint32_t index = 0) {
-    if (!at_index) return tsr::pack_next(ring, 1);
-    tsr::tsr_registers("pack");
+void pack_tile(uint32_t from, uint32_t ring, uint32_t index = 0) {
+    if (!at_index) return tsr::pack_next(from, ring, 1);
+    tsr::pack_from(from, 1, ring);
     tsr::tsr_pack(tsr::back_address(ring, index), tsr::tile_in_page(ring));
 }
-template <auto...> void pack_block(uint32_t, uint32_t ring, uint32_t n) { tsr::pack_next(ring, n); }
-inline void pack_tile_block(uint32_t, uint32_t ring, uint32_t n) { tsr::pack_next(ring, n); }
+template <auto...> void pack_block(uint32_t from, uint32_t ring, uint32_t count) {
+    tsr::pack_next(from, ring, count);
+}
+inline void pack_tile_block(uint32_t from, uint32_t ring, uint32_t n) { pack_block(from, ring, n); }
 template <uint32_t block = 8, uint32_t cols = block, auto..., class... Rest>
 void pack_untilize_dest(uint32_t ring, uint32_t rows = 1, Rest...) {
     tsr::tsr_registers("pack");
