@@ -34,7 +34,11 @@ def test_convert_takes_a_checkpoint(shell, models):
     assert (report["file"], report["digest"]) == ("tiny-0.5B.tsr", models["llama"].digest)
     assert shell("convert tiny-0.5B --context 9 -o short.tsr").status == 0
     assert text.load("short.tsr").context == 9
-    for line in ("tiny-0.5B --outputs x", "tiny-0.5B -o tiny-0.5B/config.json", "lm.tsr --context 9"):
+    for line in (
+        "tiny-0.5B --outputs x",
+        "tiny-0.5B -o tiny-0.5B/config.json",
+        "lm.tsr --context 9",
+    ):
         assert "invalid_argument" in shell(f"convert -o x.tsr {line}").err
 
 
