@@ -62,6 +62,9 @@ def _expression(dice: Dice, names: list[str], depth: int) -> Any:
 
 
 def _condition(dice: Dice, names: list[str], depth: int) -> Any:
+    if dice.chance(0.3):  # below zero, C's division parts from Python's
+        dividend = ["-", dice.choice(names[-2:]), dice.between(2, 5)]
+        return ["!=", [dice.choice(["//", "%"]), dividend, dice.between(2, 3)], -1]
     right = dice.between(0, 3) if dice.chance(0.6) else dice.choice(names)
     sign = dice.choice(["<", "<=", ">", "==", "!=", "!=", "below"])
     return [sign, _expression(dice, names, depth), right]
