@@ -210,3 +210,13 @@ def test_a_pop_of_what_nothing_pushed_is_a_fault(row):
 def test_corners_in_the_other_nocs_order_are_named(row):
     assert "in the wrong order for their NoC" in row().play(("stray", 8)).check().scope
     assert "wrong order" not in multicast(row(), 0).check().scope
+
+
+def test_a_poll_may_compare_a_difference(row):
+    assert row().play(("poller", 6), ("teller", 8)).check().verdict == "proved"
+    assert row().play(("poller", 6), ("teller", 6)).check().findings[0].code == "deadlock"
+
+
+def test_a_scatter_is_not_blamed_for_indices_that_were_made_up(row):
+    assert steered(row(), 3).check().verdict == "bounded"
+    assert steered(row(), 3, [0] * 32).check().findings[0].code == "store_conflict"

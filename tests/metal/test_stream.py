@@ -106,3 +106,10 @@ def test_a_run_raises_the_fault_and_needs_its_inputs(at):
         stream().run()
     with pytest.raises(Refusal, match="takes 32,768 bytes, and its data has 2,048"):
         stream().run({"x": DATA[0]})
+
+
+def test_a_tensor_is_counted_in_its_own_pages():
+    launch = stream()
+    launch.tensor("z", pages=4, page_bytes=2048, role="output")
+    (finding,) = launch.check().findings
+    assert finding.message == 'page 0 of "z" is the first that is never stored'

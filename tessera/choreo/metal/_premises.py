@@ -91,10 +91,10 @@ def data_dependence(first: Recording, record: Callable[[int], Recording]) -> Ite
             kernel, where = difference
             own: Sequence[Remark] = [it for it in loads if it.kernel == kernel] or loads
             sources = dict.fromkeys(first.places[it.place][0] for it in own)
-            message = "is steered by data, and is recorded only for data that is all zeros"
+            message = "is steered by data, and is recorded only for all zeros; give its tensor data"
             related = [Event("loads the data", it) for it in sources]
             yield Finding(
-                "depends_on_data", message, where if where.file else related[0].where, related
+                "depends_on_data", message, where if where.line else related[0].where, related
             )
             return
 

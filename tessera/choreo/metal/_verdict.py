@@ -22,6 +22,7 @@ from tessera.choreo.metal._translation import Translation, callers, flags_of, tr
 
 _CODES = {*FAULTS, *_premises.CODES, "relaunch_differs"}
 _LEFT_AT_THE_END = ("pages_unconsumed", "in_flight_at_exit", "never_stored")
+_OF_MADE_UP_INDICES = ("store_conflict", "never_stored")  # as when a scatter's are all zero
 _UNMET = {
     "assume_room": ("buffer_overflow", "reserve, and the packer can run ahead of the pop"),
     "assume_pages": ("pop_before_wait", "wait, and the unpacker can run ahead of the push"),
@@ -34,6 +35,20 @@ def _places(findings: Iterable[Finding]) -> str:
     places = list(dict.fromkeys(str(it.where) for it in findings))
     more = f" and {len(places) - _MOST_NAMED} more" if len(places) > _MOST_NAMED else ""
     return ", ".join(places[:_MOST_NAMED]) + more
+
+
+def _in_pages(message: str, layout: Layout, tile_bytes: int) -> str:
+    """The checker counts a tensor in the choreography's tiles, and a launch in its pages."""
+
+    def page(found: re.Match[str]) -> str:
+        tensor = layout.tensors.get(found["name"])
+        if tensor is None:
+            return found[0]
+        return f'page {int(found["tile"]) * tile_bytes // tensor.stride} of "{tensor.name}"'
+
+    unstored = r'\d+ of the \d+ tiles of output (".*") are never stored; the first is (tile \d+)'
+    message = re.sub(unstored, r"\2 of \1 is the first that is never stored", message)
+    return re.sub(r'tile (?P<tile>\d+) of "(?P<name>[^"]*)"', page, message)
 
 
 def _plain_loads(document: Mapping[str, Any]) -> set[str]:
@@ -134,7 +149,8 @@ class Examiner:
             count = 1 + len(_premises.OTHER_FILLINGS)
             yield (
                 f"the data loaded at {loads('unknown')} is taken to steer nothing, as it changed "
-                f"no comparison and no address in recordings with {count} different values of it"
+                f"no operation and no comparison of numbers in recordings with {count} different "
+                "values of it; a test of a pointer or of a table's entry could still hide a path"
             )
         if self.trial.flags:
             yield "words of buffers that serve as semaphores start at 0"
@@ -174,7 +190,8 @@ class Examiner:
         ]
         related = [*map(bare, finding.related), *(callers(own[-1]) if own else ())]
         where, trace = replace(finding.where, path=None), [*map(bare, finding.trace)]
-        return replace(finding, where=where, related=related, trace=trace)
+        message = _in_pages(finding.message, self.layout, translation.document["tile"] ** 2)
+        return replace(finding, message=message, where=where, related=related, trace=trace)
 
     def check(
         self, budget: int | None, max_memory: int | None, search: str, waivers: Sequence[Waiver]
@@ -198,8 +215,12 @@ class Examiner:
         clauses += _premises.reversed_corners(recording)
         # The host sets a launch's semaphores anew each time.
         notes = [it for it in report.notes if it.code != "relaunch_differs"]
+        findings = list(report.findings)
+        if any(it.code == "depends_on_data" for it in doubts):
+            notes += [it for it in findings if it.code in _OF_MADE_UP_INDICES]
+            findings = [it for it in findings if it.code not in _OF_MADE_UP_INDICES]
         report = CheckReport(
-            [self._in_source(it, translation) for it in report.findings],
+            [self._in_source(it, translation) for it in findings],
             [*doubts, *(self._in_source(it, translation) for it in notes)],
             report.complete and not doubts,
             "; ".join(clauses),

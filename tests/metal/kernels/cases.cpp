@@ -60,6 +60,7 @@ void kernel_main() {
         while (how == 4 && *word_at(ready) < 2) {
             for (int pause = 0; pause < 500; pause++) {}
         }
+        while (how == 6 && int32_t(Semaphore<>(0).value() - 7) < 0) {}
         for (int turns = 0; how == 5 && *word_at(ready) < 2;) turns++;  // @counts
         break;
     case __LINE__:  // @loader
@@ -78,6 +79,7 @@ void kernel_main() {
         if (how == 0 && *reinterpret_cast<const uint32_t *>(page) == 12345) return;  // @branches
         if (how == 1) read_page(argument(2), *word_at(page) % 2, page);  // @indexes
         if (how == 2) *word_at(page) = *word_at(page + 4) + 1;  // @copies
+        if (how == 3) write_page(page, argument(3), *word_at(page));
         write_page(page, argument(3), 0);
         break;
     case __LINE__:  // @early_load

@@ -68,7 +68,9 @@ inline void load_bytes(const void *pointer, size_t count, uintptr_t at) {
 inline void compare(uint64_t a, uint64_t b, uintptr_t at) {
     if (trial.running) {
         if (trial.operands.size() >= MOST_OPERANDS) return;
-        trial.operands.insert(trial.operands.end(), {uint32_t(a), uint32_t(b)});
+        // The last would make them equal, if the first is the word plus a constant.
+        uint32_t matching = trial.value - (a - b);
+        trial.operands.insert(trial.operands.end(), {uint32_t(a), uint32_t(b), matching});
     } else if (current->loaded <= OPAQUE) {
         uint64_t &hash = current->compared[at];
         hash = mix(mix(hash, a), b);

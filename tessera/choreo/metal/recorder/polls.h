@@ -9,7 +9,7 @@
 namespace tsr {
 
 // A semaphore is likely to be polled, so its trials have time for a pause between two looks.
-constexpr uint32_t TRIAL_BLOCKS = 400, SEMAPHORE_TRIAL_BLOCKS = 1 << 20, MOST_OPERANDS = 8;
+constexpr uint32_t TRIAL_BLOCKS = 400, SEMAPHORE_TRIAL_BLOCKS = 1 << 20, MOST_OPERANDS = 12;
 
 struct Trial {
     bool asked = false, running = false, spins = false;
