@@ -94,7 +94,7 @@ def linear_lanes():
 
 
 def linear_crossing():
-    """Each side of the limit up to which a channel plus a weight fits 16 bits, or two bytes hold it."""
+    """Each side of the limit up to which a channel fits two digits, or 16 bits with a weight."""
     rng = np.random.default_rng(12)
     x = rng.choice([-32768, -32767, 32767], (9, 24)).astype(np.int32) << 7
     limits = [32639, 32640, 32641, 32642, 32767]
