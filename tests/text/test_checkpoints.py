@@ -16,10 +16,10 @@ from tessera.text._convert import convert
 
 # Of the random checkpoints. They change only with the conversion, and never with the host.
 DIGESTS = {
-    "llama": "0d5ea4d88fa54cab",
-    "qwen2": "8cb7a8eef1cd665f",
-    "qwen3": "18904a3e71bd1c67",
-    "gpt2": "ce0409b0a53e41d1",
+    "llama": "cad03ac79c1dc229",
+    "qwen2": "e0cc614bb8821cfc",
+    "qwen3": "a6027c49440db5c8",
+    "gpt2": "f57fe9682b5c89e2",
     "bert": "e8ca3ccaa83387b7",
     "roberta": "f4499ef76fb454c7",
     "xlm-roberta": "62a705bac65b5eb7",

@@ -24,10 +24,12 @@ TEXTS = [
     *("[SEP] [MASK] <|im_end|>", "def f(x):\n\treturn x + 12", PROSE),
 ]
 PINNED = {
-    "decoder": "25598ee340e8cd9a2cb10a1fe30d62c0854287ddb760a4a6d0e65074a6b743d1",
-    "logits": "4eced4fd883ace22baccdb8f0027102311b22dd53606e79a56aff6858432c537",
-    "sampled": ", I was a young man in New York City. "
-    "I had a job at a small art gallery and a mentor,",
+    "decoder": "1284f747f407ce6f45bd1919877754bc620d2e322f3f36f9bcd2e9e50f297b6c",
+    "logits": "c9dfd7127ec0c637627d9f7be444b23b7ce8fde213526fbab34ad883b360a941",
+    "sampled": (
+        ", I was a young man of modest means, barely scraping by, "
+        "living off a meager meager life. I"
+    ),
     "encoder": "1e9064f97ba07b2d93b2b76f05906c1acee5b50645dd15ca895f73f17f20d48b",
     "embeddings": "bcef3dc396dfd4d0505c22ce7c16240c2dceb4508df4e6787f28e0655c9bfef1",
 }

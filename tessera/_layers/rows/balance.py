@@ -17,7 +17,6 @@ from tessera._layers.rows.matrices import slabs
 from tessera._layers.rows.sums import total
 
 _MOST_RATIO = 1024.0  # of a loudness, or a column's length, to the usual one
-_RARITY = 12  # one channel of a stream in so many may count as loud
 
 
 class Survey(NamedTuple):
@@ -45,16 +44,17 @@ def written(weights: Array) -> Array:
     return relative(np.concatenate([total(slab * slab) for _, slab in slabs(weights)]))
 
 
-def after_norm(gain: Array, strongest: Array) -> Array:
+def after_norm(gain: Array, strongest: Array, rarity: int) -> Array:
     """The loudness of a normalised stream, given the most that any layer has `written` to it.
 
     A few channels of a trained stream hold most of its length, and some layer writes those
-    strongly. To overrate a channel costs little, so each of the strongest is taken for one.
+    strongly. To overrate a few costs little, so one channel in `rarity` may count as loud, and
+    the more so the higher its rank.
     """
     width = len(gain)
     ranks = np.empty(width)
     ranks[np.argsort(-strongest, kind="stable")] = np.arange(1, width + 1)
-    allowed = np.clip(width / _RARITY / ranks, 1, 2 * math.sqrt(width))
+    allowed = np.clip(width / rarity / ranks, 1, 2 * math.sqrt(width))
     swell = np.minimum(relative(strongest * strongest), allowed)
     return np.asarray(np.clip(relative(np.abs(gain)) * swell, 1, _MOST_RATIO))
 

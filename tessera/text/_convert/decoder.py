@@ -21,6 +21,7 @@ _CACHE_BYTES = lib.TSR_DEFAULT_WORKSPACE // 4 * 3  # the rest is for the tensors
 _MOST_CONTEXT = 1 << 17  # unless more is asked for, since each position has a row of rotations
 _STREAM_BITS = 24  # of the embedding's bound
 _LOGIT_EXPONENT = -16
+_RARITY = 32  # of loud channels in the stream
 _FREQUENT = 16  # one token in so many, from the first, has 15 bits in the output layer
 
 
@@ -100,7 +101,7 @@ def build(g: Graph, model: DecoderParts, length: int, advance: Callable[[], obje
         k, v = (replace(it, tensor=g.append(it.tensor, context)) for it in (k, v))
         return attention.attend(g, q, k, v, (first, end))
 
-    louds, last_loud = stack.loudnesses(model)
+    louds, last_loud = stack.loudnesses(model, _RARITY)
     with g.scope("embedding"):
         head = _head(g, (model.head or model.tokens)(), model.last_norm, last_loud)
         x = _embedded(g, ids, model, head)

@@ -12,6 +12,7 @@ from tessera.text._convert.parts import Attention, EncoderParts
 
 _RUN, _TEXTS = 2048, 256  # the most tokens of one run, unless a text is longer, and the most texts
 _MOST_SHALLOW = 12  # sublayers
+_RARITY = 12  # of loud channels. A special token may have nearly all its length in one
 
 
 def _precision(model: EncoderParts) -> dense.Precision:
@@ -59,7 +60,7 @@ def build(
         )
     advance()
     layers = stack.Stack(g, attend, _precision(model), keeps_norms=True)
-    x = layers.run(x, model.sublayers, stack.loudnesses(model)[0], advance)
+    x = layers.run(x, model.sublayers, stack.loudnesses(model, _RARITY)[0], advance)
     with g.scope("pooling"):
         x = norms.normalize(g, x, model.last_norm, pooling.BITS)
         x = pooling.pool(g, x, pooling.Spans(starts, ends, positions, length), pipeline.modes)

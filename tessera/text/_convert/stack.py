@@ -27,13 +27,13 @@ class _Reader:
     sizes: Array
 
 
-def loudnesses(model: Transformer) -> tuple[list[Array], Array]:
+def loudnesses(model: Transformer, rarity: int) -> tuple[list[Array], Array]:
     """Of the stream after each sublayer's norm, and after the last norm."""
     strongest, found = np.zeros(model.width), []
     for sublayer in model.sublayers:
-        found.append(balance.after_norm(sublayer.norm.gain, strongest))
+        found.append(balance.after_norm(sublayer.norm.gain, strongest, rarity))
         strongest = np.maximum(strongest, balance.written(sublayer.branch.out.weights()))
-    return found, balance.after_norm(model.last_norm.gain, strongest)
+    return found, balance.after_norm(model.last_norm.gain, strongest, rarity)
 
 
 def _read(
