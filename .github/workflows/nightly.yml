@@ -40,8 +40,8 @@ jobs:
       fail-fast: false
       matrix:
         include:
-          - { env: py311, python: "3.11", skips: corpus heavy torch ptxas }
-          - { env: py313, python: "3.13", skips: corpus heavy torch ptxas }
+          - { env: py311, python: "3.11", skips: corpus heavy torch transformers ptxas hub ttnn triton }
+          - { env: py313, python: "3.13", skips: corpus heavy torch transformers ptxas hub ttnn triton }
           - { env: aarch64, arguments: --cases 1000 --seed "$TODAY" }
           - { env: s390x, arguments: --cases 1000 --seed "$TODAY", skips: big-endian }
           - { env: no-avx2, arguments: --seed "$TODAY" }
@@ -53,6 +53,9 @@ jobs:
           - { env: conformance, arguments: falsify, skips: heavy }
           - { env: conformance, arguments: refusals --heavy }
           - { env: torch }
+          - { env: hub }
+          - { env: ttnn }
+          - { env: triton }
           - { env: spin }
           - { env: ptxas }
     steps:

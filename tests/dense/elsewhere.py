@@ -18,22 +18,32 @@ from cases import FAMILIES
 
 from buildlib import native
 from buildlib.abi import ROOT
+from buildlib.derive import kernel_sets
 from conformance._targets import REPLAYER
 
 HERE = Path(__file__).parent
-EMULATED = ("dense", "linear", "rows", "attention")  # files of csrc/kernels/avx512vnni/
+# For each set that is emulated: the one whose place it takes, its files, and their flags.
+EMULATED = {
+    "avx512vnni": ("portable", ("dense", "linear", "rows", "attention"), [f"-I{HERE}/simde"]),
+    "avxvnni": (
+        "avx2",
+        ("dense", "linear", "attention"),
+        [*kernel_sets.named("avx2").flags.split(), "-include", HERE / "avxvnni.h"],
+    ),
+}
 
 
 def emulated_library(compiler, out, folder):
-    """The library's objects, with the AVX-512 kernels on SIMDe in place of the portable ones."""
+    """The library's objects, with the emulated sets in the places of those that run here."""
     objects = set(out.rglob("*.c.o"))
-    for name in EMULATED:
-        source, table = ROOT / f"csrc/kernels/avx512vnni/{name}.c", name.upper()
-        flags = ["-O1", "-w", "-Wno-psabi", f"-D{table}_AVX512VNNI={table}_PORTABLE"]
-        flags += [f"-I{HERE}/simde", f"-I{ROOT}/csrc"]
-        subprocess.run([*compiler, *flags, "-c", source, "-o", folder / f"{name}.o"], check=True)
-        objects.remove(out / f"csrc/kernels/portable/{name}.c.o")
-        objects.add(folder / f"{name}.o")
+    for emulated, (place, names, own_flags) in EMULATED.items():
+        for name in names:
+            source, made = ROOT / f"csrc/kernels/{emulated}/{name}.c", folder / f"{place}-{name}.o"
+            rename = f"-D{name}_{emulated}={name}_{place}".upper()
+            flags = ["-O1", "-w", "-Wno-psabi", rename, *own_flags, f"-I{ROOT}/csrc"]
+            subprocess.run([*compiler, *flags, "-c", source, "-o", made], check=True)
+            objects.remove(out / f"csrc/kernels/{place}/{name}.c.o")
+            objects.add(made)
     return [*sorted(objects), "-Wl,--gc-sections"]
 
 
@@ -58,7 +68,7 @@ def main():
     parser.add_argument("--cflags", default=tools.cflags, help="a sanitizer's, for instance")
     parser.add_argument("--out", default="build/elsewhere", help="where libtessera.a is built")
     parser.add_argument("--run", default="", help="the emulator; the program is then static")
-    parser.add_argument("--simde", action="store_true", help='"portable" is AVX-512, emulated')
+    parser.add_argument("--simde", action="store_true", help="emulates AVX-512 and AVX-VNNI")
     parser.add_argument("--share", type=float, default=1, help="of the test suite's seeds")
     args = parser.parse_args()
     native.build(args.out, native.Toolchain(args.cc, args.cflags), ("static",))
