@@ -84,7 +84,7 @@ def steered(launch, how, data=None):
     return launch.play(("steered", how, x, y))
 
 
-@pytest.mark.parametrize(("how", "mark"), [(0, "branches"), (1, "indexes")])
+@pytest.mark.parametrize(("how", "mark"), [(0, "branches"), (1, "indexes"), (4, "looks_up")])
 def test_a_branch_or_an_address_that_data_decides_is_never_proved(row, at, places, how, mark):
     report = steered(row(), how).check()
     (note,) = report.notes

@@ -149,8 +149,8 @@ class Examiner:
             count = 1 + len(_premises.OTHER_FILLINGS)
             yield (
                 f"the data loaded at {loads('unknown')} is taken to steer nothing, as it changed "
-                f"no operation and no comparison of numbers in recordings with {count} different "
-                "values of it; a test of a pointer or of a table's entry could still hide a path"
+                f"no operation, address or comparison of numbers in recordings with {count} "
+                "different values of it; a comparison of pointers could still hide a path"
             )
         if self.trial.flags:
             yield "words of buffers that serve as semaphores start at 0"

@@ -80,6 +80,9 @@ void kernel_main() {
         if (how == 1) read_page(argument(2), *word_at(page) % 2, page);  // @indexes
         if (how == 2) *word_at(page) = *word_at(page + 4) + 1;  // @copies
         if (how == 3) write_page(page, argument(3), *word_at(page));
+        if (static bool ends[256] = {0, 0, 0, 0, 0, 0, 0, 0, 0, 1}; how == 4) {
+            if (ends[*word_at(page) % 256]) return;  // @looks_up
+        }
         write_page(page, argument(3), 0);
         break;
     case __LINE__:  // @early_load

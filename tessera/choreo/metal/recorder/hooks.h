@@ -24,9 +24,22 @@ inline bool is_wait(uint32_t address, uintptr_t at) {
     return true;
 }
 
+// Once a kernel has loaded data, these are what must be the same whatever the data is.
+inline void witness(uint64_t a, uint64_t b, uintptr_t at) {
+    if (trial.running || current->loaded > OPAQUE) return;
+    uint64_t &hash = current->compared[at];
+    hash = mix(mix(hash, a), b);
+}
+
+// Data can also choose an entry of the kernel's own tables. A library lies somewhere else in each
+// recording, by whole pages.
+inline void witness_entry(const void *pointer, uintptr_t at) {
+    witness(reinterpret_cast<uintptr_t>(pointer) % 4096, 0, at);
+}
+
 inline void load(const void *pointer, size_t count, uintptr_t at, const char *frame) {
     static std::map<std::pair<uint32_t, uintptr_t>, bool> plain;  // loads that were no poll
-    if (!is_local(pointer, count) || count == 0) return;
+    if (!is_local(pointer, count) || count == 0) return witness_entry(pointer, at);
     uint32_t address = reinterpret_cast<uintptr_t>(pointer);
     if (trial.running && is_argument(address)) return show(address, count);
     if (trial.running) {
@@ -55,7 +68,7 @@ inline void load(const void *pointer, size_t count, uintptr_t at, const char *fr
 inline void store(const void *pointer, size_t count, uintptr_t at) {
     const char *byte = static_cast<const char *>(pointer);
     if (byte < current->stack || byte >= current->stack + STACK_BYTES) leave_any_trial();
-    if (!is_local(pointer, count) || count == 0) return;
+    if (!is_local(pointer, count) || count == 0) return witness_entry(pointer, at);
     begin_store(reinterpret_cast<uintptr_t>(pointer), count, at);
 }
 
@@ -71,10 +84,8 @@ inline void compare(uint64_t a, uint64_t b, uintptr_t at) {
         // The last would make them equal, if the first is the word plus a constant.
         uint32_t matching = trial.value - (a - b);
         trial.operands.insert(trial.operands.end(), {uint32_t(a), uint32_t(b), matching});
-    } else if (current->loaded <= OPAQUE) {
-        uint64_t &hash = current->compared[at];
-        hash = mix(mix(hash, a), b);
     }
+    witness(a, b, at);
 }
 
 inline uint64_t bits_of(double value) {
