@@ -120,6 +120,12 @@ def _lower(reach: int) -> None:
     choreo.lower(g.build())
 
 
+def _lower_open() -> None:
+    g = tessera.ops.Graph()
+    g.output("y", g.abs(g.input("x", (g.extent("rows", range(1, 5)),), "int8")))
+    choreo.lower(g.build())
+
+
 def build() -> Iterator[Fixture]:
     for name, (code, most, make) in _LIMITS.items():
         twin = make(most)
@@ -135,6 +141,7 @@ def build() -> Iterator[Fixture]:
         yield _run(f"trip_of_{outside}", "trip_out_of_range", _trip_from_2_to_4(outside))
     yield Fixture("edge_of_24_bits", None, partial(_lower, 2**24))
     yield Fixture("edge_past_24_bits", "unsupported", partial(_lower, 2**24 + 1))
+    yield Fixture("lowering_of_open_extents", "unsupported", _lower_open)
     yield Fixture("lowering_of_a_path", "invalid_argument", partial(choreo.lower, "model.tflite"))
     yield Fixture("grid_of_8_by_8", None, partial(choreo.matmul, 1, 1, 1, grid=(8, 8)))
     yield Fixture("grid_of_8_by_9", "target_limit", partial(choreo.matmul, 1, 1, 1, grid=(8, 9)))

@@ -10,6 +10,7 @@ import tessera
 from conformance import Array, Case, Mismatch, Tape, same
 from conformance.ops.oracle import certificate, container, extents, machine
 from conformance.ops.oracle.terms import KINDS, MODES, ROUNDINGS, SOURCES, Refused
+from tessera.ops import Session
 
 ROOMY = 2**32  # the workspace that a graph declares when it has no certificate
 
@@ -125,7 +126,7 @@ def _check_steps(model: tessera.Model, title: str, case: Case, steps: list[dict[
     for turn, number in enumerate([*range(len(steps)), *again]):
         if turn == len(steps):
             runner.reset()
-        if isinstance(runner, tessera.ops.Session):
+        if isinstance(runner, Session):
             _prepare(runner, case, number, steps[number]["extents"])
         inputs, want = [lay_out(array) for array in case["steps"][number]], steps[number]
         run = lambda inputs=inputs: runner.run(*inputs)  # noqa: E731

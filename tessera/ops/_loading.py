@@ -3,12 +3,23 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+
 from tessera._container import Sealed
 from tessera._native import Refusal, c_string, call, ffi, lib, options
 from tessera._threads import interruptibly
 
 # A load within both ends too soon for Ctrl-C to matter, and is spared the cost of a thread.
 _BRIEF_BYTES, _BRIEF_BUDGET = 1 << 18, 1 << 24
+
+
+def _lent(data: Any) -> Any:
+    """A pointer that keeps `data` alive.
+
+    CPython crashes if it collects a memoryview that is still lent out, as it may in a cycle. It
+    does not look inside an array, so one stands between.
+    """
+    return ffi.from_buffer(np.frombuffer(data, np.uint8))
 
 
 def _load(loader: Callable[..., None], borrowed: object, size: int, **fields: Any) -> Any:
@@ -33,7 +44,7 @@ def _load(loader: Callable[..., None], borrowed: object, size: int, **fields: An
 
 def load_file(file: Sealed, threads: int, kernels: str, digest: str | None) -> Any:
     (whole,) = file.pieces
-    data = ffi.from_buffer(whole)
+    data = _lent(whole)
     return _load(
         lambda *rest: call(lib.tsr_model_load, data, len(data), *rest),
         data,
@@ -50,7 +61,7 @@ def load_draft(
 ) -> Any:
     """constants: buffers in node order and the host's byte order, which nothing changes."""
     texts = [ffi.from_buffer(graph), ffi.from_buffer(names)]
-    buffers = [ffi.from_buffer(constant) for constant in constants]
+    buffers = [_lent(constant) for constant in constants]
     sizes = [len(buffer) for buffer in buffers]
     lists = {
         "constants": ffi.new("void *[]", buffers),

@@ -37,6 +37,7 @@ def test_a_test_that_needs_torch_has_the_mark_by_which_the_nightly_finds_it():
     unmarked = [
         function.partition("(")[0]
         for path in (ROOT / "tests").rglob("test_*.py")
+        if "pytestmark = pytest.mark.torch" not in path.read_text()
         for function in path.read_text().split("\n\n\n")
         if re.search(r"importorskip\(.torch\b", function) and "mark.torch" not in function
     ]

@@ -1,5 +1,6 @@
 import multiprocessing
 import pickle
+import subprocess
 import sys
 import threading
 import time
@@ -246,3 +247,21 @@ def test_drafting_is_linear_in_the_outputs():
         return len(lines)
 
     assert lines_run(800) < 8.2 * lines_run(100)
+
+
+def test_a_refused_load_in_a_cycle_is_collected_without_a_crash():
+    script = """
+import gc, tessera
+g = tessera.ops.Graph()
+g.output("y", g.input("x", (1,), "int8"))
+g.attach("notes", b"a small file of version 2 is read from a memoryview")
+try:
+    tessera.load(g.seal(), digest="0" * 64)
+except tessera.Refusal as refusal:
+    cycle = [refusal]
+cycle.append(cycle)
+del cycle
+gc.collect()
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")
