@@ -19,6 +19,9 @@ _MOST_CHARACTER_BYTES = 4
 def parse(sealed: bytes, settings: Settings) -> Any:
     """A `tokenizers.Tokenizer`. An encoder's cuts each text at the model's length."""
     library = require("tokenizers", "text")
+    if not library.__version__.startswith("0."):
+        found = f"this needs tokenizers 0.20 or a later 0.x, not {library.__version__}"
+        raise Refusal("missing_dependency", f'{found}; install it with: pip install "tokenizers<1"')
     try:
         tokenizer = library.Tokenizer.from_buffer(sealed)
     except ValueError as error:

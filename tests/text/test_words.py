@@ -173,3 +173,11 @@ def test_a_template_has_no_date():
 def test_what_a_template_may_not_do_is_refused(template, messages, message):
     with pytest.raises(tessera.Refusal, match=message):
         render(template, messages)
+
+
+def test_a_later_series_of_tokenizers_is_refused_with_the_way_out(monkeypatch):
+    monkeypatch.setattr("tokenizers.__version__", "1.0.1")
+    with pytest.raises(
+        tessera.Refusal, match=r"missing_dependency: .* not 1\.0\.1; .*tokenizers<1"
+    ):
+        _tokens.parse(b"{}", None)
