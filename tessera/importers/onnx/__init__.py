@@ -1,6 +1,7 @@
 """The ONNX importer: QDQ, QOperator and integer models, defined in integers."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -28,12 +29,14 @@ from tessera.importers.onnx._advice import IN_FLOATS
 from tessera.importers.onnx._functions import inlined
 from tessera.importers.onnx._reader import Body, OnnxNode, malformed, read
 from tessera.importers.onnx._rules import RULES
-from tessera.importers.onnx._walk import GraphWalk
+from tessera.importers.onnx._walk import Extension, GraphWalk
 from tessera.ops import Graph
 
 __all__ = ["LOWERING", "lower", "operators"]
 
 LOWERING = "onnx/1"
+# Makes a walk's extension from its graph and its values by name, which the extension may replace.
+Extend = Callable[[Graph, dict[str, Any]], Extension]
 
 
 def _declare_input(
@@ -42,7 +45,9 @@ def _declare_input(
     g, said = walk.g, walk.body.declared[name]
     shape = _ports.input_shape(walk.body, name, walk.symbols) if given is None else given
     walk.open_shapes.declare(name, said.shape, shape, given is not None)
-    if said.dtype in RANGES:
+    if walk.extension and (value := walk.extension.input(name, shape, said.dtype)) is not None:
+        walk.values[name] = value
+    elif said.dtype in RANGES:
         grid = _ports.port_grid(name, nodes, walk.call)
         walk.values[name] = _ports.integer_input(g, name, shape, said.dtype, grid)
     elif said.dtype == "float32":
@@ -63,6 +68,8 @@ def _declare_output(walk: GraphWalk, name: str, nodes: Sequence[OnnxNode]) -> No
         return
     value = walk.values[name]
     try:
+        if walk.extension and walk.extension.output(name, value):
+            return
         if name in walk.unquantized:
             raise Unsupported(IN_FLOATS)
         if isinstance(value, np.ndarray) and value.dtype.name not in (*RANGES, "float32"):
@@ -78,11 +85,14 @@ def _declare_output(walk: GraphWalk, name: str, nodes: Sequence[OnnxNode]) -> No
             walk.offend(next((node for node in nodes if name in node.outputs), source), reason)
 
 
-def _walked(body: Body, options: ImportOptions, careful: set[str]) -> GraphWalk:
+def _walked(
+    body: Body, options: ImportOptions, careful: set[str], extend: Extend | None
+) -> GraphWalk:
     outputs = _ports.chosen_outputs(body, options.outputs)
     nodes = ordered(_specials.without_widening(body.nodes), outputs)
     used = {*outputs, *(name for node in nodes for name in node.reads)}
     walk = GraphWalk(body, _ports.bound_symbols(body, options.shapes), careful)
+    walk.extension = extend(walk.g, walk.values) if extend else None
     rest = walk.fold(nodes)
     for name in body.inputs:
         if name in used or not options.outputs:
@@ -95,17 +105,21 @@ def _walked(body: Body, options: ImportOptions, careful: set[str]) -> GraphWalk:
     return walk
 
 
+def lower_body(body: Body, options: ImportOptions, extend: Extend | None = None) -> Graph:
+    """As `lower`, for a model that is read and whose functions are written out."""
+    with np.errstate(all="ignore"):  # floats follow IEEE 754 into infinities, as ONNX's do
+        walk = _walked(body, options, set(), extend)
+        if walk.careful:  # a second walk leaves out the attempts that failed
+            walk = _walked(body, options, walk.careful, extend)
+    return walk.g
+
+
 def lower(data: bytes, options: ImportOptions) -> Graph:
     """The model as a graph, or one refusal that lists every operator in the way."""
     if options.rounding not in (None, "half_even"):
         message = f'ONNX rounds ties to even, so rounding cannot be "{options.rounding}"'
         raise Refusal("invalid_argument", message)
-    body = inlined(*read(data, options.folder))
-    with np.errstate(all="ignore"):  # floats follow IEEE 754 into infinities, as ONNX's do
-        walk = _walked(body, options, set())
-        if walk.careful:  # a second walk leaves out the attempts that failed
-            walk = _walked(body, options, walk.careful)
-    return walk.g
+    return lower_body(inlined(*read(data, options.folder)), options)
 
 
 def operators() -> dict[str, str]:

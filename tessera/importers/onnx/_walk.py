@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -20,7 +20,24 @@ from tessera.importers.onnx._rules import RULES, OnnxCall
 from tessera.importers.onnx._specials import TESTS
 from tessera.ops import Graph
 
+OWN_DOMAIN = "tessera."  # of the kinds that only an extension lowers
 _FAULTS = (ValueError, ArithmeticError, LookupError, TypeError, AttributeError)
+
+
+class Extension(Protocol):
+    """More rules for one walk, from a front end that computes on floats."""
+
+    def input(self, name: str, shape: tuple[int, ...], dtype: str) -> Any:
+        """Declares an input and gives its value. None leaves that to the importer."""
+
+    def lower(self, call: OnnxCall) -> Any:
+        """A node's value, or a list of them. None leaves the node to the importer's rule.
+
+        The value counts as quantised: a recipe that is lowered again starts after it.
+        """
+
+    def output(self, name: str, value: Any) -> bool:
+        """Declares an output. False leaves that to the importer."""
 
 
 @dataclass
@@ -39,6 +56,7 @@ class GraphWalk:
     floating: set[str] = field(default_factory=set)  # results of computing on those
     spoilt: set[str] = field(default_factory=set)  # all that lies behind an offence
     lacks_quantizers: bool = False  # more of them would mend an offence
+    extension: Extension | None = None
 
     def __post_init__(self) -> None:
         self._namer, self._outer = Namer(self.body), set(self.body.names)
@@ -187,6 +205,8 @@ class GraphWalk:
         call = self.call(node)
         if node.kind == "If":
             return self._branch(call)
+        if self.extension and self._lower_by(self.extension, call):
+            return None
         raw = [index for index, name in enumerate(node.inputs) if name in self.unquantized]
         self._admit(call, raw)
         if any(value is Missing for value in call.given):
@@ -195,6 +215,26 @@ class GraphWalk:
         _unread.check_all_read(call)
         if raw and node.kind in (*QUANTIZE, *_ports.AFFINE) and node.place not in self.served:
             raise Unsupported(IN_FLOATS)
+        return self._bind_all(call, results)
+
+    def _lower_by(self, extension: Extension, call: OnnxCall) -> bool:
+        """False if the extension leaves the node to the importer."""
+        node = call.node
+        if any(value is Missing for value in call.given):
+            if is_own := node.kind.startswith(OWN_DOMAIN):
+                self._stand_in(node)
+            return is_own
+        if (results := extension.lower(call)) is None:
+            return False
+        _unread.check_version(node)
+        _unread.check_all_read(call)
+        self._bind_all(call, results)
+        for name in node.outputs:
+            self.recipes.pop(name, None)
+        return True
+
+    def _bind_all(self, call: OnnxCall, results: Any) -> None:
+        node = call.node
         results = results if isinstance(results, list) else [results]
         if any(node.outputs[len(results) :]):
             raise Unsupported(
@@ -205,7 +245,6 @@ class GraphWalk:
                 self._note_type(name, packed_result(call))
                 value = np.asarray(result) if isinstance(result, np.generic) else result
                 self._bind(node, name, value)
-        return None
 
     def _branch(self, call: OnnxCall) -> None:
         if call.value() is Missing:
@@ -237,6 +276,8 @@ class GraphWalk:
 
     def refuse(self, nodes: Sequence[OnnxNode], outputs: Sequence[str]) -> None:
         """Raises the one refusal, with the last integer tensors before the offences."""
+        if self.extension:  # which takes floats, so no other quantiser would help
+            self.offences.refuse(_advice.remedy(nodes, (), has_floats=False))
         unusable = self.spoilt | {
             it.place for it in nodes if self.unquantized.intersection(it.inputs)
         }

@@ -1,0 +1,1 @@
+"""Float ONNX models as integer graphs. `tessera.quantize` is the public way in."""
