@@ -90,7 +90,7 @@ def _units(machine: str) -> list[tuple[str, str]]:
         units.append((_translated(name), f"$cython_flags -DPyInit_{Path(name).stem}={unique}"))
     for name in _sources("csrc/*.c") + _sources("csrc/kernels/*.c") + _derived(".c"):
         units.append((name, C_FLAGS))
-    units += [(f"csrc/platform/{name}.c", C_FLAGS) for name in ("linux", "cgroups")]
+    units += [(name, C_FLAGS) for name in _sources("csrc/platform/*.c")]
     for name in _sources("csrc/kernels/*/*.c"):
         row = kernel_sets.named(Path(name).parent.name)
         if row.machine in (None, machine):

@@ -25,7 +25,7 @@ _GUIDED = (
     f" -fsanitize-ignorelist={_UNFUZZED} -fsanitize-coverage-ignorelist={_UNFUZZED}"
 )
 # What the targets need, and libtessera does not export.
-_INTERNALS = ("sha256", "platform/cgroups", "platform/linux")
+_INTERNALS = ("sha256", "platform/cgroups", "platform/x86", "platform/linux", "platform/posix")
 _BUILD = _targets.Target("fuzz", "clang", f"{_targets.SANITIZED} {_GUIDED}")
 
 

@@ -1,20 +1,40 @@
 #include "pool.h"
 
-#include <stdatomic.h>
-#include <string.h>
-
 #include "platform/float_mode.h"
 #include "platform/host.h"
 #include "tessera.h"
+
+static void run_alone(int64_t parts, PoolTask task, void *context) {
+    for (int64_t part = 0; part < parts; part++) task(context, part, 0);
+}
+
+#if !defined(HOST_HAS_THREADS)
+
+int usable_cpus(void) { return 1; }
+
+void pool_reserve(int threads) { (void)threads; }
+
+void pool_run(int threads, int64_t parts, PoolTask task, void *context) {
+    (void)threads;
+    run_alone(parts, task, context);
+}
+
+#else
+
+#include <stdatomic.h>
+#include <string.h>
 
 /* Layers follow each other within microseconds, so a worker polls before it sleeps. It yields as it
  * polls, and the caller never waits for one that has not joined, so sharing the cores with another
  * process costs no more than their share. */
 enum { POLL_NANOSECONDS = 200000, PAUSES_PER_YIELD = 128, CLOSED = 1 << 30 };
 
+/* Parts are counted in a machine word, since some 32-bit CPUs have no wider atomics. */
+#define MOST_SHARED_PARTS (INTPTR_MAX - TSR_MAX_THREADS)
+
 typedef struct {
-    _Alignas(64) atomic_int_fast64_t next;
-    int64_t end;
+    _Alignas(64) atomic_intptr_t next;
+    intptr_t end;
 } Share;
 
 static struct {
@@ -27,11 +47,17 @@ static struct {
     PoolTask task;
     void *context;
     Share shares[TSR_MAX_THREADS];
+    HostThread workers[TSR_MAX_THREADS];
 } pool = {.gate = CLOSED};
+
+int usable_cpus(void) {
+    int cpus = host_cpus();
+    return cpus < TSR_MAX_THREADS ? cpus : TSR_MAX_THREADS;
+}
 
 /* Pauses, and now and then yields the core. True after a yield. */
 static int relax(unsigned *pauses) {
-#if defined(__x86_64__)
+#if defined(__x86_64__) || defined(__i386__)
     __builtin_ia32_pause();
 #elif defined(__aarch64__)
     __asm__ volatile("yield");
@@ -44,7 +70,7 @@ static int relax(unsigned *pauses) {
 static void take_parts(int worker) {
     for (int i = 0; i < pool.threads; i++) {
         Share *share = &pool.shares[(worker + i) % pool.threads];
-        int64_t part;
+        intptr_t part;
         while (atomic_load_explicit(&share->next, memory_order_relaxed) < share->end &&
                (part = atomic_fetch_add(&share->next, 1)) < share->end)
             pool.task(pool.context, part, worker);
@@ -63,7 +89,7 @@ static unsigned await_job(unsigned seen, int worker) {
     return job;
 }
 
-static void *serve(void *argument) {
+static void serve(void *argument) {
     int worker = (int)(intptr_t)argument;
     float_mode_enter(); /* it starts in the mode of the thread that made it */
     for (unsigned job = 0;;) {
@@ -74,7 +100,6 @@ static void *serve(void *argument) {
         if (worker < pool.threads) take_parts(worker);
         atomic_fetch_sub(&pool.gate, 1);
     }
-    return NULL;
 }
 
 static void forget_workers(void) {
@@ -92,9 +117,11 @@ static int acquire_pool(void) {
 }
 
 static void start_workers(int threads) {
-    while (pool.started + 1 < threads && pool.started + 1 < TSR_MAX_THREADS &&
-           host_start_thread(serve, (void *)(intptr_t)(pool.started + 1)))
-        pool.started++;
+    for (int worker = pool.started + 1; worker < threads && worker < TSR_MAX_THREADS; worker++) {
+        pool.workers[worker] = (HostThread){serve, (void *)(intptr_t)worker};
+        if (!host_start_thread(&pool.workers[worker])) return;
+        pool.started = worker;
+    }
 }
 
 void pool_reserve(int threads) {
@@ -105,8 +132,8 @@ void pool_reserve(int threads) {
 
 void pool_run(int threads, int64_t parts, PoolTask task, void *context) {
     if (threads > parts) threads = (int)parts;
-    if (threads < 2 || !acquire_pool()) {
-        for (int64_t part = 0; part < parts; part++) task(context, part, 0);
+    if (threads < 2 || parts > MOST_SHARED_PARTS || !acquire_pool()) {
+        run_alone(parts, task, context);
         return;
     }
     start_workers(threads);
@@ -114,9 +141,9 @@ void pool_run(int threads, int64_t parts, PoolTask task, void *context) {
     pool.threads = threads;
     pool.task = task;
     pool.context = context;
-    for (int64_t w = 0, first = 0; w < threads; w++) {
+    for (intptr_t w = 0, first = 0; w < threads; w++) {
         atomic_store_explicit(&pool.shares[w].next, first, memory_order_relaxed);
-        first += parts / threads;
+        first += (intptr_t)(parts / threads);
         if (w < parts % threads) first++;
         pool.shares[w].end = first;
     }
@@ -128,3 +155,5 @@ void pool_run(int threads, int64_t parts, PoolTask task, void *context) {
     for (unsigned pauses = 0; atomic_load(&pool.gate) != CLOSED;) relax(&pauses);
     atomic_store(&pool.busy, 0);
 }
+
+#endif

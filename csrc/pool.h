@@ -6,6 +6,9 @@
 
 typedef void (*PoolTask)(void *context, int64_t part, int worker);
 
+/* The CPUs that this process may use, and at most TSR_MAX_THREADS; 1 where there are no threads. */
+int usable_cpus(void);
+
 /* Starts the workers that a later pool_run(threads, ...) wants. Fewer is no error. */
 void pool_reserve(int threads);
 

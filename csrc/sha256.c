@@ -4,8 +4,9 @@
 #include <string.h>
 
 #if defined(__x86_64__)
-#include <cpuid.h>
 #include <immintrin.h>
+
+#include "platform/x86.h"
 #define SHA_TARGET "sha,sse4.1"
 #elif defined(__aarch64__) && !defined(__AARCH64EB__)
 #include "platform/host.h"
@@ -78,10 +79,7 @@ WITH_SHA void four_rounds(Quad *state, Quad added) {
     state[0] = _mm_sha256rnds2_epu32(state[0], state[1], _mm_srli_si128(added, 8));
 }
 
-static int detect(void) {
-    unsigned a, b, c, d;
-    return __get_cpuid_count(7, 0, &a, &b, &c, &d) && (b & bit_SHA);
-}
+static int detect(void) { return x86_has(X86_SHA); }
 #elif defined(SHA_TARGET)
 /* Four words. Older compilers declare these instructions only if the whole file may use them. */
 typedef uint32_t Quad __attribute__((vector_size(16)));
@@ -107,10 +105,7 @@ WITH_SHA void four_rounds(Quad *state, Quad added) {
     __asm__("sha256h2 %q0, %q1, %2.4s" : "+w"(state[1]) : "w"(abcd), "w"(added));
 }
 
-static int detect(void) {
-    enum { HWCAP_SHA2 = 1 << 6 };
-    return (host_capabilities(0) & HWCAP_SHA2) != 0;
-}
+static int detect(void) { return arm_has(ARM_SHA256); }
 #endif
 
 #if defined(SHA_TARGET)

@@ -1,5 +1,11 @@
+#ifndef _GNU_SOURCE
 #define _GNU_SOURCE
+#endif
 #include "platform/cgroups.h"
+
+#include "platform/system.h"
+
+#if defined(HOST_IS_LINUX) && defined(HOST_HAS_THREADS)
 
 #include <fcntl.h>
 #include <limits.h>
@@ -73,3 +79,5 @@ int cgroup_cpus(const char *membership, const char *mount) {
     }
     return least;
 }
+
+#endif

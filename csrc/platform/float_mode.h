@@ -7,7 +7,7 @@
 
 #include <stdint.h>
 
-#if defined(__x86_64__)
+#if defined(__x86_64__) || defined(__i386__)
 
 /* libc's conversions and long double follow the x87 unit, and all else follows SSE. */
 typedef struct {
@@ -51,6 +51,53 @@ static inline FloatMode float_mode_enter(void) {
 static inline void float_mode_leave(FloatMode found) {
     if (found.control) __asm__ volatile("msr fpcr, %0" : : "r"(found.control) : "memory");
 }
+
+#elif defined(__arm__) && defined(__ARM_FP)
+
+typedef struct {
+    uint32_t control; /* FPSCR, whose default is 0 but for its flags */
+} FloatMode;
+
+enum { FPSCR_CONTROLS = 0x07ff9f00 };
+
+static inline FloatMode float_mode_enter(void) {
+    FloatMode found;
+    __asm__ volatile("vmrs %0, fpscr" : "=r"(found.control));
+    if (found.control & FPSCR_CONTROLS) __asm__ volatile("vmsr fpscr, %0" : : "r"(0) : "memory");
+    return found;
+}
+
+static inline void float_mode_leave(FloatMode found) {
+    if (found.control & FPSCR_CONTROLS)
+        __asm__ volatile("vmsr fpscr, %0" : : "r"(found.control) : "memory");
+}
+
+#elif defined(__riscv_flen)
+
+typedef struct {
+    uintptr_t rounding; /* frm, whose default is 0; RISC-V neither flushes nor traps */
+} FloatMode;
+
+static inline FloatMode float_mode_enter(void) {
+    FloatMode found;
+    __asm__ volatile("frrm %0" : "=r"(found.rounding));
+    if (found.rounding) __asm__ volatile("fsrm zero" : : : "memory");
+    return found;
+}
+
+static inline void float_mode_leave(FloatMode found) {
+    if (found.rounding) __asm__ volatile("fsrm %0" : : "r"(found.rounding) : "memory");
+}
+
+#elif defined(__wasm__) || defined(__arm__) || defined(__riscv)
+
+/* WebAssembly has only the default mode, and so has float arithmetic in software. */
+typedef struct {
+    char nothing;
+} FloatMode;
+
+static inline FloatMode float_mode_enter(void) { return (FloatMode){0}; }
+static inline void float_mode_leave(FloatMode found) { (void)found; }
 
 #else
 

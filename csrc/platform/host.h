@@ -1,18 +1,14 @@
-/* What libtessera needs of an operating system. Each host has one file in this folder. */
+/* What libtessera needs of an operating system. Each has one file in this folder, and posix.c holds
+ * what Linux and macOS share with the other POSIX systems. */
 #ifndef TESSERA_HOST_H
 #define TESSERA_HOST_H
 
 #include <stddef.h>
 #include <stdint.h>
 
+#include "platform/system.h"
+
 enum { HOST_IS_BIG_ENDIAN = __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__ };
-
-/* The CPUs that this process may use, by its affinity and its quota; at most TSR_MAX_THREADS. */
-int usable_cpus(void);
-
-/* Arm's optional instructions, which only the system may ask about. The bits are those of Linux's
- * AT_HWCAP for word 0, and of AT_HWCAP2 for word 1. */
-uint64_t host_capabilities(int word);
 
 uint64_t monotonic_nanoseconds(void);
 
@@ -26,8 +22,24 @@ void *host_allocate_sparse(void *context, size_t size, size_t alignment);
  * They come back if they are read again. */
 void host_drop_pages(const void *data, size_t size);
 
-/* Starts a thread that takes no signals and that nobody waits for. False if it cannot. */
-int host_start_thread(void *(*run)(void *), void *argument);
+#if defined(__aarch64__)
+/* Arm's optional instructions, which only the system may ask about. x86's are in x86.h. */
+typedef enum { ARM_SHA256, ARM_DOT_PRODUCT } ArmFeature;
+int arm_has(ArmFeature feature);
+#endif
+
+#if defined(HOST_HAS_THREADS)
+/* The CPUs that this process may use, by its affinity and its quota; at least 1. */
+int host_cpus(void);
+
+typedef struct {
+    void (*run)(void *argument);
+    void *argument;
+} HostThread;
+
+/* Starts a thread that takes no signals and that nobody waits for. False if it cannot. `thread`
+ * must last as long as it runs. */
+int host_start_thread(HostThread *thread);
 void host_yield(void);
 
 /* Sleeps until woken, unless `word` has left `seen`. It may return early. */
@@ -36,5 +48,6 @@ void host_wake_all(_Atomic unsigned *word);
 
 /* Has `handler` run in the child of every later fork. */
 void host_after_fork(void (*handler)(void));
+#endif
 
 #endif

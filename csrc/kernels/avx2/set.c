@@ -1,4 +1,5 @@
 #include "kernels/sets.h"
+#include "platform/x86.h"
 
 extern const KernelSet KERNELS_PORTABLE;
 extern const struct DenseKernels DENSE_AVX2;
@@ -12,11 +13,7 @@ extern const struct PickKernel PICK_AVX2;
 extern const struct StridedKernels STRIDED_AVX2;
 extern const struct TileMatmul TILE_MATMUL_AVX2;
 
-static int detect(void) {
-    __builtin_cpu_init();
-    return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
-           __builtin_cpu_supports("bmi2");
-}
+static int detect(void) { return x86_has(X86_AVX2); }
 
 const KernelSet KERNELS_AVX2 = {
     .name = "avx2",

@@ -1,4 +1,5 @@
 #include "kernels/sets.h"
+#include "platform/x86.h"
 
 extern const KernelSet KERNELS_AVX2;
 extern const struct DenseKernels DENSE_AVX512VNNI;
@@ -11,11 +12,7 @@ extern const struct ByteKernels BYTES_AVX512VNNI;
 extern const struct StridedKernels STRIDED_AVX512VNNI;
 extern const struct TileMatmul TILE_MATMUL_AVX512VNNI;
 
-static int detect(void) {
-    return __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
-           __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl") &&
-           __builtin_cpu_supports("avx512vnni");
-}
+static int detect(void) { return x86_has(X86_AVX512_VNNI); }
 
 const KernelSet KERNELS_AVX512VNNI = {
     .name = "avx512vnni",

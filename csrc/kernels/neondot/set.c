@@ -5,9 +5,7 @@ extern const KernelSet KERNELS_NEON;
 extern const struct DenseKernels DENSE_NEONDOT;
 extern const struct LinearKernels LINEAR_NEONDOT;
 
-enum { DOT_PRODUCT = 1 << 20 }; /* HWCAP_ASIMDDP */
-
-static int detect(void) { return (host_capabilities(0) & DOT_PRODUCT) != 0; }
+static int detect(void) { return arm_has(ARM_DOT_PRODUCT); }
 
 const KernelSet KERNELS_NEONDOT = {
     .name = "neondot",

@@ -6,7 +6,6 @@ cdef extern from "platform/host.h" nogil:
     enum:
         HOST_IS_BIG_ENDIAN
 
-    int usable_cpus()
     void host_drop_pages(const void *data, size_t size)
     uint64_t monotonic_nanoseconds()
     void *host_allocate(void *context, size_t size, size_t alignment) noexcept
@@ -15,6 +14,7 @@ cdef extern from "platform/host.h" nogil:
 
 cdef extern from "pool.h" nogil:
     ctypedef void (*PoolTask)(void *context, int64_t part, int worker) noexcept nogil
+    int usable_cpus()
     void pool_reserve(int threads)
     void pool_run(int threads, int64_t parts, PoolTask task, void *context)
 
