@@ -26,6 +26,7 @@ def load(
     kernels: str = "auto",
     digest: str | None = None,
     *,
+    inputs: Sequence[str] | None = None,
     outputs: Sequence[str] | None = None,
     shapes: Mapping[str, Sequence[int]] | None = None,
     rounding: str | None = None,
@@ -39,6 +40,7 @@ def load(
     threads: the most for the load and for a run; by default the CPUs that this process may use.
     kernels: "auto", or one of `kernel_sets()`. The outputs are the same under all of them.
     digest: refuse the model unless its sealed form has this SHA-256.
+    inputs: cut the source model at these tensors, which become the first inputs.
     outputs: cut the source model at these tensors, which become the outputs.
     shapes: the shapes of inputs that the source model leaves symbolic.
     rounding: for TFLite, "single" to match a board built with TFLITE_SINGLE_ROUNDING.
@@ -50,10 +52,10 @@ def load(
         if isinstance(data, bytes) and not MAGIC.startswith(data[:4]):
             from tessera import importers
 
-            data = importers.convert(data, path, outputs, shapes, rounding, scales)
-        elif outputs is not None or shapes or rounding or scales:
+            data = importers.convert(data, path, outputs, shapes, rounding, scales, inputs)
+        elif inputs is not None or outputs is not None or shapes or rounding or scales:
             message = (
-                "outputs, shapes, rounding and scales apply to a source model; "
+                "inputs, outputs, shapes, rounding and scales apply to a source model; "
                 "a .tsr file is sealed"
             )
             raise Refusal("invalid_argument", message)

@@ -36,6 +36,9 @@ ModelFile = Annotated[
 Threads = Annotated[int | None, typer.Option(help="Default: the CPUs that this process may use.")]
 Kernels = Annotated[str, typer.Option(help=f"auto, {', '.join(tessera.kernel_sets())}.")]
 Digest = Annotated[str | None, typer.Option(help="Refuse a model whose digest is not this one.")]
+Starts = Annotated[
+    list[str] | None, typer.Option("--inputs", help="Start the model at this tensor. Repeatable.")
+]
 Outputs = Annotated[
     list[str] | None, typer.Option("--outputs", help="Cut the model at this tensor. Repeatable.")
 ]
@@ -60,7 +63,11 @@ def new_app(**settings: Any) -> typer.Typer:
 
 
 def source_arguments(
-    outputs: list[str] | None, shapes: list[str] | None, rounding: str | None, scales: str | None
+    outputs: list[str] | None,
+    shapes: list[str] | None,
+    rounding: str | None,
+    scales: str | None,
+    starts: list[str] | None = None,
 ) -> dict[str, Any]:
     """What `tessera.load` takes for a source model, from the options above."""
     fixed = {}
@@ -72,7 +79,8 @@ def source_arguments(
             name = ""
         if not name:
             raise tessera.Refusal("invalid_argument", f"--shape {given} is not like x=1,3,224,224")
-    return {"outputs": outputs or None, "shapes": fixed, "rounding": rounding, "scales": scales}
+    cuts = {"inputs": starts or None, "outputs": outputs or None}
+    return {**cuts, "shapes": fixed, "rounding": rounding, "scales": scales}
 
 
 def load_model(
@@ -81,9 +89,11 @@ def load_model(
     shapes: list[str] | None = None,
     rounding: str | None = None,
     scales: str | None = None,
+    starts: list[str] | None = None,
     **settings: Any,
 ) -> tessera.Model:
-    return tessera.load(path, **source_arguments(outputs, shapes, rounding, scales), **settings)
+    arguments = source_arguments(outputs, shapes, rounding, scales, starts)
+    return tessera.load(path, **arguments, **settings)
 
 
 def printable(value: object) -> str:

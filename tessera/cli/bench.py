@@ -132,6 +132,7 @@ def bench(
     ] = None,
     threads: _common.Threads = None,
     kernels: _common.Kernels = "auto",
+    starts: _common.Starts = None,
     outputs: _common.Outputs = None,
     shape: _common.Shapes = None,
     rounding: _common.Rounding = None,
@@ -142,7 +143,7 @@ def bench(
     """Time a model through the Python API."""
     start = time.perf_counter()
     model = _common.load_model(
-        model_file, outputs, shape, rounding, scales, threads=threads, kernels=kernels
+        model_file, outputs, shape, rounding, scales, starts, threads=threads, kernels=kernels
     )
     loading, trial = time.perf_counter() - start, _Trial(model, inputs or [], extent or [])
     times, work = _repeat(trial.time, seconds), trial.multiply_adds(model.nodes)

@@ -13,6 +13,8 @@ from tessera.codecs import sets
 
 app = _common.new_app()
 
+_SOURCE_OPTIONS = "--inputs, --outputs, --shape, --rounding and --scales"
+
 
 def _is_checkpoint(source: Path) -> bool:
     """A name on the hub needs its owner here, so that a mistyped file is not asked for there."""
@@ -38,6 +40,7 @@ def convert(
     ] = None,
     context: _checkpoints.Context = None,
     digest: _common.Digest = None,
+    starts: _common.Starts = None,
     outputs: _common.Outputs = None,
     shape: _common.Shapes = None,
     rounding: _common.Rounding = None,
@@ -50,15 +53,13 @@ def convert(
     output = output or Path(f"{source.resolve().name if is_checkpoint else source.stem}.tsr")
     if _files.same(output, source):
         raise tessera.Refusal("invalid_argument", f"{output} is the model itself; choose -o")
-    if side is not None and (outputs or shape or rounding or scales):
-        message = (
-            "--outputs, --shape, --rounding and --scales apply to a model, "
-            "and --side to a decoder set"
-        )
+    has_source_options = starts or outputs or shape or rounding or scales
+    if side is not None and has_source_options:
+        message = f"{_SOURCE_OPTIONS} apply to a model, and --side to a decoder set"
         raise tessera.Refusal("invalid_argument", message)
     if is_checkpoint:
-        if outputs or shape or rounding or scales:
-            message = "--outputs, --shape, --rounding and --scales do not apply to a checkpoint"
+        if has_source_options:
+            message = f"{_SOURCE_OPTIONS} do not apply to a checkpoint"
             raise tessera.Refusal("invalid_argument", message)
         _checkpoints.check_output(output, [source])
         settings = {"kernels": "reference", "digest": digest, "context": context}
@@ -71,7 +72,7 @@ def convert(
         raise tessera.Refusal("invalid_argument", "a decoder set needs --side, its latent's side")
     else:
         model = _common.load_model(
-            source, outputs, shape, rounding, scales, kernels="reference", digest=digest
+            source, outputs, shape, rounding, scales, starts, kernels="reference", digest=digest
         )
     model.save(output)
     size, profile = model.file_size, model.certificate.profile

@@ -119,6 +119,7 @@ def diff(
     case: Annotated[int, typer.Option(min=0, help="Which case, if the files hold several.")] = 0,
     quantize: _cases.Quantize = False,
     pixels: _cases.Pixels = "auto",
+    starts: _common.Starts = None,
     outputs: _common.Outputs = None,
     shape: _common.Shapes = None,
     rounding: _common.Rounding = None,
@@ -127,7 +128,10 @@ def diff(
     as_json: _common.Json = False,
 ) -> None:
     """Find the first layer where a device's dumps, or LiteRT, differ from Tessera."""
-    arguments = _common.source_arguments(outputs, shape, rounding, scales)
+    if starts and against in _litert.RESOLVERS:
+        message = "LiteRT runs a model from its own inputs, so --inputs needs a folder of dumps"
+        raise Refusal("invalid_argument", message)
+    arguments = _common.source_arguments(outputs, shape, rounding, scales, starts)
     model, source = tessera.load(model_file, kernels="reference", **arguments), None
     if model.extents:
         raise Refusal("unsupported", f"diff needs fixed shapes, not the extents {[*model.extents]}")

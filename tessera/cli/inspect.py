@@ -68,6 +68,7 @@ def inspect(
     ] = False,
     kernels: _common.Kernels = "auto",
     digest: _common.Digest = None,
+    starts: _common.Starts = None,
     outputs: _common.Outputs = None,
     shape: _common.Shapes = None,
     rounding: _common.Rounding = None,
@@ -76,7 +77,7 @@ def inspect(
 ) -> None:
     """Show a model's layers, proved ranges, bits of headroom and kernels."""
     model = _common.load_model(
-        model_file, outputs, shape, rounding, scales, kernels=kernels, digest=digest
+        model_file, outputs, shape, rounding, scales, starts, kernels=kernels, digest=digest
     )
     if as_json:
         _common.print_json(_document(model))

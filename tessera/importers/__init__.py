@@ -2,10 +2,10 @@
 
 import importlib
 import operator
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from tessera._extras import require
 from tessera._native import Refusal
@@ -37,12 +37,24 @@ FORMATS = (
 )
 
 
+def _starts(inputs: object) -> tuple[str, ...] | None:
+    if inputs is None:
+        return None
+    is_list = isinstance(inputs, Iterable) and not isinstance(inputs, str | Mapping)
+    names: list[Any] = [*cast(Iterable[Any], inputs)] if is_list else [inputs]
+    if not names or not all(isinstance(name, str) for name in names):
+        message = f"inputs is a list of one or more tensors' names, not {inputs!r:.60}"
+        raise Refusal("invalid_argument", message)
+    return tuple(dict.fromkeys(names))
+
+
 def options_of(
     path: str | None = None,
     outputs: Sequence[str] | None = None,
     shapes: Mapping[str, Sequence[int]] | None = None,
     rounding: str | None = None,
     scales: str | None = None,
+    inputs: Sequence[str] | None = None,
 ) -> ImportOptions:
     """The arguments of `tessera.load` that an importer sees, checked."""
     if isinstance(outputs, str):
@@ -57,7 +69,8 @@ def options_of(
         raise Refusal("invalid_argument", f"rounding is a name such as 'single', not {rounding!r}")
     if cut == ():
         raise Refusal("invalid_argument", "outputs names no tensor")
-    return ImportOptions(cut, fixed, rounding, None if path is None else Path(path).parent, scales)
+    folder = None if path is None else Path(path).parent
+    return ImportOptions(cut, fixed, rounding, folder, scales, _starts(inputs))
 
 
 def convert(
@@ -67,9 +80,10 @@ def convert(
     shapes: Mapping[str, Sequence[int]] | None = None,
     rounding: str | None = None,
     scales: str | None = None,
+    inputs: Sequence[str] | None = None,
 ) -> bytes:
     """The sealed .tsr form of a source model."""
-    options = options_of(path, outputs, shapes, rounding, scales)
+    options = options_of(path, outputs, shapes, rounding, scales, inputs)
     source = next((known for known in FORMATS if known.recognises(data)), None)
     if source is None:
         suffixes = ", ".join(f".{known.name}" for known in FORMATS)

@@ -28,6 +28,18 @@ def unknown(what: str, name: str, known: Iterable[str]) -> Refusal:
     return Refusal("invalid_argument", f'the model has no {what} "{name}"; it has {listed}')
 
 
+def not_computed(name: str) -> Refusal:
+    message = f'"{name}" is a constant or a state, so the model cannot start there'
+    return Refusal("invalid_argument", f"{message}; leave it out of inputs= (--inputs)")
+
+
+def check_all_needed(inputs: Iterable[str], used: Collection[str]) -> None:
+    for name in inputs:
+        if name not in used:
+            message = f'no output depends on "{name}" once the model is cut'
+            raise Refusal("invalid_argument", f"{message}; leave it out of inputs= (--inputs)")
+
+
 def ordered(
     operators: Sequence[Op], outputs: Iterable[str], variables: Collection[str] = ()
 ) -> list[Op]:

@@ -12,3 +12,4 @@ class ImportOptions:
     rounding: str | None = None  # None: what the format defines
     folder: Path | None = None  # where the model's external data is; None for a model in memory
     scales: str | None = None  # for TFLite: the type in which its kernels combine scales
+    inputs: tuple[str, ...] | None = None  # source tensors at which the model is to start

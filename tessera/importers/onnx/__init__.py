@@ -1,6 +1,7 @@
 """The ONNX importer: QDQ, QOperator and integer models, defined in integers."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from tessera.importers._support import Missing
 from tessera.importers.onnx import (  # noqa: F401 - each enters its rules in the table
     _casts,
     _contractions,
+    _cuts,
     _elementwise,
     _indexing,
     _movement,
@@ -27,7 +29,7 @@ from tessera.importers.onnx import (  # noqa: F401 - each enters its rules in th
 )
 from tessera.importers.onnx._advice import IN_FLOATS
 from tessera.importers.onnx._functions import inlined
-from tessera.importers.onnx._reader import Body, OnnxNode, malformed, read
+from tessera.importers.onnx._reader import Body, Declared, OnnxNode, inferred, malformed, read
 from tessera.importers.onnx._rules import RULES
 from tessera.importers.onnx._walk import Extension, GraphWalk
 from tessera.ops import Graph
@@ -114,12 +116,26 @@ def lower_body(body: Body, options: ImportOptions, extend: Extend | None = None)
     return walk.g
 
 
+def _lowered_as(body: Body, name: str) -> Declared | None:
+    """A tensor's type and shape, if the model lowers that far. Its batch is left open."""
+    try:
+        with np.errstate(all="ignore"):
+            value = _walked(body, ImportOptions((name,)), set(), None).values[name]
+    except Refusal:
+        return None
+    batch = [""] if value.shape[:1] == (1,) else value.shape[:1]
+    return Declared(str(getattr(value, "dtype", "float32")), (*batch, *value.shape[1:]))
+
+
 def lower(data: bytes, options: ImportOptions) -> Graph:
     """The model as a graph, or one refusal that lists every operator in the way."""
     if options.rounding not in (None, "half_even"):
         message = f'ONNX rounds ties to even, so rounding cannot be "{options.rounding}"'
         raise Refusal("invalid_argument", message)
-    return lower_body(inlined(*read(data, options.folder)), options)
+    body = inlined(*read(data, options.folder))
+    if options.inputs:
+        body = _cuts.starting_at(body, options, [inferred(data).get, partial(_lowered_as, body)])
+    return lower_body(body, options)
 
 
 def operators() -> dict[str, str]:

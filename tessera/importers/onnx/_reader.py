@@ -246,6 +246,16 @@ def read(data: bytes, folder: Path | None) -> tuple[Body, Functions]:
     return _body(model.graph, context), functions
 
 
+def inferred(data: bytes) -> dict[str, Declared]:
+    """What the onnx package works out of the tensors within a model that `read` has taken."""
+    onnx = require("onnx", "onnx")
+    try:
+        graph = onnx.shape_inference.infer_shapes(data, data_prop=True).graph
+    except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError):
+        return {}
+    return {info.name: _declared(info) for info in (*graph.value_info, *graph.output)}
+
+
 def _schema(node: OnnxNode) -> Any:
     defs = require("onnx", "onnx").defs
     try:

@@ -10,6 +10,7 @@ from tessera.importers.tflite import (  # noqa: F401 - each enters its rules in 
     _arithmetic,
     _contractions,
     _control,
+    _cuts,
     _indexing,
     _islands,
     _movement,
@@ -48,9 +49,10 @@ def _lowered(data: bytes, options: ImportOptions) -> ModelLowering:
     if options.scales not in _SCALES:
         raise Refusal("invalid_argument", f"scales is float32 or float64, not {options.scales!r}")
     subgraphs = read(data)
-    source = subgraphs[0]
-    outputs = _ports.chosen_outputs(source, options.outputs)
-    extents = Extents(source, options.shapes)
+    outputs = _ports.chosen_outputs(subgraphs[0], options.outputs)
+    if options.inputs:
+        subgraphs[0] = _cuts.starting_at(subgraphs, options.inputs, outputs)
+    extents = Extents(subgraphs[0], options.shapes)
     needed = _ports.needed(subgraphs, outputs)
     used = {*outputs, *(slot for operator in needed for slot in operator.inputs)}
     model = ModelLowering(

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from tessera._native import Refusal
 from tessera.importers._support import Offences
-from tessera.importers.tflite._constants import FLOATS
+from tessera.importers.tflite._constants import FLOATS, INTEGERS
 from tessera.importers.tflite._islands import FUNCTIONS, Island
 from tessera.importers.tflite._lowering import SubgraphWalk
 from tessera.importers.tflite._reader import Operator, Slot
@@ -17,6 +17,34 @@ _QUANTIZE = (
     "representative_dataset and set supported_ops to [TFLITE_BUILTINS_INT8], or give "
     "ai-edge-quantizer a static recipe."
 )
+
+
+def _names(names: Sequence[str]) -> str:
+    more = f" and {len(names) - _CUTS_SHOWN} more" if len(names) > _CUTS_SHOWN else ""
+    return json.dumps(names[:_CUTS_SHOWN], ensure_ascii=False) + more
+
+
+def _starts(
+    walk: SubgraphWalk, operators: Sequence[Operator], outputs: Sequence[Slot]
+) -> list[str]:
+    """The first tensors after the offences, if a model that starts there has none."""
+    offending = {offence.operator for offence in walk.model.offences}
+    wanted, starts = {*outputs}, dict[Slot, None]()
+    for operator in reversed(operators):
+        reached = [slot for slot in operator.outputs if slot in wanted]
+        if operator not in offending:
+            wanted.update(filter(None, operator.inputs if reached else ()))
+            continue
+        for slot in reached:
+            source = operator.inputs[0] if operator.kind == "QUANTIZE" else None
+            if source and source.dtype == "float32" and walk.model.uses.grid(source):
+                starts[source] = None
+            elif slot.dtype in INTEGERS and slot not in outputs:
+                starts[slot] = None
+            else:
+                return []
+    is_own = not starts.keys().isdisjoint(walk.model.subgraphs[0].inputs)
+    return [] if is_own else [slot.name for slot in reversed(starts)]
 
 
 def _cuts(walk: SubgraphWalk, operators: Sequence[Operator], outputs: Sequence[Slot]) -> list[str]:
@@ -47,21 +75,30 @@ def _float_advice(walk: SubgraphWalk) -> str:
     return _QUANTIZE if has_floats and not any(slot.quantized for slot in activations) else ""
 
 
-def _way_out(walk: SubgraphWalk, cuts: Sequence[str], tables: Sequence[str], is_cut: bool) -> str:
+def _way_out(
+    walk: SubgraphWalk,
+    cuts: Sequence[str],
+    starts: Sequence[str],
+    tables: Sequence[str],
+    is_cut: bool,
+) -> str:
     advice = []
     if cuts:
-        names = json.dumps(cuts[:_CUTS_SHOWN], ensure_ascii=False)
-        more = f" and {len(cuts) - _CUTS_SHOWN} more" if len(cuts) > _CUTS_SHOWN else ""
         if tables:
             advice.append(f"Its other float operators ({', '.join(tables)}) become tables.")
         how = "move the cut in" if is_cut else "cut the model with"
         advice.append(
             f"The integer part runs if you {how} outputs= (--outputs) and finish in your own "
-            f"code. The last tensors before these operators are {names}{more}."
+            f"code. The last tensors before these operators are {_names(cuts)}."
+        )
+    if starts:
+        advice.append(
+            "The part after these operators runs if you compute them in your own code, and start "
+            f"the model with inputs={_names(starts)} (--inputs)."
         )
     if quantize := _float_advice(walk):
         advice.append(quantize)
-    elif not cuts:
+    elif not cuts and not starts:
         advice.append(
             "No integer layer lies before them. Export the model without them, and compute them "
             "in your own code; `tessera registry` lists what Tessera runs."
@@ -100,7 +137,10 @@ def refuse(
         if operator.kind in FUNCTIONS and operator not in found
         if operator.outputs[0].dtype in FLOATS
     }
-    offences.refuse(_way_out(walk, _cuts(walk, operators, outputs), sorted(tables), is_cut))
+    cuts = _cuts(walk, operators, outputs)
+    # Where there is an integer part before the offences, that is the part to name.
+    starts = [] if cuts or left_out else _starts(walk, operators, outputs)
+    offences.refuse(_way_out(walk, cuts, starts, sorted(tables), is_cut))
     slot = left_out[0]
     fault = f"has {slot.objection}" if slot.objection else f"is {slot.dtype}"
     message = f'output "{slot.name}" {fault}, and no operator computes it'

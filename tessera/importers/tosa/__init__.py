@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -150,11 +151,31 @@ class _BlockWalk:
         return name not in self.spoilt and isinstance(self.values[name], Tensor)
 
 
+def _starting_at(block: BasicBlock, names: Sequence[str], outputs: Sequence[str]) -> BasicBlock:
+    """The block with these inputs, and after them those of its own that `outputs` still need."""
+    variables = {name for name, slot in block.slots.items() if slot.is_variable}
+    computing = [it for it in block.operators if not it.kind.startswith(("CONST", "VARIABLE"))]
+    computed = {name for operator in computing for name in operator.outputs}
+    for name in names:
+        if name not in block.slots:
+            raise _flow.unknown("tensor", name, block.slots)
+        if name in variables or (name not in computed and name not in block.inputs):
+            raise _flow.not_computed(name)
+    operators = [it for it in block.operators if not it.outputs or {*it.outputs} - {*names}]
+    needed = _flow.ordered([it for it in operators if it.kind != "VARIABLE"], outputs, variables)
+    used = {*outputs, *(name for operator in needed for name in operator.reads)}
+    _flow.check_all_needed(names, used)
+    inputs = [name for name in dict.fromkeys([*names, *block.inputs]) if name in used]
+    return replace(block, operators=operators, inputs=inputs)
+
+
 def lower(data: bytes, options: ImportOptions) -> Graph:
     """The model as a graph, or one refusal that lists every operator in the way."""
     if options.rounding is not None:
         raise Refusal("invalid_argument", "a TOSA file names its own rounding; leave rounding out")
     block = read(data)
+    if options.inputs:
+        block = _starting_at(block, options.inputs, options.outputs or block.outputs)
     for what, names, known in (
         ("tensor", options.outputs or (), block.slots),
         ("input", options.shapes, block.inputs),
