@@ -25,7 +25,7 @@ def heads(g: Graph, x: Rows, count: int) -> Rows:
     return fixed.rows(tensor, x.exponent, x.peak, x.length)
 
 
-def _cos_and_sin(turns: Array) -> Array:
+def cos_and_sin(turns: Array) -> Array:
     """By their series, to 1e-12. The result has a new axis of 2 before the last."""
     angle = (turns - np.rint(turns)) * (2 * math.pi)
     square, cos, sin = angle * angle, np.ones_like(angle), np.ones_like(angle)
@@ -41,7 +41,7 @@ def rotary_table(g: Graph, frequencies: Array, positions: int) -> Tensor:
     for start in range(0, positions, 256):
         places = np.arange(start, min(start + 256, positions), dtype=np.float64)
         turns = places[:, None] * (frequencies / (2 * math.pi))
-        table[start : start + 256] = fixed.integers(_cos_and_sin(turns), -_TABLE_BITS)
+        table[start : start + 256] = fixed.integers(cos_and_sin(turns), -_TABLE_BITS)
     return g.constant(table)
 
 

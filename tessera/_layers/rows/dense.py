@@ -80,8 +80,11 @@ class _Term(NamedTuple):
         length = self.x.length * (1.01 + math.sqrt(self.x.width) * 0.51 / self.limit)
         return np.asarray(length * self.matrix.lengths + np.abs(self.bias))
 
-    def emit(self, g: Graph, exponent: int) -> Rows:
-        x, matrix, peaks = self.x, self.matrix, self.peaks
+    def emit(
+        self, g: Graph, exponent: int, ceiling: float = math.inf, rectified: bool = False
+    ) -> Rows:
+        """The result saturates at `±ceiling`, and from below at 0 if it is `rectified`."""
+        x, matrix, peaks = self.x, self.matrix, np.minimum(self.peaks, ceiling)
         shift = exponent - x.exponent - matrix.exponent + matrix.block.bit_length() - 1
         most = math.ceil(math.ldexp(magnitude(peaks), -exponent))
         tensor = g.linear(
@@ -92,7 +95,7 @@ class _Term(NamedTuple):
             block=matrix.block,
             limit=self.limit,
             shift=min(checked_shift(shift, 2**31), 126),  # by then every product rounds to 0
-            clamp=(-most, most),
+            clamp=(0 if rectified else -most, most),
         )
         return fixed.rows(tensor, exponent, magnitude(peaks), sums.length(peaks))
 

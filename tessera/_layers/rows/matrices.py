@@ -36,6 +36,21 @@ class Matrix:
         return block_of(self.width)
 
 
+@dataclass(frozen=True)
+class Rounded:
+    """A `Matrix` that is in no graph yet."""
+
+    weights: Array
+    scales: Array
+    exponent: int
+    width: int
+    lengths: Array
+
+    def stored(self, g: Graph) -> Matrix:
+        constants = g.constant(self.weights), g.constant(self.scales)
+        return Matrix(*constants, self.exponent, self.width, self.lengths)
+
+
 def block_of(width: int) -> int:
     """The most channels that can be rotated together."""
     return min(width & -width, _MOST_BLOCK)
@@ -98,14 +113,13 @@ def _rotated(
         yield run, channels, _hadamard(tile, spare, block_of(width))
 
 
-def quantize(
-    g: Graph,
+def rounded(
     weights: Array,
     columns: Array,
     gains: Array | float = 1.0,
     common: Array | None = None,
     refined: int = 0,
-) -> list[Matrix]:
+) -> list[Rounded]:
     """`(weights - common) * columns`, with row n then multiplied by the positive `gains[n]`.
 
     If so many first rows are `refined`, a second matrix holds what rounding left of those.
@@ -126,15 +140,24 @@ def quantize(
             left = tile[:, :count] - np.rint(tile[:, :count])
             rest[run, channels] = np.rint(left * (1 << _REST_BITS)).astype(np.int8).T
         digits[run, channels] = np.rint(tile, tile).astype(np.int8).T
-    first = _matrix(g, digits, scales, exponent)
-    return (
-        [first, _matrix(g, rest, scales[:refined], exponent - _REST_BITS)] if refined else [first]
-    )
+    first = _packed(digits, scales, exponent)
+    return [first, _packed(rest, scales[:refined], exponent - _REST_BITS)] if refined else [first]
 
 
-def _matrix(g: Graph, digits: Array, scales: Array, exponent: int) -> Matrix:
+def _packed(digits: Array, scales: Array, exponent: int) -> Rounded:
     width = digits.shape[1]
     squares = np.einsum("nk,nk->n", digits, digits, dtype=np.int64)
     lengths = np.sqrt(squares / block_of(width)) * np.ldexp(scales, exponent)
-    stored = g.constant(pack_weights(digits)), g.constant(scales.astype(np.uint16))
-    return Matrix(*stored, exponent, width, lengths)
+    return Rounded(pack_weights(digits), scales.astype(np.uint16), exponent, width, lengths)
+
+
+def quantize(
+    g: Graph,
+    weights: Array,
+    columns: Array,
+    gains: Array | float = 1.0,
+    common: Array | None = None,
+    refined: int = 0,
+) -> list[Matrix]:
+    """The `rounded` matrices, as constants of the graph."""
+    return [it.stored(g) for it in rounded(weights, columns, gains, common, refined)]

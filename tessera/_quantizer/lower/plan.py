@@ -41,7 +41,7 @@ class Level:
     """One precision that a layer can have."""
 
     label: str  # as in "8-bit inputs, 8-bit weights"
-    cost: float  # in 8-bit multiplications for each row or pixel of its result
+    cost: float  # its time in a run of the largest shapes, in 8-bit multiplications
     noise: float  # the expected root mean square of the error that it adds to its result
 
 

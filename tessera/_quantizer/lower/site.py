@@ -1,25 +1,16 @@
 """What the quantiser's rules share during one walk."""
 
-from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 from tessera._quantizer.lower.plan import Layer, Level, Plan
-from tessera.importers.onnx.extension import Body, OnnxCall, OnnxNode
+from tessera._quantizer.lower.roles import Roles
+from tessera._quantizer.lower.wiring import Wiring
+from tessera.importers.onnx.extension import OnnxCall, OnnxNode
 from tessera.ops import Graph
 
-
-class Wiring:
-    """Which node makes each tensor of a model, and which nodes read it."""
-
-    def __init__(self, body: Body) -> None:
-        self.body = body
-        self.makers = {name: node for node in body.nodes for name in node.outputs if name}
-        self.readers: dict[str, list[OnnxNode]] = defaultdict(list)
-        for node in body.nodes:
-            for name in dict.fromkeys(node.reads):
-                self.readers[name].append(node)
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -27,6 +18,7 @@ class Site:
     g: Graph
     values: dict[str, Any]  # the walk's own. A rule may replace one by an equal that is cheaper
     wiring: Wiring
+    roles: Roles
     plan: Plan
     layers: dict[str, Layer] = field(default_factory=dict)
     shared: dict[Any, Any] = field(default_factory=dict)  # nodes that several rules need, made once
@@ -36,6 +28,20 @@ class Site:
         level = min(self.plan.levels.get(node.place, 0), len(levels) - 1)
         self.layers[node.place] = Layer(node.place, node.kind, levels, level)
         return level
+
+    def once(self, key: Any, make: Callable[[], T]) -> T:
+        """What `make` adds to this walk's graph, which it does only the first time."""
+        if key not in self.shared:
+            self.shared[key] = make()
+        made: T = self.shared[key]
+        return made
+
+    def remembered(self, key: Any, basis: Any, work: Callable[[], T]) -> T:
+        """What `work` gives, which is kept for later lowerings while its `basis` stays equal."""
+        if key not in self.plan.memo or self.plan.memo[key][0] != basis:
+            self.plan.memo[key] = basis, work()
+        result: T = self.plan.memo[key][1]
+        return result
 
 
 # Gives a node's value, or None to leave the node to the next rule and at last to the importer.

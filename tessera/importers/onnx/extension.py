@@ -7,6 +7,7 @@ from tessera.importers._options import ImportOptions
 from tessera.importers._support import Offences, parsing
 from tessera.importers.onnx import lower_body
 from tessera.importers.onnx._functions import Namer, inlined, renamed
+from tessera.importers.onnx._indexing import _checked as checked_indices
 from tessera.importers.onnx._ports import bound_symbols, input_shape
 from tessera.importers.onnx._reader import (
     Body,
@@ -39,6 +40,7 @@ __all__ = [
     "axis_in",
     "bound_symbols",
     "by_importer",
+    "checked_indices",
     "from_image",
     "inlined",
     "input_shape",

@@ -1,0 +1,91 @@
+"""The input of linear layers, centred and balanced against their weights.
+
+Rounding adds noise in proportion to the length of a row times that of the weights. So the measured
+mean is taken from each row, and goes into the layers' biases, where it is exact. Loud channels are
+divided as `_layers.rows.balance` says. A poor measurement costs precision and nothing else.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from tessera._arrays import Array
+from tessera._layers import reals
+from tessera._layers.rows import balance, sums
+from tessera._layers.rows.fixed import Rows, magnitude
+from tessera._layers.values import Term, real
+from tessera._quantizer.lower import passage
+from tessera._quantizer.lower.passage import Magnitudes
+from tessera._quantizer.lower.roles import LINEAR
+from tessera._quantizer.lower.site import Site
+
+_WORTH_A_PASS = 1.5  # the factor by which the noise's power must fall
+
+
+@dataclass(frozen=True)
+class Moments:
+    """Of each channel."""
+
+    mean: Array
+    square: Array
+
+    def about(self, centre: Array) -> Array:
+        """The mean square of the distance from `centre`."""
+        variance = np.maximum(self.square - self.mean * self.mean, 0)
+        return np.asarray(variance + (self.mean - centre) * (self.mean - centre))
+
+
+@dataclass(frozen=True)
+class Balance:
+    """Layers read `(x - centre) / factors`, which divides their noise's power by `benefit`."""
+
+    centre: Array
+    factors: Array
+    benefit: float
+
+
+def moments(site: Site, name: str, width: int, axis: int = -1) -> Moments:
+    """A tensor that was not measured, as within a branch, counts as having equal channels."""
+    if (measured := site.plan.statistics.get((name, axis))) is None:
+        return Moments(np.zeros(width), np.ones(width))
+    return Moments(np.asarray(measured.mean, np.float64), np.asarray(measured.square, np.float64))
+
+
+def readers_weights(site: Site, name: str) -> list[Array]:
+    """Of each linear layer that reads this tensor."""
+    layers = [node for node in site.wiring.readers[name] if node.kind == LINEAR]
+    return [site.values[node.inputs[1]] for node in layers]
+
+
+def _balance(x: Moments, matrices: Sequence[Array]) -> Balance:
+    variances = x.about(x.mean)
+    loud = balance.loudness(np.sqrt(variances))
+    columns = sums.total(np.stack([balance.survey(it, loud).columns for it in matrices]))
+    factors = balance.factors(loud, columns)
+    squares = factors * factors
+    before = float(sums.total(x.square) * sums.total(columns))
+    after = float(sums.total(variances / squares) * sums.total(columns * squares))
+    return Balance(x.mean, factors, before / after if after else 1.0)
+
+
+def balance_of(site: Site, key: object, x: Moments, matrices: Sequence[Array]) -> Balance:
+    return site.remembered(("balance", key), None, lambda: _balance(x, matrices))
+
+
+def balanced(site: Site, term: Term, sizes: Magnitudes, chosen: Balance) -> Rows:
+    """A settled term as rows, which a pass of their own balances if that is worth its time."""
+    rows = passage.as_rows(site, term)
+    if chosen.benefit < _WORTH_A_PASS:
+        return rows
+    g, inverse = site.g, 1 / chosen.factors
+    value = reals.scaled(g, reals.subtract(g, real(term.ints, term.scale), chosen.centre), inverse)
+    most = magnitude(inverse)
+    sizes = Magnitudes(sizes.small, (sizes.peak + magnitude(chosen.centre)) * most)
+    result = passage.as_rows(site, passage.settled(g, value, sizes))
+    rounding = math.ldexp(math.sqrt(rows.width), result.exponent + 1)
+    length = (rows.length + sums.length(chosen.centre)) * most + rounding
+    return replace(
+        result, length=min(result.length, length), scale=chosen.factors, offset=chosen.centre
+    )

@@ -1,0 +1,72 @@
+"""Masks of attention. Their deep constants are made shallow, and the importer computes them."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from tessera._layers import reals
+from tessera._layers.rows.attention import LOG2_E
+from tessera._layers.values import Ints, as_ints, each, plain
+from tessera._quantizer.lower import passage
+from tessera._quantizer.lower.passage import Magnitudes, Steps
+from tessera._quantizer.lower.roles import moves
+from tessera._quantizer.lower.site import Site
+from tessera.importers.onnx.extension import OnnxCall, TensorLiteral, by_importer
+from tessera.ops import Graph
+
+_DEEP = 1e4  # a constant of this size only says that a key is left out
+_SHALLOW = 4096.0  # says the same, and leaves fixed point room for a bias beside it
+_SCORE_STEPS = 4096 * LOG2_E  # in one unit of a softmax's argument
+_LEFT_OUT = -(2**21)
+_CARRIERS = (
+    *("Add", "Sub", "Mul", "Sum", "Min", "Max", "Clip", "Where", "Trilu", "Concat", "ScatterND"),
+    *("Equal", "Less", "Greater", "LessOrEqual", "GreaterOrEqual", "ConstantOfShape", "Cast"),
+)
+
+
+def _shallow(value: Any) -> Any:
+    """`value` itself, unless it is a float constant with deep elements."""
+    if isinstance(value, TensorLiteral):
+        array = _shallow(value.array)
+        return value if array is value.array else replace(value, array=array)
+    if not isinstance(value, np.ndarray) or value.dtype.kind != "f":
+        return value
+    deep = np.abs(value) >= _DEEP
+    if not deep.any():
+        return value
+    return np.where(deep, np.copysign(_SHALLOW, value), value).astype(value.dtype)
+
+
+def tamed(site: Site, call: OnnxCall) -> Any:
+    node = call.node
+    if node.place not in site.roles.masks or not (node.kind in _CARRIERS or moves(node)):
+        return None
+    given = [_shallow(value) for value in call.given]
+    attributes = {name: _shallow(value) for name, value in node.attributes.items()}
+    pairs = zip(
+        [*given, *attributes.values()], [*call.given, *node.attributes.values()], strict=True
+    )
+    if all(new is old for new, old in pairs):
+        return None
+    return by_importer(replace(call, given=given, node=replace(node, attributes=attributes)))
+
+
+def scores(g: Graph, mask: Any) -> Ints | None:
+    """A float mask in the units of the scores, or None if it is all 0."""
+    if isinstance(mask, np.ndarray):
+        steps = np.rint(np.clip(mask.astype(np.float64) * _SCORE_STEPS, _LEFT_OUT, -_LEFT_OUT))
+        return as_ints(g, np.asarray(steps, np.int32)) if steps.any() else None
+    value = reals.scaled(g, passage.as_real(g, mask, Magnitudes(peak=1.0)), _SCORE_STEPS)
+    if value.bound > math.ldexp(1, 60):
+        value = reals.tamed(g, value, -_LEFT_OUT)
+    return passage.summed(g, value, Steps(0, -_LEFT_OUT))
+
+
+def causal(g: Graph, mask: Ints | None, queries: int, keys: int) -> Ints:
+    """`mask` without the keys after each query's own. The last query's is the last key."""
+    ahead = g.sub(g.positions(keys), g.reshape(g.positions(queries), (queries, 1)))
+    last = g.sub(*(g.reduce(g.positions(count), "max") for count in (keys, queries)))
+    later = plain(g.less(last, ahead), (0, 1))
+    return each(g, g.select, later, _LEFT_OUT, mask or 0, span=(_LEFT_OUT, -_LEFT_OUT))
