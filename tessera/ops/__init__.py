@@ -10,7 +10,7 @@ from tessera.ops._operators import FOLDS, RESIZE_MODES, ROUNDINGS
 from tessera.ops._opset import OPERATOR_SETS, OPSET, PROFILES
 from tessera.ops._packing import pack_weights
 from tessera.ops._session import Session
-from tessera.ops._sizes import Extent, Size
+from tessera.ops._sizes import Extent, Size, same_size
 
 __all__ = [
     "FOLDS",
@@ -36,6 +36,8 @@ __all__ = [
     "kernel_sets",
     "pack_weights",
     "quantize",
+    "same_padding",
+    "same_size",
     "tables",
 ]
 
@@ -45,6 +47,7 @@ _LATE = {
     "Operand": "tessera.ops._draft",
     "Tensor": "tessera.ops._nodes",
     "axis_of": "tessera.ops._shapes",
+    "same_padding": "tessera.ops._shapes",
     "tables": "tessera.ops.tables",
     # These belong to tessera.codecs, and programs also import them from here.
     "Decoder": "tessera.codecs",
@@ -59,7 +62,7 @@ if TYPE_CHECKING:
     from tessera.ops._draft import Operand
     from tessera.ops._graph import Graph
     from tessera.ops._nodes import Tensor
-    from tessera.ops._shapes import axis_of
+    from tessera.ops._shapes import axis_of, same_padding
 else:
 
     def __getattr__(name: str) -> Any:

@@ -19,7 +19,7 @@ from tessera.ops._describe import Certificate
 from tessera.ops._model import Model
 from tessera.ops._nodes import ATTACHMENT, Binding, Encoding, Tensor
 from tessera.ops._operators import BY_NAME
-from tessera.ops._sizes import Extent, extents_in
+from tessera.ops._sizes import Extent, extents_in, with_bases
 
 Operand: TypeAlias = Tensor | Array | int | Sequence[Any]
 
@@ -240,8 +240,8 @@ class Draft:
         index, stored = len(self._nodes), _opset.dtype_name(dtype)
         label = f"{self._scope}{op}#{index}" if name is None else name
         shape = _shapes.sizes(shape, f"the shape of {op}")
-        for extent in (it for size in shape for it in extents_in(size)):
-            if extent not in self._extents:
+        for extent in with_bases(it for size in shape for it in extents_in(size)):
+            if extent.formula is None and extent not in self._extents:
                 raise Refusal("graph_malformed", f'extent "{extent.name}" belongs to another graph')
         words = Attributes()
         if attributes is not None:

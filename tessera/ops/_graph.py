@@ -93,6 +93,7 @@ class Graph(RowOperators, SequenceOperators):
         left, right = operands[0].shape, operands[1].shape
         if len(left) < 2 or len(right) < 2 or left[-1] != right[-2]:
             raise _shapes.mismatch(f"matmul cannot multiply {list(left)} by {list(right)}")
+        _shapes.expect_same(left[-1:], right[-2:-1], "the summed axis of matmul")
         shape = (*_shapes.broadcast(left[:-2], right[:-2]), left[-2], right[-1])
         return self._emit("matmul", operands, shape, {"a_zero": a_zero, "b_zero": b_zero}, result)
 
@@ -298,11 +299,11 @@ class Graph(RowOperators, SequenceOperators):
     def pad(
         self, x: Operand, pads: Sequence[Sequence[int]], value: int = 0, **result: Unpack[Result]
     ) -> Tensor:
-        """MOVE-4: `pads` holds (before, after) for each axis."""
+        """MOVE-4: `pads` holds (before, after) for each axis. `after` may be a `Size`."""
         x, pads = self._operand(x), _shapes.listed(pads, "pads")
         if len(pads) != len(x.shape):
             raise _shapes.mismatch(f"padding {list(x.shape)} needs {len(x.shape)} pairs")
-        pairs = [_shapes.pair(both, "pads") for both in pads]
+        pairs = [_shapes.pad_pair(both) for both in pads]
         shape = [extent + sum(both) for extent, both in zip(x.shape, pairs, strict=True)]
         attributes = {"value": value, "before": [before for before, _ in pairs]}
         return self._move("pad", [x], shape, attributes, result)
@@ -314,6 +315,8 @@ class Graph(RowOperators, SequenceOperators):
         shape = list(operands[0].shape)
         axis = _shapes.axis_of(axis, operands[0].shape)
         shape[axis] = sum(part.shape[axis] for part in operands)
+        for part in operands:
+            _shapes.expect_same([*part.shape[:axis], shape[axis], *part.shape[axis + 1 :]], shape, "concat")
         if len({part.dtype for part in operands}) > 1:
             result.setdefault("dtype", None)
         return self._move("concat", operands, shape, {"axis": axis}, result)

@@ -80,11 +80,13 @@ def infer_extents(
 
     `standing` has each total so far, and the value of an open extent that no input shows.
     """
+    for port, array in zip(ports, arrays, strict=True):
+        _check_ranges(port, array)
     axes = [
         (size, given)
         for port, array in zip(ports, arrays, strict=True)
         for size, given in zip(port.shape, array.shape, strict=True)
-        if isinstance(size, Size)
+        if isinstance(size, Size) and not any(it.formula for it in size.extents)
     ]
     values: dict[str, int] = {}
     for _ in extents:  # a product shows an extent once its others are known
@@ -114,6 +116,17 @@ def _settle(
     """Gives an open extent its value, and its totals theirs."""
     values[name] = value
     values.update({it: standing[it] + value for it in extents if extents[it].total_of == name})
+
+
+def _check_ranges(port: Port, array: Array) -> None:
+    """A total that is too large is left to the run, which refuses it as `limit_exceeded`."""
+    for axis, (size, given) in enumerate(zip(port.shape, array.shape, strict=True)):
+        if isinstance(size, Size) and not any(it.total_of for it in size.extents):
+            low, high = size.ends
+            if not low <= given <= high:
+                place = f'axis {axis} of input "{port.name}"'
+                message = f'"{size}" is {given:,}, outside [{low:,}, {high:,}], at {place}'
+                raise Refusal("shape_mismatch", f"extent {message}")
 
 
 def _check_open_shape(port: Port, array: Array, values: Mapping[str, int]) -> None:

@@ -15,10 +15,11 @@ from tessera.ops._attributes import Attributes
 from tessera.ops._loading import load_draft
 from tessera.ops._operators import BY_NAME, FORMAT
 from tessera.ops._opset import DTYPES, EDGES
-from tessera.ops._sizes import Extent, extents_in
+from tessera.ops._sizes import Extent, extents_in, with_bases
 
 ATTACHMENT = "attachment/"  # what the name of its section starts with
 _EXTENTS_SINCE = _ATTACHMENTS_SINCE = 2
+_OPEN, _DERIVED = -1, -2  # in place of the extent that a total sums
 
 
 @dataclass(eq=False)
@@ -74,19 +75,23 @@ def _pack(words: list[int], name: str) -> bytes:
         ) from None
 
 
+def _extent_record(extent: Extent, earlier: list[Extent]) -> tuple[int, ...]:
+    if formula := extent.formula:
+        terms = formula.multiplier, formula.offset, formula.divisor
+        return extent.least, extent.most, _DERIVED, *terms, *map(formula.extents.count, earlier)
+    names = [it.name for it in earlier]
+    return extent.least, extent.most, names.index(extent.total_of) if extent.total_of else _OPEN
+
+
 def _extent_words(nodes: list[Tensor], extents: list[Extent]) -> list[int]:
     """What follows the ports in a graph that has extents."""
-    names = [it.name for it in extents]
     axes = [
         (node.index, axis, *map(product.count, extents))
         for node in nodes
         for axis, size in enumerate(node.shape)
         if (product := extents_in(size))
     ]
-    records = [
-        (it.least, it.most, -1 if it.total_of is None else names.index(it.total_of))
-        for it in extents
-    ]
+    records = [_extent_record(it, extents[:index]) for index, it in enumerate(extents)]
     return [len(extents), len(axes), *(word for record in (*records, *axes) for word in record)]
 
 
@@ -128,6 +133,8 @@ class Encoding:
         self._constants = constants
         names = [node.name for node in nodes] + [port.name for port in ports]
         if extents:
+            used = (it for node in nodes for size in node.shape for it in extents_in(size))
+            extents = with_bases([*extents, *dict.fromkeys(used)])
             self._records += _pack(_extent_words(nodes, extents), "extents")
             names += [extent.name for extent in extents]
         self._names = b"".join(name.encode("utf-8", "replace") + b"\0" for name in names)

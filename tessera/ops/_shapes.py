@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from tessera._native import Refusal
-from tessera.ops._sizes import Size, is_formless, same_size
+from tessera.ops._sizes import Size, extents_in, is_formless, same_size, with_bases
 
 Shape: TypeAlias = tuple[int, ...]
 Pair: TypeAlias = int | Sequence[int]
@@ -47,7 +47,23 @@ def sizes(values: Any, what: str) -> Shape:
     for axis, size in enumerate(shape):
         if is_formless(size):
             raise mismatch(f"axis {axis} of {what} is not a constant times a product of extents")
+        if isinstance(size, Size):
+            _check_open(size, f"axis {axis} of {what}")
     return shape
+
+
+def _check_open(size: Size, what: str) -> None:
+    """EXTENT-1 and EXTENT-3, for the extents that arithmetic has derived."""
+    if size.factor < 0 or any(it.least < 0 or it.most < 2 for it in with_bases(size.extents)):
+        low, high = size.ends
+        message = f"{what} is {size}, from {low:,} to {high:,}"
+        raise mismatch(f"{message}; an extent is never negative, and its most is at least 2")
+
+
+def expect_same(a: Sequence[int], b: Sequence[int], what: str) -> None:
+    """Only for open shapes. Sealing refuses fixed ones that differ, and names the node."""
+    if any(map(extents_in, (*a, *b))) and not all(map(same_size, a, b)):
+        raise mismatch(f"{what} needs {list(a)} to equal {list(b)}")
 
 
 def bounds(value: Any, what: str, default: tuple[int, int]) -> Shape:
@@ -67,6 +83,13 @@ def both(value: Any, what: str) -> tuple[Any, ...]:
 def pair(value: Any, what: str) -> tuple[int, int]:
     first, second = both(value, what)
     return integer(first, what), integer(second, what)
+
+
+def pad_pair(value: Any) -> tuple[int, int]:
+    before, after = both(value, "pads")
+    if isinstance(before, Size):
+        raise mismatch(f"the padding before an axis is fixed, and not {before}")
+    return integer(before, "pads"), after if isinstance(after, Size) else integer(after, "pads")
 
 
 def positive_pair(value: Pair, what: str) -> tuple[int, int]:
@@ -106,9 +129,30 @@ def reshaped(old: Shape, new: Sequence[int]) -> Shape:
     new = sizes(new, "the shape")
     rest = math.prod(extent for extent in new if extent != -1)
     shape = tuple(math.prod(old) // rest if extent == -1 and rest else extent for extent in new)
-    if math.prod(shape) != math.prod(old) or min(shape, default=0) < 0:
+    if not same_size(math.prod(shape), math.prod(old)) or min(shape, default=0) < 0:
         raise mismatch(f"shape {list(old)} cannot become {list(new)}")
     return shape
+
+
+def same_padding(side: int, reach: int, stride: int, extra_first: bool = False) -> tuple[int, int]:
+    """Before and after a side, so that a window gives `ceil(side / stride)` places."""
+    rest = side % stride
+    is_known = not isinstance(rest, Size)
+    totals = [max(reach - last, 0) for last in ([rest or stride] if is_known else (1, stride))]
+    most, least = ((total + 1) // 2 if extra_first else total // 2 for total in (totals[0], totals[-1]))
+    if most != least:
+        message = f'"same" padding changes with the open side {side}'
+        raise mismatch(f"{message}, unless that is a multiple of the stride, {stride}")
+    return most, totals[0] - most
+
+
+def _check_open_side(side: Size, result: int, stride: int, is_transposed: bool) -> None:
+    """OPEN-3."""
+    fine, coarse = (result, side) if is_transposed else (side, result)
+    least = result.ends[0] if isinstance(result, Size) else result
+    if min(side.ends[0], least) < 1 and not same_size(fine, coarse * stride):
+        message = f"a window leaves no output from the open side {side}"
+        raise mismatch(f"{message} when that is {side.ends[0]:,}")
 
 
 def window(
@@ -128,27 +172,23 @@ def window(
             before, after = pair(both(padding, "padding")[axis], "padding")
         elif padding == "valid":
             before = after = 0
+        elif padding == "same" and output_padding is None:
+            before, after = same_padding(side, reach, step)
         elif padding == "same":
-            total = max(reach - (side % step or step), 0)
-            if output_padding is not None:
-                total = reach - step  # a negative one extends the end
-            before = max(total, 0) // 2
-            after = total - before
+            before = max(reach - step, 0) // 2
+            after = reach - step - before  # a negative one extends the end
         else:
             raise Refusal("graph_malformed", f'padding {padding!r} is not "same" or "valid"')
         if output_padding is None:
-            span = side + before + after - reach
-            outputs.append(span // step + 1)
+            span = side + (before + after - reach)
+            outputs.append((span + step) // step)
         else:
             after -= pair(output_padding, "output_padding")[axis]
-            span = (side - 1) * step + reach - before - after
+            span = side * step + (reach - step - before - after)
             outputs.append(span)
         if span < 0:
             raise mismatch(f"a window of {reach} leaves no output from a side of {side}")
         if isinstance(side, Size):
-            scaled = side // step if output_padding is None else side * step
-            if outputs[-1] != scaled or is_formless(scaled):
-                raise mismatch(f"padding must let the stride alone scale the open side {side}")
-            outputs[-1] = scaled
+            _check_open_side(side, outputs[-1], step, output_padding is not None)
         pads.append({"before": before, "after": after})
     return tuple(outputs), {"stride": strides, "dilation": dilations, "pad": pads}
