@@ -5,7 +5,6 @@ import shlex
 import subprocess
 import sys
 import sysconfig
-from dataclasses import dataclass, field
 from pathlib import Path
 
 import ninja
@@ -13,29 +12,17 @@ import ninja
 from buildlib import abi, derive
 from buildlib.abi import ROOT
 from buildlib.derive import kernel_sets
+from buildlib.toolchain import Toolchain as Toolchain
 
-COMMON_FLAGS = "-fPIC -pthread -ffunction-sections -fdata-sections -ffp-contract=off -Wall"
+COMMON_FLAGS = "-ffunction-sections -fdata-sections -ffp-contract=off -Wall"
 C_FLAGS = "-std=gnu11 -O3 -Wextra"
+ENGINE_FLAGS = "-std=gnu11 -O2"
 # Unused helpers and the `const` that Cython drops from its temporaries are its own doing.
 CYTHON_C_FLAGS = (
     "-O2 -DNDEBUG -Wno-unused-function -Wno-unused-variable -Wno-unknown-warning-option"
     " -Wno-discarded-qualifiers -Wno-incompatible-pointer-types-discards-qualifiers"
 )
 DIRECTIVES = "cdivision=True,boundscheck=False,wraparound=False,emit_code_comments=False"
-
-
-@dataclass
-class Toolchain:
-    """A compiler and its flags. The defaults come from CC and CFLAGS."""
-
-    cc: str = field(default_factory=lambda: os.environ.get("CC", "cc"))
-    cflags: str = field(default_factory=lambda: os.environ.get("CFLAGS", ""))
-
-    def ask(self, flag: str) -> str:
-        return subprocess.check_output([*shlex.split(self.cc), flag], text=True).strip()
-
-    def program(self, name: str) -> str:
-        return self.ask(f"-print-prog-name={name}")
 
 
 def write_if_changed(path: Path, text: str) -> None:
@@ -58,6 +45,14 @@ def _translated(source: str) -> str:
     return f"build/cython/{source.removeprefix('build/').removesuffix('.pyx')}.c"
 
 
+def _lifted(source: str) -> str:
+    return _translated(source).removesuffix(".c") + ".plain.c"
+
+
+def _engine() -> list[str]:
+    return _sources("tessera/_engine/**/*.pyx") + _derived(".pyx")
+
+
 def _derived(suffix: str) -> list[str]:
     return [name for name in derive.files() if name.endswith(suffix)]
 
@@ -76,24 +71,24 @@ def translate() -> None:
         "  depfile = $out.dep",
         "  deps = gcc",
         *(f"build {_translated(name)}: cython {name}" for name in sources),
+        "rule lift",
+        f"  command = {shlex.quote(sys.executable)} -SI buildlib/lift.py $in $out",
+        "  restat = 1",
+        *(f"build {_lifted(it)}: lift {_translated(it)} | buildlib/lift.py" for it in _engine()),
     ]
     write_if_changed(file, "\n".join(lines) + "\n")
     _run_ninja(file)
 
 
-def _units(machine: str) -> list[tuple[str, str]]:
+def _units(tools: Toolchain) -> list[tuple[str, str]]:
     """Each C file of the library, with its own flags."""
-    units = []
-    for name in _sources("tessera/_engine/**/*.pyx") + _derived(".pyx"):
-        # Two modules may share a file name, and so the initialiser that the link then drops.
-        unique = name.removesuffix(".pyx").replace("/", "_")
-        units.append((_translated(name), f"$cython_flags -DPyInit_{Path(name).stem}={unique}"))
-    for name in _sources("csrc/*.c") + _sources("csrc/kernels/*.c") + _derived(".c"):
-        units.append((name, C_FLAGS))
-    units += [(name, C_FLAGS) for name in _sources("csrc/platform/*.c")]
+    units = [(_lifted(name), ENGINE_FLAGS) for name in _engine()]
+    for pattern in ("csrc/*.c", "csrc/platform/*.c", "csrc/kernels/*.c"):
+        units += [(name, C_FLAGS) for name in _sources(pattern)]
+    units += [(name, C_FLAGS) for name in _derived(".c")]
     for name in _sources("csrc/kernels/*/*.c"):
         row = kernel_sets.named(Path(name).parent.name)
-        if row.machine in (None, machine):
+        if row.machine is None or f"__{row.machine}__" in tools.macros:
             units.append(
                 (name, C_FLAGS if Path(name).name == "set.c" else f"{C_FLAGS} {row.flags}")
             )
@@ -103,11 +98,12 @@ def _units(machine: str) -> list[tuple[str, str]]:
 def _rules(out: str, tools: Toolchain) -> str:
     python = shlex.quote(sysconfig.get_paths()["include"])
     keep = " ".join(f"-u {name}" for name in abi.exports())
+    system = "" if tools.macros & {"_WIN32", "__wasm__"} else "-fPIC -pthread"
     return f"""builddir = {out}
 cython_flags = {CYTHON_C_FLAGS} -isystem {python}
 rule cc
-  command = {tools.cc} {COMMON_FLAGS} $flags {tools.cflags} -Iinclude -Icsrc -Ibuild -I{out} $
-    -MMD -MF $out.d -c $in -o $out
+  command = {tools.cc} {COMMON_FLAGS} {system} $flags {tools.cflags} $
+    -Iinclude -Icsrc -Ibuild -I{out} -MMD -MF $out.d -c $in -o $out
   depfile = $out.d
   deps = gcc
 rule shared
@@ -117,6 +113,8 @@ rule static
   command = {tools.program("ld")} -r --gc-sections {keep} $in -o $out.o && $
     {tools.program("objcopy")} --strip-unneeded --keep-global-symbols={out}/exports.txt $out.o && $
     rm -f $out && {tools.program("ar")} rcsD $out $out.o
+rule archive
+  command = rm -f $out && {tools.program("ar")} qcsD $out $in
 rule extension
   command = {tools.cc} {tools.cflags} -shared -pthread $in -o $out
 """
@@ -140,14 +138,15 @@ def build(out: str, tools: Toolchain, targets: tuple[str, ...] = ("shared", "sta
     write_if_changed(folder / "status_names.inc", abi.status_names())
     write_if_changed(folder / "version.inc", f'"{abi.version()}"\n')
     lines, objects = [_rules(out, tools)], []
-    for source, flags in _units(tools.ask("-dumpmachine").split("-")[0]):
+    for source, flags in _units(tools):
         objects.append(f"{out}/{source.removeprefix('build/')}.o")
         lines += [f"build {objects[-1]}: cc {source}", f"  flags = {flags}"]
     linked = f"{' '.join(objects)} | {out}/exports.txt"
     if "shared" in targets:
         lines.append(f"build {out}/libtessera.so: shared {linked}")
     if "static" in targets:
-        lines.append(f"build {out}/libtessera.a: static {linked}")
+        rule = "archive" if tools.is_zig or "__linux__" not in tools.macros else "static"
+        lines.append(f"build {out}/libtessera.a: {rule} {linked}")
     if "extensions" in targets:
         for source in extensions():
             lines.append(f"build {out}/{source}.o: cc {_translated(source)}")

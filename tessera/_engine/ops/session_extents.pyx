@@ -1,4 +1,5 @@
 from libc.stdint cimport int64_t
+from libc.string cimport memcpy
 
 from tessera._engine.base.abi cimport (
     TSR_INVALID_ARGUMENT, TSR_LIMIT_EXCEEDED, TSR_MAX_EXTENTS, TSR_OK, TSR_SHAPE_MISMATCH,
@@ -20,7 +21,7 @@ cdef public int tsr_session_set_extents(
     cdef int index
     if not session or (count and not values):
         return fail(error, TSR_INVALID_ARGUMENT, "the session or the list of extents is NULL")
-    chosen = session.chosen
+    memcpy(chosen, session.chosen, sizeof(chosen))
     for index in range(session.graph.extent_count):
         it = &session.graph.extents[index]
         if it.total_of >= 0:
@@ -34,7 +35,7 @@ cdef public int tsr_session_set_extents(
     if count != wanted:
         return fail(error, TSR_INVALID_ARGUMENT, "the count of open extents is %lu, but the call "
                     "gives %lu", wanted, count)
-    session.chosen = chosen
+    memcpy(session.chosen, chosen, sizeof(chosen))
     return TSR_OK
 
 
