@@ -12,7 +12,7 @@ from conformance.ops import drawing, moves
 from conformance.ops.draft import port
 from conformance.ops.moves import Move, Player
 from conformance.ops.oracle.terms import Refused, agree, need
-from conformance.rows.drawing import DRAWS, RowDraft
+from conformance.rows.drawing import DRAWS, RowDraft, masked_attention
 
 # Primes that divide no size that the other generators draw.
 _TOKENS, _OTHER, _LONG, _TOTAL = 19, 23, 547, 41
@@ -199,6 +199,17 @@ def _decoder(p: OpenRows) -> int:
     return p.add("attention", [q, *kept, first, end], [shift])
 
 
+def _encoder(p: OpenRows) -> int:
+    """Attention under a mask, in a batch that is fixed or open."""
+    if p.dice.chance(0.5):
+        return masked_attention(p, p.pick(1, 2), _TOKENS)
+    p.extent_to(_OTHER, p.dice.between(0, 1))
+    return masked_attention(p, _OTHER, _TOKENS)
+
+
+_ON_OPEN_ROWS = {"attention": _decoder, "masked_attention": _encoder}
+
+
 def rows(dice: Dice, op: str, room: int = 70) -> Case:
     """A row operator on open rows, with inputs at their greatest shapes."""
     while True:
@@ -206,7 +217,7 @@ def rows(dice: Dice, op: str, room: int = 70) -> Case:
         p.extent_to(_TOKENS, dice.between(0, 1))
         p.total(_TOKENS, _TOTAL)
         try:
-            y = _decoder(p) if op == "attention" else DRAWS[op](p)
+            y = (DRAWS | _ON_OPEN_ROWS)[op](p)
         except Refused:  # a constant was drawn for an open operand
             continue
         return p.case([port(y)], *[p.fed] * 4)
@@ -230,7 +241,8 @@ def draw(dice: Dice, profile: str) -> Case:
     if dice.chance(0.1):
         return _fixed(dice, profile)
     if profile == "acc64" and dice.chance(0.2):
-        case = rows(dice, dice.choice(("linear", "embed", "norm", "activate", *["attention"] * 4)))
+        ops = "linear", "embed", "norm", "activate", *[*_ON_OPEN_ROWS] * 3
+        case = rows(dice, dice.choice(ops))
     else:
         case = _general(dice, profile)
     case = with_runs(dice, case, [_run(dice, case["graph"]["extents"]) for _ in case["steps"]])

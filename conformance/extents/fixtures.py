@@ -19,6 +19,7 @@ _EXTENTS = [
     {"least": 0, "most": 3, "total_of": -1},
     {"least": 2, "most": 9, "total_of": 0},
 ]
+_MASKED = "masked_attention"
 _SAME, _VALID = [1, 1, 1, 1, 1, 1, 0, 0], [1, 1, 1, 1, 0, 0, 0, 0]
 _DILATED, _GRID = [1, 1, 2, 1, 2, 2, 0, 0], [0, 0, *[1, 1, 0] * 2]
 
@@ -55,6 +56,10 @@ _NODES: list[tuple[Any, ...]] = [
     ("attention_to_all", None, "attention", [0], "T 1 1", "T 1 1", "S 1 1", "S 1 1", "", "T"),
     ("attention_values", SHAPE, "attention", [0], "T 1 1", "T 1 1", "T 1 1", "U 1 1", "", "T"),
     ("attention_spans", SHAPE, "attention", [0], "T 1 1", "T 1 1", "S 1 1", "S 1 1", "", "U"),
+    ("masked_to_all", None, _MASKED, [0], *["U T 1 1"] * 2, *["U S 1 1"] * 2, "U 1 T S"),
+    ("masked_items", SHAPE, _MASKED, [0], *["U T 1 1"] * 2, *["T S 1 1"] * 2),
+    ("masked_queries", SHAPE, _MASKED, [0], *["U T 1 1"] * 2, *["U S 1 1"] * 2, "1 1 U S"),
+    ("masked_keys", SHAPE, _MASKED, [0], *["1 T 1 1"] * 4, "1 1 1 U"),
     ("append_rows", None, "append", [], "S 2", "T 2"),
     ("append_to_no_total", SHAPE, "append", [], "T 2", "T 2"),
     ("append_other_rows", SHAPE, "append", [], "S 2", "U 2"),

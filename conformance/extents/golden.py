@@ -160,5 +160,5 @@ def cases() -> Cases:
     yield "spans", "SPANS-1 SPANS-2", _spans()
     yield "open_matmuls", "OPEN-1 CERT-8", _matmuls()
     yield "open_windows", "OPEN-3", _windows()
-    for op in ("linear", "embed", "norm", "activate", "attention"):
+    for op in ("linear", "embed", "norm", "activate", "attention", "masked_attention"):
         yield f"open_{op}", "OPEN-2", _rows(op)

@@ -154,6 +154,12 @@ def _spans(p: RowDraft, tokens: int, keys: int) -> list[int]:
     return [p.given(np.array(end), -size, size, 0.1 if np.ndim(end) else 0.9) for end in ends]
 
 
+def _score_shift(p: RowDraft, q: int, k: int) -> int:
+    greatest = p.span(q)[1] * p.span(k)[1] * math.isqrt(p.shape(q)[-1])
+    reach = greatest.bit_length() - p.dice.between(8, 20)
+    return p.dice.edgy(0, 62) if p.dice.chance(0.1) else max(reach, 0)
+
+
 def attention(p: RowDraft) -> int:
     dice, keys = p.dice, p.size(16, 17, 64, 128, 129, 150, 300)
     tokens = min(p.pick(1, keys, keys, p.size(8, 17, 40)), 6000 // keys)
@@ -164,13 +170,41 @@ def attention(p: RowDraft) -> int:
     v = p.rows([keys, groups, width if dice.chance(0.8) else p.size(16, 33)], 2**26)
     spans = _spans(p, tokens, keys)
     bias = [p.rows([heads, 2 * dice.between(0, 20) + 1], 2**20, 0.9)] if dice.chance(0.3) else []
-    reach = (p.span(q)[1] * p.span(k)[1] * math.isqrt(width)).bit_length() - dice.between(8, 20)
-    shift = dice.edgy(0, 62) if dice.chance(0.1) else max(reach, 0)
-    return p.result("attention", [q, k, v, *spans, *bias], shift)
+    return p.result("attention", [q, k, v, *spans, *bias], _score_shift(p, q, k))
+
+
+def _mask(p: RowDraft, shape: Sequence[int]) -> int:
+    """Padding at either end, causal, holes or anything; and perhaps biases for the kept keys."""
+    dice, (*rows, keys) = p.dice, shape
+    places = np.arange(keys)
+    first, end = (dice.array([*rows, 1], "int32", 0, keys) for _ in "ab")
+    own = np.arange(rows[-1])[:, None] + keys - rows[-1]
+    holes = dice.array(shape, "int8", 0, p.pick(1, 20)) > 0
+    kept = [places < end, places >= first, places <= own, holes, holes & (places >= first), True]
+    size = p.pick(0, 0, 0, 2**14, 2**14, 2**20 + 2, 2**31 - 1)
+    left_out = p.pick(-(2**20), -(2**20) - 1, -(2**31))
+    values = np.where(kept[dice.between(0, 5)], dice.array(shape, "int64", -size, size), left_out)
+    return p.given(values, *held("int32"), 0.2)
+
+
+def masked_attention(p: RowDraft, items: int = 0, tokens: int = 0) -> int:
+    """`items` and `tokens` fix those axes, and then the keys are as many as the tokens."""
+    dice, keys = p.dice, tokens or p.size(16, 17, 64, 128, 129, 150, 300)
+    items = items or p.pick(1, 2, 3)
+    tokens = tokens or min(p.pick(1, keys, keys, p.size(8, 17, 40)), 3000 // (keys * items))
+    groups, width = p.pick(1, 1, 2, 3), p.size(8, 16, 32, 64)
+    heads = groups * p.pick(1, 1, 2, 3)
+    q = p.rows([items, tokens, heads, width], 2**26)
+    k = p.rows([items, keys, groups, width], 2**26)
+    v = p.rows([items, keys, groups, width if dice.chance(0.8) else p.size(16, 33)], 2**26)
+    rows = [p.pick(1, size) for size in (items, heads, tokens)]
+    mask = [_mask(p, [*rows, keys])] if dice.chance(0.85) else []
+    return p.result("masked_attention", [q, k, v, *mask], _score_shift(p, q, k))
 
 
 DRAWS: dict[str, Callable[[RowDraft], int]] = {
-    each.__name__: each for each in (linear, embed, norm, activate, rotary, attention)
+    each.__name__: each
+    for each in (linear, embed, norm, activate, rotary, attention, masked_attention)
 }
 
 

@@ -39,6 +39,11 @@ LEGAL: dict[str, tuple[dict[str, Any], dict[str, int], list[int]]] = {
         {"shift": 0},
         [1, 2, 5],
     ),
+    "masked_attention": (
+        {"q": [2, 3, 4, 6], "k": [2, 5, 2, 6], "v": [2, 5, 2, 7], "mask": [2, 4, 3, 5]},
+        {"shift": 0},
+        [2, 3, 4, 7],
+    ),
 }
 EDITS: dict[str, list[tuple[str, str | None, dict[str, Any]]]] = {
     "linear": [
@@ -114,6 +119,17 @@ EDITS: dict[str, list[tuple[str, str | None, dict[str, Any]]]] = {
         ("key_range", OPERAND, {"k": ([3, 1, 4], 0, 2**26 + 1)}),
         ("value_range", OPERAND, {"v": ([3, 1, 5], 0, 2**26 + 1)}),
         ("bias_range", OPERAND, {"bias": ([2, 3], 0, 2**20 + 1)}),
+    ],
+    "masked_attention": [
+        *((f"{name}_rank", SHAPE, {name: [1, 2, 6]}) for name in ("q", "k", "v", "mask")),
+        ("key_items", SHAPE, {"k": [1, 5, 2, 6]}),
+        ("value_items", SHAPE, {"v": [1, 5, 2, 7]}),
+        ("one_row_of_mask", None, {"mask": [1, 1, 1, 5]}),
+        ("mask_of_one_key", SHAPE, {"mask": [2, 4, 3, 1]}),
+        ("mask_by_token_first", SHAPE, {"mask": [2, 3, 4, 5]}),
+        ("shift_63", MALFORMED, {"shift": 63}),
+        ("widest_mask", None, {"mask": ([2, 4, 3, 5], -(2**31), 2**31 - 1)}),
+        ("mask_range", OPERAND, {"mask": ([2, 4, 3, 5], -(2**31) - 1, 0)}),
     ],
 }
 

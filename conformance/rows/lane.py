@@ -14,7 +14,7 @@ from conformance.rows.drawing import drawn
 __all__ = ["PROFILES", "answered", "check", "gaps", "generate", "record", "required", "shrink"]
 
 PROFILES = ("acc64",)
-_OFTEN = ("linear", "linear", "attention")
+_OFTEN = ("linear", "linear", "attention", "masked_attention")
 
 
 def generate(dice: Dice, profile: str) -> Case:

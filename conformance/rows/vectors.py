@@ -20,6 +20,7 @@ _RULES = {
     "activate": ("ACTIVATE", 3),
     "rotary": ("ROTARY", 3),
     "attention": ("ATTEND", 7),
+    "masked_attention": ("MASK", 3),
 }
 
 
@@ -76,6 +77,22 @@ def _attention_beside_a_giant() -> Case:
     return g.case([g.add("attention", [q, rows, rows, *spans], [3])], [[[[1]], [[-1]], [[1]]]])
 
 
+def _masked_giants() -> Case:
+    """Giant keys that are left out, at the front and inside, beside each limit of a mask."""
+    g, size, keys, edge = Draft(), 2**26, 140, 2**20
+    q = g.input([1, 4, 1, 2], "int32", (-size, size))
+    rows = Dice("rows").array([1, keys, 1, 2], "int32", -30000, 30000)
+    rows[0, [0, 9], 0] = [[size, size], [-size, size]]
+    mask = np.zeros((1, 1, 4, keys), np.int32)
+    mask[..., [0, 9]] = -edge
+    mask[0, 0, 1, 1:9], mask[0, 0, 1, 20:22] = -(2**31), [2**31 - 1, edge - 1000]
+    mask[0, 0, 2], mask[0, 0, 3] = -edge, -edge
+    mask[0, 0, 3, 130:132] = 1 - edge
+    both = g.constant(rows, "int32")
+    y = g.add("masked_attention", [q, both, both, g.constant(mask, "int32")], [5])
+    return g.case([y], [[[[[3, -1]], [[0, 0]], [[1, 1]], [[-2, 1]]]]])
+
+
 def _cases() -> Iterator[tuple[str, str, Case]]:
     yield "linear", "widest", _linear(2**61, 32767, 40)
     yield "linear", "multiplying", _linear(2**31, 127, 0)
@@ -85,6 +102,7 @@ def _cases() -> Iterator[tuple[str, str, Case]]:
     yield "activate", "ends", _activate()
     yield from (("attention", f"shift_{shift}", _attention(shift)) for shift in (0, 38, 62))
     yield "attention", "beside_a_giant", _attention_beside_a_giant()
+    yield "masked_attention", "giants", _masked_giants()
     for op in _RULES:
         yield from ((op, f"drawn_{index}", drawn(Dice(op, index), op, 17)) for index in range(5))
 

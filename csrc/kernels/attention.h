@@ -1,4 +1,4 @@
-/* Kernels for `attention`, whose rules are in docs/row-operators.md. Tensors are int32, and no
+/* Kernels for both attentions, whose rules are in docs/row-operators.md. Tensors are int32, and no
  * kernel reads or writes past one. */
 #ifndef TESSERA_KERNELS_ATTENTION_H
 #define TESSERA_KERNELS_ATTENTION_H
@@ -8,6 +8,7 @@
 enum {
     BLOCK_KEYS = 128,    /* ATTEND-6 */
     MOST_CHANNELS = 512, /* ATTEND-1 */
+    MOST_MASK = 1 << 20, /* MASK-2 */
     TILE_QUERIES = 6,    /* whose sums stay in registers together */
     BUNDLE_QUERIES = 24, /* that use a block's keys while those are in the first-level cache */
     MARGIN = 32,         /* the words of any set's panel, which is two vectors */
@@ -37,6 +38,7 @@ typedef struct {
     int32_t *y;
     /* Its head's biases, or NULL. The first and the last are repeated MARGIN times beyond them. */
     const int32_t *bias;
+    const int32_t *mask;                  /* from its first key on, or NULL; never beside a bias */
     int64_t distance;                     /* the first key's place in `bias`, not yet clamped */
     int32_t count;                        /* of its keys */
     int32_t key_exponent, value_exponent; /* ATTEND-3's K and ATTEND-6's V */
@@ -80,7 +82,7 @@ typedef struct AttentionKernels {
     void (*pack)(const Group *group, const int32_t *k, const int32_t *v, int64_t pitch,
                  int64_t first, int64_t count);
     /* Gives each query its digits, its exponents and its shift. True if the bundle needs `adjust`:
-     * it has a bias, or a shift is negative. */
+     * it has a bias or a mask, or a shift is negative. */
     int (*begin)(Bundle *bundle);
     BlockKernel score;
     /* Turns each d into its score. The caller then sets the queries' shifts to 0. */

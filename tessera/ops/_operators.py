@@ -54,6 +54,7 @@ _POOL = record("pool", "kind", "x_zero", Field("size", 2), Field("window", recor
 _GRID = record("grid", "unit", "step", "offset")
 _RESIZE = record("resize", "mode", "x_zero", Field("grid", 2, _GRID))
 _SLICE = record("slice", Field("axis", RANK, record("slice_axis", "start", "step")))
+_ATTENTION = record("attention", "shift")
 _LINEAR = record("linear", "block", "limit", "shift", "low", "high")
 
 TABLE = (
@@ -95,10 +96,11 @@ TABLE = (
     Operator(35, "norm", 2, "row", "x gain [bias]", record("norm", "center", "epsilon", "shift")),
     Operator(36, "activate", 2, "row", "x entries [factor]", record("activate", "step", "shift")),
     Operator(37, "rotary", 2, "row", "x table positions", record("rotary", "shift")),
-    Operator(38, "attention", 2, "row", "q k v first end [bias]", record("attention", "shift")),
+    Operator(38, "attention", 2, "row", "q k v first end [bias]", _ATTENTION),
     Operator(39, "append", 2, "sequence", "x"),
     Operator(40, "positions", 2, "sequence", "", record("positions", "total")),
     Operator(41, "reduce_spans", 2, "fold", "x first end", record("reduce_spans", "kind")),
+    Operator(42, "masked_attention", 2, "row", "q k v [mask]", _ATTENTION),
 )
 BY_NAME = {row.name: row for row in TABLE}
 VERSIONS = frozenset(row.since for row in TABLE)

@@ -108,5 +108,20 @@ class RowOperators(Emitter):
         shape = (*operands[0].shape[:2], *operands[2].shape[-1:])
         return self._emit("attention", operands, shape, {"shift": shift}, result)
 
+    def masked_attention(
+        self,
+        q: Operand,
+        k: Operand,
+        v: Operand,
+        mask: Operand | None = None,
+        *,
+        shift: int,
+        **result: Unpack[Result],
+    ) -> Tensor:
+        """MASK-1: queries [B, T, H, D] over keys [B, S, G, D], under a mask [B, H, T, S]."""
+        operands = self._present([q, k, v], mask)
+        shape = (*operands[0].shape[:3], *operands[2].shape[-1:])
+        return self._emit("masked_attention", operands, shape, {"shift": shift}, result)
+
     def _present(self, values: list[Operand], optional: Operand | None) -> list[Tensor]:
         return self._operands(*values, *([] if optional is None else [optional]))

@@ -89,3 +89,23 @@ def test_packed_weights_read_back(shape):
 def test_only_a_matrix_of_bytes_is_packed(weights, code):
     with pytest.raises(tessera.Refusal, match=code):
         pack_weights(weights)
+
+
+@pytest.mark.parametrize("kernels", tessera.kernel_sets())
+def test_an_item_under_a_mask_has_the_same_bytes_in_any_batch_and_padding(kernels):
+    g = Graph()
+    items, tokens = g.extent("items", range(1, 4)), g.extent("tokens", range(1, 301))
+    x = g.input("x", (items, tokens, 2, 8), "int32", (-(2**26), 2**26))
+    mask = g.input("mask", (items, 1, 1, tokens), "int32")
+    g.output("y", g.masked_attention(x, x, x, mask, shift=22))
+    model, rng = g.build(kernels=kernels), np.random.default_rng(0)
+    text = rng.integers(-(2**17), 2**17, (1, 140, 2, 8), np.int32)
+    (alone,) = model.run(text, np.zeros((1, 1, 1, 140), np.int32))
+    padded = rng.integers(-(2**26), 2**26, (3, 300, 2, 8), np.int32)
+    masks = np.full((3, 1, 1, 300), -(2**20), np.int32)
+    places = [np.s_[start : start + 140] for start in (0, 77, 160)]
+    for item, place in enumerate(places):
+        padded[item, place], masks[item, 0, 0, place] = text[0], 0
+    (together,) = model.run(padded, masks)
+    assert all(np.array_equal(together[i, place], alone[0]) for i, place in enumerate(places))
+    assert len(np.unique(alone)) > 1000

@@ -147,6 +147,26 @@ def attention_threads():
     yield "bundles", *attention_of(q, k, v, np.arange(14) // 9 * 300, np.arange(14) + 330, [27])
 
 
+def attention_masks():
+    """Masks of every rank of repetition, over several blocks, with items that threads share."""
+    rng = np.random.default_rng(10)
+    q, (k, v) = (
+        uneven_rows(rng, (3, 9, 2, 6), 20),
+        uneven_rows(rng, (2, 3, 270, 1, 6), 20, spread=9),
+    )
+    heads = [(x, (-HEAD, HEAD)) for x in (q, k, v)]
+    for rows in itertools.product((1, 3), (1, 2), (1, 9)):
+        first, end = np.sort(rng.integers(0, 300, (2, *rows, 1)), 0)
+        kept = (first <= np.arange(270)) & (np.arange(270) < end)
+        holes = rng.random(kept.shape) < 0.1
+        masks = np.where(kept, 0, -WORD), np.where(kept & ~holes, rng.integers(0, 9999, 270), -WORD)
+
+        def build(g, q, k, v, *masks):
+            return [g.masked_attention(q, k, v, m, shift=s) for m in masks for s in (3, 26)]
+
+        yield f"{rows}", *sealed(build, *heads, *((m.astype(np.int32), None) for m in masks))
+
+
 def norm_edges():
     rng = np.random.default_rng(6)
     kinds = [(np.int32, -WORD, WORD - 1), (np.int64, -(2**47), 2**47)]
@@ -226,5 +246,5 @@ def other_types():
 
 MAKERS = [
     *(attention_spans, attention_shapes, attention_digits, attention_weights, attention_biases),
-    *(attention_threads, norm_edges, activate_edges, rotary_edges, other_types),
+    *(attention_threads, attention_masks, norm_edges, activate_edges, rotary_edges, other_types),
 ]

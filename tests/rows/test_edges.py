@@ -11,6 +11,7 @@ INHERITS = {"avxvnni": "avx2", "neondot": "neon"}
 
 
 def kernel_of(op, kernels):
+    op = op.removeprefix("masked_")
     own = op == "attention" and kernels == "avxvnni"
     return f"{op}_{kernels if own else INHERITS.get(kernels, kernels)}"
 

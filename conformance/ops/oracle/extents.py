@@ -165,6 +165,16 @@ def _attention(node: GraphNode, extents: Extents, *operands: GraphNode) -> Produ
     return q
 
 
+def _masked_attention(node: GraphNode, extents: Extents, *operands: GraphNode) -> Products:
+    q, k, v = map(products, operands[:3])
+    agree(q[2:] == k[2:] == [[], []] and k == v and q[0] == k[0])
+    for mask in operands[3:]:
+        *rows, keys = products(mask)
+        pairs = zip(mask["shape"], rows, (q[0], q[2], q[1]), strict=False)
+        agree(keys == k[1] and all(size == 1 or own == other for size, own, other in pairs))
+    return q
+
+
 def _spans(
     node: GraphNode, extents: Extents, x: GraphNode, first: GraphNode, end: GraphNode
 ) -> Products:
@@ -215,6 +225,7 @@ _RULES: dict[str, Callable[..., Products]] = {
     "activate": _activate,
     "rotary": _rotary,
     "attention": _attention,
+    "masked_attention": _masked_attention,
     "reduce_spans": _spans,
     "append": _append,
     "positions": _positions,

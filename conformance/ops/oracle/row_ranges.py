@@ -72,6 +72,13 @@ def _attention(node: GraphNode, sums: list[Array], *operands: Proved) -> Array:
     return _either_sign(2**26)
 
 
+def _masked_attention(node: GraphNode, sums: list[Array], *operands: Proved) -> Array:
+    _limit(2**26, *operands[:3])
+    for mask in operands[3:]:
+        admit(mask, *held("int32"))
+    return _either_sign(2**26)
+
+
 RULES: dict[str, Callable[..., Array]] = {
     "linear": _linear,
     "embed": _embed,
@@ -79,4 +86,5 @@ RULES: dict[str, Callable[..., Array]] = {
     "activate": _activate,
     "rotary": _rotary,
     "attention": _attention,
+    "masked_attention": _masked_attention,
 }

@@ -74,15 +74,31 @@ def _rotary(node: GraphNode, x: GraphNode, table: GraphNode, positions: GraphNod
     return list(x["shape"])
 
 
-def _attention(node: GraphNode, *operands: GraphNode) -> Shape:
-    q, k, v, first, end, *biases = (each["shape"] for each in operands)
+def _heads(q: Shape, k: Shape, v: Shape) -> None:
+    """ATTEND-1."""
     agree(len(q) == len(k) == len(v) == 3)
     agree(k[1] and q[1] % k[1] == 0 and k[2] == q[2] and v[:2] == k[:2])
     agree(1 <= q[2] <= 512 and 1 <= v[2] <= 512 and k[0] <= 2**22)
+
+
+def _attention(node: GraphNode, *operands: GraphNode) -> Shape:
+    q, k, v, first, end, *biases = (each["shape"] for each in operands)
+    _heads(q, k, v)
     agree(first in ([], q[:1]) and end in ([], q[:1]))
     agree(all(len(bias) == 2 and bias[0] == q[1] and bias[1] % 2 for bias in biases))
     between(node["attributes"], 0, MAX_SHIFT)
     return [*q[:2], v[2]]
+
+
+def _masked_attention(node: GraphNode, *operands: GraphNode) -> Shape:
+    q, k, v, *masks = (each["shape"] for each in operands)
+    _heads(q[1:], k[1:], v[1:])
+    agree(q[0] == k[0] == v[0])
+    for mask in masks:
+        agree(len(mask) == 4 and mask[3] == k[1])
+        agree(mask[0] in (1, q[0]) and mask[1] in (1, q[2]) and mask[2] in (1, q[1]))
+    between(node["attributes"], 0, MAX_SHIFT)
+    return [*q[:3], v[3]]
 
 
 # These see their operands' nodes, since some must be constants.
@@ -93,4 +109,5 @@ RULES: dict[str, Callable[..., Shape]] = {
     "activate": _activate,
     "rotary": _rotary,
     "attention": _attention,
+    "masked_attention": _masked_attention,
 }

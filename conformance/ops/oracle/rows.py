@@ -119,6 +119,13 @@ def _weights(scores: Array) -> Any:
     return down(256 * m, n // 4096)
 
 
+def _scores(query: Array, exponent: int, keys: Array, exponents: Array, shift: int) -> Any:
+    """ATTEND-3's gaps, negated."""
+    greatest = exponents.max()
+    d = down(_dot(keys, query), greatest - exponents)
+    return -np.minimum(down(d.max() - d, shift - exponent - greatest), 2**24)
+
+
 def _mean(w: Array, digits: Array, exponents: Array) -> Any:
     """ATTEND-6 and ATTEND-7."""
     greatest = exponents.max()
@@ -144,13 +151,28 @@ def _attention(
         j, g = np.array(range(max(first[i], 0), min(end[i], keys)), int), h // (heads // groups)
         if not j.size:
             continue
-        greatest = k_exponents[j, g].max()
-        d = down(_dot(k[j, g], q[i, h]), greatest - k_exponents[j, g])
-        scores = -np.minimum(down(d.max() - d, shift - q_exponents[i, h] - greatest), 2**24)
+        scores = _scores(q[i, h], q_exponents[i, h], k[j, g], k_exponents[j, g], shift)
         if bias is not None:
             reach = bias.shape[1] // 2
             scores += bias[h, reach + np.clip(j - (i + keys - tokens), -reach, reach)]
         y[i, h] = _mean(_weights(scores), v[j, g], v_exponents[j, g])
+    return y
+
+
+def _masked_attention(node: GraphNode, q: Array, k: Array, v: Array, mask: Any = 0) -> Any:
+    (shift,), (items, tokens, heads, _), (_, keys, groups, _) = node["attributes"], q.shape, k.shape
+    y = np.zeros(node["shape"], object)
+    (q, q_exponents), (k, k_exponents), (v, v_exponents) = map(_digits, (q, k, v))
+    mask = np.broadcast_to(exact(mask), (items, heads, tokens, keys))
+    for b, i, h in np.ndindex(items, tokens, heads):
+        j, g = np.flatnonzero(mask[b, h, i] > -(2**20)), h // (heads // groups)
+        if not j.size:
+            continue
+        scores = _scores(q[b, i, h], q_exponents[b, i, h], k[b, j, g], k_exponents[b, j, g], shift)
+        w, exponents = np.zeros(keys, object), np.zeros(keys, object)
+        w[j] = _weights(scores + np.minimum(mask[b, h, i, j], 2**20))
+        exponents[j] = v_exponents[b, j, g]
+        y[b, i, h] = _mean(w[j[0] :], v[b, j[0] :, g], exponents[j[0] :])
     return y
 
 
@@ -161,4 +183,5 @@ RULES: dict[str, Callable[..., Any]] = {
     "activate": _activate,
     "rotary": _rotary,
     "attention": _attention,
+    "masked_attention": _masked_attention,
 }

@@ -10,7 +10,7 @@ GraphNode: TypeAlias = dict[str, Any]
 Graph: TypeAlias = dict[str, Any]
 Shape: TypeAlias = list[int]
 
-ROW_OPERATORS = ["linear", "embed", "norm", "activate", "rotary", "attention"]
+ROW_OPERATORS = ["linear", "embed", "norm", "activate", "rotary", "attention", "masked_attention"]
 SEQUENCE_OPERATORS = ["append", "positions", "reduce_spans"]
 # In each table, a name's position is its code.
 OPERATORS = [
@@ -18,8 +18,8 @@ OPERATORS = [
     *("mul", "div", "min", "max", "bit_and", "bit_or", "bit_xor", "shift_left", "equal", "less"),
     *("select", "abs", "bit_length", "clamp", "table", "pool", "reduce", "resize", "reshape"),
     *("transpose", "slice", "pad", "concat", "gather"),
-    *ROW_OPERATORS,
-    *SEQUENCE_OPERATORS,
+    *("linear", "embed", "norm", "activate", "rotary", "attention", "append", "positions"),
+    *("reduce_spans", "masked_attention"),
 ]
 ROUNDINGS = ["floor", "half_up", "half_away", "half_even", "double", "trunc"]
 KINDS = ["sum", "max", "min", "argmax", "argmin"]

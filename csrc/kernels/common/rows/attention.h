@@ -31,6 +31,20 @@ INLINE int greatest_exponent(const int32_t *exponents, int first, int end, int f
     return greatest_of(greatest);
 }
 
+/* All ones in the lanes of the next `count` keys that MASK-2 keeps. */
+INLINE Words kept_lanes(const int32_t *mask, int count) {
+    return (load_some(mask, count) > -MOST_MASK) & first_lanes(count);
+}
+
+INLINE int greatest_kept(const int32_t *exponents, const Query *query) {
+    Words greatest = {0};
+    for (int j = 0; j < query->count; j += LANES) {
+        Words kept = kept_lanes(query->mask + j, query->count - j);
+        greatest = greater(greatest, load_all(exponents + j) & kept);
+    }
+    return greatest_of(greatest);
+}
+
 INLINE void read_queries(Bundle *bundle, int depth, int *exponents) {
     int count = bundle->count;
     char *digits = bundle->digits;
@@ -59,8 +73,12 @@ static int begin(Bundle *bundle) {
             seen = query->count;
         }
         query->key_exponent = keys, query->value_exponent = values;
-        query->shift = bundle->shift - exponents[i] - keys;
-        adjusts |= query->shift < 0 || query->bias;
+        if (query->mask) {
+            query->key_exponent = greatest_kept(group->key_exponents + bundle->first, query);
+            query->value_exponent = greatest_kept(group->value_exponents + bundle->first, query);
+        }
+        query->shift = bundle->shift - exponents[i] - query->key_exponent;
+        adjusts |= query->shift < 0 || query->bias || query->mask;
     }
     return adjusts;
 }
@@ -85,6 +103,16 @@ INLINE void align_dots(Cell *cell, const int32_t *dots, const int32_t *exponents
         Words d = aligned_dots(dots + j, exponents + j, repeated(greatest));
         store_words((char *)(cell->words + j), d);
         peak = choose(first_lanes(count - j), greater(peak, d), peak);
+    }
+    cell->peak = greatest_of(peak);
+}
+
+/* The peak again, without the keys that a mask leaves out, whose words may be anything. */
+static void mask_peak(Cell *cell, const int32_t *mask, int count) {
+    Words peak = repeated(INT32_MIN);
+    for (int j = 0; j < count; j += LANES) {
+        Words kept = kept_lanes(mask + j, count - j);
+        peak = choose(kept, greater(peak, load_all(cell->words + j)), peak);
     }
     cell->peak = greatest_of(peak);
 }
@@ -116,11 +144,21 @@ static void score(const Bundle *bundle, int block) {
         product.digits = bundle->digits + top * DIGITS_PITCH;
         product.end = (key + keys + LANES - 1) / LANES;
         if (keys) multiply_tile(rows, &product);
-        for (int r = 0; r < rows; r++)
-            align_dots(cell_of(bundle, block, top + r), dots[r] + key % LANES,
-                       group->key_exponents + key, queries[r].key_exponent,
-                       keys_in(queries + r, 1, block));
+        for (int r = 0; r < rows; r++) {
+            Cell *cell = cell_of(bundle, block, top + r);
+            int count = keys_in(queries + r, 1, block);
+            align_dots(cell, dots[r] + key % LANES, group->key_exponents + key,
+                       queries[r].key_exponent, count);
+            if (queries[r].mask && count)
+                mask_peak(cell, queries[r].mask + block * BLOCK_KEYS, count);
+        }
     }
+}
+
+/* MASK-3. A key that is left out gets a score so low that its weight is 0. */
+INLINE Words masked_scores(Words scores, const int32_t *mask, int count) {
+    Words added = lesser(load_some(mask, count), repeated(MOST_MASK));
+    return choose(added > -MOST_MASK, wrapping_add(scores, added), repeated(-(1 << 30)));
 }
 
 /* ATTEND-3's gap and ATTEND-4. A gap is clamped before a negative shift multiplies it. */
@@ -136,6 +174,8 @@ static void adjust(const Bundle *bundle, int block) {
             Words scores = -(lesser_unsigned(shift_out(gap, down), repeated(1 << (24 - up))) << up);
             int64_t clamped = at_most(at_least(place + j, -LANES), last);
             if (query.bias) scores += load_all(query.bias + clamped);
+            if (query.mask)
+                scores = masked_scores(scores, query.mask + block * BLOCK_KEYS + j, count - j);
             store_words((char *)(cell->words + j), scores);
             if (count - j < LANES) scores = choose(first_lanes(count - j), scores, peak);
             peak = greater(peak, scores);

@@ -1,55 +1,60 @@
-# `attention`. The interpreter has no memory of its own, so each pass works a key's weight out anew.
-from libc.stdint cimport INT64_MIN, int64_t
-from libc.string cimport memset
+# `attention` and `masked_attention`.
+from libc.stdint cimport INT32_MAX, INT32_MIN, int64_t
+from libc.string cimport memcpy, memset
 
 from tessera._engine.base.abi cimport TSR_OK, TSR_SHAPE_MISMATCH, tsr_error
-from tessera._engine.base.checked cimport Range, bit_length, ceil_div, clamp
+from tessera._engine.base.checked cimport Range, clamp, span
 from tessera._engine.base.elements cimport store
 from tessera._engine.base.rounding cimport MAX_SHIFT
 from tessera._engine.base.status cimport fail, shape_text
 from tessera._engine.base.stop cimport Stop, must_stop
-from tessera._engine.ops.graph cimport Graph, Node, operand
+from tessera._engine.ops.graph cimport Graph, Node, last_extent, operand
+from tessera._engine.ops.operators.heads cimport (
+    BIAS, END, FIRST, MASK, has_mask, has_spans, heads_in, mask_row, rows_in,
+)
 from tessera._engine.ops.operators.operator cimport (
     Definition, Proof, admit, define_sums, expect_between, expect_fixed, expect_fixed_operands,
     expect_operand_shape, expect_rank, expect_same_axes, expect_shape,
 )
-from tessera._engine.ops.operators.rows cimport (
-    Elements, either_sign, element_at, elements_of, shift_down, shift_near, two_to,
+from tessera._engine.ops.operators.query cimport (
+    MAX_HEAD_WIDTH, MOST_BIAS, HeadRows, Query, answer_query, digits_of, keeps,
 )
-
-
-cdef enum:
-    MAX_HEAD_WIDTH = 512
-    KEYS_IN_BLOCK = 128
-
-cdef struct HeadRows:  # one group's keys, or its values
-    Elements elements
-    int64_t width, pitch
-    int greatest  # exponent in the span
-
-cdef struct Query:  # one head of one token
-    int64_t digits[MAX_HEAD_WIDTH]
-    int64_t shift  # of a gap
-    int64_t first, end, own_key
-    HeadRows keys, values
-    Elements bias  # at distance 0; its data is NULL if there is none
-    int64_t reach
-    int64_t best_dot, best_score
+from tessera._engine.ops.operators.rows cimport either_sign, element_at, elements_of, two_to
 
 
 cdef int check_heads(const Node *q, const Node *k, const Node *v, tsr_error *error) noexcept nogil:
-    cdef int64_t[3] keys = [k.shape[0], k.shape[1], q.shape[2]]
-    cdef int64_t[3] values = [k.shape[0], k.shape[1], v.shape[2]]
-    if k.shape[1] == 0 or q.shape[1] % k.shape[1]:
+    cdef int64_t[4] keys = [q.shape[0], rows_in(k), heads_in(k), last_extent(q)]
+    cdef int64_t[4] values = [q.shape[0], rows_in(k), heads_in(k), last_extent(v)]
+    cdef int rank = q.rank
+    if heads_in(k) == 0 or heads_in(q) % heads_in(k):
         return fail(error, TSR_SHAPE_MISMATCH, "cannot share the heads of %s among the groups of "
-                    "%s", shape_text(q.shape, 3).text, shape_text(k.shape, 3).text)
-    if not (1 <= q.shape[2] <= MAX_HEAD_WIDTH and 1 <= v.shape[2] <= MAX_HEAD_WIDTH
-            and v.shape[0] <= two_to(22)):
+                    "%s", shape_text(q.shape, rank).text, shape_text(k.shape, rank).text)
+    if not (1 <= last_extent(q) <= MAX_HEAD_WIDTH and 1 <= last_extent(v) <= MAX_HEAD_WIDTH
+            and rows_in(v) <= two_to(22)):
         return fail(error, TSR_SHAPE_MISMATCH, "takes heads of 1 to %d channels and 2^22 keys at "
                     "most, not queries %s and values %s", <int>MAX_HEAD_WIDTH,
-                    shape_text(q.shape, 3).text, shape_text(v.shape, 3).text)
-    return (expect_operand_shape(k, keys, 3, "keys", error)
-            or expect_operand_shape(v, values, 3, "values", error))
+                    shape_text(q.shape, rank).text, shape_text(v.shape, rank).text)
+    return (expect_operand_shape(k, &keys[4 - rank], rank, "keys", error)
+            or expect_operand_shape(v, &values[4 - rank], rank, "values", error))
+
+
+cdef int check_rows(const Graph *g, const Node *node, int rank, tsr_error *error) noexcept nogil:
+    """The queries, the keys and the values."""
+    return (
+        expect_rank(operand(g, node, 0), rank, "queries", error)
+        or expect_rank(operand(g, node, 1), rank, "keys", error)
+        or expect_rank(operand(g, node, 2), rank, "values", error)
+        or check_heads(operand(g, node, 0), operand(g, node, 1), operand(g, node, 2), error)
+    )
+
+
+cdef int check_result(const Graph *g, const Node *node, tsr_error *error) noexcept nogil:
+    cdef const Node *q = operand(g, node, 0)
+    cdef int64_t shape[4]
+    memcpy(shape, q.shape, sizeof(shape))
+    shape[q.rank - 1] = last_extent(operand(g, node, 2))
+    return (expect_between(node.attrs.attention.shift, 0, MAX_SHIFT, "the shift", error)
+            or expect_shape(node, shape, q.rank, error))
 
 
 cdef int check_span_end(const Node *end, const Node *q, tsr_error *error) noexcept nogil:
@@ -65,152 +70,88 @@ cdef int check_distances(const Node *bias, const Node *q, tsr_error *error) noex
 
 cdef int check_attention(const Graph *g, const Node *node, tsr_error *error) noexcept nogil:
     cdef const Node *q = operand(g, node, 0)
-    cdef const Node *v = operand(g, node, 2)
-    cdef int64_t[3] shape = [q.shape[0], q.shape[1], v.shape[2]]
     return (
-        expect_rank(q, 3, "queries", error)
-        or expect_rank(operand(g, node, 1), 3, "keys", error)
-        or expect_rank(v, 3, "values", error)
-        or check_heads(q, operand(g, node, 1), v, error)
-        or check_span_end(operand(g, node, 3), q, error)
-        or check_span_end(operand(g, node, 4), q, error)
-        or (check_distances(operand(g, node, 5), q, error) if node.operand_count > 5 else TSR_OK)
-        or expect_between(node.attrs.attention.shift, 0, MAX_SHIFT, "the shift", error)
-        or expect_shape(node, shape, 3, error)
+        check_rows(g, node, 3, error)
+        or check_span_end(operand(g, node, FIRST), q, error)
+        or check_span_end(operand(g, node, END), q, error)
+        or (check_distances(operand(g, node, BIAS), q, error) if node.operand_count > BIAS else 0)
+        or check_result(g, node, error)
     )
+
+
+cdef int check_mask(const Graph *g, const Node *node, tsr_error *error) noexcept nogil:
+    cdef const Node *q = operand(g, node, 0)
+    cdef const Node *mask = operand(g, node, MASK)
+    cdef int64_t[4] shape = [q.shape[0], heads_in(q), rows_in(q), rows_in(operand(g, node, 1))]
+    cdef int axis
+    for axis in range(min(mask.rank, 3)):
+        if mask.shape[axis] == 1:
+            shape[axis] = 1
+    return expect_operand_shape(mask, shape, 4, "a mask", error)
+
+
+cdef int check_masked(const Graph *g, const Node *node, tsr_error *error) noexcept nogil:
+    return (
+        check_rows(g, node, 4, error)
+        or (check_mask(g, node, error) if has_mask(node) else TSR_OK)
+        or check_result(g, node, error)
+    )
+
+
+cdef int check_open_heads(const Graph *g, const Node *node, tsr_error *error) noexcept nogil:
+    """Only the counts of items, of queries and of keys may be open."""
+    cdef int i, rows = node.rank - 3, status = (
+        expect_fixed(g, node, rows + 1, error)
+        or expect_same_axes(g, operand(g, node, 1), 0, operand(g, node, 2), 0, rows + 1, error)
+        or expect_same_axes(g, operand(g, node, 1), 0, node, 0, rows, error)
+    )
+    for i in range(3):
+        status = status or expect_fixed(g, operand(g, node, i), rows + 1, error)
+    return status or expect_same_axes(g, operand(g, node, 0), 0, node, 0, rows + 1, error)
 
 
 cdef int check_open_attention(const Graph *g, const Node *node, tsr_error *error) noexcept nogil:
-    """Only the counts of queries and of keys may be open."""
     cdef const Node *end
     cdef int i, status = (
-        expect_fixed(g, node, 1, error)
-        or expect_fixed_operands(g, node, 5, error)
-        or expect_same_axes(g, operand(g, node, 1), 0, operand(g, node, 2), 0, 1, error)
+        check_open_heads(g, node, error) or expect_fixed_operands(g, node, BIAS, error)
     )
-    for i in range(3):
-        status = status or expect_fixed(g, operand(g, node, i), 1, error)
-    for i in range(3, 5):
+    for i in range(FIRST, END + 1):
         end = operand(g, node, i)
         status = status or expect_same_axes(g, end, 0, node, 0, end.rank, error)
-    return status or expect_same_axes(g, operand(g, node, 0), 0, node, 0, 1, error)
+    return status
+
+
+cdef int check_open_masked(const Graph *g, const Node *node, tsr_error *error) noexcept nogil:
+    cdef int[3] result_axes = [0, 2, 1]
+    cdef int axis, status = check_open_heads(g, node, error)
+    if not has_mask(node):
+        return status
+    cdef const Node *mask = operand(g, node, MASK)
+    for axis in range(3):
+        if mask.shape[axis] != 1:
+            status = status or expect_same_axes(g, mask, axis, node, result_axes[axis], 1, error)
+    return status or expect_same_axes(g, mask, 3, operand(g, node, 1), 1, 1, error)
 
 
 cdef Range bound_attention(Proof *proof, const Node *node, int64_t channel) noexcept nogil:
     cdef Range allowed = either_sign(two_to(26))
     if (admit(proof, node, 0, allowed, "queries") and admit(proof, node, 1, allowed, "keys")
-            and admit(proof, node, 2, allowed, "values") and node.operand_count > 5):
-        admit(proof, node, 5, either_sign(two_to(20)), "bias")
+            and admit(proof, node, 2, allowed, "values")):
+        if has_mask(node):
+            admit(proof, node, MASK, span(INT32_MIN, INT32_MAX), "mask")
+        elif node.operand_count > BIAS:
+            admit(proof, node, BIAS, either_sign(MOST_BIAS), "bias")
     return allowed
 
 
-cdef int digits_of(const HeadRows *rows, int64_t row, int64_t *digits) noexcept nogil:
-    """ATTEND-2. Returns the exponent."""
-    cdef int64_t squares = 0, c
-    cdef int exponent = 0
-    for c in range(rows.width):
-        digits[c] = element_at(rows.elements, row * rows.pitch + c)
-        squares += digits[c] * digits[c]
-    while squares > two_to(30 + 2 * exponent):
-        exponent += 1
-    for c in range(rows.width):
-        digits[c] = clamp(shift_near(digits[c], exponent), -32767, 32767)
-    return exponent
-
-
-cdef int64_t dot_with(const Query *query, int64_t key) noexcept nogil:
-    """ATTEND-3's `d`."""
-    cdef int64_t digits[MAX_HEAD_WIDTH]
-    cdef int64_t total = 0, c
-    cdef int exponent = digits_of(&query.keys, key, digits)
-    for c in range(query.keys.width):
-        total += query.digits[c] * digits[c]
-    return shift_down(total, query.keys.greatest - exponent)
-
-
-cdef int64_t score_of(const Query *query, int64_t key) noexcept nogil:
-    """ATTEND-4."""
-    cdef int64_t gap = query.best_dot - dot_with(query, key), bias = 0
-    if query.shift >= 0:
-        gap = shift_down(gap, query.shift)
-    else:
-        gap = min(gap, two_to(24)) << min(-query.shift, 24)
-    if query.bias.data:
-        bias = element_at(query.bias, clamp(key - query.own_key, -query.reach, query.reach))
-    return bias - min(gap, two_to(24))
-
-
-cdef int64_t weight_of(const Query *query, int64_t key) noexcept nogil:
-    """ATTEND-5."""
-    cdef int64_t below = query.best_score - score_of(query, key), f = below % 4096
-    cdef int64_t power = 32768 - (f * (22664 - (f * (7576 - (f * 1298 >> 12)) >> 12)) >> 12)
-    return shift_down(256 * power, below // 4096)
-
-
-cdef int64_t share_of(const Query *query, int64_t key, int64_t weight) noexcept nogil:
-    """ATTEND-6's `u`."""
-    cdef int64_t digits[MAX_HEAD_WIDTH]
-    return shift_down(weight, query.values.greatest - digits_of(&query.values, key, digits))
-
-
-cdef void survey_span(Query *query) noexcept nogil:
-    """Finds what ATTEND-3 to ATTEND-6 need of the span as a whole."""
-    cdef int64_t digits[MAX_HEAD_WIDTH]
-    cdef int64_t key
-    for key in range(query.first, query.end):
-        query.keys.greatest = max(query.keys.greatest, digits_of(&query.keys, key, digits))
-        query.values.greatest = max(query.values.greatest, digits_of(&query.values, key, digits))
-    query.shift -= query.keys.greatest
-    query.best_dot = query.best_score = INT64_MIN
-    for key in range(query.first, query.end):
-        query.best_dot = max(query.best_dot, dot_with(query, key))
-    for key in range(query.first, query.end):
-        query.best_score = max(query.best_score, score_of(query, key))
-
-
-cdef void add_block(const Query *query, int64_t first, int common, int64_t *sums) noexcept nogil:
-    """ATTEND-6, and the block's term of ATTEND-7's `A`. `common` is `B`."""
-    cdef int64_t shares[KEYS_IN_BLOCK]
-    cdef int64_t digits[MAX_HEAD_WIDTH]
-    cdef int64_t part[MAX_HEAD_WIDTH]
-    cdef int64_t count = min(<int64_t>KEYS_IN_BLOCK, query.end - first), total = 0, j, c
-    for j in range(count):
-        shares[j] = share_of(query, first + j, weight_of(query, first + j))
-        total += shares[j]
-    cdef int own = max(0, bit_length(total) - 15)
-    memset(part, 0, sizeof(part))
-    for j in range(count):
-        digits_of(&query.values, first + j, digits)
-        for c in range(query.values.width):
-            part[c] += min(shift_near(shares[j], own), 32767) * digits[c]
-    for c in range(query.values.width):
-        sums[c] += shift_down(part[c], common - own)
-
-
-cdef void attend(Query *query, int64_t *result) noexcept nogil:
-    """ATTEND-7, for a span that has a key and a `result` of zeros."""
-    cdef int64_t weights = 0, shares = 0, weight, key, block, c
-    survey_span(query)
-    for key in range(query.first, query.end):
-        weight = weight_of(query, key)
-        weights += weight
-        shares += share_of(query, key, weight)
-    cdef int common = max(0, bit_length(shares) - 15), bits = bit_length(weights)
-    for block in range(ceil_div(query.end - query.first, KEYS_IN_BLOCK)):
-        add_block(query, query.first + block * KEYS_IN_BLOCK, common, result)
-    cdef int64_t inverse = two_to(53) // shift_down(weights, bits - 24)
-    for c in range(query.values.width):
-        result[c] = shift_near(result[c] * inverse, 29 + bits - common - query.values.greatest)
-        result[c] = clamp(result[c], -two_to(26), two_to(26))
-
-
 cdef HeadRows head_rows(
-    const Graph *g, const Node *node, void **data, int index, int64_t head
+    const Graph *g, const Node *node, void **data, int index, int64_t item, int64_t head
 ) noexcept nogil:
     cdef const Node *tensor = operand(g, node, index)
-    cdef int64_t width = tensor.shape[2], group = head // (node.shape[1] // tensor.shape[1])
-    return HeadRows(elements_of(g, node, data, index, group * width), width,
-                    tensor.shape[1] * width, 0)
+    cdef int64_t width = last_extent(tensor), pitch = heads_in(tensor) * width
+    cdef int64_t group = head // (heads_in(node) // heads_in(tensor))
+    cdef int64_t first = item * rows_in(tensor) * pitch + group * width
+    return HeadRows(elements_of(g, node, data, index, first), width, pitch, 0)
 
 
 cdef int64_t span_end(
@@ -221,44 +162,68 @@ cdef int64_t span_end(
     return clamp(given, 0, operand(g, node, 1).shape[0])
 
 
-cdef void read_query(
+cdef void read_span(
     Query *query, const Graph *g, const Node *node, void **data, int64_t token, int64_t head
 ) noexcept nogil:
-    cdef HeadRows queries = head_rows(g, node, data, 0, head)
+    query.first = span_end(g, node, data, FIRST, token)
+    query.end = span_end(g, node, data, END, token)
+    query.own_key = token + rows_in(operand(g, node, 1)) - rows_in(node)
+    if node.operand_count > BIAS:
+        query.reach = operand(g, node, BIAS).shape[1] // 2
+        query.bias = elements_of(g, node, data, BIAS, head * (2 * query.reach + 1) + query.reach)
+
+
+cdef void read_query(
+    Query *query, const Graph *g, const Node *node, void **data, int64_t row
+) noexcept nogil:
+    cdef int64_t head = row % heads_in(node), token = row // heads_in(node) % rows_in(node)
+    cdef int64_t item = row // heads_in(node) // rows_in(node)
+    cdef HeadRows queries = head_rows(g, node, data, 0, item, head)
     query.shift = node.attrs.attention.shift - digits_of(&queries, token, query.digits)
-    query.first, query.end = span_end(g, node, data, 3, token), span_end(g, node, data, 4, token)
-    query.own_key = token + operand(g, node, 1).shape[0] - node.shape[0]
-    query.keys, query.values = head_rows(g, node, data, 1, head), head_rows(g, node, data, 2, head)
-    query.bias.data = NULL
-    if node.operand_count > 5:
-        query.reach = operand(g, node, 5).shape[1] // 2
-        query.bias = elements_of(g, node, data, 5, head * (2 * query.reach + 1) + query.reach)
+    query.keys = head_rows(g, node, data, 1, item, head)
+    query.values = head_rows(g, node, data, 2, item, head)
+    query.bias.data = query.mask.data = NULL
+    query.first, query.end = 0, rows_in(operand(g, node, 1))
+    if has_spans(node):
+        read_span(query, g, node, data, token, head)
+    if has_mask(node):
+        query.mask = elements_of(
+            g, node, data, MASK, mask_row(operand(g, node, MASK), item, head, token) * query.end
+        )
+        while query.first < query.end and not keeps(query, query.first):
+            query.first += 1
 
 
 cdef void evaluate_attention(
     const Graph *g, const Node *node, void **data, void *y, Stop *stop
 ) noexcept nogil:
     cdef int64_t result[MAX_HEAD_WIDTH]
-    cdef int64_t width = node.shape[2], row, c
+    cdef int64_t width = last_extent(node), row, c
     cdef Query query
     for row in range(node.count // width):
         if must_stop(stop):
             return
-        read_query(&query, g, node, data, row // node.shape[1], row % node.shape[1])
+        read_query(&query, g, node, data, row)
         memset(result, 0, sizeof(result))
         if query.first < query.end:
-            attend(&query, result)
+            answer_query(&query, result)
         for c in range(width):
             store(y, node.dtype, row * width + c, result[c])
 
 
 cdef int64_t terms_of_attention(const Graph *g, const Node *node) noexcept nogil:
     """As if every query had every key."""
-    return (operand(g, node, 0).count + node.count) * operand(g, node, 1).shape[0]
+    return (operand(g, node, 0).count + node.count) * rows_in(operand(g, node, 1))
 
 
 cdef extern Definition define_attention() noexcept nogil:
     return define_sums(
         check_attention, check_open_attention, bound_attention, evaluate_attention,
         terms_of_attention,
+    )
+
+
+cdef extern Definition define_masked_attention() noexcept nogil:
+    return define_sums(
+        check_masked, check_open_masked, bound_attention, evaluate_attention, terms_of_attention
     )

@@ -1,33 +1,31 @@
 from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memcpy
 
-from derived.operators cimport OP_APPEND, OP_ATTENTION
+from derived.operators cimport OP_APPEND, OP_ATTENTION, OP_MASKED_ATTENTION
 from tessera._engine.base.abi cimport TSR_OK
 from tessera._engine.base.arena cimport arena_take, out_of_memory
 from tessera._engine.base.stop cimport must_stop
 from tessera._engine.ops.graph cimport Node, operand
+from tessera._engine.ops.operators.heads cimport (
+    BIAS, END, FIRST, MASK, has_mask, has_spans, rows_in,
+)
 from tessera._engine.ops.plan.steps cimport (
     Frame, Planner, PlanStep, add_step, node_at, open_step, sole_reader,
 )
-from tessera._engine.ops.rows.bundles cimport Ends, Queries, Room, attend, room_for
+from tessera._engine.ops.rows.bundles cimport Ends, Queries, Room, Span, attend, room_for
 from tessera._engine.ops.rows.cache cimport Cache, cache_for
-from tessera._engine.ops.rows.kernels cimport MARGIN, AttentionKernels
+from tessera._engine.ops.rows.kernels cimport MARGIN, MOST_MASK, AttentionKernels
 from tessera._engine.ops.rows.staging cimport (
     Staged, as_words, place_of, read_staged, take_shared, unstage,
 )
 
 
-cdef enum:
-    FIRST = 3  # the operands after q, k and v
-    END = 4
-    BIAS = 5
-
 cdef struct Attention:
-    Staged q, k, v, bias, y  # with `appends`, `k` and `v` are the rows that a run adds
+    Staged q, k, v, bias, mask, y  # with `appends`, `k` and `v` are the rows that a run adds
     bint appends  # the step has taken them in, and its cache is the session's
     Cache cache  # at its largest
     Room room
-    int64_t cache_offset, bias_offset, bundles_offset  # in shared scratch
+    int64_t cache_offset, bias_offset, spans_offset, bundles_offset  # in shared scratch
 
 
 cdef const int32_t *pad_bias(const Attention *it, const Frame *frame) noexcept nogil:
@@ -44,6 +42,34 @@ cdef const int32_t *pad_bias(const Attention *it, const Frame *frame) noexcept n
     return <const int32_t *>(frame.shared + it.bias_offset)
 
 
+cdef Span span_under(const int32_t *mask, int32_t keys) noexcept nogil:
+    """From the first key that MASK-2 keeps to the last. Padding and causal masks are 0 there."""
+    cdef int32_t first = 0, end = keys, inside = 0, key
+    while end > 0 and mask[end - 1] <= -MOST_MASK:
+        end -= 1
+    while first < end and mask[first] <= -MOST_MASK:
+        first += 1
+    for key in range(first, end):
+        inside |= mask[key]
+    if inside:
+        return Span(first, end, mask + first)
+    return Span(first, end, NULL)
+
+
+cdef int64_t mask_rows(const Node *mask) noexcept nogil:
+    return mask.shape[0] * mask.shape[1] * mask.shape[2]
+
+
+cdef const Span *find_spans(const Attention *it, const Frame *frame) noexcept nogil:
+    cdef const Node *node = &frame.graph.nodes[it.mask.node]
+    cdef const int32_t *mask = <const int32_t *>read_staged(frame, &it.mask)
+    cdef Span *spans = <Span *>(frame.shared + it.spans_offset)
+    cdef int64_t row
+    for row in range(mask_rows(node)):
+        spans[row] = span_under(mask + row * node.shape[3], node.shape[3])
+    return spans
+
+
 cdef Cache cache_of_run(const Attention *it, const Frame *frame) noexcept nogil:
     """A run's rows go after the committed ones, over whatever a failed run or a reset left."""
     cdef const Node *node = &frame.graph.nodes[it.y.node]
@@ -56,7 +82,7 @@ cdef Cache cache_of_run(const Attention *it, const Frame *frame) noexcept nogil:
         cache.memory = frame.shared + it.cache_offset
     cache.k = <const int32_t *>read_staged(frame, &it.k)
     cache.v = <const int32_t *>read_staged(frame, &it.v)
-    cache.first, cache.end = k.shape[0] - frame.graph.nodes[it.k.node].shape[0], k.shape[0]
+    cache.first, cache.end = rows_in(k) - rows_in(&frame.graph.nodes[it.k.node]), rows_in(k)
     return cache
 
 
@@ -69,11 +95,16 @@ cdef void run_attention(const void *context, const Frame *frame) noexcept nogil:
     cdef const Attention *it = <const Attention *>context
     cdef const Node *node = &frame.graph.nodes[it.y.node]
     cdef Queries queries = Queries(
-        node, operand(frame.graph, node, 1).shape[0], ends_of(frame, node.operands[FIRST]),
-        ends_of(frame, node.operands[END]), cache_of_run(it, frame), it.room,
-        frame.shared + it.bundles_offset, <const int32_t *>read_staged(frame, &it.q),
-        <int32_t *>place_of(frame, &it.y), NULL, 0,
+        node, rows_in(operand(frame.graph, node, 1)), Ends(NULL, 0, 0), Ends(NULL, 0, 0),
+        cache_of_run(it, frame), it.room, frame.shared + it.bundles_offset,
+        <const int32_t *>read_staged(frame, &it.q), <int32_t *>place_of(frame, &it.y), NULL, 0,
+        NULL, NULL,
     )
+    if has_spans(node):
+        queries.first = ends_of(frame, node.operands[FIRST])
+        queries.end = ends_of(frame, node.operands[END])
+    if has_mask(node):
+        queries.mask, queries.spans = operand(frame.graph, node, MASK), find_spans(it, frame)
     if node.operand_count > BIAS:
         queries.bias = pad_bias(it, frame)
         queries.reach = operand(frame.graph, node, BIAS).shape[1] // 2
@@ -109,13 +140,18 @@ cdef void plan_memory(
         it.bias_offset = take_shared(
             step, bias.shape[0] * (bias.shape[1] + 2 * MARGIN) * sizeof(int32_t)
         )
+    if has_mask(node):
+        it.mask = as_words(planner, step, node.operands[MASK])
+        it.spans_offset = take_shared(
+            step, mask_rows(node_at(planner, it.mask.node)) * sizeof(Span)
+        )
     it.bundles_offset = take_shared(step, it.room.shared_bytes)
     step.scratch_bytes = it.room.scratch_bytes
 
 
 cdef int plan_attention(Planner *planner, int index) noexcept nogil:
     cdef const Node *node = node_at(planner, index)
-    if node.op != OP_ATTENTION:
+    if node.op != OP_ATTENTION and node.op != OP_MASKED_ATTENTION:
         return TSR_OK
     cdef Attention *it = <Attention *>arena_take(planner.arena, 1, sizeof(Attention))
     if not it:
@@ -124,7 +160,7 @@ cdef int plan_attention(Planner *planner, int index) noexcept nogil:
     cdef int[3] nodes = [min(k, v), max(k, v), index]
     cdef PlanStep step = open_step(run_attention, it,
                                    (<const AttentionKernels *>planner.kernels.attention).name)
-    it.appends = is_own_append(planner, k) and is_own_append(planner, v)
+    it.appends = has_spans(node) and is_own_append(planner, k) and is_own_append(planner, v)
     plan_memory(it, planner, &step, index)
     if it.appends:
         add_step(planner, step, nodes, 3)

@@ -17,10 +17,14 @@ cdef struct Ends:  # the first or the end of each token's span
     int dtype
     int64_t step  # 0 if all tokens have the same
 
+cdef struct Span:  # of one query
+    int32_t first, end
+    const int32_t *mask  # from its first key on, or NULL if it is all 0 there
+
 cdef struct Queries:  # of one run
     const Node *node
     int64_t keys  # ATTEND-1's S
-    Ends first, end
+    Ends first, end  # of `attention`
     Cache cache
     Room room
     char *shared  # room.shared_bytes
@@ -28,6 +32,8 @@ cdef struct Queries:  # of one run
     int32_t *y
     const int32_t *bias  # each head's row with its margins, or NULL
     int64_t reach  # ATTEND-4's R
+    const Node *mask  # or NULL
+    const Span *spans  # of each of its rows
 
 
 # For an attention of up to this size, whose keys are `k`.

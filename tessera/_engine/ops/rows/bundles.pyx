@@ -6,6 +6,8 @@ from tessera._engine.base.checked cimport ceil_div, clamp, round_up
 from tessera._engine.base.elements cimport load
 from tessera._engine.base.host cimport pool_run
 from tessera._engine.base.stop cimport must_stop
+from tessera._engine.ops.graph cimport last_extent
+from tessera._engine.ops.operators.heads cimport has_spans, heads_in, items_in, mask_row, rows_in
 from tessera._engine.ops.plan.steps cimport worker_scratch
 from tessera._engine.ops.rows.cache cimport fill_cache, fill_group, filling_work, group_of
 from tessera._engine.ops.rows.kernels cimport (
@@ -35,7 +37,7 @@ cdef struct Crew:  # bundles of equally many blocks, and the threads that share 
 
 
 cdef int64_t heads_in_group(const Queries *it) noexcept nogil:
-    return it.node.shape[1] // it.cache.groups
+    return heads_in(it.node) // it.cache.pitch
 
 
 cdef int64_t bundles_bytes(int64_t count) noexcept nogil:
@@ -43,17 +45,17 @@ cdef int64_t bundles_bytes(int64_t count) noexcept nogil:
 
 
 cdef Room room_for(const Node *node, const Node *k) noexcept nogil:
-    cdef int64_t blocks = ceil_div(k.shape[0], BLOCK_KEYS), heads = node.shape[1] // k.shape[1]
-    cdef int64_t words = max(round_up(node.shape[2], MARGIN), <int64_t>BLOCK_KEYS)
+    cdef int64_t blocks = ceil_div(rows_in(k), BLOCK_KEYS), heads = heads_in(node) // heads_in(k)
+    cdef int64_t words = max(round_up(last_extent(node), MARGIN), <int64_t>BLOCK_KEYS)
     cdef Room room
     room.queries = BUNDLE_QUERIES if blocks <= MOST_BLOCKS_BUNDLED else TILE_QUERIES
     room.cell_bytes = sizeof(Cell) + words * sizeof(int32_t)
     cdef int64_t query_bytes = DIGITS_PITCH + blocks * room.cell_bytes
-    room.scratch_bytes = min(<int64_t>room.queries, node.shape[0] * heads) * query_bytes
+    room.scratch_bytes = min(<int64_t>room.queries, rows_in(node) * heads) * query_bytes
     room.shared_bytes = 0
-    if (blocks >= LEAST_BLOCKS_SHARED and heads <= BUNDLE_QUERIES
-            and node.shape[1] <= MOST_HEADS_SHARED):
-        room.shared_bytes = bundles_bytes(k.shape[1]) + node.shape[1] * query_bytes
+    if (has_spans(node) and blocks >= LEAST_BLOCKS_SHARED and heads <= BUNDLE_QUERIES
+            and heads_in(node) <= MOST_HEADS_SHARED):
+        room.shared_bytes = bundles_bytes(heads_in(k)) + heads_in(node) * query_bytes
     return room
 
 
@@ -64,8 +66,19 @@ cdef inline int64_t span_end(const Queries *it, const Ends *ends, int64_t token)
     return clamp(load(ends.data, ends.dtype, token * ends.step), 0, it.keys)
 
 
+cdef inline Span span_of(
+    const Queries *it, int64_t item, int64_t token, int64_t head
+) noexcept nogil:
+    if it.mask:
+        return it.spans[mask_row(it.mask, item, head, token)]
+    if has_spans(it.node):
+        return Span(span_end(it, &it.first, token), span_end(it, &it.end, token), NULL)
+    return Span(0, it.keys, NULL)
+
+
 cdef inline void aim(Query *query, const Queries *it, int64_t token, int64_t head) noexcept nogil:
-    cdef int64_t row = token * it.node.shape[1] + head
+    """`token` counts through all items."""
+    cdef int64_t row = token * heads_in(it.node) + head
     query.q, query.y = it.q + row * it.cache.depth, it.y + row * it.cache.width
     query.bias = it.bias + head * (2 * (it.reach + MARGIN) + 1) + MARGIN if it.bias else NULL
 
@@ -76,13 +89,18 @@ cdef int gather(
     """Bundles a group's queries, counted by token and then by head, from `start` up to `stop` or
     for as long as their spans begin alike. Returns the most blocks that one has."""
     cdef int64_t heads = heads_in_group(it), token = start // heads, head = start % heads
-    cdef int64_t first = span_end(it, &it.first, token), most = 0, count = 0
+    cdef int64_t item = group // it.cache.pitch, first_head = group % it.cache.pitch * heads
+    cdef int64_t first = span_of(it, item, token, first_head + head).first, most = 0, count = 0
     cdef Query *query
-    while start + count < stop and span_end(it, &it.first, token) == first:
+    cdef Span span
+    while start + count < stop:
+        span = span_of(it, item, token, first_head + head)
+        if span.first != first:
+            break
         query = &bundle.queries[count]
-        aim(query, it, token, group * heads + head)
-        query.count = max(span_end(it, &it.end, token) - first, 0)
-        query.distance = it.reach + first - (token + it.keys - it.node.shape[0])
+        aim(query, it, item * rows_in(it.node) + token, first_head + head)
+        query.count, query.mask = max(span.end - span.first, 0), span.mask
+        query.distance = it.reach + first - (token + it.keys - rows_in(it.node))
         most, count, head = max(most, <int64_t>query.count), count + 1, head + 1
         if head == heads:
             token, head = token + 1, 0
@@ -141,7 +159,7 @@ cdef void run_crew(Crew *crew, const AttentionKernels *kernels) noexcept nogil:
 
 
 cdef int64_t units_in_group(const Queries *it) noexcept nogil:
-    return ceil_div(it.node.shape[0] * heads_in_group(it), it.room.queries)
+    return ceil_div(rows_in(it.node) * heads_in_group(it), it.room.queries)
 
 
 cdef void attend_stretch(
@@ -154,7 +172,7 @@ cdef void attend_stretch(
     cdef Crew crew = Crew(frame, &bundle, 1, 0, 1, NULL)
     for unit in range(first, end):
         start = unit % units * it.room.queries
-        stop = min(start + it.room.queries, it.node.shape[0] * heads_in_group(it))
+        stop = min(start + it.room.queries, rows_in(it.node) * heads_in_group(it))
         while start < stop and not must_stop(frame.stop):
             crew.blocks = gather(&bundle, it, unit // units, start, stop, <char *>scratch)
             run_crew(&crew, it.cache.kernels)
@@ -182,10 +200,14 @@ cdef void attend_group(void *context, int64_t group, int worker) noexcept nogil:
 
 
 cdef void attend(const Queries *it, const Frame *frame) noexcept nogil:
-    cdef int64_t tokens = it.node.shape[0], groups = it.cache.groups, keys = 0, token
-    for token in range(tokens):
-        keys += max(span_end(it, &it.end, token) - span_end(it, &it.first, token), 0)
-    cdef int64_t work = it.node.shape[1] * (
+    cdef int64_t tokens = items_in(it.node) * rows_in(it.node), groups = it.cache.groups
+    cdef int64_t keys = 0, item, token
+    cdef Span span
+    for item in range(items_in(it.node)):
+        for token in range(rows_in(it.node)):
+            span = span_of(it, item, token, 0)
+            keys += max(span.end - span.first, 0)
+    cdef int64_t work = heads_in(it.node) * (
         keys * (it.cache.depth + it.cache.width + KEY_WORK) + tokens * QUERY_WORK
     )
     cdef int threads = frame.threads if work + filling_work(&it.cache) >= 2 * WORK_PER_PART else 1

@@ -10,7 +10,8 @@ from tessera._engine.ops.rows.kernels cimport AttentionKernels, Group
 cdef struct Cache:
     const AttentionKernels *kernels
     char *memory
-    int64_t groups
+    int64_t groups  # of all items
+    int64_t pitch  # the groups of one
     int depth, width
     int64_t key_bytes, value_pitch, value_bytes, exponent_bytes, group_bytes
     # This run's rows are [first, end), and start at `k` and `v`. Those before stay as they are.

@@ -4,6 +4,8 @@ from libc.string cimport memset
 from tessera._engine.base.arena cimport ALIGNMENT
 from tessera._engine.base.checked cimport ceil_div, round_up
 from tessera._engine.base.stop cimport must_stop
+from tessera._engine.ops.graph cimport last_extent
+from tessera._engine.ops.operators.heads cimport heads_in, items_in, rows_in
 from tessera._engine.ops.rows.kernels cimport MARGIN
 from tessera._engine.ops.stream.kernels cimport share_out
 
@@ -14,11 +16,12 @@ cdef enum:
 
 
 cdef Cache cache_for(const AttentionKernels *kernels, const Node *k, const Node *v) noexcept nogil:
-    cdef int64_t room = round_up(k.shape[0], MARGIN), panel = 2 * kernels.lanes
+    cdef int64_t room = round_up(rows_in(k), MARGIN), panel = 2 * kernels.lanes
     cdef Cache cache
     memset(&cache, 0, sizeof(cache))
     cache.kernels = kernels
-    cache.groups, cache.depth, cache.width = k.shape[1], k.shape[2], v.shape[2]
+    cache.groups, cache.pitch = items_in(k) * heads_in(k), heads_in(k)
+    cache.depth, cache.width = last_extent(k), last_extent(v)
     cache.key_bytes = room * ceil_div(cache.depth, 2) * sizeof(int32_t)
     # The odd line keeps a key's words in different sets of the processor's cache.
     cache.value_pitch = room // 2 * panel * sizeof(int32_t) + ALIGNMENT
@@ -49,17 +52,18 @@ cdef void fill_stretch(
 ) noexcept nogil:
     """A unit is one chunk of one group."""
     cdef const Cache *cache = <const Cache *>context
-    cdef int64_t chunks = chunks_of(cache), unit, start, stop, row
+    cdef int64_t chunks = chunks_of(cache), unit, item, start, stop, row
     cdef Group group
     for unit in range(first, end):
         if must_stop(frame.stop):
             return
-        group = group_of(cache, unit // chunks)
+        group, item = group_of(cache, unit // chunks), unit // chunks // cache.pitch
         start = (cache.first // CHUNK + unit % chunks) * CHUNK
         start, stop = max(start, cache.first), min(start + CHUNK, cache.end)
-        row = (start - cache.first) * cache.groups + unit // chunks
+        row = item * (cache.end - cache.first) + start - cache.first
+        row = row * cache.pitch + unit // chunks % cache.pitch
         cache.kernels.pack(&group, cache.k + row * cache.depth, cache.v + row * cache.width,
-                           cache.groups, start, stop - start)
+                           cache.pitch, start, stop - start)
 
 
 cdef void fill_cache(const Cache *cache, const Frame *frame) noexcept nogil:

@@ -46,6 +46,7 @@ cdef extern from "kernels/attention.h" nogil:
         BUNDLE_QUERIES
         MARGIN
         DIGITS_PITCH
+        MOST_MASK
 
     ctypedef struct Group:
         char *keys
@@ -59,6 +60,7 @@ cdef extern from "kernels/attention.h" nogil:
         const int32_t *q
         int32_t *y
         const int32_t *bias
+        const int32_t *mask
         int64_t distance
         int32_t count, shift, peak
 
