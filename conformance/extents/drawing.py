@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from conformance import Array, Case, Dice
+from conformance.extents import layers
 from conformance.extents.draft import OpenDraft, with_runs
 from conformance.ops import drawing, moves
 from conformance.ops.draft import port
@@ -81,11 +82,7 @@ def window(p: OpenPlayer, x: int) -> int:
     """A convolution or a pool, padded so that its stride alone scales the sides."""
     x, dice = p.image(x), p.dice
     op, size = dice.choice(("conv", "conv_transpose", "pool")), [dice.between(1, 3) for _ in "yx"]
-    stride, dilation = ([dice.choice((1, 1, 1, 2)) for _ in "yx"] for _ in "sd")
-    geometry = [*stride, *dilation]
-    for axis in range(2):
-        total = max((size[axis] - 1) * dilation[axis] + 1 - stride[axis], 0)
-        geometry += [before := dice.between(0, total), total - before]
+    geometry = layers.same_padding(p, size)
     if op == "pool":
         return p.add(op, [x], [dice.between(0, 1), 0, *size, *geometry])
     weights = p.source([2, *size, p.shape(x)[3]], (-3, 3))
@@ -178,6 +175,25 @@ def _general(dice: Dice, profile: str) -> Case:
     return case
 
 
+def _network(dice: Dice, profile: str) -> Case:
+    """Layers on an image with an open batch, open sides, or both."""
+    p = OpenPlayer(dice, profile)
+    _declare(p, dice, _LONG if dice.chance(0.1) else _TOKENS)
+    p.most, tokens = 400_000, p.extents[0]["most"]
+    shapes = [[tokens, 14, 4], [_OTHER, 2 * tokens, 3], [1, 2 * _OTHER, 2 * tokens], [2, 3, tokens]]
+    shapes += [[tokens, 1, 1], [1, 1, 4 * tokens], [2, 2 * tokens, 1], [_OTHER, 2, tokens]]
+    shape = dice.choice(shapes if tokens == _TOKENS else ([1, 2, 2 * tokens], [1, tokens, 2]))
+    dtype = dice.choice(("int8", "int8", "uint8", "int16"))
+    x = p.input([*shape, dice.choice((1, 3, 4, 8, 16, 17))], dtype)
+    for _ in range(dice.between(1, 3)):
+        x = drawing.play(p, layers.LAYERS, x)
+    case = p.case([drawing.output(p, x)])
+    case["steps"] = [
+        [drawing.feed(dice, p.nodes[each["node"]], each) for each in p.inputs] for _ in range(3)
+    ]
+    return case
+
+
 class OpenRows(RowDraft, OpenDraft):
     def leading(self) -> list[int]:
         return [[_TOKENS], [_TOKENS], [2, _TOKENS]][self.dice.between(0, 2)]
@@ -243,6 +259,8 @@ def draw(dice: Dice, profile: str) -> Case:
     if profile == "acc64" and dice.chance(0.2):
         ops = "linear", "embed", "norm", "activate", *[*_ON_OPEN_ROWS] * 3
         case = rows(dice, dice.choice(ops))
+    elif dice.chance(0.25):
+        case = _network(dice, profile)
     else:
         case = _general(dice, profile)
     case = with_runs(dice, case, [_run(dice, case["graph"]["extents"]) for _ in case["steps"]])

@@ -139,7 +139,7 @@ def _windows() -> Case:
     outputs.append(g.add("resize", [x], [1, 0, 2, 1, 0, 1, 1, 0], None, [B, 4 * T, 2, 1]))
     fixed = g.input([1, 1, 2, 1], "int8")
     outputs.append(g.add("resize", [fixed], [0, 0, *[2, 1, 0] * 2], "int8", [1, 2, 4, 1]))
-    return _case(g, outputs, (1, 2), (0, 1), (5, 1), fast=False)
+    return _case(g, outputs, (1, 2), (0, 1), (5, 1))
 
 
 def _rows(op: str) -> Case:

@@ -74,7 +74,7 @@ def _weights(p: Player, shape: Sequence[int]) -> tuple[int, int]:
     return p.constant(values), dice.edgy(-128, 127) if dice.chance(0.05) else zero
 
 
-def _contract(p: Player, op: str, x: int, shape: Sequence[int], rest: Sequence[int]) -> int:
+def contract(p: Player, op: str, x: int, shape: Sequence[int], rest: Sequence[int]) -> int:
     dice, outputs = p.dice, shape[-1 if op == "matmul" else 0]
     pixels = math.prod(p.shape(x)[:-1])
     need(pixels * math.prod(shape) <= MAX_MULTIPLY_ADDS, "limit_exceeded")
@@ -106,16 +106,16 @@ def conv(p: Player, x: int) -> int:
     outputs = groups * (dice.choice((1, 1, 1, 1, 2, 3)) if groups > 2 else dice.choice(CHANNELS))
     size = dice.choice(([1, 1], [3, 3], [3, 3], [5, 5], [dice.between(1, 7), dice.between(1, 7)]))
     rest = [groups, *p.geometry(sides, size)]
-    return _contract(p, "conv", x, [outputs, *size, channels // groups], rest)
+    return contract(p, "conv", x, [outputs, *size, channels // groups], rest)
 
 
 def bottleneck(p: Player, x: int) -> int:
     """Widen, filter each channel, narrow: neighbours that may run as one step."""
     x, dice = p.image(x), p.dice
     wide, plain = dice.choice(CHANNELS[5:16]), [1, 1, 1, 1, 1, 0, 0, 0, 0]
-    x = _contract(p, "conv", x, [wide, 1, 1, p.shape(x)[3]], plain)
-    x = _contract(p, "conv", x, [wide, 3, 3, 1], [wide, *p.geometry(p.shape(x)[1:3], [3, 3])])
-    return _contract(p, "conv", x, [dice.choice(CHANNELS[:12]), 1, 1, wide], plain)
+    x = contract(p, "conv", x, [wide, 1, 1, p.shape(x)[3]], plain)
+    x = contract(p, "conv", x, [wide, 3, 3, 1], [wide, *p.geometry(p.shape(x)[1:3], [3, 3])])
+    return contract(p, "conv", x, [dice.choice(CHANNELS[:12]), 1, 1, wide], plain)
 
 
 def conv_transpose(p: Player, x: int) -> int:
@@ -128,7 +128,7 @@ def conv_transpose(p: Player, x: int) -> int:
     dilation = [dice.choice((1, 1, 1, 2, 3)) for _ in range(2)]
     pads = [dice.choice((0, 1, size[at // 2] // 2, -1)) for at in range(4)]
     shape = [outputs, *size, channels // groups]
-    return _contract(p, "conv_transpose", x, shape, [groups, *stride, *dilation, *pads])
+    return contract(p, "conv_transpose", x, shape, [groups, *stride, *dilation, *pads])
 
 
 def dense(p: Player, x: int) -> int:
@@ -138,7 +138,7 @@ def dense(p: Player, x: int) -> int:
     shape = dice.choice((*flat, p.shape(x), [batch * rows * columns, channels]))
     x = p.add("reshape", [x], [], p.type(x), shape)
     lead = [dice.choice((1, n)) for n in shape[:-2]] if dice.chance(0.4) else []
-    return _contract(p, "matmul", x, [*lead, shape[-1], dice.choice(CHANNELS)], [])
+    return contract(p, "matmul", x, [*lead, shape[-1], dice.choice(CHANNELS)], [])
 
 
 def residual(p: Player, x: int) -> int:

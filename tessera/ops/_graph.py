@@ -316,7 +316,9 @@ class Graph(RowOperators, SequenceOperators):
         axis = _shapes.axis_of(axis, operands[0].shape)
         shape[axis] = sum(part.shape[axis] for part in operands)
         for part in operands:
-            _shapes.expect_same([*part.shape[:axis], shape[axis], *part.shape[axis + 1 :]], shape, "concat")
+            _shapes.expect_same(
+                [*part.shape[:axis], shape[axis], *part.shape[axis + 1 :]], shape, "concat"
+            )
         if len({part.dtype for part in operands}) > 1:
             result.setdefault("dtype", None)
         return self._move("concat", operands, shape, {"axis": axis}, result)

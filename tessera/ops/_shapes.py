@@ -139,7 +139,9 @@ def same_padding(side: int, reach: int, stride: int, extra_first: bool = False) 
     rest = side % stride
     is_known = not isinstance(rest, Size)
     totals = [max(reach - last, 0) for last in ([rest or stride] if is_known else (1, stride))]
-    most, least = ((total + 1) // 2 if extra_first else total // 2 for total in (totals[0], totals[-1]))
+    most, least = (
+        (total + 1) // 2 if extra_first else total // 2 for total in (totals[0], totals[-1])
+    )
     if most != least:
         message = f'"same" padding changes with the open side {side}'
         raise mismatch(f"{message}, unless that is a multiple of the stride, {stride}")

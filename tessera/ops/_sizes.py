@@ -131,7 +131,9 @@ def _product_at(extents: Iterable[Extent], values: Mapping[str, int]) -> int:
 def _ends(factor: int, extents: Iterable[Extent]) -> tuple[int, int]:
     ends = [factor]
     for extent in extents:
-        ends = [end * value for end in (min(ends), max(ends)) for value in (extent.least, extent.most)]
+        ends = [
+            end * value for end in (min(ends), max(ends)) for value in (extent.least, extent.most)
+        ]
     return min(ends), max(ends)
 
 
@@ -210,7 +212,9 @@ def _sum_of_formulas(a: int, b: int) -> int | None:
     for x, y in ((_formula_of(a), _formula_of(b)), (_formula_of(b), _formula_of(a))):
         if y.divisor == 1 and y.extents in ((), x.extents):
             multiplier = x.multiplier + y.multiplier * x.divisor
-            return _size_of(x._replace(multiplier=multiplier, offset=x.offset + y.offset * x.divisor))
+            return _size_of(
+                x._replace(multiplier=multiplier, offset=x.offset + y.offset * x.divisor)
+            )
     for x, y in ((_formula_of(a), _formula_of(-b)), (_formula_of(b), _formula_of(-a))):
         apart, rest = divmod(x.offset - y.offset, x.divisor)
         if x._replace(offset=y.offset) == y and not rest:
@@ -224,7 +228,9 @@ def _sum(a: int, b: int) -> int | None:
     shared = Counter(extents_in(a)) & Counter(extents_in(b))
     if not shared:
         return _sum_of_formulas(a, b) if extents_in(a) or extents_in(b) else a + b
-    rest = _sum(*(_times(_factor(it), (Counter(extents_in(it)) - shared).elements()) for it in (a, b)))
+    rest = _sum(
+        *(_times(_factor(it), (Counter(extents_in(it)) - shared).elements()) for it in (a, b))
+    )
     return None if rest is None else _product(rest, Size(1, shared.elements()))
 
 

@@ -174,12 +174,13 @@ def test_the_glue_of_a_transformer_is_not_left_to_the_interpreter(kernels):
     assert all(map(np.array_equal, model.run(*inputs), want))
 
 
-def test_a_kernel_for_fixed_shapes_declines_an_open_one():
+@pytest.mark.parametrize("least, declined", [(1, None), (0, "the summed axis may be empty")])
+def test_a_matmul_over_an_open_axis_has_a_kernel_unless_that_may_be_empty(least, declined):
     g = Graph()
-    x = g.input("x", (g.extent("batch", range(1, 5)), 8), "int8")
-    g.output("y", g.matmul(x, np.ones((8, 8), np.int8)))
+    depth = g.extent("depth", range(least, 5))
+    g.output("y", g.matmul(g.input("a", (8, depth), "int8"), g.input("b", (depth, 8), "int8")))
     (node,) = g.build().explain()
-    assert (node.kernel, node.declined) == ("reference", "its fast kernel needs fixed shapes")
+    assert (node.kernel.startswith("gemm_"), node.declined) == (not declined, declined)
 
 
 @pytest.mark.parametrize("kernels", tessera.kernel_sets())

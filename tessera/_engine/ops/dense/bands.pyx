@@ -5,7 +5,9 @@ from tessera._engine.base.stop cimport must_stop
 from tessera._engine.ops.dense.kernels cimport (
     DEPTHWISE, FINISH_FLOAT, FINISH_FLOAT_SIGNED, Panel, WovenRuns, per_word,
 )
-from tessera._engine.ops.dense.layer cimport Layer, Strip, column_count, inputs_for, pixel_bytes
+from tessera._engine.ops.dense.layer cimport (
+    Layer, Strip, column_count, inputs_for, packed_words, pixel_bytes, strip_columns,
+)
 
 
 cdef extern from * nogil:
@@ -144,6 +146,7 @@ cdef void run_strips(const Layer *layer, const Band *band, const char *source) n
             if band.fetches:
                 fetch_next(layer, strip, &panel)
             if band.right:
+                panel.words, panel.columns = packed_words(layer), strip_columns(layer, strip)
                 panel.weights = band.right + 4 * strip.first * panel.words
             run_strip(layer, band, strip, &panel, rows, source,
                       corner + phase * layer.x.out * pixel + strip.first * layer.finish.size)

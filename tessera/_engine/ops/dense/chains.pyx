@@ -11,7 +11,7 @@ from tessera._engine.ops.dense.bands cimport Band, dense_run_band
 from tessera._engine.ops.dense.jobs cimport THREAD_COST, dense_cut_cells, dense_run, matrix_of
 from tessera._engine.ops.dense.layer cimport Layer, strips_in_slice
 from tessera._engine.ops.plan.steps cimport (
-    SLACK, Frame, PlanStep, Planner, add_step, new_step, worker_scratch,
+    SLACK, Frame, PlanStep, Planner, add_step, new_step, open_step, worker_scratch,
 )
 
 
@@ -151,9 +151,10 @@ cdef void run_chunk(void *context, int64_t part, int worker) noexcept nogil:
 cdef void run_chain(const void *context, const Frame *frame) noexcept nogil:
     cdef const LayerChain *chain = <const LayerChain *>context
     cdef const Layer *last = chain.layers[chain.count - 1]
-    cdef int64_t images = last.picture.images, height = last.picture.height
+    cdef int64_t images = frame.graph.nodes[last.result].shape[0], height = last.picture.height
+    cdef int64_t cost = chain.cost // last.picture.images * images
     cdef int worker, threads = clamp(
-        min(chain.cost // THREAD_COST, images * height // ROWS_A_THREAD), 1, frame.threads
+        min(cost // THREAD_COST, images * height // ROWS_A_THREAD), 1, frame.threads
     )
     cdef ChainJob job
     job.chain, job.frame, job.chunks = chain, frame, ceil_div(height, chain.rows)
@@ -182,14 +183,14 @@ cdef size_t place_rows(LayerChain *chain) noexcept nogil:
 cdef bint is_worth_joining(const LayerChain *chain, const Layer *layer) noexcept nogil:
     """After its first layer, a chain has one that overlaps at most, and one more after that."""
     cdef int64_t overlap = window_rows(layer) - layer.y.stride
+    cdef int64_t images = 1 if layer.open else layer.picture.images
     cdef int link
     for link in range(1, chain.count):
         if chain.layers[link].y.taps > 1 and (link < chain.count - 1 or not layer.picture.flat):
             return False
     return (
         chain.count < MAX_LINKS and overlap <= MAX_OVERLAP and 6 * overlap <= source_rows(layer)
-        and (layer.picture.images * layer.picture.height
-             >= ROWS_A_THREAD * min(usable_cpus(), MOST_THREADS))
+        and images * layer.picture.height >= ROWS_A_THREAD * min(usable_cpus(), MOST_THREADS)
     )
 
 
@@ -217,7 +218,7 @@ cdef bint join(Planner *planner, const LayerChain *chain, int earlier, int later
         for node in layer.nodes[:layer.node_count]:
             nodes[count] = node
             count += 1
-    cdef PlanStep step = new_step(run_chain, kept, name)
+    cdef PlanStep step = open_step(run_chain, kept, name)
     step.scratch_bytes = chain.starts[chain.count - 1] + chain.staging_bytes
     planner.slots[earlier].step = new_step(NULL, NULL, NULL)
     add_step(planner, step, nodes, count)

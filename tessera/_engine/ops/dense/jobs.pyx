@@ -4,8 +4,12 @@ from tessera._engine.base.checked cimport ceil_div, clamp, round_up
 from tessera._engine.base.host cimport pool_run
 from tessera._engine.base.stop cimport must_stop
 from tessera._engine.ops.dense.bands cimport Band, dense_run_band
+from tessera._engine.ops.dense.fitting cimport dense_fit
 from tessera._engine.ops.dense.kernels cimport DEPTHWISE, WovenRuns, per_word, tiles_of
-from tessera._engine.ops.dense.layer cimport Layer, Strip, strips_in_slice
+from tessera._engine.ops.dense.layer cimport (
+    Layer, Strip, packed_bytes, strip_columns, strips_in_slice,
+)
+from tessera._engine.ops.graph cimport Graph, Node
 from tessera._engine.ops.plan.steps cimport Frame, worker_scratch
 
 
@@ -14,6 +18,20 @@ cdef struct LayerJob:
     const Frame *frame
     int64_t rows, cells, strips  # of a part, at most
     int64_t row_bands, segments, groups  # parts along each of them
+
+
+cdef int64_t matrix_for(const Graph *graph, int sums, int side, int64_t image) noexcept nogil:
+    """MATMUL-2: the matrix of an operand that this matrix of the result takes."""
+    cdef const Node *result = &graph.nodes[sums]
+    cdef const Node *tensor = &graph.nodes[side]
+    cdef int64_t matrix = 0, stride = 1, size
+    cdef int back
+    for back in range(3, tensor.rank + 1):
+        size = result.shape[result.rank - back]
+        if tensor.shape[tensor.rank - back] != 1:
+            matrix, stride = matrix + image % size * stride, stride * size
+        image //= size
+    return matrix
 
 
 cdef void run_part(void *context, int64_t part, int worker) noexcept nogil:
@@ -30,17 +48,18 @@ cdef void run_part(void *context, int64_t part, int worker) noexcept nogil:
     band.rows = min(rows, layer.y.out - band.row)
     band.low, band.high, band.right, band.stop = 0, layer.y.size, NULL, job.frame.stop
     band.fetches = job.row_bands * job.segments <= 2 and band.rows * band.cells > 1
+    cdef int64_t left = image, right = 0
+    if layer.right_count and not layer.flat:
+        left = matrix_for(job.frame.graph, layer.sums, layer.source.node, image)
+        right = matrix_for(job.frame.graph, layer.sums, layer.right.node, image)
     band.image = matrix_of(
-        &layer.source, job.frame, layer.source.matrices[image] if layer.source.matrices else image,
-        layer.y.size * layer.x.size * layer.channels,
+        &layer.source, job.frame, left, layer.y.size * layer.x.size * layer.channels
     )
     band.result = <char *>job.frame.data[layer.result] + (
         image * layer.y.out * layer.x.out * layer.outputs * layer.finish.size
     )
     if layer.right_count:
-        band.right = job.frame.shared + (
-            layer.right_bytes * (layer.right.matrices[image] if layer.right.matrices else 0)
-        )
+        band.right = job.frame.shared + layer.right_offset + right * packed_bytes(layer)
     dense_run_band(layer, &band, <char *>worker_scratch(job.frame, worker))
 
 
@@ -53,12 +72,12 @@ cdef void pack_right(void *context, int64_t matrix, int _worker) noexcept nogil:
     cdef const char *source = matrix_of(
         &layer.right, job.frame, matrix, layer.channels * layer.outputs
     )
-    cdef char *target = job.frame.shared + matrix * layer.right_bytes
+    cdef char *target = job.frame.shared + layer.right_offset + matrix * packed_bytes(layer)
     cdef const char *rows[2]
     cdef const Strip *strip
     cdef WovenRuns stretch
     for strip in layer.strips[:layer.strip_count]:
-        stretch = WovenRuns(layer.channels // size, strip.panel.columns, size * pitch,
+        stretch = WovenRuns(layer.channels // size, strip_columns(layer, strip), size * pitch,
                             4 * round_up(strip.panel.columns, layer.kernels.lanes))
         rows[0] = source + strip.first * layer.right.size
         rows[1] = rows[0] + pitch
@@ -104,6 +123,11 @@ cdef void cut_job(LayerJob *job, int threads) noexcept nogil:
 
 cdef void dense_run(const void *context, const Frame *frame) noexcept nogil:
     cdef const Layer *layer = <const Layer *>context
+    cdef Layer fitted
+    if layer.open:
+        fitted = layer[0]
+        dense_fit(&fitted, frame)
+        layer = &fitted
     cdef int threads = clamp(layer.cost // THREAD_COST, 1, frame.threads)
     cdef LayerJob job
     job.layer, job.frame = layer, frame

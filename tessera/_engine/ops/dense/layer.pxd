@@ -3,8 +3,10 @@
 from libc.stdint cimport int64_t, uint32_t
 
 from tessera._engine.base.arena cimport Arena
+from tessera._engine.base.checked cimport ceil_div
 from tessera._engine.ops.dense.kernels cimport (
-    DEPTHWISE, GENERAL_ROWS, DenseKernels, Finish, Panel, Spot, Staging, TileKernel, staged_size,
+    DEPTHWISE, GENERAL_ROWS, OVERRUN, DenseKernels, Finish, Panel, Spot, Staging, TileKernel,
+    per_word, staged_size,
 )
 from tessera._engine.ops.graph cimport Node
 
@@ -30,23 +32,26 @@ cdef struct LayerOperand:
     const char *copy  # of a constant, with the slack that staging needs; otherwise NULL
     Staging staging
     int size  # of an element, before staging
-    const int64_t *matrices  # which one each image takes, where batches broadcast; or NULL
 
 cdef struct Picture:  # a result that can be computed by rows; all 0 for any other
     int64_t images, height, width
     bint flat  # the layer sees all its pixels as one line
 
-cdef struct Layer:  # all that a run needs
+cdef struct Layer:  # all that a run needs; with open shapes, a run fits a copy to its own
     const DenseKernels *kernels
     int family
     LayerOperand source
-    int result
+    int sums, result
     int node_count
     int nodes[3]
     Picture picture
     Finish finish
     int64_t images, channels, outputs
     LayerAxis y, x
+    bint flat  # all pixels are one line
+    bint turned  # `y` is the tensors' x, and the reverse
+    bint open, open_sides  # some size varies from run to run; one of `y` and `x` does
+    bint open_spots  # they vary too, and each run lists its own, at the start of shared scratch
     # Panels
     int width  # in vectors, of all but the last
     int64_t strip_count
@@ -60,14 +65,16 @@ cdef struct Layer:  # all that a run needs
     bint in_place  # the source needs no staging
     uint32_t blank_word  # staged padding
     const char *blank_row  # padding before it is staged
-    const Spot *spots  # a band's whole cells, by rows; only one row unless bands span the width
-    const Spot *edge_spots  # one cell of each row
+    Spot *spots  # a band's whole cells, by rows; only one row unless bands span the width
+    Spot *edge_spots  # one cell of each row
     # Threads
     int64_t cost  # in quarters of a cycle, roughly
+    double terms  # the results times the channels, with which the cost grows
     bint weights_dominate
     # A right operand that each run packs. Its panels then hold no weights.
     LayerOperand right
-    int64_t right_count, right_bytes  # matrices, and the size of each when packed
+    int64_t right_count  # of matrices
+    int64_t right_offset  # in shared scratch
 
 cdef struct Scaling:  # one output channel's constants, by their row
     int64_t field[GENERAL_ROWS]
@@ -105,8 +112,24 @@ cdef inline int64_t inputs_for(const LayerAxis *axis, int64_t cells) noexcept no
     return (cells - 1) * axis.step + axis.extent
 
 
+cdef inline int64_t strip_columns(const Layer *layer, const Strip *strip) noexcept nogil:
+    """A run may have fewer than the strip was planned for."""
+    return min(<int64_t>strip.panel.columns, column_count(layer) - strip.first)
+
+
 cdef inline int64_t column_count(const Layer *layer) noexcept nogil:
     return layer.x.fold * layer.outputs
+
+
+cdef inline int64_t packed_words(const Layer *layer) noexcept nogil:
+    """Of a panel of the right operand."""
+    return ceil_div(layer.channels, per_word(layer.right.staging.form))
+
+
+cdef inline int64_t packed_bytes(const Layer *layer) noexcept nogil:
+    """Of one matrix of the right operand."""
+    cdef int64_t columns = layer.strip_count * layer.width * layer.kernels.lanes
+    return OVERRUN + 4 * packed_words(layer) * columns
 
 
 cdef inline int64_t pixel_bytes(const Layer *layer) noexcept nogil:

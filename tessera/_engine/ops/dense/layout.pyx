@@ -1,7 +1,7 @@
 from libc.stdint cimport INT64_MAX, INT64_MIN, int32_t, int64_t
 from libc.string cimport memset
 
-from tessera._engine.base.arena cimport arena_take
+from tessera._engine.base.arena cimport ALIGNMENT, arena_take
 from tessera._engine.base.checked cimport ceil_div, round_up
 from tessera._engine.ops.dense.kernels cimport (
     DEPTHWISE, FINISH_GENERAL, FORM_BYTES, FORM_WIDE, MAX_WIDTH, OVERRUN, Spot, Tile, per_word,
@@ -172,6 +172,13 @@ cdef bint lies_inside(const LayerAxis *axis) noexcept nogil:
     return axis.first >= 0 and axis.first + inputs_for(axis, axis.cells) <= axis.size
 
 
+cdef bint stays_inside(const Layer *layer) noexcept nogil:
+    """Whether every cell of every run reads only the source."""
+    if layer.open_sides and not (layer.flat and layer.x.fold == 1):
+        return False
+    return lies_inside(&layer.y) and lies_inside(&layer.x)
+
+
 cdef void choose_bands(Layer *layer) noexcept nogil:
     """A band has enough cells to repay reading the weights, and its overlap with the next."""
     cdef bint woven = layer.family == DEPTHWISE
@@ -191,8 +198,8 @@ cdef void choose_bands(Layer *layer) noexcept nogil:
         layer.band_cells = min(layer.band_cells, layer.x.cells)
     layer.pitch = inputs_for(&layer.x, layer.band_cells) * pixel_bytes(layer)
     layer.in_place = (
-        not woven and layer.source.staging.center == 0 and lies_inside(&layer.y)
-        and lies_inside(&layer.x) and layer.source.size == staged_size(layer.source.staging.form)
+        not woven and layer.source.staging.center == 0 and stays_inside(layer)
+        and layer.source.size == staged_size(layer.source.staging.form)
         and (layer.y.size == 1 or layer.x.size * pixel_bytes(layer) <= MAX_WINDOW // layer.y.extent)
     )
     if layer.in_place and layer.y.size > 1:
@@ -206,12 +213,8 @@ cdef void choose_bands(Layer *layer) noexcept nogil:
     layer.band_rows = max(min(rows, layer.y.cells), 1)
 
 
-cdef const Spot *list_spots(const Problem *problem, int64_t rows, int64_t cells) noexcept nogil:
-    cdef const Layer *layer = problem.layer
-    cdef Spot *spots = <Spot *>arena_take(problem.arena, rows * cells, sizeof(Spot))
+cdef void list_spots(const Layer *layer, Spot *spots, int64_t rows, int64_t cells) noexcept nogil:
     cdef int64_t row, cell, pixel
-    if not spots:
-        return NULL
     for row in range(rows):
         for cell in range(cells):
             pixel = row * layer.y.fold * layer.x.out + cell * layer.x.fold
@@ -219,10 +222,31 @@ cdef const Spot *list_spots(const Problem *problem, int64_t rows, int64_t cells)
             spots[row * cells + cell].source = (
                 row * layer.row_pitch + cell * layer.x.step * pixel_bytes(layer)
             )
-    return spots
 
 
-cdef bint dense_lay_out(Problem *problem, size_t *scratch_bytes) noexcept nogil:
+cdef void dense_list_spots(const Layer *layer) noexcept nogil:
+    if layer.x.cells <= layer.band_cells:
+        list_spots(layer, layer.spots, layer.band_rows, layer.x.out // layer.x.fold)
+    else:
+        list_spots(layer, layer.spots, 1, layer.band_cells)
+    list_spots(layer, layer.edge_spots, layer.band_rows, 1)
+
+
+cdef bint place_spots(const Problem *problem, size_t *shared_bytes) noexcept nogil:
+    cdef Layer *layer = problem.layer
+    cdef int64_t count = layer.band_rows * (1 + layer.band_cells)
+    if layer.open_spots:
+        shared_bytes[0] = round_up(count * sizeof(Spot), ALIGNMENT)
+        return True
+    layer.edge_spots = <Spot *>arena_take(problem.arena, count, sizeof(Spot))
+    if not layer.edge_spots:
+        return False
+    layer.spots = layer.edge_spots + layer.band_rows
+    dense_list_spots(layer)
+    return True
+
+
+cdef bint dense_lay_out(Problem *problem, PlanStep *step) noexcept nogil:
     cdef Layer *layer = problem.layer
     layer.slice = layer.channels
     if layer.family == DEPTHWISE:
@@ -232,14 +256,13 @@ cdef bint dense_lay_out(Problem *problem, size_t *scratch_bytes) noexcept nogil:
     if not choose_panels(problem):
         return False
     choose_bands(layer)
-    layer.weights_dominate = problem.weights.count > problem.source.count + problem.sums.count
-    if layer.band_cells == layer.x.cells:
-        layer.spots = list_spots(problem, layer.band_rows, layer.x.out // layer.x.fold)
-    else:
-        layer.spots = list_spots(problem, 1, layer.band_cells)
-    layer.edge_spots = list_spots(problem, layer.band_rows, 1)
+    cdef int64_t activations = problem.source.count + problem.sums.count
+    if layer.open and layer.picture.height:  # a chain must suit a batch of one
+        activations //= layer.picture.images
+    layer.weights_dominate = problem.weights.count > activations
+    layer.terms = <double>problem.sums.count * layer.channels
     if layer.family == DEPTHWISE:
-        scratch_bytes[0] = layer.band_rows * layer.row_pitch + OVERRUN
+        step.scratch_bytes = layer.band_rows * layer.row_pitch + OVERRUN
     elif not layer.in_place:
-        scratch_bytes[0] = inputs_for(&layer.y, layer.band_rows) * layer.pitch + OVERRUN
-    return layer.spots != NULL and layer.edge_spots != NULL
+        step.scratch_bytes = inputs_for(&layer.y, layer.band_rows) * layer.pitch + OVERRUN
+    return place_spots(problem, &step.shared_bytes)

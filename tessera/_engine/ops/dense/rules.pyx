@@ -7,7 +7,7 @@ from derived.operators cimport (
 )
 from tessera._engine.base.abi cimport TSR_OK
 from tessera._engine.base.arena cimport arena_open, arena_release, arena_take, out_of_memory
-from tessera._engine.base.checked cimport ceil_div, round_up
+from tessera._engine.base.checked cimport ceil_div
 from tessera._engine.base.elements cimport store
 from tessera._engine.base.host cimport host_drop_pages
 from tessera._engine.ops.dense.chains cimport dense_last_layer, dense_try_chain
@@ -15,17 +15,18 @@ from tessera._engine.ops.dense.finish cimport dense_can_fuse, dense_plan_finish
 from tessera._engine.ops.dense.forms cimport dense_choose_form
 from tessera._engine.ops.dense.jobs cimport dense_run
 from tessera._engine.ops.dense.kernels cimport (
-    DEPTHWISE, FORM_BYTES, FORM_PAIRS, FORM_THIN, OVERRUN, Tile, dense_kernels, tiles_of,
+    DEPTHWISE, FORM_BYTES, FORM_PAIRS, FORM_THIN, Tile, dense_kernels, tiles_of,
 )
-from tessera._engine.ops.dense.layer cimport Layer, LayerOperand, Problem, inputs_for
+from tessera._engine.ops.dense.layer cimport Layer, LayerOperand, Problem, inputs_for, packed_bytes
 from tessera._engine.ops.dense.layout cimport dense_can_lay_out, dense_lay_out
 from tessera._engine.ops.dense.packing cimport dense_pack
 from tessera._engine.ops.dense.shapes cimport (
     dense_can_absorb, dense_describe_conv, dense_describe_matmul, dense_orient,
 )
+from tessera._engine.ops.extents cimport least_size
 from tessera._engine.ops.graph cimport Graph, Node, has_open_shapes, node_bytes, operand
 from tessera._engine.ops.plan.steps cimport (
-    SLACK, PlanStep, Planner, add_step, decline, declines_open, new_step, node_at, sole_reader,
+    SLACK, PlanStep, Planner, add_step, decline, node_at, open_step, sole_reader,
 )
 
 
@@ -41,6 +42,9 @@ cdef const char *why_not_operands(const Graph *graph, const Problem *problem) no
         return "the bias is computed"
     if problem.sums.op != OP_MATMUL and problem.weights.op != OP_CONSTANT:
         return "the weights are computed"
+    cdef const Node *source = operand(graph, problem.sums, 0)
+    if least_size(graph, source, source.rank - 1) == 0:
+        return "the summed axis may be empty"
     return NULL
 
 
@@ -98,17 +102,15 @@ cdef bint build(Planner *planner, Problem *problem, PlanStep *step) noexcept nog
     cdef Layer *layer = problem.layer
     if not (bind(planner, &layer.source, problem.source)
             and dense_plan_finish(planner.graph, problem)
-            and dense_lay_out(problem, &step.scratch_bytes) and dense_pack(problem)):
+            and dense_lay_out(problem, step) and dense_pack(problem)):
         return False
     if planner.graph.mapped and not problem.computed:  # the panels hold the weights from here on
         host_drop_pages(problem.weights.data, node_bytes(problem.weights))
     if layer.family == DEPTHWISE and not make_blank_row(problem):
         return False
     if problem.computed:
-        layer.right_bytes = OVERRUN + (
-            4 * layer.strips.panel.words * round_up(layer.outputs, layer.kernels.lanes)
-        )
-        step.shared_bytes = layer.right_count * layer.right_bytes
+        layer.right_offset = step.shared_bytes
+        step.shared_bytes += layer.right_count * packed_bytes(layer)
         if not bind(planner, &layer.right, problem.weights):
             return False
     step.kernel = kernel_name(planner, layer)
@@ -137,8 +139,8 @@ cdef int plan_problem(Planner *planner, Problem *problem, int pad, int node) noe
         return decline(planner, node, reason)
     if problem.sums.op != OP_MATMUL:
         dense_describe_conv(graph, problem, node_at(planner, pad) if pad >= 0 else NULL)
-    elif not dense_describe_matmul(graph, problem):
-        return out_of_memory(planner.error)
+    else:
+        dense_describe_matmul(graph, problem)
     reason = dense_choose_form(problem)
     if reason:
         return decline(planner, node, reason)
@@ -149,7 +151,7 @@ cdef int plan_problem(Planner *planner, Problem *problem, int pad, int node) noe
     if rescale >= 0 and dense_can_fuse(graph, problem.sums, node_at(planner, rescale)):
         problem.rescale = node_at(planner, rescale)
     problem.layer.result = rescale if problem.rescale else node
-    cdef PlanStep step = new_step(dense_run, problem.layer, NULL)
+    cdef PlanStep step = open_step(dense_run, problem.layer, NULL)
     if not build(planner, problem, &step):
         return out_of_memory(planner.error)
     cdef Layer *layer = problem.layer
@@ -164,8 +166,6 @@ cdef int plan_problem(Planner *planner, Problem *problem, int pad, int node) noe
 
 
 cdef int plan_contraction(Planner *planner, int pad, int node) noexcept nogil:
-    if declines_open(planner, node):
-        return TSR_OK
     cdef Problem problem
     memset(&problem, 0, sizeof(problem))
     problem.arena, problem.sums = planner.arena, node_at(planner, node)
@@ -175,7 +175,10 @@ cdef int plan_contraction(Planner *planner, int pad, int node) noexcept nogil:
     problem.layer = <Layer *>arena_take(planner.arena, 1, sizeof(Layer))
     if problem.layer == NULL:
         return out_of_memory(planner.error)
-    problem.layer.kernels = dense_kernels(planner.kernels)
+    problem.layer.kernels, problem.layer.sums = dense_kernels(planner.kernels), node
+    problem.layer.open = has_open_shapes(planner.graph, problem.sums) or (
+        pad >= 0 and has_open_shapes(planner.graph, node_at(planner, pad))
+    )
     arena_open(&problem.temporary, &planner.arena.allocator, NULL)
     cdef int status = plan_problem(planner, &problem, pad, node)
     arena_release(&problem.temporary)
@@ -186,7 +189,7 @@ cdef int plan_dense(Planner *planner, int node) noexcept nogil:
     cdef const Node *first = node_at(planner, node)
     if first.op in (OP_CONV, OP_CONV_TRANSPOSE, OP_MATMUL):
         return plan_contraction(planner, -1, node)
-    if first.op != OP_PAD or has_open_shapes(planner.graph, first):
+    if first.op != OP_PAD:
         return TSR_OK
     cdef int reader = sole_reader(planner, node)
     if reader >= 0 and node_at(planner, reader).count and dense_can_absorb(

@@ -13,8 +13,8 @@ cdef extern void dense_describe_conv(
     const Graph *graph, Problem *problem, const Node *pad
 ) noexcept nogil
 
-# Of Problem.sums, a matmul. False for want of memory.
-cdef extern bint dense_describe_matmul(const Graph *graph, Problem *problem) noexcept nogil
+# Of Problem.sums, a matmul.
+cdef extern void dense_describe_matmul(const Graph *graph, Problem *problem) noexcept nogil
 
 # Sees a line of pixels as the family needs it: DEPTHWISE weaves rows, and GEMM reads along one.
 cdef extern void dense_orient(Problem *problem) noexcept nogil

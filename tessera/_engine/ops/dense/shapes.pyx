@@ -2,13 +2,10 @@ from libc.stdint cimport int64_t
 from libc.string cimport memset
 
 from derived.operators cimport OP_CONSTANT, OP_CONV, OP_CONV_TRANSPOSE, ConvAttrs, MatmulAttrs
-from tessera._engine.base.abi cimport TSR_MAX_RANK
-from tessera._engine.base.arena cimport arena_take
 from tessera._engine.ops.dense.kernels cimport DEPTHWISE
 from tessera._engine.ops.dense.layer cimport Layer, LayerAxis, Picture, Problem
-from tessera._engine.ops.graph cimport (
-    Graph, Node, broadcast_strides, next_index, offset_of, operand,
-)
+from tessera._engine.ops.extents cimport has_open_channels
+from tessera._engine.ops.graph cimport Graph, Node, operand
 from tessera._engine.ops.operators.window cimport is_padded
 
 
@@ -31,6 +28,7 @@ cdef bint dense_can_absorb(const Graph *graph, const Node *pad, const Node *conv
     cdef const Node *inner = operand(graph, pad, 0)
     cdef const ConvAttrs *attrs = &conv.attrs.conv
     return (inner.count != 0 and inner.shape[0] == pad.shape[0] and inner.shape[3] == pad.shape[3]
+            and inner.powers[0] == pad.powers[0] and inner.powers[3] == 0
             and (pad.attrs.pad.value == attrs.x_zero or not is_padded(&attrs.window)))
 
 
@@ -55,33 +53,21 @@ cdef void dense_describe_conv(const Graph *graph, Problem *problem, const Node *
         axis.dilation = attrs.window.dilation[i] if axis.taps > 1 else 1
         axis.before = attrs.window.pad[i].before + (pad.attrs.pad.before[1 + i] if pad else 0)
         axis.weight_stride = problem.weights.shape[3] * (1 if i else problem.weights.shape[2])
-    cdef bint flat = is_line(&layer.y) and is_line(&layer.x)
-    if conv.op == OP_CONV and layer.y.out > 1 and layer.x.out > 1:
-        layer.picture = Picture(layer.images, layer.y.out, layer.x.out, flat)
-    if flat:
-        layer.images, layer.y, layer.x = 1, line(1), line(conv.count // layer.outputs)
-
-
-cdef const int64_t *list_matrices(const Problem *problem, const Node *side) noexcept nogil:
-    """MATMUL-2: the matrix of `side` that each matrix of the result takes."""
-    cdef const Node *result = problem.sums
-    cdef int64_t index[TSR_MAX_RANK]
-    cdef int64_t strides[TSR_MAX_RANK]
-    cdef int64_t image, size = side.shape[side.rank - 2] * side.shape[side.rank - 1]
-    cdef int64_t *matrices = <int64_t *>arena_take(
-        problem.arena, problem.layer.images, sizeof(int64_t)
+    cdef const Node *source = problem.source
+    cdef bint open_width = source.powers[2] or conv.powers[2]
+    layer.open_sides = open_width or source.powers[1] or conv.powers[1]
+    layer.flat = is_line(&layer.y) and is_line(&layer.x) and (
+        source.powers[1] == conv.powers[1] and source.powers[2] == conv.powers[2]
     )
-    if not matrices:
-        return NULL
-    memset(index, 0, sizeof(index))
-    broadcast_strides(side, result.rank, strides)
-    for image in range(problem.layer.images):
-        matrices[image] = offset_of(index, strides, result.rank - 2) // size
-        next_index(index, result.shape, result.rank - 2)
-    return matrices
+    if conv.op == OP_CONV and layer.y.out > 1 and layer.x.out > 1 and not layer.open_sides:
+        layer.picture = Picture(layer.images, layer.y.out, layer.x.out, layer.flat)
+    if layer.flat:
+        layer.images, layer.y, layer.x = 1, line(1), line(conv.count // layer.outputs)
+        layer.open_sides = layer.open
+    layer.open_spots = open_width and layer.y.out > 1
 
 
-cdef bint dense_describe_matmul(const Graph *graph, Problem *problem) noexcept nogil:
+cdef void dense_describe_matmul(const Graph *graph, Problem *problem) noexcept nogil:
     cdef const Node *result = problem.sums
     cdef const MatmulAttrs *attrs = &result.attrs.matmul
     cdef Layer *layer = problem.layer
@@ -96,11 +82,8 @@ cdef bint dense_describe_matmul(const Graph *graph, Problem *problem) noexcept n
     layer.right_count = matrices if problem.computed else 0
     layer.images = 1 if matrices == 1 else rows // result.shape[result.rank - 2]
     layer.y, layer.x = line(1), line(rows // layer.images)
-    if matrices == 1:
-        return True
-    layer.source.matrices = list_matrices(problem, problem.source)
-    layer.right.matrices = list_matrices(problem, problem.weights)
-    return layer.source.matrices != NULL and layer.right.matrices != NULL
+    layer.flat, layer.open_sides = matrices == 1, layer.open
+    layer.open_spots = has_open_channels(problem.source) or has_open_channels(result)
 
 
 cdef void dense_orient(Problem *problem) noexcept nogil:
@@ -108,4 +91,4 @@ cdef void dense_orient(Problem *problem) noexcept nogil:
     cdef bint woven = layer.family == DEPTHWISE
     cdef const LayerAxis *across = &layer.y if woven else &layer.x
     if is_line(across) and across.size == 1 and (not woven or layer.x.taps > 1):
-        layer.y, layer.x = layer.x, layer.y
+        layer.y, layer.x, layer.turned = layer.x, layer.y, True

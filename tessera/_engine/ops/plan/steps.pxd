@@ -102,9 +102,6 @@ cdef extern void bypass(Planner *planner, int node, int source) noexcept nogil
 # Records why `node` gets no fast kernel here. Returns TSR_OK.
 cdef extern int decline(Planner *planner, int node, const char *reason) noexcept nogil
 
-# Declines `node` if it or an operand has an open axis, and says whether it did.
-cdef extern bint declines_open(Planner *planner, int node) noexcept nogil
-
 # The one node that reads `node`, if it does so once, and no step has it yet; otherwise -1.
 cdef extern int sole_reader(const Planner *planner, int node) noexcept nogil
 

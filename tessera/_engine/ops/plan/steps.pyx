@@ -7,7 +7,8 @@ from tessera._engine.ops.graph cimport has_open_shapes
 cdef void add_step(Planner *planner, PlanStep step, const int *nodes, int count) noexcept nogil:
     cdef int node, result = nodes[count - 1]
     for node in nodes[:count]:
-        if not step.takes_open and declines_open(planner, node):
+        if not step.takes_open and has_open_shapes(planner.graph, node_at(planner, node)):
+            decline(planner, node, "its fast kernel needs fixed shapes")
             return
     for node in nodes[:count]:
         planner.slots[node].owner = result
@@ -35,13 +36,6 @@ cdef void bypass(Planner *planner, int node, int source) noexcept nogil:
 cdef int decline(Planner *planner, int node, const char *reason) noexcept nogil:
     planner.slots[node].declined = reason
     return TSR_OK
-
-
-cdef bint declines_open(Planner *planner, int node) noexcept nogil:
-    if not has_open_shapes(planner.graph, node_at(planner, node)):
-        return False
-    decline(planner, node, "its fast kernel needs fixed shapes")
-    return True
 
 
 cdef int sole_reader(const Planner *planner, int node) noexcept nogil:

@@ -5,10 +5,10 @@ from derived.operators cimport OP_CONSTANT, OP_RESIZE, RESIZE_NEAREST, ResizeAtt
 from tessera._engine.base.abi cimport TSR_INT32, TSR_INT64, TSR_OK, tsr_dtype_size
 from tessera._engine.base.arena cimport ALIGNMENT, arena_take, out_of_memory
 from tessera._engine.base.checked cimport round_up
-from tessera._engine.ops.graph cimport Node, has_open_shapes
+from tessera._engine.ops.graph cimport Node, operand
 from tessera._engine.ops.operators.resize cimport Sample, resize_sample
 from tessera._engine.ops.plan.steps cimport (
-    SLACK, Frame, PlanStep, Planner, add_step, decline, declines_open, new_step, node_at,
+    SLACK, Frame, PlanStep, Planner, add_step, decline, node_at, open_step,
 )
 from tessera._engine.ops.stream.group cimport MAX_MEMBERS, MAX_VALUES, ChainGroup, reads_of
 from tessera._engine.ops.stream.kernels cimport ChainKernel, narrow_kernels, share_out, wide_kernels
@@ -26,7 +26,7 @@ cdef struct Resizer:
     const Node *node
     int index
     const Chain *chain  # from the resize's sums to the result; NULL for a plain nearest
-    Sample *columns
+    Sample *columns  # NULL if a width is open; each run then lists its own, in shared scratch
     int64_t source_bytes, row_bytes  # of a source row and a resized row, as lanes with slack
 
 # ---- Nearest: pixels are copied, and a repeated row is copied whole ----
@@ -127,13 +127,24 @@ cdef void weighted_stretch(
             at += count
 
 
+cdef void list_columns(const Resizer *it) noexcept nogil:
+    cdef int64_t column
+    for column in range(it.node.shape[2]):
+        it.columns[column] = resize_sample(&it.node.attrs.resize, 1, column, it.x.shape[2])
+
+
 cdef void run_resize(const void *context, const Frame *frame) noexcept nogil:
-    cdef const Resizer *it = <const Resizer *>context
+    cdef Resizer it = (<const Resizer *>context)[0]
+    it.node = &frame.graph.nodes[it.index]
+    it.x = operand(frame.graph, it.node, 0)
+    if not it.columns:
+        it.columns = <Sample *>frame.shared
+        list_columns(&it)
     cdef int64_t rows = it.node.shape[0] * it.node.shape[1]
     if it.chain:
-        share_out(weighted_stretch, it, frame, rows, it.node.count * (it.chain.length + 2))
+        share_out(weighted_stretch, &it, frame, rows, it.node.count * (it.chain.length + 2))
     else:
-        share_out(nearest_stretch, it, frame, rows, it.node.count)
+        share_out(nearest_stretch, &it, frame, rows, it.node.count)
 
 # ---- Planning ----
 
@@ -155,28 +166,35 @@ cdef bint takes_resize(const Planner *planner, const ChainGroup *group) noexcept
         return False
     cdef int index = group.inputs[0]
     cdef const Node *node = node_at(planner, index)
-    return (node.op == OP_RESIZE and not has_open_shapes(planner.graph, node)
-            and not obstacle(planner, node)
+    return (node.op == OP_RESIZE and not obstacle(planner, node)
             and node.count == node_at(planner, group.members[group.count - 1]).count
             and reads_of(planner, group, index) == planner.slots[index].readers)
 
 
 cdef Resizer *new_resizer(Planner *planner, const Node *node) noexcept nogil:
     cdef Resizer *it = <Resizer *>arena_take(planner.arena, 1, sizeof(Resizer))
-    cdef Sample *columns = <Sample *>arena_take(planner.arena, node.shape[2], sizeof(Sample))
-    cdef int64_t pixel = node.shape[3] * tsr_dtype_size(node.dtype), column
-    if not it or not columns:
+    cdef int64_t pixel = node.shape[3] * tsr_dtype_size(node.dtype)
+    if not it:
         return NULL
-    it.kernel, it.columns = narrow_kernels(planner.kernels).chain, columns
+    it.kernel = narrow_kernels(planner.kernels).chain
     if node.dtype == TSR_INT64:
         it.kernel = wide_kernels(planner.kernels).chain
     it.node, it.index = node, node - planner.graph.nodes
     it.x = node_at(planner, node.operands[0])
-    for column in range(node.shape[2]):
-        columns[column] = resize_sample(&node.attrs.resize, 1, column, it.x.shape[2])
+    if not (node.powers[2] or it.x.powers[2]):
+        it.columns = <Sample *>arena_take(planner.arena, node.shape[2], sizeof(Sample))
+        if not it.columns:
+            return NULL
+        list_columns(it)
     it.source_bytes = round_up(it.x.shape[2] * pixel + SLACK, ALIGNMENT)
     it.row_bytes = round_up(node.shape[2] * pixel + SLACK, ALIGNMENT)
     return it
+
+
+cdef PlanStep step_of(const Resizer *it, const char *kernel) noexcept nogil:
+    cdef PlanStep step = open_step(run_resize, it, kernel)
+    step.shared_bytes = 0 if it.columns else it.node.shape[2] * sizeof(Sample)
+    return step
 
 
 cdef int add_resize(Planner *planner, const ChainGroup *group) noexcept nogil:
@@ -190,7 +208,7 @@ cdef int add_resize(Planner *planner, const ChainGroup *group) noexcept nogil:
         it.chain = compile_chain(planner, group, whole.members[group.count])
     if not it or not it.chain:
         return out_of_memory(planner.error)
-    cdef PlanStep step = new_step(run_resize, it, it.kernel.resize_name)
+    cdef PlanStep step = step_of(it, it.kernel.resize_name)
     step.scratch_bytes = (chain_scratch(it.chain) + it.source_bytes + 2 * it.row_bytes + 8 * CHUNK
                           + SLACK)
     add_step(planner, step, whole.members, whole.count)
@@ -202,14 +220,14 @@ cdef int plan_resize(Planner *planner, int index) noexcept nogil:
     cdef const ResizeAttrs *attrs = &node.attrs.resize
     cdef Resizer *it
     cdef ChainGroup alone
-    if node.op != OP_RESIZE or declines_open(planner, index):
+    if node.op != OP_RESIZE:
         return TSR_OK
     if (attrs.mode == RESIZE_NEAREST and attrs.x_zero == 0 and node.shape[2] <= WIDEST
             and node.dtype == node_at(planner, node.operands[0]).dtype):
         it = new_resizer(planner, node)
         if not it:
             return out_of_memory(planner.error)
-        add_step(planner, new_step(run_resize, it, "resize_nearest"), &index, 1)
+        add_step(planner, step_of(it, "resize_nearest"), &index, 1)
         return TSR_OK
     if obstacle(planner, node):
         return decline(planner, index, obstacle(planner, node))
