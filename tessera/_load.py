@@ -28,7 +28,7 @@ def load(
     *,
     inputs: Sequence[str] | None = None,
     outputs: Sequence[str] | None = None,
-    shapes: Mapping[str, Sequence[int]] | None = None,
+    shapes: Mapping[str, Sequence[int | range]] | None = None,
     rounding: str | None = None,
     scales: str | None = None,
 ) -> Model:
@@ -42,7 +42,8 @@ def load(
     digest: refuse the model unless its sealed form has this SHA-256.
     inputs: cut the source model at these tensors, which become the first inputs.
     outputs: cut the source model at these tensors, which become the outputs.
-    shapes: the shapes of inputs that the source model leaves symbolic.
+    shapes: the shapes of inputs that the source model leaves symbolic. A range, such as
+        `range(1, 33)`, leaves an axis open: the one model then runs at each of those sizes.
     rounding: for TFLite, "single" to match a board built with TFLITE_SINGLE_ROUNDING.
     scales: for TFLite, the type in which the board's TFLite Micro combines scales: "float32" up
         to version 0.dev20261012203412, and "float64" from 0.dev20261017155528.

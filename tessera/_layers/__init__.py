@@ -11,6 +11,9 @@ A front end holds each tensor as a `values.Value`, and calls these with its grap
     norms       layer, RMS, batch and local response normalisation
     ordering    integers that are in the order of a float tensor, and comparisons
     movement    reshapes, transposes and any other rearrangement; `layout` has them for integers
+    sizes       open sizes: what holds for all their values, and each run's own as a tensor
+    symbolic    a model's arithmetic on its shapes, as formulas
+    means       means along open axes
     grids       quantising, which ends a recipe and refuses it if it could be half a step off
 
 `rows` is apart from these. It lowers layers that were never quantised, to the row operators.

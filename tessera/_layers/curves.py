@@ -44,7 +44,7 @@ def mantissa_curve(g: Graph, x: Ints, function: Callable[[Array], Array]) -> tup
 
 def divided(g: Graph, shares: Shares) -> Real:
     """A softmax in fixed point. Rows of up to 256 sum within int32."""
-    count = shares.shape[shares.axis]
+    count = int(shares.shape[shares.axis])
     drop = count.bit_length() if count <= 256 else 0
     weights = shares.weights
     coarse = weights.like(g.rescale(weights.tensor, 1, drop), (0, ONE >> drop)) if drop else weights

@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from tessera._arrays import Array
-from tessera._layers import Unsupported, curves, layout, mantissas, reals
+from tessera._layers import Unsupported, curves, layout, mantissas, reals, sizes
 from tessera._layers.mantissas import BITS, ROUNDING, WIDE, ZERO_POWER, held, power_plus, reach
 from tessera._layers.values import (
     Floating,
@@ -31,6 +31,7 @@ from tessera._layers.values import (
     each,
     largest,
     least_divisor,
+    result_shape,
     squeezed,
 )
 from tessera.ops import Graph
@@ -221,7 +222,7 @@ def subtract(g: Graph, a: Value, b: Value) -> Floating:
 def total(g: Graph, value: Value, axes: list[int]) -> Floating:
     """The sum over `axes`, which keep extent 1."""
     x = source = lifted(g, value)
-    count = math.prod(x.shape[axis] for axis in axes)
+    fewest, count = sizes.ends(math.prod(x.shape[axis] for axis in axes))
     ints, power, rounding = x.ints, None, 0.0
     if x.power or reach(x) * count >> WIDE:
         x, room = mantissas.normal(g, x), max(WIDE - 1 - BITS - count.bit_length(), 0)
@@ -232,7 +233,11 @@ def total(g: Graph, value: Value, axes: list[int]) -> Floating:
     relative, error = x.relative + rounding, x.error * count
     if x.low < 0 < x.high:
         relative, error = 0.0, error + _by(relative, x.size * count)
-    bounds = _by(x.low, count), _by(x.high, count), _by(x.size, count)
+    low, high = (
+        _by(x.low, count if x.low < 0 else fewest),
+        _by(x.high, count if x.high > 0 else fewest),
+    )
+    bounds = low, high, _by(x.size, count)
     sums = layout.reduce(g, ints, "sum", axes)
     tie = _growing_tie(x) or (Tie(source, 1.0, 1) if x.low >= 0 else None)
     return Floating(sums, power, x.scale, *bounds, relative, error, tie=tie)
@@ -271,7 +276,7 @@ def reciprocal(g: Graph, value: Value) -> Floating:
 def divide(g: Graph, a: Value, b: Value) -> Floating:
     if isinstance(b, np.ndarray) and not squeezed(b).ndim and 0 < (by := b.flat[0]) < math.inf:
         x = divided_by(lifted(g, a), Fraction(float(by)))
-        return _spread(g, x, np.broadcast_shapes(x.shape, b.shape))
+        return _spread(g, x, result_shape(x.shape, b.shape))
     return multiply(g, a, reciprocal(g, b))
 
 
@@ -319,7 +324,7 @@ def _chosen(g: Graph, condition: Ints, a: Floating, b: Floating) -> Floating:
 
 def choose(g: Graph, condition: Ints | Array, a: Value, b: Value) -> Floating:
     if isinstance(condition, np.ndarray) and (condition.all() or not condition.any()):
-        shape = np.broadcast_shapes(condition.shape, a.shape, b.shape)
+        shape = result_shape(condition.shape, a.shape, b.shape)
         return _spread(g, lifted(g, a if condition.all() else b), shape)
     return _chosen(g, as_ints(g, condition), *mantissas.alike(g, lifted(g, a), lifted(g, b)))
 

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from tessera._layers import layout, reals
+from tessera._layers import Unsupported, layout, reals
+from tessera._layers.sizes import is_open, same_shape
 from tessera._layers.values import (
     Faint,
     Floating,
@@ -17,11 +18,34 @@ from tessera._layers.values import (
     Shares,
     Weights,
     as_ints,
+    folded,
+    is_constant,
     is_integer,
     real,
     squeezed,
 )
-from tessera.ops import Graph
+from tessera.ops import Graph, same_size
+
+_MAX_LISTED = 1 << 16
+
+
+def as_tensor(g: Graph, value: Any) -> Any:
+    """A constant as a value that a run moves, to a shape that only the run knows."""
+    if not is_constant(value):
+        return value
+    if is_integer(value):
+        return as_ints(g, value)
+    if isinstance(value, Weights) and not value.zero.ndim and not value.scale.ndim:
+        return real(as_ints(g, value.levels), value.scale, int(value.zero))
+    floats = folded(value)
+    if floats.dtype != np.float32:
+        raise Unsupported(f"it computes in {floats.dtype}")
+    distinct, index = np.unique(floats, return_inverse=True)
+    if distinct.size <= _MAX_LISTED:  # a list is exact, and keeps infinities
+        index = index.reshape(floats.shape).astype(np.min_scalar_type(-distinct.size))
+        return Listed(as_ints(g, index), 0, distinct)
+    term, error = reals.fixed(g, floats)
+    return Real(floats.shape, (term,), error=error)
 
 
 def moved(g: Graph, value: Any, move: Callable[[Any], Any]) -> Any:
@@ -62,6 +86,7 @@ def _faint_after(value: Any, move: Callable[[Any], Any]) -> Faint | None:
 
 def expanded(g: Graph, value: Any, shape: Sequence[int]) -> Any:
     """Each element still lines up with the same ones, so a norm stays tied to its tensor."""
+    value = as_tensor(g, value) if is_open(*shape) else value
     result = moved(g, value, lambda x: layout.broadcast(g, x, shape))
     return replace(result, tie=value.tie) if isinstance(value, Floating) else result
 
@@ -84,8 +109,8 @@ def transposed(g: Graph, value: Any, axes: Sequence[int]) -> Any:
 
 
 def reshaped(g: Graph, value: Any, shape: Sequence[int]) -> Any:
-    if math.prod(shape) != math.prod(value.shape) or min(shape, default=0) < 0:
+    if not same_size(math.prod(shape), math.prod(value.shape)) or min(shape, default=0) < 0:
         raise ValueError(f"shape {list(value.shape)} cannot become {list(shape)}")
-    if tuple(shape) == value.shape:
+    if same_shape(shape, value.shape):
         return value
     return moved(g, value, lambda x: layout.reshape(g, x, shape))

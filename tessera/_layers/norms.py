@@ -3,13 +3,12 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from fractions import Fraction
 
 import numpy as np
 
 from tessera._arrays import Array
 from tessera._functions import FLOAT64
-from tessera._layers import Unsupported, curves, floating, layout, reals
+from tessera._layers import Unsupported, curves, floating, layout, means, nonlinear, reals, sizes
 from tessera._layers.curves import ONE
 from tessera._layers.values import (
     Floating,
@@ -22,16 +21,26 @@ from tessera._layers.values import (
     least_divisor,
     real,
 )
-from tessera.ops import Graph
+from tessera.ops import Graph, Tensor
 
 
-def _centred(g: Graph, x: Term, axes: Sequence[int], count: int) -> tuple[Ints, Ints]:
+def _centred(
+    g: Graph, x: Term, axes: Sequence[int], count: Tensor | int, most: int
+) -> tuple[Ints, Ints]:
     """`x` less its mean rounded down, and what that leaves of the sum: in `[0, count)`."""
     sums, width = layout.reduce(g, x.ints, "sum", axes), x.ints.span[1] - x.ints.span[0]
     mean = g.div(sums.tensor, count)
-    rest = g.clamp(g.sub(sums.tensor, g.mul(mean, count)), 0, count - 1)
+    rest = g.clamp(g.sub(sums.tensor, g.mul(mean, count)), 0, most - 1)
     deviations = g.clamp(g.sub(x.ints.tensor, mean), -width, width)
-    return sums.like(deviations, (-width, width)), sums.like(rest, (0, count - 1))
+    return sums.like(deviations, (-width, width)), sums.like(rest, (0, most - 1))
+
+
+def _times(g: Graph, number: float, most: int, count: Tensor | int) -> Tensor | int:
+    """`number`, which is for `most` elements, in proportion to `count`."""
+    if isinstance(count, int):
+        return round(number)
+    shift = max(min(60 - reals.exponent(number), 30), 0)
+    return g.rescale(count, round(math.ldexp(number / most, shift)), shift)
 
 
 def standardized(
@@ -43,8 +52,24 @@ def standardized(
     `reals.multiply` and `reals.add`. The graph will need acc64.
     """
     count = math.prod(value.shape[axis] for axis in axes)
+    result = _as_if_most(g, value, axes, epsilon, centre)
+    if not sizes.is_open(count):
+        return result
+    # The error that is reckoned already is that of this product, so only the root's is added.
+    root = nonlinear.root(g, real(sizes.count_of(g, count), 1 / int(count)))
+    product = reals.multiply(g, replace(result, error=0.0), root)
+    return replace(product, error=product.error + result.error)
+
+
+def _as_if_most(g: Graph, value: Value, axes: Sequence[int], epsilon: float, centre: bool) -> Real:
+    """`standardized`, but at the Euclidean length that the run with most elements has."""
+    size = math.prod(value.shape[axis] for axis in axes)
+    count, now = (
+        int(size),
+        g.max(sizes.count_of(g, size).tensor, 1) if sizes.is_open(size) else size,
+    )
     x, error = reals.fixed(g, value, min(24, (54 - count.bit_length()) // 2))
-    d, rest = _centred(g, x, axes, count) if centre else (x.centred(g), None)
+    d, rest = _centred(g, x, axes, now, count) if centre else (x.centred(g), None)
     reach = max(map(abs, d.span)) + 1
     floor = epsilon * count / float(x.scale * x.scale)
     bound = max(count * reach * reach + floor, count * count)
@@ -53,11 +78,11 @@ def standardized(
     # `spread` is count * (variance + epsilon) * 4^lift, and `top` is (x - mean) * 2^fine.
     lift, fine = min((60 - reals.exponent(bound)) // 2, 12), reals.BITS - reach.bit_length()
     squares = layout.reduce(g, d.like(g.mul(d.tensor, d.tensor), (0, 0)), "sum", axes)
-    spread = g.add(g.mul(squares.tensor, 4**lift), round(floor * 4**lift))
+    spread = g.add(g.mul(squares.tensor, 4**lift), _times(g, floor * 4**lift, count, now))
     top = g.mul(d.tensor, 1 << fine)
     if rest:
-        spread = g.sub(spread, g.div(g.mul(g.mul(rest.tensor, rest.tensor), 4**lift), count))
-        top = g.sub(top, g.div(g.mul(rest.tensor, 1 << fine), count, rounding="half_up"))
+        spread = g.sub(spread, g.div(g.mul(g.mul(rest.tensor, rest.tensor), 4**lift), now))
+        top = g.sub(top, g.div(g.mul(rest.tensor, 1 << fine), now, rounding="half_up"))
     span = 1, int(bound + 1) * 4**lift
     inverse, pairs = curves.mantissa_curve(
         g, d.like(g.clamp(spread, *span), span), lambda m: 0.5 / np.sqrt(m)
@@ -76,10 +101,9 @@ def floating_standardized(
     g: Graph, value: Value, axes: Sequence[int], epsilon: float, *, centre: bool = True
 ) -> Floating:
     """`standardized`, for an input or a result that fixed point is too coarse for."""
-    count = Fraction(max(math.prod(value.shape[axis] for axis in axes), 1))
 
     def mean(of: Value) -> Floating:
-        return floating.divided_by(floating.total(g, of, list(axes)), count)
+        return means.floating_mean(g, of, axes)
 
     x = floating.subtract(g, value, mean(value)) if centre else floating.lifted(g, value)
     variance = floating.add(g, mean(floating.multiply(g, x, x)), np.array(float(epsilon)))
@@ -97,7 +121,7 @@ def floating_length(g: Graph, value: Value, axes: Sequence[int]) -> Floating:
 
 def unit_length(g: Graph, x: Value, axis: int) -> Real:
     """`x` over its Euclidean length along `axis`."""
-    normal = standardized(g, x, [axis], 0.0, centre=False)
+    normal = _as_if_most(g, x, [axis], 0.0, centre=False)
     return reals.scaled(g, normal, 1 / math.sqrt(x.shape[axis]))
 
 

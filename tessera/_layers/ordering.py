@@ -8,6 +8,7 @@ from fractions import Fraction
 import numpy as np
 
 from tessera._layers import Imprecise, floating, mantissas, reals
+from tessera._layers.sizes import is_open
 from tessera._layers.values import (
     COARSE,
     MAX_POSITIONS,
@@ -114,6 +115,8 @@ def _of_shares(x: Shares, axis: int, only_largest: bool) -> Ints:
 
 def _holds_whole_rows(faint: Faint, shape: tuple[int, ...], axis: int) -> bool:
     """Whether each line along `axis` has all of some row of the softmax, and so a large share."""
+    if is_open(*faint.shape, *shape):
+        return False
     count, size = faint.shape[faint.axis], math.prod(faint.shape)
     if max(size, math.prod(shape)) > MAX_POSITIONS or not 0 < count <= shape[axis]:
         return False

@@ -9,6 +9,7 @@ import numpy as np
 
 from tessera._arrays import Array
 from tessera._layers import Unsupported, floating, reals
+from tessera._layers.sizes import is_open
 from tessera._layers.values import (
     Floating,
     Ints,
@@ -93,7 +94,7 @@ def _factor(g: Graph, value: Value, summed: tuple[int, ...], bits: int, other: V
     if not term or scale is None or not is_plain or term.reach >= 2**bits:
         term, error = reals.fixed(g, source, bits)
         scale = term.scale
-    count = math.prod(source.shape[axis] for axis in summed)
+    count = math.prod(int(source.shape[axis]) for axis in summed)
     return Factor(term.ints, term.zero, scale, error, term.reach, term.reach * count)
 
 
@@ -123,7 +124,8 @@ def contracted(
         folded_shape(floats, scale)
         steps = np.rint(np.nan_to_num(floats / scale))
         spread = np.broadcast_shapes(steps.shape, bias_shape)[-len(bias_shape) :]
-        per_channel = spread == bias_shape and steps.size <= math.prod(bias_shape)
+        per_channel = spread == bias_shape and not is_open(*bias_shape)
+        per_channel = per_channel and steps.size <= math.prod(bias_shape)
         if per_channel and largest(steps) < 2**31:
             whole = np.broadcast_to(steps.ravel(), bias_shape[:1]).astype(np.int32)
             bias = np.asarray(floats - steps * scale)
@@ -145,7 +147,9 @@ def matmul(g: Graph, left: Value, right: Value, bias: Value | None = None) -> Re
         return plain(sums, (0, 0))
 
     folded_shape(a.scale, b.scale)
-    return contracted(g, pair, left.shape[-1], a.scale * b.scale, bias, right.shape[-1:], build)
+    return contracted(
+        g, pair, int(left.shape[-1]), a.scale * b.scale, bias, right.shape[-1:], build
+    )
 
 
 def _limbs(weights: Array | Weights, summed: tuple[int, ...]) -> list[Value]:

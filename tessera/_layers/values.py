@@ -15,7 +15,7 @@ import numpy as np
 
 from tessera._arrays import Array, dtype_range
 from tessera._native import Refusal, lib
-from tessera.ops import Graph, Tensor
+from tessera.ops import Graph, Size, Tensor, same_size
 
 Shape: TypeAlias = tuple[int, ...]
 Span: TypeAlias = tuple[int, int]
@@ -35,7 +35,7 @@ def storage(dtype: str) -> str:
 
 
 def check_folded(shape: Sequence[int]) -> None:
-    if (count := math.prod(shape)) > _MAX_FOLDED:
+    if (count := math.prod(map(int, shape))) > _MAX_FOLDED:
         raise Refusal("limit_exceeded", f"it makes a constant of {count:,} elements")
 
 
@@ -49,7 +49,14 @@ def folded_shape(*arrays: Any) -> Shape:
 def result_shape(*shapes: Sequence[int]) -> Shape:
     """What tensors broadcast to, if that is within the limit."""
     check_result(_widest(shapes))
-    return np.broadcast_shapes(*shapes)
+    result = list(np.broadcast_shapes(*shapes))
+    for axis in range(-len(result), 0):
+        column = [shape[axis] for shape in shapes if len(shape) >= -axis and shape[axis] != 1]
+        if any(isinstance(size, Size) for size in column):
+            if not all(same_size(size, column[0]) for size in column):
+                raise ValueError(f"shapes {[list(shape) for shape in shapes]} do not broadcast")
+            result[axis] = column[0]
+    return tuple(result)
 
 
 def _widest(shapes: Sequence[Sequence[int]]) -> list[int]:
@@ -58,7 +65,7 @@ def _widest(shapes: Sequence[Sequence[int]]) -> list[int]:
 
 
 def check_result(shape: Sequence[int]) -> None:
-    if (count := math.prod(shape)) > lib.TSR_MAX_ELEMENTS:
+    if (count := math.prod(map(int, shape))) > lib.TSR_MAX_ELEMENTS:
         raise Refusal("limit_exceeded", f"its result has {count:,} elements")
 
 
@@ -152,7 +159,9 @@ def each(
     """An elementwise node, in the layout of its largest operand."""
     rank = max(len(getattr(operand, "shape", ())) for operand in operands)
     full = [x for x in operands if isinstance(x, Ints) and len(x.order) == rank]
-    order = max(full, key=lambda x: math.prod(x.shape)).order if full else tuple(range(rank))
+    order = (
+        max(full, key=lambda x: math.prod(map(int, x.shape))).order if full else tuple(range(rank))
+    )
 
     def laid(operand: Any) -> Any:
         if isinstance(operand, Ints):
@@ -241,7 +250,7 @@ class Real:
 def real(ints: Ints, scale: Any, zero: int = 0, error: float = 0.0) -> Real:
     """`(ints - zero) * scale`."""
     term = Term(ints, zero, squeezed(np.asarray(scale, np.float64)))
-    return Real(np.broadcast_shapes(ints.shape, np.shape(scale)), (term,), error=error)
+    return Real(result_shape(ints.shape, np.shape(scale)), (term,), error=error)
 
 
 @dataclass(frozen=True, eq=False)

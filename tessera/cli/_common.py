@@ -44,7 +44,11 @@ Outputs = Annotated[
 ]
 Shapes = Annotated[
     list[str] | None,
-    typer.Option("--shape", metavar="NAME=1,3,8,8", help="Fix an input's symbolic shape."),
+    typer.Option(
+        "--shape",
+        metavar="NAME=1,3,8,8",
+        help="An input's symbolic shape. 1..32 leaves an axis open, and 32..512:32 in steps.",
+    ),
 ]
 Rounding = Annotated[
     str | None, typer.Option(help="For TFLite: single, to match a single-rounding build.")
@@ -62,6 +66,13 @@ def new_app(**settings: Any) -> typer.Typer:
     return typer.Typer(add_completion=False, pretty_exceptions_enable=False, **settings)
 
 
+def _axis(text: str) -> int | range:
+    """A size, or FIRST..LAST with an optional :STEP."""
+    first, dots, rest = text.partition("..")
+    last, colon, step = rest.partition(":")
+    return range(int(first), int(last) + 1, int(step) if colon else 1) if dots else int(text)
+
+
 def source_arguments(
     outputs: list[str] | None,
     shapes: list[str] | None,
@@ -74,11 +85,14 @@ def source_arguments(
     for given in shapes or ():
         name, _, extents = given.rpartition("=")
         try:
-            fixed[name] = [int(extent) for extent in extents.replace("x", ",").split(",")]
+            fixed[name] = [_axis(extent) for extent in extents.replace("x", ",").split(",")]
         except ValueError:
             name = ""
         if not name:
-            raise tessera.Refusal("invalid_argument", f"--shape {given} is not like x=1,3,224,224")
+            raise tessera.Refusal(
+                "invalid_argument",
+                f"--shape {given} is not like x=1,3,224,224 or x=1..32,3,224,224",
+            )
     cuts = {"inputs": starts or None, "outputs": outputs or None}
     return {**cuts, "shapes": fixed, "rounding": rounding, "scales": scales}
 

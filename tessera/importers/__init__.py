@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, cast
 
 from tessera._extras import require
-from tessera._native import Refusal
+from tessera._native import Refusal, lib
 from tessera.importers._options import ImportOptions
 from tessera.importers._support import parsing
 
@@ -48,10 +48,26 @@ def _starts(inputs: object) -> tuple[str, ...] | None:
     return tuple(dict.fromkeys(names))
 
 
+def _axis(given: Any) -> int | range:
+    if not isinstance(given, range):
+        return operator.index(given)
+    if given.step < 1 or given.start < 0 or not given:
+        raise Refusal("invalid_argument", f"shapes has {given}, which is no rising range of sizes")
+    if given[0] == given[-1]:
+        return given[0]
+    if given.start % given.step or given[-1] < 2 * given.step:
+        message = f"shapes has {given}; a range starts at a multiple of its step, and reaches twice"
+        raise Refusal("invalid_argument", f"{message} that step")
+    if given[-1] > lib.TSR_MAX_ELEMENTS:
+        message = f"shapes has {given}, which goes past TSR_MAX_ELEMENTS ({lib.TSR_MAX_ELEMENTS:,})"
+        raise Refusal("limit_exceeded", message)
+    return given
+
+
 def options_of(
     path: str | None = None,
     outputs: Sequence[str] | None = None,
-    shapes: Mapping[str, Sequence[int]] | None = None,
+    shapes: Mapping[str, Sequence[int | range]] | None = None,
     rounding: str | None = None,
     scales: str | None = None,
     inputs: Sequence[str] | None = None,
@@ -61,9 +77,9 @@ def options_of(
         outputs = (outputs,)
     try:
         cut = None if outputs is None else tuple(outputs)
-        fixed = {name: (*map(operator.index, shape),) for name, shape in (shapes or {}).items()}
+        fixed = {name: (*map(_axis, shape),) for name, shape in (shapes or {}).items()}
     except (AttributeError, TypeError):
-        message = "outputs is a list of names, and shapes maps input names to lists of integers"
+        message = "outputs is a list of names, and shapes maps names to lists of integers or ranges"
         raise Refusal("invalid_argument", message) from None
     if not isinstance(rounding, str | None):
         raise Refusal("invalid_argument", f"rounding is a name such as 'single', not {rounding!r}")
@@ -77,7 +93,7 @@ def convert(
     data: bytes,
     path: str | None = None,
     outputs: Sequence[str] | None = None,
-    shapes: Mapping[str, Sequence[int]] | None = None,
+    shapes: Mapping[str, Sequence[int | range]] | None = None,
     rounding: str | None = None,
     scales: str | None = None,
     inputs: Sequence[str] | None = None,

@@ -5,6 +5,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+from tessera._layers import sizes
 from tessera._layers.values import check_result, positions
 from tessera._native import Refusal
 from tessera.ops import Graph, Tensor
@@ -19,8 +20,25 @@ def wrapped(g: Graph, x: Tensor, low: int, high: int, dtype: str) -> Tensor:
     return g.sub(g.bit_and(x, high), g.bit_and(x, -low), dtype=dtype)
 
 
+def take_at(g: Graph, x: Tensor, coordinates: Sequence[Tensor]) -> Tensor:
+    """`x[*coordinates]`, where any axis may be open. The coordinates broadcast, and lie inside."""
+    leading, flat = x.shape[: len(coordinates)], coordinates[0]
+    for size, coordinate in zip(leading[1:], coordinates[1:], strict=True):
+        flat = g.add(g.mul(flat, sizes.count_of(g, size).tensor), coordinate)
+    rows = g.reshape(x, [math.prod(leading), *x.shape[len(leading) :]])
+    flat = g.clamp(flat, 0, int(rows.shape[0]) - 1)
+    return sizes.take(g, rows, flat, 0) if sizes.is_open(*leading) else g.gather(rows, flat)
+
+
 def take_along(g: Graph, x: Tensor, indices: Tensor, axis: int) -> Tensor:
     """`numpy.take_along_axis`, for indices that lie in `[0, extent)`."""
+    if sizes.is_open(*x.shape, *indices.shape):
+        rank = len(x.shape)
+        places = [
+            g.reshape(g.positions(n), [n, *[1] * (rank - 1 - at)])
+            for at, n in enumerate(indices.shape)
+        ]
+        return take_at(g, x, [*places[:axis], indices, *places[axis + 1 :]])
     strides = [math.prod(x.shape[later + 1 :]) for later in range(len(x.shape))]
     flat = g.mul(indices, strides[axis])
     for other, extent in enumerate(indices.shape):

@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Protocol, TypeVar
 
 from tessera._native import Refusal
+from tessera.importers._ranges import described
 
 _CUTS_SHOWN = 16
 _MISFITS = ("shape_mismatch", "graph_malformed")
@@ -115,10 +116,10 @@ class OpenShapes:
             return
         self._inputs[name] = frozenset([name])
         if is_given:
-            self._given[name] = f'"{name}": {list(shape)}'
+            self._given[name] = f'"{name}": {described(shape)}'
         elif declared:
             self._assumed[name] = f'"{name}": [{", ".join(str(n or "?") for n in declared)}]'
-            self._given[name] = f'"{name}" as {list(shape)}'
+            self._given[name] = f'"{name}" as {described(shape)}'
 
     def follow(self, operator: Flowing) -> None:
         if sources := self._sources(operator):

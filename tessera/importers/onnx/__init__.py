@@ -11,6 +11,7 @@ from tessera._layers.values import RANGES, is_integer
 from tessera._native import Refusal
 from tessera.importers._flow import ordered
 from tessera.importers._options import ImportOptions
+from tessera.importers._ranges import OpenAxes
 from tessera.importers._support import Missing
 from tessera.importers.onnx import (  # noqa: F401 - each enters its rules in the table
     _casts,
@@ -20,6 +21,7 @@ from tessera.importers.onnx import (  # noqa: F401 - each enters its rules in th
     _indexing,
     _movement,
     _normalization,
+    _open,
     _ports,
     _quantization,
     _reductions,
@@ -46,6 +48,7 @@ def _declare_input(
 ) -> None:
     g, said = walk.g, walk.body.declared[name]
     shape = _ports.input_shape(walk.body, name, walk.symbols) if given is None else given
+    walk.axes.declare(g, shape)
     walk.open_shapes.declare(name, said.shape, shape, given is not None)
     if walk.extension and (value := walk.extension.input(name, shape, said.dtype)) is not None:
         walk.values[name] = value
@@ -68,8 +71,8 @@ def _declare_output(walk: GraphWalk, name: str, nodes: Sequence[OnnxNode]) -> No
         raise malformed(f'nothing defines the output "{name}"')
     if name in walk.spoilt:
         return
-    value = walk.values[name]
     try:
+        value = _open.computed(walk.g, walk.values[name])
         if walk.extension and walk.extension.output(name, value):
             return
         if name in walk.unquantized:
@@ -88,17 +91,18 @@ def _declare_output(walk: GraphWalk, name: str, nodes: Sequence[OnnxNode]) -> No
 
 
 def _walked(
-    body: Body, options: ImportOptions, careful: set[str], extend: Extend | None
+    body: Body, options: ImportOptions, axes: OpenAxes, careful: set[str], extend: Extend | None
 ) -> GraphWalk:
     outputs = _ports.chosen_outputs(body, options.outputs)
     nodes = ordered(_specials.without_widening(body.nodes), outputs)
     used = {*outputs, *(name for node in nodes for name in node.reads)}
-    walk = GraphWalk(body, _ports.bound_symbols(body, options.shapes), careful)
+    shapes = axes.shapes
+    walk = GraphWalk(body, _ports.bound_symbols(body, shapes), axes, careful)
     walk.extension = extend(walk.g, walk.values) if extend else None
     rest = walk.fold(nodes)
     for name in body.inputs:
         if name in used or not options.outputs:
-            _declare_input(walk, name, options.shapes.get(name), rest)
+            _declare_input(walk, name, shapes.get(name), rest)
     walk.run(rest)
     for name in outputs:
         _declare_output(walk, name, nodes)
@@ -109,10 +113,11 @@ def _walked(
 
 def lower_body(body: Body, options: ImportOptions, extend: Extend | None = None) -> Graph:
     """As `lower`, for a model that is read and whose functions are written out."""
+    axes = OpenAxes(options.shapes, _ports.symbols_of(body))
     with np.errstate(all="ignore"):  # floats follow IEEE 754 into infinities, as ONNX's do
-        walk = _walked(body, options, set(), extend)
-        if walk.careful:  # a second walk leaves out the attempts that failed
-            walk = _walked(body, options, walk.careful, extend)
+        walk = axes.lowered(lambda: _walked(body, options, axes, set(), extend))
+        if careful := walk.careful:  # a second walk leaves out the attempts that failed
+            walk = axes.lowered(lambda: _walked(body, options, axes, careful, extend))
     return walk.g
 
 
@@ -120,7 +125,9 @@ def _lowered_as(body: Body, name: str) -> Declared | None:
     """A tensor's type and shape, if the model lowers that far. Its batch is left open."""
     try:
         with np.errstate(all="ignore"):
-            value = _walked(body, ImportOptions((name,)), set(), None).values[name]
+            value = _walked(body, ImportOptions((name,)), OpenAxes({}, {}), set(), None).values[
+                name
+            ]
     except Refusal:
         return None
     batch = [""] if value.shape[:1] == (1,) else value.shape[:1]

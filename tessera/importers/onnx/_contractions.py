@@ -11,6 +11,7 @@ import numpy as np
 from tessera._arrays import Array
 from tessera._layers import Unsupported, floating, layout, products, reals
 from tessera._layers.movement import moved, reshaped, transposed
+from tessera._layers.sizes import need_fixed
 from tessera._layers.values import Ints, Real, Value, Weights, as_ints, channels_last, is_integer
 from tessera.importers._compound import conv3d
 from tessera.importers.onnx import _integers
@@ -90,6 +91,7 @@ def _transposed_window(op: OnnxCall, kernel: tuple[int, ...]) -> WindowGeometry:
         if wanted is not None:
             full = (sides[axis] - 1) * window.strides[axis] + window.reach(axis) + extra[axis]
             total = full - wanted[axis - len(kernel)]
+            need_fixed(total)
             before = max(total, 0) // 2 if mode == "SAME_UPPER" else (max(total, 0) + 1) // 2
             after = total - before
         pads.append((before, after - extra[axis]))

@@ -114,6 +114,6 @@ def matmul(g: Graph, a: Any, b: Any) -> Any:
         check_folded([*batch, a.shape[-2], b.shape[-1]])
         check_result([*batch, *a.shape[-2:], b.shape[-1]])  # the products, which take time
         return a @ b
-    reach = reach_of(a) * reach_of(b) * a.shape[-1]
+    reach = reach_of(a) * reach_of(b) * int(a.shape[-1])
     sums = g.matmul(as_ints(g, a).laid(g), as_ints(g, b).laid(g))
     return typed(g, plain(sums, (-reach, reach)), str(a.dtype))

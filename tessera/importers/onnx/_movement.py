@@ -1,12 +1,16 @@
 """Operators that move elements and compute nothing, and those that make constants."""
 
+import itertools
 import math
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from tessera._layers import Unsupported, layout, reals
-from tessera._layers.movement import expanded, moved, reshaped, transposed
+from tessera._layers import Unsupported, layout, reals, sizes, symbolic
+from tessera._layers.movement import as_tensor, moved, reshaped, transposed
+from tessera._layers.sizes import Stretch, greater, is_open, lesser, same_shape
+from tessera._layers.symbolic import Symbolic
 from tessera._layers.values import (
     MAX_POSITIONS,
     RANGES,
@@ -17,16 +21,19 @@ from tessera._layers.values import (
     check_folded,
     check_positions,
     check_result,
+    each,
     folded,
     is_constant,
     is_integer,
+    plain,
     positions,
     real,
     result_shape,
 )
 from tessera.importers._compound import tiled
 from tessera.importers.onnx._rules import OnnxCall, axis_in, rule
-from tessera.ops import Graph
+from tessera.importers.onnx._spread import Spread, spread
+from tessera.ops import Graph, Tensor, same_size
 
 ANY = "any tensor"
 
@@ -44,8 +51,8 @@ def _dropout(op: OnnxCall) -> Any:
         trains = op.has(2) and op.static(2, "training_mode").any()
     if trains:
         raise Unsupported("it is in training mode")
-    kept = np.ones((), bool if op.opset >= 10 else np.float32)
-    return [op.value(), np.broadcast_to(kept, op.value().shape)]
+    kept, shape = np.ones((), bool if op.opset >= 10 else np.float32), op.value().shape
+    return [op.value(), Spread(kept, shape) if is_open(*shape) else np.broadcast_to(kept, shape)]
 
 
 @rule("Transpose", note=ANY, moves=True)
@@ -85,7 +92,9 @@ def _unsqueeze(op: OnnxCall) -> Any:
     return reshaped(op.g, op.value(), shape)
 
 
-def _sliced(g: Graph, value: Any, picks: dict[int, range]) -> Any:
+def _sliced(g: Graph, value: Any, picks: Mapping[int, Stretch]) -> Any:
+    if any(stretch.is_open for stretch in picks.values()):
+        value = as_tensor(g, value)
     return moved(g, value, lambda x: layout.strided(g, x, picks)) if picks else value
 
 
@@ -97,8 +106,13 @@ def _slice(op: OnnxCall) -> Any:
     picks = {}
     for axis, start, end, step in zip(axes, starts, ends, steps, strict=True):
         extent = shape[axis_in(axis, len(shape))]
-        picks[axis % len(shape)] = range(extent)[max(start, -extent) : end : step]
+        picks[axis % len(shape)] = Stretch.sliced(extent, greater(start, -extent), end, step)
     return _sliced(op.g, op.value(), picks)
+
+
+def _whole(numbers: list[Any]) -> list[int]:
+    """The first operator sets give counts in the data's type."""
+    return [number if is_open(number) else int(number) for number in numbers]
 
 
 @rule("Split", note=ANY, moves=True)
@@ -108,26 +122,25 @@ def _split(op: OnnxCall) -> Any:
     if op.attr("num_outputs", count) != count:
         raise ValueError(f"it has {count} outputs, and num_outputs is {op.attr('num_outputs')}")
     even = -(-extent // count)
-    sizes = op.numbers("split", 1) or [even] * (count - 1) + [extent - even * (count - 1)]
-    sizes = [*map(int, sizes)]  # operator set 1 gives them in the data's type
-    if sum(sizes) != extent or min(sizes) < 0:
-        raise ValueError(f"parts of {sizes} do not make {extent}")
-    ends = np.cumsum(sizes).tolist()
+    parts = op.numbers("split", 1) or [even] * (count - 1) + [extent - even * (count - 1)]
+    parts = _whole(parts)
+    if not same_size(sum(parts), extent) or min(map(sizes.least, parts)) < 0:
+        raise ValueError(f"parts of {parts} do not make {extent}")
     return [
-        _sliced(op.g, op.value(), {axis: range(end - n, end)})
-        for n, end in zip(sizes, ends, strict=True)
+        _sliced(op.g, op.value(), {axis: Stretch(end - n, n)})
+        for n, end in zip(parts, itertools.accumulate(parts), strict=True)
     ]
 
 
 @rule("Expand", note=ANY, moves=True)
 def _expand(op: OnnxCall) -> Any:
     shape = result_shape(op.value().shape, op.numbers("shape", 1))
-    return expanded(op.g, op.value(), shape)
+    return spread(op.g, op.value(), shape)
 
 
 @rule("Tile", note=ANY, moves=True)
 def _tile(op: OnnxCall) -> Any:
-    shape, counts = op.value().shape, [*map(int, op.numbers("repeats", 1))]
+    shape, counts = op.value().shape, _whole(op.numbers("repeats", 1))
     if op.opset < 6 and op.has(2):  # one count, and its axis
         along = axis_in(int(op.numbers("axis", 2)[0]), len(shape))
         counts = [counts[0] if axis == along else 1 for axis in range(len(shape))]
@@ -140,14 +153,15 @@ def _tile(op: OnnxCall) -> Any:
             check_folded(result)
             return np.tile(x, counts)
         check_result(result)
-        if any(n > MAX_POSITIONS and count != 1 for n, count in zip(result, counts, strict=True)):
+        longer = [n for n, count in zip(result, counts, strict=True) if count != 1]
+        if is_open(*longer) or max(longer, default=0) > MAX_POSITIONS:
             return x.like(tiled(op.g, x.tensor, x.stored(counts)))
         for axis, count in enumerate(counts):
             if count != 1:
                 x = layout.gather(op.g, x, positions(result[axis]) % max(shape[axis], 1), axis)
         return x
 
-    return moved(op.g, op.value(), tile)
+    return moved(op.g, as_tensor(op.g, op.value()) if is_open(*counts) else op.value(), tile)
 
 
 @rule("DepthToSpace", "SpaceToDepth", note="both modes", moves=True)
@@ -184,7 +198,8 @@ def _concat(op: OnnxCall) -> Any:
     g, parts, axis = op.g, list(op.values), op.axis(1)
     if is_integer(parts[0]) or all(map(is_constant, parts)):
         return layout.concat(g, [folded(part) for part in parts], axis)
-    if len({(*part.shape[:axis], None, *part.shape[axis + 1 :]) for part in parts}) > 1:
+    others = [(*part.shape[:axis], *part.shape[axis + 1 :]) for part in parts]
+    if not all(same_shape(shape, others[0]) for shape in others):
         raise ValueError(f"shapes {[list(part.shape) for part in parts]} do not join")
     terms = [part.grid for part in parts if isinstance(part, Real) and part.grid]
     if len(terms) == len(parts) and len({(term.zero, float(term.scale)) for term in terms}) == 1:
@@ -196,6 +211,7 @@ def _concat(op: OnnxCall) -> Any:
 
 
 def _filled(g: Graph, value: Any, pads: list[tuple[int, int]], fill: Any) -> Any:
+    value = as_tensor(g, value) if is_open(*(after for _, after in pads)) else value
     if is_integer(value) or is_constant(value):
         return layout.pad(g, folded(value), pads, fill)
     term: Term
@@ -207,7 +223,29 @@ def _filled(g: Graph, value: Any, pads: list[tuple[int, int]], fill: Any) -> Any
         return real(ints, term.scale, term.zero, error)
     inside = real(layout.pad(g, term.centred(g), pads, 0), term.scale, 0, error)
     frame = [n if any(both) else 1 for n, both in zip(value.shape, pads, strict=True)]
+    if is_open(*frame, *(after for _, after in pads)):
+        border = layout.pad(g, layout.broadcast(g, np.zeros((), np.int8), frame), pads, 1)
+        return reals.add(g, inside, reals.scaled(g, real(border, 1), fill))
     return reals.add(g, inside, layout.pad(g, np.broadcast_to(0.0, frame), pads, fill))
+
+
+def _sources(g: Graph, size: int, pads: tuple[int, int], mode: str) -> Any:
+    """For each place of a padded axis, the index that it copies."""
+    (before, after), last = pads, int(size) - 1
+    if not is_open(size, before, after):
+        check_positions(size + before + after)
+        return np.pad(np.arange(size), pads, mode)  # type: ignore[call-overload]
+
+    def build(place: Tensor, count: Tensor) -> Tensor:
+        index = g.sub(place, sizes.count_of(g, before).tensor)
+        if mode == "edge":
+            return g.clamp(g.min(index, g.sub(count, 1)), 0, last)
+        period = g.max(count if mode == "wrap" else g.mul(g.sub(count, 1), 2), 1)
+        index = g.sub(index, g.mul(g.div(index, period), period))
+        return g.clamp(index if mode == "wrap" else g.min(index, g.sub(period, index)), 0, last)
+
+    places = sizes.positions_of(g, size + before + after)
+    return each(g, build, places, sizes.count_of(g, size), span=(0, last))
 
 
 @rule("Pad", note="every mode; negative pads crop", moves=True)
@@ -217,10 +255,10 @@ def _pad(op: OnnxCall) -> Any:
     axes = op.numbers("axes", 3) or range(len(shape))
     pads, crops = [(0, 0)] * len(shape), {}
     for axis, before, after in zip(axes, counts[: len(axes)], counts[len(axes) :], strict=True):
-        pads[axis_in(axis, len(shape))] = max(before, 0), max(after, 0)
-        if min(before, after) < 0:
-            end = shape[axis] + (max(before, 0) + after if mode == "constant" else min(after, 0))
-            crops[axis % len(shape)] = range(max(-before, 0), end)
+        pads[axis_in(axis, len(shape))] = greater(before, 0), greater(after, 0)
+        if min(sizes.least(before), sizes.least(after)) < 0:
+            more = greater(before, 0) + after if mode == "constant" else lesser(after, 0)
+            crops[axis % len(shape)] = Stretch.between(greater(-before, 0), shape[axis] + more)
     if mode == "constant":  # a crop may reach into the other side's padding
         value = _filled(g, op.value(), pads, (op.numbers("value", 2) or [0])[0])
         return _sliced(g, value, crops)
@@ -232,19 +270,20 @@ def _pad(op: OnnxCall) -> Any:
         (check_result if isinstance(x, Ints) else check_folded)(result)
         for axis, both in enumerate(pads):
             if any(both):
-                check_positions(result[axis])
-                x = layout.gather(g, x, np.pad(np.arange(x.shape[axis]), both, mode), axis)
+                x = layout.gather(g, x, _sources(g, x.shape[axis], both, mode), axis)
         return x
 
-    return moved(g, _sliced(g, op.value(), crops), extend)
+    value = _sliced(g, op.value(), crops)
+    return moved(g, as_tensor(g, value) if is_open(*counts) else value, extend)
 
 
-@rule("Shape", "Size", note="a constant, as shapes are static")
+@rule("Shape", "Size", note="a constant, or formulas of the open sizes")
 def _shape(op: OnnxCall) -> Any:
     shape = op.value().shape
-    if op.node.kind == "Size":
-        return np.array(math.prod(shape), np.int64)
-    return np.array(shape[op.attr("start", 0) : op.attr("end")], np.int64)
+    numbers = (
+        math.prod(shape) if op.node.kind == "Size" else shape[op.attr("start", 0) : op.attr("end")]
+    )
+    return symbolic.listed(numbers, "int64") if is_open(*shape) else np.array(numbers, np.int64)
 
 
 @rule("Constant", note="dense numbers")
@@ -258,15 +297,31 @@ def _constant(op: OnnxCall) -> Any:
     return np.array(value, np.int64 if name.startswith("value_int") else np.float32)
 
 
-@rule("ConstantOfShape", note="of a constant shape")
+@rule("ConstantOfShape", note="of a shape that follows from constants and shapes")
 def _constant_of_shape(op: OnnxCall) -> Any:
     literal = op.attr("value")
     value = np.zeros(1, np.float32) if literal is None else literal.array
-    return layout.broadcast(op.g, value.reshape(()), op.numbers("shape", 0))
+    return spread(op.g, value.reshape(()), op.numbers("shape", 0))
 
 
-@rule("Range", note="of constants")
+def _open_range(op: OnnxCall) -> Any:
+    g, dtype = op.g, op.dtype(0)
+    (start,), (limit,), (step,) = numbers = [op.numbers("range", index) for index in range(3)]
+    if not all(is_open(it) or it % 1 == 0 for (it,) in numbers):
+        raise Unsupported("it counts up to an open size in fractions")
+    start, limit, step = _whole([start, limit, step])
+    count = Stretch.between(start, limit, step).count
+    ends = [end + at * step for end in sizes.ends(start) for at in (0, max(int(count) - 1, 0))]
+    span = min(ends), max(ends)
+    tensor = g.add(g.mul(g.positions(count), step), sizes.count_of(g, start).tensor)
+    ints = plain(g.clamp(tensor, *span, dtype=dtype if dtype in RANGES else None), span)
+    return ints if dtype in RANGES else real(ints, 1)
+
+
+@rule("Range", note="of constants and sizes")
 def _range(op: OnnxCall) -> Any:
+    if any(isinstance(value, Symbolic) for value in op.given):
+        return _open_range(op)
     start, limit, delta = (op.static(index, "range").reshape(()) for index in range(3))
     if start.dtype.kind not in "iu" and start.itemsize < 4:
         raise Unsupported(f"it computes in {start.dtype}")

@@ -20,11 +20,12 @@ from tessera._layers.values import (
 )
 from tessera._native import Refusal
 from tessera.importers._flow import unknown
+from tessera.importers._ranges import described
 from tessera.importers.onnx._casts import cast_type
 from tessera.importers.onnx._quantization import DEQUANTIZE, QUANTIZE, is_fused, target
 from tessera.importers.onnx._reader import Body, OnnxNode
 from tessera.importers.onnx._rules import RULES, OnnxCall
-from tessera.ops import Graph
+from tessera.ops import Graph, same_size
 
 AFFINE = ("Add", "Sub", "Mul", "Div")
 _MONOTONE = ("Relu", "Clip")
@@ -39,6 +40,16 @@ def chosen_outputs(body: Body, cut: Sequence[str] | None) -> list[str]:
     return list(dict.fromkeys(cut or body.outputs))
 
 
+def symbols_of(body: Body) -> dict[tuple[str, int], str]:
+    """The names that the file gives to axes of its inputs."""
+    return {
+        (name, axis): said
+        for name in body.inputs
+        for axis, said in enumerate(body.declared[name].shape or ())
+        if isinstance(said, str) and said not in _NO_SYMBOLS
+    }
+
+
 def bound_symbols(body: Body, shapes: Mapping[str, tuple[int, ...]]) -> dict[str, int]:
     """What `shapes` makes of each symbolic extent. One that leads a shape defaults to 1."""
     symbols: dict[str, int] = {}
@@ -51,11 +62,13 @@ def bound_symbols(body: Body, shapes: Mapping[str, tuple[int, ...]]) -> dict[str
             if said == "":
                 continue
             wanted = said if isinstance(said, int) else symbols.setdefault(said, extent)
-            if extent != wanted and said not in _NO_SYMBOLS:
+            if not same_size(extent, wanted) and said not in _NO_SYMBOLS:
                 fits = False
         if not fits:
-            bound = "".join(f", {symbol} = {extent}" for symbol, extent in symbols.items())
-            message = f'input "{name}" is {list(declared or ())}{bound}, and not {list(shape)}'
+            bound = "".join(
+                f", {symbol} = {described([extent])[1:-1]}" for symbol, extent in symbols.items()
+            )
+            message = f'input "{name}" is {list(declared or ())}{bound}, and not {described(shape)}'
             raise Refusal("shape_mismatch", message)
     for name in body.inputs:
         declared = body.declared[name].shape
@@ -77,7 +90,7 @@ def input_shape(body: Body, name: str, symbols: Mapping[str, int]) -> tuple[int,
             f'input "{name}" has symbolic dimensions; fix them with shapes={{"{name}": [{shown}]}} '
             "(--shape)",
         )
-    return tuple(map(int, shape))
+    return tuple(size for size in shape if isinstance(size, int))
 
 
 def keeps_unquantized(call: OnnxCall, index: int) -> bool:

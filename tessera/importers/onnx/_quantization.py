@@ -8,6 +8,7 @@ import numpy as np
 from tessera._arrays import Array
 from tessera._layers import Unsupported, grids, layout, reals
 from tessera._layers.grids import Grid
+from tessera._layers.sizes import need_fixed
 from tessera._layers.values import (
     RANGES,
     Ints,
@@ -17,6 +18,7 @@ from tessera._layers.values import (
     is_integer,
     positions,
     real,
+    result_shape,
     span_of,
     squeezed,
 )
@@ -53,12 +55,13 @@ def _spread(op: OnnxCall, parameter: Any, shape: tuple[int, ...], axis: int | No
     if axis is None:
         raise Unsupported("it takes one scale and zero point for a whole tensor")
     axis = axis_in(axis, len(shape))
+    need_fixed(shape[axis])
     if block:
         parameter = layout.gather(op.g, parameter, positions(shape[axis]) // block, axis)
     elif len(parameter.shape) == 1:
         later = [1] * (len(shape) - 1 - axis)
         parameter = layout.reshape(op.g, parameter, [*parameter.shape, *later])
-    if np.broadcast_shapes(parameter.shape, shape) != shape:
+    if result_shape(parameter.shape, shape) != shape:
         raise ValueError(f"scales of shape {list(parameter.shape)} do not fit {list(shape)}")
     return parameter if isinstance(parameter, Ints) else squeezed(parameter)
 

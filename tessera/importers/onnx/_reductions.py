@@ -3,13 +3,24 @@
 import functools
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from tessera._arrays import Array
-from tessera._layers import Unsupported, floating, layout, mantissas, norms, ordering, reals
+from tessera._layers import (
+    Unsupported,
+    floating,
+    layout,
+    mantissas,
+    means,
+    norms,
+    ordering,
+    reals,
+    sizes,
+)
 from tessera._layers.movement import picked, reshaped
+from tessera._layers.sizes import Stretch, is_open
 from tessera._layers.values import (
     RANGES,
     Floating,
@@ -19,12 +30,11 @@ from tessera._layers.values import (
     each,
     folded,
     is_integer,
-    positions,
     real,
 )
 from tessera.importers.onnx import _integers
 from tessera.importers.onnx._rules import OnnxCall, axis_in, rule
-from tessera.ops import Graph
+from tessera.ops import Graph, Tensor
 
 _MAX_UNROLLED = 256
 _EXTREMES = {"ReduceMax": "max", "ReduceMin": "min"}
@@ -52,6 +62,10 @@ def _total(op: OnnxCall, x: Any, axes: Sequence[int]) -> Any:
     if op.is_floating:
         return floating.total(g, x, list(axes))
     term, error = reals.fixed(g, x, max(reals.BITS - count.bit_length(), 24))
+    if is_open(count):
+        return real(
+            layout.reduce(g, term.centred(g), "sum", axes), term.scale, 0, error * int(count)
+        )
     return real(
         layout.reduce(g, term.ints, "sum", axes), term.scale, term.zero * count, error * count
     )
@@ -68,6 +82,14 @@ def _sum_of_squares(op: OnnxCall, x: Any, axes: Sequence[int]) -> Any:
     return real(layout.reduce(g, squares, "sum", axes), term.scale**2)
 
 
+def _open_mean(g: Graph, x: Ints, sums: Ints, count: int) -> Ints:
+    def build(total: Tensor, terms: Tensor) -> Tensor:
+        return g.clamp(g.div(total, g.max(terms, 1), rounding="trunc"), *span)
+
+    span = min(x.span[0], 0), max(x.span[1], 0)
+    return each(g, build, sums, sizes.count_of(g, count), span=span)
+
+
 def _integer_mean(op: OnnxCall, x: Ints | Array, axes: Sequence[int]) -> Any:
     """Toward zero. A mean fits its type though the sum need not, so that does not wrap."""
     g, count = op.g, max(math.prod(x.shape[axis] for axis in axes), 1)
@@ -79,6 +101,8 @@ def _integer_mean(op: OnnxCall, x: Ints | Array, axes: Sequence[int]) -> Any:
         floor = wholes + rests // count
         return np.asarray(floor + ((floor < 0) & (rests % count != 0))).astype(x.dtype)
     sums, (least, most) = layout.reduce(g, x, "sum", axes), RANGES[x.dtype]
+    if is_open(count):
+        return _integers.typed(g, _open_mean(g, x, sums, count), x.dtype)
     if x.dtype == "int64" or (least <= sums.span[0] and max(sums.span[1], count) <= most):
         return _integers.divide(g, _integers.typed(g, sums, x.dtype), np.array(count, x.dtype))
     return _integers.typed(g, each(g, g.div, sums, count, rounding="trunc", span=x.span), x.dtype)
@@ -89,6 +113,10 @@ def _sum(op: OnnxCall) -> Any:
     kind, x, axes = op.node.kind, op.value(), _axes(op)
     if kind == "ReduceMean" and is_integer(x):
         return _kept(op, _integer_mean(op, x, axes), axes)
+    if kind == "ReduceMean" and is_open(*(x.shape[axis] for axis in axes)):
+        return _kept(
+            op, (means.floating_mean if op.is_floating else means.mean)(op.g, x, axes), axes
+        )
     if kind == "ReduceL2" and isinstance(x, np.ndarray) and is_integer(x):
         lengths = np.sqrt(np.square(x.astype(np.float64)).sum(tuple(axes), keepdims=True))
         return _kept(op, np.asarray(lengths).astype(x.dtype), axes)
@@ -127,6 +155,7 @@ def _product(op: OnnxCall) -> Any:
     if isinstance(x, np.ndarray) and is_integer(x):
         return _kept(op, np.asarray(x.prod(tuple(axes), x.dtype, keepdims=True)), axes)
     for axis in axes:
+        sizes.need_fixed(x.shape[axis])
         if not 0 < x.shape[axis] <= _MAX_UNROLLED:
             raise Unsupported(f"it multiplies {x.shape[axis]:,} elements")
         parts = [op.as_kind("Gather", x, np.array([at]), axis=axis) for at in range(x.shape[axis])]
@@ -135,7 +164,7 @@ def _product(op: OnnxCall) -> Any:
 
 
 def _reversed(g: Graph, x: Any, axis: int) -> Any:
-    return layout.strided(g, x, {axis: range(x.shape[axis])[::-1]})
+    return layout.strided(g, x, {axis: Stretch.sliced(x.shape[axis], None, None, -1)})
 
 
 @rule("ArgMax", "ArgMin", note="integers; floats")
@@ -145,7 +174,9 @@ def _place(op: OnnxCall) -> Any:
     last = op.attr("select_last_index")
     place = layout.reduce(g, _reversed(g, x, axis) if last else x, op.node.kind.lower(), [axis])
     if last:
-        place = each(g, g.sub, x.shape[axis] - 1, place, span=place.span)
+        end = x.shape[axis] - 1
+        end = sizes.count_of(g, end) if is_open(end) else end
+        place = each(g, g.sub, end, place, span=place.span)
     return _kept(op, _integers.typed(g, place, "int64"), [axis])
 
 
@@ -153,12 +184,12 @@ def _place(op: OnnxCall) -> Any:
 def _top(op: OnnxCall) -> Any:
     g, axis, (count,) = op.g, op.axis(-1), op.numbers("k", 1)
     largest, extent = op.attr("largest", 1), op.value().shape[axis]
-    if not 0 <= count <= extent:
-        raise ValueError(f"it takes {count:,} of {extent:,} elements")
+    if not 0 <= count <= sizes.least(extent):
+        raise ValueError(f"it takes {count:,} of {sizes.least(extent):,} elements")
     if not 0 < count <= _MAX_UNROLLED:
         raise Unsupported(f"it takes {count:,} of {extent:,} elements")
     x = ordering.in_order(g, op.value(), axis, only_largest=bool(largest) and count == 1)
-    along = positions(extent, np.int32).reshape(-1, *[1] * (len(x.shape) - 1 - axis))
+    along = sizes.positions_of(g, extent, len(x.shape) - 1 - axis)
     beaten = x.span[0] - 1 if largest else x.span[1] + 1
     places = []
     for _ in range(count):
@@ -172,6 +203,10 @@ def _top(op: OnnxCall) -> Any:
 def _running(g: Graph, x: Ints, axis: int, exclusive: bool) -> Ints:
     """Sums of ever longer prefixes, by doubling."""
     extent = x.shape[axis]
+    if is_open(extent):  # zeros fill it up to its most
+        pads = [(0, int(extent) - extent if at == axis else 0) for at in range(len(x.shape))]
+        sums = _running(g, layout.pad(g, x, pads, 0), axis, exclusive)
+        return cast(Ints, layout.strided(g, sums, {axis: Stretch(0, extent)}))
 
     def delayed(it: Ints, by: int) -> Any:
         pads = [(by if other == axis else 0, 0) for other in range(len(it.shape))]
@@ -194,5 +229,5 @@ def _cumulative(op: OnnxCall) -> Any:
     sums = _reversed(g, sums, axis) if flip else sums
     if term is None:
         return _integers.typed(g, sums, str(x.dtype))
-    result: Real = real(sums, term.scale, 0, error * x.shape[axis])
+    result: Real = real(sums, term.scale, 0, error * int(x.shape[axis]))
     return result

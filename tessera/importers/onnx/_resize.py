@@ -3,15 +3,16 @@
 import functools
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import Any
 
 import numpy as np
 
 from tessera._arrays import Array
-from tessera._layers import Unsupported, grids, layout, reals
-from tessera._layers.movement import moved
+from tessera._layers import Unsupported, grids, layout, reals, sizes
+from tessera._layers.movement import as_tensor, moved
+from tessera._layers.sizes import is_open, need_fixed
 from tessera._layers.values import (
     Ints,
     Real,
@@ -20,17 +21,21 @@ from tessera._layers.values import (
     check_folded,
     check_positions,
     check_result,
+    each,
     is_constant,
     is_integer,
+    plain,
     positions,
     real,
 )
 from tessera.importers.onnx._rules import OnnxCall, axis_in, rule
 from tessera.importers.onnx._windows import as_image, from_image
-from tessera.ops import Graph
+from tessera.ops import Graph, Tensor, same_size
 
 _MAX_UNIT = 1 << 11  # two of them and 8 bits fit int32
 _TIE = 1e-6  # a float32 position this near a half is a tie, as in ONNX Runtime
+_MAX_DENOMINATOR = 64  # of the scale of an open side
+_FRACTION = 20  # bits of a position that a run computes
 _Line = tuple[int, int, int]  # unit, step and offset, as in RESIZE-1
 
 
@@ -39,6 +44,35 @@ class _Axis:
     old: int
     new: int
     scale: float
+
+    @property
+    def ratio(self) -> Fraction | None:
+        """The scale, if the result's size is the input's times it, rounded down, in every run."""
+        ratio = Fraction(self.scale).limit_denominator(_MAX_DENOMINATOR)
+        is_close = np.float32(float(ratio)) == np.float32(self.scale)
+        return (
+            ratio
+            if is_close and same_size(self.new, self.old * ratio.numerator // ratio.denominator)
+            else None
+        )
+
+    def in_step(self, mode: str) -> bool:
+        """Whether an output's position is the same in every run that has it."""
+        if not is_open(self.old, self.new) or (self.scale == 1 and same_size(self.old, self.new)):
+            return True
+        if (ratio := self.ratio) is None or mode == "align_corners":
+            return False
+        if mode == "half_pixel_symmetric":
+            return same_size(self.new * ratio.denominator, self.old * ratio.numerator)
+        return mode != "pytorch_half_pixel" or sizes.least(self.new) > 1
+
+    def widest(self) -> "_Axis":
+        """A fixed axis that has the positions of one that is `in_step`."""
+        if not is_open(self.old, self.new):
+            return self
+        ratio = self.ratio or Fraction(1)
+        count = -(-int(self.old) // ratio.denominator)
+        return replace(self, old=count * ratio.denominator, new=count * ratio.numerator)
 
     def positions(self, mode: str, dtype: Any) -> Array:
         """Where each output stands in the input, rounded where ONNX Runtime rounds to float32."""
@@ -94,21 +128,32 @@ def _scales(op: OnnxCall) -> list[float]:
     return list(op.numbers("scales", 1 if _is_old(op) else 2))
 
 
+def _scaled(size: int, scale: float) -> int:
+    if (
+        is_open(size)
+        and 0 < scale < math.inf
+        and (ratio := Fraction(scale)).denominator <= _MAX_DENOMINATOR
+    ):
+        return size * ratio.numerator // ratio.denominator
+    need_fixed(size)
+    return int(np.float32(scale) * np.float32(size))
+
+
 def _axes(op: OnnxCall) -> list[_Axis]:
     shape = op.value().shape
     named = [axis_in(axis, len(shape)) for axis in op.attr("axes", range(len(shape)))]
     axes = [_Axis(extent, extent, 1.0) for extent in shape]
     policy = op.choice("keep_aspect_ratio_policy", "stretch", "not_larger", "not_smaller")
-    if sizes := op.numbers("sizes", 3):
-        scales = [size / shape[axis] for axis, size in zip(named, sizes, strict=True)]
+    if wanted := op.numbers("sizes", 3):
+        scales = [size / shape[axis] for axis, size in zip(named, wanted, strict=True)]
         if policy != "stretch":
+            need_fixed(*wanted, *(shape[axis] for axis in named))
             scales = [min(scales) if policy == "not_larger" else max(scales)] * len(named)
-            sizes = [math.floor(scales[0] * shape[axis] + 0.5) for axis in named]
+            wanted = [math.floor(scales[0] * shape[axis] + 0.5) for axis in named]
     else:
         scales = _scales(op)
-        pairs = zip(named, scales, strict=True)
-        sizes = [int(np.float32(scale) * np.float32(shape[axis])) for axis, scale in pairs]
-    for axis, size, scale in zip(named, sizes, scales, strict=True):
+        wanted = [_scaled(shape[axis], scale) for axis, scale in zip(named, scales, strict=True)]
+    for axis, size, scale in zip(named, wanted, scales, strict=True):
         if not scale > 0:
             raise ValueError(f"it has the scale {scale}")
         axes[axis] = _Axis(shape[axis], size, scale)
@@ -155,14 +200,20 @@ def _line_through(axis: _Axis, indices: Array) -> _Line | None:
 
 
 def _nearest(op: OnnxCall, axes: list[_Axis], mode: str, rounding: str) -> Any:
-    g, picks = op.g, [_nearest_indices(axis, mode, rounding) for axis in axes]
-    lines = [line for both in zip(axes, picks, strict=True) if (line := _line_through(*both))]
+    for axis in axes:
+        if not axis.in_step(mode):
+            need_fixed(axis.old, axis.new)
+    widest = [axis.widest() for axis in axes]
+    g, picks = op.g, [_nearest_indices(axis, mode, rounding) for axis in widest]
+    lines = [line for both in zip(widest, picks, strict=True) if (line := _line_through(*both))]
 
     def pick(x: Any) -> Any:
         if isinstance(x, Ints) and _is_image(axes) and len(lines) == len(axes):
             return _by_lines(g, x, "nearest", axes, lines[2:])
         for index, axis in enumerate(axes):
-            x = x if axis.scale == 1 else layout.gather(g, x, picks[index], index)
+            if axis.scale != 1:
+                need_fixed(axis.old, axis.new)
+                x = layout.gather(g, x, picks[index], index)
         return x
 
     return moved(g, op.value(), pick)
@@ -201,18 +252,57 @@ def _taps(method: _Method, axis: _Axis, at: Array) -> list[tuple[Array, Array]]:
     return [(index, weight / total) for index, weight in taps]
 
 
+def _open_positions(g: Graph, axis: _Axis, mode: str) -> Tensor:
+    """Where each output stands in this run's input, in units of 2^-_FRACTION."""
+    old, new = (sizes.count_of(g, size).tensor for size in (axis.old, axis.new))
+    at, last = g.positions(axis.new), g.sub(old, 1)
+    if mode == "align_corners":
+        top, bottom = g.mul(at, last), g.sub(new, 1)
+    else:
+        if ratio := axis.ratio:
+            old, new = g.constant(ratio.denominator), g.constant(ratio.numerator)
+        top, bottom = g.mul(g.mul(at, 2), old), g.mul(new, 2)
+        top = top if mode == "asymmetric" else g.add(top, g.sub(old, new))
+    if mode == "pytorch_half_pixel":
+        top = g.select(g.less(1, sizes.count_of(g, axis.new).tensor), top, 0)
+    place = g.div(g.mul(top, 1 << _FRACTION), g.max(bottom, 1), rounding="half_even")
+    return g.clamp(g.min(place, g.mul(last, 1 << _FRACTION)), 0, int(axis.old) - 1 << _FRACTION)
+
+
+def _open_linear(g: Graph, value: Any, axis: _Axis, index: int, method: _Method) -> Real:
+    """Along an axis whose positions each run works out."""
+    modes = ("half_pixel", "pytorch_half_pixel", "align_corners", "asymmetric")
+    if method.mode == "cubic" or method.antialias or method.coordinates not in modes:
+        need_fixed(axis.old, axis.new)
+    (term, error), most = reals.fixed(g, value), int(axis.old) - 1
+    place = _open_positions(g, axis, method.coordinates)
+    rows = [g.div(g.add(place, up), 1 << _FRACTION) for up in (0, (1 << _FRACTION) - 1)]
+    low, high = (layout.gather(g, term.ints, plain(row, (0, most)), index) for row in rows)
+    shape = [axis.new, *[1] * (len(value.shape) - 1 - index)]
+    share = plain(g.reshape(g.bit_and(place, (1 << _FRACTION) - 1), shape), (0, 1 << _FRACTION))
+    width = term.ints.span[1] - term.ints.span[0]
+    rise = real(each(g, g.sub, high, low, span=(-width, width)), term.scale)
+    error += math.ldexp(width * float(term.scale), -_FRACTION - 1)
+    below = real(low, term.scale, term.zero, error)
+    return reals.add(g, below, reals.multiply(g, rise, real(share, 2.0**-_FRACTION)))
+
+
 def _interpolated(g: Graph, value: Any, axes: list[_Axis], method: _Method) -> Any:
-    places = [axis.positions(method.coordinates, np.float64) for axis in axes]
+    places = [axis.widest().positions(method.coordinates, np.float64) for axis in axes]
     lines = [line for at in places[2:] if (line := _exact_line(at))]
+    in_step = all(axis.in_step(method.coordinates) for axis in axes)
     simple = method.mode != "cubic" and not method.antialias and _is_image(axes)
-    if simple and len(lines) == len(axes) - 2:
+    if simple and in_step and len(lines) == len(axes) - 2:
         term, error = reals.fixed(g, value)
         units = math.prod(line[0] for line in lines)
         sums = _by_lines(g, term.ints, "bilinear", axes, lines, term.zero)
         reach = term.reach * units
         return real(sums.like(sums.tensor, (-reach, reach)), term.scale / units, 0, error)
     for index, axis in enumerate(axes):
-        if axis.scale != 1:
+        if is_open(axis.old, axis.new) and not same_size(axis.old, axis.new):
+            value = _open_linear(g, value, axis, index, method)
+        elif axis.scale != 1:
+            need_fixed(axis.old)
             (term, error), later = reals.fixed(g, value), [1] * (len(axes) - 1 - index)
             terms = []
             for at, weight in _taps(method, axis, places[index]):
@@ -225,6 +315,7 @@ def _interpolated(g: Graph, value: Any, axes: list[_Axis], method: _Method) -> A
 @rule("Resize", "Upsample", note="nearest, linear and cubic; not tf_crop_and_resize")
 def _resize(op: OnnxCall) -> Any:
     x, axes, method = op.value(), _axes(op), _method(op)
+    x = as_tensor(op.g, x) if is_open(*(axis.new for axis in axes)) else x
     if method.mode == "nearest":
         return _nearest(op, axes, method.coordinates, method.rounding)
     if not is_integer(x):

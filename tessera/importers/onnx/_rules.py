@@ -8,12 +8,21 @@ import numpy as np
 
 from tessera._arrays import Array
 from tessera._layers import Unsupported
+from tessera._layers.symbolic import Symbolic
 from tessera._layers.values import Floating, check_positions, folded
 from tessera.importers.onnx._reader import OnnxNode
 from tessera.ops import Graph
 
 MICROSOFT = "com.microsoft."
 _MAX_NUMBERS = 1 << 20  # in a list such as a shape, or the sizes of a Split
+
+
+class NotConstant(Unsupported):
+    """An input that the rule needs at import is computed at run time."""
+
+    def __init__(self, what: str, index: int) -> None:
+        super().__init__(f"its {what} must be constant, and is computed from an input")
+        self.what, self.index = what, index
 
 
 @dataclass(frozen=True)
@@ -73,11 +82,13 @@ class OnnxCall:
     def static(self, index: int, what: str) -> Array:
         value = folded(self.value(index))
         if not isinstance(value, np.ndarray):
-            raise Unsupported(f"its {what} must be constant, and is computed from an input")
+            raise NotConstant(what, index)
         return value
 
     def numbers(self, name: str, index: int) -> Any:
         """A list that is an attribute in old operator sets and an input in new ones, or None."""
+        if self.has(index) and isinstance(sizes := self.value(index), Symbolic):
+            return sizes.numbers()
         if self.has(index):
             array = self.static(index, name)
             check_positions(array.size, _MAX_NUMBERS)

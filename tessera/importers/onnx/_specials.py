@@ -8,9 +8,11 @@ from typing import Any
 import numpy as np
 
 from tessera._layers import Imprecise, Unsupported, floating, layout
+from tessera._layers.symbolic import Symbolic
 from tessera._layers.values import Floating, Listed, each, folded, is_constant, is_integer
 from tessera.importers.onnx._reader import OnnxNode
 from tessera.importers.onnx._rules import RULES, OnnxCall, rule
+from tessera.importers.onnx._spread import Spread, spread
 
 TESTS = ("IsNaN", "IsInf")
 _FLOAT64 = 11  # in TensorProto.DataType
@@ -67,6 +69,13 @@ def _of_result(op: OnnxCall, held: Sequence[_Holds]) -> _Holds:
     return _Holds.ANYTHING
 
 
+def _as_constant(value: Any) -> Any:
+    """For what follows from shapes, an array that is as finite."""
+    if isinstance(value, Symbolic):
+        return np.zeros((), value.dtype)
+    return value.constant if isinstance(value, Spread) else value
+
+
 def _held_by_input(op: OnnxCall) -> _Holds:
     known: dict[str, _Holds] = {}
 
@@ -77,7 +86,8 @@ def _held_by_input(op: OnnxCall) -> _Holds:
             return _of_array(value.values if isinstance(value, Listed) else folded(value))
         return known.get(name, _Holds.ANYTHING)
 
-    for call in op.origins():
+    for origin in op.origins():
+        call = replace(origin, given=list(map(_as_constant, origin.given)))
         held = [of(*both) for both in zip(call.node.inputs, call.given, strict=True)]
         known |= dict.fromkeys(call.node.outputs, _of_result(call, held))
     return of(op.node.inputs[0], op.value())
@@ -115,7 +125,7 @@ def _is_special(op: OnnxCall) -> Any:
     if held is _Holds.ANYTHING:
         raise Unsupported("the operators before it may make such a value, which is not tracked")
     if held is not (_Holds.VOIDS if is_nan else _Holds.MASKS) or not (is_nan or signs[0]):
-        return layout.broadcast(g, np.zeros((), bool), x.shape)
+        return spread(g, np.zeros((), bool), x.shape)
     if not op.careful:
         raise Imprecise("fixed point does not tell a deep mask from an infinite one")
     if not is_nan:

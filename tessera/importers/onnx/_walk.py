@@ -7,17 +7,21 @@ from typing import Any, Protocol
 import numpy as np
 
 from tessera._layers import Imprecise, Unsupported
+from tessera._layers.symbolic import Symbolic
 from tessera._layers.values import RANGES, Ints, is_constant, plain, real, storage
 from tessera._native import Refusal
 from tessera.importers._flow import OpenShapes, ordered, way_out
+from tessera.importers._ranges import OpenAxes
 from tessera.importers._support import Missing, Offences
-from tessera.importers.onnx import _advice, _ports, _unread
+from tessera.importers.onnx import _advice, _open, _ports, _unread
 from tessera.importers.onnx._advice import AT_RUN_TIME, DYNAMIC, IN_FLOATS
+from tessera.importers.onnx._corners import Corners
 from tessera.importers.onnx._functions import Namer, renamed
 from tessera.importers.onnx._quantization import DEQUANTIZE, QUANTIZE, is_fused, packed_result
 from tessera.importers.onnx._reader import Body, Declared, OnnxNode, malformed
-from tessera.importers.onnx._rules import RULES, OnnxCall
+from tessera.importers.onnx._rules import RULES, NotConstant, OnnxCall
 from tessera.importers.onnx._specials import TESTS
+from tessera.importers.onnx._spread import Spread, spread
 from tessera.ops import Graph
 
 OWN_DOMAIN = "tessera."  # of the kinds that only an extension lowers
@@ -44,6 +48,7 @@ class Extension(Protocol):
 class GraphWalk:
     body: Body
     symbols: dict[str, int]
+    axes: OpenAxes
     careful: set[str]  # the places whose floats are `Floating`
     g: Graph = field(default_factory=Graph)
     values: dict[str, Any] = field(default_factory=dict)
@@ -51,6 +56,7 @@ class GraphWalk:
     recipes: dict[str, OnnxNode] = field(default_factory=dict)  # what made each float tensor
     offences: Offences = field(default_factory=Offences)
     open_shapes: OpenShapes = field(default_factory=OpenShapes)
+    corners: Corners = field(default_factory=Corners)
     unquantized: set[str] = field(default_factory=set)  # floats that no quantiser has met yet
     served: set[str] = field(default_factory=set)  # nodes that an input's edge was chosen for
     floating: set[str] = field(default_factory=set)  # results of computing on those
@@ -107,16 +113,46 @@ class GraphWalk:
             try:
                 with self.g.scope(node.place[-200:]):
                     self._lower(node)
+                self.corners.note(self.call(node), self.values)
             except Unsupported as reason:
                 if isinstance(reason, Imprecise) and self.take_care(node):
                     self.run([node])
                 elif self._is_echo(node, reason):
                     self._stand_in(node)
-                else:
+                elif not self._slice_largest(node):
                     self._check_not_emptied(node, reason)
-                    self.offend(node, reason)
+                    self.offend(node, self._explained(node, reason))
             except _FAULTS as error:
                 self._fail(node, error)
+
+    def _slice_largest(self, node: OnnxNode) -> bool:
+        """Lowers a node that follows from shapes alone as a slice of its largest result."""
+        call = self.call(node)
+        try:
+            with self.g.scope(node.place[-200:]):
+                if (
+                    not self.spoilt.isdisjoint(node.reads)
+                    or (value := self.corners.sliced(call)) is None
+                ):
+                    return False
+                _unread.check_version(node)
+                _unread.check_all_read(call)
+                self._bind_all(call, value)
+        except (Unsupported, *_FAULTS):  # the first reason is the one to give
+            return False
+        self.recipes.pop(node.place, None)
+        self.corners.note(call, self.values)
+        return True
+
+    def _explained(self, node: OnnxNode, reason: Unsupported) -> Unsupported:
+        """Says so if what had to be constant comes from no input's data, but from its shape."""
+        if not isinstance(reason, NotConstant):
+            return reason
+        if self.corners.from_sizes.isdisjoint(node.inputs[reason.index : reason.index + 1]):
+            return reason
+        return Unsupported(
+            f"its {reason.what} varies with open sizes; narrow or fix them in shapes="
+        )
 
     def _check_not_emptied(self, node: OnnxNode, reason: Unsupported) -> None:
         """Blames an open dimension for data that it has left without elements."""
@@ -149,6 +185,7 @@ class GraphWalk:
             if isinstance(operand, np.ndarray) and operand.dtype.kind not in "biuf":
                 return self.offend(node, Unsupported(f"it computes in {operand.dtype}"))
         if misfit := self.open_shapes.misfit(node, place, error):
+            self.axes.suspect(_open.sizes_in(self.call(node)))
             raise misfit from error
         if isinstance(error, Refusal):
             raise Refusal(error.code, f"{place}: {error.message}") from error
@@ -205,7 +242,20 @@ class GraphWalk:
         call = self.call(node)
         if node.kind == "If":
             return self._branch(call)
-        if self.extension and self._lower_by(self.extension, call):
+        if (results := _open.as_formulas(call)) is not None:
+            _unread.check_version(node)
+            _unread.check_all_read(call)
+            return self._bind_all(call, results)
+        if any(value is Missing for value in call.given):
+            return self._lower_ordinary(call, None)
+        if node.kind == "Gather":
+            self.corners.check_indices(call)
+        return self._lower_ordinary(*_open.for_its_rule(call))
+
+    def _lower_ordinary(self, call: OnnxCall, shape: Sequence[int] | None) -> None:
+        """`shape` is what the result repeats to, if the call has a `Spread` as its constant."""
+        node = call.node
+        if self.extension and self._lower_by(self.extension, call, shape):
             return None
         raw = [index for index, name in enumerate(node.inputs) if name in self.unquantized]
         self._admit(call, raw)
@@ -215,9 +265,9 @@ class GraphWalk:
         _unread.check_all_read(call)
         if raw and node.kind in (*QUANTIZE, *_ports.AFFINE) and node.place not in self.served:
             raise Unsupported(IN_FLOATS)
-        return self._bind_all(call, results)
+        return self._bind_all(call, results, shape)
 
-    def _lower_by(self, extension: Extension, call: OnnxCall) -> bool:
+    def _lower_by(self, extension: Extension, call: OnnxCall, shape: Sequence[int] | None) -> bool:
         """False if the extension leaves the node to the importer."""
         node = call.node
         if any(value is Missing for value in call.given):
@@ -228,12 +278,12 @@ class GraphWalk:
             return False
         _unread.check_version(node)
         _unread.check_all_read(call)
-        self._bind_all(call, results)
+        self._bind_all(call, results, shape)
         for name in node.outputs:
             self.recipes.pop(name, None)
         return True
 
-    def _bind_all(self, call: OnnxCall, results: Any) -> None:
+    def _bind_all(self, call: OnnxCall, results: Any, shape: Sequence[int] | None = None) -> None:
         node = call.node
         results = results if isinstance(results, list) else [results]
         if any(node.outputs[len(results) :]):
@@ -244,7 +294,7 @@ class GraphWalk:
             if name:
                 self._note_type(name, packed_result(call))
                 value = np.asarray(result) if isinstance(result, np.generic) else result
-                self._bind(node, name, value)
+                self._bind(node, name, value if shape is None else spread(self.g, value, shape))
 
     def _branch(self, call: OnnxCall) -> None:
         if call.value() is Missing:
@@ -265,7 +315,7 @@ class GraphWalk:
         is_named = isinstance(self.values.get(name), Ints)  # by an attempt in fixed point
         self.values[name] = value
         if not isinstance(value, Ints):
-            if not is_constant(value):
+            if not is_constant(value) and not isinstance(value, Symbolic | Spread):
                 self.recipes[name] = node
         elif is_named:
             pass

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from tessera._arrays import Array
-from tessera._layers import Unsupported, reals
+from tessera._layers import Unsupported, layout, means, reals
 from tessera._layers.movement import picked
+from tessera._layers.sizes import is_open
 from tessera._layers.values import (
     Ints,
     Real,
@@ -22,7 +23,7 @@ from tessera._layers.values import (
     real,
 )
 from tessera.importers.onnx._rules import OnnxCall, rule
-from tessera.ops import Graph, Tensor
+from tessera.ops import Graph, Tensor, same_padding
 
 _PADDINGS = ("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER")
 
@@ -68,12 +69,11 @@ def window_of(op: OnnxCall, kernel: Sequence[int], most: int) -> WindowGeometry:
     )
     if not mode.startswith("SAME"):
         return replace(window, pads=[(0, 0)] * count) if mode == "VALID" else window
-    totals = [
-        max(window.reach(axis) - (sides[axis] % strides[axis] or strides[axis]), 0)
+    pads = [
+        same_padding(sides[axis], window.reach(axis), strides[axis], mode == "SAME_LOWER")
         for axis in range(count)
     ]
-    befores = [(total + 1) // 2 if mode == "SAME_LOWER" else total // 2 for total in totals]
-    return replace(window, pads=[(n, total - n) for n, total in zip(befores, totals, strict=True)])
+    return replace(window, pads=pads)
 
 
 def as_image(g: Graph, x: Ints) -> Tensor:
@@ -94,9 +94,13 @@ def _ceiled(op: OnnxCall, window: WindowGeometry) -> WindowGeometry:
     pads = []
     for axis, side in enumerate(op.value().shape[2:]):
         (before, after), stride = window.pads[axis], window.strides[axis]
-        room = side + before + after - window.reach(axis)
-        extra = -room % stride
-        pads.append((before, after + (extra if room + extra < side + before else 0)))
+        extra, room = (
+            (window.reach(axis) - side - before - after) % stride,
+            window.reach(axis) - after,
+        )
+        if is_open(extra):  # padding that no window reaches changes nothing
+            extra = max(min(stride, room) - 1, 0)
+        pads.append((before, after + (extra if extra < room else 0)))
     return replace(window, pads=pads)
 
 
@@ -142,6 +146,17 @@ def _counts(
     return np.asarray(functools.reduce(np.multiply.outer, counts))
 
 
+def _open_counts(
+    g: Graph, window: WindowGeometry, sides: Sequence[int], counted: Sequence[tuple[int, int]]
+) -> Ints:
+    """`_counts` in each run. So much of the window's padding is `counted`."""
+    wide = [side + sum(both) for side, both in zip(sides, counted, strict=True)]
+    ones = layout.broadcast(g, np.ones((), np.int8), [1, 1, *wide])
+    pairs = zip(window.pads, counted, strict=True)
+    rest = replace(window, pads=[(a[0] - b[0], a[1] - b[1]) for a, b in pairs])
+    return _pool(g, ones, "sum", rest, (0, math.prod(window.kernel)))
+
+
 @rule("AveragePool", note="1-D to 3-D")
 def _average_pool(op: OnnxCall) -> Real:
     g, window = op.g, window_of(op, op.attr("kernel_shape"), 3)
@@ -150,14 +165,19 @@ def _average_pool(op: OnnxCall) -> Real:
     reach = term.reach * size
     sums = _pool(g, as_ints(g, term.ints), "sum", wider, (-reach, reach), term.zero)
     counted = wider if op.attr("counts_overhang") else window
-    counts = _counts(counted, wider, op.value().shape[2:], op.attr("count_include_pad", 0))
-    return real(sums, term.scale / counts, 0, error)
+    sides, padded = op.value().shape[2:], op.attr("count_include_pad", 0)
+    if not is_open(*sides):
+        return real(sums, term.scale / _counts(counted, wider, sides, padded), 0, error)
+    inside = counted.pads if padded else [(0, 0)] * len(sides)
+    if list(inside) == list(wider.pads):
+        return real(sums, term.scale / size, 0, error)
+    return means.quotient(g, sums, _open_counts(g, wider, sides, inside), term, error)
 
 
 @rule("GlobalAveragePool", "GlobalMaxPool", note="any rank")
 def _global_pool(op: OnnxCall) -> Any:
     average, sides = op.node.kind == "GlobalAveragePool", list(op.value().shape[2:])
-    if len(sides) == 2 and min(sides) > 0:
+    if len(sides) == 2 and min(sides) > 0 and not is_open(*sides):
         return op.as_kind("AveragePool" if average else "MaxPool", op.value(), kernel_shape=sides)
     axes = list(range(2, len(sides) + 2))
     return op.as_kind("ReduceMean" if average else "ReduceMax", op.value(), axes=axes, keepdims=1)
