@@ -16,6 +16,10 @@ class Measured(Protocol):
     @property
     def square(self) -> Array: ...  # the mean of the squares
     @property
+    def variance(self) -> Array: ...
+    @property
+    def between(self) -> Array: ...  # the variance of the means of a batch's items
+    @property
     def low(self) -> Array: ...
     @property
     def high(self) -> Array: ...
@@ -42,7 +46,9 @@ class Level:
 
     label: str  # as in "8-bit inputs, 8-bit weights"
     cost: float  # its time in a run of the largest shapes, in 8-bit multiplications
-    noise: float  # the expected root mean square of the error that it adds to its result
+    noise: float | Array  # the expected root mean square of the error that it adds, by channel
+    steady: float | Array = 0.0  # likewise, of the part that is the same all over one item
+    holds: tuple[Array, Array] | None = None  # each channel saturates past these
 
 
 @dataclass(frozen=True)
@@ -51,6 +57,11 @@ class Layer:
     kind: str
     levels: tuple[Level, ...]  # from the cheapest up
     level: int
+
+    @property
+    def axis(self) -> int:
+        """Of its result's channels."""
+        return 1 if self.kind.startswith("Conv") or self.levels[0].holds else -1
 
 
 @dataclass(frozen=True)

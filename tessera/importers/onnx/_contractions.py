@@ -79,7 +79,7 @@ def _conv(op: OnnxCall) -> Value:
     return _convolution(op, weights, window_of(op, weights.shape[2:], 3), op.g.conv)
 
 
-def _transposed_window(op: OnnxCall, kernel: tuple[int, ...]) -> WindowGeometry:
+def transposed_window(op: OnnxCall, kernel: tuple[int, ...]) -> WindowGeometry:
     window = window_of(op, kernel, 2)
     sides, mode = op.value().shape[2:], op.attr("auto_pad", "NOTSET")
     extra = op.attr("output_padding", [0] * len(kernel))
@@ -108,7 +108,7 @@ def _conv_transpose(op: OnnxCall) -> Value:
         swapped = layout.transpose(split, [0, 2, 1, *range(3, len(kernel) + 3)])
         return layout.reshape(g, swapped, [groups * filters, channels // groups, *kernel])
 
-    window = _transposed_window(op, tuple(kernel))
+    window = transposed_window(op, tuple(kernel))
     return _convolution(op, moved(g, op.value(1), filters_first), window, g.conv_transpose)
 
 

@@ -6,6 +6,7 @@ from tessera.importers._flow import ordered
 from tessera.importers._options import ImportOptions
 from tessera.importers._support import Offences, parsing
 from tessera.importers.onnx import lower_body
+from tessera.importers.onnx._contractions import transposed_window
 from tessera.importers.onnx._functions import Namer, inlined, renamed
 from tessera.importers.onnx._indexing import _checked as checked_indices
 from tessera.importers.onnx._ports import bound_symbols, input_shape
@@ -50,6 +51,7 @@ __all__ = [
     "parsing",
     "read",
     "renamed",
+    "transposed_window",
     "type_name",
     "window_of",
 ]
