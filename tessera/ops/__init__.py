@@ -26,7 +26,9 @@ __all__ = [
     "Model",
     "Node",
     "Operand",
+    "PoorQuality",
     "Port",
+    "Quality",
     "Quantized",
     "Session",
     "Size",
@@ -45,6 +47,8 @@ __all__ = [
 _LATE = {
     "Graph": "tessera.ops._graph",
     "Operand": "tessera.ops._draft",
+    "PoorQuality": "tessera._quality",
+    "Quality": "tessera._quality",
     "Tensor": "tessera.ops._nodes",
     "axis_of": "tessera.ops._shapes",
     "same_padding": "tessera.ops._shapes",
@@ -57,6 +61,7 @@ _LATE = {
 }
 
 if TYPE_CHECKING:
+    from tessera._quality import PoorQuality, Quality
     from tessera.codecs import Decoder, Quantized, quantize
     from tessera.ops import tables
     from tessera.ops._draft import Operand

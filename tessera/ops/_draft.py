@@ -189,10 +189,15 @@ class Draft:
         self._model(profile, lowering, None, "reference").save(path)
 
     def build(
-        self, profile: str | None = None, *, threads: int | None = None, kernels: str = "auto"
+        self,
+        profile: str | None = None,
+        *,
+        threads: int | None = None,
+        kernels: str = "auto",
+        lowering: str = _LOWERING,
     ) -> Model:
         """The model that loading the sealed graph would give. It shares the graph's constants."""
-        return self._model(profile, _LOWERING, threads, kernels)
+        return self._model(profile, lowering, threads, kernels)
 
     @in_default_float_mode
     def _model(

@@ -1,7 +1,7 @@
 """A loaded model."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tessera import _files
 from tessera._arrays import Array
@@ -12,6 +12,9 @@ from tessera._threads import new_lock
 from tessera.ops._describe import Certificate, Explanation, Node, extents_of, port_of
 from tessera.ops._loading import load_file
 from tessera.ops._session import Pace, Session
+
+if TYPE_CHECKING:
+    from tessera._quality import Quality
 
 
 def kernel_sets() -> tuple[str, ...]:
@@ -92,6 +95,13 @@ class Model:
     def nodes(self) -> tuple[Node, ...]:
         """Every node, in the order of the file."""
         return self.certificate._nodes
+
+    @property
+    def quality(self) -> "Quality | None":
+        """How close it is to its float source, if `tessera.quantize` made it."""
+        from tessera._quality import ATTACHMENT, unsealed
+
+        return unsealed(self.attachment(ATTACHMENT)) if ATTACHMENT in self.attachments else None
 
     def run(self, /, *inputs: Any, **named: Any) -> list[Array]:
         """The outputs, in the file's order. Inputs go by position, by keyword, or in a mapping.

@@ -1,0 +1,81 @@
+"""The widths that a tensor with a grid can have, and what each costs and loses."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from tessera._arrays import Array
+from tessera._layers.rows import sums
+from tessera._layers.rows.balance import relative
+from tessera._layers.values import Joined, Listed
+from tessera._quantizer.calibrated import convolutions, ranges, rounding
+from tessera._quantizer.calibrated.ranges import ROUNDING, Lattice, Width
+from tessera._quantizer.calibrated.scheme import Role, Use
+from tessera._quantizer.lower.plan import Layer, Level
+from tessera._quantizer.lower.site import Site
+
+_BYTE, _WORD = Width(255, 1.25), Width(32767, 4.0)
+_WIDTHS = {
+    Use.INDEX: (_BYTE, Width(4095, 2.0), _WORD),
+    Use.CARRIER: (_WORD,),
+    Use.BOUND: (Width(2**24 - 1, 64.0),),
+}
+_PRODUCT_ROOM = 1 << 25  # an operand's steps times the terms of a sum, which leaves weights 10 bits
+_LEAST_WIDE_STEPS = 2047
+_IMPORTANCE_RATIO = 4.0  # to the usual one, where more than convolutions read a channel
+_BIT_COST = 2  # in 8-bit multiplications: of one bit of a value, which passes through memory
+_ENTRY_COST = 128  # and of an entry of a table
+
+
+def _importance(site: Site, name: str, role: Role) -> Array:
+    """How strongly each channel is read, against the usual one."""
+    squares = [convolutions.filters_of(site, node).squares() for node in role.readers]
+    has_others = len(site.wiring.readers[name]) > len(role.readers)
+    ratio = _IMPORTANCE_RATIO if has_others else 1 / ranges.LEAST_SHARE
+    return np.clip(relative(np.sqrt(sums.total(np.stack(squares)))), 1 / ratio, ratio)
+
+
+def _widths(site: Site, name: str, role: Role) -> tuple[Width, ...]:
+    """A model's input is always wide, since nothing bounds it."""
+    if role.use is not Use.OPERAND:
+        return _WIDTHS[role.use]
+    terms = max(convolutions.filters_of(site, node).terms for node in role.readers)
+    wide = _WORD._replace(steps=min(max(_PRODUCT_ROOM // terms, _LEAST_WIDE_STEPS), _WORD.steps))
+    return (wide,) if name in site.roles.raw else (_BYTE, wide)
+
+
+def _is_tabled(value: Any) -> bool:
+    is_joined = isinstance(value, Joined)
+    return any(map(_is_tabled, value.parts)) if is_joined else isinstance(value, Listed)
+
+
+def _level(site: Site, role: Role, shape: tuple[int, ...], lattice: Lattice) -> Level:
+    width, (low, high) = lattice.width, lattice.ends
+    work = sum(convolutions.work(site, node, shape) for node in role.readers)
+    cost = math.prod(map(int, shape)) * width.bits * _BIT_COST + work * (2 if width.bits > 8 else 1)
+    cost += width.steps * _ENTRY_COST if role.use is Use.INDEX else 0
+    holds = (
+        np.where(low <= role.limits[0], -np.inf, low),
+        np.where(high >= role.limits[1], np.inf, high),
+    )
+    return Level(f"{width.bits}-bit values", cost, lattice.scale * ROUNDING, holds=holds)
+
+
+def chosen(site: Site, name: str, role: Role, value: Any) -> Lattice:
+    """Enters the tensor as a layer, with the widths that it can have, and gives the plan's grid."""
+    seen, importance = site.plan.statistics[name, 1], None
+    if role.by_channel and not _is_tabled(value) and value.shape[1:2] == seen.low.shape:
+        importance = np.ones(len(seen.low))
+        if role.readers:
+            importance = site.remembered(
+                ("read", name), None, lambda: _importance(site, name, role)
+            )
+    low, high = rounding.limits_of(value)
+    limits = max(low, role.limits[0]), min(high, role.limits[1])
+    lattices = [ranges.lattice(seen, limits, it, importance) for it in _widths(site, name, role)]
+    levels = tuple(_level(site, role, value.shape, lattice) for lattice in lattices)
+    key, maker = f"{name}\0values", site.wiring.makers.get(name)  # its maker may be a layer too
+    level = min(site.plan.levels.get(key, 0), len(levels) - 1)
+    site.layers[key] = Layer(name, maker.kind if maker else "input", levels, level)
+    return lattices[level]

@@ -1,0 +1,145 @@
+"""The inputs that calibrate a model, and the others that its quality is measured on."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from tessera._arrays import Array
+from tessera._native import Refusal
+from tessera._quantizer import samples
+from tessera._quantizer.evaluate import Observer, Tensors, evaluate
+from tessera._quantizer.random_inputs import RandomInputs
+from tessera._quantizer.samples import Sizes
+from tessera.importers.onnx.extension import Body, OnnxCall
+
+_HELD_OUT = 4  # one sample in so many
+_ELEMENT_WORK = 48  # an element of any result takes about as long as so many multiplications
+_NODE_WORK = 1 << 20
+
+
+class Budget(NamedTuple):
+    """How many inputs a stage takes: as many as its work allows, within limits."""
+
+    work: float  # in multiplications
+    least: int
+    most: int
+
+    def count(self, work: int) -> int:
+        return min(max(int(self.work // work), self.least), self.most)
+
+
+_SEEN, _UNSEEN = Budget(4e11, 8, samples.MOST_SAMPLES), Budget(1e11, 4, 64)
+_RANDOM_SEEN, _RANDOM_UNSEEN = Budget(4e10, 2, 32), Budget(6e10, 3, 32)
+_PROBED = Budget(2e10, 1, 16)
+
+
+class Case(NamedTuple):
+    name: str  # as in "sample 3"
+    inputs: Tensors
+
+    def run(self, body: Body, observe: Observer | None = None) -> dict[str, Array]:
+        """The float model's outputs. NaN in one is refused, with the node that it comes from."""
+        try:
+            outputs = evaluate(body, self.inputs, observe)
+        except Refusal as error:
+            if error.code == "unsupported_operator":
+                raise
+            raise Refusal(error.code, f"on {self.name}, {error.message}") from error
+        for name, result in outputs.items():
+            if result.dtype.kind == "f" and np.isnan(result).any():
+                message = (
+                    f'on {self.name}, the float model gives NaN in "{name}"{self._cause(body)}'
+                )
+                advice = "" if self.name.startswith("sample") else "; give samples that it can take"
+                raise Refusal("field_range", message + advice)
+        return outputs
+
+    def _cause(self, body: Body) -> str:
+        causes: dict[str, str] = {}
+
+        def observe(call: OnnxCall, results: list[Array]) -> None:
+            node, infinite = (
+                call.node,
+                [it for it in body.inputs if np.isinf(self.inputs[it]).any()],
+            )
+            own = f', from {node.kind} "{node.place}"'
+            own += f'; input "{infinite[0]}" has an infinity' if infinite else ""
+            for name, result in zip(node.outputs, results, strict=False):
+                if np.isnan(result).any():
+                    causes[name] = next((causes[it] for it in node.inputs if it in causes), own)
+
+        evaluate(body, self.inputs, observe)
+        return next((causes[name] for name in body.outputs if name in causes), "")
+
+
+class Cases(NamedTuple):
+    seen: Sequence[Case]
+    unseen: Sequence[Case]
+    probed: Sequence[Case]  # those of the seen whose gradients are taken
+    words: str  # for the unseen
+
+
+class Meter:
+    """Counts the work of an evaluation, from its shapes alone."""
+
+    def __init__(self) -> None:
+        self.work = 1
+
+    def __call__(self, call: OnnxCall, results: list[Array]) -> None:
+        kind, terms = call.node.kind, 0
+        if kind in ("Conv", "ConvTranspose"):
+            terms = math.prod(call.value(1).shape[1:])
+        elif kind in ("MatMul", "Gemm", "tessera.Linear"):
+            terms = call.value().shape[-1]
+        elif kind == "tessera.Attention":
+            terms = 4 * call.value(1).shape[-1]
+        self.work += _NODE_WORK + results[0].size * (terms + _ELEMENT_WORK)
+
+
+def _spread(cases: Sequence[Case], most: int) -> list[Case]:
+    count = min(len(cases), most)
+    return [cases[index * len(cases) // count] for index in range(count)]
+
+
+def _plural(count: int, thing: str) -> str:
+    return f"{count} {thing}" if count == 1 else f"{count} {thing}s"
+
+
+class Supply:
+    """The samples, or else random inputs. How many are taken depends on the work of the first."""
+
+    def __init__(self, body: Body, shapes: Mapping[str, Sizes], given: Sequence[Tensors]) -> None:
+        self._random = RandomInputs(body, shapes)
+        self._given = [Case(f"sample {number}", case) for number, case in enumerate(given)]
+        self._is_halved = len(given) == 1 and len(parts := samples.halves(body, given[0])) > 1
+        if self._is_halved:
+            self._given = [Case("sample 0", part) for part in parts]
+        self.first = self._given[0] if given else self._drawn(0)
+
+    def _drawn(self, number: int) -> Case:
+        return Case(f"random input {number}", self._random.case(number))
+
+    def cases(self, work: int) -> Cases:
+        """The first of the seen is `first`."""
+        if not self._given:
+            count = _RANDOM_SEEN.count(work)
+            drawn = [self._drawn(number) for number in range(count + _RANDOM_UNSEEN.count(work))]
+            seen, unseen = drawn[:count], drawn[count:]
+            words = f"{len(unseen)} random inputs ({self._random})"
+        elif len(self._given) == 1:
+            seen = unseen = self._given
+            words = "the one sample, which calibration saw, so other inputs will do worse"
+        else:
+            count = min(max(len(self._given) // _HELD_OUT, 1), _UNSEEN.count(work))
+            unseen = _spread(self._given[::-1], count)[::-1]
+            others = [case for case in self._given if not any(case is it for it in unseen)]
+            seen = _spread(others, _SEEN.count(work))
+            words = f"{_plural(count, 'sample')} that calibration did not see; it saw {len(seen)}"
+            if self._is_halved:
+                words = "the last items of the one sample, which calibration did not see"
+        probes = _PROBED.count(work)
+        return Cases(
+            seen, unseen, _spread(seen, probes) * max(min(probes, 4) // len(seen), 1), words
+        )

@@ -1,0 +1,71 @@
+"""A quantised model's outputs against the float model's."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from tessera._arrays import Array
+from tessera._quality import OutputQuality
+from tessera._quantizer.evaluate.arithmetic import energy, total
+
+_DEEP = 1e30  # a float result this large stands for an infinity, as in masked scores
+_MOST_ERROR = 1e6  # that is stated, where the float result is 0
+_SPREADS = 2  # the most standard deviations that an output's size counts for
+
+
+class _Sums(NamedTuple):
+    count: int
+    wanted: float  # each is a sum of squares
+    got: float
+    difference: float
+    largest: float
+
+    @property
+    def cosine(self) -> float:
+        if not (self.wanted and self.got):
+            return float(self.wanted == self.got)
+        product = (self.wanted + self.got - self.difference) / 2
+        return min(product / math.sqrt(self.wanted) / math.sqrt(self.got), 1.0)
+
+    def error(self, least_square: float = 0.0) -> float:
+        size = max(self.wanted, least_square * self.count)
+        if self.difference < size * _MOST_ERROR * _MOST_ERROR:
+            return math.sqrt(self.difference / size)
+        return _MOST_ERROR if self.difference else 0.0
+
+
+def usable(wanted: Array) -> Array:
+    return np.asarray(np.abs(wanted.astype(np.float64)) < _DEEP)
+
+
+def _sums(wanted: Array, got: Array) -> _Sums:
+    kept = usable(wanted)
+    a, b = wanted[kept].astype(np.float64), np.clip(got[kept].astype(np.float64), -_DEEP, _DEEP)
+    return _Sums(a.size, energy(a), energy(b), energy(a - b), float(np.abs(a - b).max(initial=0)))
+
+
+def compared(name: str, wanted: Sequence[Array], got: Sequence[Array]) -> OutputQuality:
+    """Each has one array for each input. A faint result's error is over the usual result's size."""
+    each = [_sums(*pair) for pair in zip(wanted, got, strict=True)]
+    count, *squares, largest = zip(*each, strict=True)
+    whole = _Sums(sum(count), *map(math.fsum, squares), max(largest))  # type: ignore[call-arg]
+    usual, agreement = whole.wanted / max(whole.count, 1), None
+    if wanted[0].dtype.kind != "f":
+        equal = sum(int(np.count_nonzero(a == b)) for a, b in zip(wanted, got, strict=True))
+        agreement = equal / whole.count if whole.count else 1.0
+    worst = min(it.cosine for it in each), max(it.error(usual) for it in each)
+    return OutputQuality(name, whole.cosine, whole.error(), *worst, whole.largest, agreement)
+
+
+def sizes(results: Sequence[Array]) -> tuple[float, float]:
+    """The mean square of an output, and how much of that an error is judged against.
+
+    That is less where its elements share a large offset, which carries no information.
+    """
+    values = np.concatenate([it[usable(it)].astype(np.float64) for it in results])
+    if not (square := energy(values) / max(values.size, 1)):
+        return 0.0, 1.0
+    variance = energy(values - total(values, [0]) / values.size) / values.size
+    return square, min(1.0, _SPREADS * _SPREADS * variance / square) or 1.0
