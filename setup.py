@@ -5,6 +5,7 @@ from pathlib import Path
 
 from setuptools import Distribution, setup
 from setuptools.command.build_ext import build_ext
+from setuptools.command.sdist import sdist
 
 sys.path.insert(0, str(Path(__file__).parent))
 
@@ -22,4 +23,10 @@ class BuildNative(build_ext):
         package.build_into(abi.ROOT if in_place else Path(self.build_lib).resolve())
 
 
-setup(distclass=NativeDistribution, cmdclass={"build_ext": BuildNative})
+class WithSource(sdist):
+    def make_release_tree(self, base_dir: str, files: list[str]) -> None:
+        super().make_release_tree(base_dir, files)
+        package.place_source(Path(base_dir, "source"))
+
+
+setup(distclass=NativeDistribution, cmdclass={"build_ext": BuildNative, "sdist": WithSource})

@@ -14,7 +14,7 @@ HEADER = ROOT / "include/tessera.h"
 
 def declarations() -> str:
     """The header without comments, includes and guards: the C that cffi can parse."""
-    text = HEADER.read_text()
+    text = HEADER.read_text("utf-8")
     text = re.sub(r"/\*.*?\*/", "", text, flags=re.DOTALL)
     text = re.sub(r"#ifdef __cplusplus.*?#endif", "", text, flags=re.DOTALL)
     return re.sub(r"^#(?!define \w+ +\d).*$", "", text, flags=re.MULTILINE)
@@ -32,7 +32,7 @@ def status_names() -> str:
 
 
 def version() -> str:
-    return str(tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"])
+    return str(tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]["version"])
 
 
 def cffi_module() -> str:

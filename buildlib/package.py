@@ -1,13 +1,13 @@
 """Lays the native files into the Python package."""
 
 import filecmp
-import shlex
 import shutil
 import sys
 from pathlib import Path
 
-from buildlib import abi, native
+from buildlib import abi, native, sources
 from buildlib.abi import ROOT
+from buildlib.toolchain import WINDOWS
 
 BUILD = "build/native"
 
@@ -22,25 +22,31 @@ def _place(source: Path, target: Path) -> None:
     staged.replace(target)
 
 
+def place_source(folder: Path) -> None:
+    source = native.source()
+    for path in (source, source.with_suffix(".h")):
+        _place(path, folder / path.name)
+
+
 def build_into(root: Path) -> None:
     """Builds everything native, and puts it in the `tessera` package under `root`."""
     tools = native.Toolchain()
-    if sys.platform != "linux" or sys.maxsize < 2**32:
-        bits = sys.maxsize.bit_length() + 1
+    if sys.maxsize < 2**32:
         raise SystemExit(
-            f"Tessera builds on 64-bit Linux only, and this is {bits}-bit {sys.platform}"
+            "the Python package needs a 64-bit Python; tessera.c, in the sdist, builds anywhere"
         )
-    if not shutil.which(shlex.split(tools.cc)[0]):
-        raise SystemExit(f"there is no C compiler {tools.cc!r}: install gcc or clang, or set CC")
-    native.build(BUILD, tools, ("shared", "static", "extensions"))
+    native.build(BUILD, tools, ("shared", "static", "extensions"), single=not tools.has_binutils)
     prefix = root / "tessera/_lib"
-    for name in ("libtessera.so", "libtessera.a"):
+    imports = ["libtessera.dll.a"] if tools.system is WINDOWS else []
+    for name in (tools.system.library, "libtessera.a", *imports):
         _place(ROOT / BUILD / name, prefix / "lib" / name)
+    place_source(prefix / "src")
     _place(abi.HEADER, prefix / "include/tessera.h")
     for template in (ROOT / "buildlib/templates").iterdir():
         folder = "lib/pkgconfig" if template.suffix == ".pc" else "lib/cmake/tessera"
-        text = template.read_text().replace("@VERSION@", abi.version())
-        native.write_if_changed(prefix / folder / template.name, text)
-    for name in map(native.extension_name, native.extensions()):
+        text = template.read_text("utf-8").replace("@VERSION@", abi.version())
+        text = text.replace("@LIBRARY@", tools.system.library)
+        sources.write_if_changed(prefix / folder / template.name, text)
+    for name in map(native.extension_name, sources.extensions()):
         _place(ROOT / BUILD / name, root / name)
-    native.write_if_changed(root / "tessera/_ffi.py", abi.cffi_module())
+    sources.write_if_changed(root / "tessera/_ffi.py", abi.cffi_module())

@@ -6,6 +6,7 @@
 #include <stdint.h>
 #include <string.h>
 
+#include "reals.h"
 #include "tessera.h"
 
 /* Cython drops `const` from its temporaries. */

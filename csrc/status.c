@@ -69,13 +69,13 @@ Text shape_text(const int64_t *shape, int rank) {
 
 const char *tsr_status_name(int status) {
     switch (status) {
-#include "status_names.inc" /* generated from tessera.h */
+#include "derived/status_names.inc" /* generated from tessera.h */
     default: return "unknown";
     }
 }
 
 const char *tsr_version(void) {
     return
-#include "version.inc" /* generated from pyproject.toml */
+#include "derived/version.inc" /* generated from pyproject.toml */
         ;
 }

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from tessera import _native, ops
 from tessera._float_mode import in_default_float_mode
 from tessera._load import load
-from tessera._native import Refusal, get_include, get_library
+from tessera._native import Refusal, get_include, get_library, get_source
 from tessera.ops import Model, kernel_sets
 
 if TYPE_CHECKING:
@@ -23,6 +23,7 @@ __all__ = [
     "codecs",
     "get_include",
     "get_library",
+    "get_source",
     "kernel_sets",
     "load",
     "ops",

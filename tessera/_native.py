@@ -1,6 +1,7 @@
 """The handle on libtessera, and its statuses as exceptions."""
 
 import os
+import sys
 from numbers import Integral
 from typing import Any
 
@@ -12,6 +13,7 @@ except ImportError as missing:
     ) from missing
 
 _PREFIX = os.path.join(os.path.dirname(os.path.abspath(__file__)), "_lib")
+_SUFFIX = {"darwin": "dylib", "win32": "dll"}.get(sys.platform, "so")
 
 
 def get_include() -> str:
@@ -20,8 +22,13 @@ def get_include() -> str:
 
 
 def get_library() -> str:
-    """The path of libtessera.so. libtessera.a is beside it."""
-    return os.path.join(_PREFIX, "lib", "libtessera.so")
+    """The path of libtessera.so, .dylib or .dll. libtessera.a is beside it."""
+    return os.path.join(_PREFIX, "lib", f"libtessera.{_SUFFIX}")
+
+
+def get_source() -> str:
+    """The path of tessera.c, the whole library in one file. tessera.h is beside it."""
+    return os.path.join(_PREFIX, "src", "tessera.c")
 
 
 ffi: Any = _parsed

@@ -10,6 +10,7 @@ sections() -> dict[tuple[str, str], str]
     `<!-- derived: SECTION -->` and `<!-- end -->`, and `python -m buildlib --docs` rewrites it.
 """
 
+import functools
 import importlib
 import pkgutil
 import re
@@ -39,6 +40,7 @@ def _modules() -> list[ModuleType]:
     return [importlib.import_module(f"{__name__}.{name}") for name in names]
 
 
+@functools.cache
 def files() -> dict[str, str]:
     """Every derived source, by its path in the source tree."""
     found = {name: text for module in _modules() for name, text in module.files().items()}
@@ -51,7 +53,7 @@ def pages() -> dict[Path, str]:
     for module in _modules():
         for (page, name), markdown in module.sections().items():
             path = ROOT / page
-            text = texts.get(path) or path.read_text()
+            text = texts.get(path) or path.read_text("utf-8")
             place = re.search(f"<!-- derived: {name} -->\n(.*?)<!-- end -->", text, re.DOTALL)
             if not place:
                 raise SystemExit(f"{page} has no place marked for the section {name!r}")

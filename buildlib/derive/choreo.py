@@ -183,7 +183,7 @@ typedef struct {{ const ChoreoRow *rows; int count; }} ChoreoTable; /* by code *
 typedef struct {{ const char *name; int64_t memory; int {_TARGET_NUMBERS}; }} ChoreoTarget;
 
 extern const ChoreoTable {", ".join(f"choreo_{what}s" for what in _tables())};
-extern const ChoreoTarget choreo_targets[];
+extern const ChoreoTarget choreo_targets[{len(VOCABULARY.TARGETS)}];
 #define CHOREO_FORMAT "{VOCABULARY.FORMAT}"
 #define CHOREO_TARGET_NAMES "{" or ".join(VOCABULARY.TARGETS)}"
 """

@@ -7,12 +7,18 @@ from buildlib.derive import markdown_table
 
 class KernelSet(NamedTuple):
     name: str
-    machine: str | None  # the one that it is built for, as in `cc -dumpmachine`; None for all
+    machine: str | None  # the one that it is built for, as in the macro __x86_64__; None for all
     flags: str  # for each of its files but set.c
     # For the manual
     needs: str
     products: str
     speed: str
+    clang_target: str = ""  # where clang spells `target` otherwise
+
+    @property
+    def target(self) -> str:
+        """The flags as a `target` attribute, which is how tessera.c gives them."""
+        return ",".join(flag.removeprefix("-m") for flag in self.flags.split())
 
 
 _AVX2 = "-mavx2 -mfma -mf16c -mbmi2"
@@ -44,6 +50,7 @@ SETS = (
         "The same and the dot product",
         "`sdot`",
         _EMULATED,
+        clang_target="dotprod",
     ),
 )
 

@@ -1,5 +1,6 @@
 """`tessera config`: what a C build needs to use the installed libtessera."""
 
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -22,18 +23,23 @@ def config(
     cmakedir: Annotated[
         bool, typer.Option("--cmakedir", help="The folder for CMake's tessera_DIR.")
     ] = False,
+    source: Annotated[
+        bool, typer.Option("--source", help="The path of tessera.c, with tessera.h beside it.")
+    ] = False,
     as_json: _common.Json = False,
 ) -> None:
-    """Print the flags and folders for building against libtessera."""
+    """Print the flags and paths for building against libtessera."""
     folder = Path(tessera.get_library()).parent
-    shared = f"-L{folder} -Wl,-rpath,{folder} -ltessera"
+    rpath = "" if sys.platform == "win32" else f" -Wl,-rpath,{folder}"
+    shared = f"-L{folder}{rpath} -ltessera"
     settings = {
         "cflags": f"-I{tessera.get_include()}",
         "libs": f"{folder / 'libtessera.a'} -lm -pthread" if static else shared,
         "pkgconfigdir": str(folder / "pkgconfig"),
         "cmakedir": str(folder / "cmake/tessera"),
+        "source": tessera.get_source(),
     }
-    flags = cflags, libs, pkgconfigdir, cmakedir
+    flags = cflags, libs, pkgconfigdir, cmakedir, source
     asked = {name: settings[name] for name, flag in zip(settings, flags, strict=True) if flag}
     everything = {"version": tessera.__version__, "kernels": " ".join(tessera.kernel_sets())}
     if as_json:

@@ -2,7 +2,6 @@
 #include <immintrin.h>
 #include <stdint.h>
 
-#define __AVXVNNI__ 1
 #define _mm256_dpbusd_avx_epi32 dot_bytes
 #define _mm256_dpwssd_avx_epi32(sums, a, b) _mm256_add_epi32(sums, _mm256_madd_epi16(a, b))
 

@@ -21,7 +21,7 @@ INLINE Words settled(__m256i sums) {
 /* FORM_WIDE keeps the even columns in `first` and the odd ones in `second`. */
 INLINE Sums add_products(int family, int form, Sums sums, Words elements, Words weights) {
     __m256i first = (__m256i)sums.first, a = (__m256i)elements, b = (__m256i)weights;
-#if defined(__AVXVNNI__)
+#if defined(HAS_VNNI)
     if (form == FORM_BYTES) return (Sums){settled(_mm256_dpbusd_avx_epi32(first, a, b)), {0}};
     if (form != FORM_WIDE) return (Sums){settled(_mm256_dpwssd_avx_epi32(first, a, b)), {0}};
 #endif

@@ -14,7 +14,7 @@ INLINE Sums begin_sums(int form, Words start) {
 
 /* Through the intrinsic, gcc copies every sum to change its type, and runs out of registers. */
 INLINE Words add_longs(Words sums, __m512i products) {
-#if defined(__AVX512F__)
+#if !defined(SIMDE_VERSION)
     __asm__("vpaddq %1, %0, %0" : "+v"(sums) : "v"(products));
     return sums;
 #else /* emulated */

@@ -1,3 +1,4 @@
+#define HAS_VNNI
 #include "kernels/avx2/row_vectors.h"
 
 #include "kernels/common/rows/attention.h"

@@ -1,4 +1,5 @@
 /* Dense kernels on the 256-bit vpdpbusd and vpdpwssd of AVX-VNNI. */
+#define HAS_VNNI
 #include "kernels/avx2/dense_vectors.h"
 
 #include "kernels/common/dense/staging.h"

@@ -1,4 +1,5 @@
 /* `linear` on the 256-bit vpdpbusd and vpdpwssd of AVX-VNNI. */
+#define HAS_VNNI
 #include "kernels/avx2/linear_vectors.h"
 
 #include "kernels/common/linear/kernels.h"

@@ -12,13 +12,22 @@ INLINE Sums begin_sums(int form, Words start) {
     return (Sums){(Words)vzip1q_s32(words, zeros), (Words)vzip2q_s32(words, zeros)};
 }
 
+#if defined(HAS_DOT_PRODUCT)
+/* Before version 16, clang declares the intrinsic only where a flag enables it for the whole file. */
+INLINE Words add_dots(Words sums, Words a, Words b) {
+#if defined(__ARM_FEATURE_DOTPROD)
+    return (Words)vdotq_s32((int32x4_t)sums, (int8x16_t)a, (int8x16_t)b);
+#else
+    __asm__("sdot %0.4s, %1.16b, %2.16b" : "+w"(sums) : "w"(a), "w"(b));
+    return sums;
+#endif
+}
+#endif
+
 INLINE Sums add_products(int family, int form, Sums sums, Words elements, Words weights) {
     (void)family;
-#if defined(__ARM_FEATURE_DOTPROD)
-    if (form == FORM_BYTES) {
-        int8x16_t a = (int8x16_t)elements, b = (int8x16_t)weights;
-        return (Sums){(Words)vdotq_s32((int32x4_t)sums.first, a, b), {0}};
-    }
+#if defined(HAS_DOT_PRODUCT)
+    if (form == FORM_BYTES) return (Sums){add_dots(sums.first, elements, weights), {0}};
 #endif
     if (form == FORM_WIDE) {
         int32x4_t a = (int32x4_t)elements, b = (int32x4_t)weights;

@@ -1,4 +1,5 @@
 /* Dense kernels on sdot, which takes signed bytes on both sides. */
+#define HAS_DOT_PRODUCT
 #include "kernels/neon/dense_vectors.h"
 
 #include "kernels/common/dense/staging.h"

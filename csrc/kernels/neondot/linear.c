@@ -1,4 +1,5 @@
 /* `linear` on sdot, which takes the weights as they are, and past its limits on smlal. */
+#define HAS_DOT_PRODUCT
 #include "kernels/neon/linear_vectors.h"
 
 #include "kernels/common/linear/kernels.h"

@@ -4,10 +4,11 @@
 #include "kernels/common/tile_matmul.h"
 
 static void matmul_f32_reference(float *sums, const float *a, const float *b, int size) {
+    const float zero = (float)hidden_zero();
     for (int row = 0; row < size; row++)
         for (int col = 0; col < size; col++)
             for (int k = 0; k < size; k++)
-                sums[row * size + col] += a[row * size + k] * b[k * size + col];
+                sums[row * size + col] += a[row * size + k] * b[k * size + col] + zero;
 }
 
 const TileMatmul TILE_MATMUL_REFERENCE = {"reference", 0, matmul_f32_reference};

@@ -1,5 +1,4 @@
 # Sets a machine up: its tensors, trips, rings and engines.
-from libc.math cimport floor
 from libc.stdint cimport INT64_MAX, INT64_MIN, int64_t, uint64_t
 from libc.stdio cimport snprintf
 from libc.string cimport memcpy, memset, strcmp
@@ -21,6 +20,7 @@ from tessera._engine.base.arena cimport Arena, arena_take, out_of_memory
 from tessera._engine.base.calls cimport check_cancel
 from tessera._engine.base.checked cimport span
 from tessera._engine.base.kernel_sets cimport KernelSet, find_kernel_set
+from tessera._engine.base.reals cimport floor, rounded_product
 from tessera._engine.base.status cimport fail, with_commas
 from tessera._engine.choreo.abi cimport (
     TSR_CHOREO_DEFAULT_BUDGET, TSR_COMPUTE_FIRST, TSR_MOVEMENT_FIRST, tsr_choreo_buffer,
@@ -201,7 +201,7 @@ cdef int filled_element(
         return fail(m.error, TSR_UNSUPPORTED, 'the fill "%s" cannot be made',
                     choreo_fills.rows[tensor.fill].name)
     elif number.floating:
-        number.value.real = tensor.low + width * (<double>(bits >> 40) / 16777216.0)
+        number.value.real = tensor.low + rounded_product(width, <double>(bits >> 40) / 16777216.0)
     else:
         number.value.whole = tensor.low + <int64_t>(bits % <uint64_t>(width + 1))
     choreo_spread(target, tensor.info.dtype, False, number, 1)

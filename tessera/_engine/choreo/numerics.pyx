@@ -1,4 +1,3 @@
-from libc.math cimport INFINITY, NAN, fabs, floor
 from libc.stdint cimport INT64_MAX, INT64_MIN, int64_t, uint16_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memmove
 
@@ -8,6 +7,7 @@ from tessera._engine.base.abi cimport (
 )
 from tessera._engine.base.checked cimport Range, clamp
 from tessera._engine.base.elements cimport dtype_range, load, store
+from tessera._engine.base.reals cimport INFINITY, NAN, fabs, floor, rounded_product
 from tessera._engine.base.rounding cimport round_once
 from tessera._engine.choreo.operands cimport Number, Scalar
 from tessera._engine.choreo.program cimport is_float
@@ -164,12 +164,13 @@ cdef double choreo_exp(double x) noexcept nogil:
         return x
     if not -746 < x < 710:
         return INFINITY if x > 0 else 0
-    cdef double k = floor(x * 1.4426950408889634 + 0.5)
-    cdef double rest = (x - k * LN2_HIGH) - k * LN2_LOW, total = 1
+    cdef double k = floor(rounded_product(x, 1.4426950408889634) + 0.5)
+    cdef double rest = (x - rounded_product(k, LN2_HIGH)) - rounded_product(k, LN2_LOW), total = 1
     cdef int n
     for n in range(13, 0, -1):
-        total = 1 + total * (rest / n)
-    return total * power_of_two(<int64_t>k >> 1) * power_of_two(<int64_t>k - (<int64_t>k >> 1))
+        total = 1 + rounded_product(total, rest / n)
+    total *= power_of_two(<int64_t>k >> 1)
+    return rounded_product(total, power_of_two(<int64_t>k - (<int64_t>k >> 1)))
 
 
 cdef double choreo_ln(double x) noexcept nogil:
@@ -184,9 +185,11 @@ cdef double choreo_ln(double x) noexcept nogil:
     k += (m.whole >> 52) - 1023
     m.whole = <int64_t>((<uint64_t>m.whole & 0xFFFFFFFFFFFFFULL) | 0x3FF0000000000000ULL)
     if m.real > 1.4142135623730951:
-        m.real, k = m.real / 2, k + 1
+        m.real, k = rounded_product(m.real, 0.5), k + 1
     cdef double s = (m.real - 1) / (m.real + 1), total = 0
     cdef int n
     for n in range(23, 0, -2):
-        total = 1.0 / n + total * (s * s)
-    return k * LN2_HIGH + (2 * s * total + k * LN2_LOW)
+        total = 1.0 / n + rounded_product(total, s * s)
+    return rounded_product(k, LN2_HIGH) + (
+        rounded_product(2 * s, total) + rounded_product(k, LN2_LOW)
+    )

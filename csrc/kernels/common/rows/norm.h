@@ -1,5 +1,6 @@
 /* NORM-2 to NORM-5. A row is first brought to NORM-3's r, in scratch, whatever its type. */
 #include "kernels/rows.h"
+#include "reals.h"
 
 enum { HALF = LANES / 2 }; /* int64 in a vector */
 
@@ -97,7 +98,7 @@ INLINE int64_t reduce_longs(const NormJob *job, const int64_t *x, int32_t *r) {
 
 /* The estimate is within one of the root in any rounding mode, and the loops settle it. */
 INLINE int64_t square_root(int64_t value) {
-    int64_t root = (int64_t)__builtin_sqrt((double)value);
+    int64_t root = (int64_t)real_square_root((double)value);
     while (root * root > value) root--;
     while ((root + 1) * (root + 1) <= value) root++;
     return root;

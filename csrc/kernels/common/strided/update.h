@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "kernels/strided.h"
+#include "reals.h"
 #include "tessera.h"
 
 /* Hosts differ in the NaN that an operation yields, so each becomes the positive quiet one. */
@@ -55,29 +56,33 @@ STRIDED_INLINE uint16_t to_f16(float value) {
 }
 
 /* Each computes one element. `plain` and `reads` are constants: both factors are 1 and nothing is
- * conjugated; beta is not 0. */
-#define REAL_ELEMENT(name, Stored, widen, narrow, finish)                                        \
+ * conjugated; beta is not 0. `hidden` is reals.h's zero. */
+#define REAL_ELEMENT(name, Stored, Wide, widen, narrow, finish)                                  \
     STRIDED_INLINE void name(char *to, const char *from, const StridedFactors *f, int plain,     \
-                             int reads) {                                                        \
+                             int reads, double hidden) {                                         \
+        const Wide zero = (Wide)hidden;                                                          \
         Stored x, y, alpha, beta;                                                                \
         memcpy(&alpha, f->alpha, sizeof alpha);                                                  \
         memcpy(&beta, f->beta, sizeof beta);                                                     \
         memcpy(&x, from, sizeof x);                                                              \
-        if (!plain) x = (Stored)narrow(widen(alpha) * widen(x));                                 \
+        if (!plain) x = (Stored)narrow(widen(alpha) * widen(x) + zero);                          \
         if (reads) {                                                                             \
             memcpy(&y, to, sizeof y);                                                            \
-            if (!plain) y = (Stored)narrow(widen(beta) * widen(y));                              \
+            if (!plain) y = (Stored)narrow(widen(beta) * widen(y) + zero);                       \
             x = (Stored)narrow(widen(x) + widen(y));                                             \
         }                                                                                        \
         x = finish(x);                                                                           \
         memcpy(to, &x, sizeof x);                                                                \
     }
 
+#define DOT(a, x, b, y) ((a * x + zero) + (b * y + zero))
+
 /* The real part adds a product with the negated factor, which has the bits of the difference.
  * Written as a difference, gcc fuses the pair into one fmaddsub despite -ffp-contract=off. */
 #define COMPLEX_ELEMENT(name, Real, finish)                                                      \
     STRIDED_INLINE void name(char *to, const char *from, const StridedFactors *f, int plain,     \
-                             int reads) {                                                        \
+                             int reads, double hidden) {                                         \
+        const Real zero = (Real)hidden;                                                          \
         Real re, im, old_re, old_im, a[4], b[4];                                                 \
         memcpy(a, f->alpha, 3 * sizeof re);                                                      \
         memcpy(b, f->beta, 3 * sizeof re);                                                       \
@@ -85,15 +90,15 @@ STRIDED_INLINE uint16_t to_f16(float value) {
         memcpy(&im, from + sizeof re, sizeof im);                                                \
         if (!plain) {                                                                            \
             im = f->conjugate ? -im : im;                                                        \
-            const Real real = a[0] * re + a[2] * im, imaginary = a[0] * im + a[1] * re;          \
+            const Real real = DOT(a[0], re, a[2], im), imaginary = DOT(a[0], im, a[1], re);      \
             re = f->alpha_is_one ? re : real;                                                    \
             im = f->alpha_is_one ? im : imaginary;                                               \
         }                                                                                        \
         if (reads) {                                                                             \
             memcpy(&old_re, to, sizeof re);                                                      \
             memcpy(&old_im, to + sizeof re, sizeof im);                                          \
-            re += plain || f->beta_is_one ? old_re : b[0] * old_re + b[2] * old_im;              \
-            im += plain || f->beta_is_one ? old_im : b[0] * old_im + b[1] * old_re;              \
+            re += plain || f->beta_is_one ? old_re : DOT(b[0], old_re, b[2], old_im);            \
+            im += plain || f->beta_is_one ? old_im : DOT(b[0], old_im, b[1], old_re);            \
         }                                                                                        \
         re = finish(re);                                                                         \
         im = finish(im);                                                                         \
@@ -101,20 +106,21 @@ STRIDED_INLINE uint16_t to_f16(float value) {
         memcpy(to + sizeof re, &im, sizeof im);                                                  \
     }
 
-REAL_ELEMENT(element_u8, uint8_t, (uint32_t), , )
-REAL_ELEMENT(element_u16, uint16_t, (uint32_t), , )
-REAL_ELEMENT(element_u32, uint32_t, , , )
-REAL_ELEMENT(element_u64, uint64_t, , , )
-REAL_ELEMENT(element_f16, uint16_t, from_f16, to_f16, )
-REAL_ELEMENT(element_bf16, uint16_t, from_bf16, to_bf16, )
-REAL_ELEMENT(element_f32, float, , , settle_f32)
-REAL_ELEMENT(element_f64, double, , , settle_f64)
+REAL_ELEMENT(element_u8, uint8_t, uint32_t, (uint32_t), , )
+REAL_ELEMENT(element_u16, uint16_t, uint32_t, (uint32_t), , )
+REAL_ELEMENT(element_u32, uint32_t, uint32_t, , , )
+REAL_ELEMENT(element_u64, uint64_t, uint64_t, , , )
+REAL_ELEMENT(element_f16, uint16_t, float, from_f16, to_f16, )
+REAL_ELEMENT(element_bf16, uint16_t, float, from_bf16, to_bf16, )
+REAL_ELEMENT(element_f32, float, float, , , settle_f32)
+REAL_ELEMENT(element_f64, double, double, , , settle_f64)
 COMPLEX_ELEMENT(element_c64, float, settle_f32)
 COMPLEX_ELEMENT(element_c128, double, settle_f64)
 
-#define UPDATE_LOOP(element, to_step, from_step, plain, reads) \
-    for (int64_t i = 0; i < count; i++)                        \
-    element((char *)to + i * (to_step), (const char *)from + i * (from_step), &f, plain, reads)
+#define UPDATE_LOOP(element, to_step, from_step, plain, reads)                                   \
+    for (int64_t i = 0; i < count; i++)                                                          \
+    element((char *)to + i * (to_step), (const char *)from + i * (from_step), &f, plain, reads,  \
+            zero)
 
 enum { GATHERED_BYTES = 1024, SHORT_UPDATE = 16 };
 
@@ -138,6 +144,7 @@ STRIDED_INLINE void update_gathered(StridedRow row, void *context, char *to, con
     static void name(void *context, void *to, int64_t to_step, const void *from,                 \
                      int64_t from_step, int64_t count) {                                         \
         const StridedFactors f = *(const StridedFactors *)context;                               \
+        const double zero = hidden_zero();                                                       \
         const int dense = to_step == size && from_step == size;                                  \
         const int plain = f.alpha_is_one && f.beta_is_one && !f.conjugate;                       \
         if (dense && plain) UPDATE_LOOP(element, size, size, 1, 1);                              \

@@ -1,11 +1,11 @@
 # The nodes that integer bodies and float bodies both have.
-from libc.math cimport fabs, floor
 from libc.stdint cimport INT64_MIN, int64_t
 
 from derived.choreo_faults cimport (
     TSR_DIVISION_BY_ZERO, TSR_GATHER_OUT_OF_RANGE, TSR_INTEGER_OVERFLOW,
 )
 from tessera._engine.base.checked cimport checked_add, checked_mul, checked_sub
+from tessera._engine.base.reals cimport fabs, floor
 from tessera._engine.base.rounding cimport MAX_SHIFT, round_div, round_shift
 from tessera._engine.base.status cimport fail
 from tessera._engine.choreo.lanes cimport Lane, fail_lane

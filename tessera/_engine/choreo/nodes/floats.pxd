@@ -1,6 +1,5 @@
 # The nodes that make a body compute in floats.
-from libc.math cimport sqrt
-
+from tessera._engine.base.reals cimport sqrt
 from tessera._engine.choreo.lanes cimport Lane
 from tessera._engine.choreo.numerics cimport choreo_exp, choreo_ln
 

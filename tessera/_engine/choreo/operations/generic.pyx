@@ -1,4 +1,3 @@
-from libc.math cimport fabs, floor
 from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memset
 
@@ -16,6 +15,7 @@ from derived.choreo_tables cimport choreo_nodes
 from tessera._engine.base.abi cimport TSR_FLOAT32, TSR_INT64, TSR_OK, TSR_UNSUPPORTED
 from tessera._engine.base.checked cimport add_overflows, ceil_div, clamp
 from tessera._engine.base.elements cimport load
+from tessera._engine.base.reals cimport fabs, floor
 from tessera._engine.base.status cimport fail, fail_within
 from tessera._engine.choreo.abi cimport tsr_choreo_node
 from tessera._engine.choreo.addresses cimport TileBlock
