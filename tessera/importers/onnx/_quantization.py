@@ -44,7 +44,7 @@ def packed_result(op: OnnxCall) -> str | None:
         return cast_type(op)
     if kind in ("Constant", "ConstantOfShape"):
         return getattr(op.attr("value"), "dtype", None)
-    return op.packed[0] if RULES[kind].moves or kind == "Concat" else None
+    return op.packed[0] if kind == "Concat" or (kind in RULES and RULES[kind].moves) else None
 
 
 def _spread(op: OnnxCall, parameter: Any, shape: tuple[int, ...], axis: int | None) -> Any:
