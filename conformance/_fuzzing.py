@@ -47,7 +47,7 @@ def _parts_of(file: bytes) -> Iterator[bytes]:
 
 
 def _graphs() -> Iterator[tuple[str, bytes]]:
-    for subject in ("ops", "rows"):
+    for subject in ("ops", "rows", "ranking"):
         for _, vector in _store.read(_goldens.path_of(subject)):
             yield vector.name, _joined(_parts_of(container.sealed(vector.case["graph"], ROOMY)))
     attachable = container.sealed({**sample()["graph"], "attachments": {}}, ROOMY)

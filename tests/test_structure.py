@@ -40,6 +40,7 @@ OPS_HOLDS = {
         "_nodes",
         "_shapes",
         "_emitter",
+        "_ranking",
         "_rows",
         "_packing",
         "_constants",

@@ -1,5 +1,6 @@
 """Random graphs with extents: the moves of conformance.ops on open shapes, and a few more."""
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from conformance import Array, Case, Dice
+from conformance.detectors import drawing as ranking
 from conformance.extents import layers
 from conformance.extents.draft import OpenDraft, with_runs
 from conformance.ops import drawing, moves
@@ -226,6 +228,9 @@ def _encoder(p: OpenRows) -> int:
 _ON_OPEN_ROWS = {"attention": _decoder, "masked_attention": _encoder}
 
 
+_RANKING = {op: functools.partial(it, open_size=_TOKENS) for op, it in ranking.DRAWS.items()}
+
+
 def rows(dice: Dice, op: str, room: int = 70) -> Case:
     """A row operator on open rows, with inputs at their greatest shapes."""
     while True:
@@ -233,7 +238,7 @@ def rows(dice: Dice, op: str, room: int = 70) -> Case:
         p.extent_to(_TOKENS, dice.between(0, 1))
         p.total(_TOKENS, _TOTAL)
         try:
-            y = (DRAWS | _ON_OPEN_ROWS)[op](p)
+            y = (DRAWS | _ON_OPEN_ROWS | _RANKING)[op](p)
         except Refused:  # a constant was drawn for an open operand
             continue
         return p.case([port(y)], *[p.fed] * 4)
@@ -256,7 +261,9 @@ def _fixed(dice: Dice, profile: str) -> Case:
 def draw(dice: Dice, profile: str) -> Case:
     if dice.chance(0.1):
         return _fixed(dice, profile)
-    if profile == "acc64" and dice.chance(0.2):
+    if profile == "acc64" and dice.chance(0.05):
+        case = rows(dice, dice.choice([*_RANKING]))
+    elif profile == "acc64" and dice.chance(0.2):
         ops = "linear", "embed", "norm", "activate", *[*_ON_OPEN_ROWS] * 3
         case = rows(dice, dice.choice(ops))
     elif dice.chance(0.25):

@@ -18,6 +18,7 @@ from conformance._case import Array, Mismatch, same
 from tessera import registry
 
 _QUANTIZERS = ("QuantizeLinear", "DequantizeLinear", "QLinearConv", "QLinearMatMul")
+_PADDED = ("Compress", "NonMaxSuppression", "NonZero")
 VERDICTS = ("exact", "one step", "refused")
 
 
@@ -44,7 +45,9 @@ def cases() -> Iterator[Any]:
         data = [_array(value) for value in case.data_sets[0][0]]
         data = data[1:2] if nodes[0].op_type == "Where" else data[:1]
         integer = all(isinstance(it, np.ndarray) and it.dtype.kind in "biu" for it in data)
-        if (integer or nodes[0].op_type in _QUANTIZERS) and "_expanded" not in case.name:
+        if (
+            integer or nodes[0].op_type in (*_QUANTIZERS, *_PADDED)
+        ) and "_expanded" not in case.name:
             yield case
 
 
@@ -63,10 +66,17 @@ def _load(case: Any, free: int) -> tuple[Any, list[Array]]:
     return tessera.load(model.SerializeToString(), threads=1), [*map(_array, given[:free])]
 
 
+def _as_long(got: Array, want: Array) -> Array:
+    spare = [(0, max(a - b, 0)) for a, b in zip(got.shape, want.shape, strict=True)]
+    return np.pad(want, spare, constant_values=-1)
+
+
 def verdict(case: Any) -> tuple[str, str]:
     """One of VERDICTS, and the reason for a refusal. A wrong result raises a Mismatch."""
     given, wanted = case.data_sets[0]
-    for free in range(len(given), -1, -1):
+    is_padded = case.model.graph.node[0].op_type in _PADDED
+    has_floats = is_padded and _array(given[0]).dtype.kind == "f"
+    for free in range(0 if has_floats else len(given), -1, -1):
         try:
             model, inputs = _load(case, free)
             results = model.run(*inputs)
@@ -77,7 +87,7 @@ def verdict(case: Any) -> tuple[str, str]:
             return "refused", lines[min(1, len(lines) - 1)].partition(": ")[2].partition(" (at")[0]
         try:
             for index, (got, want) in enumerate(zip(results, map(_array, wanted), strict=True)):
-                same(f"{case.name} out{index}", got, want)
+                same(f"{case.name} out{index}", got, _as_long(got, want) if is_padded else want)
         except Mismatch:
             if case.model.graph.node[0].op_type not in _QUANTIZERS or got.dtype.kind == "f":
                 raise

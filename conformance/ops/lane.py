@@ -11,6 +11,7 @@ from conformance.ops.oracle.terms import (
     KINDS,
     MODES,
     OPERATORS,
+    RANKING_OPERATORS,
     ROUNDINGS,
     ROW_OPERATORS,
     SEQUENCE_OPERATORS,
@@ -21,6 +22,7 @@ from conformance.ops.shrinking import shrink
 __all__ = ["PROFILES", "answered", "check", "gaps", "generate", "record", "required", "shrink"]
 
 PROFILES = ("acc32", "acc64")
+_IN_OTHER_LANES = (*RANKING_OPERATORS, *ROW_OPERATORS, *SEQUENCE_OPERATORS)
 _REFUSALS = (
     *("graph_malformed", "shape_mismatch", "policy_mismatch", "field_range", "state_range"),
     *("accumulator_overflow", "dtype_overflow", "operand_range"),
@@ -29,7 +31,7 @@ _REFUSALS = (
 
 def required() -> Iterator[str]:
     families: dict[str, Iterable[str | None]] = {
-        "op:": [name for name in OPERATORS if name not in (*ROW_OPERATORS, *SEQUENCE_OPERATORS)],
+        "op:": [name for name in OPERATORS if name not in _IN_OTHER_LANES],
         "op:rescale/": ROUNDINGS,
         "op:div/": [name for name in ROUNDINGS if name != "double"],
         "op:pool/": ("sum", "max"),

@@ -45,6 +45,7 @@ class Operator:
     table: str | None = None  # the options' table, without "Options"
     options: dict[str, Any] = field(default_factory=dict)
     intermediates: Sequence[Tensor] = ()
+    custom: bytes = b""  # a custom operator's options
 
 
 @dataclass
@@ -162,6 +163,7 @@ class _FileWriter:
             Inputs=numbers(operator.inputs),
             Outputs=numbers(operator.outputs),
             Intermediates=numbers(operator.intermediates),
+            CustomOptions=np.frombuffer(operator.custom, np.uint8) if operator.custom else None,
             **options,
         )
 

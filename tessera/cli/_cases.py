@@ -107,6 +107,7 @@ class CaseReader:
     quantize: bool = False
     pixels: str = "auto"
     notes: list[str] = field(default_factory=list)
+    pictures: list[_images.Picture] = field(default_factory=list)  # of the last `read`
 
     def __post_init__(self) -> None:
         if self.pixels not in _PIXELS:
@@ -114,7 +115,7 @@ class CaseReader:
 
     def read(self, arguments: Sequence[str]) -> Cases:
         """From one file for each input, each FILE or NAME=FILE, or from one archive of them all."""
-        paths = self.paths(arguments)
+        paths, self.pictures = self.paths(arguments), []
         contents = {path: _files.read_bytes(path) for path in paths}
         if len(contents) < len(paths) and len(arguments) == 1:
             self._expect_archive(paths[0], contents[paths[0]])
@@ -164,9 +165,9 @@ class CaseReader:
         if _arrays.is_numpy(path, data):
             array = _member(_arrays.read_numpy(data, name), port, position, name)
         elif _images.is_picture(path, data, math.prod(port.shape) * raw.itemsize):
-            array, real, how = _images.read_image(
-                data, name, _extents.for_a_picture(port), self.pixels
-            )
+            port = _extents.for_a_picture(port)
+            array, real, how = _images.read_image(data, name, port, self.pixels)
+            self.pictures.append(_images.Picture.given_to(port, data))
             if real and port.scale and not port.edge:
                 how += f"; quantised by scale {port.scale:.6g} and zero point {port.zero_point}"
             self.notes.append(f"{path.name}: {how}")

@@ -1,5 +1,6 @@
 """A picture as a model's input."""
 
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -22,6 +23,20 @@ CONVENTIONS = {
     "0..255": ((0.0,), (1 / 255,)),
     "imagenet": ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225)),
 }
+
+
+@dataclass(frozen=True)
+class Picture:
+    """A picture's file, and the input that it was made to fit."""
+
+    data: bytes
+    size: tuple[int, int]  # the input's width and height
+    is_planar: bool
+
+    @classmethod
+    def given_to(cls, port: Port, data: bytes) -> "Picture":
+        height, width, _, is_planar = _geometry(port)
+        return cls(data, (width, height), is_planar)
 
 
 def is_picture(path: Path, data: bytes, raw_size: int) -> bool:

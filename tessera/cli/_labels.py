@@ -14,10 +14,14 @@ def _class_counts(port: Port) -> set[int]:
     return {math.prod(port.shape), *port.shape[-1:]}
 
 
+def lines_of(path: Path) -> list[str]:
+    text = _text.decode(_files.read_bytes(path), str(path))
+    return [line.strip() for line in text.rstrip().split("\n")]
+
+
 def read(path: Path, outputs: Sequence[Port]) -> list[str]:
     """One on each line. A blank line is a class without a name, if the count needs it."""
-    text = _text.decode(_files.read_bytes(path), str(path))
-    lines = [line.strip() for line in text.rstrip().split("\n")]
+    lines = lines_of(path)
     named = [line for line in lines if line]
     for labels in (lines, named):
         if named and any(len(labels) in _class_counts(port) for port in outputs):

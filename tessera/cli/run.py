@@ -17,7 +17,7 @@ from rich.progress import Progress
 from tessera import _files
 from tessera._arrays import Array
 from tessera._native import Refusal
-from tessera.cli import _arrays, _cases, _common, _dumps, _labels
+from tessera.cli import _arrays, _cases, _common, _dumps, _finding, _labels
 from tessera.ops import Model, Port
 
 app = _common.new_app()
@@ -36,6 +36,7 @@ def _with_progress(paths: list[Path]) -> Iterator[Path]:
 class _RunCommand:
     model: Model
     reader: _cases.CaseReader
+    finder: _finding.Finder
     top: int
     labels: list[str]
     dump: Path | None
@@ -43,7 +44,9 @@ class _RunCommand:
     as_json: bool
     results: list[dict[str, Any]] = field(default_factory=list)
 
-    def compute(self, arguments: list[str]) -> tuple[_cases.Cases, list[Array]]:
+    def compute(
+        self, arguments: list[str]
+    ) -> tuple[_cases.Cases, list[Array], _finding.Found | None]:
         """Runs one set of files from a fresh state."""
         self.reader.notes.clear()
         cases = self.reader.read(arguments)
@@ -56,10 +59,16 @@ class _RunCommand:
             if len({array.shape for array in arrays}) > 1:
                 message = f'output "{port.name}" is {list(port.shape)}, which grows with each case'
                 raise Refusal("shape_mismatch", f"{message}, so the cases cannot be stacked")
-        return cases, [np.stack(one) if cases.stacked else one[0] for one in runs]
+        outputs = [np.stack(one) if cases.stacked else one[0] for one in runs]
+        return cases, outputs, self.finder.find(self.reader.pictures, outputs, len(cases.runs))
 
     def record(
-        self, arguments: list[str], cases: _cases.Cases, outputs: list[Array], folder: str = ""
+        self,
+        arguments: list[str],
+        cases: _cases.Cases,
+        outputs: list[Array],
+        found: _finding.Found | None,
+        folder: str = "",
     ) -> list[tuple[str, Array]]:
         """Dumps and reports what was computed, and gives the outputs by name."""
         if self.dump:
@@ -68,7 +77,13 @@ class _RunCommand:
                 _dumps.write(target, self.model, self.model.trace(*inputs), self.dump_format)
         named = list(zip(self.model.outputs, outputs, strict=True))
         summaries = [self._summary(port, array, len(cases.runs)) for port, array in named]
-        self._report({"inputs": arguments, "notes": [*self.reader.notes], "outputs": summaries})
+        result: dict[str, Any] = {"inputs": arguments, "notes": [*self.reader.notes]}
+        result["outputs"] = summaries
+        if found:
+            self.finder.draw(found, folder)
+            result["notes"] += filter(None, [found.note])
+            result["detections"] = found.detections
+        self._report(result)
         return [(port.name, array) for port, array in named]
 
     def run_each(self, paths: list[Path]) -> Iterator[tuple[str, list[tuple[str, Array]]]]:
@@ -127,6 +142,8 @@ class _RunCommand:
                 for best in classes:
                     line = f"    class {best['class']:<5} {best['score']:<10.4g}"
                     _common.say(f"{line} {best['label'] or ''}".rstrip())
+        if "detections" in result:
+            _common.say("\n".join(_finding.lines_of(result["detections"])))
 
 
 def _batch(model: Model, inputs: list[str], output: Path | None) -> list[Path] | None:
@@ -201,6 +218,9 @@ def run(
     ] = None,
     top: Annotated[int, typer.Option(min=0, help="Print this many best classes.")] = 0,
     labels: Annotated[Path | None, typer.Option(help="Class names, one on each line.")] = None,
+    draw: _finding.Draw = None,
+    min_score: _finding.MinScore = 0.3,
+    corners: _finding.Corners = None,
     dump: Annotated[Path | None, typer.Option(help="Write every tensor into this folder.")] = None,
     dump_format: Annotated[str, typer.Option(help=f"{', '.join(_dumps.FORMATS)}.")] = "npy",
     quantize: _cases.Quantize = False,
@@ -232,8 +252,10 @@ def run(
     )
     names = _labels.read(labels, model.outputs) if labels and top else []
     reader = _cases.CaseReader(model.inputs, quantize, pixels)
-    job = _RunCommand(model, reader, top, names, dump, dump_format, as_json)
+    finder = _finding.Finder(model, draw, min_score, corners, labels)
+    job = _RunCommand(model, reader, finder, top, names, dump, dump_format, as_json)
     batch = _batch(model, inputs or [], output)
+    finder.check_target(batch is not None)
     given = reader.paths(inputs or []) if batch is None else map(Path, inputs or [])
     sources = [model_file, *given, *filter(None, [labels])]
     if output:

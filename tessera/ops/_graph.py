@@ -11,12 +11,13 @@ from tessera.ops._draft import Operand
 from tessera.ops._emitter import Result
 from tessera.ops._nodes import Tensor
 from tessera.ops._operators import BY_NAME, FOLDS, RESIZE_MODES, ROUNDINGS
+from tessera.ops._ranking import RankingOperators
 from tessera.ops._rows import RowOperators
 from tessera.ops._sequences import SequenceOperators
 from tessera.ops._shapes import Padding, Pair
 
 
-class Graph(RowOperators, SequenceOperators):
+class Graph(RankingOperators, RowOperators, SequenceOperators):
     """Builds a graph of docs/operators.md. An operand is a tensor, an array or an integer."""
 
     def node(

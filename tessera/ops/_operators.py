@@ -101,6 +101,8 @@ TABLE = (
     Operator(40, "positions", 2, "sequence", "", record("positions", "total")),
     Operator(41, "reduce_spans", 2, "fold", "x first end", record("reduce_spans", "kind")),
     Operator(42, "masked_attention", 2, "row", "q k v [mask]", _ATTENTION),
+    Operator(43, "top", 2, "ranking", "scores", record("top", "least")),
+    Operator(44, "suppress", 2, "ranking", "scores boxes", record("suppress", "least", "overlap")),
 )
 BY_NAME = {row.name: row for row in TABLE}
 VERSIONS = frozenset(row.since for row in TABLE)

@@ -62,6 +62,8 @@ SAMPLES = {
     **each("QLinearLeakyRelu QLinearGlobalAveragePool", ([q, *GRID, *GRID], {})),
     "BatchNormalization": ([x, *[ROW] * 4], {"is_test": 1, "consumed_inputs": [0]}),
     "BitShift": ([q, U(1)], {"direction": "LEFT"}),
+    "Compress": ([x, np.array([False, True])], {"axis": 1}),
+    "NonMaxSuppression": ([F([[[1, 1, 2, 2], [2, 2, 3, 3]]]), F([[[2, 1]]]), [2]], {}),
     "Cast": ([q], {"to": 6}),
     "CastLike": ([q, np.int32(0)], {}),
     "Concat": ([x, x], {"axis": 1}),

@@ -1,8 +1,5 @@
 """Public models against the bytes that TFLite gives."""
 
-import json
-import re
-
 import numpy as np
 import pytest
 
@@ -126,13 +123,10 @@ def test_movenet_gives_literts_keypoints(corpus):
     assert_litert_agrees(corpus / MOVENET, tessera.load(corpus / MOVENET))
 
 
-def test_a_detector_with_scales_near_1e_35_runs_when_cut_where_its_refusal_says(corpus):
+def test_a_detector_with_scales_near_1e_35_runs_whole_and_cut(corpus):
     path = corpus / "whole/traffic_model.tflite"
-    with pytest.raises(tessera.Refusal, match=r"(?s)PostProcess: .*outputs=") as refusal:
-        tessera.load(path)
-    assert "representative_dataset" not in refusal.value.message
-    cuts = json.loads(re.search(r'\[".*"\]', refusal.value.message)[0])
-    assert [port.name for port in tessera.load(path, outputs=cuts).outputs] == cuts
+    shapes = [port.shape for port in tessera.load(path).outputs]
+    assert shapes[:4] == [(1, 40, 4), (1, 40), (1, 40), (1,)]
     # The rest is uint8, on which only LiteRT 1.2.0 gives the same bytes.
     cell = ["FeatureExtractor/LSTM/LSTM/conv_lstm_cell/mul", "raw_outputs/lstm_c"]
     assert_litert_agrees(path, tessera.load(path, outputs=cell))

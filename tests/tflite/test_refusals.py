@@ -20,7 +20,7 @@ def refusal(data, **options):
 
 def test_one_refusal_lists_every_offender_and_the_cut_before_them():
     fine = Operator("RELU", [bytes_()], [bytes_("boxes")])
-    custom = Operator("TFLite_Detection_PostProcess", fine.outputs, [bytes_("found")])
+    custom = Operator("edgetpu-custom-op", fine.outputs, [bytes_("found")])
     between = Operator("RELU", custom.outputs, [bytes_()])
     unknown = Operator("MATRIX_DIAG", between.outputs, [bytes_("diagonal")])
     moving = Operator("TRANSPOSE", [*unknown.outputs, Tensor((2,), "int32")], [bytes_("moved")])
@@ -29,7 +29,7 @@ def test_one_refusal_lists_every_offender_and_the_cut_before_them():
     refused = refusal(data)
     assert refused.code == "unsupported_operator"
     assert refused.message.splitlines()[1:5] == [
-        '  custom TFLite_Detection_PostProcess: it is not a builtin (at "found")',
+        '  custom edgetpu-custom-op: it is not a builtin (at "found")',
         '  MATRIX_DIAG: it has no integer lowering (at "diagonal")',
         '  TRANSPOSE: its permutation must be constant, and is computed from an input (at "moved")',
         '  LOGICAL_NOT: it has no lowering for int8; it takes bool (at "last")',

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from conformance.ops.oracle import extents, operators, row_ranges, shapes
+from conformance.ops.oracle import extents, operators, ranking, row_ranges, shapes
 from conformance.ops.oracle.ranges import Proved, admit, hull, wide, within
 from conformance.ops.oracle.terms import (
     ELEMENTWISE,
@@ -211,6 +211,7 @@ _RULES: dict[str, Callable[..., Array]] = {
     "concat": _concat,
     "gather": _gather,
     **row_ranges.RULES,
+    **ranking.RANGES,
 }
 
 

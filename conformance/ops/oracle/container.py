@@ -7,6 +7,7 @@ from hashlib import sha256
 from conformance.ops.oracle.terms import (
     EDGES,
     OPERATORS,
+    RANKING_OPERATORS,
     ROW_OPERATORS,
     SEQUENCE_OPERATORS,
     TYPES,
@@ -61,7 +62,7 @@ def version_of(graph: Graph) -> int:
     """The oldest operator set that holds the graph."""
     if "attachments" in graph or "extents" in graph:
         return 2
-    newer = *ROW_OPERATORS, *SEQUENCE_OPERATORS
+    newer = *RANKING_OPERATORS, *ROW_OPERATORS, *SEQUENCE_OPERATORS
     return 2 if any(node["op"] in newer for node in graph["nodes"]) else 1
 
 

@@ -182,6 +182,11 @@ def _spans(
     return [*products(first), *products(x)[1:]]
 
 
+def _places(node: GraphNode, extents: Extents, scores: GraphNode, *boxes: GraphNode) -> Products:
+    agree(all(products(each) == [*products(scores)[::2], []] for each in boxes))
+    return [*products(scores)[:-1], products(node)[-1]]
+
+
 def _starts_with(node: GraphNode, extents: Extents, index: int) -> bool:
     return products(node)[:1] == [[index]] and node["shape"][0] == extents[index]["most"]
 
@@ -227,6 +232,7 @@ _RULES: dict[str, Callable[..., Products]] = {
     "attention": _attention,
     "masked_attention": _masked_attention,
     "reduce_spans": _spans,
+    **dict.fromkeys(("top", "suppress"), _places),
     "append": _append,
     "positions": _positions,
 }

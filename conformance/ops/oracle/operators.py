@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from conformance.ops.oracle import rows
+from conformance.ops.oracle import ranking, rows
 from conformance.ops.oracle.terms import (
     ELEMENTWISE,
     KINDS,
@@ -166,6 +166,7 @@ _RULES: dict[str, Callable[..., Any]] = {
     "concat": lambda node, *parts: np.concatenate(parts, node["attributes"][0]),
     "gather": lambda node, x, indices: x.take(indices.astype(np.int64), node["attributes"][0]),
     **rows.RULES,
+    **ranking.RULES,
 }
 
 

@@ -6,7 +6,7 @@ An attribute outside its rule is `graph_malformed`. Shapes that disagree are `sh
 import math
 from collections.abc import Callable, Sequence
 
-from conformance.ops.oracle import extents, row_shapes
+from conformance.ops.oracle import extents, ranking, row_shapes
 from conformance.ops.oracle.terms import (
     ELEMENTWISE,
     GEOMETRY,
@@ -200,6 +200,7 @@ _RULES: dict[str, Callable[..., Shape]] = {
     "append": _append,
     "positions": _positions,
     "reduce_spans": _reduce_spans,
+    **ranking.SHAPES,
 }
 
 

@@ -12,6 +12,7 @@ Shape: TypeAlias = list[int]
 
 ROW_OPERATORS = ["linear", "embed", "norm", "activate", "rotary", "attention", "masked_attention"]
 SEQUENCE_OPERATORS = ["append", "positions", "reduce_spans"]
+RANKING_OPERATORS = ["top", "suppress"]
 # In each table, a name's position is its code.
 OPERATORS = [
     *("input", "constant", "state", "conv", "conv_transpose", "matmul", "rescale", "add", "sub"),
@@ -19,7 +20,7 @@ OPERATORS = [
     *("select", "abs", "bit_length", "clamp", "table", "pool", "reduce", "resize", "reshape"),
     *("transpose", "slice", "pad", "concat", "gather"),
     *("linear", "embed", "norm", "activate", "rotary", "attention", "append", "positions"),
-    *("reduce_spans", "masked_attention"),
+    *("reduce_spans", "masked_attention", "top", "suppress"),
 ]
 ROUNDINGS = ["floor", "half_up", "half_away", "half_even", "double", "trunc"]
 KINDS = ["sum", "max", "min", "argmax", "argmin"]

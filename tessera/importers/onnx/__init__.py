@@ -22,10 +22,12 @@ from tessera.importers.onnx import (  # noqa: F401 - each enters its rules in th
     _movement,
     _normalization,
     _open,
+    _padding,
     _ports,
     _quantization,
     _reductions,
     _resize,
+    _selection,
     _specials,
     _windows,
 )
@@ -71,8 +73,12 @@ def _declare_output(walk: GraphWalk, name: str, nodes: Sequence[OnnxNode]) -> No
         raise malformed(f'nothing defines the output "{name}"')
     if name in walk.spoilt:
         return
+    port = OnnxNode("output", (name,), (f"\0{name}",), {})  # a place that no tensor has
     try:
         value = _open.computed(walk.g, walk.values[name])
+        if _padding.depends_on_data(value):
+            zero_point = _ports.port_grid(name, nodes, walk.call).get("zero_point", 0)
+            value = _padding.as_output(walk.call(port), value, zero_point)
         if walk.extension and walk.extension.output(name, value):
             return
         if name in walk.unquantized:
@@ -82,7 +88,6 @@ def _declare_output(walk: GraphWalk, name: str, nodes: Sequence[OnnxNode]) -> No
         grid = _ports.port_grid(name, nodes, walk.call) if is_integer(value) else {}
         _ports.declare_output(walk.g, name, value, grid)
     except Unsupported as reason:
-        port = OnnxNode("output", (name,), (f"\0{name}",), {})  # a place that no tensor has
         if isinstance(reason, Imprecise) and walk.take_care(port):
             _declare_output(walk, name, nodes)
         else:

@@ -31,7 +31,7 @@ from tessera._layers.values import (
     span_of,
 )
 from tessera.importers.onnx import _integers
-from tessera.importers.onnx._rules import MICROSOFT, OnnxCall, axis_in, rule
+from tessera.importers.onnx._rules import MICROSOFT, RULES, OnnxCall, axis_in, rule
 
 Form = Callable[..., Any]  # of the step and the operands
 _BOOL = (0, 1)
@@ -431,3 +431,6 @@ def _clip(op: OnnxCall) -> Any:
         return replace(x, values=np.minimum(np.maximum(x.values, low), high))
     clip = floating.clip if isinstance(x, Floating) else reals.clip
     return clip(op.g, x, low if low > -3e38 else -math.inf, high if high < 3e38 else math.inf)
+
+
+ELEMENTWISE = tuple(kind for kind, it in RULES.items() if it.lower.__module__ == __name__)

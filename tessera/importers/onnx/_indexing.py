@@ -174,10 +174,3 @@ def _trilu(op: OnnxCall) -> Any:
     columns, edge = positions(x.shape[-1]), positions(x.shape[-2])[:, None] + diagonal
     kept = columns >= edge if op.attr("upper", 1) else columns <= edge
     return op.as_kind("Where", kept, x, np.zeros((), getattr(x, "dtype", "float32")))
-
-
-@rule("NonZero", note="of a constant")
-def _non_zero(op: OnnxCall) -> Any:
-    x = np.atleast_1d(op.static(0, "input"))
-    check_folded([x.ndim, int(np.count_nonzero(x))])
-    return np.array(np.nonzero(x), np.int64)

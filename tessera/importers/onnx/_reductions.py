@@ -40,7 +40,7 @@ _MAX_UNROLLED = 256
 _EXTREMES = {"ReduceMax": "max", "ReduceMin": "min"}
 
 
-def _axes(op: OnnxCall) -> list[int]:
+def reduced_axes(op: OnnxCall) -> list[int]:
     rank = len(op.value().shape)
     given = sorted({axis_in(axis, rank) for axis in op.numbers("axes", 1) or ()})
     return given if op.attr("noop_with_empty_axes") or given else list(range(rank))
@@ -110,7 +110,7 @@ def _integer_mean(op: OnnxCall, x: Ints | Array, axes: Sequence[int]) -> Any:
 
 @rule("ReduceSum", "ReduceMean", "ReduceL1", "ReduceSumSquare", "ReduceL2", note="integers; floats")
 def _sum(op: OnnxCall) -> Any:
-    kind, x, axes = op.node.kind, op.value(), _axes(op)
+    kind, x, axes = op.node.kind, op.value(), reduced_axes(op)
     if kind == "ReduceMean" and is_integer(x):
         return _kept(op, _integer_mean(op, x, axes), axes)
     if kind == "ReduceMean" and is_open(*(x.shape[axis] for axis in axes)):
@@ -134,7 +134,7 @@ def _sum(op: OnnxCall) -> Any:
 
 @rule(*_EXTREMES, note="integers; floats")
 def _extreme(op: OnnxCall) -> Any:
-    g, kind, x, axes = op.g, _EXTREMES[op.node.kind], folded(op.value()), _axes(op)
+    g, kind, x, axes = op.g, _EXTREMES[op.node.kind], folded(op.value()), reduced_axes(op)
     if 0 in (x.shape[axis] for axis in axes):
         if not is_integer(x):
             raise Unsupported("it reduces an empty axis, which gives an infinity")
@@ -151,7 +151,7 @@ def _extreme(op: OnnxCall) -> Any:
 
 @rule("ReduceProd", note=f"constants; tensors, over at most {_MAX_UNROLLED} elements an axis")
 def _product(op: OnnxCall) -> Any:
-    x, axes = folded(op.value()), _axes(op)
+    x, axes = folded(op.value()), reduced_axes(op)
     if isinstance(x, np.ndarray) and is_integer(x):
         return _kept(op, np.asarray(x.prod(tuple(axes), x.dtype, keepdims=True)), axes)
     for axis in axes:
@@ -180,14 +180,29 @@ def _place(op: OnnxCall) -> Any:
     return _kept(op, _integers.typed(g, place, "int64"), [axis])
 
 
-@rule("TopK", note=f"integers; floats; k is at most {_MAX_UNROLLED}")
+def ranked(op: OnnxCall, value: Any, axis: int, count: int, exists: Ints | None = None) -> Ints:
+    """The places that a TopK gives, among the elements that exist."""
+    g, x = op.g, ordering.in_order(op.g, value, axis)
+    if not op.attr("largest", 1):
+        x = each(g, g.sub, -1, x, span=(-1 - x.span[1], -1 - x.span[0]))
+    if exists is not None:
+        x = each(g, g.select, exists, x, x.span[0] - 1, span=(x.span[0] - 1, x.span[1]))
+    order = (*(other for other in x.order if other != axis), axis)
+    places = g.max(g.top(x.laid(g, order), count), 0)
+    return _integers.typed(g, Ints(places, order, (0, x.shape[axis] - 1)), "int64")
+
+
+@rule("TopK", note="integers; floats")
 def _top(op: OnnxCall) -> Any:
     g, axis, (count,) = op.g, op.axis(-1), op.numbers("k", 1)
     largest, extent = op.attr("largest", 1), op.value().shape[axis]
     if not 0 <= count <= sizes.least(extent):
         raise ValueError(f"it takes {count:,} of {sizes.least(extent):,} elements")
-    if not 0 < count <= _MAX_UNROLLED:
+    if count == 0:
         raise Unsupported(f"it takes {count:,} of {extent:,} elements")
+    if count > _MAX_UNROLLED:  # fewer take a reduction each, which the first operator set has
+        indices = ranked(op, op.value(), axis, count)
+        return [op.as_kind("GatherElements", op.value(), indices, axis=axis), indices]
     x = ordering.in_order(g, op.value(), axis, only_largest=bool(largest) and count == 1)
     along = sizes.positions_of(g, extent, len(x.shape) - 1 - axis)
     beaten = x.span[0] - 1 if largest else x.span[1] + 1

@@ -1,7 +1,7 @@
 """The walk over a graph: each node goes to its rule, or on the list of offences."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
 import numpy as np
@@ -13,9 +13,10 @@ from tessera._native import Refusal
 from tessera.importers._flow import OpenShapes, ordered, way_out
 from tessera.importers._ranges import OpenAxes
 from tessera.importers._support import Missing, Offences
-from tessera.importers.onnx import _advice, _open, _ports, _unread
+from tessera.importers.onnx import _advice, _open, _padding, _ports, _unread
 from tessera.importers.onnx._advice import AT_RUN_TIME, DYNAMIC, IN_FLOATS
 from tessera.importers.onnx._corners import Corners
+from tessera.importers.onnx._counts import at_most
 from tessera.importers.onnx._functions import Namer, renamed
 from tessera.importers.onnx._quantization import DEQUANTIZE, QUANTIZE, is_fused, packed_result
 from tessera.importers.onnx._reader import Body, Declared, OnnxNode, malformed
@@ -242,6 +243,8 @@ class GraphWalk:
         call = self.call(node)
         if node.kind == "If":
             return self._branch(call)
+        if any(map(_padding.depends_on_data, call.given)):
+            return self._lower_padded(call)
         if (results := _open.as_formulas(call)) is not None:
             _unread.check_version(node)
             _unread.check_all_read(call)
@@ -266,6 +269,20 @@ class GraphWalk:
         if raw and node.kind in (*QUANTIZE, *_ports.AFFINE) and node.place not in self.served:
             raise Unsupported(IN_FLOATS)
         return self._bind_all(call, results, shape)
+
+    def _lower_padded(self, call: OnnxCall) -> None:
+        """A node that follows a selection, so that only a run knows the size of an operand."""
+        node, extension = call.node, self.extension
+        is_own = extension is not None and node.kind.startswith(OWN_DOMAIN)
+        if not is_own:
+            self._admit(call, [at for at, it in enumerate(node.inputs) if it in self.unquantized])
+        if any(value is Missing for value in call.given):
+            return self._stand_in(node)
+        call = replace(call, given=[_open.computed(self.g, value) for value in call.given])
+        ordinary = extension.lower if extension and is_own else RULES[node.kind].lower
+        results = _padding.lower(call, ordinary)
+        _unread.check_all_read(call)
+        return self._bind_all(call, results)
 
     def _lower_by(self, extension: Extension, call: OnnxCall, shape: Sequence[int] | None) -> bool:
         """False if the extension leaves the node to the importer."""
@@ -312,8 +329,9 @@ class GraphWalk:
 
     def _bind(self, node: OnnxNode, name: str, value: Any) -> None:
         """Keeps `value`, and names it in the source's layout for dumps and traces."""
-        is_named = isinstance(self.values.get(name), Ints)  # by an attempt in fixed point
+        is_named = isinstance(at_most(self.values.get(name)), Ints)  # by an attempt in fixed point
         self.values[name] = value
+        value = at_most(value)
         if not isinstance(value, Ints):
             if not is_constant(value) and not isinstance(value, Symbolic | Spread):
                 self.recipes[name] = node

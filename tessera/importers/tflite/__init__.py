@@ -11,6 +11,7 @@ from tessera.importers.tflite import (  # noqa: F401 - each enters its rules in 
     _contractions,
     _control,
     _cuts,
+    _detection,
     _indexing,
     _islands,
     _movement,
@@ -69,6 +70,7 @@ def _lowered(data: bytes, options: ImportOptions) -> ModelLowering:
     if model.offences or left_out:
         refuse(walk, needed, outputs, left_out, is_cut=bool(options.outputs))
     model.close_states()
+    _detection.describe(model.g, data, needed, outputs)
     return model
 
 

@@ -155,7 +155,14 @@ OPTIONS: dict[str, tuple[str, Fields]] = {
     "WhileOptions": ("WHILE", _read("CondSubgraphIndex BodySubgraphIndex")),
 }
 
-_CUSTOM = "only custom operators have it, and they are refused"
+# The one custom operator that has a rule, and the keys of its FlexBuffer. TFLite looks at no other.
+DETECTION = "custom TFLite_Detection_PostProcess"
+DETECTION_OPTIONS = (
+    *("max_detections", "max_classes_per_detection", "detections_per_class", "num_classes"),
+    *("use_regular_nms", "nms_score_threshold", "nms_iou_threshold"),
+    *("y_scale", "x_scale", "h_scale", "w_scale"),
+)
+_LARGE = "a custom operator whose options lie there is refused for lacking them"
 
 # The tables that the reader walks. A newer field of Model, SubGraph or Metadata is passed over, as
 # in TFLite: it can reach a result only through a field of an operator or a tensor.
@@ -181,10 +188,11 @@ STRUCTURE: dict[str, Fields] = {
     ),
     "Operator": (
         *_read("OpcodeIndex Inputs Outputs BuiltinOptionsType BuiltinOptions"),
-        *_inert("CustomOptions CustomOptionsFormat", _CUSTOM),
+        Read("CustomOptions"),
+        Inert("CustomOptionsFormat", "the schema has only FlexBuffers"),
         Inert("MutatingVariableInputs", _IMPLIED),
         Read("Intermediates"),
-        *_inert("LargeCustomOptionsOffset LargeCustomOptionsSize", _CUSTOM),
+        *_inert("LargeCustomOptionsOffset LargeCustomOptionsSize", _LARGE),
         *_read("BuiltinOptions2Type BuiltinOptions2"),
         Inert("DebugMetadataIndex", _LABEL),
     ),

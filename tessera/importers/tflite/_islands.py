@@ -64,6 +64,20 @@ class FloatSoftmax:
     weights: Tensor
 
 
+@dataclass(frozen=True)
+class FloatSteps:
+    """The float32 tensor `steps * unit`, which has too many values to list."""
+
+    steps: Tensor
+    unit: float  # a power of two
+
+
+def whole_numbers(x: Tensor, low: int, high: int) -> Island:
+    """Integers of this range, as floats."""
+    unit = Slot("", x.dtype or "int32", (), (), np.ones(1, np.float32), np.zeros(1), None)
+    return Island(x, low, np.arange(low, high + 1).astype(np.float32), unit)
+
+
 def dequantized(index: Tensor, grid: Slot) -> Island:
     return Island(index, dtype_range(grid.dtype)[0], dequantized_levels(grid), grid)
 
@@ -125,7 +139,7 @@ def _is_float(value: Any) -> bool:
     return isinstance(value, Island) or (isinstance(value, np.ndarray) and value.dtype.kind == "f")
 
 
-def _listed(op: TfliteCall, value: Island | Array) -> Island:
+def as_island(op: TfliteCall, value: Island | Array) -> Island:
     """A constant, as an island over its distinct values."""
     if isinstance(value, Island):
         return value
@@ -161,7 +175,7 @@ def _apply(op: TfliteCall, operands: list[Array]) -> Array:
 def _elementwise(op: TfliteCall) -> Any:
     if not any(isinstance(value, Island) for value in op.values):
         return _apply(op, [value.astype(np.float32) for value in op.values])
-    a, *others = (_listed(op, value) for value in op.values)
+    a, *others = (as_island(op, value) for value in op.values)
     index, first, operands = _joined(op, a, *others) if others else (a.index, a.first, [a.values])
     values = _apply(op, operands)
     if values.dtype == bool:
@@ -177,6 +191,15 @@ def on_grid(op: TfliteCall, value: Island | Array, grid: Slot) -> Tensor | Array
     if value.index.dtype == grid.dtype and np.array_equal(entries, levels(grid.dtype)):
         return value.index
     return op.g.table(value.index, entries, value.first)
+
+
+def _steps_on_grid(op: TfliteCall, value: FloatSteps) -> Tensor:
+    ratio = min(value.unit / op.out.scale, 2.0**18)  # past that, one step saturates
+    reach = min(math.ceil(2**18 / ratio), 2**37)
+    shift = min(24 - math.frexp(ratio)[1], 62)
+    steps, multiplier = op.g.clamp(value.steps, -reach, reach), round(math.ldexp(ratio, shift))
+    onto = op.onto_output(dtype_range(op.out.dtype))
+    return op.g.rescale(steps, multiplier, shift, rounding="half_away", **onto)
 
 
 def fixed_point(values: Array) -> tuple[Array, float] | None:
@@ -219,8 +242,7 @@ def _from_integers(op: TfliteCall) -> Island | Array:
         low, high = _fixed.proved_range(value)
     if high - low >= _MAX_ENTRIES:
         raise Unsupported(f"it makes floats from {source.dtype}, which has too many values to list")
-    unit = Slot("", source.dtype, (), (), np.ones(1, np.float32), np.zeros(1), None)
-    return Island(value, low, np.arange(low, high + 1).astype(np.float32), unit)
+    return whole_numbers(value, low, high)
 
 
 def _convert(op: TfliteCall) -> Any:
@@ -256,7 +278,7 @@ def _softmax(op: TfliteCall) -> FloatSoftmax:
 
 def _mix(op: TfliteCall, first: int) -> Island:
     """An operator that picks each element from one of its operands, from `first` on."""
-    islands = [_listed(op, value) for value in op.values[first:]]
+    islands = [as_island(op, value) for value in op.values[first:]]
     merged = islands[0]
     indices = [island.index for island in islands]
     if any(
@@ -275,7 +297,7 @@ def _mix(op: TfliteCall, first: int) -> Island:
 
 def _position(op: TfliteCall) -> Any:
     """Only the order of the values matters, so their ranks stand for them."""
-    island = _listed(op, op.values[0])
+    island = as_island(op, op.values[0])
     if np.isnan(island.values).any():
         raise Unsupported("it orders floats that can be NaN")
     ranks = np.unique(island.values, return_inverse=True)[1].astype(np.int32)
@@ -292,7 +314,9 @@ def on_indices(op: TfliteCall, values: list[Any]) -> TfliteCall:
 
 def lower(op: TfliteCall) -> Any:
     """An operator that has a float operand or result, and does not merely move it."""
-    if any(isinstance(value, FloatSoftmax) for value in op.values):
+    if op.kind == "QUANTIZE" and isinstance(op.values[0], FloatSteps) and op.out.quantized:
+        return _steps_on_grid(op, op.values[0])
+    if any(isinstance(value, FloatSoftmax | FloatSteps) for value in op.values):
         raise InFloats
     if op.kind in ("QUANTIZE", "DEQUANTIZE", "CAST") and op.out.dtype not in ("float16", "float64"):
         return _convert(op)
@@ -302,7 +326,9 @@ def lower(op: TfliteCall) -> Any:
         return _position(op)
     if op.kind == "ZEROS_LIKE" and isinstance(op.values[0], np.ndarray | Island):
         return Island(
-            op.g.broadcast_to(0, _listed(op, op.values[0]).index.shape), 0, np.zeros(1, np.float32)
+            op.g.broadcast_to(0, as_island(op, op.values[0]).index.shape),
+            0,
+            np.zeros(1, np.float32),
         )
     if op.kind in (*MIXING, *FUNCTIONS):
         operands = op.values[MIXING.get(op.kind, 0) :]

@@ -13,7 +13,7 @@ from tessera.importers._support import Missing
 from tessera.importers.tflite import _fixed, _grids, _islands
 from tessera.importers.tflite._constants import FLOATS, INTEGERS
 from tessera.importers.tflite._extents import Extents
-from tessera.importers.tflite._islands import FloatSoftmax, InFloats, Island
+from tessera.importers.tflite._islands import FloatSoftmax, FloatSteps, InFloats, Island
 from tessera.importers.tflite._ports import Uses
 from tessera.importers.tflite._reader import Operator, Slot, Subgraph
 from tessera.importers.tflite._rules import MAX_LISTED, RULES, TfliteCall, TfliteRule, check_size
@@ -225,11 +225,18 @@ def _float_results(op: TfliteCall, rule: TfliteRule | None) -> Sequence[Any]:
         raise Unsupported("it mixes floats with integers")
     # What moves in place of a float is its index: an island's, or a constant's own position.
     is_island = isinstance(moved, Island)
-    index = moved.index if is_island else np.arange(moved.size, dtype=np.int32).reshape(moved.shape)
+    if isinstance(moved, FloatSteps):
+        index: Any = moved.steps
+    else:
+        index = (
+            moved.index if is_island else np.arange(moved.size, dtype=np.int32).reshape(moved.shape)
+        )
     inner = _islands.on_indices(op, [*op.values[: rule.data], index, *op.values[rule.data + 1 :]])
     results = _folded(inner, rule) or _listed(rule.lower(inner))
     if shape_only:
         return [results[0].astype(op.out.dtype)]
+    if isinstance(moved, FloatSteps):
+        return [replace(moved, steps=result) for result in results]
     if is_island:
         return [replace(moved, index=result) for result in results]
     return [

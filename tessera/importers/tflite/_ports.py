@@ -7,7 +7,13 @@ from tessera.importers._flow import unknown
 from tessera.importers._support import Missing
 from tessera.importers.tflite._constants import INTEGERS
 from tessera.importers.tflite._fixed import INT16, INT32
-from tessera.importers.tflite._islands import FloatSoftmax, Island, dequantized, fixed_point
+from tessera.importers.tflite._islands import (
+    FloatSoftmax,
+    FloatSteps,
+    Island,
+    dequantized,
+    fixed_point,
+)
 from tessera.importers.tflite._reader import Operator, Slot, Subgraph
 from tessera.importers.tflite._rules import PLAIN, QUANTIZED, RULES
 from tessera.ops import Graph
@@ -160,6 +166,8 @@ def declare_outputs(g: Graph, slots: Sequence[Slot], values: Sequence[Any]) -> l
         name = f"{slot.name}#{position}" if slot in slots[:position] else slot.name
         if isinstance(value, FloatSoftmax):
             g.output(name, value.weights, normalize=-1)
+        elif isinstance(value, FloatSteps):
+            g.output(name, value.steps, dequantize=True, scale=value.unit)
         elif isinstance(value, Island) and value.grid:
             g.output(name, value.index, dequantize=True, **_quantization(value.grid))
         elif isinstance(value, Island) and (exact := fixed_point(value.values)):

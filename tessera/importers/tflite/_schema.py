@@ -1,5 +1,6 @@
 """Tables of a .tflite flatbuffer, through the `tflite` package and held to `_fields`."""
 
+import contextlib
 from functools import cache
 from typing import Any
 
@@ -8,7 +9,15 @@ import numpy as np
 from tessera._arrays import Array
 from tessera._extras import require
 from tessera._native import Refusal, lib
-from tessera.importers.tflite._fields import OPTIONS, STRUCTURE, Fields, Read, Refused
+from tessera.importers.tflite._fields import (
+    DETECTION,
+    DETECTION_OPTIONS,
+    OPTIONS,
+    STRUCTURE,
+    Fields,
+    Read,
+    Refused,
+)
 
 _FIRST_FIELD = 4  # a vtable has two sizes of 16 bits, and then an offset for each field
 # Members that the schema has gained since the package's copy of it.
@@ -107,9 +116,19 @@ def _value(table: Any, name: str) -> Any:
     return getattr(table, name)()
 
 
+def _detection_options(operator: Any) -> dict[str, Any]:
+    if not (stored := vector(operator, "CustomOptions", "uint8").tobytes()):
+        return {}
+    table, values = require("flatbuffers.flexbuffers", "tflite").GetRoot(stored).AsMap, {}
+    for name in DETECTION_OPTIONS:
+        with contextlib.suppress(KeyError):
+            values |= {} if table[name].IsNull else {name: table[name].AsFloat}
+    return values
+
+
 def options(operator: Any, kind: str) -> tuple[dict[str, Any], str]:
     """The options that an operator's rule reads, and any objection to the others."""
-    values: dict[str, Any] = {}
+    values = _detection_options(operator) if kind == DETECTION else {}
     for union in ("BuiltinOptions", "BuiltinOptions2"):
         if not (code := getattr(operator, f"{union}Type")()):
             continue

@@ -21,6 +21,7 @@ from tessera._engine.ops.rows.rotary cimport plan_rotary
 from tessera._engine.ops.stream.chain cimport plan_chain
 from tessera._engine.ops.stream.folds cimport plan_fold
 from tessera._engine.ops.stream.gather cimport plan_gather
+from tessera._engine.ops.stream.heaps cimport plan_heap
 from tessera._engine.ops.stream.moves cimport plan_move
 from tessera._engine.ops.stream.resize cimport plan_resize
 
@@ -65,6 +66,7 @@ cdef int apply_rules(Planner *planner) noexcept nogil:
         or apply(planner, plan_fold, False)
         or apply(planner, plan_move, True)
         or apply(planner, plan_gather, False)
+        or apply(planner, plan_heap, False)
         or apply(planner, plan_sequence, False)
     )
 
