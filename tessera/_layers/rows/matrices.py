@@ -13,6 +13,7 @@ from tessera._layers.rows.sums import total
 from tessera.ops import Graph, Tensor, pack_weights
 
 MOST_WEIGHT = 127
+ROUNDING = 0.0075  # the usual error of a rotated row at 8 bits, over its root mean square
 _MOST_BLOCK = 256
 _MOST_SCALE = 65535
 _REST_BITS = 7  # that a second matrix adds to the first

@@ -6,6 +6,7 @@ import numpy as np
 
 from tessera._layers.rows.activations import activate
 from tessera._layers.rows.fixed import NARROW, Rows
+from tessera._layers.sizes import same_shape
 from tessera._layers.values import Real, Term
 from tessera._quantizer.lower import passage
 from tessera._quantizer.lower.passage import Magnitudes, Steps
@@ -40,7 +41,7 @@ def gated(site: Site, call: OnnxCall) -> Real | None:
     for index, name in enumerate(call.node.inputs):
         own, other = call.value(index), call.value(1 - index)
         is_gate = ("argument", name) in site.shared
-        if is_gate and isinstance(other, Real) and repr(other.shape) == repr(own.shape):
+        if is_gate and isinstance(other, Real) and same_shape(other.shape, own.shape):
             factor = passage.as_rows(site, passage.operand(site, call, 1 - index, NARROW))
             x, gate = site.shared["argument", name], site.wiring.makers[name]
             return passage.as_value(site, activate(site.g, x, gate.attributes["name"], factor))

@@ -65,6 +65,8 @@ def _mask(site: Site, call: OnnxCall) -> Ints | None:
         mask = masks.scores(g, given) if name else None
         if is_causal:
             mask = masks.causal(g, mask, queries, keys)
+        if mask:
+            result_shape(mask.shape[-2:], (queries, keys))  # which also finds equal open sizes
         return mask and layout.broadcast(g, mask, (*mask.shape[:-1], keys))
 
     return site.once(("mask", name, is_causal, repr((queries, keys))), make)

@@ -22,6 +22,8 @@ from tessera._quantizer.lower.roles import LINEAR
 from tessera._quantizer.lower.site import Site
 
 _WORTH_A_PASS = 1.5  # the factor by which the noise's power must fall
+_LEAST_PART = 2.0**-10  # that a channel counts as having in the results, beside the usual part
+_MOST_SWING = 2.0**10  # of a balanced channel, over the usual spread
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,10 @@ class Moments:
 
     mean: Array
     square: Array
+    between: Array  # the variance of the means of a batch's items
+
+    def of(self, channels: Array) -> "Moments":
+        return Moments(self.mean[channels], self.square[channels], self.between[channels])
 
     def about(self, centre: Array) -> Array:
         """The mean square of the distance from `centre`."""
@@ -44,13 +50,14 @@ class Balance:
     centre: Array
     factors: Array
     benefit: float
+    spread: float  # of a usual channel of that
 
 
 def moments(site: Site, name: str, width: int, axis: int = -1) -> Moments:
     """A tensor that was not measured, as within a branch, counts as having equal channels."""
     if (measured := site.plan.statistics.get((name, axis))) is None:
-        return Moments(np.zeros(width), np.ones(width))
-    return Moments(np.asarray(measured.mean, np.float64), np.asarray(measured.square, np.float64))
+        return Moments(np.zeros(width), np.ones(width), np.zeros(width))
+    return Moments(measured.mean, measured.square, measured.between)
 
 
 def readers_weights(site: Site, name: str) -> list[Array]:
@@ -59,22 +66,36 @@ def readers_weights(site: Site, name: str) -> list[Array]:
     return [site.values[node.inputs[1]] for node in layers]
 
 
+def _factors(spreads: Array, lengths: Array) -> Array:
+    """From each channel's standard deviation, and the length of its column of weights.
+
+    A channel that was quiet may be loud on other inputs. It counts as quieter than the median only
+    as far as its weights are larger than usual.
+    """
+    usual, part = balance.median(spreads), balance.median(spreads * lengths)
+    if not part:
+        return balance.factors(balance.loudness(spreads), lengths * lengths)
+    loud = np.maximum(spreads, part / np.maximum(lengths, part / usual))
+    return balance.relative(np.sqrt(loud / np.maximum(lengths, _LEAST_PART * part / loud)))
+
+
 def _balance(x: Moments, matrices: Sequence[Array]) -> Balance:
     variances = x.about(x.mean)
     loud = balance.loudness(np.sqrt(variances))
     columns = sums.total(np.stack([balance.survey(it, loud).columns for it in matrices]))
-    factors = balance.factors(loud, columns)
+    factors = _factors(np.sqrt(variances), np.sqrt(columns))
     squares = factors * factors
     before = float(sums.total(x.square) * sums.total(columns))
     after = float(sums.total(variances / squares) * sums.total(columns * squares))
-    return Balance(x.mean, factors, before / after if after else 1.0)
+    spread = balance.median(np.sqrt(variances) / factors)
+    return Balance(x.mean, factors, before / after if after else 1.0, spread)
 
 
 def balance_of(site: Site, key: object, x: Moments, matrices: Sequence[Array]) -> Balance:
     return site.remembered(("balance", key), None, lambda: _balance(x, matrices))
 
 
-def balanced(site: Site, term: Term, sizes: Magnitudes, chosen: Balance) -> Rows:
+def balanced(site: Site, term: Term, chosen: Balance) -> Rows:
     """A settled term as rows, which a pass of their own balances if that is worth its time."""
     rows = passage.as_rows(site, term)
     if chosen.benefit < _WORTH_A_PASS:
@@ -82,7 +103,7 @@ def balanced(site: Site, term: Term, sizes: Magnitudes, chosen: Balance) -> Rows
     g, inverse = site.g, 1 / chosen.factors
     value = reals.scaled(g, reals.subtract(g, real(term.ints, term.scale), chosen.centre), inverse)
     most = magnitude(inverse)
-    sizes = Magnitudes(sizes.small, (sizes.peak + magnitude(chosen.centre)) * most)
+    sizes = Magnitudes(chosen.spread, chosen.spread * _MOST_SWING)
     result = passage.as_rows(site, passage.settled(g, value, sizes))
     rounding = math.ldexp(math.sqrt(rows.width), result.exponent + 1)
     length = (rows.length + sums.length(chosen.centre)) * most + rounding

@@ -9,9 +9,9 @@ from tessera._arrays import Array
 from tessera._layers import layout, reals
 from tessera._layers.movement import transposed
 from tessera._layers.rows.dense import Dense
+from tessera._layers.sizes import same_shape
 from tessera._layers.values import Ints, Joined, Real, Term, channels_last, real
 from tessera._quantizer.lower import balancing, linear, passage
-from tessera._quantizer.lower.balancing import Moments
 from tessera._quantizer.lower.site import Site
 from tessera.importers.onnx.extension import OnnxCall, WindowGeometry, window_of
 from tessera.ops import Graph, Tensor
@@ -51,7 +51,7 @@ def _windows(g: Graph, x: Ints, window: WindowGeometry) -> Ints:
     shape = x.shape[0], *sides, len(places) * x.shape[-1]
     tiled = [side * size for side, size in zip(sides, window.kernel, strict=True)]
     is_tiling = [*window.strides] == [*window.kernel] and set(window.dilations) == {1}
-    if is_tiling and repr(tiled) == repr([*x.shape[1:-1]]):
+    if is_tiling and same_shape(tiled, x.shape[1:-1]):
         tensor = x.laid(g) if len(places) == 1 else g.reshape(_patches(g, x, window), shape)
     else:
         tensor = g.concat([_tap(g, x, window, place).tensor for place in places], -1)
@@ -68,21 +68,20 @@ def _by_channel(g: Graph, x: Term, window: WindowGeometry, weights: Array, bias:
 
 def _group(
     site: Site, call: OnnxCall, x: Term, window: WindowGeometry, source: Dense, part: int
-) -> Real:
+) -> tuple[Real, linear.Levels]:
     g, name, width = site.g, call.node.inputs[0], source.weights.shape[1]
-    own, taps = slice(part * width, (part + 1) * width), math.prod(window.kernel)
+    own, taps = range(part * width, (part + 1) * width), math.prod(window.kernel)
     channels = x.ints
     if width != x.ints.shape[-1]:
-        channels = layout.strided(g, x.ints, {len(x.ints.shape) - 1: range(own.start, own.stop)})
-    measured = balancing.moments(site, name, x.ints.shape[-1], 1)
-    moments = Moments(np.tile(measured.mean[own], taps), np.tile(measured.square[own], taps))
+        channels = layout.strided(g, x.ints, {len(x.ints.shape) - 1: own})
+    moments = balancing.moments(site, name, x.ints.shape[-1], 1).of(np.tile(own, taps))
     weights = np.moveaxis(source.weights, 1, -1).reshape(len(source.bias), -1)
     term = Term(_windows(g, channels, window), 0, x.scale)
     if name in site.roles.raw:
         rows = passage.as_rows(site, term)
     else:
         chosen = balancing.balance_of(site, (call.node.place, part), moments, [weights])
-        rows = balancing.balanced(site, term, passage.magnitudes(site, name), chosen)
+        rows = balancing.balanced(site, term, chosen)
     return linear.layer(site, call.node, rows, moments, Dense(weights, source.bias), part)
 
 
@@ -105,11 +104,11 @@ def lower(site: Site, call: OnnxCall) -> Any:
         result = _by_channel(g, x, window, weights, bias)
     else:
         sources = map(Dense, np.split(weights, groups), np.split(bias, groups))
-        parts = [_group(site, call, x, window, it, part) for part, it in enumerate(sources)]
+        each = (_group(site, call, x, window, it, part) for part, it in enumerate(sources))
+        parts, levels = zip(*each, strict=True)
+        site.choose(call.node, linear.joined(levels))
         shape = (*parts[0].shape[:-1], filters)
-        result = (
-            parts[0] if groups == 1 else reals.as_real(g, Joined(shape, tuple(parts), rank - 1))
-        )
+        result = parts[0] if groups == 1 else reals.as_real(g, Joined(shape, parts, rank - 1))
     if passage.lone_term(result) is None:
         term = passage.settled(g, result, passage.magnitudes(site, call.node.place))
         result = real(term.ints, term.scale)

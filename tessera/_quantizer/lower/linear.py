@@ -2,15 +2,17 @@
 
 import functools
 import math
+from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from tessera._arrays import Array
 from tessera._layers.rows import dense, fixed, matrices, sums
 from tessera._layers.rows.dense import Dense, Precision, Product
-from tessera._layers.rows.fixed import NARROW, WIDE, Rows
-from tessera._layers.rows.matrices import Rounded
+from tessera._layers.rows.fixed import Rows
+from tessera._layers.rows.matrices import ROUNDING, Rounded
 from tessera._layers.values import Real
 from tessera._quantizer.lower import activations, attention, balancing, passage
 from tessera._quantizer.lower.balancing import Moments
@@ -20,13 +22,21 @@ from tessera._quantizer.lower.roles import ACTIVATE
 from tessera._quantizer.lower.site import Site
 from tessera.importers.onnx.extension import OnnxCall, OnnxNode
 
-# Each with its label, its time, and its noise's power over that of rounding one operand to 8 bits.
+Levels = tuple[Level, ...]
+
+
+class _Figures(NamedTuple):
+    label: str
+    time: int
+    inputs: float  # the power of their noise, over what it is at 8 bits
+    weights: float
+
+
 _PRECISIONS = {
-    dense.COARSE: ("8-bit inputs, 8-bit weights", 1, 2.0),
-    dense.FINE: ("14-bit inputs, 8-bit weights", 2, 1.0),
-    dense.FULL: ("14-bit inputs, 15-bit weights", 3, 2.0**-11),
+    dense.COARSE: _Figures("8-bit inputs, 8-bit weights", 1, 1.0, 1.0),
+    dense.FINE: _Figures("14-bit inputs, 8-bit weights", 2, 2.0**-12, 1.0),
+    dense.FULL: _Figures("14-bit inputs, 15-bit weights", 3, 2.0**-12, 2.0**-13),
 }
-_ROUNDING = 0.0075  # of a rotated row at 8 bits, over its root mean square
 _FEW_ROWS = 8  # take as long as one, since memory sets the pace
 
 
@@ -40,15 +50,37 @@ def _is_stem(site: Site, node: OnnxNode) -> bool:
     return node.kind == "Conv" and node.inputs[0] in site.roles.raw
 
 
-def _levels(
-    precisions: list[Precision], x: Rows, moments: Moments, lengths: Array
-) -> tuple[Level, ...]:
-    """`lengths` are those of the rows of weights."""
-    energy = float(sums.total(moments.about(x.offset) / (x.scale * x.scale)))
-    noise = _ROUNDING * sums.length(lengths) * math.sqrt(energy / x.width / len(lengths))
+def _levels(precisions: list[Precision], x: Rows, moments: Moments, lengths: Array) -> Levels:
+    """`lengths` are those of the rows of weights, whose rounding errs alike in every token."""
+    shift = moments.mean - x.offset
+    whole, steady = (
+        float(sums.total(squares / (x.scale * x.scale))) / x.width
+        for squares in (moments.about(x.offset), moments.between + shift * shift)
+    )
     work = max(math.prod(map(int, x.tensor.shape[:-1])), _FEW_ROWS) * x.width * len(lengths)
-    rows = [_PRECISIONS[it] for it in precisions]
-    return tuple(Level(label, time * work, noise * math.sqrt(power)) for label, time, power in rows)
+    return tuple(
+        Level(
+            it.label,
+            it.time * work,
+            lengths
+            * (ROUNDING * math.sqrt(whole * it.inputs + max(whole - steady, 0) * it.weights)),
+            lengths * (ROUNDING * math.sqrt(steady * it.weights)),
+        )
+        for it in map(_PRECISIONS.__getitem__, precisions)
+    )
+
+
+def joined(parts: Sequence[Levels]) -> Levels:
+    """Of layers whose results lie side by side."""
+    return tuple(
+        Level(
+            each[0].label,
+            math.fsum(it.cost for it in each),
+            np.hstack([it.noise for it in each]),
+            np.hstack([it.steady for it in each]),
+        )
+        for each in zip(*parts, strict=True)
+    )
 
 
 def _steps(site: Site, name: str, peak: float, gain: float) -> Steps:
@@ -59,7 +91,7 @@ def _steps(site: Site, name: str, peak: float, gain: float) -> Steps:
         return passage.steps_for(peak, sizes, attention.BITS, attention.BITS)
     if any(node.kind == ACTIVATE for node in site.wiring.readers[name]):
         return activations.steps_for(peak, sizes)
-    return passage.steps_for(peak, sizes, NARROW, WIDE)
+    return passage.steps_for(peak, sizes)
 
 
 def _emitted(site: Site, name: str, product: Product, gain: float) -> Real:
@@ -77,7 +109,7 @@ def _emitted(site: Site, name: str, product: Product, gain: float) -> Real:
 
 def layer(
     site: Site, node: OnnxNode, x: Rows, moments: Moments, source: Dense, part: int = 0
-) -> Real:
+) -> tuple[Real, Levels]:
     """A node's weights on these rows. A grouped convolution has one `part` for each group."""
     precisions, gain = _precisions(site, node), site.roles.score_gains.get(node.place, 1.0)
     precision = precisions[min(site.plan.levels.get(node.place, 0), len(precisions) - 1)]
@@ -89,9 +121,9 @@ def layer(
 
     basis = precision.is_refined, x.scale.tobytes(), x.offset.tobytes()
     rounded, bias = site.remembered(("weights", node.place, part), basis, work)
-    site.choose(node, _levels(precisions, x, moments, rounded[0].lengths / gain))
+    levels = _levels(precisions, x, moments, rounded[0].lengths / gain)
     product = Product(x, [it.stored(site.g) for it in rounded], bias, precision.limit)
-    return _emitted(site, node.place, product, gain)
+    return _emitted(site, node.place, product, gain), levels
 
 
 def lower(site: Site, call: OnnxCall) -> Real:
@@ -103,7 +135,9 @@ def lower(site: Site, call: OnnxCall) -> Real:
         term = passage.operand(site, call)
         weights = balancing.readers_weights(site, name) or [source.weights]
         chosen = balancing.balance_of(site, name, moments, weights)
-        return balancing.balanced(site, term, passage.magnitudes(site, name), chosen)
+        return balancing.balanced(site, term, chosen)
 
     call.value()  # which a norm or another layer may have prepared already
-    return layer(site, call.node, site.once(("rows", name), rows), moments, source)
+    result, levels = layer(site, call.node, site.once(("rows", name), rows), moments, source)
+    site.choose(call.node, levels)
+    return result

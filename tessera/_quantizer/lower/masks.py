@@ -8,7 +8,8 @@ import numpy as np
 
 from tessera._layers import reals
 from tessera._layers.rows.attention import LOG2_E
-from tessera._layers.values import Ints, as_ints, each, plain
+from tessera._layers.sizes import count_of
+from tessera._layers.values import Ints, Listed, as_ints, each, plain
 from tessera._quantizer.lower import passage
 from tessera._quantizer.lower.passage import Magnitudes, Steps
 from tessera._quantizer.lower.roles import moves
@@ -31,6 +32,9 @@ def _shallow(value: Any) -> Any:
     if isinstance(value, TensorLiteral):
         array = _shallow(value.array)
         return value if array is value.array else replace(value, array=array)
+    if isinstance(value, Listed):
+        values = _shallow(value.values)
+        return value if values is value.values else replace(value, values=values)
     if not isinstance(value, np.ndarray) or value.dtype.kind != "f":
         return value
     deep = np.abs(value) >= _DEEP
@@ -67,6 +71,6 @@ def scores(g: Graph, mask: Any) -> Ints | None:
 def causal(g: Graph, mask: Ints | None, queries: int, keys: int) -> Ints:
     """`mask` without the keys after each query's own. The last query's is the last key."""
     ahead = g.sub(g.positions(keys), g.reshape(g.positions(queries), (queries, 1)))
-    last = g.sub(*(g.reduce(g.positions(count), "max") for count in (keys, queries)))
+    last = g.sub(count_of(g, keys).tensor, count_of(g, queries).tensor)
     later = plain(g.less(last, ahead), (0, 1))
     return each(g, g.select, later, _LEFT_OUT, mask or 0, span=(_LEFT_OUT, -_LEFT_OUT))

@@ -14,14 +14,14 @@ import numpy as np
 
 from tessera._layers import Imprecise, layout, mantissas, reals
 from tessera._layers.rows import fixed
-from tessera._layers.rows.fixed import NARROW, WIDE, Rows, exponent_for
+from tessera._layers.rows.fixed import NARROW, Rows, exponent_for
 from tessera._layers.values import Floating, Ints, Real, Term, as_ints, each, plain, real
 from tessera._quantizer.lower.site import Site
 from tessera.importers.onnx.extension import OnnxCall
 from tessera.ops import Graph
 
 _SMALL_BITS = 12  # the least that a quiet channel's usual value gets
-_LONG_BITS = 38  # of a bound in int64, which leave a multiplier 24
+LONG = 37  # the bits of a bound in int64, which leave a multiplier 24
 _SUM_BITS = 60
 _HEADROOM = 16  # the least that a saturating tensor has over its largest measured value
 _MOST_ERROR = 2.0**-8  # of a float recipe, over a quiet channel's usual value
@@ -51,11 +51,11 @@ def magnitudes(site: Site, name: str) -> Magnitudes:
     return Magnitudes(math.sqrt(squares[len(squares) // 10]), peak)
 
 
-def steps_for(bound: float, sizes: Magnitudes, bits: int = NARROW, most: int = WIDE) -> Steps:
+def steps_for(bound: float, sizes: Magnitudes, bits: int = NARROW, most: int = LONG) -> Steps:
     """Steps in which `bound` has `bits`, or up to `most` if usual values would have too few."""
     exponent = exponent_for(bound, bits)
     if sizes.small and exponent > (needed := exponent_for(sizes.small, _SMALL_BITS)):
-        exponent = min(needed, exponent_for(bound, min(most, _LONG_BITS)))
+        exponent = min(needed, exponent_for(bound, most))
         exponent = max(exponent, exponent_for(min(bound, sizes.peak * _HEADROOM), most))
     return Steps(exponent, math.ldexp(1, exponent + most))
 
@@ -114,11 +114,11 @@ def lone_term(value: Any) -> Term | None:
 
 def as_real(g: Graph, value: Any, sizes: Magnitudes) -> Real:
     if isinstance(value, Floating):
-        return mantissas.settled(g, value, math.ldexp(sizes.peak, 16) or math.inf, WIDE)
+        return mantissas.settled(g, value, math.ldexp(sizes.peak, 16) or math.inf, LONG)
     return reals.as_real(g, value)
 
 
-def settled(g: Graph, value: Any, sizes: Magnitudes, bits: int = NARROW, most: int = WIDE) -> Term:
+def settled(g: Graph, value: Any, sizes: Magnitudes, bits: int = NARROW, most: int = LONG) -> Term:
     """`value` as one tensor under 2^(most + 1), whose scale is a power of two."""
     source = as_real(g, value, sizes)
     term = lone_term(source)
@@ -138,14 +138,14 @@ def is_rough(value: Any, sizes: Magnitudes) -> bool:
     return isinstance(value, Real) and value.error > sizes.small * _MOST_ERROR > 0
 
 
-def operand(site: Site, call: OnnxCall, index: int = 0, most: int = WIDE) -> Term:
+def operand(site: Site, call: OnnxCall, index: int = 0, most: int = LONG) -> Term:
     """An input of a node, `settled`. Its later readers get it so too, and do not sum it again."""
     name, value = call.node.inputs[index], call.value(index)
     sizes = magnitudes(site, name)
     if is_rough(value, sizes) and not call.careful:
         raise Imprecise("the float operators before it span more than fixed point can hold")
     term = settled(site.g, value, sizes, most=most)
-    if most == WIDE and not isinstance(value, np.ndarray) and term is not lone_term(value):
+    if most == LONG and not isinstance(value, np.ndarray) and term is not lone_term(value):
         site.values[name] = real(term.ints, term.scale)
     return term
 

@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from tessera._layers import Imprecise
-from tessera._layers.rows.fixed import NARROW, WIDE
+from tessera._layers.rows.fixed import NARROW
 from tessera._layers.values import Ints, Real, Shares, is_integer, plain, real, storage
 from tessera._quantizer.lower import passage
 from tessera._quantizer.lower.passage import Magnitudes
@@ -24,7 +24,7 @@ def _float_input(site: Site, name: str, shape: tuple[int, ...]) -> Real:
         ).exponent
     else:
         bound, exponent = STATED_RANGE, int(math.log2(STATED_RANGE)) - NARROW
-    most = min(math.ceil(math.ldexp(bound, -exponent)), 1 << WIDE)
+    most = min(math.ceil(math.ldexp(bound, -exponent)), 1 << passage.LONG)
     span, step = (-most, most), math.ldexp(1, exponent)
     dtype = "int32" if most <= 1 << NARROW else "int64"
     tensor = site.g.input(name, shape, dtype, span, scale=step, quantize="half_even")

@@ -9,7 +9,7 @@ import numpy as np
 from tessera._arrays import Array
 from tessera._layers import reals
 from tessera._layers.rows import dense, matrices, sums
-from tessera._layers.rows.matrices import Rounded
+from tessera._layers.rows.matrices import ROUNDING, Rounded
 from tessera._layers.values import Ints, Real
 from tessera._quantizer.lower import passage
 from tessera._quantizer.lower.plan import Level
@@ -17,13 +17,12 @@ from tessera._quantizer.lower.site import Site
 from tessera.importers.onnx.extension import OnnxCall, checked_indices
 
 _LEAST_SIZE, _LEAST_BLOCK = 1 << 16, 16  # any other table keeps 30 bits
-_ROUNDING = 0.0075  # of a rotated row at 8 bits, over its root mean square
 _LOOKUP = 64  # a stored byte counts as so many multiplications, since a table costs only space
 
 
 def _levels(table: Rounded) -> tuple[Level, ...]:
     size = len(table.lengths) * table.width
-    noise = _ROUNDING * sums.length(table.lengths) / math.sqrt(size)
+    noise = ROUNDING * sums.length(table.lengths) / math.sqrt(size)
     cost = size * _LOOKUP
     return Level("8-bit rows", cost, noise), Level("15-bit rows", 2 * cost, noise / 128)
 
