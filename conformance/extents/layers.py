@@ -42,5 +42,5 @@ def attention(p: Player, x: int) -> int:
 LAYERS: list[Move] = [
     *[window] * 4,
     *[layers.conv, layers.bottleneck, layers.dense, attention] * 2,
-    *(layers.conv_transpose, layers.upsample, layers.residual, layers.average),
+    *(layers.conv_transpose, layers.upsample, layers.residual, layers.average, layers.deep_conv),
 ]

@@ -109,6 +109,19 @@ def conv(p: Player, x: int) -> int:
     return contract(p, "conv", x, [outputs, *size, channels // groups], rest)
 
 
+def deep_conv(p: Player, x: int) -> int:
+    """A window of 3 x 3 on many channels of few bits, as Winograd's method takes it."""
+    x, dice = p.image(x), p.dice
+    if np.dtype(p.type(x)).itemsize > 1:
+        x = p.add(
+            "clamp", [x], (dice.choice((0, -8191, -8192)), dice.choice((1023, 8191))), "int16"
+        )
+    if p.shape(x)[3] < 16:
+        x = p.add("pad", [x], [0] * 5, p.type(x), [*p.shape(x)[:3], 16])
+    shape = [dice.choice((30, 32, 64)), 3, 3, p.shape(x)[3]]
+    return contract(p, "conv", x, shape, [1, 1, 1, 1, 1, *dice.choice(([1] * 4, [0] * 4))])
+
+
 def bottleneck(p: Player, x: int) -> int:
     """Widen, filter each channel, narrow: neighbours that may run as one step."""
     x, dice = p.image(x), p.dice
@@ -221,6 +234,7 @@ def softmax(p: Player, x: int) -> int:
 LAYERS: list[Move] = [
     *[conv] * 7,
     *[bottleneck, byte_add, conv_transpose, dense, dense, residual, average, move, chain] * 2,
+    *[deep_conv] * 3,
     *(upsample, softmax, moves.reduce, moves.table, requantize),
 ]
 # These read each element about once, so only a huge tensor brings in their threads.

@@ -84,6 +84,29 @@ typedef struct {
     int rows;       /* cells that it computes at once */
 } Tile;
 
+/* Winograd's minimal filtering gives a cell of 2 x 2 pixels from 16 products a channel, and not 36.
+ * With d the 4 x 4 elements that the cell reads, g the 3 x 3 weights, and . by elements,
+ *
+ *     4 y = A' (sum over channels of (G g G') . (B' d B)) A,  where
+ *
+ *     B' = 1  0 -1  0      G = 2  0  0      A' = 1  1  1  0
+ *          0  1  1  0          1  1  1           0  1 -1 -1
+ *          0 -1  1  0          1 -1  1
+ *          0  1  0 -1          0  0  2
+ *
+ * Both factors of each of the 16 terms are int16. The panel's weights start with a LIFT for each
+ * column, which makes 4 y + LIFT fit 32 bits unsigned, and START takes it back. Then come `words`
+ * words for each term. A cell has four spots, for its pixels from the last to the first, and they
+ * are stored in that order: so a pixel that is not there may take the spot of a later one. */
+enum { WINOGRAD_TERMS = 16, WINOGRAD_PIXELS = 4 };
+
+static inline int64_t winograd_term_bytes(int64_t channels) { return (2 * channels + 63) & -64; }
+
+/* The odd line keeps the cells of a tile in different sets of the cache. */
+static inline int64_t winograd_cell_bytes(int64_t channels) {
+    return WINOGRAD_TERMS * winograd_term_bytes(channels) + 64;
+}
+
 /* Staging writes each element of type `dtype`, less `center`, in the size that `form` gives it. */
 typedef struct {
     int form, dtype;
@@ -104,6 +127,11 @@ typedef struct DenseKernels {
     int word_cost;   /* of one FORM_PAIRS dot product, where finishing a vector costs 10 */
     Tile gemm[FORM_COUNT][MAX_WIDTH], depthwise[FORM_COUNT][MAX_WIDTH]; /* by width - 1 */
     Tile octets[MAX_WIDTH]; /* GEMM in FORM_OCTETS, by its own width - 1; a set may have none */
+    Tile winograd;          /* a set may have none */
+    int winograd_width;
+    /* Writes B' d B for a row of cells, from four staged rows `pitch` apart. */
+    void (*spread)(char *target, const char *source, int64_t pitch, int64_t channels,
+                   int64_t cells);
     /* Whether the FLOAT finishes work here. NULL in a set without them. */
     int (*has_floats)(void);
     /* Where they need it, tiles run between these two, which switch the thread's rounding. */

@@ -29,6 +29,13 @@ NUMBERS = {
     "pairs in int64": (("int64", -3000, 3000), ("int8", -128, 127)),
     "words in int64": (("int64", 2**32, 2**32 + 2**20), ("int16", -3000, 3000)),
 }
+WINOGRAD_EDGES = {
+    "14x8": (("int16", -8191, 8191), ("int8", -127, 127)),
+    "past 14x8": (("int16", -8191, 8193), ("int8", -127, 127)),
+    "8x13": (("int8", -128, 127), ("int16", -3640, 3640)),
+    "past 8x13": (("int8", -128, 127), ("int16", -3640, 3641)),
+    "14x10": (("int16", -8191, 8191), ("int16", -450, 450)),
+}
 USUAL = ["int8"] * 8 + ["uint8"] * 4 + ["16x8"] * 2 + list(NUMBERS)
 # What each run can pack as the right operand of a matmul
 PACKABLE = ["int8", "int8", "uint8", "mixed", "16x8", "16x16", "24x16", "pairs in int32"]
@@ -44,7 +51,7 @@ class Maker:
     def __init__(self, seed, numbers=USUAL):
         self.rng = np.random.default_rng(seed)
         self.graph = Graph()
-        self.x_numbers, self.w_numbers = NUMBERS[self.pick(numbers)]
+        self.x_numbers, self.w_numbers = (NUMBERS | WINOGRAD_EDGES)[self.pick(numbers)]
         self.inputs = [[], []]
         self.x_zero = self.zero_point(*self.x_numbers[1:])
         self.w_zero = self.zero_point(0, 255) if self.w_numbers[0] == "uint8" else 0
@@ -196,6 +203,15 @@ def large(seed):
     return m.conv(sides, channels, outputs, m.pair([1, 3, 3]), groups, transposed, **geometry)
 
 
+def winograd(seed):
+    """Windows of 3 x 3 on enough channels, with ranges on both sides of what its terms hold."""
+    m = Maker(seed, ["int8", "uint8", "bytes in int32", *WINOGRAD_EDGES])
+    sides = m.pick([(m.between(8, 15), m.between(8, 15))] * 4 + [(4, 141), (50, 4)])
+    padding = [[m.pick([0, 1, 1, 3]) for _ in range(2)] for _ in range(2)]
+    channels, outputs = m.pick([16, 17, 31, 32, 50]), m.pick([30, 32, 61, 64])
+    return m.conv(sides, channels, outputs, (3, 3), padding=padding)
+
+
 def transposed(seed):
     m = Maker(seed)
     sides = m.between(1, 8), m.between(1, 8)
@@ -274,6 +290,7 @@ FAMILIES = {
     depthwise: 150,
     line: 50,
     large: 24,
+    winograd: 40,
     transposed: 100,
     chain: 24,
     matmul: 100,

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import tessera
-from tests.dense.cases import FAMILIES, chain
+from tests.dense.cases import FAMILIES, chain, winograd
 
 FAST_SETS = [name for name in tessera.kernel_sets() if name != "reference"]
 
@@ -39,3 +39,10 @@ def test_most_random_chains_run_as_one_step(kernels):
     models = [tessera.load(chain(seed).sealed, kernels=kernels) for seed in range(FAMILIES[chain])]
     lengths = [model.explain()[0].kernel.count("+") + 1 for model in models]
     assert set(lengths) >= {2, 3, 4} and lengths.count(1) < len(lengths) / 3
+
+
+@pytest.mark.parametrize("kernels", FAST_SETS)
+def test_winograd_takes_some_of_its_cases_and_leaves_those_past_its_ranges(kernels):
+    cases = map(winograd, range(FAMILIES[winograd]))
+    used = [tessera.load(case.sealed, kernels=kernels).explain()[0].kernel for case in cases]
+    assert 3 <= sum(name.startswith("gemm_winograd_") for name in used) <= len(used) - 8

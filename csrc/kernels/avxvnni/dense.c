@@ -4,6 +4,7 @@
 
 #include "kernels/common/dense/staging.h"
 #include "kernels/common/dense/tiles.h"
+#include "kernels/common/dense/winograd.h"
 
 TILE_KERNEL(gemm_i8_8x8_avxvnni, GEMM, FORM_BYTES, 8, 1)
 TILE_KERNEL(gemm_i8_6x16_avxvnni, GEMM, FORM_BYTES, 6, 2)
@@ -15,6 +16,7 @@ TILE_KERNEL(depthwise_i8_4x16_avxvnni, DEPTHWISE, FORM_BYTES, 4, 2)
 TILE_KERNEL(depthwise_i16_8x8_avxvnni, DEPTHWISE, FORM_PAIRS, 8, 1)
 TILE_KERNEL(depthwise_i16_4x16_avxvnni, DEPTHWISE, FORM_PAIRS, 4, 2)
 TILE_KERNEL(depthwise_i32_4x8_avxvnni, DEPTHWISE, FORM_WIDE, 4, 1)
+WINOGRAD_KERNEL(gemm_winograd_6x16_avxvnni, 6, 2)
 
 const DenseKernels DENSE_AVXVNNI = {
     .set = "avxvnni", .lanes = LANES, .byte_low = 0, .by_parity = 1, .word_cost = 2,
@@ -23,6 +25,7 @@ const DenseKernels DENSE_AVXVNNI = {
     .gemm[FORM_BYTES] = {{gemm_i8_8x8_avxvnni, 8}, {gemm_i8_6x16_avxvnni, 6}},
     .gemm[FORM_PAIRS] = {{gemm_i16_8x8_avxvnni, 8}, {gemm_i16_6x16_avxvnni, 6}},
     .gemm[FORM_WIDE] = {{gemm_i32_6x8_avxvnni, 6}},
+    .winograd = {gemm_winograd_6x16_avxvnni, 6}, .winograd_width = 2, .spread = spread,
     .depthwise[FORM_BYTES] = {{depthwise_i8_8x8_avxvnni, 8}, {depthwise_i8_4x16_avxvnni, 4}},
     .depthwise[FORM_PAIRS] = {{depthwise_i16_8x8_avxvnni, 8}, {depthwise_i16_4x16_avxvnni, 4}},
     .depthwise[FORM_WIDE] = {{depthwise_i32_4x8_avxvnni, 4}},

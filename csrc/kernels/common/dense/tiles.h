@@ -125,7 +125,7 @@ INLINE int weight_bytes(Shape shape) { return shape.form == FORM_THIN ? VECTOR /
 
 /* Adds the products of the word at `offset` in each cell. Returns the next word's weights. */
 INLINE const char *add_word(Shape shape, const char *packed, const char *const *cells,
-                            int32_t offset, Sums sums[][MAX_WIDTH]) {
+                            intptr_t offset, Sums sums[][MAX_WIDTH]) {
     Words weights[MAX_WIDTH];
     UNROLLED for (int v = 0; v < shape.width; v++, packed += weight_bytes(shape))
         weights[v] = shape.form == FORM_THIN ? load_widened(packed) : load_words(packed);
@@ -199,13 +199,8 @@ INLINE void finish_apart(Shape shape, const Panel *panel, Sums sums[][MAX_WIDTH]
     }
 }
 
-INLINE void run_tile(Shape shape, const Panel *panel, const char *source, char *target,
-                     const Spot *spots, const char *ahead) {
-    Sums sums[MAX_ROWS][MAX_WIDTH];
-    accumulate(shape, panel, source, spots, ahead, sums);
-#if HAS_OCTETS
-    if (shape.form == FORM_OCTETS) shape = join_octets(shape, panel, sums);
-#endif
+INLINE void finish_tile(Shape shape, const Panel *panel, Sums sums[][MAX_WIDTH], char *target,
+                        const Spot *spots) {
     int kind = shape.form == FORM_WIDE ? FINISH_GENERAL : panel->finish->kind;
     if (HAS_FLOATS && kind == FINISH_FLOAT)
         finish_bytes(shape, FINISH_FLOAT, panel, sums, target, spots);
@@ -217,6 +212,16 @@ INLINE void run_tile(Shape shape, const Panel *panel, const char *source, char *
         finish_bytes(shape, FINISH_SIGNED, panel, sums, target, spots);
     else
         finish_apart(shape, panel, sums, target, spots);
+}
+
+INLINE void run_tile(Shape shape, const Panel *panel, const char *source, char *target,
+                     const Spot *spots, const char *ahead) {
+    Sums sums[MAX_ROWS][MAX_WIDTH];
+    accumulate(shape, panel, source, spots, ahead, sums);
+#if HAS_OCTETS
+    if (shape.form == FORM_OCTETS) shape = join_octets(shape, panel, sums);
+#endif
+    finish_tile(shape, panel, sums, target, spots);
 }
 
 /* A last tile that is at least half full steps back to overlap the one before it. */

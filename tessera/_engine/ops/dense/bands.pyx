@@ -3,11 +3,12 @@ from libc.stdint cimport int64_t, uint32_t
 from tessera._engine.base.checked cimport ceil_div, clamp
 from tessera._engine.base.stop cimport must_stop
 from tessera._engine.ops.dense.kernels cimport (
-    DEPTHWISE, FINISH_FLOAT, FINISH_FLOAT_SIGNED, Panel, WovenRuns, per_word,
+    DEPTHWISE, FINISH_FLOAT, FINISH_FLOAT_SIGNED, Panel, Spot, WovenRuns, per_word,
 )
 from tessera._engine.ops.dense.layer cimport (
-    Layer, Strip, column_count, inputs_for, packed_words, pixel_bytes, strip_columns,
+    Layer, Strip, column_count, inputs_for, packed_words, phases, pixel_bytes, strip_columns,
 )
+from tessera._engine.ops.dense.winograd cimport dense_spread_band, dense_winograd_bytes
 
 
 cdef extern from * nogil:
@@ -120,7 +121,7 @@ cdef void run_strip(
 cdef void fetch_next(const Layer *layer, const Strip *strip, Panel *panel) noexcept nogil:
     """Starts on the block that is read next, and leaves the rest of it to the tiles."""
     cdef const Strip *later = strip + 1
-    if later == layer.strips + layer.strip_count * layer.y.fold:
+    if later == layer.strips + layer.strip_count * phases(layer):
         later = layer.following
     if later == NULL or later.block == NULL:
         return
@@ -130,9 +131,28 @@ cdef void fetch_next(const Layer *layer, const Strip *strip, Panel *panel) noexc
     panel.ahead, panel.ahead_bytes = later.block + head, later.block_bytes - head
 
 
+cdef char *corner_of(const Layer *layer, const Band *band) noexcept nogil:
+    cdef int64_t pixels = band.row * layer.x.out + band.cell * layer.x.fold
+    return band.result + pixels * layer.outputs * layer.finish.size
+
+
+cdef void run_winograd(const Layer *layer, const Band *band, char *scratch) noexcept nogil:
+    cdef const char *staged = stage_band(layer, band, scratch + dense_winograd_bytes(layer))
+    cdef const Spot *spots = dense_spread_band(layer, band, staged, scratch)
+    cdef const Strip *strip
+    cdef Panel panel
+    for strip in layer.strips[band.strip:min(band.strip + band.strips, layer.strip_count)]:
+        if must_stop(band.stop):
+            return
+        panel = strip.panel
+        fetch_next(layer, strip, &panel)
+        strip.run(&panel, scratch, corner_of(layer, band) + strip.first * layer.finish.size, spots,
+                  ceil_div(band.rows, 2) * band.cells)
+
+
 cdef void run_strips(const Layer *layer, const Band *band, const char *source) noexcept nogil:
     cdef int64_t index, phase, rows, pixel = layer.outputs * layer.finish.size
-    cdef char *corner = band.result + (band.row * layer.x.out + band.cell * layer.x.fold) * pixel
+    cdef char *corner = corner_of(layer, band)
     cdef int64_t whole = band.rows // layer.y.fold, rest = band.rows % layer.y.fold
     cdef const Strip *strip
     cdef Panel panel
@@ -153,11 +173,13 @@ cdef void run_strips(const Layer *layer, const Band *band, const char *source) n
 
 
 cdef void dense_run_band(const Layer *layer, const Band *band, char *scratch) noexcept nogil:
-    cdef const char *source = stage_band(layer, band, scratch)
     cdef bint switches = (
         layer.kernels.round_down and layer.finish.kind in (FINISH_FLOAT, FINISH_FLOAT_SIGNED)
     )
     cdef uint32_t before = layer.kernels.round_down() if switches else 0
-    run_strips(layer, band, source)
+    if layer.winograd:
+        run_winograd(layer, band, scratch)
+    else:
+        run_strips(layer, band, stage_band(layer, band, scratch))
     if switches:
         layer.kernels.round_as_before(before)

@@ -7,9 +7,9 @@ from tessera._engine.base.arena cimport ALIGNMENT, arena_take
 from tessera._engine.base.checked cimport ceil_div, clamp, round_up
 from tessera._engine.base.host cimport pool_run, usable_cpus
 from tessera._engine.base.stop cimport must_stop
-from tessera._engine.ops.dense.bands cimport Band, dense_run_band
+from tessera._engine.ops.dense.bands cimport dense_run_band
 from tessera._engine.ops.dense.jobs cimport THREAD_COST, dense_cut_cells, dense_run, matrix_of
-from tessera._engine.ops.dense.layer cimport Layer, strips_in_slice
+from tessera._engine.ops.dense.layer cimport Band, Layer, strips_in_slice
 from tessera._engine.ops.plan.steps cimport (
     SLACK, Frame, PlanStep, Planner, add_step, new_step, open_step, worker_scratch,
 )
@@ -195,7 +195,7 @@ cdef bint is_worth_joining(const LayerChain *chain, const Layer *layer) noexcept
 
 
 cdef bint can_link(const Layer *layer) noexcept nogil:
-    return layer.picture.height and not layer.weights_dominate and (
+    return layer.picture.height and not (layer.weights_dominate or layer.winograd) and (
         not layer.picture.flat or layer.picture.width % layer.x.fold == 0
     )
 

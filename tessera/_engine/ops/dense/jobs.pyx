@@ -3,11 +3,11 @@ from libc.stdint cimport int16_t, int64_t
 from tessera._engine.base.checked cimport ceil_div, clamp, round_up
 from tessera._engine.base.host cimport pool_run
 from tessera._engine.base.stop cimport must_stop
-from tessera._engine.ops.dense.bands cimport Band, dense_run_band
+from tessera._engine.ops.dense.bands cimport dense_run_band
 from tessera._engine.ops.dense.fitting cimport dense_fit
 from tessera._engine.ops.dense.kernels cimport DEPTHWISE, WovenRuns, per_word, tiles_of
 from tessera._engine.ops.dense.layer cimport (
-    Layer, Strip, packed_bytes, strip_columns, strips_in_slice,
+    Band, Layer, Strip, packed_bytes, strip_columns, strips_in_slice,
 )
 from tessera._engine.ops.graph cimport Graph, Node
 from tessera._engine.ops.plan.steps cimport Frame, worker_scratch
@@ -95,6 +95,8 @@ cdef void pack_right(void *context, int64_t matrix, int _worker) noexcept nogil:
 cdef int64_t dense_cut_cells(const Layer *layer, int64_t cells, int64_t parts) noexcept nogil:
     cdef int form = layer.source.staging.form
     cdef int tile = tiles_of(layer.kernels, layer.family, form)[layer.width - 1].rows
+    if layer.winograd:
+        tile = layer.kernels.winograd.rows
     return min(round_up(ceil_div(cells, parts), tile), layer.band_cells)
 
 

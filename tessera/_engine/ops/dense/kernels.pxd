@@ -13,6 +13,9 @@ cdef extern from "kernels/dense.h" nogil:
         ROW_FINE, ROW_COARSE, ROW_BASE, ROW_BELOW, FLOAT_ROWS
         ROW_OFFSET, ROW_FACTOR, ROW_HALF, ROW_NEGATIVE, ROW_PLACES, ROW_EVEN, GENERAL_ROWS
         MAX_WIDTH, OVERRUN
+        WINOGRAD_TERMS, WINOGRAD_PIXELS
+
+    int64_t winograd_cell_bytes(int64_t channels)
 
     ctypedef struct Finish:
         int kind, size
@@ -53,6 +56,11 @@ cdef extern from "kernels/dense.h" nogil:
         Tile gemm[FORM_COUNT][MAX_WIDTH]
         Tile depthwise[FORM_COUNT][MAX_WIDTH]
         Tile octets[MAX_WIDTH]
+        Tile winograd
+        int winograd_width
+        void (*spread)(
+            char *target, const char *source, int64_t pitch, int64_t channels, int64_t cells
+        ) noexcept nogil
         bint (*has_floats)() noexcept nogil
         uint32_t (*round_down)() noexcept nogil
         void (*round_as_before)(uint32_t before) noexcept nogil

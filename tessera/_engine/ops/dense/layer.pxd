@@ -4,6 +4,7 @@ from libc.stdint cimport int64_t, uint32_t
 
 from tessera._engine.base.arena cimport Arena
 from tessera._engine.base.checked cimport ceil_div
+from tessera._engine.base.stop cimport Stop
 from tessera._engine.ops.dense.kernels cimport (
     DEPTHWISE, GENERAL_ROWS, OVERRUN, DenseKernels, Finish, Panel, Spot, Staging, TileKernel,
     per_word, staged_size,
@@ -40,6 +41,7 @@ cdef struct Picture:  # a result that can be computed by rows; all 0 for any oth
 cdef struct Layer:  # all that a run needs; with open shapes, a run fits a copy to its own
     const DenseKernels *kernels
     int family
+    bint winograd
     LayerOperand source
     int sums, result
     int node_count
@@ -55,7 +57,7 @@ cdef struct Layer:  # all that a run needs; with open shapes, a run fits a copy 
     # Panels
     int width  # in vectors, of all but the last
     int64_t strip_count
-    Strip *strips  # [strip_count][y.fold]
+    Strip *strips  # [strip_count][phases]
     const Strip *following  # the first of the next layer, or NULL
     # Bands
     int64_t band_rows, band_cells  # at most
@@ -75,6 +77,17 @@ cdef struct Layer:  # all that a run needs; with open shapes, a run fits a copy 
     LayerOperand right
     int64_t right_count  # of matrices
     int64_t right_offset  # in shared scratch
+
+cdef struct Band:
+    const char *image  # where row 0 of the source is, or would be
+    int64_t low, high  # the rows of it that are there; the others are padding, or are not needed
+    char *result  # likewise
+    const char *right  # the packed right operand, or NULL
+    int64_t row, rows  # of the result. A transposed layer's bands start at whole cells
+    int64_t cell, cells  # along a row
+    int64_t strip, strips  # one slice, where the layer has slices
+    bint fetches  # the weights are likely out of the cache
+    Stop *stop
 
 cdef struct Scaling:  # one output channel's constants, by their row
     int64_t field[GENERAL_ROWS]
@@ -110,6 +123,10 @@ cdef inline bint reach(
 
 cdef inline int64_t inputs_for(const LayerAxis *axis, int64_t cells) noexcept nogil:
     return (cells - 1) * axis.step + axis.extent
+
+
+cdef inline int64_t phases(const Layer *layer) noexcept nogil:
+    return 1 if layer.winograd else layer.y.fold
 
 
 cdef inline int64_t strip_columns(const Layer *layer, const Strip *strip) noexcept nogil:

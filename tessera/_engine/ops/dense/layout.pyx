@@ -2,14 +2,15 @@ from libc.stdint cimport INT64_MAX, INT64_MIN, int32_t, int64_t
 from libc.string cimport memset
 
 from tessera._engine.base.arena cimport ALIGNMENT, arena_take
-from tessera._engine.base.checked cimport ceil_div, round_up
+from tessera._engine.base.checked cimport ceil_div, clamp, round_up
 from tessera._engine.ops.dense.kernels cimport (
     DEPTHWISE, FINISH_GENERAL, FORM_BYTES, FORM_WIDE, MAX_WIDTH, OVERRUN, Spot, Tile, per_word,
-    staged_size, tiles_of,
+    staged_size, tiles_of, winograd_cell_bytes,
 )
 from tessera._engine.ops.dense.layer cimport (
     Layer, LayerAxis, Problem, column_count, inputs_for, pixel_bytes, reach,
 )
+from tessera._engine.ops.dense.winograd cimport dense_winograd_bytes
 
 
 cdef enum:
@@ -19,6 +20,7 @@ cdef enum:
     MAX_FOLD = 16
     MAX_FOLDED_COLUMNS = 160
     BAND_BYTES = 24 << 10  # staged, so that a band stays in the first-level cache
+    TERMS_BYTES = 400 << 10  # of a band of Winograd's, which stays in the second-level cache
     MOST_CELLS = 768
     TILE_MULTIPLE = 24  # of every tile's rows
     SLICE = 64  # channels: a cache line of bytes, and a multiple of the widest panel
@@ -246,9 +248,37 @@ cdef bint place_spots(const Problem *problem, size_t *shared_bytes) noexcept nog
     return True
 
 
+cdef void lay_out_winograd(Layer *layer) noexcept nogil:
+    cut_axis(&layer.y, 2)
+    cut_axis(&layer.x, 2)
+    layer.width, layer.open_spots = layer.kernels.winograd_width, False
+    layer.strip_count = ceil_div(layer.outputs, layer.width * layer.kernels.lanes)
+    cdef int64_t cells = clamp(TERMS_BYTES // winograd_cell_bytes(layer.channels), 24, 64)
+    cdef int64_t result_row = 2 * layer.x.out * layer.outputs * layer.finish.size
+    layer.band_cells = min(layer.x.cells, cells)
+    layer.band_rows = min(cells // layer.band_cells, layer.y.cells, MAX_ROW_BYTES // result_row)
+    layer.pitch = inputs_for(&layer.x, layer.band_cells) * pixel_bytes(layer)
+    layer.row_pitch = 2 * layer.pitch
+    cdef double vectors = <double>layer.images * layer.y.cells * layer.x.cells * (
+        layer.strip_count * layer.width
+    )
+    layer.cost = <int64_t>min(vectors * 8 * layer.channels * layer.kernels.word_cost, 1e18)
+
+
 cdef bint dense_lay_out(Problem *problem, PlanStep *step) noexcept nogil:
     cdef Layer *layer = problem.layer
     layer.slice = layer.channels
+    cdef int64_t activations = problem.source.count + problem.sums.count
+    if layer.open and layer.picture.height:  # a chain must suit a batch of one
+        activations //= layer.picture.images
+    layer.weights_dominate = problem.weights.count > activations
+    layer.terms = <double>problem.sums.count * layer.channels
+    if layer.winograd:
+        lay_out_winograd(layer)
+        step.scratch_bytes = dense_winograd_bytes(layer) + OVERRUN + (
+            inputs_for(&layer.y, layer.band_rows) * layer.pitch
+        )
+        return True
     if layer.family == DEPTHWISE:
         choose_planes(layer)
     else:
@@ -256,11 +286,6 @@ cdef bint dense_lay_out(Problem *problem, PlanStep *step) noexcept nogil:
     if not choose_panels(problem):
         return False
     choose_bands(layer)
-    cdef int64_t activations = problem.source.count + problem.sums.count
-    if layer.open and layer.picture.height:  # a chain must suit a batch of one
-        activations //= layer.picture.images
-    layer.weights_dominate = problem.weights.count > activations
-    layer.terms = <double>problem.sums.count * layer.channels
     if layer.family == DEPTHWISE:
         step.scratch_bytes = layer.band_rows * layer.row_pitch + OVERRUN
     elif not layer.in_place:

@@ -23,6 +23,7 @@ from tessera._engine.ops.dense.packing cimport dense_pack
 from tessera._engine.ops.dense.shapes cimport (
     dense_can_absorb, dense_describe_conv, dense_describe_matmul, dense_orient,
 )
+from tessera._engine.ops.dense.winograd cimport dense_pack_winograd, dense_suits_winograd
 from tessera._engine.ops.extents cimport least_size
 from tessera._engine.ops.graph cimport Graph, Node, has_open_shapes, node_bytes, operand
 from tessera._engine.ops.plan.steps cimport (
@@ -91,9 +92,12 @@ cdef const char *kernel_name(Planner *planner, const Layer *layer) noexcept nogi
     if layer.strips.paired:
         elements, tiles, lanes = "i8x2", &layer.kernels.octets[0], lanes // 2
     cdef int width = ceil_div(layer.strips.panel.columns, lanes)
+    cdef int rows = tiles[width - 1].rows
+    if layer.winograd:
+        elements, rows, width = "winograd", layer.kernels.winograd.rows, layer.width
     if name:
-        snprintf(name, NAME_BYTES, "%s_%s_%dx%d_%s", family, elements, tiles[width - 1].rows,
-                 width * lanes, layer.kernels.set)
+        snprintf(name, NAME_BYTES, "%s_%s_%dx%d_%s", family, elements, rows, width * lanes,
+                 layer.kernels.set)
     return name
 
 
@@ -102,7 +106,8 @@ cdef bint build(Planner *planner, Problem *problem, PlanStep *step) noexcept nog
     cdef Layer *layer = problem.layer
     if not (bind(planner, &layer.source, problem.source)
             and dense_plan_finish(planner.graph, problem)
-            and dense_lay_out(problem, step) and dense_pack(problem)):
+            and dense_lay_out(problem, step)
+            and (dense_pack_winograd(problem) if layer.winograd else dense_pack(problem))):
         return False
     if planner.graph.mapped and not problem.computed:  # the panels hold the weights from here on
         host_drop_pages(problem.weights.data, node_bytes(problem.weights))
@@ -147,6 +152,7 @@ cdef int plan_problem(Planner *planner, Problem *problem, int pad, int node) noe
     dense_orient(problem)
     if not dense_can_lay_out(problem):
         return decline(planner, node, "its window or stride is too large to stage")
+    problem.layer.winograd = dense_suits_winograd(problem)
     cdef int rescale = sole_reader(planner, node)
     if rescale >= 0 and dense_can_fuse(graph, problem.sums, node_at(planner, rescale)):
         problem.rescale = node_at(planner, rescale)
