@@ -9,6 +9,8 @@ from conformance import Dice
 pytest.importorskip("ai_edge_litert")
 pytest.importorskip("onnxruntime")
 
+from onnx import TensorProto, helper
+
 from conformance.detectors import lane, selections
 from conformance.detectors.selections import heads, ints
 from conformance.onnx_models.writer import Net
@@ -71,6 +73,25 @@ def test_an_open_batch_pads_to_each_runs_own_count():
         got = model.run(*inputs)
         assert got[0].shape == (batch * 8, 3)
         selections.compare(got, selections.wanted({"model": source, "inputs": inputs}))
+
+
+@pytest.mark.parametrize("least", [0.3, 2.0])
+def test_an_if_may_skip_the_suppression_of_nothing(least):
+    net = Net()
+    boxes, scores = heads(net, 1, 9, 1)
+    passes = net.Greater(net.Reshape(scores, ints(-1)), least)
+    boxes, scores = net.Compress(boxes, passes, axis=1), net.Compress(scores, passes, axis=2)
+    branches = {}
+    for name, result in (
+        ("then_branch", net.Identity(np.zeros((0, 3), np.int64))),
+        ("else_branch", net.NonMaxSuppression(boxes, scores, ints(4), 0.5)),
+    ):
+        (node,) = (it for it in net.nodes if result in it.output)
+        net.nodes.remove(node)
+        port = helper.make_tensor_value_info(result, TensorProto.INT64, None)
+        branches[name] = helper.make_graph([node], name, [], [port])
+    _, (kept,) = agreed(net.giving(net.If(net.Equal(net.Size(boxes), np.int64(0)), **branches)))
+    assert (kept >= 0).any() == (least < 1)
 
 
 @pytest.mark.parametrize("largest", [0, 1])

@@ -152,5 +152,7 @@ def lower(data: bytes, options: ImportOptions) -> Graph:
 
 def operators() -> dict[str, str]:
     """Each supported operator, with what it takes and its limits."""
-    notes = {kind: rule.note for kind, rule in RULES.items()} | {"If": "of a constant condition"}
+    notes = {kind: rule.note for kind, rule in RULES.items()} | {
+        "If": "of a constant condition, or one that a selection is empty"
+    }
     return dict(sorted(notes.items()))

@@ -15,13 +15,14 @@ from tessera._arrays import Array
 from tessera._layers import Unsupported
 from tessera._layers.sizes import is_open, need_fixed
 from tessera._layers.values import is_integer
+from tessera.importers._support import Missing
 from tessera.importers.onnx import _count_tables
 from tessera.importers.onnx._counts import Counted, Padded, at_most, compacted, like, padded
 from tessera.importers.onnx._elementwise import ELEMENTWISE
 from tessera.importers.onnx._quantization import DEQUANTIZE, QUANTIZE
 from tessera.importers.onnx._reductions import ranked, reduced_axes
 from tessera.importers.onnx._rules import MICROSOFT, OnnxCall, axis_in
-from tessera.ops import Tensor
+from tessera.ops import Graph, Tensor
 
 _TWO_AXES = "two of its axes have sizes that depend on the data"
 _ALONG = "it works along an axis whose size depends on the data"
@@ -360,6 +361,30 @@ def lower(op: OnnxCall, ordinary: Callable[[OnnxCall], Any]) -> Any:
     if kind not in _HANDLERS:
         raise Unsupported("the size of its input depends on the data")
     return _HANDLERS[kind](_Step(op, ordinary))
+
+
+def usual_truth(condition: Counted) -> bool:
+    """Of an If's condition that only asks whether anything was found."""
+    usual = condition.table[1:]
+    if (usual != usual[0]).any():
+        raise Unsupported("its condition depends on how many rows the data gives")
+    return bool(usual.all())
+
+
+def unless_none(
+    g: Graph, condition: Counted, usual: Sequence[Any], if_none: Sequence[Any]
+) -> list[Any]:
+    """The results of such an If, whose other branch must give empty tensors."""
+    results = []
+    for x, other in zip(usual, if_none, strict=True):
+        if x is Missing or other is Missing:
+            results.append(Missing)
+            continue
+        if not isinstance(x, Padded) or x.length.table[0] or 0 not in other.shape:
+            raise Unsupported("it gives more than an empty list when nothing is found")
+        count = g.select(condition.count, x.length.count, 0)
+        results.append(replace(x, length=replace(x.length, count=count)))
+    return results
 
 
 def as_output(op: OnnxCall, value: Any, zero_point: int) -> Any:

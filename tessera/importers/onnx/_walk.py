@@ -16,7 +16,7 @@ from tessera.importers._support import Missing, Offences
 from tessera.importers.onnx import _advice, _open, _padding, _ports, _unread
 from tessera.importers.onnx._advice import AT_RUN_TIME, DYNAMIC, IN_FLOATS
 from tessera.importers.onnx._corners import Corners
-from tessera.importers.onnx._counts import at_most
+from tessera.importers.onnx._counts import Counted, at_most
 from tessera.importers.onnx._functions import Namer, renamed
 from tessera.importers.onnx._quantization import DEQUANTIZE, QUANTIZE, is_fused, packed_result
 from tessera.importers.onnx._reader import Body, Declared, OnnxNode, malformed
@@ -319,13 +319,21 @@ class GraphWalk:
         _unread.check_version(call.node)
         otherwise, then = call.attr("else_branch"), call.attr("then_branch")
         _unread.check_all_read(call)
+        if isinstance(condition := call.value(), Counted):
+            bodies = (otherwise, then) if _padding.usual_truth(condition) else (then, otherwise)
+            if_none, usual = ([self.values[it] for it in self._inline(body)] for body in bodies)
+            return self._bind_all(call, _padding.unless_none(self.g, condition, usual, if_none))
         body = then if call.static(0, "condition").all() else otherwise
+        pairs = zip(self._inline(body), call.node.outputs, strict=True)
+        return self.run([OnnxNode("Identity", (inner,), (outer,), {}) for inner, outer in pairs])
+
+    def _inline(self, body: Body) -> list[str]:
+        """Lowers a branch, and gives the names of its results."""
         taken = [name for name in body.names if name in self.values or name in self._outer]
         body = renamed(body, {name: self._namer.fresh(name) for name in taken})
         self._enter(body)
         self.run(ordered(body.nodes, body.outputs))
-        pairs = zip(body.outputs, call.node.outputs, strict=True)
-        return self.run([OnnxNode("Identity", (inner,), (outer,), {}) for inner, outer in pairs])
+        return body.outputs
 
     def _bind(self, node: OnnxNode, name: str, value: Any) -> None:
         """Keeps `value`, and names it in the source's layout for dumps and traces."""
