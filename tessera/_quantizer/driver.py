@@ -13,7 +13,7 @@ from tessera._arrays import Array
 from tessera._float_mode import in_default_float_mode
 from tessera._native import Refusal
 from tessera._quality import LayerLoss, OutputQuality, PoorQuality, Quality
-from tessera._quantizer import comparison, samples, search
+from tessera._quantizer import comparison, samples, search, selections
 from tessera._quantizer.calibrated import Calibration, scheme
 from tessera._quantizer.cases import Case, Cases, Meter, Supply
 from tessera._quantizer.evaluate import check_operators
@@ -105,7 +105,8 @@ class _Work:
             measure(case)
         return cases
 
-    def lowered(self, levels: Levels) -> Lowered:
+    def lowered(self, levels: Levels, whole: Body | None = None) -> Lowered:
+        """`whole` is the model of which only the first part is measured."""
         stage, done = f"lowering, trial {next(self._count)}", itertools.count(1)
         steps = len(self._body.nodes)
 
@@ -113,7 +114,7 @@ class _Work:
             self._progress(stage, min(next(done), steps), steps)
 
         plan = replace(self._plan, levels=levels)
-        return lower(self._body, self._options, plan, self._rules, advance)
+        return lower(whole or self._body, self._options, plan, self._rules, advance)
 
     def prepare(self, as_written: Body, cases: Cases, layers: Mapping[str, Layer]) -> None:
         """Finds what the outputs should be, and how much each layer matters to them."""
@@ -207,6 +208,7 @@ def quantized(
         _check_needs_no_samples(canonical)
     checked = [] if given is None else samples.checked(canonical, given)
     shapes = samples.shapes_of(canonical, options.shapes, checked)
+    whole, (as_written, canonical) = canonical, selections.measured(as_written, canonical)
     work = _Work(
         canonical, replace(options, shapes=shapes), bool(checked), progress or (lambda *_: None)
     )
@@ -216,8 +218,12 @@ def quantized(
     first = work.tried({}, lowered, threads)
     best = search.search(first, lambda levels: work.tried(levels, work.lowered(levels), threads))
     quality = work.report(best)
-    best.graph.attach(_quality.ATTACHMENT, quality.sealed())
-    model = best.graph.build(threads=threads, kernels=kernels, lowering=LOWERING)
+    graph = best.graph
+    if whole is not canonical:
+        graph = work.lowered(best.levels, whole).graph
+        quality = replace(quality, inputs=quality.inputs + selections.WORDS)
+    graph.attach(_quality.ATTACHMENT, quality.sealed())
+    model = graph.build(threads=threads, kernels=kernels, lowering=LOWERING)
     if quality.warning:
         warnings.warn(quality.warning, PoorQuality, stacklevel=3)
     return model

@@ -21,7 +21,7 @@ def _selects(node: OnnxNode, varying: set[str]) -> bool:
     return any(inner.kind == "NonMaxSuppression" for body in branches for inner in body.nodes)
 
 
-def measured_at(body: Body) -> list[str]:
+def _measured_at(body: Body) -> list[str]:
     """The outputs, with those that follow a selection replaced by the tensors that it reads."""
     varying, selected, read = set(body.inputs), set[str](), list[str]()
     for node in body.nodes:
@@ -33,5 +33,14 @@ def measured_at(body: Body) -> list[str]:
     return list(dict.fromkeys(name for name in (*body.outputs, *read) if name not in selected))
 
 
-def ending_at(body: Body, outputs: list[str]) -> Body:
+def _ending_at(body: Body, outputs: list[str]) -> Body:
     return replace(body, nodes=ordered(body.nodes, outputs), outputs=outputs)
+
+
+def measured(as_written: Body, canonical: Body) -> tuple[Body, Body]:
+    """The parts of the two that are compared: themselves, unless an output follows a selection."""
+    outputs = _measured_at(canonical)
+    if set(canonical.outputs) <= set(outputs):
+        return as_written, canonical
+    judge = as_written if set(outputs) <= set(as_written.names) else canonical
+    return _ending_at(judge, outputs), _ending_at(canonical, outputs)
