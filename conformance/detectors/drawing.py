@@ -29,7 +29,7 @@ def _corners(dice: Dice, shape: Sequence[int], bits: int) -> Array:
     nudge = size >> dice.between(1, 4)
     corners = crowds[dice.array([count], "int64", 0, len(crowds) - 1)]
     corners = corners + dice.array([count, 4], "int64", -nudge, nudge)
-    return np.clip(corners, -size, size).reshape(*shape, 4)
+    return np.asarray(np.clip(corners, -size, size)).reshape(*shape, 4)
 
 
 def _overlap(p: RowDraft, corners: Array) -> int:

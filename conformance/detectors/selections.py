@@ -33,8 +33,8 @@ def _suppressed(net: Net, boxes: str, scores: str) -> str:
     dice = net.dice
     limits = [
         ints(dice.choice((1, 3, 20, _END))),
-        np.float32([dice.choice((0, 0.1, 1 / 3, 0.5, 0.7, 1, dice.random()))]),
-        np.float32([dice.choice((0, 0.25, 0.5, dice.random(), 1))]),
+        np.array([dice.choice((0, 0.1, 1 / 3, 0.5, 0.7, 1, dice.random()))], np.float32),
+        np.array([dice.choice((0, 0.25, 0.5, dice.random(), 1))], np.float32),
     ]
     given, centred = limits[: dice.choice((1, 2, 3, 3))], dice.between(0, 1)
     return str(net.NonMaxSuppression(boxes, scores, *given, center_point_box=centred))

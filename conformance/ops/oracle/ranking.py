@@ -54,7 +54,11 @@ def shared_part(a: Sequence[int], b: Sequence[int]) -> Fraction:
 def _suppress(node: GraphNode, scores: Array, boxes: Array) -> Array:
     (least, overlap), count, rows = node["attributes"], node["shape"][-1], []
     for item, kind in np.ndindex(scores.shape[:2]):
-        waiting, kept, corners = _candidates(scores[item, kind], least), [], boxes[item].tolist()
+        waiting, kept, corners = (
+            _candidates(scores[item, kind], least),
+            list[int](),
+            boxes[item].tolist(),
+        )
         while waiting and len(kept) < count:
             best, *rest = waiting
             kept.append(best)

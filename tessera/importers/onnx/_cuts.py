@@ -36,8 +36,8 @@ def _is_complete(said: Declared) -> bool:
 
 def _declaration(body: Body, name: str, finders: Sequence[Finder]) -> Declared:
     """From the first source that knows it all, or else as much as any of them knows."""
-    known = []
-    for find in (body.declared.get, *finders):
+    known, sources = [], list[Finder]([body.declared.get, *finders])
+    for find in sources:
         known.append(find(name) or _UNKNOWN)
         if _is_complete(known[-1]):
             return known[-1]

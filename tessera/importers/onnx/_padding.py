@@ -375,7 +375,7 @@ def unless_none(
     g: Graph, condition: Counted, usual: Sequence[Any], if_none: Sequence[Any]
 ) -> list[Any]:
     """The results of such an If, whose other branch must give empty tensors."""
-    results = []
+    results: list[Any] = []
     for x, other in zip(usual, if_none, strict=True):
         if x is Missing or other is Missing:
             results.append(Missing)

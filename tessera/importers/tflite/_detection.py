@@ -119,7 +119,7 @@ def _times_sides(g: Graph, codes: Tensor, first: int, factors: Array, sides: Any
 
 def _decoded(op: TfliteCall, codes: Island) -> FloatSteps:
     """Each box as its least y and x, and then its greatest."""
-    g, divisors = op.g, np.float32([op.option(f"{it}_scale") for it in "yxhw"])
+    g, divisors = op.g, np.array([op.option(f"{it}_scale") for it in "yxhw"], np.float32)
     if not (np.isfinite(divisors) & (divisors != 0)).all():
         raise malformed(f"its y, x, h and w scales are {divisors.tolist()}")
     centres, sides, unit = _anchors(op)

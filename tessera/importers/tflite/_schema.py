@@ -119,7 +119,10 @@ def _value(table: Any, name: str) -> Any:
 def _detection_options(operator: Any) -> dict[str, Any]:
     if not (stored := vector(operator, "CustomOptions", "uint8").tobytes()):
         return {}
-    table, values = require("flatbuffers.flexbuffers", "tflite").GetRoot(stored).AsMap, {}
+    table, values = (
+        require("flatbuffers.flexbuffers", "tflite").GetRoot(stored).AsMap,
+        dict[str, Any](),
+    )
     for name in DETECTION_OPTIONS:
         with contextlib.suppress(KeyError):
             values |= {} if table[name].IsNull else {name: table[name].AsFloat}
