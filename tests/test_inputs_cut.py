@@ -108,6 +108,18 @@ def test_the_rest_of_a_real_model_gives_the_bytes_of_the_whole(corpus, name):
     np.testing.assert_array_equal(rest.run(trace[start])[0], whole.run(x)[0], strict=True)
 
 
+def test_a_qdq_model_starts_before_at_or_after_a_quantiser():
+    from conformance.onnx_models.writer import Net
+
+    net, grid = Net(), (0.5, np.int8(3))
+    before = net.Einsum(net.Det(net.input(2, 3, 3)), equation="i->i")
+    levels = net.QuantizeLinear(before, *grid)
+    after = net.DequantizeLinear(levels, *grid)
+    source = net.giving(net.QuantizeLinear(net.Mul(after, after), *grid)).to_bytes()
+    for start, x in ((before, [1.1, -2]), (levels, [5, -1]), (after, [1, -2])):
+        assert tessera.load(source, inputs=[start]).run(x)[0].tolist() == [5, 11]
+
+
 def test_yamnet_gives_literts_scores_from_the_features_that_its_refusal_names(corpus):
     litert = pytest.importorskip("ai_edge_litert.interpreter")
     path = corpus / "whole/yamnet.tflite"

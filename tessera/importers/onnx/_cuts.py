@@ -1,6 +1,6 @@
 """A model that is cut at the front, so that tensors within it become its inputs."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from dataclasses import replace
 
 from tessera._native import Refusal
@@ -9,7 +9,7 @@ from tessera.importers._options import ImportOptions
 from tessera.importers.onnx._functions import Namer
 from tessera.importers.onnx._ports import chosen_outputs
 from tessera.importers.onnx._quantization import DEQUANTIZE, QUANTIZE, is_fused
-from tessera.importers.onnx._reader import Body, Declared
+from tessera.importers.onnx._reader import Body, Declared, OnnxNode
 
 Finder = Callable[[str], Declared | None]
 _UNKNOWN = Declared("undefined", None)
@@ -46,6 +46,27 @@ def _declaration(body: Body, name: str, finders: Sequence[Finder]) -> Declared:
     return Declared(dtype or _type_by_readers(body, name), shape)
 
 
+def _on_its_grid(
+    nodes: list[OnnxNode], name: str, spare: str, constants: Container[str], namer: Namer
+) -> list[OnnxNode]:
+    """A float input that stands for a dequantised tensor is quantised as that tensor was."""
+    maker = next((it for it in nodes if spare in it.outputs and it.kind in DEQUANTIZE), None)
+    if (
+        maker is None
+        or len(maker.inputs) != 3
+        or not all(it in constants for it in maker.inputs[1:])
+    ):
+        return nodes
+    levels, kind = namer.fresh(f"{name}/levels"), QUANTIZE[DEQUANTIZE.index(maker.kind)]
+    quantizer = replace(maker, kind=kind, inputs=(name, *maker.inputs[1:]), outputs=(levels,))
+    others = [
+        replace(it, inputs=tuple(spare if each == name else each for each in it.inputs))
+        for it in nodes
+        if it is not maker
+    ]
+    return [quantizer, replace(maker, inputs=(levels, *maker.inputs[1:])), *others]
+
+
 def starting_at(body: Body, options: ImportOptions, finders: Sequence[Finder]) -> Body:
     """The model with these inputs, and after them those of its own that the outputs still need.
 
@@ -60,6 +81,8 @@ def starting_at(body: Body, options: ImportOptions, finders: Sequence[Finder]) -
     namer = Namer(body)
     spare = {name: namer.fresh(name) for name in names}
     nodes = [replace(it, outputs=tuple(spare.get(n, n) for n in it.outputs)) for it in body.nodes]
+    for name in names:
+        nodes = _on_its_grid(nodes, name, spare[name], body.constants, namer)
     ends = chosen_outputs(body, options.outputs)
     used = {*ends, *(name for node in ordered(nodes, ends) for name in node.reads)}
     check_all_needed(names, used)
