@@ -52,6 +52,14 @@ SETS = (
         _EMULATED,
         clang_target="dotprod",
     ),
+    KernelSet(
+        "simd128",
+        "wasm32",
+        "-msimd128",
+        "WebAssembly's fixed-width SIMD",
+        "As 16-bit, `i32x4.dot_i16x8_s`",
+        "[Measured](web.md#speed) under Node on x86-64",
+    ),
 )
 
 

@@ -51,8 +51,16 @@ static __attribute__((noinline)) void finish_general(
     }
 }
 
+INLINE Words shift_result(int is_byte, Words words, Words counts) {
+#if HAS_NEAR_SHIFT
+    if (is_byte) return shift_near_zero(words, counts);
+#endif
+    return (void)is_byte, words >> counts;
+}
+
 /* Equations (1) to (4) of dense.h, before the clamp. */
-INLINE Words scale_sums(int kind, Words sums, const char *constants, int width, int v, Words zero) {
+INLINE Words scale_sums(int kind, int is_byte, Words sums, const char *constants, int width, int v,
+                        Words zero) {
     const char *column = constants + v * VECTOR;
 #if HAS_FLOATS
     if (kind == FINISH_FLOAT || kind == FINISH_FLOAT_SIGNED) {
@@ -67,11 +75,12 @@ INLINE Words scale_sums(int kind, Words sums, const char *constants, int width, 
     const char *round = column + (ROW_ROUND * width + v) * VECTOR;
     Words multiplier = constant_at(column, width, ROW_MULTIPLIER);
     Words shift = constant_at(column, width, ROW_SHIFT);
-    if (kind == FINISH_PLAIN) return multiply_high(sums, multiplier, round) >> shift;
+    if (kind == FINISH_PLAIN)
+        return shift_result(is_byte, multiply_high(sums, multiplier, round), shift);
     UnsignedWords lift = (UnsignedWords)constant_at(column, width, ROW_LIFT);
     Words away = (sums >> 31) & constant_at(column, width, ROW_AWAY);
     Words high = multiply_high((Words)((UnsignedWords)sums << lift), multiplier, round);
-    return wrapping_add(wrapping_add(high, away) >> shift, zero);
+    return wrapping_add(shift_result(is_byte, wrapping_add(high, away), shift), zero);
 }
 
 /* Equation (2) of dense.h for results of 2 or 4 bytes. `sums` holds `rows` rows of `width`. */
@@ -82,7 +91,7 @@ static __attribute__((noinline)) void finish_words(
     const char *constants = panel->constants;
     for (int v = 0, left = panel->columns; left > 0; v++, left -= LANES)
         for (int row = 0; row < rows; row++) {
-            Words y = scale_sums(FINISH_SIGNED, sums[row * width + v], constants, width, v, zero);
+            Words y = scale_sums(FINISH_SIGNED, 0, sums[row * width + v], constants, width, v, zero);
             store_elements(target + spots[row].target + v * LANES * finish.size,
                            clamp_words(y, (int32_t)finish.low, (int32_t)finish.high), finish.size,
                            left);
@@ -100,8 +109,8 @@ INLINE void finish_bytes(Shape shape, int kind, const Panel *panel, Sums sums[][
     Words scaled[MAX_ROWS][MAX_WIDTH];
     UNROLLED for (int v = 0; v < shape.width; v++)
         UNROLLED for (int row = 0; row < shape.rows; row++)
-            scaled[row][v] = scale_sums(kind, end_sums(shape.form, sums[row][v]), panel->constants,
-                                        shape.width, v, zero);
+            scaled[row][v] = scale_sums(kind, 1, end_sums(shape.form, sums[row][v]),
+                                        panel->constants, shape.width, v, zero);
     UNROLLED for (int row = 0; row < shape.rows; row += together) {
         Words four[4];
         UNROLLED for (int i = 0; i < 4; i++) {

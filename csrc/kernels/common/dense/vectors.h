@@ -10,6 +10,9 @@
 #ifndef HAS_OCTETS /* likewise for FORM_OCTETS */
 #define HAS_OCTETS 0
 #endif
+#ifndef HAS_NEAR_SHIFT /* likewise for shift_near_zero */
+#define HAS_NEAR_SHIFT 0
+#endif
 
 #if defined(__has_feature)
 #define SANITIZED                                                                                \
@@ -62,6 +65,10 @@ INLINE Words scale_in_floats(Words sums, Words fine, Words coarse, Words base);
 #if HAS_OCTETS
 /* The sums of neighbouring words: those of `a`, then those of `b`. */
 INLINE Words add_neighbours(Words a, Words b);
+#endif
+#if HAS_NEAR_SHIFT
+/* words >> counts. A result of 2^22 or more in size may be any other such of its sign, up to 3 * 2^29. */
+INLINE Words shift_near_zero(Words words, Words counts);
 #endif
 /* The low half of each, in order. */
 INLINE Words truncate_longs(Longs first, Longs second);
