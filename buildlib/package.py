@@ -41,6 +41,8 @@ def build_into(root: Path) -> None:
     for name in (tools.system.library, "libtessera.a", *imports):
         _place(ROOT / BUILD / name, prefix / "lib" / name)
     place_source(prefix / "src")
+    shutil.rmtree(prefix / "web", ignore_errors=True)
+    shutil.copytree(ROOT / "web", prefix / "web")
     _place(abi.HEADER, prefix / "include/tessera.h")
     for template in (ROOT / "buildlib/templates").iterdir():
         folder = "lib/pkgconfig" if template.suffix == ".pc" else "lib/cmake/tessera"

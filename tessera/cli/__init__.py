@@ -18,7 +18,7 @@ __all__ = ["main"]
 
 _COMMANDS = (
     *("demo", "run", "convert", "inspect", "bench", "diff", "decode", "registry", "config"),
-    *("generate", "embed", "choreo", "schedule", "pipeline"),
+    *("generate", "embed", "choreo", "schedule", "pipeline", "web"),
 )
 
 
