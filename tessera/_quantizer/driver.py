@@ -152,9 +152,9 @@ class _Work:
             for it in outputs
             if it.agreement is None
         ]
-        if len(errors) < len(outputs):  # a few integers say little, so their floats are estimated
+        if self._losses.has_hidden:
             errors.append(math.sqrt(search.in_all(choices, levels).loss))
-        shortfall = max(errors) / self._goal
+        shortfall = max(errors, default=0.0) / self._goal
         return _Trial(
             levels, choices, shortfall * shortfall, lowered.graph, lowered.layers, outputs
         )

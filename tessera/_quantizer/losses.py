@@ -10,21 +10,30 @@ from tessera._quantizer import comparison
 from tessera._quantizer.evaluate import Tensors, evaluate, gradients
 from tessera._quantizer.evaluate.arithmetic import total
 from tessera._quantizer.evaluate.statistics import Key, Moments, by_channel
+from tessera._quantizer.lower import roles
 from tessera._quantizer.lower.plan import Layer, Level
 from tessera._quantizer.noise import Noise
 from tessera.importers.onnx.extension import Body
 
+_DECISIONS = ("Softmax", "Sigmoid")
 
-def _deciding(tape: gradients.Tape, names: Iterable[str]) -> Iterator[tuple[str, Array]]:
-    """The last float tensors before these integer ones."""
-    wanted = set(names)
-    for call, _ in reversed(tape):
-        if call.node.kind != "Shape" and wanted.intersection(call.node.outputs):
-            for name, x in zip(call.node.inputs, call.given, strict=True):
-                if name and x.dtype == np.float32:
-                    yield name, x
-                elif name:
-                    wanted.add(name)
+
+def _deciding(tape: gradients.Tape, outputs: Tensors) -> Iterator[tuple[str, Array]]:
+    """The floats behind each output that is an integer or a probability.
+
+    A model that is sure of every sample hides their error, which a doubtful input then shows.
+    """
+    wanted = set(outputs)
+    for call, results in reversed(tape):
+        node, is_float = call.node, results[0].dtype == np.float32
+        if node.kind == "Shape" or wanted.isdisjoint(node.outputs):
+            continue
+        only_moves = node.kind == "Concat" or roles.moves(node)
+        for name, x in zip(node.inputs, call.given, strict=True):
+            if name and (only_moves if is_float else x.dtype != np.float32):
+                wanted.add(name)
+            elif name and (node.kind in _DECISIONS or not is_float):
+                yield name, x
 
 
 def _summed(weights: Array, sizes: float | Array) -> float:
@@ -41,6 +50,7 @@ class Losses:
     def __init__(self, body: Body, layers: Iterable[Layer], scales: Mapping[str, float]) -> None:
         """`scales` has the mean square that each float output's error is judged against."""
         self._body, self._scales, self._count = body, scales, 0
+        self.has_hidden = False  # some of the loss is of floats that no output shows
         self._axes: dict[str, set[int]] = {}
         for layer in layers:
             self._axes.setdefault(layer.place, set()).add(layer.axis)
@@ -50,7 +60,9 @@ class Losses:
 
     def _seeds(self, tape: gradients.Tape, outputs: Tensors, noise: Noise) -> Tensors:
         floats = {name: y for name, y in outputs.items() if y.dtype == np.float32}
-        floats |= _deciding(tape, [name for name in outputs if name not in floats])
+        hidden = {name: x for name, x in _deciding(tape, outputs) if name not in self._body.constants}
+        self.has_hidden |= bool(hidden)
+        floats |= hidden
         seeds = {}
         for name, y in floats.items():
             scale = self._scales[name] if name in self._scales else math.prod(comparison.sizes([y]))

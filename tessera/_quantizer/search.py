@@ -13,6 +13,7 @@ Levels = Mapping[str, int]  # the layers that are above their cheapest precision
 _MOST_TRIALS = 5
 _AIM = 0.85  # of the goal, so that one more trial is likely the last
 _CLOSE = 0.5  # of the goal. A plan that loses less may be dearer than it need be
+_FAR = 2.0
 _TIE = 1.25  # where no plan meets the goal, losses within this ratio count as equal
 _NEGLIGIBLE = 2.0**-14  # of the loss that is allowed: no step is taken for less
 
@@ -84,4 +85,7 @@ def search(first: T, attempt: Callable[[Levels], T]) -> T:
         tried.append(levels)
         last = attempt(levels)
         best = last if _is_better(last, best) else best
-    return best
+    finest = {name: len(each) - 1 for name, each in best.choices.items() if len(each) > 1}
+    if best.shortfall > _FAR and finest not in tried:  # the estimates miss whatever is the cause
+        last = attempt(finest)
+    return last if _is_better(last, best) else best

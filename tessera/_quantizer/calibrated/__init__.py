@@ -16,10 +16,12 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
+from tessera._layers import Imprecise
 from tessera._layers.values import is_constant, is_integer
 from tessera._quantizer.calibrated import between, convolutions, rounding, tensors
 from tessera._quantizer.calibrated.scheme import Scheme
 from tessera._quantizer.evaluate.statistics import Key
+from tessera._quantizer.lower import passage
 from tessera._quantizer.lower.site import Site
 from tessera.importers.onnx.extension import OWN_DOMAIN, Body, OnnxCall, by_importer
 
@@ -34,12 +36,14 @@ class Calibration:
         """The statistics that it needs."""
         return ((name, 1) for name in self._scheme)
 
-    def _settled(self, site: Site, name: str, value: Any) -> Any:
+    def _settled(self, site: Site, call: OnnxCall, name: str, value: Any) -> Any:
         role, key = self._scheme.get(name), ("settled", name)
         if role is None or (name, 1) not in site.plan.statistics or site.shared.get(key) is value:
             return value
         if is_integer(value) or is_constant(value):
             return value
+        if not call.careful and passage.is_rough(value, passage.magnitudes(site, name)):
+            raise Imprecise("the float operators before it are too coarse in fixed point")
         site.shared[key] = rounding.onto(site.g, value, tensors.chosen(site, name, role, value))
         return site.shared[key]
 
@@ -57,10 +61,10 @@ class Calibration:
         node = call.node
         if gridded := [name for name in node.inputs if name in self._scheme]:
             for name in gridded:
-                site.values[name] = self._settled(site, name, site.values[name])
+                site.values[name] = self._settled(site, call, name, site.values[name])
             call = replace(call, given=[site.values.get(name) for name in node.inputs])
         result = self._own(site, call)
         is_plain = len(node.outputs) == 1 and not node.kind.startswith(OWN_DOMAIN)
         if result is None and is_plain and node.place in self._scheme.region:
             result = by_importer(call) if node.place in self._scheme else None
-        return None if result is None else self._settled(site, node.place, result)
+        return None if result is None else self._settled(site, call, node.place, result)

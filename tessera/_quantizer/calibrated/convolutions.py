@@ -13,7 +13,7 @@ from tessera._layers.values import Term, Weights, is_constant, real
 from tessera._quantizer.calibrated import rounding, weights
 from tessera._quantizer.calibrated.ranges import ROUNDING
 from tessera._quantizer.calibrated.scheme import source_of
-from tessera._quantizer.calibrated.weights import Filters
+from tessera._quantizer.calibrated.weights import Filters, Room
 from tessera._quantizer.evaluate.arithmetic import total
 from tessera._quantizer.lower.plan import Level, Measured
 from tessera._quantizer.lower.site import Site
@@ -32,6 +32,13 @@ class _Rounded(NamedTuple):
 def filters_of(site: Site, node: OnnxNode) -> Filters:
     stored = site.wiring.body.constants[node.inputs[1]]
     return Filters.of(stored, node.attributes.get("group", 1), node.kind == "ConvTranspose")
+
+
+def room_of(site: Site, node: OnnxNode) -> Room:
+    kernel = site.wiring.body.constants[node.inputs[1]].shape[2:]
+    plain = [*node.attributes.get("dilations", ()), _stride(node), node.attributes.get("group", 1)]
+    is_winograd = node.kind == "Conv" and kernel == (3, 3) and set(plain) == {1}
+    return weights.WINOGRAD if is_winograd else weights.DIRECT
 
 
 def _stride(node: OnnxNode) -> int:
@@ -53,16 +60,17 @@ def _share_met(node: OnnxNode) -> float:
     return 1 if node.kind == "Conv" else 1 / _stride(node)
 
 
-def _rounded(call: OnnxCall, filters: Filters, x: Term, seen: Measured, level: int) -> _Rounded:
+def _rounded(site: Site, call: OnnxCall, x: Term, seen: Measured, level: int) -> _Rounded:
     """The bias takes up what rounding the weights does to the mean result."""
+    filters, room = filters_of(site, call.node), room_of(site, call.node)
     groups, count, *_ = filters.weights.shape
     has_bias = call.has(2) and is_constant(call.value(2))
     bias = call.value(2).astype(np.float64) if has_bias else np.zeros(groups * count)
     exact = filters.weights * filters.by_input(x.scale)
     span = x.ints.span[0] - x.zero, x.ints.span[1] - x.zero
-    steps = weights.steps(exact, bias, span, [np.iinfo(dtype).max for dtype in _TYPES])
+    steps = weights.steps(exact, bias, span, room)
     exact /= steps[level].reshape(groups, count, 1, 1)
-    whole = weights.rounded(exact, np.iinfo(_TYPES[level]).max)
+    whole = weights.rounded(exact, room.weight if level else weights.BYTE_WEIGHT)
     means = filters.by_input(seen.mean) / filters.by_input(x.scale)
     lost = total(total(exact - whole, [3]) * means, [2]).ravel() * _share_met(call.node)
     laid = whole if call.node.kind == "Conv" else whole.swapaxes(1, 2)
@@ -96,7 +104,7 @@ def lower(site: Site, call: OnnxCall) -> Any:
     rounded = site.remembered(
         ("filters", node.place),
         (level, x.scale.tobytes(), x.ints.span, x.zero),
-        lambda: _rounded(call, filters_of(site, node), x, seen, level),
+        lambda: _rounded(site, call, x, seen, level),
     )
     site.choose(node, tuple(_levels(site, node, x, seen, rounded.steps)))
     constants = [Weights(it, np.zeros((), np.int64), np.ones(())) for it in rounded[:2]]

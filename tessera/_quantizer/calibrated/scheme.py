@@ -12,10 +12,11 @@ CONVOLUTIONS = ("Conv", "ConvTranspose")
 SPATIAL = ("MaxPool", "AveragePool", "GlobalAveragePool", "GlobalMaxPool", "Resize", "Upsample")
 _ON_ROWS = ("tessera.Linear", "tessera.Norm", "tessera.Attention")
 _ARITHMETIC = ("Add", "Sub", "Mul", "Div")
-_LINEAR = (*_ARITHMETIC, "Neg", "Relu", "Clip", "BatchNormalization")  # free in the next rescale
+# With constants, these are free in the next rescale.
+_LINEAR = (*_ARITHMETIC, "Neg", "Relu", "Clip", "Min", "Max", "BatchNormalization")
 _CURVES = (
     *("tessera.Activate", "Sigmoid", "Tanh", "Erf", "Gelu", "HardSigmoid", "HardSwish", "Mish"),
-    *("Swish", "Elu", "Selu", "Celu", "Softplus", "LeakyRelu", "PRelu", "Abs", "Min", "Max"),
+    *("Swish", "Elu", "Selu", "Celu", "Softplus", "LeakyRelu", "PRelu", "Abs"),
 )
 _ONLY_TABLES = (
     *("Exp", "Log", "Sin", "Cos", "Tan", "Asin", "Acos", "Atan", "Sinh", "Cosh", "Asinh", "Acosh"),
@@ -127,7 +128,7 @@ class Scheme(dict[str, Role]):
             if len(sources) != 1:
                 continue
             root = roots[node.place] = sources.pop()
-            is_product = node.kind in ("Mul", "Div") and len(variables) > 1
+            is_product = node.kind in ("Mul", "Div", "Min", "Max") and len(set(variables)) > 1
             is_curve = root in self.region and (node.kind in _CURVES or is_product)
             needs_table = node.kind in _ONLY_TABLES and not self._is_transformer
             if is_curve or needs_table or (curved.intersection(variables) and root not in curved):

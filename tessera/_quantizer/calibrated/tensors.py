@@ -21,8 +21,7 @@ _WIDTHS = {
     Use.CARRIER: (_WORD,),
     Use.BOUND: (Width(2**24 - 1, 64.0),),
 }
-_PRODUCT_ROOM = 1 << 25  # an operand's steps times the terms of a sum, which leaves weights 10 bits
-_LEAST_WIDE_STEPS = 2047
+_FEW_PIXELS = 16
 _IMPORTANCE_RATIO = 4.0  # to the usual one, where more than convolutions read a channel
 _BIT_COST = 2  # in 8-bit multiplications: of one bit of a value, which passes through memory
 _ENTRY_COST = 128  # and of an entry of a table
@@ -36,18 +35,26 @@ def _importance(site: Site, name: str, role: Role) -> Array:
     return np.clip(relative(np.sqrt(sums.total(np.stack(squares)))), 1 / ratio, ratio)
 
 
-def _widths(site: Site, name: str, role: Role) -> tuple[Width, ...]:
-    """A model's input is always wide, since nothing bounds it."""
-    if role.use is not Use.OPERAND:
-        return _WIDTHS[role.use]
-    terms = max(convolutions.filters_of(site, node).terms for node in role.readers)
-    wide = _WORD._replace(steps=min(max(_PRODUCT_ROOM // terms, _LEAST_WIDE_STEPS), _WORD.steps))
-    return (wide,) if name in site.roles.raw else (_BYTE, wide)
+def _widths(site: Site, name: str, role: Role, shape: tuple[int, ...]) -> tuple[Width, ...]:
+    """Nothing bounds a model's input, and samples say little of a small tensor. Those are wide."""
+    if role.use is Use.OPERAND:
+        steps = min(
+            convolutions.room_of(site, node).steps_for(convolutions.filters_of(site, node).terms)
+            for node in role.readers
+        )
+        widths: tuple[Width, ...] = _BYTE, _WORD._replace(steps=steps)
+    else:
+        widths = _WIDTHS[role.use]
+    if name in site.roles.raw:
+        return widths[-1:]
+    return widths[1:] or widths if math.prod(map(int, shape[2:])) < _FEW_PIXELS else widths
 
 
-def _is_tabled(value: Any) -> bool:
-    is_joined = isinstance(value, Joined)
-    return any(map(_is_tabled, value.parts)) if is_joined else isinstance(value, Listed)
+def _may_vary(value: Any, width: Width) -> bool:
+    """Whether scales by channel gain more than they cost. One table serves every channel."""
+    if isinstance(value, Joined):
+        return width is not _BYTE or not any(isinstance(part, Listed) for part in value.parts)
+    return not isinstance(value, Listed)
 
 
 def _level(site: Site, role: Role, shape: tuple[int, ...], lattice: Lattice) -> Level:
@@ -65,7 +72,7 @@ def _level(site: Site, role: Role, shape: tuple[int, ...], lattice: Lattice) -> 
 def chosen(site: Site, name: str, role: Role, value: Any) -> Lattice:
     """Enters the tensor as a layer, with the widths that it can have, and gives the plan's grid."""
     seen, importance = site.plan.statistics[name, 1], None
-    if role.by_channel and not _is_tabled(value) and value.shape[1:2] == seen.low.shape:
+    if role.by_channel and value.shape[1:2] == seen.low.shape:
         importance = np.ones(len(seen.low))
         if role.readers:
             importance = site.remembered(
@@ -73,7 +80,7 @@ def chosen(site: Site, name: str, role: Role, value: Any) -> Lattice:
             )
     low, high = rounding.limits_of(value)
     limits = max(low, role.limits[0]), min(high, role.limits[1])
-    lattices = [ranges.lattice(seen, limits, it, importance) for it in _widths(site, name, role)]
+    lattices = [ranges.lattice(seen, limits, width, importance if _may_vary(value, width) else None) for width in _widths(site, name, role, value.shape)]
     levels = tuple(_level(site, role, value.shape, lattice) for lattice in lattices)
     key, maker = f"{name}\0values", site.wiring.makers.get(name)  # its maker may be a layer too
     level = min(site.plan.levels.get(key, 0), len(levels) - 1)

@@ -7,8 +7,24 @@ import numpy as np
 from tessera._arrays import Array
 from tessera._quantizer.evaluate.arithmetic import total
 
-_SUM_ROOM = 0.97 * 2**31  # with what rounding may add, a sum stays within int32
-_BIAS_ROOM = 2.0**29
+BYTE_WEIGHT = 127
+_BIAS_ROOM = 2.0**27
+
+
+class Room(NamedTuple):
+    """What the fastest kernel for 16-bit products takes."""
+
+    steps: int  # of the operand
+    weight: int
+    sums: int  # the span of a filter's
+
+    def steps_for(self, terms: int) -> int:
+        """An operand's share of the sums' bits, which leaves about 10 to the weights."""
+        return min(max(self.sums // (64 * terms), 2047), self.steps)
+
+
+DIRECT = Room(32767, 32767, 2**31 - 2**27 - 2**20)  # so that a sum and its bias fit int32
+WINOGRAD = Room(8191, 3640, 2**30 - 1)  # for windows of 3 by 3, at twice the speed
 
 
 class Filters(NamedTuple):
@@ -36,17 +52,14 @@ class Filters(NamedTuple):
         return total(np.square(self.weights, dtype=np.float64), [1, 3]).ravel()
 
 
-def steps(exact: Array, bias: Array, span: tuple[int, int], limits: list[int]) -> list[Array]:
-    """The finest within each limit of a weight that keep sums over `span` within int32."""
-    rows = exact.reshape(len(bias), -1)
-    above = total(np.maximum(rows, 0), [1]).ravel()
-    below = above - total(rows, [1]).ravel()
-    low, high = min(span[0], 0), max(span[1], 0)
-    reach = np.maximum(high * above - low * below, high * below - low * above) + np.abs(bias)
-    least, peaks = np.abs(bias) / _BIAS_ROOM, np.maximum(rows.max(1), -rows.min(1))
-    if (room := _SUM_ROOM - (high - low) * rows.shape[1] / 4) > _SUM_ROOM / 2:
-        least = np.maximum(least, reach / room)
-    chosen = [np.maximum(peaks / limit, least) for limit in limits]
+def steps(exact: Array, bias: Array, span: tuple[int, int], room: Room) -> list[Array]:
+    """For weights of 8 bits and of 16, the finest that keep sums over `span` within the room."""
+    rows, width = exact.reshape(len(bias), -1), max(span[1], 0) - min(span[0], 0)
+    sizes = np.abs(rows)
+    least, peaks = np.abs(bias) / _BIAS_ROOM, sizes.max(1)
+    if (left := room.sums - width * rows.shape[1] / 2) > room.sums / 2:  # what rounding may add
+        least = np.maximum(least, width * total(sizes, [1]).ravel() / left)
+    chosen = [np.maximum(peaks / most, least) for most in (BYTE_WEIGHT, room.weight)]
     return [np.where(step > 0, step, step.max() or 1.0) for step in chosen]
 
 

@@ -117,7 +117,8 @@ def _pool(call: OnnxCall, _y: Array, dy: Array, _index: int) -> Array:
     x, window = call.value(), window_of(call, call.attr("kernel_shape"), 3)
     if call.node.kind == "MaxPool":
         return windows.to_winners(dy, x, window)
-    weights = np.full((x.shape[1], 1, *window.kernel), 1 / math.prod(window.kernel), np.float32)
+    share = np.float32(1 / math.prod(map(min, window.kernel, x.shape[2:])))
+    weights = np.broadcast_to(share, (x.shape[1], 1, *window.kernel))
     return windows.scattered(dy, weights, x.shape[1], window, x.shape[2:])
 
 

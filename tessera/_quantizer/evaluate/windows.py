@@ -13,22 +13,26 @@ from tessera.importers.onnx.extension import WindowGeometry
 Index = tuple[slice, ...]
 
 
+def _along(
+    window: WindowGeometry, axis: int, side: int, count: int
+) -> Iterator[tuple[int, slice, slice]]:
+    stride = window.strides[axis]
+    for at in range(window.kernel[axis]):
+        start = at * window.dilations[axis] - window.pads[axis][0]
+        first, end = max(0, -(start // stride)), min(count, -((start - side) // stride))
+        if first < end:
+            pixels = slice(start + first * stride, start + (end - 1) * stride + 1, stride)
+            yield at, pixels, slice(first, end)
+
+
 def _taps(
     window: WindowGeometry, sides: Sequence[int], counts: Sequence[int]
 ) -> Iterator[tuple[tuple[int, ...], Index, Index]]:
-    """Each tap, the pixels of an image that it reads, and those of `counts` windows that have it."""
-    for tap in itertools.product(*map(range, window.kernel)):
-        pixels, windows = [slice(None)], [slice(None)]
-        for axis, at in enumerate(tap):
-            stride, start = window.strides[axis], at * window.dilations[axis] - window.pads[axis][0]
-            first = max(0, -(start // stride))
-            end = min(counts[axis], -((start - sides[axis]) // stride))
-            if first >= end:
-                break
-            pixels.append(slice(start + first * stride, start + (end - 1) * stride + 1, stride))
-            windows.append(slice(first, end))
-        else:
-            yield tap, tuple(pixels), tuple(windows)
+    """Each tap, the pixels that it reads, and those of the `counts` windows that have them."""
+    axes = [_along(window, axis, *both) for axis, both in enumerate(zip(sides, counts, strict=True))]
+    for parts in itertools.product(*axes):
+        tap, pixels, windows = zip(*parts, strict=True)
+        yield tap, (slice(None), *pixels), (slice(None), *windows)
 
 
 def _mixed(x: Array, weights: Array) -> Array:
