@@ -134,4 +134,4 @@ def test_nothing_lies_between_the_linear_layers_and_attention():
     net = Net(x=normal(2, 6, 32))
     nodes = net.lowered(net.attend(net.norm("x", 32), 32)).graph.build().nodes
     ops = [node.op for node in nodes if node.op not in ("input", "constant", "reshape")]
-    assert ops[:5] == ["norm", "linear", "linear", "linear", "masked_attention"]
+    assert ops == ["norm", "linear", "linear", "linear", "masked_attention", "linear"]

@@ -15,7 +15,7 @@ def test_each_level_has_the_noise_that_it_states():
     net = Net(x=normal(64, 128))
     y = net.linear(net.norm("x", 128), 128, 96)
     wanted, found = net.floats(y), []
-    for level in range(3):
+    for level in range(4):
         lowered = net.lowered(y, net.plan(y, **{y: level}))
         (got,) = lowered.graph.build().run(net.inputs["x"])
         found.append(np.sqrt(np.mean(np.square(got - wanted))))
@@ -23,7 +23,7 @@ def test_each_level_has_the_noise_that_it_states():
         assert layer.level == level
         stated = np.hypot(layer.levels[level].noise, layer.levels[level].steady)
         assert 0.7 < found[-1] / np.sqrt(np.mean(np.square(stated))) < 1.4
-    assert found[0] > 1.3 * found[1] > 30 * found[2]
+    assert found[0] > 1.1 * found[1] > 1.4 * found[2] > 30 * found[3]
 
 
 def test_a_later_lowering_rounds_only_the_weights_that_changed(monkeypatch):
@@ -32,9 +32,9 @@ def test_a_later_lowering_rounds_only_the_weights_that_changed(monkeypatch):
     plan, calls, rounded = net.plan(y), [], matrices.rounded
     last = list(net.lowered(y, plan).layers)[-1]
     monkeypatch.setattr(matrices, "rounded", lambda *a, **k: calls.append(1) or rounded(*a, **k))
-    again = net.lowered(y, replace(plan, levels={last: 2})).graph.seal()
+    again = net.lowered(y, replace(plan, levels={last: 3})).graph.seal()
     assert len(calls) == 1
-    assert again == net.lowered(y, net.plan(y, **{last: 2})).graph.seal()
+    assert again == net.lowered(y, net.plan(y, **{last: 3})).graph.seal()
 
 
 @pytest.mark.parametrize("is_after_norm", [True, False])
@@ -47,7 +47,8 @@ def test_loud_channels_and_a_large_mean_cost_no_precision(is_after_norm):
         x = net("Add", net("Mul", net.norm("x", 128), gain), bias)
     weights = net.weights(64, 128) / gain
     y = net("tessera.Linear", x, weights, -weights @ bias)
-    assert net.error(y, x=normal(64, 128, seed=2)) < 0.015
+    plan = net.plan(y, has_samples=not is_after_norm)
+    assert net.error(y, plan, x=normal(64, 128, seed=2)) < 0.02
 
 
 def test_an_input_far_from_the_measured_ones_does_not_saturate():

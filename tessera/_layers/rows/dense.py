@@ -15,7 +15,7 @@ from tessera._layers.rows.matrices import Matrix
 from tessera.ops import Graph, Tensor
 
 # The limits of LINEAR-1.
-_COARSE_LIMIT, _FINE_LIMIT = 127, 8191
+_QUICK_LIMIT, _COARSE_LIMIT, _FINE_LIMIT = 90, 127, 8191
 _LEAST_COARSE_BLOCK = 16  # a smaller rotation leaves one large channel to set the whole row's step
 _STREAM_BITS = 20  # of a normalised stream's bound, which is about 2^7 times a usual value
 _SPARE_BITS = 4  # left when a stream is made coarser, so that the next layer need not do it again
@@ -36,6 +36,7 @@ class Precision(NamedTuple):
     is_refined: bool  # by a second matrix
 
 
+QUICK = Precision(_QUICK_LIMIT, False)  # twice the input's noise, and a sixth faster on AVX2
 COARSE = Precision(_COARSE_LIMIT, False)
 FINE = Precision(_FINE_LIMIT, False)  # leaves the weights' error, at up to twice the time
 FULL = Precision(_FINE_LIMIT, True)  # leaves next to none, at twice the size and more time again

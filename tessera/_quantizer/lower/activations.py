@@ -1,13 +1,16 @@
 """Activations, alone or as the gate of another tensor."""
 
 import math
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
+from tessera._layers.movement import transposed
 from tessera._layers.rows.activations import activate
-from tessera._layers.rows.fixed import NARROW, Rows
+from tessera._layers.rows.fixed import NARROW
 from tessera._layers.sizes import same_shape
-from tessera._layers.values import Real, Term
+from tessera._layers.values import Real, Term, plain
 from tessera._quantizer.lower import passage
 from tessera._quantizer.lower.passage import Magnitudes, Steps
 from tessera._quantizer.lower.site import Site
@@ -22,18 +25,21 @@ def steps_for(bound: float, sizes: Magnitudes) -> Steps:
     return Steps(exponent, math.ldexp(1, exponent + NARROW))
 
 
-def _argument(site: Site, call: OnnxCall) -> Rows:
+def _argument(site: Site, call: OnnxCall) -> Term:
     term = passage.operand(site, call)
     if term.reach >= 2 << NARROW or term.scale > math.ldexp(1, _COARSEST):
         steps = steps_for(term.bound, passage.magnitudes(site, call.node.inputs[0]))
         ints = passage.summed(site.g, Real(term.ints.shape, (term,)), steps)
         term = Term(ints, 0, np.asarray(math.ldexp(1, steps.exponent)))
-    return passage.as_rows(site, term)
+    return term
 
 
-def lower(site: Site, call: OnnxCall) -> Real:
+def lower(site: Site, call: OnnxCall) -> Any:
+    """It works in the order in which its input is stored."""
     x = site.shared["argument", call.node.place] = _argument(site, call)
-    return passage.as_value(site, activate(site.g, x, call.attr("name")))
+    stored = passage.as_rows(site, replace(x, ints=plain(x.ints.tensor, x.ints.span)))
+    result = passage.as_value(site, activate(site.g, stored, call.attr("name")))
+    return transposed(site.g, result, np.argsort(x.ints.order).tolist())
 
 
 def gated(site: Site, call: OnnxCall) -> Real | None:
@@ -43,6 +49,6 @@ def gated(site: Site, call: OnnxCall) -> Real | None:
         is_gate = ("argument", name) in site.shared
         if is_gate and isinstance(other, Real) and same_shape(other.shape, own.shape):
             factor = passage.as_rows(site, passage.operand(site, call, 1 - index, NARROW))
-            x, gate = site.shared["argument", name], site.wiring.makers[name]
+            x, gate = passage.as_rows(site, site.shared["argument", name]), site.wiring.makers[name]
             return passage.as_value(site, activate(site.g, x, gate.attributes["name"], factor))
     return None

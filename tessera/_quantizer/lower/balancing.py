@@ -1,8 +1,11 @@
 """The input of linear layers, centred and balanced against their weights.
 
-Rounding adds noise in proportion to the length of a row times that of the weights. So the measured
-mean is taken from each row, and goes into the layers' biases, where it is exact. Loud channels are
-divided as `_layers.rows.balance` says. A poor measurement costs precision and nothing else.
+Rounding adds noise in proportion to the length of a row times that of the weights. So a centre is
+taken from each row, and goes into the layers' biases, where it is exact. Loud channels are divided
+as `_layers.rows.balance` says. A poor measurement costs precision and nothing else.
+
+A norm does both for nothing. Elsewhere they take a pass, which is for features and other inputs that
+have samples. Within a transformer it loses more than it gains, since a few tokens sway the measures.
 """
 
 import math
@@ -21,7 +24,7 @@ from tessera._quantizer.lower.passage import Magnitudes
 from tessera._quantizer.lower.roles import LINEAR
 from tessera._quantizer.lower.site import Site
 
-_WORTH_A_PASS = 1.5  # the factor by which the noise's power must fall
+_WORTH_A_PASS = 2.0  # the factor by which the noise's power must fall
 _LEAST_PART = 2.0**-10  # that a channel counts as having in the results, beside the usual part
 _MOST_SWING = 2.0**10  # of a balanced channel, over the usual spread
 
@@ -79,8 +82,8 @@ def _factors(spreads: Array, lengths: Array) -> Array:
     return balance.relative(np.sqrt(loud / np.maximum(lengths, _LEAST_PART * part / loud)))
 
 
-def _balance(x: Moments, matrices: Sequence[Array]) -> Balance:
-    variances = x.about(x.mean)
+def _balance(x: Moments, matrices: Sequence[Array], centre: Array) -> Balance:
+    variances = x.about(centre)
     loud = balance.loudness(np.sqrt(variances))
     columns = sums.total(np.stack([balance.survey(it, loud).columns for it in matrices]))
     factors = _factors(np.sqrt(variances), np.sqrt(columns))
@@ -88,11 +91,16 @@ def _balance(x: Moments, matrices: Sequence[Array]) -> Balance:
     before = float(sums.total(x.square) * sums.total(columns))
     after = float(sums.total(variances / squares) * sums.total(columns * squares))
     spread = balance.median(np.sqrt(variances) / factors)
-    return Balance(x.mean, factors, before / after if after else 1.0, spread)
+    return Balance(centre, factors, before / after if after else 1.0, spread)
 
 
-def balance_of(site: Site, key: object, x: Moments, matrices: Sequence[Array]) -> Balance:
-    return site.remembered(("balance", key), None, lambda: _balance(x, matrices))
+def balance_of(
+    site: Site, name: str, matrices: Sequence[Array], bias: Array | None = None
+) -> Balance:
+    """Random inputs have a mean of their own, so without samples only a norm's `bias` is taken."""
+    x = moments(site, name, matrices[0].shape[1])
+    centre = x.mean if site.plan.has_samples or bias is None else bias
+    return site.remembered(("balance", name), None, lambda: _balance(x, matrices, centre))
 
 
 def balanced(site: Site, term: Term, chosen: Balance) -> Rows:

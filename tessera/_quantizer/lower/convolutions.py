@@ -76,12 +76,7 @@ def _group(
         channels = layout.strided(g, x.ints, {len(x.ints.shape) - 1: own})
     moments = balancing.moments(site, name, x.ints.shape[-1], 1).of(np.tile(own, taps))
     weights = np.moveaxis(source.weights, 1, -1).reshape(len(source.bias), -1)
-    term = Term(_windows(g, channels, window), 0, x.scale)
-    if name in site.roles.raw:
-        rows = passage.as_rows(site, term)
-    else:
-        chosen = balancing.balance_of(site, (call.node.place, part), moments, [weights])
-        rows = balancing.balanced(site, term, chosen)
+    rows = passage.as_rows(site, Term(_windows(g, channels, window), 0, x.scale))
     return linear.layer(site, call.node, rows, moments, Dense(weights, source.bias), part)
 
 

@@ -27,15 +27,16 @@ Levels = tuple[Level, ...]
 
 class _Figures(NamedTuple):
     label: str
-    time: int
+    time: float  # between what x86 takes with and without 8-bit dot products
     inputs: float  # the power of their noise, over what it is at 8 bits
     weights: float
 
 
 _PRECISIONS = {
-    dense.COARSE: _Figures("8-bit inputs, 8-bit weights", 1, 1.0, 1.0),
-    dense.FINE: _Figures("14-bit inputs, 8-bit weights", 2, 2.0**-12, 1.0),
-    dense.FULL: _Figures("14-bit inputs, 15-bit weights", 3, 2.0**-12, 2.0**-13),
+    dense.QUICK: _Figures("7.5-bit inputs, 8-bit weights", 1.0, 2.0, 1.0),
+    dense.COARSE: _Figures("8-bit inputs, 8-bit weights", 1.15, 1.0, 1.0),
+    dense.FINE: _Figures("14-bit inputs, 8-bit weights", 1.5, 2.0**-12, 1.0),
+    dense.FULL: _Figures("14-bit inputs, 15-bit weights", 2.7, 2.0**-12, 2.0**-13),
 }
 _FEW_ROWS = 8  # take as long as one, since memory sets the pace
 
@@ -133,9 +134,10 @@ def lower(site: Site, call: OnnxCall) -> Real:
 
     def rows() -> Rows:
         term = passage.operand(site, call)
+        if not site.plan.has_samples or (site.roles.has_attention and name not in site.roles.raw):
+            return passage.as_rows(site, term)
         weights = balancing.readers_weights(site, name) or [source.weights]
-        chosen = balancing.balance_of(site, name, moments, weights)
-        return balancing.balanced(site, term, chosen)
+        return balancing.balanced(site, term, balancing.balance_of(site, name, weights))
 
     call.value()  # which a norm or another layer may have prepared already
     result, levels = layer(site, call.node, site.once(("rows", name), rows), moments, source)

@@ -23,7 +23,7 @@ def lower(site: Site, call: OnnxCall) -> Any:
     if not (weights := balancing.readers_weights(site, name)):
         bits = attention.BITS if name in site.roles.attended else NARROW
         return passage.as_value(site, norms.normalize(g, x, norm, bits))
-    chosen = balancing.balance_of(site, name, balancing.moments(site, name, x.width), weights)
+    chosen = balancing.balance_of(site, name, weights, bias)
     centred = replace(norm, bias=bias - chosen.centre).times(1 / chosen.factors)
     rows = replace(norms.normalize(g, x, centred), scale=chosen.factors, offset=chosen.centre)
     site.shared["rows", name] = rows
