@@ -42,6 +42,12 @@ def _load(model: ModelProto, **arguments: Any) -> tessera.Model:
     return tessera.load(model.SerializeToString(), threads=1, **arguments)
 
 
+def _start_after_an_unknown_operator() -> tessera.Model:
+    model = _model("Mine", gives="t")
+    model.graph.node.append(helper.make_node("Abs", ["t"], ["y"]))
+    return _load(model, inputs=["t"])
+
+
 def _edited(edit: Callable[[ModelProto], object]) -> tessera.Model:
     edit(model := _model())
     return _load(model)
@@ -139,6 +145,10 @@ _ATTEMPTS: dict[str, tuple[str | None, Callable[[], object]]] = {
     "another_rounding": ("invalid_argument", lambda: _load(_model(), rounding="double")),
     "its_own_rounding": (None, lambda: _load(_model(), rounding="half_even")),
     "unknown_output": ("invalid_argument", lambda: _load(_model(), outputs=["z"])),
+    "start_at_a_constant": ("invalid_argument", lambda: _load(_model(), inputs=["w"])),
+    "start_that_nothing_needs": ("invalid_argument", lambda: _load(_model(), inputs=["x", "y"])),
+    "start_of_no_type": ("invalid_argument", _start_after_an_unknown_operator),
+    "start_at_an_output": (None, lambda: _load(_model(), inputs=["y"])),
     "another_shape": ("shape_mismatch", lambda: _load(_model(), shapes={"x": [5]})),
     "open_shape": ("shape_mismatch", lambda: _load(_model(shape=["batch", "n"]))),
     "open_batch": (None, lambda: _load(_model(shape=["batch", 4]))),

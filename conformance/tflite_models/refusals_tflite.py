@@ -11,6 +11,7 @@ import tflite
 
 import tessera
 from conformance import Fixture
+from conformance.detectors.post_processing import USUAL, post_process
 from conformance.tflite_models.writer import Operator, Subgraph, Tensor, chain, constant, write
 
 SOURCES = (
@@ -47,6 +48,11 @@ def _dense(weights: Tensor) -> bytes:
 def _conv(weights: Tensor) -> bytes:
     strides = {"StrideW": 1, "StrideH": 1, "table": "Conv2D"}
     return _model("CONV_2D", [_int8(1, 2, 2, 3), weights], _int8(1, 2, 2, 2), **strides)
+
+
+def _detector(operands: int = 3, **options: float) -> bytes:
+    given = [_int8(1, 3, 4), _int8(1, 3, 2), _ones(3, 4)][:operands]
+    return write(chain(post_process(given, USUAL | options)))
 
 
 def _ones(*shape: int, scale: Any = 1.0) -> Tensor:
@@ -247,6 +253,11 @@ _FILES: dict[str, tuple[str | None, Callable[[], bytes]]] = {
     "absent_subgraph": (_BAD, partial(_calls, 0, 1)),
     "a_few_calls": (None, partial(_calls, 2, 2)),
     "too_many_elements": ("limit_exceeded", partial(_spread, 2**15)),
+    "detector": (None, _detector),
+    "detector_without_anchors": (_BAD, partial(_detector, 2)),
+    "detector_that_finds_none": (_BAD, partial(_detector, max_detections=0)),
+    "detector_overlap_past_1": (_BAD, partial(_detector, nms_iou_threshold=1.5)),
+    "detector_scale_of_0": (_BAD, partial(_detector, h_scale=0)),
     "custom_operator": ("unsupported_operator", lambda: _model("Mine", [_int8(4)], _int8(4))),
     "text_as_an_output": (
         "unsupported_operator",
@@ -261,6 +272,8 @@ _ARGUMENTS: dict[str, tuple[str | None, dict[str, Any]]] = {
     "unknown_scales": (_ARGUMENT, {"scales": "float16"}),
     "scales_in_float32": (None, {"scales": "float32"}),
     "no_outputs": (_ARGUMENT, {"outputs": []}),
+    "no_inputs": (_ARGUMENT, {"inputs": []}),
+    "its_own_input": (None, {"inputs": ["x"]}),
     "unknown_output": (_ARGUMENT, {"outputs": ["z"]}),
     "unknown_input": (_ARGUMENT, {"shapes": {"z": [4]}}),
     "shape_of_another_rank": ("shape_mismatch", {"shapes": {"x": [2, 2]}}),

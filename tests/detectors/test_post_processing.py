@@ -1,6 +1,7 @@
 """TFLite_Detection_PostProcess, against LiteRT."""
 
 import json
+import os
 
 import numpy as np
 import pytest
@@ -123,6 +124,8 @@ def test_damaged_options_are_refused_or_read():
 
 
 def test_the_ssd_finds_literts_objects_on_every_kernel_set(corpus):
+    if not os.environ.get(oracles.PINNED_PYTHON):
+        pytest.skip("litert-1.2.0: later ones give other bytes for uint8 layers")
     path, seen = corpus / "whole/coco_ssd_mobilenet_v1.tflite", set()
     model = tessera.load(path)
     assert all(node.kernel != "reference" for node in model.explain())
@@ -131,7 +134,9 @@ def test_the_ssd_finds_literts_objects_on_every_kernel_set(corpus):
     for photo in sorted((corpus / "photos").iterdir()):
         x = pictures.resized(pictures.read(photo.read_bytes()), 300, 300).transpose(1, 2, 0)[None]
         got = model.run(x)
-        post_processing.compare(got, oracles.litert(path.read_bytes(), [[x]])[0])
+        (want,) = oracles.pinned_litert(path.read_bytes(), [[x]])
+        post_processing.compare(got, want)
+        assert np.abs(got[0] - want[0]).max() < 1e-6
         assert all([*map(bytes, it.run(x))] == [*map(bytes, got)] for it in others)
         seen.add(labels[int(got[1][0, 0])])
     assert seen == {"dog", "bus", "person"}

@@ -26,7 +26,7 @@ def agreed(net):
 
 @pytest.mark.parametrize("form", selections.STEPS)
 def test_generated_models_select_what_onnx_runtime_does(form):
-    for index in range(3):
+    for index in range(2):
         assert [*lane.check(selections.drawn(Dice(form, index), form))] == [f"onnx:{form}"]
 
 

@@ -85,8 +85,8 @@ def departures(data: bytes, options: ImportOptions) -> dict[str, list[str]]:
 
 
 def operators() -> dict[str, str]:
-    """Each supported builtin, with the types that it takes and its limits."""
-    notes = {kind: [note] for kind, (_, note) in CONTROL.items()}
+    """Each supported operator, with the types that it takes and its limits."""
+    notes = {kind.removeprefix("custom "): [note] for kind, (_, note) in CONTROL.items()}
     notes["DEQUANTIZE"] = ["int8, uint8, int16", "to a float32 output or island"]
     for kind, rule in RULES.items():
         notes[kind] = [
