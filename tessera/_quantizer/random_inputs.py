@@ -50,6 +50,18 @@ def _smooth(noise: Noise, shape: tuple[int, ...]) -> Array:
     return np.asarray(result / math.sqrt(1 + len(_OCTAVES)))
 
 
+def _padded(noise: Noise, x: Array) -> Array:
+    """With one value in the last three quarters of its longest axis, as silence or a backdrop has.
+
+    Equal tokens have equal rounding errors, which then add up where others cancel.
+    """
+    if x.ndim < 3 or (length := max(x.shape[1:])) < _LEAST_SIDE:
+        return x
+    later = x.ndim - 1 - x.shape.index(length, 1)
+    is_kept = np.arange(length).reshape(-1, *[1] * later) < length // 4
+    return np.where(is_kept, x, -np.abs(noise.normal([1])))
+
+
 class RandomInputs:
     def __init__(self, body: Body, shapes: Mapping[str, Sizes]) -> None:
         self._body, self._shapes = body, shapes
@@ -78,7 +90,7 @@ class RandomInputs:
         wanted = 1 if size in self._batches else _LENGTHS[number % len(_LENGTHS)]
         return size[min(max(-((size.start - wanted) // size.step), 0), len(size) - 1)]
 
-    def _values(self, name: str, shapes: Mapping[str, tuple[int, ...]], noise: Noise) -> Array:
+    def _values(self, name: str, shapes: Mapping[str, tuple[int, ...]], noise: Noise, number: int) -> Array:
         kind, shape, rows = self._kind(name), shapes[name], self._rows[name]
         along = np.arange(shape[-1]) if shape else np.zeros((), np.int64)
         if kind == "masks":  # up to a quarter is padding
@@ -95,7 +107,9 @@ class RandomInputs:
             )
         if kind == "lengths":
             return np.asarray(max(max(other, default=1) for other in shapes.values()))
-        return _smooth(noise, shape) if kind == "normal floats" else np.ones(())
+        if kind == "normal floats":
+            return _smooth(noise, shape) if number % 2 else _padded(noise, _smooth(noise, shape))
+        return np.ones(())
 
     def case(self, number: int) -> Tensors:
         noise = Noise(number)
@@ -104,7 +118,7 @@ class RandomInputs:
             for name in self._body.inputs
         }
         return {
-            name: np.broadcast_to(self._values(name, shapes, noise), shape).astype(
+            name: np.broadcast_to(self._values(name, shapes, noise, number), shape).astype(
                 storage(self._body.declared[name].dtype), order="C"
             )
             for name, shape in shapes.items()
