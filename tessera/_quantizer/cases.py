@@ -132,11 +132,13 @@ class Supply:
             seen = unseen = self._given
             words = "the one sample, which calibration saw, so other inputs will do worse"
         else:
-            count = min(max(len(self._given) // _HELD_OUT, 1), _UNSEEN.count(work))
-            unseen = _spread(self._given[::-1], count)[::-1]
-            others = [case for case in self._given if not any(case is it for it in unseen)]
-            seen = _spread(others, _SEEN.count(work))
-            words = f"{_plural(count, 'sample')} that calibration did not see; it saw {len(seen)}"
+            # The last ones, since neighbours are often alike, as frames and crops are.
+            cut = len(self._given) - max(len(self._given) // _HELD_OUT, 1)
+            seen = _spread(self._given[:cut], _SEEN.count(work))
+            unseen = _spread(self._given[cut:], _UNSEEN.count(work))
+            words = (
+                f"{_plural(len(unseen), 'sample')} that calibration did not see; it saw {len(seen)}"
+            )
             if self._is_halved:
                 words = "the last items of the one sample, which calibration did not see"
         probes = _PROBED.count(work)

@@ -12,7 +12,7 @@ from tessera._quantizer.evaluate.arithmetic import energy, total
 
 _DEEP = 1e30  # a float result this large stands for an infinity, as in masked scores
 _MOST_ERROR = 1e6  # that is stated, where the float result is 0
-_SPREADS = 2  # the most standard deviations that an output's size counts for
+_SPREADS = 3  # the most standard deviations that an output's size counts for
 
 
 class _Sums(NamedTuple):

@@ -29,7 +29,7 @@ Progress = Callable[[str, int, int], object]  # hears of the stage, its steps do
 LOWERING = "quantize/1"
 # The error that the search aims to stay within. 4.5% is a cosine of 0.999, and samples that a
 # grid was fitted to need more of a margin than inputs whose every row sets its own scale.
-GOAL, CALIBRATED_GOAL = 0.032, 0.022
+GOAL, CALIBRATED_GOAL = 0.032, 0.02
 _WORST_ROOM = 1.5  # times the goal, for a single input
 _LAYERS_SHOWN = 5
 T = TypeVar("T")

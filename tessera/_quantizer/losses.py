@@ -15,6 +15,7 @@ from tessera._quantizer.lower.plan import Layer, Level
 from tessera._quantizer.noise import Noise
 from tessera.importers.onnx.extension import Body
 
+_SATURATED_PLACES = 8  # only a channel's peak is known, and the pixels round it are high too
 _DECISIONS = ("Softmax", "Sigmoid")
 
 
@@ -60,7 +61,9 @@ class Losses:
 
     def _seeds(self, tape: gradients.Tape, outputs: Tensors, noise: Noise) -> Tensors:
         floats = {name: y for name, y in outputs.items() if y.dtype == np.float32}
-        hidden = {name: x for name, x in _deciding(tape, outputs) if name not in self._body.constants}
+        hidden = {
+            name: x for name, x in _deciding(tape, outputs) if name not in self._body.constants
+        }
         self.has_hidden |= bool(hidden)
         floats |= hidden
         seeds = {}
@@ -103,4 +106,4 @@ class Losses:
         if not level.holds or reached is None or len(level.holds[0]) not in (1, len(reached.low)):
             return rounding, 0.0
         excess = np.maximum(level.holds[0] - reached.low, reached.high - level.holds[1])
-        return rounding, _summed(single, np.maximum(excess, 0))
+        return rounding, _summed(single, np.maximum(excess, 0)) * _SATURATED_PLACES

@@ -13,7 +13,6 @@ from tessera._quantizer.lower.plan import Measured
 
 ROUNDING = 1 / math.sqrt(12)  # the root mean square of a rounding, in steps
 _DEVIATIONS = 4  # that a channel is taken to stray from its mean, however few values were seen
-_MOST_LIFT = 4.0  # of a channel's range, because it matters less than others
 LEAST_SHARE = 2.0**-16  # of the widest channel's range
 _SPLITS = 64  # places that are tried for 0 among a grid's levels
 
@@ -21,6 +20,7 @@ _SPLITS = 64  # places that are tried for 0 among a grid's levels
 class Width(NamedTuple):
     steps: int  # between its least level and its greatest
     headroom: float  # times the range that was seen
+    lift: float = 32.0  # the most that a range grows besides, where others matter more
 
     @property
     def dtype(self) -> str:
@@ -63,7 +63,7 @@ def _within(reaches: Array, limits: tuple[float, float]) -> Array:
     return np.asarray(np.clip(reaches, 0, np.maximum([[-limits[0]], [limits[1]]], 0)))
 
 
-def _lifted(reaches: Array, importance: Array) -> Array:
+def _lifted(reaches: Array, importance: Array, most: float) -> Array:
     """Gives more room to the channels whose rounding matters least.
 
     A channel's effect is its range times its importance. Each range grows by the root of the
@@ -75,7 +75,7 @@ def _lifted(reaches: Array, importance: Array) -> Array:
     if not effects.any():
         return reaches
     usual = np.minimum(median(effects[effects > 0]) / importance, peaks.max())
-    lifted = np.minimum(np.sqrt(effects * effects.max()) / importance, peaks * _MOST_LIFT)
+    lifted = np.minimum(np.sqrt(effects * effects.max()) / importance, peaks * most)
     typical = total(reaches.T)[:, None]
     sides = np.where(peaks > 0, reaches / np.where(peaks > 0, peaks, 1), typical / typical.max())
     return np.asarray(sides * np.maximum(lifted, usual))
@@ -101,7 +101,7 @@ def lattice(
     if importance is None:
         reaches = reaches.max(1, keepdims=True)
     else:
-        reaches = _lifted(reaches, importance)
+        reaches = _lifted(reaches, importance, width.lift)
     if not reaches.any():
         reaches = np.ones_like(reaches)
     scale, below = _split(_within(reaches * width.headroom, limits), width.steps)

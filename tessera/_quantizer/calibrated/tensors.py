@@ -15,13 +15,13 @@ from tessera._quantizer.calibrated.scheme import Role, Use
 from tessera._quantizer.lower.plan import Layer, Level
 from tessera._quantizer.lower.site import Site
 
-_BYTE, _WORD = Width(255, 1.25), Width(32767, 4.0)
+_BYTE, _WORD = Width(255, 1.25, lift=4.0), Width(32767, 6.0)
 _WIDTHS = {
-    Use.INDEX: (_BYTE, Width(4095, 2.0), _WORD),
+    Use.INDEX: (_BYTE, Width(4095, 4.0), _WORD),
     Use.CARRIER: (_WORD,),
     Use.BOUND: (Width(2**24 - 1, 64.0),),
 }
-_FEW_PIXELS = 16
+_FEW_PIXELS, _SMALL_HEADROOM = 16, 3.5
 _IMPORTANCE_RATIO = 4.0  # to the usual one, where more than convolutions read a channel
 _BIT_COST = 2  # in 8-bit multiplications: of one bit of a value, which passes through memory
 _ENTRY_COST = 128  # and of an entry of a table
@@ -37,6 +37,7 @@ def _importance(site: Site, name: str, role: Role) -> Array:
 
 def _widths(site: Site, name: str, role: Role, shape: tuple[int, ...]) -> tuple[Width, ...]:
     """Nothing bounds a model's input, and samples say little of a small tensor. Those are wide."""
+    pixels = math.prod(map(int, shape[2:]))
     if role.use is Use.OPERAND:
         steps = min(
             convolutions.room_of(site, node).steps_for(convolutions.filters_of(site, node).terms)
@@ -45,15 +46,19 @@ def _widths(site: Site, name: str, role: Role, shape: tuple[int, ...]) -> tuple[
         widths: tuple[Width, ...] = _BYTE, _WORD._replace(steps=steps)
     else:
         widths = _WIDTHS[role.use]
-    if name in site.roles.raw:
+    if name in site.roles.raw or len(widths) == 1:
         return widths[-1:]
-    return widths[1:] or widths if math.prod(map(int, shape[2:])) < _FEW_PIXELS else widths
+    if pixels < _FEW_PIXELS:
+        return widths[1:]
+    # The fewer pixels a tensor has, the more its peaks change from one input to the next.
+    headroom = max(_BYTE.headroom, _SMALL_HEADROOM * math.sqrt(math.sqrt(_FEW_PIXELS / pixels)))
+    return _BYTE._replace(headroom=headroom), *widths[1:]
 
 
 def _may_vary(value: Any, width: Width) -> bool:
     """Whether scales by channel gain more than they cost. One table serves every channel."""
     if isinstance(value, Joined):
-        return width is not _BYTE or not any(isinstance(part, Listed) for part in value.parts)
+        return width.bits > 8 or not any(isinstance(part, Listed) for part in value.parts)
     return not isinstance(value, Listed)
 
 
@@ -80,7 +85,10 @@ def chosen(site: Site, name: str, role: Role, value: Any) -> Lattice:
             )
     low, high = rounding.limits_of(value)
     limits = max(low, role.limits[0]), min(high, role.limits[1])
-    lattices = [ranges.lattice(seen, limits, width, importance if _may_vary(value, width) else None) for width in _widths(site, name, role, value.shape)]
+    lattices = [
+        ranges.lattice(seen, limits, width, importance if _may_vary(value, width) else None)
+        for width in _widths(site, name, role, value.shape)
+    ]
     levels = tuple(_level(site, role, value.shape, lattice) for lattice in lattices)
     key, maker = f"{name}\0values", site.wiring.makers.get(name)  # its maker may be a layer too
     level = min(site.plan.levels.get(key, 0), len(levels) - 1)

@@ -29,7 +29,9 @@ def _taps(
     window: WindowGeometry, sides: Sequence[int], counts: Sequence[int]
 ) -> Iterator[tuple[tuple[int, ...], Index, Index]]:
     """Each tap, the pixels that it reads, and those of the `counts` windows that have them."""
-    axes = [_along(window, axis, *both) for axis, both in enumerate(zip(sides, counts, strict=True))]
+    axes = [
+        _along(window, axis, *both) for axis, both in enumerate(zip(sides, counts, strict=True))
+    ]
     for parts in itertools.product(*axes):
         tap, pixels, windows = zip(*parts, strict=True)
         yield tap, (slice(None), *pixels), (slice(None), *windows)
