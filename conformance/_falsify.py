@@ -17,7 +17,7 @@ from conformance._outcome import Suite, printable
 from conformance._store import BadInput
 from conformance._subjects import ROOT
 
-COPIED = ("tessera", "csrc", "include", "buildlib", "conformance", "docs")
+COPIED = ("tessera", "web", "csrc", "include", "buildlib", "conformance", "docs")
 # With their times, so that only a fault's files are remade.
 BUILT = ("build/derived", "build/cython", "build/native")
 
