@@ -17,7 +17,7 @@ from buildlib.toolchain import Toolchain
 
 __all__ = ["Toolchain", "build", "extension_name", "source"]
 
-COMMON_FLAGS = "-ffunction-sections -fdata-sections -Wall"
+COMMON_FLAGS = "-ffunction-sections -fdata-sections -Wall -include csrc/platform/compiler.h"
 # These come after CFLAGS, which must not undo them.
 EXACT_FLAGS = "-ffp-contract=off -DTESSERA_CONTRACTION_IS_OFF"
 C_FLAGS = "-std=gnu11 -O3 -Wextra"

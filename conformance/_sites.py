@@ -14,7 +14,7 @@ _EXPECT = re.compile(
     rf"\b(?:expect_between|expect_rank|within_limit|admit)\((?:[^\"':=]|==|<=)*?({_LITERAL})"
 )
 _REFUSERS = ("Refusal", "_shapes.mismatch", "malformed")  # each takes its words last
-_CONVERSION = re.compile(r"%[-0-9.*]*[lz]*[a-z]")
+_CONVERSION = re.compile(r"%[-0-9.*]*[jz]?[a-z]")
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,9 @@ from conformance._skips import Skip
 from conformance._store import BadInput
 from conformance._subjects import PACKAGE, ROOT
 
-REPLAYER = "replay tape ledger models drafts modes views programs evaluations checks machines"
+REPLAYER = (
+    "replay tape ledger threads models drafts modes views programs evaluations checks machines"
+)
 SANITIZED = "-g1 -fno-omit-frame-pointer -fsanitize=address,undefined -fno-sanitize-recover=all"
 
 

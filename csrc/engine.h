@@ -2,6 +2,8 @@
 #ifndef TESSERA_ENGINE_H
 #define TESSERA_ENGINE_H
 
+#include "platform/compiler.h"
+
 #include <stddef.h>
 #include <stdint.h>
 #include <string.h>

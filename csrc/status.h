@@ -8,9 +8,15 @@ typedef struct {
     char text[200];
 } Text;
 
-int fail(tsr_error *error, int code, const char *format, ...) __attribute__((format(printf, 3, 4)));
-int fail_within(tsr_error *error, int code, const char *format, ...)
-    __attribute__((format(printf, 3, 4)));
+/* To gcc on Windows, `printf` is that of a C runtime which has no %j or %z. */
+#if defined(__clang__)
+#define REPORTS_WITH_FORMAT __attribute__((format(printf, 3, 4)))
+#else
+#define REPORTS_WITH_FORMAT __attribute__((format(gnu_printf, 3, 4)))
+#endif
+
+int fail(tsr_error *error, int code, const char *format, ...) REPORTS_WITH_FORMAT;
+int fail_within(tsr_error *error, int code, const char *format, ...) REPORTS_WITH_FORMAT;
 Text with_commas(int64_t value);
 Text shape_text(const int64_t *shape, int rank);
 

@@ -1,5 +1,4 @@
 /* The command check: the verdict on a choreography by one method, and the findings behind it. */
-#include <pthread.h>
 
 #include "commands.h"
 #include "ledger.h"
@@ -7,6 +6,7 @@
 #include "programs.h"
 #include "races.h"
 #include "tape.h"
+#include "threads.h"
 
 /* To fail each allocation in turn takes their number squared. */
 enum { MOST_STARVED = 400 };
@@ -19,11 +19,10 @@ typedef struct {
     int status;
 } Check;
 
-static void *perform(void *context) {
+static void perform(void *context) {
     Check *check = context;
     check->status =
         tsr_choreo_check(check->program, &check->options, &check->result, &check->error);
-    return NULL;
 }
 
 static int check_and_free(const void *context, const tsr_allocator *allocator, tsr_error *error) {
@@ -65,15 +64,12 @@ static void judge(const Check *check, const char *verdicts, const char *codes) {
 
 /* Two threads check the one program at once. */
 static void check_twice(Check check, const char *verdicts, const char *codes) {
-    Check other = check;
-    pthread_t thread;
-    if (pthread_create(&thread, NULL, perform, &other)) give_up("no", "thread starts");
-    perform(&check);
-    pthread_join(thread, NULL);
-    judge(&check, verdicts, codes);
-    judge(&other, verdicts, codes);
-    tsr_choreo_result_free(check.result);
-    tsr_choreo_result_free(other.result);
+    Check checks[] = {check, check};
+    run_at_once(perform, checks, COUNT_OF(checks), sizeof check);
+    for (size_t i = 0; i < COUNT_OF(checks); i++) {
+        judge(&checks[i], verdicts, codes);
+        tsr_choreo_result_free(checks[i].result);
+    }
 }
 
 void play_check(void) {

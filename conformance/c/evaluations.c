@@ -1,12 +1,11 @@
 /* The command evaluate. Under each kernel set, the schedulers run at once on the one program, each
  * on a thread of its own. */
-#include <pthread.h>
-#include <stdlib.h>
 
 #include "commands.h"
 #include "ledger.h"
 #include "programs.h"
 #include "tape.h"
+#include "threads.h"
 
 enum { LOGGED_EVENTS = 200, UNKNOWN = -1 };
 
@@ -46,8 +45,8 @@ static tsr_buffer *read_buffers(size_t tensor_count) {
 }
 
 static void free_buffers(tsr_buffer *buffers, size_t count) {
-    for (size_t i = 0; i < count; i++) free(buffers[i].data);
-    free(buffers);
+    for (size_t i = 0; i < count; i++) give_back(buffers[i].data);
+    give_back(buffers);
 }
 
 static Evaluation read_evaluation(const tsr_choreo *program) {
@@ -72,12 +71,11 @@ static Run run_of(const Evaluation *it, const char *kernels, int scheduler) {
     return (Run){.evaluation = it, .options = options};
 }
 
-static void *perform(void *context) {
+static void perform(void *context) {
     Run *run = context;
     const Evaluation *it = run->evaluation;
     run->status = tsr_choreo_run(it->program, it->inputs, it->tensor_count, &run->options,
                                  &run->result, &run->error);
-    return NULL;
 }
 
 static void expect_figure(const char *where, const char *what, uint64_t got, int64_t wanted) {
@@ -126,11 +124,8 @@ static void judge(const Run *run) {
 }
 
 static void run_together(Run *runs, size_t count) {
-    pthread_t threads[COUNT_OF(SCHEDULERS)];
-    for (size_t i = 0; i < count; i++)
-        if (pthread_create(&threads[i], NULL, perform, &runs[i])) give_up("no", "thread starts");
+    run_at_once(perform, runs, count, sizeof *runs);
     for (size_t i = 0; i < count; i++) {
-        pthread_join(threads[i], NULL);
         judge(&runs[i]);
         tsr_choreo_result_free(runs[i].result);
     }

@@ -1,7 +1,5 @@
 #include "ledger.h"
 
-#include <stdlib.h>
-
 #include "tape.h"
 
 static void *allocate(void *context, size_t size, size_t alignment) {
@@ -14,7 +12,7 @@ static void *allocate(void *context, size_t size, size_t alignment) {
 
 static void release(void *context, void *block) {
     ((Ledger *)context)->live--;
-    free(block);
+    give_back(block);
 }
 
 void open_ledger(Ledger *ledger, long fail_at) {

@@ -1,5 +1,4 @@
 /* The commands machine and explore: the explorer, by itself. */
-#include <stdlib.h>
 
 #include "commands.h"
 #include "ledger.h"
@@ -25,10 +24,10 @@ static Fault *faults; /* all that any interleaving has */
 static size_t fault_count;
 
 void drop_machine(void) {
-    free((void *)machine.ops);
-    free((void *)machine.counters);
-    free((void *)machine.barriers);
-    free(faults);
+    give_back((void *)machine.ops);
+    give_back((void *)machine.counters);
+    give_back((void *)machine.barriers);
+    give_back(faults);
     machine = (tsr_machine){0};
     faults = NULL;
     fault_count = 0;
@@ -170,5 +169,5 @@ void play_explore(void) {
     }
     starve(where, explore_and_free, &options);
     tsr_exploration_free(found);
-    free(trace);
+    give_back(trace);
 }

@@ -1,13 +1,12 @@
 /* The commands option, load, extents, rewind and run. A model is loaded under each kernel set, and
  * has two sessions that run at once: one on one thread, and one on several. */
-#include <pthread.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "commands.h"
 #include "drafts.h"
 #include "ledger.h"
 #include "tape.h"
+#include "threads.h"
 
 enum { MAX_SETS = 16, MANY_THREADS = 3, SMALL_FILE = 4096, UNTOUCHED = 0xa5 };
 enum { SERIAL, THREADED, SESSIONS };
@@ -110,7 +109,7 @@ void play_load(void) {
             starve("a load", open_session, &(Load){file, options});
     }
     memset(&next, 0, sizeof next);
-    free(file.data);
+    give_back(file.data);
 }
 
 static tsr_session *session_of(Loaded *it, int which) {
@@ -156,9 +155,9 @@ static Tensors read_tensors(void) {
 }
 
 static void free_tensors(Tensors tensors) {
-    for (size_t i = 0; i < tensors.count; i++) free(tensors.blobs[i].data);
-    free(tensors.blobs);
-    free(tensors.dtypes);
+    for (size_t i = 0; i < tensors.count; i++) give_back(tensors.blobs[i].data);
+    give_back(tensors.blobs);
+    give_back(tensors.dtypes);
 }
 
 /* Copies that start at an odd address, and end where their blocks do. */
@@ -176,30 +175,26 @@ static tsr_buffer *buffers_of(Tensors tensors, int blank) {
 static void settle(const char *where, tsr_buffer *buffers, Tensors wanted) {
     for (size_t i = 0; i < wanted.count; i++) {
         expect_bytes(where, buffers[i].data, wanted.blobs[i]);
-        free((char *)buffers[i].data - 1);
+        give_back((char *)buffers[i].data - 1);
     }
-    free(buffers);
+    give_back(buffers);
 }
 
-static void *make_call(void *context) {
+static void make_call(void *context) {
     Call *call = context;
     call->status = tsr_session_run(call->session, call->inputs, call->input_count, call->outputs,
                                    call->output_count, &call->error);
-    return NULL;
 }
 
 static void run_sessions(Loaded *it, const char *wanted, Tensors inputs, Tensors outputs) {
     Call calls[SESSIONS];
-    pthread_t threads[SESSIONS];
     for (int i = first_session; i < SESSIONS; i++)
         calls[i] = (Call){session_of(it, i), buffers_of(inputs, 0), buffers_of(outputs, 1),
                           inputs.count,      outputs.count,         0, {0}};
     long allocations = it->ledger.calls;
-    for (int i = first_session; i < SESSIONS; i++)
-        if (pthread_create(&threads[i], NULL, make_call, &calls[i])) give_up("no", "thread starts");
+    run_at_once(make_call, calls + first_session, SESSIONS - first_session, sizeof *calls);
     for (int i = first_session; i < SESSIONS; i++) {
         char where[WORD_BYTES];
-        pthread_join(threads[i], NULL);
         snprintf(where, sizeof where, "%s on %d threads", tsr_model_describe(it->model)->kernels,
                  THREADS[i]);
         expect_status(where, calls[i].status, &calls[i].error, wanted);

@@ -1,7 +1,6 @@
 /* The command program, which loads a choreography. */
 #include "programs.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 #include "commands.h"
@@ -48,7 +47,7 @@ void play_program(void) {
     expect_status("the load", status, &error, wanted.text);
     if (status && program) complain("a refused load gives a program");
     if (!large) starve("the load", load_and_free, &file);
-    free(file.data);
+    give_back(file.data);
 }
 
 static void inspect_events(const char *where, const tsr_choreo_result *result,

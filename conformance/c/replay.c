@@ -4,6 +4,7 @@
 #include "commands.h"
 #include "modes.h"
 #include "tape.h"
+#include "threads.h"
 
 static void end_case(void) {
     drop_models();
@@ -37,13 +38,18 @@ static void play(const char *command) {
     give_up("no command is", command);
 }
 
-int main(int count, char **arguments) {
-    if (count != 2) give_up("usage:", "replay TAPE");
-    open_tape(arguments[1]);
-    printf("%s-endian:", host_is_big_endian() ? "big" : "little");
+static void describe_machine(void) {
+    printf("%zu-bit %s-endian, %s threads:", 8 * sizeof(void *),
+           host_is_big_endian() ? "big" : "little", library_has_threads() ? "with" : "without");
     for (size_t set = 0; tsr_kernel_set(set); set++) printf(" %s", tsr_kernel_set(set));
     printf("\n");
     fflush(stdout);
+}
+
+int main(int count, char **arguments) {
+    if (count != 2) give_up("usage:", "replay TAPE");
+    open_tape(arguments[1]);
+    describe_machine();
     take_next_mode();
     for (Word word; next_command(&word);) play(word.text);
     end_case();

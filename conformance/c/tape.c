@@ -6,6 +6,11 @@
 #include <stdlib.h>
 #include <string.h>
 
+#if defined(_WIN32)
+#include <malloc.h>
+#define getc_unlocked _getc_nolock
+#endif
+
 static FILE *tape;
 static Word current = {"the tape"};
 static long cases, skipped, comparisons, failures;
@@ -16,7 +21,7 @@ void give_up(const char *what, const char *detail) {
 }
 
 void open_tape(const char *path) {
-    if (!(tape = fopen(path, "r"))) give_up("cannot open", path);
+    if (!(tape = fopen(path, "rb"))) give_up("cannot open", path);
 }
 
 int next_command(Word *word) { return fscanf(tape, "%511s", word->text) == 1; }
@@ -36,10 +41,10 @@ int64_t read_number(void) {
     return number;
 }
 
-size_t read_count(size_t most) {
+size_t read_count(uint64_t most) {
     uint64_t count = (uint64_t)read_number();
-    if (count > most) give_up("a count", "is out of range");
-    return count;
+    if (count > most || (size_t)count != count) give_up("a count", "is out of range");
+    return (size_t)count;
 }
 
 size_t read_choice(const char *const *names, size_t count) {
@@ -49,10 +54,18 @@ size_t read_choice(const char *const *names, size_t count) {
     give_up("this word is unknown here:", word.text);
 }
 
+#if defined(_WIN32)
+void *aligned(size_t size, size_t alignment) { return _aligned_malloc(size ? size : 1, alignment); }
+
+void give_back(void *block) { _aligned_free(block); }
+#else
 void *aligned(size_t size, size_t alignment) {
     void *block;
     return posix_memalign(&block, alignment < 8 ? 8 : alignment, size ? size : 1) ? NULL : block;
 }
+
+void give_back(void *block) { free(block); }
+#endif
 
 void *take(size_t size) {
     void *block = aligned(size, 64);

@@ -15,7 +15,7 @@ typedef struct {
 } Word;
 
 typedef struct {
-    unsigned char *data; /* exactly `size` bytes at the start of a cache line; free it */
+    unsigned char *data; /* exactly `size` bytes at the start of a cache line; give it back */
     size_t size;
 } Blob;
 
@@ -24,13 +24,14 @@ void open_tape(const char *path);
 int next_command(Word *word); /* 0 at the end */
 Word read_word(void);
 int64_t read_number(void);
-size_t read_count(size_t most);
+size_t read_count(uint64_t most);
 size_t read_choice(const char *const *names, size_t count); /* the word's place among the names */
 Blob read_blob(void);
 Blob read_tensor(int32_t *dtype); /* in the host's order */
 Blob copy_of(Blob blob);
 void *aligned(size_t size, size_t alignment); /* NULL for want of memory */
 void *take(size_t size);                      /* zeroed, and never NULL */
+void give_back(void *block);                  /* what either gave */
 _Noreturn void give_up(const char *what, const char *detail);
 
 /* Between the tape's little-endian numbers of `unit` bytes and the host's. */

@@ -1,5 +1,4 @@
 /* The command strided: one call of the tiler, under each kernel set, serial and threaded. */
-#include <stdlib.h>
 #include <string.h>
 
 #include "commands.h"
@@ -104,7 +103,7 @@ static void try_move(Move *move, const char *kernels, int threads) {
     expect_status(where, call(move, &options, &error), &error, move->wanted.text);
     expect_bytes(where, memory.data, move->after);
     close_ledger(&ledger, where);
-    free(memory.data);
+    give_back(memory.data);
 }
 
 void play_strided(void) {
@@ -121,6 +120,6 @@ void play_strided(void) {
             try_move(move, tsr_kernel_set(set), MANY_THREADS);
         }
     }
-    for (int i = 0; i < 4; i++) free(blobs[i].data);
-    free(move);
+    for (int i = 0; i < 4; i++) give_back(blobs[i].data);
+    give_back(move);
 }

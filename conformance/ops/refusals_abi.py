@@ -14,6 +14,7 @@ SOURCES = (
     *(f"tessera/_engine/base/{name}.pyx" for name in ("arena", "calls", "container_abi")),
     *(f"tessera/_engine/ops/{name}.pyx" for name in ("model", "session", "session_extents")),
 )
+UNREACHED = {"can address": "only a 32-bit machine refuses so, and its tape has the cases"}
 INVALID, INT8 = "invalid_argument", 2
 _NO_MEMORY = ctypes.CFUNCTYPE(ctypes.c_void_p, *[ctypes.c_size_t] * 3)(lambda *_: None)
 _SET = words(-1)  # a cancel flag

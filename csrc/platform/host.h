@@ -10,6 +10,9 @@
 
 enum { HOST_IS_BIG_ENDIAN = __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__ };
 
+/* The largest block of memory: 2 GiB on a 32-bit host. */
+#define HOST_MAX_BYTES ((uint64_t)PTRDIFF_MAX)
+
 uint64_t monotonic_nanoseconds(void);
 
 /* The default tsr_allocator. */

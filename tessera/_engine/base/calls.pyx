@@ -22,7 +22,7 @@ cdef int read_options(void *ours, size_t size, const void *theirs, tsr_error *er
     cdef size_t given = (<const size_t *>theirs)[0], at
     if given < sizeof(size_t) or given > MAX_OPTION_BYTES:
         return fail(error, TSR_INVALID_ARGUMENT,
-                    "the options give their size as %lu; set it to sizeof the struct", given)
+                    "the options give their size as %zu; set it to sizeof the struct", given)
     for at in range(size, given):
         if (<const char *>theirs)[at]:
             return fail(error, TSR_INVALID_ARGUMENT,
@@ -44,6 +44,6 @@ cdef int check_cancel(const volatile int32_t *cancel, tsr_error *error) noexcept
 cdef int spend(Budget *budget, uint64_t steps, tsr_error *error) noexcept nogil:
     if steps > budget.limit - budget.spent:
         return fail(error, TSR_BUDGET_EXHAUSTED,
-                    "the work is past the budget of %lu steps; pass a larger one", budget.limit)
+                    "the work is past the budget of %ju steps; pass a larger one", budget.limit)
     budget.spent += steps
     return check_cancel(budget.cancel, error)

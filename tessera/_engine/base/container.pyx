@@ -91,21 +91,21 @@ cdef int check_header(const uint8_t *file, size_t size, tsr_error *error) noexce
     if size and memcmp(file, b"\x89TSR\r\n\x1a\n", min(size, <size_t>8)):
         return fail(error, TSR_NOT_A_CONTAINER, "the file does not begin as a .tsr file does")
     if size < HEADER_BYTES:
-        return fail(error, TSR_TRUNCATED, "the file ends after %lu bytes, inside its header", size)
+        return fail(error, TSR_TRUNCATED, "the file ends after %zu bytes, inside its header", size)
     cdef uint64_t version = little_endian(file + 8, 4), stated = little_endian(file + 16, 8)
     cdef int newest = bit_length(VERSIONS) - 1
     if version > <uint64_t>newest:
         return fail(error, TSR_NEWER_VERSION,
-                    "the file has container version %lu, from a newer Tessera; this one reads "
+                    "the file has container version %ju, from a newer Tessera; this one reads "
                     "version %d, so upgrade it", version, newest)
     if not VERSIONS >> version & 1:
-        return fail(error, TSR_CONTAINER_MALFORMED, "the header has container version %lu", version)
+        return fail(error, TSR_CONTAINER_MALFORMED, "the header has container version %ju", version)
     if version == 1 and stated > TSR_MAX_FILE_BYTES:
-        return fail(error, TSR_LIMIT_EXCEEDED, "the header states %lu bytes, past "
-                    "TSR_MAX_FILE_BYTES (%lu)", stated, TSR_MAX_FILE_BYTES)
+        return fail(error, TSR_LIMIT_EXCEEDED, "the header states %ju bytes, past "
+                    "TSR_MAX_FILE_BYTES (%ju)", stated, TSR_MAX_FILE_BYTES)
     if stated > TSR_MAX_LARGE_FILE_BYTES:
-        return fail(error, TSR_LIMIT_EXCEEDED, "the header states %lu bytes, past "
-                    "TSR_MAX_LARGE_FILE_BYTES (%lu)", stated, TSR_MAX_LARGE_FILE_BYTES)
+        return fail(error, TSR_LIMIT_EXCEEDED, "the header states %ju bytes, past "
+                    "TSR_MAX_LARGE_FILE_BYTES (%ju)", stated, TSR_MAX_LARGE_FILE_BYTES)
     if size < stated:
         return fail(error, TSR_TRUNCATED, "the file has %s of its %s bytes",
                     with_commas(size).text, with_commas(stated).text)
@@ -168,19 +168,19 @@ cdef int read_section(
     read_word(manifest, "\nsection ", section.name, WORD_BYTES)
     read_word(manifest, " ", length, WORD_BYTES)
     read_word(manifest, " ", expected.digits, HEX_DIGITS + 1)
-    section.size = number_in(manifest, length)
+    cdef uint64_t stated = number_in(manifest, length)
     if manifest.failed or find_section(container, section.name):
         return fail(error, TSR_CONTAINER_MALFORMED,
                     "the manifest's line for section %d is missing, malformed or a repeat",
                     container.section_count)
-    cdef size_t start = round_up(<int64_t>end[0], SECTION_ALIGNMENT), at
-    if start + section.size > size:
+    cdef uint64_t start = round_up(<int64_t>end[0], SECTION_ALIGNMENT), at
+    if start + stated > size:
         return fail(error, TSR_CONTAINER_MALFORMED, 'section "%s" runs past the file', section.name)
     for at in range(end[0], start):
         if file[at]:
             return fail(error, TSR_CONTAINER_MALFORMED,
                         'the padding before section "%s" is not zero', section.name)
-    section.data, end[0] = file + start, start + section.size
+    section.data, section.size, end[0] = file + start, <size_t>stated, <size_t>(start + stated)
     if not hash_section(container, section, digest):
         return cancelled(error)
     if not is_digest(digest, expected):

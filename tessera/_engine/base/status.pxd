@@ -1,4 +1,4 @@
-# Reporting a failure. In a format, int64_t is %ld, and size_t and uint64_t are %lu.
+# Reporting a failure. In a format, int64_t is %jd, uint64_t is %ju and size_t is %zu.
 from libc.stdint cimport int64_t
 
 from tessera._engine.base.abi cimport tsr_error

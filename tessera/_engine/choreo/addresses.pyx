@@ -69,7 +69,7 @@ cdef int choreo_check_alignment(
 ) noexcept nogil:
     if (source - target) % alignment == 0:
         return TSR_OK
-    return fail(m.error, TSR_MISALIGNED, "moves bytes from %ld past a multiple of %d to %ld past "
+    return fail(m.error, TSR_MISALIGNED, "moves bytes from %jd past a multiple of %d to %jd past "
                 "one; on %s these must be equal", source % alignment, alignment,
                 target % alignment, m.program.target.name)
 

@@ -323,7 +323,7 @@ cdef void write_scope(const Check *check, char *scope, int verdict) noexcept nog
     trips.text[0] = steady.text[0] = 0
     if verdict == TSR_FAULTY:
         if c.program.trip_count:
-            snprintf(scope, SCOPE_BYTES, 'with element %ld of "%.200s" at %ld',
+            snprintf(scope, SCOPE_BYTES, 'with element %jd of "%.200s" at %jd',
                      c.program.trips[0].element,
                      c.program.tensors[c.program.trips[0].tensor].info.name, c.trips[0])
         return
@@ -350,7 +350,7 @@ cdef void write_scope(const Check *check, char *scope, int verdict) noexcept nog
                  c.doubted or <const char *>"")
 
 
-cdef void *take(Checker *c, size_t count, size_t size) noexcept nogil:
+cdef void *take(Checker *c, uint64_t count, uint64_t size) noexcept nogil:
     cdef void *room = arena_take(&c.result.arena, count, size)
     if not room:
         c.status = out_of_memory(&c.error)

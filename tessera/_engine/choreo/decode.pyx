@@ -1,5 +1,5 @@
 # Reads a sealed program's declarations and engines, and holds them to the target.
-from libc.stdint cimport INT32_MAX, INT32_MIN, INT64_MAX, INT64_MIN, int64_t, uint8_t
+from libc.stdint cimport INT32_MAX, INT32_MIN, INT64_MAX, INT64_MIN, int64_t, uint8_t, uint64_t
 from libc.stdio cimport snprintf
 from libc.string cimport memcpy, memset, strcmp, strlen
 
@@ -18,6 +18,7 @@ from tessera._engine.base.abi cimport (
     TSR_LIMIT_EXCEEDED, TSR_MAX_ELEMENTS, TSR_MAX_RANK, TSR_POLICY_MISMATCH, tsr_dtype_size,
     tsr_error,
 )
+from tessera._engine.base.arena cimport check_addressable
 from tessera._engine.base.checked cimport ceil_div, round_up
 from tessera._engine.base.container cimport Container, Section, expect_kind, find_section, words_of
 from tessera._engine.base.host cimport HOST_IS_BIG_ENDIAN
@@ -73,7 +74,7 @@ cdef int read_site(ProgramReader *reader) noexcept nogil:
     cdef int64_t x = choreo_read(reader, INT64_MIN, INT64_MAX, "x")
     cdef int64_t y = choreo_read(reader, INT64_MIN, INT64_MAX, "y")
     if not (0 <= x < target.width and 0 <= y < target.height):
-        choreo_refuse(reader, fail(reader.error, TSR_TARGET_LIMIT, "site (%ld, %ld) is outside "
+        choreo_refuse(reader, fail(reader.error, TSR_TARGET_LIMIT, "site (%jd, %jd) is outside "
                                    "%s's grid of %d x %d", x, y, target.name, target.width,
                                    target.height))
     return 0 if reader.status else <int>(y * target.width + x)
@@ -93,12 +94,15 @@ cdef void read_shape(ProgramReader *reader, Tensor *tensor) noexcept nogil:
     tensor.rows = choreo_read(reader, 0, TSR_MAX_ELEMENTS, "the plane's rows")
     tensor.cols = choreo_read(reader, 0, TSR_MAX_ELEMENTS, "the plane's columns")
     if tensor.rows * tensor.cols != count:
-        choreo_refuse(reader, fail(reader.error, TSR_PROGRAM_MALFORMED, "a plane of %ld x %ld does "
-                                   "not hold %ld elements", tensor.rows, tensor.cols, count))
+        choreo_refuse(reader, fail(reader.error, TSR_PROGRAM_MALFORMED, "a plane of %jd x %jd does "
+                                   "not hold %jd elements", tensor.rows, tensor.cols, count))
     tensor.info.tile_cols = tensor.tile_cols = ceil_div(tensor.cols, tile)
     tensor.info.tile_rows = ceil_div(tensor.rows, tile)
     tensor.tiles = tensor.info.tile_rows * tensor.tile_cols
-    tensor.info.shape, tensor.info.bytes = tensor.shape, count * tsr_dtype_size(tensor.info.dtype)
+    cdef uint64_t size = count * tsr_dtype_size(tensor.info.dtype)
+    if not reader.status and check_addressable(size, "the tensor", reader.error):
+        choreo_refuse(reader, TSR_LIMIT_EXCEEDED)
+    tensor.info.shape, tensor.info.bytes = tensor.shape, <size_t>size
 
 
 cdef void read_data(ProgramReader *reader, Tensor *tensor, Section *constants) noexcept nogil:

@@ -140,7 +140,7 @@ cdef int check_ring(Machine *m, const Ring *ring) noexcept nogil:
     cdef int at
     if ring.pushed > ring.popped and ring.buffer.tensor < 0:
         fail(m.error, TSR_PAGES_UNCONSUMED,
-             '%ld of the %ld pages pushed to "%.80s" are never popped',
+             '%jd of the %jd pages pushed to "%.80s" are never popped',
              ring.pushed - ring.popped, ring.pushed, ring.buffer.name)
         if leave(m, &m.engines[ring.pusher], ring.last_push):
             return m.error.code
@@ -174,8 +174,8 @@ cdef int check_output(Machine *m, int index) noexcept nogil:
                 first = tile
             count += 1
     if count:
-        fail(m.error, TSR_NEVER_STORED, '%ld of the %ld tiles of output "%.80s" are never stored; '
-             "the first is tile %ld", count, tensor.tiles, tensor.info.name, first)
+        fail(m.error, TSR_NEVER_STORED, '%jd of the %jd tiles of output "%.80s" are never stored; '
+             "the first is tile %jd", count, tensor.tiles, tensor.info.name, first)
         choreo_locate(m.program, &m.finding.place, tensor.source, "", -1, m.error)
     return go_past(m)
 
@@ -186,8 +186,8 @@ cdef void note_semaphore(Machine *m, int index) noexcept nogil:
     cdef int site
     for site in range(MAX_SITES):
         if m.sites[site].semaphores[index] != semaphore.initial:
-            fail(&note.error, TSR_RELAUNCH_DIFFERS, 'semaphore "%.80s" ends at %ld, not at its '
-                 "initial %ld, so a relaunch differs unless it is set again", semaphore.name,
+            fail(&note.error, TSR_RELAUNCH_DIFFERS, 'semaphore "%.80s" ends at %jd, not at its '
+                 "initial %jd, so a relaunch differs unless it is set again", semaphore.name,
                  m.sites[site].semaphores[index], semaphore.initial)
             choreo_locate(m.program, &note.place, semaphore.source, "", site, &note.error)
             m.result.note_count += 1

@@ -205,7 +205,7 @@ cdef extern int choreo_start(
     const int64_t *trips, const tsr_choreo_run_options *options, tsr_choreo_finding *finding
 ) noexcept nogil
 # Memory from the run's arena, within its limit. NULL leaves the status in m.error.code.
-cdef extern void *choreo_take(Machine *m, size_t count, size_t size) noexcept nogil
+cdef extern void *choreo_take(Machine *m, uint64_t count, uint64_t size) noexcept nogil
 cdef extern int choreo_refuel(Machine *m) noexcept nogil
 # Gives the fault in m.error its place. `engine` and `op` may be NULL.
 cdef extern int choreo_blame(Machine *m, const Engine *engine, const Op *op) noexcept nogil

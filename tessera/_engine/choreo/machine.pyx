@@ -42,7 +42,7 @@ cdef enum:
     FUEL = 16384  # work between looks at the cancel flag
 
 
-cdef void *choreo_take(Machine *m, size_t count, size_t size) noexcept nogil:
+cdef void *choreo_take(Machine *m, uint64_t count, uint64_t size) noexcept nogil:
     if m.error.code:
         return NULL
     if size and count > m.memory_left // size:
@@ -58,7 +58,7 @@ cdef void *choreo_take(Machine *m, size_t count, size_t size) noexcept nogil:
 cdef int choreo_refuel(Machine *m) noexcept nogil:
     cdef uint64_t owed = -m.fuel, left = m.budget.limit - m.budget.spent
     if owed > left:
-        return fail(m.error, TSR_BUDGET_EXHAUSTED, "the run is past its budget of %lu steps; pass "
+        return fail(m.error, TSR_BUDGET_EXHAUSTED, "the run is past its budget of %ju steps; pass "
                     "a larger one", m.budget.limit)
     m.fuel = min(left - owed, <uint64_t>FUEL)
     m.budget.spent += owed + m.fuel
@@ -217,7 +217,7 @@ cdef int check_input(Machine *m, const Tensor *tensor, const tsr_buffer *given) 
         return fail(m.error, TSR_DTYPE_MISMATCH, '"%.200s" takes %s', info.name,
                     tsr_dtype_name(info.dtype))
     if given.bytes != info.bytes:
-        return fail(m.error, TSR_SHAPE_MISMATCH, '"%.200s" takes %lu bytes, not %lu', info.name,
+        return fail(m.error, TSR_SHAPE_MISMATCH, '"%.200s" takes %zu bytes, not %zu', info.name,
                     info.bytes, given.bytes)
     return TSR_OK
 
@@ -265,11 +265,11 @@ cdef int read_trip(Machine *m, const Trip *trip, const void *given, int64_t *val
     choreo_convert(value, TSR_INT64, &element, tensor.info.dtype, 1)
     choreo_convert(&real, TSR_FLOAT32, &element, tensor.info.dtype, 1)
     if floor(real) != real:
-        fail(m.error, TSR_TRIP_OUT_OF_RANGE, 'element %ld of "%.200s" is %g, not a whole number',
+        fail(m.error, TSR_TRIP_OUT_OF_RANGE, 'element %jd of "%.200s" is %g, not a whole number',
              trip.element, tensor.info.name, <double>real)
     elif not trip.low <= value[0] <= trip.high:
-        fail(m.error, TSR_TRIP_OUT_OF_RANGE, 'element %ld of "%.200s" is %s, outside the admitted '
-             "%ld to %ld", trip.element, tensor.info.name, with_commas(value[0]).text, trip.low,
+        fail(m.error, TSR_TRIP_OUT_OF_RANGE, 'element %jd of "%.200s" is %s, outside the admitted '
+             "%jd to %jd", trip.element, tensor.info.name, with_commas(value[0]).text, trip.low,
              trip.high)
     return blame_declaration(m, trip.source) if m.error.code else TSR_OK
 

@@ -38,7 +38,7 @@ cdef struct ProgramReader:
 
 
 cdef extern void choreo_refuse(ProgramReader *reader, int status) noexcept nogil
-cdef extern void *choreo_room(ProgramReader *reader, size_t count, size_t size) noexcept nogil
+cdef extern void *choreo_room(ProgramReader *reader, uint64_t count, uint64_t size) noexcept nogil
 cdef extern const char *choreo_read_name(ProgramReader *reader) noexcept nogil
 cdef extern int64_t choreo_read(
     ProgramReader *reader, int64_t low, int64_t high, const char *what

@@ -42,7 +42,7 @@ cdef void choreo_refuse(ProgramReader *reader, int status) noexcept nogil:
         reader.status, reader.error = status, NULL
 
 
-cdef void *choreo_room(ProgramReader *reader, size_t count, size_t size) noexcept nogil:
+cdef void *choreo_room(ProgramReader *reader, uint64_t count, uint64_t size) noexcept nogil:
     if reader.status:
         return NULL
     cdef void *room = arena_take(&reader.program.arena, count, size)

@@ -70,7 +70,7 @@ cdef int choreo_race(Machine *m, const Mark *mark, bint writing, const char *nam
 
 
 cdef int straddled(Machine *m, const Ring *ring, const Op *op, int at) noexcept nogil:
-    return fail(m.error, TSR_RING_STRADDLED, '%ld pages from page %d run past the end of "%.80s", '
+    return fail(m.error, TSR_RING_STRADDLED, '%jd pages from page %d run past the end of "%.80s", '
                 "which has %d; make the depth a multiple of the batch", op.pages,
                 at // ring.page_tiles, ring.buffer.name, ring.pages)
 
@@ -111,7 +111,7 @@ cdef int choreo_push(Machine *m, Engine *engine, const Op *op) noexcept nogil:
     cdef int64_t end = ring.back + op.pages * ring.page_tiles
     cdef int width = ring.page_tiles * ring.parts, page
     if op.pages > held:
-        return fail(m.error, TSR_BUFFER_OVERFLOW, 'pushes %ld pages of "%.80s" with %ld reserved; '
+        return fail(m.error, TSR_BUFFER_OVERFLOW, 'pushes %jd pages of "%.80s" with %jd reserved; '
                     "reservations do not add up", op.pages, ring.buffer.name, held)
     if choreo_own_pointer(m, engine, ring, True):
         return m.error.code
@@ -142,12 +142,12 @@ cdef int unwaited(
         return fail(m.error, TSR_BUFFER_UNDERFLOW, 'another engine has popped the pages of "%.80s" '
                     "that this one waited for", ring.buffer.name)
     if popping and pages > ring.pages:
-        return fail(m.error, TSR_BUFFER_UNDERFLOW, 'pops %ld pages of "%.80s", which holds at most '
+        return fail(m.error, TSR_BUFFER_UNDERFLOW, 'pops %jd pages of "%.80s", which holds at most '
                     "%d", pages, ring.buffer.name, ring.pages)
     if popping:
-        return fail(m.error, TSR_POP_BEFORE_WAIT, 'pops %ld pages of "%.80s" with %ld waited for; '
+        return fail(m.error, TSR_POP_BEFORE_WAIT, 'pops %jd pages of "%.80s" with %jd waited for; '
                     "waits count from the front, and do not add up", pages, ring.buffer.name, held)
-    return fail(m.error, TSR_READ_BEFORE_WAIT, 'reads page %ld from the front of "%.80s" with %ld '
+    return fail(m.error, TSR_READ_BEFORE_WAIT, 'reads page %jd from the front of "%.80s" with %jd '
                 "waited for", pages - 1, ring.buffer.name, held)
 
 
@@ -180,7 +180,7 @@ cdef int check_absolute(Machine *m, const Ring *ring, int64_t reach) noexcept no
     if reach < 0:
         return before_start(m, ring)
     if reach > ring.tiles:
-        return fail(m.error, TSR_TILE_OUT_OF_RANGE, 'names tile %ld of "%.80s", which has %d',
+        return fail(m.error, TSR_TILE_OUT_OF_RANGE, 'names tile %jd of "%.80s", which has %d',
                     reach - 1, ring.buffer.name, ring.tiles)
     return TSR_OK
 
@@ -190,7 +190,7 @@ cdef inline int check_window(Machine *m, const TileBlock *block) noexcept nogil:
     cdef const Ring *ring = block.ring
     if not m.strict or block.first + extent_of(block) <= ring.tiles:
         return TSR_OK
-    return fail(m.error, TSR_RING_STRADDLED, 'reaches page %ld of "%.80s", which has %d; tiles do '
+    return fail(m.error, TSR_RING_STRADDLED, 'reaches page %jd of "%.80s", which has %d; tiles do '
                 "not wrap round a ring's end, so make the depth a multiple of the window",
                 (block.first + extent_of(block) - 1) // ring.page_tiles, ring.buffer.name,
                 ring.pages)
@@ -261,7 +261,7 @@ cdef int read_block(
             if read_tile(m, engine, block, row, col, any_lap, &written):
                 return m.error.code
             if not written:
-                return fail(m.error, TSR_PUSH_WITHOUT_DATA, 'reads tile %ld of "%.80s", which '
+                return fail(m.error, TSR_PUSH_WITHOUT_DATA, 'reads tile %jd of "%.80s", which '
                             "nothing has written", value_of(&tiles.first, engine.variables)
                             + row * block.pitch + col, block.ring.buffer.name)
     return charge(m, block.rows * block.width >> 1)
@@ -321,7 +321,7 @@ cdef int overwrite_aliases(Machine *m, const Ring *ring, int slot, const Mark *m
             if other.slots[at].filled:
                 choreo_relate(m, other.slots[at].writer.engine, other.slots[at].writer.op,
                               "wrote the live page")
-                return fail(m.error, TSR_ALIAS_CLOBBER, 'a write to "%.80s" lands on page %ld of '
+                return fail(m.error, TSR_ALIAS_CLOBBER, 'a write to "%.80s" lands on page %jd of '
                             '"%.80s", which shares its memory and is not yet popped',
                             ring.buffer.name, at // other.parts // other.page_tiles,
                             other.buffer.name)
@@ -336,12 +336,12 @@ cdef int unreserved(Machine *m, const Op *op, int site, int64_t held) noexcept n
     cdef const char *name = m.program.buffers[op.target.buffer].name
     cdef int x = site % m.program.target.width, y = site // m.program.target.width
     if not is_remote(op.code):
-        return fail(m.error, TSR_BUFFER_OVERFLOW, 'writes past the %ld pages that it has reserved '
+        return fail(m.error, TSR_BUFFER_OVERFLOW, 'writes past the %jd pages that it has reserved '
                     'in "%.80s"', held, name)
     if held < 0:
         return fail(m.error, TSR_MULTICAST_UNRESERVED, 'site (%d, %d) has no buffer "%.80s"', x, y,
                     name)
-    return fail(m.error, TSR_MULTICAST_UNRESERVED, 'writes past the %ld pages reserved in "%.80s" '
+    return fail(m.error, TSR_MULTICAST_UNRESERVED, 'writes past the %jd pages reserved in "%.80s" '
                 "at (%d, %d); wait until that site says that it has reserved", held, name, x, y)
 
 
@@ -349,7 +349,7 @@ cdef int landed_outside(Machine *m, const TileBlock *block, int64_t held) noexce
     cdef const Ring *ring = block.ring
     cdef int width = m.program.target.width
     return fail(m.error, TSR_MULTICAST_UNRESERVED, "lands at its sender's address, page %d of "
-                '"%.80s"; site (%d, %d) has reserved %ld pages from page %d',
+                '"%.80s"; site (%d, %d) has reserved %jd pages from page %d',
                 block.first // ring.page_tiles, ring.buffer.name, ring.site % width,
                 ring.site // width, held, ring.back // ring.page_tiles)
 

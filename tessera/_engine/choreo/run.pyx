@@ -194,7 +194,7 @@ cdef int compare(
             continue
         while (<const char *>ours.data)[at] == theirs[at]:
             at += 1
-        fail(&finding.error, TSR_SCHEDULERS_DISAGREE, 'element %lu of "%.200s" differs between the '
+        fail(&finding.error, TSR_SCHEDULERS_DISAGREE, 'element %zu of "%.200s" differs between the '
              "schedulers round_robin and %s", at // tsr_dtype_size(ours.dtype),
              program.tensors[i].info.name, choreo_schedulers.rows[scheduler].name)
         choreo_locate(program, &finding.place, program.tensors[i].source, "", -1, &finding.error)

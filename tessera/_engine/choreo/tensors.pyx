@@ -35,13 +35,13 @@ cdef int check_read(Machine *m, const Op *op, int64_t part, const Mark *mark) no
     if info.role != TSR_ROLE_STATE and (arriving or not (tile.written_in or tile.maybe)):
         choreo_relate(m, tile.writer.engine, tile.writer.op, "writes it, with no barrier yet")
         return fail(m.error, TSR_READ_BEFORE_WRITE,
-                    'reads tile %ld of "%.80s" before a write of it '
+                    'reads tile %jd of "%.80s" before a write of it '
                     "has landed", address, info.name)
     if info.role == TSR_ROLE_STATE and (
         tile.written_in > op.section + 1 or arriving and tile.written_in <= op.section
     ):
         choreo_relate(m, tile.writer.engine, tile.writer.op, "writes it")
-        return fail(m.error, TSR_STALE_STATE, 'section "%.60s" reads tile %ld of "%.80s" out of '
+        return fail(m.error, TSR_STALE_STATE, 'section "%.60s" reads tile %jd of "%.80s" out of '
                     'order with its write in section "%.60s"', m.program.sections[op.section],
                     address, info.name, m.program.sections[tile.written_in - 1])
     if arriving:
@@ -64,11 +64,11 @@ cdef int check_write(
         return TSR_OK
     if again:
         choreo_relate(m, tile.writer.engine, tile.writer.op, "stores it too")
-        return fail(m.error, TSR_STORE_CONFLICT, 'tile %ld of "%.80s" is stored twice; only state '
+        return fail(m.error, TSR_STORE_CONFLICT, 'tile %jd of "%.80s" is stored twice; only state '
                     "may be rewritten, and by a later section", address, info.name)
     if state and tile.read_in > op.section + 1:
         choreo_relate(m, tile.reader.engine, tile.reader.op, "has read the last step's tile")
-        return fail(m.error, TSR_STALE_STATE, 'section "%.60s" has read tile %ld of "%.80s" before '
+        return fail(m.error, TSR_STALE_STATE, 'section "%.60s" has read tile %jd of "%.80s" before '
                     'this write of section "%.60s"', m.program.sections[tile.read_in - 1], address,
                     info.name, m.program.sections[op.section])
     if (tile.writer.serial and choreo_arriving(m, &tile.writer, 0)
@@ -94,7 +94,7 @@ cdef int check_block(
         last = stretch.tile + (stretch.skip + stretch.count - 1) // tensor.parts
         if stretch.tile < 0 or last >= tensor.tiles:
             return fail(m.error, TSR_GATHER_OUT_OF_RANGE if op.indirect else TSR_TILE_OUT_OF_RANGE,
-                        'names tile %ld of "%.80s", which has %ld',
+                        'names tile %jd of "%.80s", which has %jd',
                         stretch.tile if stretch.tile < 0 else last, tensor.info.name, tensor.tiles)
         if not m.stored[op.tensor]:
             continue

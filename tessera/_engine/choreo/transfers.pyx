@@ -53,7 +53,7 @@ cdef int read_index(Machine *m, Engine *engine, const Indirect *term, int64_t *s
     if choreo_open_source(m, engine, &term.index, &block):
         return m.error.code
     if not 0 <= element < width * block.rows * m.tile:
-        return fail(m.error, TSR_GATHER_OUT_OF_RANGE, 'element %ld is outside the index page of '
+        return fail(m.error, TSR_GATHER_OUT_OF_RANGE, 'element %jd is outside the index page of '
                     '"%.80s"', element, block.ring.buffer.name)
     if m.dry:
         return TSR_OK
@@ -61,8 +61,8 @@ cdef int read_index(Machine *m, Engine *engine, const Indirect *term, int64_t *s
     value = load(tile_of(&block, row // m.tile, col // m.tile), block.ring.buffer.dtype,
                  row % m.tile * m.tile + col % m.tile)
     if not 0 <= value < term.bound:
-        return fail(m.error, TSR_GATHER_OUT_OF_RANGE, 'the index %ld from "%.80s" is outside its '
-                    "bound, 0 to %ld", value, block.ring.buffer.name, term.bound - 1)
+        return fail(m.error, TSR_GATHER_OUT_OF_RANGE, 'the index %jd from "%.80s" is outside its '
+                    "bound, 0 to %jd", value, block.ring.buffer.name, term.bound - 1)
     step[0] = value // term.per_tile
     return TSR_OK
 
@@ -121,7 +121,7 @@ cdef int count_receivers(
                     "hang the NoC; leave it out, or use a send")
     cdef int count = sites if op.include_self else others
     if op.destinations and value_of(op.destinations, engine.variables) != count:
-        return fail(m.error, TSR_MULTICAST_COUNT, "counts %ld destinations and reaches %d, so its "
+        return fail(m.error, TSR_MULTICAST_COUNT, "counts %jd destinations and reaches %d, so its "
                     "barrier can hang or pass early", value_of(op.destinations, engine.variables),
                     count)
     return TSR_OK
@@ -136,7 +136,7 @@ cdef int find_sites(Machine *m, const Engine *engine, const Op *op, Rectangle *t
         y = value_of(&op.to.corners[i + 1], engine.variables)
         if not (0 <= x < target.width and 0 <= y < target.height):
             return fail(m.error, TSR_TARGET_LIMIT,
-                        "site (%ld, %ld) is outside %s's grid of %d x %d",
+                        "site (%jd, %jd) is outside %s's grid of %d x %d",
                         x, y, target.name, target.width, target.height)
     to[0] = corners_of(engine, op)
     return count_receivers(m, engine, op, to[0]) if m.strict and fans_out(op.code) else TSR_OK

@@ -352,14 +352,14 @@ cdef Text cell_name(const Translation *t, int64_t cell, int32_t op) noexcept nog
     for i in range(m.program.tensor_count):
         parts = m.program.tensors[i].parts
         if m.stored[i] and 0 <= cell - t.tensors[i].cell < m.program.tensors[i].tiles * parts:
-            snprintf(out.text, sizeof(out.text), 'tile %ld of "%.80s"',
+            snprintf(out.text, sizeof(out.text), 'tile %jd of "%.80s"',
                      (cell - t.tensors[i].cell) // parts, m.program.tensors[i].info.name)
     for i in range(m.program.ring_count):
         ring, parts = &t.rings[i], m.rings[i].parts
         if 0 <= cell - ring.cell < <int64_t>m.rings[i].slot_count * ring.cells_per_slot and (
             not out.text[0] or m.program.rings[i].buffer in (by.source.buffer, by.target.buffer)
         ):
-            snprintf(out.text, sizeof(out.text), 'page %ld of "%.80s" at (%d, %d)',
+            snprintf(out.text, sizeof(out.text), 'page %jd of "%.80s" at (%d, %d)',
                      (cell - ring.cell) // ring.cells_per_slot // parts // m.rings[i].page_tiles,
                      m.rings[i].buffer.name, m.rings[i].site % width, m.rings[i].site // width)
     return out

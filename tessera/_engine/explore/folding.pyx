@@ -20,7 +20,7 @@ cdef struct Outline:  # what a fingerprint digests
     int32_t changes[MAX_STRETCHES]
 
 
-cdef void *take(Folding *f, Arena *arena, size_t count, size_t size) noexcept nogil:
+cdef void *take(Folding *f, Arena *arena, uint64_t count, uint64_t size) noexcept nogil:
     if not f.stopped and count * size > f.memory_left:
         f.stopped = FULL
     if f.stopped:

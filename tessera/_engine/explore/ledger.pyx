@@ -1,4 +1,4 @@
-from libc.stdint cimport int32_t, int64_t
+from libc.stdint cimport int32_t, int64_t, uint64_t
 
 from tessera._engine.explore.abi cimport TSR_OP_ADD, TSR_OP_ARRIVE, tsr_op
 from tessera._engine.explore.clocks cimport clocks_before
@@ -33,7 +33,7 @@ cdef void count_sync(ClockProof *p, int32_t sync, int32_t *latest) noexcept nogi
 cdef int ledgers_open(ClockProof *p) noexcept nogil:
     cdef Explorer *x = p.x
     cdef int32_t threads = x.machine.thread_count, sync, which
-    cdef size_t total = 0
+    cdef uint64_t total = 0
     p.ledgers = <Ledger *>explorer_take(x, &p.clocks.arena, x.sync_count, sizeof(Ledger))
     p.records = <Record *>explorer_take(x, &p.clocks.arena, x.op_count, sizeof(Record))
     p.weights = <int64_t *>explorer_take(x, &p.clocks.arena, threads, sizeof(int64_t))

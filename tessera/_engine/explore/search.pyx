@@ -35,7 +35,7 @@ cdef struct Search:
     int32_t fickle_syncs, fickle_count
     int64_t *values
     char *spare
-    size_t spare_bytes
+    uint64_t spare_bytes
 
 
 cdef inline uint64_t mix(uint64_t value) noexcept nogil:
@@ -44,7 +44,7 @@ cdef inline uint64_t mix(uint64_t value) noexcept nogil:
     return value ^ value >> 32
 
 
-cdef void *carve(Search *s, size_t size) noexcept nogil:
+cdef void *carve(Search *s, uint64_t size) noexcept nogil:
     size = (size + 7) // 8 * 8
     if size > s.spare_bytes:
         s.spare = <char *>explorer_take(s.x, &s.x.scratch, size + BLOCK_BYTES, 1)

@@ -61,7 +61,7 @@ cdef struct Explorer:
 
 
 cdef inline void *explorer_take(
-    Explorer *x, Arena *arena, size_t count, size_t size
+    Explorer *x, Arena *arena, uint64_t count, uint64_t size
 ) noexcept nogil:
     """Zeroed memory, counted against `max_memory`. NULL with `status` set, or if that was set."""
     x.memory += count * size

@@ -8,11 +8,11 @@ from tessera._engine.base.abi cimport (
     TSR_OPERAND_RANGE, TSR_POLICY_MISMATCH, TSR_STATE_RANGE, tsr_dtype_name, tsr_dtype_size,
     tsr_error, tsr_port_info,
 )
-from tessera._engine.base.arena cimport Arena, arena_take, out_of_memory
+from tessera._engine.base.arena cimport Arena, arena_take, check_addressable, out_of_memory
 from tessera._engine.base.calls cimport Budget, spend
 from tessera._engine.base.checked cimport Range, fits_int32, hull, only, range_sub, span, within
 from tessera._engine.base.elements cimport dtype_range, scan_range
-from tessera._engine.base.status cimport Text, fail, with_commas
+from tessera._engine.base.status cimport Text, fail, fail_within, with_commas
 from tessera._engine.ops.decode cimport blame
 from tessera._engine.ops.extents cimport has_open_channels
 from tessera._engine.ops.graph cimport (
@@ -102,7 +102,6 @@ cdef int certify_port(const Graph *graph, tsr_port_info *port, tsr_error *error)
     port.shape, port.rank = node.shape, node.rank
     port.low, port.high = node.range.low, node.range.high
     port.dtype = TSR_FLOAT32 if port.edge else node.dtype
-    port.bytes = node.count * tsr_dtype_size(port.dtype)
     if port.edge == TSR_EDGE_DEQUANTIZE:
         range_sub(node.range, only(port.zero_point), &overflow)
     if overflow:
@@ -143,6 +142,20 @@ cdef int measure_workspace(
         return fail(error, TSR_POLICY_MISMATCH, "the graph keeps %s bytes alive at once, but the "
                     "policy declares %s", with_commas(peak).text, with_commas(graph.workspace).text)
     graph.workspace = peak
+    return TSR_OK
+
+
+cdef int size_ports(
+    const Graph *graph, tsr_port_info *ports, int count, tsr_error *error
+) noexcept nogil:
+    """A float edge may be wider than its tensor, so the workspace does not bound it."""
+    cdef uint64_t size
+    cdef int index
+    for index in range(count):
+        size = graph.nodes[ports[index].node].count * tsr_dtype_size(ports[index].dtype)
+        if check_addressable(size, "its buffer", error):
+            return fail_within(error, TSR_LIMIT_EXCEEDED, '"%s": ', ports[index].name)
+        ports[index].bytes = <size_t>size
     return TSR_OK
 
 
@@ -190,4 +203,7 @@ cdef int certify(
         status = status or certify_port(graph, &graph.inputs[index], error)
     for index in range(graph.output_count):
         status = status or certify_port(graph, &graph.outputs[index], error)
-    return status or measure_workspace(graph, max_workspace, arena, error)
+    return (status or measure_workspace(graph, max_workspace, arena, error)
+            or check_addressable(graph.workspace, "the graph's workspace", error)
+            or size_ports(graph, graph.inputs, graph.input_count, error)
+            or size_ports(graph, graph.outputs, graph.output_count, error))

@@ -38,7 +38,7 @@ cdef struct GraphReader:
     const char *names
     size_t names_left
     uint8_t *constants
-    size_t constants_size, constants_used  # in bytes, or for a draft in constants
+    uint64_t constants_size, constants_used  # in bytes, or for a draft in constants
     int constant_alignment
     const tsr_draft *draft  # may be NULL
     int64_t *attrs  # room for what is left to read
@@ -103,9 +103,10 @@ cdef int place_constant(GraphReader *reader, Node *node, tsr_error *error) noexc
     if reader.draft:
         reader.constants_used += 1
         return take_drafted(reader.draft, reader.constants_used - 1, node, error)
-    cdef size_t start = reader.constants_used
+    cdef uint64_t start = reader.constants_used
     reader.constants_used += round_up(node_bytes(node), reader.constant_alignment)
-    if <size_t>node.attrs.constant.offset != start or reader.constants_used > reader.constants_size:
+    if (<uint64_t>node.attrs.constant.offset != start
+            or reader.constants_used > reader.constants_size):
         return fail(error, TSR_GRAPH_MALFORMED,
                     "is not next in the constants section, or not whole")
     node.data = reader.constants + start
@@ -135,7 +136,7 @@ cdef int read_node(GraphReader *reader, Graph *graph, int index, tsr_error *erro
     node.dtype, node.named, node.rank, node.operand_count = dtype, named, rank, operands
     node.attr_count = rules.attributes + rank * rules.attributes_per_axis
     if attributes != node.attr_count:
-        return fail(error, TSR_GRAPH_MALFORMED, "has %ld attributes, not %d", attributes,
+        return fail(error, TSR_GRAPH_MALFORMED, "has %jd attributes, not %d", attributes,
                     node.attr_count)
     if reader.words.overrun or <size_t>(rank + operands + attributes) > reader.words.left:
         return fail(error, TSR_GRAPH_MALFORMED, "runs past the graph section")
@@ -201,7 +202,7 @@ cdef int read_port(
     if status:
         return status
     if not (is_input_edge(edge) if is_input else is_output_edge(edge)):
-        return fail(error, TSR_GRAPH_MALFORMED, "cannot have edge %ld", edge)
+        return fail(error, TSR_GRAPH_MALFORMED, "cannot have edge %jd", edge)
     if bits < 0 or bits >= FLOAT32_INFINITY or (bits == 0 and needs_scale(edge)):
         return fail(error, TSR_GRAPH_MALFORMED, "needs a scale that is a finite positive float32")
     cdef uint32_t scale = <uint32_t>bits
@@ -285,8 +286,8 @@ cdef int read_open_axis(
         power = next_word(&reader.words)
         for _ in range(<uint64_t>power):
             if it.factor == 0 or it.factor % graph.values[extent]:
-                return fail(error, TSR_GRAPH_MALFORMED, 'has the size %ld, which is no multiple of '
-                            'the most of "%s" to the power %ld', node.shape[axis],
+                return fail(error, TSR_GRAPH_MALFORMED, 'has the size %jd, which is no multiple of '
+                            'the most of "%s" to the power %jd', node.shape[axis],
                             graph.extents[extent].name, power)
             it.factor //= graph.values[extent]
             node.powers[axis] += powers_of(extent)
@@ -340,11 +341,11 @@ cdef int read_head(
     cdef const char *declared = container.policy.profile
     if reader.words.overrun:
         return fail(error, TSR_GRAPH_MALFORMED, "the graph section ends inside its head")
-    if (version != graph.version or <size_t>workspace != container.workspace
+    if (version != graph.version or <uint64_t>workspace != container.workspace
             or profile not in (32, 64)
             or strcmp(declared, <const char *>"acc32" if profile == 32 else <const char *>"acc64")):
-        return fail(error, TSR_POLICY_MISMATCH, "the graph has operator set %ld, acc%ld and "
-                    "workspace %ld, but the policy declares %s, %s and %s", version, profile,
+        return fail(error, TSR_POLICY_MISMATCH, "the graph has operator set %jd, acc%jd and "
+                    "workspace %jd, but the policy declares %s, %s and %s", version, profile,
                     workspace, container.policy.opset, declared, container.policy.workspace)
     cdef int status = (
         within_limit(nodes, TSR_MAX_NODES, "nodes", "TSR_MAX_NODES", error)

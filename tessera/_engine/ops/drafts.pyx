@@ -38,10 +38,10 @@ cdef int open_draft_container(
     cdef Words head = words_of(&container.sections[0])
     strcpy(container.kind, "graph")
     strcpy(policy.entry, "main")
-    snprintf(policy.opset, WORD_BYTES, "tessera-ops/%ld", next_word(&head))
-    snprintf(policy.profile, WORD_BYTES, "acc%ld", next_word(&head))
+    snprintf(policy.opset, WORD_BYTES, "tessera-ops/%jd", next_word(&head))
+    snprintf(policy.profile, WORD_BYTES, "acc%jd", next_word(&head))
     container.workspace = next_word(&head)
-    snprintf(policy.workspace, WORD_BYTES, "%lu", container.workspace)
+    snprintf(policy.workspace, WORD_BYTES, "%ju", container.workspace)
     return TSR_OK
 
 

@@ -45,7 +45,7 @@ cdef int take_floats(
     for i in range(node.count):
         memcpy(&real, given + i * sizeof(float), sizeof(float))
         if real != real:
-            return fail(error, TSR_FIELD_RANGE, 'input "%s" is NaN at element %ld', port.name, i)
+            return fail(error, TSR_FIELD_RANGE, 'input "%s" is NaN at element %jd', port.name, i)
         store(tensor, node.dtype, i, quantize(&edge, real))
     return TSR_OK
 
@@ -83,7 +83,7 @@ cdef int take_input(
     cdef int64_t i = 0
     while within(only(load(tensor, node.dtype, i)), node.range):
         i += 1
-    return fail(error, TSR_FIELD_RANGE, 'input "%s" is %s at element %ld, outside its declared '
+    return fail(error, TSR_FIELD_RANGE, 'input "%s" is %s at element %jd, outside its declared '
                 "range [%s, %s]", port.name, with_commas(load(tensor, node.dtype, i)).text, i,
                 with_commas(port.low).text, with_commas(port.high).text)
 

@@ -83,7 +83,7 @@ cdef inline bint finds_index(int64_t fold) noexcept nogil:
     return fold == FOLD_ARGMAX or fold == FOLD_ARGMIN
 
 
-cdef extern size_t node_bytes(const Node *node) noexcept nogil
+cdef extern uint64_t node_bytes(const Node *node) noexcept nogil
 
 # The range of channel `channel` of the last axis, which broadcasts. A negative channel means all.
 cdef extern Range channel_range(const Node *node, int64_t channel) noexcept nogil

@@ -1,4 +1,4 @@
-from libc.stdint cimport int64_t
+from libc.stdint cimport int64_t, uint64_t
 
 from derived.operators cimport OP_CONSTANT
 from tessera._engine.base.abi cimport tsr_dtype_size
@@ -6,7 +6,7 @@ from tessera._engine.base.checked cimport Range
 from tessera._engine.base.elements cimport scan_range
 
 
-cdef size_t node_bytes(const Node *node) noexcept nogil:
+cdef uint64_t node_bytes(const Node *node) noexcept nogil:
     return node.count * tsr_dtype_size(node.dtype)
 
 

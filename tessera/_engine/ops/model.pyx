@@ -56,8 +56,8 @@ cdef void describe_node(Model *model, int index) noexcept nogil:
         info.kernel = "unused"
 
 
-cdef size_t session_bytes(const Graph *graph, const Plan *plan) noexcept nogil:
-    cdef size_t each_node = 2 * sizeof(void *) + (sizeof(Node) if graph.extent_count else 0)
+cdef uint64_t session_bytes(const Graph *graph, const Plan *plan) noexcept nogil:
+    cdef uint64_t each_node = 2 * sizeof(void *) + (sizeof(Node) if graph.extent_count else 0)
     return (plan.tensor_bytes + 2 * plan.bank_bytes + plan.lasting_bytes + plan.shared_bytes
             + plan.scratch_bytes + graph.node_count * each_node)
 

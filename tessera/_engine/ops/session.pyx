@@ -37,7 +37,7 @@ cdef extern from * nogil:
     int RELEASE "__ATOMIC_RELEASE"
 
 
-cdef char *take_scratch(Session *session, size_t size) noexcept nogil:
+cdef char *take_scratch(Session *session, uint64_t size) noexcept nogil:
     """With extents, the size is that of the largest run, which may never come."""
     if session.graph.extent_count:
         return <char *>arena_take_untouched(&session.arena, size)
@@ -190,7 +190,7 @@ cdef int check_buffers(
     cdef const Node *node
     cdef size_t i, size
     if given != wanted:
-        return fail(error, TSR_INPUT_COUNT, "the model has %lu %s%s, but the call gives %lu",
+        return fail(error, TSR_INPUT_COUNT, "the model has %zu %s%s, but the call gives %zu",
                     wanted, role, <const char *>"" if wanted == 1 else <const char *>"s", given)
     for i in range(given):
         port, node = &ports[i], &graph.nodes[ports[i].node]
@@ -202,8 +202,8 @@ cdef int check_buffers(
             return fail(error, TSR_DTYPE_MISMATCH, '%s "%s" is %s, not %s', role, port.name,
                         tsr_dtype_name(port.dtype), tsr_dtype_name(buffers[i].dtype))
         if buffers[i].bytes != size:
-            return fail(error, TSR_SHAPE_MISMATCH, '%s "%s" has shape %s, which is %lu bytes, not '
-                        "%lu", role, port.name, shape_text(node.shape, node.rank).text, size,
+            return fail(error, TSR_SHAPE_MISMATCH, '%s "%s" has shape %s, which is %zu bytes, not '
+                        "%zu", role, port.name, shape_text(node.shape, node.rank).text, size,
                         buffers[i].bytes)
     return TSR_OK
 

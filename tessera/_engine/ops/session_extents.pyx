@@ -33,8 +33,8 @@ cdef public int tsr_session_set_extents(
                         with_commas(chosen[index]).text, with_commas(it.least).text,
                         with_commas(it.most).text)
     if count != wanted:
-        return fail(error, TSR_INVALID_ARGUMENT, "the count of open extents is %lu, but the call "
-                    "gives %lu", wanted, count)
+        return fail(error, TSR_INVALID_ARGUMENT, "the count of open extents is %zu, but the call "
+                    "gives %zu", wanted, count)
     memcpy(session.chosen, chosen, sizeof(chosen))
     return TSR_OK
 

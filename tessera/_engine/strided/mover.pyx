@@ -50,7 +50,7 @@ cdef int mover_open(
         return fail(error, TSR_INVALID_ARGUMENT, "%d threads is outside [0, %d]", options.threads,
                     TSR_MAX_THREADS)
     if options.cache_bytes and not LEAST_CACHE <= options.cache_bytes <= MOST_CACHE:
-        return fail(error, TSR_INVALID_ARGUMENT, "cache_bytes is %lu, outside 1 KiB to 1 GiB",
+        return fail(error, TSR_INVALID_ARGUMENT, "cache_bytes is %zu, outside 1 KiB to 1 GiB",
                     options.cache_bytes)
     cdef KernelSet kernels
     if not find_kernel_set(options.kernels, &kernels):
@@ -130,13 +130,13 @@ cdef int mover_admits(
     if mover.maps and not (dst.size and src.size):
         return fail(error, TSR_INVALID_ARGUMENT, "a map's elements must have at least one byte")
     if not mover.maps and dst.size != src.size:
-        return fail(error, TSR_DTYPE_MISMATCH, "the destination's elements have %ld bytes and the "
-                    "source's %ld; only a map converts", dst.size, src.size)
+        return fail(error, TSR_DTYPE_MISMATCH, "the destination's elements have %jd bytes and the "
+                    "source's %jd; only a map converts", dst.size, src.size)
     if mover.dtype and <size_t>dst.size != tsr_dtype_size(mover.dtype):
-        return fail(error, TSR_DTYPE_MISMATCH, "the views' elements have %ld bytes, but %s has %lu",
+        return fail(error, TSR_DTYPE_MISMATCH, "the views' elements have %jd bytes, but %s has %zu",
                     dst.size, tsr_dtype_name(mover.dtype), tsr_dtype_size(mover.dtype))
     if mover.options.budget and <uint64_t>count > mover.options.budget:
-        return fail(error, TSR_BUDGET_EXHAUSTED, "%ld elements are past the budget of %lu; pass a "
+        return fail(error, TSR_BUDGET_EXHAUSTED, "%jd elements are past the budget of %ju; pass a "
                     "larger one", count, mover.options.budget)
     return TSR_OK
 

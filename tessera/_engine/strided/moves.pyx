@@ -63,8 +63,8 @@ cdef int keep_every(
     # An empty window may start just past the end.
     cdef int64_t furthest = extent - 1 if count > 0 else extent
     if overflow or min(start, last) < 0 or max(start, last) > furthest:
-        return fail(error, TSR_OUT_OF_BOUNDS, "%ld elements from %ld in steps of %ld leave axis "
-                    "%d, of extent %ld", count, start, step, axis, extent)
+        return fail(error, TSR_OUT_OF_BOUNDS, "%jd elements from %jd in steps of %jd leave axis "
+                    "%d, of extent %jd", count, start, step, axis, extent)
     if count and view.strides[axis]:
         view.data += start * view.strides[axis]
     view.shape[axis] = count

@@ -60,11 +60,11 @@ cdef int check_sources(
                   or views_match(dst, &src, axis, error)
                   or mover_admits(mover, dst, &src, view_count(dst), error))
         if status:
-            return fail_within(error, status, "source %lu: ", i)
+            return fail_within(error, status, "source %zu: ", i)
         total = checked_add(total, src.shape[axis], &overflow)
     if overflow or total != dst.shape[axis]:
         return fail(error, TSR_SHAPE_MISMATCH, "the sources' extents on axis %d do not add up to "
-                    "the destination's %ld", axis, dst.shape[axis])
+                    "the destination's %jd", axis, dst.shape[axis])
     return TSR_OK
 
 
@@ -137,8 +137,8 @@ cdef int settle_indices(
         return fail(error, TSR_INVALID_ARGUMENT, "the indices are NULL")
     for i in range(count):
         if not 0 <= indices[0][i] < dst.shape[axis]:
-            return fail(error, TSR_OUT_OF_BOUNDS, "indices[%ld] is %ld, outside axis %d, of extent "
-                        "%ld", i, indices[0][i], axis, dst.shape[axis])
+            return fail(error, TSR_OUT_OF_BOUNDS, "indices[%jd] is %jd, outside axis %d, of extent "
+                        "%jd", i, indices[0][i], axis, dst.shape[axis])
     listed.data, listed.rank, listed.size = <char *>indices[0], 1, sizeof(int64_t)
     listed.shape[0], listed.strides[0] = count, sizeof(int64_t)
     if not views_may_overlap(dst, &listed):

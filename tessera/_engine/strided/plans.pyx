@@ -125,8 +125,8 @@ cdef int check_layout(
     if (view.size == prepared.size and not views_match(view, prepared, -1, NULL)
             and (view.size == 0 or same_strides(view, prepared))):
         return TSR_OK
-    return fail(error, TSR_LAYOUT_MISMATCH, "prepare another plan: the %s has %ld-byte elements, "
-                "shape %s and strides %s, where the plan's has %ld, %s and %s", role, view.size,
+    return fail(error, TSR_LAYOUT_MISMATCH, "prepare another plan: the %s has %jd-byte elements, "
+                "shape %s and strides %s, where the plan's has %jd, %s and %s", role, view.size,
                 shape_text(view.shape, view.rank).text, shape_text(view.strides, view.rank).text,
                 prepared.size, shape_text(prepared.shape, prepared.rank).text,
                 shape_text(prepared.strides, prepared.rank).text)

@@ -15,14 +15,14 @@ from tessera._engine.strided.abi cimport (
 cdef int read_axes(
     View *view, const tsr_view *given, const char *role, tsr_error *error
 ) noexcept nogil:
-    cdef bint overflow = given.element_size > <uint64_t>INT64_MAX, empty = False
+    cdef bint overflow = view.size < 0, empty = False
     cdef int64_t dense = view.size, count = 1, spanned = view.size, extent, stride
     cdef int axis
     for axis in range(view.rank):
         view.shape[axis] = given.shape[axis]
         empty |= view.shape[axis] == 0
         if view.shape[axis] < 0:
-            return fail(error, TSR_INVALID_ARGUMENT, "axis %d of the %s has negative extent %ld",
+            return fail(error, TSR_INVALID_ARGUMENT, "axis %d of the %s has negative extent %jd",
                         axis, role, view.shape[axis])
     for axis in range(view.rank - 1, -1, -1):
         extent = max(view.shape[axis], 1)
@@ -82,7 +82,7 @@ cdef int view_source(
     if (given.offset > given.bytes or magnitude(touched.low) > given.offset
             or <uint64_t>touched.high >= given.bytes - given.offset):
         return fail(error, TSR_OUT_OF_BOUNDS,
-                    "the %s reaches bytes %ld to %ld from offset %lu, outside its buffer of %lu; "
+                    "the %s reaches bytes %jd to %jd from offset %zu, outside its buffer of %zu; "
                     "check its shape and strides", role, touched.low, touched.high, given.offset,
                     given.bytes)
     view.data = <char *>given.base + given.offset

@@ -53,7 +53,7 @@ cdef inline double real_max(Lane *lane, double a, double b) noexcept nogil:
 
 cdef inline int64_t whole_div(Lane *lane, int64_t a, int64_t b) noexcept nogil:
     if b == 0:
-        return fail_lane(lane, fail(lane.error, TSR_DIVISION_BY_ZERO, "divides %ld by zero", a))
+        return fail_lane(lane, fail(lane.error, TSR_DIVISION_BY_ZERO, "divides %jd by zero", a))
     if a == INT64_MIN and b == -1:
         lane.failed = True
         return 0
@@ -68,7 +68,7 @@ cdef inline bint is_whole_shift(Lane *lane, int64_t shift) noexcept nogil:
     if 0 <= shift <= MAX_SHIFT:
         return True
     fail_lane(lane, fail(lane.error, TSR_INTEGER_OVERFLOW,
-                         "shifts by %ld, outside 0 to %d", shift, MAX_SHIFT))
+                         "shifts by %jd, outside 0 to %d", shift, MAX_SHIFT))
     return False
 
 
@@ -138,7 +138,7 @@ cdef inline double real_relu(Lane *lane, double a) noexcept nogil:
 
 cdef inline int unbounded(Lane *lane, double index) noexcept nogil:
     return fail_lane(lane, fail(lane.error, TSR_GATHER_OUT_OF_RANGE, "the index %.17g is outside "
-                                "its bound, 0 to %ld", index, lane.node.bound - 1))
+                                "its bound, 0 to %jd", index, lane.node.bound - 1))
 
 
 cdef inline int64_t whole_bounded(Lane *lane, int64_t a) noexcept nogil:

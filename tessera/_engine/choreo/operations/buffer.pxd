@@ -29,7 +29,7 @@ cdef inline void explain_pages(
 ) noexcept nogil:
     cdef const Op *op = waiter.op
     cdef const Ring *ring = ring_of(m, op.buffer, waiter.site)
-    snprintf(out.text, sizeof(out.text), 'waits for %ld %s%s of "%.60s", which holds %ld of its %d',
+    snprintf(out.text, sizeof(out.text), 'waits for %jd %s%s of "%.60s", which holds %jd of its %d',
              op.pages, page, <const char *>"" if op.pages == 1 else <const char *>"s",
              ring.buffer.name, ring.pushed - ring.popped, ring.pages)
 
@@ -141,8 +141,8 @@ cdef inline int perform_assume_room(Machine *m, Engine *engine, const Op *op) no
     cdef int status = perform_reserve(m, engine, op)
     if status != BLOCKED:
         return status
-    return fail(m.error, TSR_BUFFER_OVERFLOW, 'takes %ld pages of "%.80s" with no reserve, when '
-                "only %ld may be free", op.pages, ring.buffer.name,
+    return fail(m.error, TSR_BUFFER_OVERFLOW, 'takes %jd pages of "%.80s" with no reserve, when '
+                "only %jd may be free", op.pages, ring.buffer.name,
                 ring.pages - ring.pushed + ring.popped)
 
 
@@ -157,8 +157,8 @@ cdef inline int perform_assume_pages(Machine *m, Engine *engine, const Op *op) n
     cdef int status = perform_wait(m, engine, op)
     if status != BLOCKED:
         return status
-    return fail(m.error, TSR_POP_BEFORE_WAIT, 'takes %ld pages of "%.80s" with no wait, when only '
-                "%ld may be there", op.pages, ring.buffer.name, ring.pushed - ring.popped)
+    return fail(m.error, TSR_POP_BEFORE_WAIT, 'takes %jd pages of "%.80s" with no wait, when only '
+                "%jd may be there", op.pages, ring.buffer.name, ring.pushed - ring.popped)
 
 
 cdef inline void translate_assume_pages(

@@ -27,7 +27,7 @@ cdef int choreo_within_accumulator(
 ) noexcept nogil:
     if first < 0 or first + count > held.capacity:
         return fail(m.error, TSR_ACCUMULATOR_FULL,
-                    "names accumulator tile %ld, and this one has %d: "
+                    "names accumulator tile %jd, and this one has %d: "
                     "%d, halved by a 32-bit policy and by half_sync",
                     first if first < 0 else first + count - 1, held.capacity,
                     m.program.target.accumulator_tiles)

@@ -86,8 +86,8 @@ cdef int load_lanes(const Work *w, const BodyNode *node, Scalar *out, int count)
         if <uint64_t>row >= rows or <uint64_t>col >= cols:
             if (node.arguments[0] >= 0 and <uint64_t>row >= rows
                     or node.arguments[1] >= 0 and <uint64_t>col >= cols):
-                return fail(m.error, TSR_GATHER_OUT_OF_RANGE, "gathers row %ld, column %ld of a "
-                            "plane of %lu x %lu", row, col, rows, cols)
+                return fail(m.error, TSR_GATHER_OUT_OF_RANGE, "gathers row %jd, column %jd of a "
+                            "plane of %ju x %ju", row, col, rows, cols)
             out[lane].whole = 0
             continue
         if node.flat:
@@ -124,7 +124,7 @@ cdef int arithmetic_lanes(
                      else compute_wholes(&lane, a, b, c, out, count))
     if lane.status or not lane.failed:
         return lane.status
-    return fail(w.m.error, TSR_INTEGER_OVERFLOW, "%s of %ld and %ld is past 64 bits",
+    return fail(w.m.error, TSR_INTEGER_OVERFLOW, "%s of %jd and %jd is past 64 bits",
                 choreo_nodes.rows[node.code].name, a[done].whole,
                 b[done].whole if node.arguments[1] >= 0 else a[done].whole)
 
@@ -154,7 +154,7 @@ cdef int compute_node(const Work *w, int index) noexcept nogil:
     else:
         status = arithmetic_lanes(w, node, out, count)
     if status:
-        return fail_within(w.m.error, status, "body node %d, in row %ld: ", index, w.row)
+        return fail_within(w.m.error, status, "body node %d, in row %jd: ", index, w.row)
     if not w.real:
         for lane in range(count):
             low, high = min(low, out[lane].whole), max(high, out[lane].whole)

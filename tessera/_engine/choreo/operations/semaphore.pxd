@@ -63,7 +63,7 @@ cdef inline void explain_value(
     Machine *m, const Engine *waiter, const char *verb, Text *out
 ) noexcept nogil:
     cdef const Op *op = waiter.op
-    snprintf(out.text, sizeof(out.text), 'waits for "%.60s" to %s %ld, and it is %ld',
+    snprintf(out.text, sizeof(out.text), 'waits for "%.60s" to %s %jd, and it is %jd',
              m.program.semaphores[op.semaphore].name, verb, value_of(&op.value, waiter.variables),
              local_copy(m, waiter, op)[0])
 
@@ -195,8 +195,8 @@ cdef inline void translate_sem_inc_multicast(
 cdef inline int perform_sem_assume(Machine *m, Engine *engine, const Op *op) noexcept nogil:
     if perform_sem_wait(m, engine, op) != BLOCKED:
         return TSR_OK
-    return fail(m.error, TSR_SEMAPHORE_PROTOCOL, 'takes "%.80s" to be %ld with no wait, when it '
-                "may be %ld", m.program.semaphores[op.semaphore].name,
+    return fail(m.error, TSR_SEMAPHORE_PROTOCOL, 'takes "%.80s" to be %jd with no wait, when it '
+                "may be %jd", m.program.semaphores[op.semaphore].name,
                 value_of(&op.value, engine.variables), local_copy(m, engine, op)[0])
 
 

@@ -1,4 +1,4 @@
-from libc.stdint cimport int64_t, uintptr_t
+from libc.stdint cimport int64_t, uint64_t, uintptr_t
 from libc.stdio cimport snprintf
 from libc.string cimport memmove, memset, strlen
 
@@ -27,8 +27,8 @@ cdef struct LayerChain:
     int count
     const Layer *layers[MAX_LINKS]
     int64_t rows  # of the result in a chunk, at most
-    size_t starts[MAX_LINKS]  # in scratch: of each layer's rows, and last of the staging
-    size_t staging_bytes
+    uint64_t starts[MAX_LINKS]  # in scratch: of each layer's rows, and last of the staging
+    uint64_t staging_bytes
     int64_t cost
 
 cdef struct Rows:
@@ -165,10 +165,10 @@ cdef void run_chain(const void *context, const Frame *frame) noexcept nogil:
     pool_run(threads, images * job.chunks, run_chunk, &job)
 
 
-cdef size_t place_rows(LayerChain *chain) noexcept nogil:
+cdef uint64_t place_rows(LayerChain *chain) noexcept nogil:
     """Lays out scratch for chunks of chain.rows. Returns the bytes before the staging."""
     cdef int64_t rows = chain.rows
-    cdef size_t size = 0
+    cdef uint64_t size = 0
     cdef const Layer *reader
     cdef int link
     for link in range(chain.count - 2, -1, -1):

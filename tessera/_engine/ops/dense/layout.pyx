@@ -1,4 +1,4 @@
-from libc.stdint cimport INT64_MAX, INT64_MIN, int32_t, int64_t
+from libc.stdint cimport INT64_MAX, INT64_MIN, int32_t, int64_t, uint64_t
 from libc.string cimport memset
 
 from tessera._engine.base.arena cimport ALIGNMENT, arena_take
@@ -234,7 +234,7 @@ cdef void dense_list_spots(const Layer *layer) noexcept nogil:
     list_spots(layer, layer.edge_spots, layer.band_rows, 1)
 
 
-cdef bint place_spots(const Problem *problem, size_t *shared_bytes) noexcept nogil:
+cdef bint place_spots(const Problem *problem, uint64_t *shared_bytes) noexcept nogil:
     cdef Layer *layer = problem.layer
     cdef int64_t count = layer.band_rows * (1 + layer.band_cells)
     if layer.open_spots:

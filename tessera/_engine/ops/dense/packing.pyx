@@ -259,15 +259,15 @@ cdef bint keep_draft(const Problem *problem, PanelDraft *draft, Strip *strip) no
     cdef Panel *panel = &strip.panel
     cdef bint shares = problem.layer.family == DEPTHWISE and draft.phase  # with the same taps
     cdef size_t constants = 0 if shares else dense_constant_bytes(problem.layer, draft.columns)
-    cdef size_t weights = panel.words * word_bytes(problem.layer, draft.columns)
+    cdef uint64_t weights = panel.words * word_bytes(problem.layer, draft.columns)
     cdef const void *packed = draft.packed
     cdef const int32_t *listed = draft.packed_offsets
     if pair_words(problem, draft, strip):
         packed, listed = draft.paired, draft.paired_offsets
         weights = 4 * panel.words * round_up(2 * draft.columns, problem.layer.kernels.lanes)
     cdef bint repeats = has_offsets_of_last(problem.layer, strip, listed)
-    cdef size_t offsets = 0 if repeats else 4 * panel.words
-    cdef size_t head = round_up(constants + offsets, ALIGNMENT)
+    cdef uint64_t offsets = 0 if repeats else 4 * panel.words
+    cdef uint64_t head = round_up(constants + offsets, ALIGNMENT)
     cdef char *block = <char *>arena_take(problem.arena, head + weights, 1)
     if block == NULL:
         return False

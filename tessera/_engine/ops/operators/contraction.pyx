@@ -35,7 +35,7 @@ cdef int check_bias(const Graph *g, const Node *node, tsr_error *error) noexcept
         return TSR_OK
     cdef const Node *bias = operand(g, node, 2)
     if bias.rank != 1 or bias.count != last_extent(node):
-        return fail(error, TSR_SHAPE_MISMATCH, "needs a bias of shape [%ld], not %s",
+        return fail(error, TSR_SHAPE_MISMATCH, "needs a bias of shape [%jd], not %s",
                     last_extent(node), shape_text(bias.shape, bias.rank).text)
     return TSR_OK
 
@@ -53,8 +53,8 @@ cdef int check_conv(const Graph *g, const Node *node, tsr_error *error) noexcept
     if status:
         return status
     if w.shape[3] * attrs.groups != x.shape[3] or w.shape[0] % attrs.groups:
-        return fail(error, TSR_SHAPE_MISMATCH, "cannot apply weights %s to %ld channels with "
-                    "groups = %ld", shape_text(w.shape, 4).text, x.shape[3], attrs.groups)
+        return fail(error, TSR_SHAPE_MISMATCH, "cannot apply weights %s to %jd channels with "
+                    "groups = %jd", shape_text(w.shape, 4).text, x.shape[3], attrs.groups)
     return (
         slide_window(&attrs.window, &w.shape[1], node.op == OP_CONV_TRANSPOSE, &shape[1], error)
         or expect_shape(node, shape, 4, error)

@@ -60,8 +60,8 @@ cdef int check_slice(const Graph *g, const Node *node, tsr_error *error) noexcep
             break
         last = start + (node.shape[axis] - 1) * step
         if node.count and not within(hull(only(start), only(last)), span(0, x.shape[axis] - 1)):
-            return fail(error, TSR_SHAPE_MISMATCH, "reads from %ld to %ld on axis %d, whose extent "
-                        "is %ld", start, last, axis, x.shape[axis])
+            return fail(error, TSR_SHAPE_MISMATCH, "reads from %jd to %jd on axis %d, whose extent "
+                        "is %jd", start, last, axis, x.shape[axis])
     return status
 
 
@@ -138,8 +138,8 @@ cdef int check_open_slice(const Graph *g, const Node *node, tsr_error *error) no
         start = node.attrs.slice.axis[axis].start
         last = start + (taken - 1) * node.attrs.slice.axis[axis].step
         if max(start, last) >= size:
-            return fail(error, TSR_SHAPE_MISMATCH, 'can read index %ld on axis %d of "%s" %s when '
-                        "its size is %ld", max(start, last), axis, x.name,
+            return fail(error, TSR_SHAPE_MISMATCH, 'can read index %jd on axis %d of "%s" %s when '
+                        "its size is %jd", max(start, last), axis, x.name,
                         open_shape_text(g, x).text, size)
     return TSR_OK
 
@@ -246,8 +246,8 @@ cdef Range bound_gather(Proof *proof, const Node *node, int64_t channel) noexcep
     cdef int64_t size = least_size(proof.graph, x, axis)
     cdef int64_t reach = operand(proof.graph, node, 1).range.high
     if admit(proof, node, 1, span(0, x.shape[axis] - 1), "indices") and reach >= size:
-        proof.status = fail(proof.error, TSR_OPERAND_RANGE, 'can take index %ld on the open axis '
-                            '%ld of "%s" %s when its size is %ld; use reduce_spans', reach, axis,
+        proof.status = fail(proof.error, TSR_OPERAND_RANGE, 'can take index %jd on the open axis '
+                            '%jd of "%s" %s when its size is %jd; use reduce_spans', reach, axis,
                             x.name, open_shape_text(proof.graph, x).text, size)
     return operand_range(proof, node, 0, channel if axis < x.rank - 1 else -1)
 

@@ -1,5 +1,5 @@
 # The operators that know where a run stands among a session's runs.
-from libc.stdint cimport int64_t
+from libc.stdint cimport int64_t, uint64_t
 
 from tessera._engine.base.abi cimport (
     TSR_MAX_RANK, TSR_OK, TSR_SHAPE_MISMATCH, tsr_dtype_size, tsr_error,
@@ -58,7 +58,7 @@ cdef void evaluate_append(
 ) noexcept nogil:
     """APPEND-1. The rows of earlier runs are in `y` already."""
     cdef const Node *x = operand(g, node, 0)
-    cdef size_t kept = node_bytes(node) - x.count * tsr_dtype_size(node.dtype)
+    cdef uint64_t kept = node_bytes(node) - x.count * tsr_dtype_size(node.dtype)
     convert_elements(<char *>y + kept, node.dtype, data[node.operands[0]], x.dtype, x.count)
 
 

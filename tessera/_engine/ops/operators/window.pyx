@@ -31,8 +31,8 @@ cdef int slide_window(
         else:
             room = sides[axis] + pads - reach
         if room < 0:
-            return fail(error, TSR_SHAPE_MISMATCH, "has no output: a side of %ld, padding of %ld "
-                        "and a window that reaches %ld", sides[axis], pads, reach)
+            return fail(error, TSR_SHAPE_MISMATCH, "has no output: a side of %jd, padding of %jd "
+                        "and a window that reaches %jd", sides[axis], pads, reach)
         sides[axis] = room if transposed else room // window.stride[axis] + 1
     return TSR_OK
 

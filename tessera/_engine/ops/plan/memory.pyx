@@ -1,4 +1,4 @@
-from libc.stdint cimport int64_t
+from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memmove
 
 from derived.operators cimport OP_APPEND, OP_INPUT, OP_STATE
@@ -83,8 +83,8 @@ cdef void find_last_uses(const Planner *planner, int *last_use) noexcept nogil:
             last_use[home] = max(last_use[home], slots[index].owner)
 
 
-cdef int64_t extend(size_t *region, int64_t size) noexcept nogil:
-    cdef int64_t start = max(region[0], <size_t>SLACK)
+cdef int64_t extend(uint64_t *region, int64_t size) noexcept nogil:
+    cdef int64_t start = max(region[0], <uint64_t>SLACK)
     region[0] = start + size
     return start
 

@@ -5,7 +5,7 @@
 #
 # A rule sees every open axis at its most. A run has its own shapes and counts, in frame.graph, so a
 # step that takes open shapes keeps the numbers of its nodes, and no pointers to them nor sizes.
-from libc.stdint cimport int32_t, int64_t
+from libc.stdint cimport int32_t, int64_t, uint64_t
 
 from tessera._engine.base.abi cimport tsr_error
 from tessera._engine.base.arena cimport Arena
@@ -26,7 +26,7 @@ cdef struct Frame:  # what a session lends to a step
     int threads  # the most that the step may pass to pool_run
     char *shared  # PlanStep.shared_bytes at a cache line; holds whatever an earlier step left
     char *scratch  # the same for each worker, through worker_scratch
-    size_t scratch_pitch
+    uint64_t scratch_pitch
     Stop *stop  # a long step asks it between parts, and may then leave its result unfinished
 
 ctypedef void (*RunStep)(const void *context, const Frame *frame) noexcept nogil
@@ -35,14 +35,14 @@ cdef struct PlanStep:
     RunStep run  # allocates nothing and cannot fail; its result overlaps nothing that it reads
     const void *context  # in the planner's arena, and never written by a run
     const char *kernel  # for explain(); lives as long as the arena
-    size_t shared_bytes, scratch_bytes
+    uint64_t shared_bytes, scratch_bytes
     # Without it, add_step declines nodes with open shapes. With it, an operand may be empty in a
     # run. The step is skipped when its result is empty, unless it has state_bytes.
     bint takes_open
     # Memory that lasts as long as the session, for an `append` that the step has taken in. It is
     # never zeroed, nor touched in advance. Only the rows before this run's are committed: a run
     # that failed, or one before a reset, may have left anything after them.
-    size_t state_bytes
+    uint64_t state_bytes
 
 cdef enum:  # where a tensor is stored
     IN_RUN  # in memory that other tensors of the run use before and after it
@@ -69,8 +69,8 @@ cdef struct Plan:
     Slot *slots  # by node
     int step_count
     int32_t *order  # the nodes at which steps end, ascending
-    size_t tensor_bytes, bank_bytes, lasting_bytes  # of the regions
-    size_t shared_bytes, scratch_bytes
+    uint64_t tensor_bytes, bank_bytes, lasting_bytes  # of the regions
+    uint64_t shared_bytes, scratch_bytes
 
 cdef struct Planner:
     const Graph *graph

@@ -128,7 +128,7 @@ cdef int plan_heap(Planner *planner, int index) noexcept nogil:
     if width > WIDEST_ROW:
         return decline(planner, index, "a row has more than 2^24 scores")
     cdef PlanStep step = open_step(run_heap, <void *><intptr_t>index, "best_first")
-    step.scratch_bytes = (<size_t>most_boxes(planner.graph, node) * sizeof(Box)
-                          + <size_t>width * sizeof(int32_t))
+    step.scratch_bytes = (most_boxes(planner.graph, node) * sizeof(Box)
+                          + width * sizeof(int32_t))
     add_step(planner, step, &index, 1)
     return TSR_OK

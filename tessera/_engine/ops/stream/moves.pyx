@@ -1,4 +1,4 @@
-from libc.stdint cimport int64_t
+from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memset
 
 from derived.operators cimport OP_CONCAT, OP_CONSTANT, OP_PAD, OP_RESHAPE, OP_SLICE, OP_TRANSPOSE
@@ -27,7 +27,7 @@ cdef struct BlockCopies:
     int result, count
     int64_t value  # a pad's, as an element
     BlockCopy *blocks
-    size_t scratch_bytes
+    uint64_t scratch_bytes
 
 cdef struct OpenMove:
     int result
@@ -55,7 +55,7 @@ cdef bint add_block(Planner *planner, BlockCopies *it, Move move, int source) no
     if tiling:
         it.blocks[it.count] = BlockCopy(tiling, source, move.source, move.target)
         it.count += 1
-        it.scratch_bytes = max(it.scratch_bytes, <size_t>tiling.scratch_bytes)
+        it.scratch_bytes = max(it.scratch_bytes, <uint64_t>tiling.scratch_bytes)
     return tiling != NULL
 
 
