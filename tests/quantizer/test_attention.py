@@ -130,6 +130,16 @@ def test_attention_takes_any_leading_axes_and_depth(queries, keys, mask, depth, 
     assert net.error(y) < EXACT
 
 
+def test_queries_and_keys_may_be_turned_by_constant_angles():
+    net, angles = Net(x=normal(1, 2, 6, 8)), np.outer(np.arange(6), np.tile([1, 0.1, 1e-2, 1e-3], 2))
+    x = net.norm("x", 8)
+    first, second = (net("Slice", x, [start], [start + 4], [3]) for start in (0, 4))
+    turned = net("Mul", net("Concat", net("Neg", second), first, axis=3), np.sin(angles))
+    q = net("Add", net("Mul", x, np.cos(angles)), turned)
+    y = net("tessera.Attention", q, net("Transpose", q, perm=[0, 1, 3, 2]), x, scale=0.3, causal=0)
+    assert net.error(y) < EXACT
+
+
 def test_nothing_lies_between_the_linear_layers_and_attention():
     net = Net(x=normal(2, 6, 32))
     nodes = net.lowered(net.attend(net.norm("x", 32), 32)).graph.build().nodes

@@ -25,6 +25,8 @@ LONG = 37  # the bits of a bound in int64, which leave a multiplier 24
 _SUM_BITS = 60
 _HEADROOM = 16  # the least that a saturating tensor has over its largest measured value
 _MOST_ERROR = 2.0**-8  # of a float recipe, over a quiet channel's usual value
+_MOVES = ("reshape", "transpose", "slice", "gather")
+_BOUNDED = ("input", "constant", "clamp", "linear", "embed", "norm", "activate", "masked_attention")
 
 
 class Magnitudes(NamedTuple):
@@ -68,8 +70,21 @@ def _exponent_of(scale: Any) -> int | None:
     return exponent - 1 if mantissa == 0.5 else None
 
 
+def _certified(g: Graph, x: Ints) -> Ints:
+    """`x` with a span that the certificate sees.
+
+    That takes a rescale's largest multiplier with its least shift, so after the importer's
+    arithmetic only a clamp says it.
+    """
+    source = x.tensor
+    while source.op in _MOVES:
+        source = source.operands[0]
+    parts = source.operands if source.op == "add" else (source,)
+    return x if all(it.op in _BOUNDED for it in parts) else x.like(g.clamp(x.tensor, *x.span))
+
+
 def _in_steps(g: Graph, term: Term, exponent: int) -> Ints:
-    own = _exponent_of(term.scale)
+    own, term = _exponent_of(term.scale), replace(term, ints=_certified(g, term.ints))
     if own is None or term.zero or not -NARROW <= exponent - own <= 62:
         return reals.rescaled(g, term, math.ldexp(1, exponent))[0]
     (low, high), shift = term.ints.span, exponent - own
@@ -97,7 +112,7 @@ def summed(g: Graph, value: Real, steps: Steps) -> Ints:
         for end in (value.low, value.high)
     )
     if low <= total.span[0] and total.span[1] <= high:
-        return total
+        return _certified(g, total)
     low, high = (min(max(end, low), high) for end in total.span)
     return total.like(g.clamp(total.tensor, low, high), (low, high))
 
@@ -123,7 +138,8 @@ def settled(g: Graph, value: Any, sizes: Magnitudes, bits: int = NARROW, most: i
     source = as_real(g, value, sizes)
     term = lone_term(source)
     if term and _exponent_of(term.scale) is not None and term.reach < 2 << most:
-        return term
+        ints = _certified(g, term.ints)
+        return term if ints is term.ints else replace(term, ints=ints)
     bound = min(source.bound, max(-source.low, source.high))
     steps = steps_for(max(bound, source.low, -source.high), sizes, bits, most)
     if exponent_for(source.bound, _SUM_BITS) > steps.exponent:
