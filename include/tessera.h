@@ -150,6 +150,8 @@ const char *tsr_dtype_name(int dtype);
 #define TSR_MAX_RANGES 33554432    /* per-channel ranges in one certificate */
 #define TSR_MAX_THREADS 64
 #define TSR_MAX_EXTENTS 8
+#define TSR_MAX_DERIVED 120
+#define TSR_MAX_FACTORS 8
 #define TSR_DEFAULT_WORKSPACE 4294967296
 #define TSR_DEFAULT_LOAD_BUDGET 4294967296
 #define TSR_LOAD_BUDGET_PER_BYTE 4 /* what each byte of constants adds to that default */
@@ -278,6 +280,15 @@ typedef struct tsr_extent_info {
     int32_t reserved;
 } tsr_extent_info;
 
+/* An extent that follows from earlier ones: floor((multiplier * their product + offset) / divisor).
+ * No caller sets it. Such extents are numbered on from the open extents and the totals. */
+typedef struct tsr_derived_info {
+    const char *name;
+    int64_t least, most;
+    int64_t multiplier, offset, divisor;
+    int32_t factors[TSR_MAX_FACTORS]; /* the numbers of the extents in the product, then -1 */
+} tsr_derived_info;
+
 /* Bytes that were sealed with a graph, such as a tokeniser. */
 typedef struct tsr_attachment {
     const char *name;
@@ -311,9 +322,11 @@ const tsr_port_info *tsr_model_input(const tsr_model *model, size_t index);
 const tsr_port_info *tsr_model_output(const tsr_model *model, size_t index);
 const tsr_node_info *tsr_model_node(const tsr_model *model, size_t index);
 const tsr_attachment *tsr_model_attachment(const tsr_model *model, size_t index);
-const tsr_extent_info *tsr_model_extent(const tsr_model *model, size_t index);
-/* An axis is a constant times a product of extents. This is how often `extent` is in that product:
- * 0 for a fixed axis, and for a node, an axis or an extent that the model lacks. */
+const tsr_extent_info *tsr_model_extent(const tsr_model *model, size_t index); /* open, or a total */
+const tsr_derived_info *tsr_model_derived(const tsr_model *model, size_t index);
+/* An axis is a constant times a product of extents. This is how often `extent`, which may be
+ * derived, is in that product: 0 for a fixed axis, and for a node, an axis or an extent that the
+ * model lacks. */
 int tsr_model_extent_power(const tsr_model *model, size_t node, int axis, size_t extent);
 
 /* Scratch memory and state for one stream of runs. One thread at a time may use a session. */

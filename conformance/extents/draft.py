@@ -7,7 +7,7 @@ import numpy as np
 
 from conformance import Array, Case, Dice
 from conformance.ops.draft import Draft
-from conformance.ops.oracle.extents import shape_at
+from conformance.ops.oracle.extents import declared, shape_at
 from conformance.ops.oracle.terms import GraphNode
 
 
@@ -50,7 +50,7 @@ def with_runs(dice: Dice, case: Case, runs: Sequence[dict[str, Any]]) -> Case:
     A total is taken to go on as if every run that stays within it succeeds.
     """
     graph, steps = case["graph"], []
-    extents = graph["extents"]
+    extents = declared(graph["extents"])
     totals = dict.fromkeys((e for e, it in enumerate(extents) if it["total_of"] >= 0), 0)
     for inputs, run in zip(case["steps"], runs, strict=True):
         values = dict(zip(sorted({*range(len(extents))} - {*totals}), run["extents"], strict=True))
@@ -59,7 +59,9 @@ def with_runs(dice: Dice, case: Case, runs: Sequence[dict[str, Any]]) -> Case:
         if all(total <= extents[e]["most"] for e, total in after.items()):
             totals = after
         at = [(values | after)[e] for e in range(len(extents))]
-        shapes = (shape_at(graph["nodes"][port["node"]], extents, at) for port in graph["inputs"])
+        shapes = (
+            shape_at(graph["nodes"][port["node"]], graph["extents"], at) for port in graph["inputs"]
+        )
         steps.append([_cut(dice, *both) for both in zip(inputs, shapes, strict=True)])
     return {**case, "steps": steps, "runs": list(runs)}
 

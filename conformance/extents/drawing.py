@@ -10,6 +10,7 @@ import numpy as np
 from conformance import Array, Case, Dice
 from conformance.detectors import drawing as ranking
 from conformance.extents import layers
+from conformance.extents import derived
 from conformance.extents.draft import OpenDraft, with_runs
 from conformance.ops import drawing, moves
 from conformance.ops.draft import port
@@ -245,7 +246,7 @@ def rows(dice: Dice, op: str, room: int = 70) -> Case:
 
 
 def _run(dice: Dice, extents: Sequence[dict[str, int]]) -> dict[str, Any]:
-    ranges = [(it["least"], it["most"]) for it in extents if it["total_of"] < 0]
+    ranges = [(it["least"], it["most"]) for it in extents if it["total_of"] == -1]
     values = [min(dice.choice((low, low + 1, dice.edgy(low, high))), high) for low, high in ranges]
     values = [high for _, high in ranges] if dice.chance(0.15) else values
     return {"extents": values} | ({"back": dice.edgy(1, _TOTAL)} if dice.chance(0.15) else {})
@@ -266,6 +267,8 @@ def draw(dice: Dice, profile: str) -> Case:
     elif profile == "acc64" and dice.chance(0.2):
         ops = "linear", "embed", "norm", "activate", *[*_ON_OPEN_ROWS] * 3
         case = rows(dice, dice.choice(ops))
+    elif dice.chance(0.25):
+        case = derived.draw(dice, profile)
     elif dice.chance(0.25):
         case = _network(dice, profile)
     else:

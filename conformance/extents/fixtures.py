@@ -113,7 +113,7 @@ def _records() -> Iterator[Fixture]:
     edits = [
         ("as_they_are", None, 0, 4),
         ("no_extents", MALFORMED, 0, 0),
-        ("nine_extents", LIMIT, 0, 9),
+        ("too_many_extents", LIMIT, 0, 129),
         ("too_many_axes", MALFORMED, 1, 17),
         ("too_few_axes", MALFORMED, 1, 1),
         ("least_past_most", MALFORMED, 5, 5),
@@ -126,6 +126,7 @@ def _records() -> Iterator[Fixture]:
         ("axis_past_the_rank", MALFORMED, 15, 1),
         ("axis_without_extents", MALFORMED, 16, 0),
         ("axis_that_is_no_multiple", MALFORMED, 16, 2),
+        ("nine_factors", LIMIT, 16, 9),
         ("negative_power", MALFORMED, 16, -1),
         ("axis_twice", MALFORMED, 20, 0),
     ]
@@ -137,7 +138,77 @@ def _records() -> Iterator[Fixture]:
     yield loading("extent_named_twice", MALFORMED, container.seal(policy, named_twice, version=2))
 
 
+def _derived(*formulas: Any, of: Sequence[int] = (0,), **changes: Any) -> list[dict[str, Any]]:
+    """An open extent of 2 to 9, and for each formula one that is derived from it."""
+    extents: list[dict[str, Any]] = [{"least": 2, "most": 9, "total_of": -1}]
+    for a, b, c in formulas:
+        least, most = ((a * end ** len(of) + b) // max(c, 1) for end in (2, 9))
+        record = {"least": least, "most": most, "total_of": -2, "formula": [a, b, c], "of": [*of]}
+        extents.append(record | changes)
+    return extents
+
+
+def _with_extents(name: str, code: str | None, extents: list[dict[str, Any]]) -> Fixture:
+    return graph(
+        f"extents_{name}", code, {"graph": graph_of("abs", [], "2", "2") | {"extents": extents}}
+    )
+
+
+def _derived_records() -> Iterator[Fixture]:
+    more, (first,) = (1, 1, 1), _derived()
+    wide = [{**first, "most": 2**16}, _derived((1, 0, 2**30), of=(0, 0), most=4)[1]]
+    yield _with_extents("derived_at_the_limit", None, _derived(*[more] * 120))
+    yield _with_extents("derived_past_the_limit", LIMIT, _derived(*[more] * 121))
+    yield _with_extents("open_at_the_limit", None, [first] * 8)
+    yield _with_extents("open_past_the_limit", LIMIT, [first] * 9)
+    yield _with_extents("open_after_derived", MALFORMED, [*_derived(more), first])
+    yield _with_extents("derived_from_nothing", MALFORMED, _derived((1, 4, 1), of=()))
+    yield _with_extents("derived_from_a_square", None, _derived(more, of=(0, 0)))
+    yield _with_extents("derived_from_a_vast_square", MALFORMED, wide)
+    yield _with_extents("derived_down_to_0", None, _derived((1, -2, 1)))
+    yield _with_extents("derived_below_0", MALFORMED, _derived((1, -3, 1)))
+    yield _with_extents("derived_with_another_most", MALFORMED, _derived(more, most=11))
+    yield _with_extents("derived_with_another_least", MALFORMED, _derived(more, least=2))
+    yield _with_extents("derived_by_a_divisor_of_0", MALFORMED, _derived((1, 1, 0)))
+    yield _with_extents("derived_with_a_vast_offset", MALFORMED, _derived((2**30, -(2**31), 2**30)))
+    yield _with_extents("derived_that_is_constant", MALFORMED, _derived((0, 5, 1)))
+
+
+def _along_derived(op: str, attributes: list[int], formula: Any, *rows: int) -> Graph:
+    """A node from [1, T, 1, 1], and any fixed `rows`, to the formula's. T is 2 to 9."""
+    extents = _derived(formula)
+    nodes = [node_of("input", [], [0, 1], "int8", [1, size, 1, 1]) for size in (9, *rows)]
+    nodes.append(node_of(op, range(len(nodes)), attributes, None, [1, extents[1]["most"], 1, 1]))
+    nodes[0]["open"], nodes[-1]["open"] = ([[], [extent], [], []] for extent in (0, 1))
+    ports = {"inputs": [*map(port, range(len(nodes) - 1))], "outputs": [port(len(nodes) - 1)]}
+    return {"profile": "acc64", "nodes": nodes, "extents": extents, **ports}
+
+
+def _pool(kind: int, size: int, stride: int, after: int = 0) -> list[int]:
+    return [kind, 0, size, 1, stride, 1, 1, 1, 0, after, 0, 0]
+
+
+# A name, the code, and the arguments of `_along_derived`. Each formula is right at the most.
+_DERIVED_NODES: list[tuple[Any, ...]] = [
+    ("strided_pool", None, "pool", _pool(0, 2, 2), (1, 0, 2)),
+    ("strided_pool_off_by_a_half", SHAPE, "pool", _pool(0, 2, 2), (1, -1, 2)),
+    ("window_past_the_least", SHAPE, "pool", _pool(0, 3, 1), (1, -2, 1)),
+    ("sum_of_padding_alone", None, "pool", _pool(0, 1, 3, 1), (1, 3, 3)),
+    ("maximum_of_padding_alone", SHAPE, "pool", _pool(1, 2, 4, 2), (1, 4, 4)),
+    ("slice_from_1", None, "slice", [0, 1, 1, 1, *[0, 1] * 2], (1, -1, 1)),
+    ("slice_of_odd_rows", None, "slice", [0, 1, 1, 2, *[0, 1] * 2], (1, 0, 2)),
+    ("slice_of_too_many_even_rows", SHAPE, "slice", [0, 1, 0, 2, *[0, 1] * 2], (1, 2, 2)),
+    ("pad_by_1", None, "pad", [0, 0, 1, 0, 0], (1, 1, 1)),
+    ("pad_that_shrinks", SHAPE, "pad", [0, 0, 1, 0, 0], (5, -5, 4)),
+    ("concat_of_a_row", None, "concat", [1], (1, 1, 1), 1),
+    ("concat_that_falls_short", SHAPE, "concat", [1], (5, -5, 4), 1),
+]
+
+
 def build() -> Iterator[Fixture]:
     for name, code, *node in _NODES:
         yield graph(f"extents_{name}", code, {"graph": graph_of(*node)})
     yield from _records()
+    yield from _derived_records()
+    for name, code, *node in _DERIVED_NODES:
+        yield graph(f"extents_derived_{name}", code, {"graph": _along_derived(*node)})

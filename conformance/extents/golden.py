@@ -5,9 +5,11 @@ from typing import Any
 
 from conformance import Case, Dice
 from conformance.extents import drawing
+from conformance.extents.derived import DerivedDraft
 from conformance.extents.draft import OpenDraft, with_runs
 from conformance.ops.draft import port
 from conformance.ops.golden_elementwise import Cases
+from conformance.ops.oracle.formulas import Formula
 from conformance.ops.oracle.terms import KINDS, SOURCES, held
 
 T, B, S = 5, 7, 11  # the most of two open extents, and of the first one's total
@@ -142,6 +144,27 @@ def _windows() -> Case:
     return _case(g, outputs, (1, 2), (0, 1), (5, 1))
 
 
+def _derived() -> Case:
+    """An unpadded pool and a strided one, whose side has two formulas; then a crop and a join."""
+    g, one = DerivedDraft(), (1, list[int]())
+    batch, length = g.extent_from(1, 2), g.extent_from(5, 12)
+    x = g.open_input([batch, one, length, (2, [])])
+
+    def along(op: str, operands: list[int], attributes: list[int], *formula: Any) -> int:
+        return g.sized(op, operands, attributes, [batch, one, g.derive(Formula(*formula)), (2, [])])
+
+    y = along("pool", [x], [1, 0, 1, 3, 1, 1, 1, 1, 0, 0, 0, 0], 1, -2, 1, [1])
+    halving = [0, 0, 1, 2, 1, 2, 1, 1, 0, 0, 1, 0]
+    nested, flat = (along("pool", [y], halving, *it) for it in ((1, 1, 2, [2]), (3, -2, 6, [1])))
+    rest = along("slice", [x], [0, 1, 0, 1, 1, 2, 0, 1], 1, 0, 2, [1])
+    padded = along("pad", [rest], [7, 0, 0, 1, 0], 1, 4, 2, [1])
+    joined = along("concat", [x, y], [2], 2, -2, 1, [1])
+    outputs = [nested, flat, padded, joined]
+    dice, runs = Dice("derived"), [{"extents": [1 + n % 2, n]} for n in (5, 6, 7, 12)]
+    case = g.case(outputs, *([dice.array(g.shape(x), "int8")] for _ in runs))
+    return with_runs(dice, case, runs) | {"fast": outputs}
+
+
 def _rows(op: str) -> Case:
     dice = Dice(op)
     case = drawing.rows(dice, op, 8)
@@ -159,6 +182,7 @@ def cases() -> Cases:
     yield from ((f"open_folds_from_{n}", "OPEN-5 CERT-8", _folds(n)) for n in (0, 2))
     yield "spans", "SPANS-1 SPANS-2", _spans()
     yield "open_matmuls", "OPEN-1 CERT-8", _matmuls()
+    yield "derived_extents", "EXTENT-6 OPEN-3 OPEN-4 OPEN-6", _derived()
     yield "open_windows", "OPEN-3", _windows()
     for op in ("linear", "embed", "norm", "activate", "attention", "masked_attention"):
         yield f"open_{op}", "OPEN-2", _rows(op)

@@ -46,5 +46,8 @@ def shrink(case: Case) -> Iterator[Case]:
 
 def required() -> Iterator[str]:
     yield from (f"open:{name}" for name in OPERATORS if name not in ("constant", "state"))
+    yield from (
+        f"derived:{op}" for op in ("conv", "conv_transpose", "pool", "slice", "pad", "concat")
+    )
     yield from ("run:empty", "run:rewound", "op:state")
     yield from (f"refusal:{code}" for code in ("limit_exceeded", "shape_mismatch", "operand_range"))

@@ -9,7 +9,7 @@ import numpy as np
 import tessera
 from conformance import Fixture, Tape
 from conformance._abi import call, release, words
-from tessera.ops import Graph, Session, Size
+from tessera.ops import Graph, Session, Size, Tensor
 
 SOURCES = ("tessera/ops/_sequences.py", "tessera/ops/_session.py")
 MALFORMED, SHAPE, INVALID = "graph_malformed", "shape_mismatch", "invalid_argument"
@@ -17,6 +17,14 @@ MALFORMED, SHAPE, INVALID = "graph_malformed", "shape_mismatch", "invalid_argume
 
 def _extents(g: Graph, count: int) -> list[Size]:
     return [g.extent(f"e{index}", range(3)) for index in range(count)]
+
+
+def _image(g: Graph, rows: int) -> Tensor:
+    return g.broadcast_to(np.int8(0), (1, rows, 2, 1))
+
+
+def _halved(g: Graph, rows: int, window: int, padding: str) -> Tensor:
+    return g.pool(_image(g, rows), "max", window, stride=2, padding=padding)
 
 
 # Each is given a graph, and its extent of 1 to 4.
@@ -36,17 +44,17 @@ GRAPHS: list[tuple[str, str | None, Callable[[Graph, Size], Any]]] = [
 SHAPES: list[tuple[str, str | None, Callable[[Graph, Size], Any]]] = [
     ("extent_of_another_graph", MALFORMED, lambda g, n: g.positions(_extents(Graph(), 1)[0])),
     ("sum_of_like_sizes", None, lambda g, n: g.positions(n + 2 * n)),
-    ("one_more_than_an_extent", SHAPE, lambda g, n: g.positions(n + 1)),
-    (
-        "open_side",
-        None,
-        lambda g, n: g.pool(g.input("x", (1, 2 * n, 2, 1), "int8"), "max", 2, stride=2),
-    ),
-    (
-        "odd_open_side",
-        SHAPE,
-        lambda g, n: g.pool(g.input("x", (1, n, 2, 1), "int8"), "max", 2, stride=2),
-    ),
+    ("one_more_than_an_extent", None, lambda g, n: g.positions(n + 1)),
+    ("one_less_than_an_extent", None, lambda g, n: g.positions(n - 1)),
+    ("two_less_than_an_extent", SHAPE, lambda g, n: g.positions(n - 2)),
+    ("sum_of_two_extents", SHAPE, lambda g, n: g.positions(n + _extents(g, 1)[0])),
+    ("open_padding_after", None, lambda g, n: g.pad(g.positions(n), [(0, 4 - n)])),
+    ("open_padding_before", SHAPE, lambda g, n: g.pad(g.positions(n), [(4 - n, 0)])),
+    ("open_rows_beside_fixed", SHAPE, lambda g, n: g.concat([_image(g, n), _image(g, 4)], 0)),
+    ("same_padding_that_stays", None, lambda g, n: _halved(g, n, 2, "same")),
+    ("same_padding_that_varies", SHAPE, lambda g, n: _halved(g, n, 3, "same")),
+    ("open_side", None, lambda g, n: _halved(g, 2 * n, 2, "valid")),
+    ("open_side_below_its_window", SHAPE, lambda g, n: _halved(g, n, 2, "valid")),
 ]
 
 

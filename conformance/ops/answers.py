@@ -150,6 +150,7 @@ def _keys(case: Case, expect: dict[str, Any]) -> Iterator[str]:
     for run in case.get("runs", ()):
         yield from ["run:empty"] if 0 in run["extents"] else []
         yield from ["run:rewound"] if "back" in run else []
+    derived = {index for index, it in enumerate(graph.get("extents", ())) if "formula" in it}
     for node, proved in zip(graph["nodes"], expect["nodes"], strict=True):
         if 0 in node["shape"]:
             yield "shape:empty"
@@ -157,6 +158,8 @@ def _keys(case: Case, expect: dict[str, Any]) -> Iterator[str]:
         yield from (f"op:{node['op']}", f"type:{proved['type']}")
         if not extents.is_fixed(node, *(graph["nodes"][index] for index in node["operands"])):
             yield f"open:{node['op']}"
+        if any(map(derived.intersection, extents.products(node))):
+            yield f"derived:{node['op']}"
         if node["op"] in _VARIANTS:
             yield f"op:{node['op']}/{_VARIANTS[node['op']][node['attributes'][0]]}"
 

@@ -38,7 +38,7 @@ class Draft:
         self.nodes: list[GraphNode] = []
         self.proof: list[Proved] = []
         self.inputs: list[dict[str, Any]] = []
-        self.extents: list[dict[str, int]] = []
+        self.extents: list[dict[str, Any]] = []
         self.refused: list[GraphNode] | None = None  # the nodes up to one that was refused
 
     def append(self, node: GraphNode) -> int:

@@ -13,7 +13,7 @@ from tessera._native import ffi, lib, text
 from tessera.ops._attributes import Attributes
 from tessera.ops._operators import BY_NAME
 from tessera.ops._opset import EDGES
-from tessera.ops._sizes import Extent, Size
+from tessera.ops._sizes import Extent, Formula, Size
 
 
 def _dtype(code: int) -> np.dtype[Any]:
@@ -21,10 +21,16 @@ def _dtype(code: int) -> np.dtype[Any]:
 
 
 def extents_of(model: Any) -> tuple[Extent, ...]:
+    """The open ones and the totals, and then the derived ones."""
     found: list[Extent] = []
     while info := lib.tsr_model_extent(model, len(found)):
         summed = found[info.total_of].name if info.total_of >= 0 else None
         found.append(Extent(text(info.name), info.least, info.most, summed))
+    first = len(found)
+    while info := lib.tsr_model_derived(model, len(found) - first):
+        product = Size(1, [found[index] for index in info.factors if index >= 0]).extents
+        formula = Formula(info.multiplier, product, info.offset, info.divisor)
+        found.append(Extent(text(info.name), info.least, info.most, formula=formula))
     return tuple(found)
 
 

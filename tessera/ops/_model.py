@@ -83,7 +83,7 @@ class Model:
         self.stateful: bool = info.state_count > 0
         self.certificate = Certificate(handle)
         extents = extents_of(handle)
-        self.extents = {extent.name: extent for extent in extents}
+        self.extents = {extent.name: extent for extent in extents if not extent.formula}
         inputs = (lib.tsr_model_input(handle, i) for i in range(info.input_count))
         outputs = (lib.tsr_model_output(handle, i) for i in range(info.output_count))
         self.inputs = [port_of(handle, port, extents) for port in inputs]

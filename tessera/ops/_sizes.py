@@ -4,11 +4,12 @@ import math
 import numbers
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any
 
 
-class Formula(NamedTuple):
+@dataclass(frozen=True)
+class Formula:
     """`(multiplier * product + offset) // divisor`, for the product of `extents` (EXTENT-6)."""
 
     multiplier: int
@@ -151,7 +152,8 @@ def _only_formula(extents: tuple[Extent, ...]) -> Formula | None:
 
 def _reduced(formula: Formula) -> Formula:
     """In lowest terms, and with an inner formula written out wherever one division still does."""
-    multiplier, extents, offset, divisor = formula
+    multiplier, extents = formula.multiplier, formula.extents
+    offset, divisor = formula.offset, formula.divisor
     while True:
         common = math.gcd(multiplier, divisor)
         multiplier, offset, divisor = multiplier // common, offset // common, divisor // common
@@ -180,7 +182,9 @@ def _derived(formula: Formula) -> Extent:
 
 
 def _size_of(given: Formula) -> int:
-    multiplier, extents, offset, divisor = formula = _reduced(given)
+    formula = _reduced(given)
+    multiplier, extents = formula.multiplier, formula.extents
+    offset, divisor = formula.offset, formula.divisor
     if multiplier == 0:
         return offset
     if multiplier < 0:
@@ -213,11 +217,11 @@ def _sum_of_formulas(a: int, b: int) -> int | None:
         if y.divisor == 1 and y.extents in ((), x.extents):
             multiplier = x.multiplier + y.multiplier * x.divisor
             return _size_of(
-                x._replace(multiplier=multiplier, offset=x.offset + y.offset * x.divisor)
+                replace(x, multiplier=multiplier, offset=x.offset + y.offset * x.divisor)
             )
     for x, y in ((_formula_of(a), _formula_of(-b)), (_formula_of(b), _formula_of(-a))):
         apart, rest = divmod(x.offset - y.offset, x.divisor)
-        if x._replace(offset=y.offset) == y and not rest:
+        if replace(x, offset=y.offset) == y and not rest:
             return apart
     return None
 
@@ -252,7 +256,7 @@ def _quotient(a: int, b: int) -> int | None:
         return _times(factor // divisor, rest)
     formula = _formula_of(Size(abs(factor), rest))
     offset = formula.offset + (0 if factor > 0 else formula.divisor * (divisor - 1))
-    size = _size_of(formula._replace(offset=offset, divisor=formula.divisor * divisor))
+    size = _size_of(replace(formula, offset=offset, divisor=formula.divisor * divisor))
     return size if factor > 0 else -size
 
 

@@ -39,7 +39,7 @@ def test_sizes_follow_their_formulas():
     assert repr(pickle.loads(pickle.dumps(size))) == repr(size)
     x = g.input("x", (batch, tokens, 6), "int8")
     assert repr(g.reshape(x, (-1, 3)).shape) == "(2*batch*tokens, 3)"
-    for formless in (tokens + 1, tokens // 2, 2 * (tokens - 1), batch + tokens, 16 - tokens):
+    for formless in (batch + tokens, tokens % 3):
         with pytest.raises(tessera.Refusal, match="not a constant times a product of extents"):
             g.input("z", [formless], "int8")
 

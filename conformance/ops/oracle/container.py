@@ -75,6 +75,9 @@ def _extent_words(graph: Graph) -> list[int]:
         if product
     ]
     records = [[it["least"], it["most"], it["total_of"]] for it in extents]
+    for index, it in enumerate(extents):
+        if "formula" in it:
+            records[index] += [*it["formula"], *map(it["of"].count, range(index))]
     return [len(extents), len(axes), *(word for record in records + axes for word in record)]
 
 

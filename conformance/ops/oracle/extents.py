@@ -1,17 +1,21 @@
-"""EXTENT-1 to EXTENT-3, and the rules OPEN-1 to OPEN-5 that hold a node for every value.
+"""EXTENT-1 to EXTENT-3 and EXTENT-6, and the rules OPEN-1 to OPEN-6 that hold a node for every value.
 
-A graph may have `extents`, each a dict of `least`, `most` and `total_of`, an index or -1. A node
-may have `open`: for each axis, the indices of the extents in its product, with repeats.
+A graph may have `extents`, each a dict of `least`, `most` and `total_of`, an index or -1. Derived
+ones come last, with a `total_of` of -2, a `formula` of multiplier, offset and divisor, and the
+product that it is `of`. A node may have `open`: for each axis, the indices of the extents in its
+product, with repeats.
 """
 
 import itertools
 import math
 from collections.abc import Callable, Sequence
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
+from conformance.ops.oracle import formulas
+from conformance.ops.oracle.formulas import Formula
 from conformance.ops.oracle.terms import ELEMENTWISE, KINDS, Graph, GraphNode, Shape, agree, need
 
-Extents: TypeAlias = Sequence[dict[str, int]]
+Extents: TypeAlias = Sequence[dict[str, Any]]
 Products: TypeAlias = list[list[int]]
 
 
@@ -23,7 +27,16 @@ def is_fixed(*nodes: GraphNode) -> bool:
     return not any(any(products(node)) for node in nodes)
 
 
-def shape_at(node: GraphNode, extents: Extents, values: Sequence[int]) -> Shape:
+def declared(extents: Extents) -> Extents:
+    """The open extents and the totals."""
+    return [it for it in extents if "formula" not in it]
+
+
+def shape_at(node: GraphNode, extents: Extents, given: Sequence[int]) -> Shape:
+    """Derived extents that have no value in `given` take their own."""
+    values = list(given)
+    for it in extents[len(values) :]:
+        values.append(Formula(*it["formula"], it["of"]).at(values))
     return [
         size
         // math.prod(extents[e]["most"] for e in product)
@@ -47,7 +60,13 @@ def check_sizes(graph: Graph) -> None:
 def _sizes(node: GraphNode, x: GraphNode, axis: int, extents: Extents) -> set[tuple[int, int]]:
     """The pairs of sizes that an axis can have in the node and in `x`. Those of different products
     count as unrelated."""
-    ends = itertools.product(*({it["least"], max(it["least"], 1), it["most"]} for it in extents))
+    used = {*products(node)[axis], *products(x)[axis]}
+    ends = itertools.product(
+        *(
+            {it["least"], max(it["least"], 1), it["most"]} if index in used else [1]
+            for index, it in enumerate(extents)
+        )
+    )
     pairs = {(shape_at(node, extents, at)[axis], shape_at(x, extents, at)[axis]) for at in ends}
     if products(node)[axis] == products(x)[axis]:
         return pairs
@@ -80,23 +99,57 @@ def _rows(node: GraphNode, extents: Extents, x: GraphNode, *others: GraphNode) -
     return products(x)
 
 
-def _scales_sides(node: GraphNode, x: GraphNode, strides: Sequence[int]) -> None:
+def _formula(node: GraphNode, axis: int, extents: Extents, times: int = 1) -> Formula:
+    product = products(node)[axis]
+    factor = times * node["shape"][axis] // math.prod(extents[e]["most"] for e in product)
+    return (Formula(factor, 0, 1, product) if product else Formula(0, factor, 1, [])).then(extents)
+
+
+def _follows(node: GraphNode, axis: int, formula: Formula, extents: Extents) -> bool:
+    """OPEN-6."""
+    if formula.is_lost:
+        return False
+    if products(node)[axis]:
+        return _formula(node, axis, extents) == formula
+    return bool(formula.at([it["least"] for it in extents]) == node["shape"][axis])
+
+
+def _scales(node: GraphNode, x: GraphNode, side: int, stride: int) -> bool:
     fine, coarse = (node, x) if node["op"] == "conv_transpose" else (x, node)
-    for side, stride in zip((1, 2), strides, strict=True):
-        agree(not products(x)[side] or fine["shape"][side] == coarse["shape"][side] * stride)
+    is_in_step = products(x)[side] == products(node)[side]
+    return is_in_step and fine["shape"][side] == coarse["shape"][side] * stride
+
+
+def _window(
+    node: GraphNode, extents: Extents, x: GraphNode, size: Sequence[int], geometry: Sequence[int]
+) -> Products:
+    """OPEN-3."""
+    for side in (1, 2):
+        stride, dilation = geometry[side - 1], geometry[side + 1]
+        if not products(x)[side] + products(node)[side] or _scales(node, x, side, stride):
+            continue
+        reach, pads = (size[side - 1] - 1) * dilation + 1, sum(geometry[2 * side + 2 :][:2])
+        if node["op"] == "conv_transpose":
+            formula = _formula(x, side, extents, stride).then(extents, reach - stride - pads)
+        else:
+            formula = _formula(x, side, extents).then(extents, pads + stride - reach, stride)
+        agree(_follows(node, side, formula, extents))
+        agree(least_shape(x, extents)[side] and least_shape(node, extents)[side])
+    return [products(x)[0], *products(node)[1:3], products(x)[3]]
 
 
 def _conv(node: GraphNode, extents: Extents, x: GraphNode, *others: GraphNode) -> Products:
-    _scales_sides(node, x, node["attributes"][3:5])
-    return _rows(node, extents, x, *others)
+    agree(is_fixed(*others) and not products(x)[3])
+    return _window(node, extents, x, others[0]["shape"][1:3], node["attributes"][3:])
 
 
 def _pool(node: GraphNode, extents: Extents, x: GraphNode) -> Products:
-    kind, _, _, _, *geometry = node["attributes"]
-    _scales_sides(node, x, geometry[:2])
-    for side, dilation in zip((1, 2), geometry[2:4], strict=True):
-        agree(KINDS[kind] == "sum" or dilation == 1 or not products(x)[side])
-    return products(x)
+    kind, _, height, width, *geometry = node["attributes"]
+    for side, size in ((1, height), (2, width)):
+        if KINDS[kind] == "max" and products(x)[side]:
+            agree(geometry[side + 1] == 1)
+            agree(geometry[2 * side + 3] < size or _scales(node, x, side, geometry[side - 1]))
+    return _window(node, extents, x, (height, width), geometry)
 
 
 def _matmul(
@@ -129,6 +182,9 @@ def _reshape(node: GraphNode, extents: Extents, x: GraphNode) -> Products:
 def _slice(node: GraphNode, extents: Extents, x: GraphNode) -> Products:
     for axis in range(len(x["shape"])) if 0 not in node["shape"] else ():
         start, step = node["attributes"][2 * axis : 2 * axis + 2]
+        room = _formula(x, axis, extents).then(extents, step - 1 - start, max(step, 1))
+        if step > 0 and formulas.never_exceeds(_formula(node, axis, extents), room, extents):
+            continue
         for count, size in _sizes(node, x, axis, extents):
             agree(count == 0 or max(start, start + (count - 1) * step) < size)
     return products(node)
@@ -136,8 +192,20 @@ def _slice(node: GraphNode, extents: Extents, x: GraphNode) -> Products:
 
 def _pad(node: GraphNode, extents: Extents, x: GraphNode) -> Products:
     for axis, before in enumerate(node["attributes"][1:]):
-        agree(all(before + size <= room for room, size in _sizes(node, x, axis, extents)))
+        end = _formula(x, axis, extents).then(extents, before)
+        if not formulas.never_exceeds(end, _formula(node, axis, extents), extents):
+            agree(all(before + size <= room for room, size in _sizes(node, x, axis, extents)))
     return products(node)
+
+
+def _concat(node: GraphNode, extents: Extents, *parts: GraphNode) -> Products:
+    (axis,), own = node["attributes"], products(node)
+    if any(products(part)[axis] != own[axis] for part in parts):
+        joined = formulas.total([_formula(part, axis, extents) for part in parts], extents)
+        agree(own[axis] and _follows(node, axis, joined, extents))
+    for part in parts:
+        agree([*products(part)[:axis], own[axis], *products(part)[axis + 1 :]] == own)
+    return own
 
 
 def _gather(node: GraphNode, extents: Extents, x: GraphNode, indices: GraphNode) -> Products:
@@ -217,7 +285,7 @@ _RULES: dict[str, Callable[..., Products]] = {
     "input": lambda node, extents: products(node),
     "transpose": lambda node, extents, x: [products(x)[axis] for axis in node["attributes"]],
     "embed": lambda node, extents, indices, *_: [*products(indices), []],
-    "concat": _alike,
+    "concat": _concat,
     "table": _table,
     "matmul": _matmul,
     "pool": _pool,

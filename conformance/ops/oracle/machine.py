@@ -43,7 +43,7 @@ def next_values(declared: extents.Extents, standing: Sequence[int]) -> list[int]
     """EXTENT-2: those of a run, from the open extents and the totals before it."""
     return [
         value + (standing[it["total_of"]] if it["total_of"] >= 0 else 0)
-        for it, value in zip(declared, standing, strict=True)
+        for it, value in zip(extents.declared(declared), standing, strict=True)
     ]
 
 
@@ -56,7 +56,7 @@ class GraphMachine:
         self._held = {i: exact(node["value"]) for i, node in enumerate(nodes) if "value" in node}
         self._states = {i: node for i, node in enumerate(nodes) if node["op"] == "state"}
         self._held |= {i: self._held[node["operands"][0]] for i, node in self._states.items()}
-        self._extents = graph.get("extents", [])
+        self._extents = extents.declared(graph.get("extents", []))
         # Each open extent as it was last set, and each total over the runs so far.
         self.standing = [0 if it["total_of"] >= 0 else it["most"] for it in self._extents]
         self._appended: dict[int, Array] = {}
@@ -73,7 +73,7 @@ class GraphMachine:
         """The nodes with one run's shapes. Each keeps the rules for fixed shapes, or the rules for
         open ones are unsound."""
         nodes = [
-            {**node, "shape": extents.shape_at(node, self._extents, sizes)}
+            {**node, "shape": extents.shape_at(node, self.graph.get("extents", []), sizes)}
             for node in self.graph["nodes"]
         ]
         for node in nodes if self._extents else ():

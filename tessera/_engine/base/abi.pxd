@@ -24,6 +24,7 @@ cdef extern from "tessera.h" nogil:
     enum:
         TSR_MAX_RANK, TSR_MAX_NODES, TSR_MAX_OPERANDS, TSR_MAX_ELEMENTS, TSR_MAX_NAME_BYTES
         TSR_MAX_SECTIONS, TSR_MAX_CHANNELS, TSR_MAX_RANGES, TSR_MAX_THREADS, TSR_MAX_EXTENTS
+        TSR_MAX_DERIVED, TSR_MAX_FACTORS
         TSR_LOAD_BUDGET_PER_BYTE
 
     const uint64_t TSR_MAX_FILE_BYTES, TSR_MAX_LARGE_FILE_BYTES
@@ -99,6 +100,12 @@ cdef extern from "tessera.h" nogil:
         uint64_t multiply_adds
         int64_t low, high, partial_low, partial_high
         int32_t dtype, rank, operand_count, attribute_count, named
+
+    ctypedef struct tsr_derived_info:
+        const char *name
+        int64_t least, most
+        int64_t multiplier, offset, divisor
+        int32_t factors[TSR_MAX_FACTORS]
 
     ctypedef struct tsr_extent_info:
         const char *name

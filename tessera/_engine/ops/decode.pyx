@@ -8,20 +8,22 @@ from derived.operators cimport OPSET_VERSIONS, OP_CONSTANT, OP_INPUT, OP_STATE, 
 from tessera._engine.base.abi cimport (
     TSR_BOOL, TSR_EDGE_DEQUANTIZE, TSR_EDGE_NONE, TSR_EDGE_NORMALIZE, TSR_EDGE_QUANTIZE_HALF_AWAY,
     TSR_EDGE_QUANTIZE_HALF_EVEN, TSR_GRAPH_MALFORMED, TSR_INT64, TSR_LIMIT_EXCEEDED,
-    TSR_MAX_ELEMENTS, TSR_MAX_EXTENTS, TSR_MAX_NAME_BYTES, TSR_MAX_NODES, TSR_MAX_OPERANDS,
-    TSR_MAX_RANK, TSR_OK, TSR_POLICY_MISMATCH, tsr_draft, tsr_dtype_size, tsr_error,
-    tsr_extent_info, tsr_port_info,
+    TSR_MAX_DERIVED, TSR_MAX_ELEMENTS, TSR_MAX_EXTENTS, TSR_MAX_FACTORS, TSR_MAX_NAME_BYTES,
+    TSR_MAX_NODES, TSR_MAX_OPERANDS, TSR_MAX_RANK, TSR_OK, TSR_POLICY_MISMATCH, tsr_derived_info,
+    tsr_draft, tsr_dtype_size, tsr_error, tsr_extent_info, tsr_port_info,
 )
 from tessera._engine.base.arena cimport Arena, arena_copy, arena_take, out_of_memory
-from tessera._engine.base.checked cimport round_up
+from tessera._engine.base.checked cimport floor_div, round_up
 from tessera._engine.base.container cimport (
     Container, Section, Words, expect_kind, find_section, next_word, words_of,
 )
 from tessera._engine.base.host cimport HOST_IS_BIG_ENDIAN
 from tessera._engine.base.status cimport fail, fail_within, with_commas
 from tessera._engine.ops.drafts cimport take_drafted
-from tessera._engine.ops.extents cimport powers_of
-from tessera._engine.ops.graph cimport DTYPE_OPEN, Graph, Node, OpenAxis, is_source, node_bytes
+from tessera._engine.ops.extents cimport last_factor, least_product, product_at, times_extent
+from tessera._engine.ops.graph cimport (
+    DTYPE_OPEN, MOST_EXTENTS, Formula, Graph, Node, OpenAxis, Product, is_source, node_bytes,
+)
 from tessera._engine.ops.operators.operator cimport Operator, check_node, expect_between
 
 
@@ -29,6 +31,7 @@ cdef enum:
     NODE_WORDS = 6
     PORT_WORDS = 5
     EXTENTS_SINCE = 2
+    DERIVED = -2  # in place of the extent that a total sums
     WORD_ALIGNMENT = 8
     LINE_ALIGNMENT = 64  # of the constants in a file, from tessera-ops/2 on
     FLOAT32_INFINITY = 0x7F800000
@@ -240,6 +243,66 @@ cdef int read_ports(GraphReader *reader, Graph *graph, tsr_error *error) noexcep
     return TSR_OK
 
 
+cdef int read_product(
+    GraphReader *reader, const Graph *graph, int extents, Product *product, tsr_error *error
+) noexcept nogil:
+    """How often it has each of the first `extents`. It has one at least, and fits a tensor."""
+    cdef int64_t power, most = 1, factors = 0, _
+    cdef int extent, status
+    for extent in range(extents):
+        power = next_word(&reader.words)
+        status = (expect_between(power, 0, INT32_MAX, "an extent to the power", error)
+                  or within_limit(factors + power, TSR_MAX_FACTORS, "extents in a product",
+                                  "TSR_MAX_FACTORS", error))
+        if status:
+            return status
+        factors += power
+        for _ in range(power):
+            product[0] = times_extent(product[0], extent)
+            most *= graph.values[extent]
+            if most > TSR_MAX_ELEMENTS:
+                return fail(error, TSR_GRAPH_MALFORMED, "has a product that no axis can hold")
+    return TSR_OK if factors else fail(error, TSR_GRAPH_MALFORMED, "has no extent")
+
+
+cdef tsr_derived_info describe_derived(const tsr_extent_info *it, Formula formula) noexcept nogil:
+    cdef tsr_derived_info info
+    cdef int i
+    info.name, info.least, info.most = it.name, it.least, it.most
+    info.multiplier, info.offset, info.divisor = formula.multiplier, formula.offset, formula.divisor
+    for i in range(TSR_MAX_FACTORS):
+        info.factors[i] = last_factor(formula.product >> 8 * i)
+    return info
+
+
+cdef int read_formula(
+    GraphReader *reader, Graph *graph, int index, tsr_error *error
+) noexcept nogil:
+    """EXTENT-6."""
+    cdef const tsr_extent_info *it = &graph.extents[index]
+    cdef Formula *f = &graph.formulas[index]
+    f.multiplier = next_word(&reader.words)
+    f.offset = next_word(&reader.words)
+    f.divisor = next_word(&reader.words)
+    cdef int status = (
+        within_limit(graph.derived_count + 1, TSR_MAX_DERIVED, "derived extents with it",
+                     "TSR_MAX_DERIVED", error)
+        or expect_between(f.multiplier, 1, INT32_MAX, "a multiplier of", error)
+        or expect_between(f.offset, -INT32_MAX, INT32_MAX, "an offset of", error)
+        or expect_between(f.divisor, 1, INT32_MAX, "a divisor of", error)
+        or read_product(reader, graph, index, &f.product, error)
+    )
+    if status:
+        return status
+    cdef int64_t least = f.multiplier * least_product(graph, f.product, 0) + f.offset
+    cdef int64_t most = f.multiplier * product_at(f.product, graph.values) + f.offset
+    if it.least != floor_div(least, f.divisor) or it.most != floor_div(most, f.divisor):
+        return fail(error, TSR_GRAPH_MALFORMED, "has another least or most than its formula gives")
+    graph.derived[graph.derived_count] = describe_derived(it, f[0])
+    graph.derived_count += 1
+    return TSR_OK
+
+
 cdef int read_extent(GraphReader *reader, Graph *graph, int index, tsr_error *error) noexcept nogil:
     """EXTENT-1 and EXTENT-2."""
     cdef tsr_extent_info *it = &graph.extents[index]
@@ -250,49 +313,53 @@ cdef int read_extent(GraphReader *reader, Graph *graph, int index, tsr_error *er
         or within_limit(most, TSR_MAX_ELEMENTS, "as its most", "TSR_MAX_ELEMENTS", error)
         or expect_between(most, 2, TSR_MAX_ELEMENTS, "a most of", error)
         or expect_between(least, 0, most, "a least of", error)
-        or expect_between(summed, -1, index - 1, "the summed extent at", error)
+        or expect_between(summed, DERIVED, index - 1, "the summed extent at", error)
     )
     if status:
         return status
     it.least, it.most, it.total_of, graph.values[index] = least, most, summed, most
-    if summed >= 0 and (graph.extents[summed].total_of >= 0
-                        or graph.extents[summed].least != least):
-        return fail(error, TSR_GRAPH_MALFORMED, "must sum an open extent, and share its least")
     for earlier in range(index):
         if strcmp(it.name, graph.extents[earlier].name) == 0:
             return fail(error, TSR_GRAPH_MALFORMED, "has the name of extent %d", earlier)
-    return TSR_OK
+    if summed == DERIVED:
+        return read_formula(reader, graph, index, error)
+    if graph.derived_count:
+        return fail(error, TSR_GRAPH_MALFORMED, "is not derived, but follows one that is")
+    if summed >= 0 and (graph.extents[summed].total_of >= 0
+                        or graph.extents[summed].least != least):
+        return fail(error, TSR_GRAPH_MALFORMED, "must sum an open extent, and share its least")
+    graph.extent_count += 1
+    return within_limit(graph.extent_count, TSR_MAX_EXTENTS, "extents with it", "TSR_MAX_EXTENTS",
+                        error)
 
 
 cdef int read_open_axis(
     GraphReader *reader, Graph *graph, OpenAxis *it, tsr_error *error
 ) noexcept nogil:
-    """EXTENT-3. Each extent divides the size, which keeps a node's powers below 32 in all."""
-    cdef int64_t index = next_word(&reader.words), axis = next_word(&reader.words), power
-    cdef uint64_t _
-    cdef int extent, status = (
+    """EXTENT-3."""
+    cdef int64_t index = next_word(&reader.words), axis = next_word(&reader.words)
+    cdef int status = (
         expect_between(index, 0, graph.node_count - 1, "its tensor at node", error)
         or expect_between(axis, 0, graph.nodes[index].rank - 1, "axis", error)
     )
     if status:
         return status
-    cdef Node *node = &graph.nodes[index]
-    it[0] = OpenAxis(index, axis, node.shape[axis])
     if it != graph.open_axes and (
         index < (it - 1).node or (index == (it - 1).node and axis <= (it - 1).axis)
     ):
         return fail(error, TSR_GRAPH_MALFORMED, "does not come after the one before it")
-    for extent in range(graph.extent_count):
-        power = next_word(&reader.words)
-        for _ in range(<uint64_t>power):
-            if it.factor == 0 or it.factor % graph.values[extent]:
-                return fail(error, TSR_GRAPH_MALFORMED, 'has the size %jd, which is no multiple of '
-                            'the most of "%s" to the power %jd', node.shape[axis],
-                            graph.extents[extent].name, power)
-            it.factor //= graph.values[extent]
-            node.powers[axis] += powers_of(extent)
-    node.open += node.powers[axis]
-    return TSR_OK if node.powers[axis] else fail(error, TSR_GRAPH_MALFORMED, "has no extent")
+    cdef Node *node = &graph.nodes[index]
+    status = read_product(reader, graph, graph.extent_count + graph.derived_count,
+                          &node.products[axis], error)
+    if status:
+        return status
+    cdef int64_t most = product_at(node.products[axis], graph.values)
+    if node.shape[axis] == 0 or node.shape[axis] % most:
+        return fail(error, TSR_GRAPH_MALFORMED, "has the size %s, which is no multiple of the most "
+                    "of its extents, %s", with_commas(node.shape[axis]).text,
+                    with_commas(most).text)
+    it[0], node.open = OpenAxis(index, axis, node.shape[axis] // most), True
+    return TSR_OK
 
 
 cdef int read_extents(
@@ -302,8 +369,8 @@ cdef int read_extents(
         return TSR_OK
     cdef int64_t extents = next_word(&reader.words), axes = next_word(&reader.words)
     cdef int i, status = (
-        within_limit(extents, TSR_MAX_EXTENTS, "extents", "TSR_MAX_EXTENTS", error)
-        or expect_between(extents, 1, TSR_MAX_EXTENTS, "an extent count of", error)
+        within_limit(extents, MOST_EXTENTS, "extents", "TSR_MAX_EXTENTS and TSR_MAX_DERIVED", error)
+        or expect_between(extents, 1, MOST_EXTENTS, "an extent count of", error)
         or expect_between(axes, 0, min(reader.words.left, <size_t>graph.node_count * TSR_MAX_RANK),
                           "a count of open axes of", error)
     )
@@ -311,10 +378,12 @@ cdef int read_extents(
         return fail_within(error, status, "the graph ")
     cdef OpenAxis *open_axes = <OpenAxis *>arena_take(arena, axes, sizeof(OpenAxis))
     graph.extents = <tsr_extent_info *>arena_take(arena, extents, sizeof(tsr_extent_info))
-    graph.extent_count, graph.open_axis_count, graph.open_axes = extents, axes, open_axes
-    if not (open_axes and graph.extents):
+    graph.formulas = <Formula *>arena_take(arena, extents, sizeof(Formula))
+    graph.derived = <tsr_derived_info *>arena_take(arena, extents, sizeof(tsr_derived_info))
+    graph.open_axis_count, graph.open_axes = axes, open_axes
+    if not (open_axes and graph.extents and graph.formulas and graph.derived):
         return out_of_memory(error)
-    for i in range(graph.extent_count):
+    for i in range(extents):
         status = read_extent(reader, graph, i, error)
         if status:
             return fail_within(error, status, "extent %d ", i)

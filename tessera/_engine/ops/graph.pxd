@@ -4,15 +4,24 @@
 from libc.stdint cimport int32_t, int64_t, uint64_t
 
 from derived.operators cimport FAMILY_SOURCE, FOLD_ARGMAX, FOLD_ARGMIN, Attributes
-from tessera._engine.base.abi cimport TSR_MAX_EXTENTS, TSR_MAX_RANK, tsr_extent_info, tsr_port_info
+from tessera._engine.base.abi cimport (
+    TSR_MAX_DERIVED, TSR_MAX_EXTENTS, TSR_MAX_RANK, tsr_derived_info, tsr_extent_info,
+    tsr_port_info,
+)
 from tessera._engine.base.checked cimport Range
 
 
 cdef enum:
     DTYPE_OPEN = 0  # VALUE-3; the certificate replaces it
+    MOST_EXTENTS = TSR_MAX_EXTENTS + TSR_MAX_DERIVED  # of every kind
 
-# A product of extents: byte i is how often it has extent i. Adding two multiplies them, and 0 is 1.
-ctypedef uint64_t Powers
+# A product of extents: a byte for each, which is its index plus 1, with the greatest in the lowest
+# byte. So equal products are equal numbers, and 0 is the product of none.
+ctypedef uint64_t Product
+
+cdef struct Formula:  # floor((multiplier * product + offset) / divisor)
+    int64_t multiplier, offset, divisor
+    Product product
 
 cdef struct Node:
     const char *name
@@ -22,8 +31,8 @@ cdef struct Node:
     bint named
     int64_t shape[TSR_MAX_RANK]
     int64_t count  # of elements; the extents that are not 0 multiply to TSR_MAX_ELEMENTS at most
-    Powers powers[TSR_MAX_RANK]  # each axis is a constant times these; 0 for a fixed axis
-    Powers open  # the sum of its powers, so not 0 if some axis is open
+    Product products[TSR_MAX_RANK]  # each axis is a constant times its own; 0 for a fixed axis
+    bint open  # some axis is
     int operand_count
     const int32_t *operands
     int attr_count
@@ -50,9 +59,11 @@ cdef struct Graph:
     Node *nodes
     tsr_port_info *inputs
     tsr_port_info *outputs
-    int extent_count, open_axis_count
-    tsr_extent_info *extents
-    int64_t values[TSR_MAX_EXTENTS]  # of the extents, as the shapes have them
+    int extent_count, derived_count, open_axis_count
+    tsr_extent_info *extents  # `extent_count` that are open or totals, and then the derived ones
+    Formula *formulas  # by extent; the product is 0 unless it is derived
+    tsr_derived_info *derived  # the same again, for callers
+    int64_t values[MOST_EXTENTS]  # of the extents, as the shapes have them
     const OpenAxis *open_axes  # by node, and then by axis
     int profile  # 32 or 64: claimed by the file, until the certificate replaces it
     uint64_t workspace  # likewise
@@ -76,7 +87,7 @@ cdef inline bint has_open_shapes(const Graph *graph, const Node *node) noexcept 
     for i in range(node.operand_count):
         if operand(graph, node, i).open:
             return True
-    return node.open != 0
+    return node.open
 
 
 cdef inline bint finds_index(int64_t fold) noexcept nogil:

@@ -4,8 +4,8 @@ from derived.operator_table cimport operator_of
 from derived.operators cimport OP_CONSTANT
 from tessera._engine.base.abi cimport (
     TSR_DEFAULT_LOAD_BUDGET, TSR_DEFAULT_WORKSPACE, TSR_INVALID_ARGUMENT, TSR_KERNELS_UNAVAILABLE,
-    TSR_LOAD_BUDGET_PER_BYTE, TSR_OK, tsr_attachment, tsr_draft, tsr_error, tsr_extent_info,
-    tsr_model, tsr_model_info, tsr_model_options, tsr_node_info, tsr_port_info,
+    TSR_LOAD_BUDGET_PER_BYTE, TSR_OK, tsr_attachment, tsr_derived_info, tsr_draft, tsr_error,
+    tsr_extent_info, tsr_model, tsr_model_info, tsr_model_options, tsr_node_info, tsr_port_info,
 )
 from tessera._engine.base.arena cimport Arena, arena_open, arena_release, arena_take, out_of_memory
 from tessera._engine.base.calls cimport Budget, read_options
@@ -209,14 +209,22 @@ cdef public const tsr_extent_info *tsr_model_extent(
     return &graph.extents[i] if i < <size_t>graph.extent_count else NULL
 
 
+cdef public const tsr_derived_info *tsr_model_derived(
+    const tsr_model *model, size_t i
+) noexcept nogil:
+    cdef const Graph *graph = &(<Model *>model).graph
+    return &graph.derived[i] if i < <size_t>graph.derived_count else NULL
+
+
 cdef public int tsr_model_extent_power(
     const tsr_model *model, size_t node, int axis, size_t extent
 ) noexcept nogil:
     cdef const Graph *graph = &(<Model *>model).graph
-    if (node >= <size_t>graph.node_count or extent >= <size_t>graph.extent_count
+    if (node >= <size_t>graph.node_count
+            or extent >= <size_t>(graph.extent_count + graph.derived_count)
             or not 0 <= axis < graph.nodes[node].rank):
         return 0
-    return power_in(graph.nodes[node].powers[axis], extent)
+    return power_in(graph.nodes[node].products[axis], extent)
 
 
 cdef public const tsr_attachment *tsr_model_attachment(

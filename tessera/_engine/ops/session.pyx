@@ -96,7 +96,8 @@ cdef int lay_out(Session *session, tsr_error *error) noexcept nogil:
 cdef int build_session(Session *session, tsr_error *error) noexcept nogil:
     cdef int status = TSR_OK
     session.kernels = &session.model.kernels
-    session.graph, session.chosen = session.model.graph, session.model.graph.values
+    session.graph = session.model.graph
+    memcpy(session.chosen, session.graph.values, sizeof(session.chosen))
     if session.options.observer and not is_reference(session.kernels):  # it sees every tensor
         session.kernels = &KERNELS_REFERENCE
         status = make_plan(&session.plan, &session.model.graph, session.kernels, NULL,
@@ -264,7 +265,7 @@ cdef void advance_state(Session *session) noexcept nogil:
             convert_elements(target, state.dtype, session.frame.data[following],
                              graph.nodes[following].dtype, state.count)
         observe(session, index)
-    bank.totals = graph.values
+    memcpy(bank.totals, graph.values, sizeof(bank.totals))
     commit_state(session)
 
 

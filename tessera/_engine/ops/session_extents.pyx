@@ -6,8 +6,8 @@ from tessera._engine.base.abi cimport (
     tsr_error, tsr_extent_info, tsr_session,
 )
 from tessera._engine.base.status cimport fail, with_commas
-from tessera._engine.ops.extents cimport product_at, resize_nodes
-from tessera._engine.ops.graph cimport Graph, Node
+from tessera._engine.ops.extents cimport derive_extents, factor_of, product_at, resize_nodes
+from tessera._engine.ops.graph cimport MOST_EXTENTS, Graph, Node
 from tessera._engine.ops.session_state cimport Session, current_bank
 
 
@@ -78,7 +78,7 @@ cdef public int64_t tsr_session_shape(
 ) noexcept nogil:
     cdef const Session *session = <const Session *>handle
     cdef const Graph *graph = &session.model.graph
-    cdef int64_t values[TSR_MAX_EXTENTS]
+    cdef int64_t values[MOST_EXTENTS]
     cdef int64_t count = 1, size
     cdef int extent, axis
     if index >= <size_t>graph.node_count:
@@ -88,9 +88,9 @@ cdef public int64_t tsr_session_shape(
         values[extent] = next_value(session, extent)
         if values[extent] > graph.extents[extent].most:
             return -1
+    derive_extents(graph, values)
     for axis in range(node.rank):
-        size = node.shape[axis] // product_at(node.powers[axis], graph.values)
-        size *= product_at(node.powers[axis], values)
+        size = factor_of(graph, node, axis) * product_at(node.products[axis], values)
         count *= size
         if shape:
             shape[axis] = size
@@ -110,5 +110,6 @@ cdef int size_run(Session *session, tsr_error *error) noexcept nogil:
                         "its most of %s", with_commas(session.chosen[it.total_of]).text,
                         graph.extents[it.total_of].name, it.name,
                         with_commas(graph.values[index]).text, with_commas(it.most).text)
+    derive_extents(graph, graph.values)
     resize_nodes(graph)
     return TSR_OK

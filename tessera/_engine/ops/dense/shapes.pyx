@@ -28,7 +28,7 @@ cdef bint dense_can_absorb(const Graph *graph, const Node *pad, const Node *conv
     cdef const Node *inner = operand(graph, pad, 0)
     cdef const ConvAttrs *attrs = &conv.attrs.conv
     return (inner.count != 0 and inner.shape[0] == pad.shape[0] and inner.shape[3] == pad.shape[3]
-            and inner.powers[0] == pad.powers[0] and inner.powers[3] == 0
+            and inner.products[0] == pad.products[0] and inner.products[3] == 0
             and (pad.attrs.pad.value == attrs.x_zero or not is_padded(&attrs.window)))
 
 
@@ -54,10 +54,10 @@ cdef void dense_describe_conv(const Graph *graph, Problem *problem, const Node *
         axis.before = attrs.window.pad[i].before + (pad.attrs.pad.before[1 + i] if pad else 0)
         axis.weight_stride = problem.weights.shape[3] * (1 if i else problem.weights.shape[2])
     cdef const Node *source = problem.source
-    cdef bint open_width = source.powers[2] or conv.powers[2]
-    layer.open_sides = open_width or source.powers[1] or conv.powers[1]
+    cdef bint open_width = source.products[2] or conv.products[2]
+    layer.open_sides = open_width or source.products[1] or conv.products[1]
     layer.flat = is_line(&layer.y) and is_line(&layer.x) and (
-        source.powers[1] == conv.powers[1] and source.powers[2] == conv.powers[2]
+        source.products[1] == conv.products[1] and source.products[2] == conv.products[2]
     )
     if conv.op == OP_CONV and layer.y.out > 1 and layer.x.out > 1 and not layer.open_sides:
         layer.picture = Picture(layer.images, layer.y.out, layer.x.out, layer.flat)

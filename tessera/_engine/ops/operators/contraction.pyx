@@ -86,7 +86,7 @@ cdef int check_open_conv(const Graph *g, const Node *node, tsr_error *error) noe
         expect_fixed(g, operand(g, node, 0), 3, error)
         or expect_fixed(g, node, 3, error)
         or expect_fixed_operands(g, node, 1, error)
-        or check_open_window(g, node, &node.attrs.conv.window, node.op == OP_CONV_TRANSPOSE, error)
+        or check_open_window(g, node, &node.attrs.conv.window, &operand(g, node, 1).shape[1], error)
     )
 
 

@@ -23,7 +23,7 @@ from tessera._engine.ops.operators.operator cimport (
     expect_same_axes, expect_shape, operand_range,
 )
 from tessera._engine.ops.operators.window cimport (
-    check_open_window, is_padded, slide_window, tap_position, taps_inside,
+    check_open_window, is_padded, scales_by_stride, slide_window, tap_position, taps_inside,
 )
 
 
@@ -99,10 +99,16 @@ cdef int check_open_pool(const Graph *g, const Node *node, tsr_error *error) noe
     cdef const Node *x = operand(g, node, 0)
     cdef int axis
     for axis in range(2):
-        if attrs.kind == FOLD_MAX and x.powers[1 + axis] and attrs.window.dilation[axis] > 1:
+        if attrs.kind != FOLD_MAX or not x.products[1 + axis]:
+            continue
+        if attrs.window.dilation[axis] > 1:
             return fail(error, TSR_SHAPE_MISMATCH, "cannot take a dilated maximum along the open "
                         'axis %d of "%s", which a window could step over', 1 + axis, x.name)
-    return (check_open_window(g, node, &attrs.window, False, error)
+        if (attrs.window.pad[axis].after >= attrs.size[axis]
+                and not scales_by_stride(g, node, &attrs.window, 1 + axis)):
+            return fail(error, TSR_SHAPE_MISMATCH, "can have a window of padding alone after the "
+                        'open axis %d of "%s"', 1 + axis, x.name)
+    return (check_open_window(g, node, &attrs.window, attrs.size, error)
             or expect_same_axes(g, x, 3, node, 3, 1, error))
 
 

@@ -11,9 +11,14 @@ from tessera._engine.base.elements cimport convert_elements, load, store
 from tessera._engine.base.kernel_sets cimport KERNELS_REFERENCE
 from tessera._engine.base.status cimport fail, shape_text
 from tessera._engine.base.stop cimport Stop, must_stop
-from tessera._engine.ops.extents cimport least_filled_size, least_size, open_shape_text
+from tessera._engine.ops.extents cimport (
+    have_same_extents, least_filled_size, least_size, open_shape_text,
+)
+from tessera._engine.ops.formulas cimport (
+    axis_follows, formula_sum, never_exceeds, shifted, size_formula,
+)
 from tessera._engine.ops.graph cimport (
-    Graph, Node, broadcast_strides, last_extent, next_index, offset_of, operand,
+    Formula, Graph, Node, broadcast_strides, last_extent, next_index, offset_of, operand,
 )
 from tessera._engine.ops.operators.operator cimport (
     Definition, Proof, admit, define_open, expect_between, expect_rank, expect_same_axes,
@@ -108,7 +113,7 @@ cdef int check_gather(const Graph *g, const Node *node, tsr_error *error) noexce
 
 cdef int check_open_reshape(const Graph *g, const Node *node, tsr_error *error) noexcept nogil:
     cdef const Node *x = operand(g, node, 0)
-    if x.open != node.open:
+    if not have_same_extents(x, node):
         return fail(error, TSR_SHAPE_MISMATCH, "cannot make %s of %s for every value of the "
                     "extents", open_shape_text(g, node).text, open_shape_text(g, x).text)
     return TSR_OK
@@ -123,6 +128,15 @@ cdef int check_open_transpose(const Graph *g, const Node *node, tsr_error *error
     return status
 
 
+cdef bint slice_keeps_pace(const Graph *g, const Node *node, int axis) noexcept nogil:
+    """Whether its count is never more than the indices that its start and step leave."""
+    cdef SliceAxisAttrs it = node.attrs.slice.axis[axis]
+    cdef Formula size = size_formula(g, operand(g, node, 0), axis, 1)
+    return it.step > 0 and never_exceeds(
+        g, size_formula(g, node, axis, 1), shifted(g, size, it.step - 1 - it.start, it.step)
+    )
+
+
 cdef int check_open_slice(const Graph *g, const Node *node, tsr_error *error) noexcept nogil:
     """Two sizes of the same extents grow together, so what holds at both ends holds between."""
     cdef const Node *x = operand(g, node, 0)
@@ -131,13 +145,13 @@ cdef int check_open_slice(const Graph *g, const Node *node, tsr_error *error) no
     if node.count == 0:
         return TSR_OK
     for axis in range(node.rank):
-        if x.powers[axis] == node.powers[axis]:
+        if x.products[axis] == node.products[axis]:
             taken, size = least_filled_size(g, node, axis), least_filled_size(g, x, axis)
         else:
             taken, size = node.shape[axis], least_size(g, x, axis)
         start = node.attrs.slice.axis[axis].start
         last = start + (taken - 1) * node.attrs.slice.axis[axis].step
-        if max(start, last) >= size:
+        if max(start, last) >= size and not slice_keeps_pace(g, node, axis):
             return fail(error, TSR_SHAPE_MISMATCH, 'can read index %jd on axis %d of "%s" %s when '
                         "its size is %jd", max(start, last), axis, x.name,
                         open_shape_text(g, x).text, size)
@@ -146,23 +160,42 @@ cdef int check_open_slice(const Graph *g, const Node *node, tsr_error *error) no
 
 cdef int check_open_pad(const Graph *g, const Node *node, tsr_error *error) noexcept nogil:
     cdef const Node *x = operand(g, node, 0)
-    cdef int64_t size, room
+    cdef int64_t before, size, room
     cdef int axis
     for axis in range(node.rank):
-        size = least_size(g, x, axis) if x.powers[axis] == node.powers[axis] else x.shape[axis]
+        size = least_size(g, x, axis) if x.products[axis] == node.products[axis] else x.shape[axis]
         room = least_size(g, node, axis)
-        if node.attrs.pad.before[axis] + size > room:
+        before = node.attrs.pad.before[axis]
+        if before + size > room and not never_exceeds(
+            g, shifted(g, size_formula(g, x, axis, 1), before, 1), size_formula(g, node, axis, 1)
+        ):
             return fail(error, TSR_SHAPE_MISMATCH, 'cannot fit axis %d of "%s" %s into %s for '
                         "every value of the extents", axis, x.name, open_shape_text(g, x).text,
                         open_shape_text(g, node).text)
     return TSR_OK
 
 
-cdef int check_open_concat(const Graph *g, const Node *node, tsr_error *error) noexcept nogil:
-    cdef int i, status = TSR_OK
+cdef bint parts_add_up(const Graph *g, const Node *node, int axis) noexcept nogil:
+    cdef Formula joined = Formula(0, 0, 1, 0)
+    cdef bint in_step = True
+    cdef int i
     for i in range(node.operand_count):
-        status = status or expect_same_axes(g, operand(g, node, i), 0, node, 0, node.rank, error)
-    return status
+        in_step = in_step and operand(g, node, i).products[axis] == node.products[axis]
+        joined = formula_sum(g, joined, size_formula(g, operand(g, node, i), axis, 1))
+    return in_step or (node.products[axis] != 0 and axis_follows(g, node, axis, joined))
+
+
+cdef int check_open_concat(const Graph *g, const Node *node, tsr_error *error) noexcept nogil:
+    cdef int axis = node.attrs.concat.axis, i, status = TSR_OK
+    cdef const Node *x
+    for i in range(node.operand_count):
+        x = operand(g, node, i)
+        status = (status or expect_same_axes(g, x, 0, node, 0, axis, error)
+                  or expect_same_axes(g, x, axis + 1, node, axis + 1, node.rank - axis - 1, error))
+    if status or parts_add_up(g, node, axis):
+        return status
+    return fail(error, TSR_SHAPE_MISMATCH, "has parts that do not add up to axis %d of %s for "
+                "every value of the extents", axis, open_shape_text(g, node).text)
 
 
 cdef int check_open_gather(const Graph *g, const Node *node, tsr_error *error) noexcept nogil:
@@ -210,7 +243,7 @@ cdef Range bound_pad(Proof *proof, const Node *node, int64_t channel) noexcept n
     cdef Range value = only(node.attrs.pad.value)
     if x.count == 0:
         return value
-    cdef bint in_step = memcmp(x.powers, node.powers, sizeof(x.powers)) == 0
+    cdef bint in_step = memcmp(x.products, node.products, sizeof(x.products)) == 0
     if channel < 0 or node.rank == 0:
         return x.range if in_step and x.count == node.count else hull(x.range, value)
     channel -= node.attrs.pad.before[node.rank - 1]

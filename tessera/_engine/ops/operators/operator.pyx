@@ -133,7 +133,7 @@ cdef int expect_same_axes(
 ) noexcept nogil:
     cdef int i
     for i in range(count):
-        if a.powers[a_first + i] != b.powers[b_first + i]:
+        if a.products[a_first + i] != b.products[b_first + i]:
             return fail(error, TSR_SHAPE_MISMATCH, 'needs axis %d of "%s" %s to match axis %d of '
                         '"%s" %s for every value of the extents', a_first + i, a.name,
                         open_shape_text(g, a).text, b_first + i, b.name, open_shape_text(g, b).text)
@@ -145,7 +145,7 @@ cdef int expect_fixed(
 ) noexcept nogil:
     cdef int axis
     for axis in range(first, tensor.rank):
-        if tensor.powers[axis]:
+        if tensor.products[axis]:
             return fail(error, TSR_SHAPE_MISMATCH, 'needs axis %d of "%s" %s to be fixed', axis,
                         tensor.name, open_shape_text(g, tensor).text)
     return TSR_OK

@@ -13,10 +13,17 @@ cdef extern int slide_window(
     tsr_error *error,
 ) noexcept nogil
 
-# For an image and what a window makes of it: the batch is kept, and an open side changes by exactly
-# the stride, which is then so at every size.
+# Whether a side changes by exactly the stride, as with "same" padding, and so is empty in both
+# tensors or in neither. `side` is 1 or 2.
+cdef extern bint scales_by_stride(
+    const Graph *g, const Node *node, const WindowAttrs *window, int side
+) noexcept nogil
+
+# For an image and what a window of `size` makes of it: the batch is kept, and each side has its
+# formula (OPEN-3).
 cdef extern int check_open_window(
-    const Graph *g, const Node *node, const WindowAttrs *window, bint transposed, tsr_error *error
+    const Graph *g, const Node *node, const WindowAttrs *window, const int64_t *size,
+    tsr_error *error,
 ) noexcept nogil
 
 

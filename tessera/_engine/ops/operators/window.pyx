@@ -1,10 +1,11 @@
 from libc.stdint cimport INT32_MAX, int64_t
 
-from derived.operators cimport WindowAttrs
+from derived.operators cimport OP_CONV_TRANSPOSE, WindowAttrs
 from tessera._engine.base.abi cimport TSR_OK, TSR_SHAPE_MISMATCH, tsr_error
 from tessera._engine.base.status cimport fail
-from tessera._engine.ops.extents cimport open_shape_text
-from tessera._engine.ops.graph cimport Graph, Node, operand
+from tessera._engine.ops.extents cimport least_size, open_shape_text
+from tessera._engine.ops.formulas cimport axis_follows, shifted, size_formula
+from tessera._engine.ops.graph cimport Formula, Graph, Node, operand
 from tessera._engine.ops.operators.operator cimport expect_between, expect_same_axes
 
 
@@ -37,15 +38,42 @@ cdef int slide_window(
     return TSR_OK
 
 
-cdef int check_open_window(
-    const Graph *g, const Node *node, const WindowAttrs *window, bint transposed, tsr_error *error
+cdef bint scales_by_stride(
+    const Graph *g, const Node *node, const WindowAttrs *window, int side
 ) noexcept nogil:
     cdef const Node *x = operand(g, node, 0)
-    cdef const Node *fine = node if transposed else x
-    cdef const Node *coarse = x if transposed else node
+    cdef const Node *fine = node if node.op == OP_CONV_TRANSPOSE else x
+    cdef const Node *coarse = x if node.op == OP_CONV_TRANSPOSE else node
+    return (x.products[side] == node.products[side]
+            and fine.shape[side] == coarse.shape[side] * window.stride[side - 1])
+
+
+cdef Formula side_formula(
+    const Graph *g, const Node *node, const WindowAttrs *window, const int64_t *size, int axis
+) noexcept nogil:
+    """CONV-3 or CONVT-2."""
+    cdef const Node *x = operand(g, node, 0)
+    cdef int64_t stride = window.stride[axis], reach = (size[axis] - 1) * window.dilation[axis] + 1
+    cdef int64_t more = window.pad[axis].before + window.pad[axis].after + stride - reach
+    if node.op == OP_CONV_TRANSPOSE:
+        return shifted(g, size_formula(g, x, 1 + axis, stride), -more, 1)
+    return shifted(g, size_formula(g, x, 1 + axis, 1), more, stride)
+
+
+cdef int check_open_window(
+    const Graph *g, const Node *node, const WindowAttrs *window, const int64_t *size,
+    tsr_error *error,
+) noexcept nogil:
+    cdef const Node *x = operand(g, node, 0)
     cdef int side
     for side in range(1, 3):
-        if x.powers[side] and fine.shape[side] != coarse.shape[side] * window.stride[side - 1]:
-            return fail(error, TSR_SHAPE_MISMATCH, 'needs padding that scales the open axis %d of '
-                        '"%s" %s by exactly the stride', side, x.name, open_shape_text(g, x).text)
-    return expect_same_axes(g, x, 0, node, 0, 3, error)
+        if not (x.products[side] or node.products[side]) or scales_by_stride(g, node, window, side):
+            continue
+        if not axis_follows(g, node, side, side_formula(g, node, window, size, side - 1)):
+            return fail(error, TSR_SHAPE_MISMATCH, 'does not make %s of "%s" %s for every value of '
+                        "the extents", open_shape_text(g, node).text, x.name,
+                        open_shape_text(g, x).text)
+        if least_size(g, x, side) == 0 or least_size(g, node, side) == 0:
+            return fail(error, TSR_SHAPE_MISMATCH, 'has no output when axis %d of "%s" %s is at '
+                        "its least", side, x.name, open_shape_text(g, x).text)
+    return expect_same_axes(g, x, 0, node, 0, 1, error)

@@ -181,7 +181,7 @@ cdef Resizer *new_resizer(Planner *planner, const Node *node) noexcept nogil:
         it.kernel = wide_kernels(planner.kernels).chain
     it.node, it.index = node, node - planner.graph.nodes
     it.x = node_at(planner, node.operands[0])
-    if not (node.powers[2] or it.x.powers[2]):
+    if not (node.products[2] or it.x.products[2]):
         it.columns = <Sample *>arena_take(planner.arena, node.shape[2], sizeof(Sample))
         if not it.columns:
             return NULL
