@@ -1,18 +1,18 @@
-/* Dense kernels on i32x4.dot_i16x8_s. The tiles are sized for the 15 registers that an engine has
- * on x86-64, where it loads all of a word's operands before it multiplies any. */
+/* Dense kernels on i32x4.dot_i16x8_s. runs.h says why the tiles are small. */
 #include "kernels/simd128/dense_vectors.h"
 
 #include "kernels/common/dense/staging.h"
 #include "kernels/common/dense/tiles.h"
 #include "kernels/common/dense/winograd.h"
+#include "kernels/simd128/quick_tiles.h"
 
 TILE_KERNEL(gemm_i16_6x4_simd128, GEMM, FORM_PAIRS, 6, 1)
-TILE_KERNEL(gemm_i16_4x8_simd128, GEMM, FORM_PAIRS, 4, 2)
+QUICK_KERNEL(gemm_i16_4x8_simd128, exact_gemm, GEMM, 4)
 TILE_KERNEL(gemm_i16w8_4x4_simd128, GEMM, FORM_THIN, 4, 1)
 TILE_KERNEL(gemm_i16w8_4x8_simd128, GEMM, FORM_THIN, 4, 2)
 TILE_KERNEL(gemm_i32_4x4_simd128, GEMM, FORM_WIDE, 4, 1)
 TILE_KERNEL(depthwise_i16_4x4_simd128, DEPTHWISE, FORM_PAIRS, 4, 1)
-TILE_KERNEL(depthwise_i16_3x8_simd128, DEPTHWISE, FORM_PAIRS, 3, 2)
+QUICK_KERNEL(depthwise_i16_3x8_simd128, exact_depthwise, DEPTHWISE, 3)
 TILE_KERNEL(depthwise_i32_2x4_simd128, DEPTHWISE, FORM_WIDE, 2, 1)
 WINOGRAD_KERNEL(gemm_winograd_4x8_simd128, 4, 2)
 

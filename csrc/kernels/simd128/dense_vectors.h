@@ -1,4 +1,4 @@
-/* Vectors for WebAssembly's fixed-width SIMD. Relaxed SIMD, whose results vary by CPU, is never used. */
+/* Vectors for WebAssembly. Relaxed SIMD, whose results vary by CPU, is never used. */
 #include <wasm_simd128.h>
 
 #define LANES 4
@@ -14,6 +14,8 @@ INLINE Sums add_products(int family, int form, Sums sums, Words elements, Words 
     (void)family;
     if (form != FORM_WIDE)
         return (Sums){wasm_i32x4_add(sums.first, wasm_i32x4_dot_i16x8(elements, weights)), {0}};
+    /* Left to widen an operand outside a loop, clang takes the far slower i64x2.mul. */
+    __asm__ volatile("" : "+r"(elements), "+r"(weights));
     return (Sums){wasm_i64x2_add(sums.first, wasm_i64x2_extmul_low_i32x4(elements, weights)),
                   wasm_i64x2_add(sums.second, wasm_i64x2_extmul_high_i32x4(elements, weights))};
 }

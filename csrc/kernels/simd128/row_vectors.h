@@ -26,6 +26,8 @@ INLINE Words shift_each(Words words, Words counts) {
 
 INLINE Words shift_down(Words words, Words counts) {
     if (is_one_count(counts)) return wasm_i32x4_shr(words, (uint32_t)counts[0]);
+    /* Counts that differ are differences of exponents, and those are mostly 0 or 1. */
+    if (!wasm_v128_any_true(wasm_u32x4_shr(counts, 1))) return choose(-counts, words >> 1, words);
     Words signs = words >> 31;
     return shift_each(words ^ signs, counts) ^ signs;
 }

@@ -52,9 +52,9 @@ INLINE Bytes greatest_bytes(Bytes a, Bytes b) { return (Bytes)wasm_u8x16_max((v1
 
 #include "kernels/common/stream/narrow.h"
 
-/* Sixteen swizzles a vector are no faster than these loads. */
 static void tsr_table_u8_simd128(uint8_t *y, const uint8_t *x, int64_t count, const uint8_t table[256]) {
-    _Pragma("clang loop unroll_count(8)") for (size_t i = 0; i < (size_t)count; i++) y[i] = table[x[i]];
+    _Pragma("clang loop unroll_count(8)")
+    for (size_t i = 0; i < (size_t)count; i++) y[i] = table[x[i]];
 }
 
 typedef v128_t Block;

@@ -184,14 +184,19 @@ static void adjust(const Bundle *bundle, int block) {
     }
 }
 
+#ifndef HAS_OWN_WEIGHTS /* a set may have faster ways to these two */
+/* No weight passes 2^23. */
+INLINE Words shift_weights(Words weights, Words counts) { return shift_out(weights, counts); }
+
 /* ATTEND-5 for two vectors of n. The polynomial takes both at once, in halves. */
 INLINE void weights_of(const Words below[2], Words weights[2]) {
     Halves f = join_halves(below[0], below[1]) << 4;
     Halves m = 7576 - multiply_halves(f, 1298 + (Halves){0});
     m = 32768 - multiply_halves(f, 22664 - multiply_halves(f, m));
     UNROLLED for (int i = 0; i < 2; i++)
-        weights[i] = shift_out(scaled_half(m, i), (Words)((UnsignedWords)below[i] >> 12));
+        weights[i] = shift_weights(scaled_half(m, i), (Words)((UnsignedWords)below[i] >> 12));
 }
+#endif
 
 typedef struct {
     Words peak, shift, exponent; /* the query's */
@@ -208,7 +213,7 @@ INLINE void weigh_panel(Weighing *it, int32_t *words, const int32_t *exponents, 
     UNROLLED for (int i = 0; i < 2; i++) {
         if (count < PANEL) weights[i] &= first_lanes(count - i * LANES);
         Words drop = wrapping_sub(it->exponent, load_all(exponents + i * LANES));
-        Words shares = shift_down(weights[i], drop);
+        Words shares = shift_weights(weights[i], drop);
         store_words((char *)(words + i * LANES), shares);
         it->weights += weights[i], it->shares += shares;
     }

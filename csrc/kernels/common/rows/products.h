@@ -21,6 +21,12 @@ INLINE void fetch_line(Fetcher *it) {
 /* One tile of sums: `rows` rows of digits, by the first `vectors` of each line of a panel. */
 INLINE void multiply(int rows, int vectors, const char *digits, const char *panel, int lines,
                      char *target, int64_t pitch, Fetcher *fetcher) {
+#ifdef HAS_MULTIPLY_LINES /* the set has its own tile for whole lines */
+    if (vectors == 2) {
+        multiply_lines(rows, digits, panel, lines, target, (intptr_t)pitch);
+        return;
+    }
+#endif
     Sums sums[TILE_QUERIES][2];
     UNROLLED for (int r = 0; r < rows; r++)
         UNROLLED for (int v = 0; v < vectors; v++) sums[r][v] = (Sums){{0}, {0}};
