@@ -1,13 +1,18 @@
 # Every target makes what it needs: the venv in .venv, and the build.
 PYTHON ?= python3
 PREFIX ?= /usr/local
+PORT ?= 8000
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: demo build dev peers test lint install dist clean
+.PHONY: demo web build dev peers test lint install dist clean
 
 demo: build
 	$(BIN)/tessera demo
+
+# Builds the WebAssembly module and its page, and serves them on loopback. PORT=0 takes a free port.
+web: build .venv/installed-web
+	$(BIN)/tessera web build/web --serve --port $(PORT)
 
 build: .venv/installed
 	$(BIN)/python -m buildlib
@@ -54,6 +59,10 @@ clean:
 .venv/installed-dev: .venv/installed
 	$(PIP) --no-build-isolation -e '.[dev]'
 	$(PIP) --no-deps tosa-tools==2026.11.0
+	touch $@
+
+.venv/installed-web: .venv/installed
+	$(PIP) --no-build-isolation -e '.[web]'
 	touch $@
 
 .venv/installed-peers: .venv/installed-dev

@@ -8,6 +8,7 @@ turns, and must give the same bytes. The exit status is 1 if a target is missed.
 
 import gzip
 import tempfile
+import timeit
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -26,7 +27,7 @@ from tessera.ops import Model
 
 MOST_GZIPPED_BYTES, MOST_RATIO = 500_000, 2.5
 WARMING_RUNS = 10  # V8 optimises a function only once it has run for a while
-SLICE_SECONDS = 0.15
+CALL_SECONDS, SLICE_SECONDS = 0.01, 0.15
 
 
 class Work(NamedTuple):
@@ -61,7 +62,7 @@ def prompts(source: str, kernels: str) -> Iterator[Work]:
         yield Work(f"The language model, a run of {count}", lm.model, inputs, has_target=False)
 
 
-def seconds_of(work: Work, node: NodeProcess, rounds: int) -> dict[str, float]:
+def seconds_of(work: Work, node: NodeProcess, rounds: int) -> list[float]:
     def natively() -> list[Array]:
         work.model.reset()
         return work.model.run(*work.inputs)
@@ -79,9 +80,13 @@ def seconds_of(work: Work, node: NodeProcess, rounds: int) -> dict[str, float]:
             raise SystemExit(f"{work.title}: WebAssembly gives other bytes")
     for _ in range(WARMING_RUNS):
         node("kept.run()")
-    return interleaved(
-        {"native": natively, "node": partial(node, "kept.run()")}, rounds, SLICE_SECONDS
-    )
+    # Short runs go several to a call, which spreads the cost of the pipe.
+    runs = max(1, round(CALL_SECONDS / timeit.timeit(natively, number=1)))
+    sides = {
+        "native": partial(timeit.timeit, natively, number=runs),
+        "node": partial(node, "for (let i = 0; i < runs; i++) kept.run();", runs=runs),
+    }
+    return [seconds / runs for seconds in interleaved(sides, rounds, SLICE_SECONDS).values()]
 
 
 def verdict(is_met: bool, target: str) -> str:
@@ -96,7 +101,6 @@ def main(
     kernels: Annotated[str, typer.Option(help="The native set.")] = "avx2",
     rounds: int = 7,
 ) -> None:
-    """A time in Node includes passing the call through a pipe."""
     size = len(gzip.compress((folder / "tessera.wasm").read_bytes()))
     met = [size < MOST_GZIPPED_BYTES]
     works = [on_random_inputs(path, kernels) for path in models]
@@ -107,7 +111,7 @@ def main(
         print(verdict(met[0], f"under {MOST_GZIPPED_BYTES:,}"))
         print(f"| Work | `{kernels}`, ms | Node, ms | Ratio | Target |\n|---|--:|--:|--:|---|")
         for work in works:
-            native, there = seconds_of(work, node, rounds).values()
+            native, there = seconds_of(work, node, rounds)
             met.append(there / native <= MOST_RATIO or not work.has_target)
             target = verdict(met[-1], f"at most {MOST_RATIO}") if work.has_target else ""
             times = f"{native * 1e3:.1f} | {there * 1e3:.1f} | {there / native:.2f}"

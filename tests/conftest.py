@@ -41,6 +41,12 @@ def pytest_runtest_makereport():
     return failed_if_unexpectedly_skipped((yield))
 
 
+def pytest_runtest_setup(item):
+    for marker, variable in (("hub", "TESSERA_HUB"), ("web", "TESSERA_WEB")):
+        if item.get_closest_marker(marker) and not os.environ.get(variable):
+            pytest.skip(f"{marker}: {variable} is not set")
+
+
 @pytest.fixture(scope="session")
 def corpus():
     """The folder of outside models and schedules. A file missing from it is a failure."""

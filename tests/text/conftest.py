@@ -1,5 +1,3 @@
-import os
-
 import pytest
 
 from conformance import Dice
@@ -10,11 +8,6 @@ from tessera import text
 @pytest.fixture(autouse=True)
 def own_cache(tmp_path, monkeypatch):
     monkeypatch.setenv("TESSERA_CACHE", str(tmp_path / "cache"))
-
-
-def pytest_runtest_setup(item):
-    if item.get_closest_marker("hub") and not os.environ.get("TESSERA_HUB"):
-        pytest.skip("hub: TESSERA_HUB is not set")
 
 
 def converted(family, tmp_path_factory):
