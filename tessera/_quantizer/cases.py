@@ -16,6 +16,7 @@ from tessera.importers.onnx.extension import Body, OnnxCall
 
 _HELD_OUT = 4  # one sample in so many
 _ELEMENT_WORK = 48  # an element of any result takes about as long as so many multiplications
+_WEIGHT_WORK = 64
 _NODE_WORK = 1 << 20
 
 
@@ -31,7 +32,7 @@ class Budget(NamedTuple):
 
 
 _SEEN, _UNSEEN = Budget(4e11, 8, samples.MOST_SAMPLES), Budget(1e11, 4, 64)
-_RANDOM_SEEN, _RANDOM_UNSEEN = Budget(4e10, 2, 32), Budget(6e10, 3, 32)
+_RANDOM_SEEN, _RANDOM_UNSEEN = Budget(4e10, 2, 32), Budget(1e11, 3, 32)
 _PROBED = Budget(2e10, 1, 16)
 
 
@@ -95,6 +96,7 @@ class Meter:
             terms = call.value().shape[-1]
         elif kind == "tessera.Attention":
             terms = 4 * call.value(1).shape[-1]
+        self.work += call.value(1).size * _WEIGHT_WORK if terms else 0
         self.work += _NODE_WORK + results[0].size * (terms + _ELEMENT_WORK)
 
 

@@ -16,7 +16,7 @@ _SPREADS = 3  # the most standard deviations that an output's size counts for
 
 
 class _Sums(NamedTuple):
-    count: int
+    elements: int
     wanted: float  # each is a sum of squares
     got: float
     difference: float
@@ -30,7 +30,7 @@ class _Sums(NamedTuple):
         return min(product / math.sqrt(self.wanted) / math.sqrt(self.got), 1.0)
 
     def error(self, least_square: float = 0.0) -> float:
-        size = max(self.wanted, least_square * self.count)
+        size = max(self.wanted, least_square * self.elements)
         if self.difference < size * _MOST_ERROR * _MOST_ERROR:
             return math.sqrt(self.difference / size)
         return _MOST_ERROR if self.difference else 0.0
@@ -49,12 +49,11 @@ def _sums(wanted: Array, got: Array) -> _Sums:
 def compared(name: str, wanted: Sequence[Array], got: Sequence[Array]) -> OutputQuality:
     """Each has one array for each input. A faint result's error is over the usual result's size."""
     each = [_sums(*pair) for pair in zip(wanted, got, strict=True)]
-    count, *squares, largest = zip(*each, strict=True)
-    whole = _Sums(sum(count), *map(math.fsum, squares), max(largest))  # type: ignore[call-arg]
-    usual, agreement = whole.wanted / max(whole.count, 1), None
+    whole = _sums(*(np.concatenate([it.ravel() for it in side]) for side in (wanted, got)))
+    usual, agreement = whole.wanted / max(whole.elements, 1), None
     if wanted[0].dtype.kind != "f":
         equal = sum(int(np.count_nonzero(a == b)) for a, b in zip(wanted, got, strict=True))
-        agreement = equal / whole.count if whole.count else 1.0
+        agreement = equal / whole.elements if whole.elements else 1.0
     worst = min(it.cosine for it in each), max(it.error(usual) for it in each)
     return OutputQuality(name, whole.cosine, whole.error(), *worst, whole.largest, agreement)
 
@@ -69,3 +68,8 @@ def sizes(results: Sequence[Array]) -> tuple[float, float]:
         return 0.0, 1.0
     variance = energy(values - total(values, [0]) / values.size) / values.size
     return square, min(1.0, _SPREADS * _SPREADS * variance / square) or 1.0
+
+
+def worst_room(results: Sequence[Array]) -> float:
+    """How far chance puts the worst input's error above the usual: further for few elements."""
+    return 1.5 + 3 / math.sqrt(max(min(it.size for it in results), 1))

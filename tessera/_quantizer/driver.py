@@ -30,7 +30,6 @@ LOWERING = "quantize/1"
 # The error that the search aims to stay within. 4.5% is a cosine of 0.999, and samples that a
 # grid was fitted to need more of a margin than inputs whose every row sets its own scale.
 GOAL, CALIBRATED_GOAL = 0.032, 0.02
-_WORST_ROOM = 1.5  # times the goal, for a single input
 _LAYERS_SHOWN = 5
 T = TypeVar("T")
 
@@ -148,7 +147,8 @@ class _Work:
             for name, layer in lowered.layers.items()
         }
         errors = [
-            max(it.error, it.worst_error / _WORST_ROOM) / math.sqrt(self._sizes[it.name][1])
+            max(it.error, it.worst_error / comparison.worst_room(self._wanted[it.name]))
+            / math.sqrt(self._sizes[it.name][1])
             for it in outputs
             if it.agreement is None
         ]

@@ -6,38 +6,53 @@ from collections.abc import Mapping
 import numpy as np
 
 from tessera._arrays import Array
+from tessera._layers.rows import sums
+from tessera._layers.rows.matrices import slabs
 from tessera._layers.values import RANGES, storage
 from tessera._quantizer.evaluate import Tensors
+from tessera._quantizer.lower import roles
 from tessera._quantizer.lower.wiring import Wiring
 from tessera._quantizer.noise import Noise
 from tessera._quantizer.samples import Sizes
-from tessera.importers.onnx.extension import RULES, Body
+from tessera.importers.onnx.extension import Body
 
 _LENGTHS = (48, 16, 96, 32)  # along an open axis, as near as its range has them
 _OCTAVES = (4, 16)  # the sizes of the patches in which a float input's slower parts are constant
 _LEAST_SIDE = 16  # of an axis along which an input is smooth
 _BYTE_SPREAD = 48
+_COMMON_IDS, _COMMON_RARITY = 16, 4  # one id in so many is one of those
 
 
-def _table_rows(wiring: Wiring, name: str) -> int | None:
-    """Of the smallest table that the input indexes."""
-    rows, waiting = [], [name]
+def _table_of(wiring: Wiring, name: str) -> Array | None:
+    """The shortest table that the input indexes, along its first axis."""
+    tables, waiting = [], [name]
     while waiting:
         source = waiting.pop()
         for node in wiring.readers[source]:
             table = wiring.body.constants.get(node.inputs[0]) if node.inputs else None
-            moves = node.kind in ("Cast", "Concat") or (
-                node.kind in RULES and RULES[node.kind].moves
-            )
-            if node.kind == "Gather" and table is not None and table.ndim:
-                rows.append(table.shape[node.attributes.get("axis", 0)])
-            elif moves and (node.inputs[0] == source or node.kind == "Concat"):
+            passes = node.kind == "Cast" or roles.moves(node)
+            if node.kind == "Gather" and table is not None and table.size and table.ndim:
+                tables.append(np.moveaxis(table, node.attributes.get("axis", 0), 0))
+            elif node.kind == "Concat" or (passes and node.inputs[0] == source):
                 waiting += filter(None, node.outputs)
-    return min(rows, default=None)
+    return min(tables, key=len, default=None)
+
+
+def _common_ids(table: Array) -> Array:
+    """The rows in which one channel stands out most.
+
+    In a trained vocabulary those are the separators and the commonest words. Every text has some,
+    and they drive a model's largest values.
+    """
+    rows = table.reshape(len(table), -1)
+    parts = [
+        np.abs(slab).max(0) / np.sqrt(sums.total(slab * slab) + 1e-30) for _, slab in slabs(rows)
+    ]
+    return np.argsort(-np.concatenate(parts), kind="stable")[:_COMMON_IDS]
 
 
 def _smooth(noise: Noise, shape: tuple[int, ...]) -> Array:
-    """Of variance 1. Along its last two long axes neighbours are alike, as in pictures and sound."""
+    """Of variance 1. Along its last two long axes neighbours are alike, as in pictures."""
     sides = [axis for axis, n in enumerate(shape) if axis and n >= _LEAST_SIDE][-2:]
     result = noise.normal(shape)
     if len(shape) < 3 or not sides:
@@ -66,7 +81,13 @@ class RandomInputs:
     def __init__(self, body: Body, shapes: Mapping[str, Sizes]) -> None:
         self._body, self._shapes = body, shapes
         wiring = Wiring(body)
-        self._rows = {name: _table_rows(wiring, name) for name in body.inputs}
+        tables = {name: _table_of(wiring, name) for name in body.inputs}
+        self._tables = {
+            name: table[: RANGES[body.declared[name].dtype][1] + 1]
+            for name, table in tables.items()
+            if table is not None and body.declared[name].dtype in RANGES
+        }
+        self._common: dict[str, Array] = {}
         self._batches = {shape[0] for shape in shapes.values() if len(shape) > 1}
 
     def _kind(self, name: str) -> str:
@@ -77,7 +98,7 @@ class RandomInputs:
             return "normal floats"
         if "position" in words:
             return "positions"
-        if self._rows[name]:
+        if name in self._tables:
             return "ids"
         return "bytes" if dtype in ("int8", "uint8") else "lengths" if "len" in words else "ones"
 
@@ -90,21 +111,29 @@ class RandomInputs:
         wanted = 1 if size in self._batches else _LENGTHS[number % len(_LENGTHS)]
         return size[min(max(-((size.start - wanted) // size.step), 0), len(size) - 1)]
 
-    def _values(self, name: str, shapes: Mapping[str, tuple[int, ...]], noise: Noise, number: int) -> Array:
-        kind, shape, rows = self._kind(name), shapes[name], self._rows[name]
+    def _ids(self, name: str, shape: tuple[int, ...], noise: Noise) -> Array:
+        if name not in self._common:
+            self._common[name] = _common_ids(self._tables[name])
+        common = self._common[name][noise.below(len(self._common[name]), shape)]
+        is_common = noise.below(_COMMON_RARITY, shape) == 0
+        return np.where(is_common, common, noise.below(len(self._tables[name]), shape))
+
+    def _values(
+        self, name: str, shapes: Mapping[str, tuple[int, ...]], noise: Noise, number: int
+    ) -> Array:
+        kind, shape = self._kind(name), shapes[name]
         along = np.arange(shape[-1]) if shape else np.zeros((), np.int64)
-        if kind == "masks":  # up to a quarter is padding
-            length = along.size - int(noise.below(along.size // 4 + 1))
+        if kind == "masks":  # up to half is padding
+            length = along.size - int(noise.below(along.size // 2 + 1))
             return np.asarray(along < length)
         if kind == "positions":
-            return np.asarray(along % (rows or along.size))
-        if kind == "ids" and rows:
-            return noise.below(min(rows, RANGES[self._body.declared[name].dtype][1] + 1), shape)
+            return np.asarray(along % len(self._tables.get(name, along.ravel())))
+        if kind == "ids":
+            return self._ids(name, shape, noise)
         if kind == "bytes":
             low, high = RANGES[self._body.declared[name].dtype]
-            return np.clip(
-                np.rint(_smooth(noise, shape) * _BYTE_SPREAD + (low + high) / 2), low, high
-            )
+            levels = np.rint(_smooth(noise, shape) * _BYTE_SPREAD + (low + high) / 2)
+            return np.asarray(np.clip(levels, low, high))
         if kind == "lengths":
             return np.asarray(max(max(other, default=1) for other in shapes.values()))
         if kind == "normal floats":

@@ -14,6 +14,7 @@ from tessera.importers.onnx.extension import Body, Offences, bound_symbols, inpu
 
 Sizes = tuple[int | range, ...]  # a range leaves an axis open
 MOST_SAMPLES = 1024  # that are read, so that an endless source ends
+_MASKED = ("tessera.Attention", "Softmax")  # for which an input may hold minus infinity
 _NO_SYMBOLS = ("", "?", "None")
 
 
@@ -26,7 +27,7 @@ def _first(place: Array) -> list[int]:
     return [*map(int, np.unravel_index(np.argmax(place), place.shape))]
 
 
-def _array(value: Any, dtype: str, where: str) -> Array:
+def _array(value: Any, dtype: str, where: str, may_mask: bool) -> Array:
     try:
         given = np.asarray(value)
     except (TypeError, ValueError, RuntimeError) as error:
@@ -38,15 +39,17 @@ def _array(value: Any, dtype: str, where: str) -> Array:
     if given.dtype.kind == "f" and (is_nan := np.isnan(given)).any():
         raise Refusal("field_range", f"{where} has NaN at {_first(is_nan)}")
     with np.errstate(all="ignore"):
-        array = np.asarray(given, storage(dtype), order="C")
+        array = np.array(given, storage(dtype), order="C")  # a generator may refill its buffer
     if dtype == "float32":
-        is_wrong = array == np.inf  # a mask may hold minus infinity
+        is_wrong = array == np.inf if may_mask else np.isinf(array)
     else:
         low, high = dtype_range("int32" if dtype == "int64" else array.dtype.name)
         is_wrong = (array != given) | (given < low) | (given > high)
     if is_wrong.any():
         at = _first(is_wrong)
-        raise Refusal("field_range", f"{where} has {given[*at]} at {at}, which {dtype} cannot take")
+        raise Refusal(
+            "field_range", f"{where} has {given[*at]} at {at}, which the model cannot take"
+        )
     return array
 
 
@@ -62,11 +65,11 @@ def _sample(body: Body, sample: Any, number: int) -> Tensors:
             fault = "has no" if name in body.inputs else "has the unknown"
             message = f'sample {number} {fault} input "{name}"; the model takes {names}'
             raise Refusal("invalid_argument", message)
-    # A copy, since a generator may fill one buffer again and again.
+    may_mask = any(node.kind in _MASKED for node in body.nodes)
     return {
         name: _array(
-            sample[name], body.declared[name].dtype, f'input "{name}" of sample {number}'
-        ).copy()
+            sample[name], body.declared[name].dtype, f'input "{name}" of sample {number}', may_mask
+        )
         for name in body.inputs
     }
 
@@ -111,10 +114,8 @@ def _check_shapes(body: Body, case: Tensors, number: int, known: Mapping[Any, in
             fits &= own.setdefault(key, extent) == extent
         if not fits:
             shown = _shown("?" if isinstance(size, tuple) else size for size in wanted)
-            message = (
-                f'input "{name}" of sample {number} is {list(array.shape)}, and the model takes'
-            )
-            raise Refusal("shape_mismatch", f"{message} {shown}")
+            message = f'input "{name}" of sample {number} is {list(array.shape)}'
+            raise Refusal("shape_mismatch", f"{message}, and the model takes {shown}")
 
 
 def shapes_of(body: Body, given: Mapping[str, Sizes], cases: Sequence[Tensors]) -> dict[str, Sizes]:

@@ -5,15 +5,17 @@ and the next plan allows for that.
 """
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple, Protocol, TypeVar
 
 Levels = Mapping[str, int]  # the layers that are above their cheapest precision
 
 _MOST_TRIALS = 5
 _AIM = 0.85  # of the goal, so that one more trial is likely the last
-_CLOSE = 0.5  # of the goal. A plan that loses less may be dearer than it need be
-_FAR = 2.0
+_AMPLE = 0.25  # of the loss that is allowed. Less than this is worth nothing more
+_BARGAIN = 8  # the share of the loss that a step saves, over the share of the cost that it adds
+_WORTH_A_TRIAL = 0.04  # of the cost
+_FAR = 2.0  # times the goal
 _TIE = 1.25  # where no plan meets the goal, losses within this ratio count as equal
 _NEGLIGIBLE = 2.0**-14  # of the loss that is allowed: no step is taken for less
 
@@ -43,44 +45,63 @@ def in_all(choices: Choices, levels: Levels) -> Choice:
     return Choice(math.fsum(it.cost for it in taken), math.fsum(it.loss for it in taken))
 
 
+def _steps(choices: Choices, levels: Levels) -> Iterator[tuple[float, float, str, int]]:
+    """Each way to raise one layer: the loss that it saves, its cost, the layer and its level."""
+    for name, each in choices.items():
+        present = each[levels.get(name, 0)]
+        for level in range(levels.get(name, 0) + 1, len(each)):
+            yield (
+                present.loss - each[level].loss,
+                max(each[level].cost - present.cost, 1),
+                name,
+                level,
+            )
+
+
 def cheapest(choices: Choices, allowed: float) -> Levels:
-    """Raises whichever layer saves most loss for its cost, until no more than `allowed` is left."""
+    """Raises whichever layer saves most loss for its cost, until no more than `allowed` is left.
+
+    It goes on while there are bargains, which leave a margin for next to no time.
+    """
     levels: dict[str, int] = {}
-    left = in_all(choices, levels).loss
-    while left > allowed:
-        steps = []
-        for name, each in choices.items():
-            present = each[levels.get(name, 0)]
-            for level, choice in enumerate(each):
-                saved, cost = present.loss - choice.loss, max(choice.cost - present.cost, 1)
-                if level > levels.get(name, 0) and saved > allowed * _NEGLIGIBLE:
-                    steps.append((min(saved, left - allowed) / cost, saved, name, level))
+    while (whole := in_all(choices, levels)).loss > allowed * _AMPLE:
+        steps = [it for it in _steps(choices, levels) if it[0] > allowed * _NEGLIGIBLE]
+        if whole.loss <= allowed:
+            steps = [it for it in steps if it[0] / whole.loss > _BARGAIN * it[1] / whole.cost]
         if not steps:
             break
-        _, saved, name, level = max(steps)
+        *_, name, level = max(
+            steps, key=lambda it: min(it[0], whole.loss - allowed * _AMPLE) / it[1]
+        )
         levels[name] = level
-        left -= saved
     return levels
 
 
 def _is_better(new: Trial, old: Trial) -> bool:
-    is_cheaper = in_all(new.choices, new.levels).cost < in_all(old.choices, old.levels).cost
+    dearer = in_all(new.choices, new.levels).cost / max(in_all(old.choices, old.levels).cost, 1)
+    if max(new.shortfall, old.shortfall) <= 1:
+        gain = (old.shortfall - new.shortfall) / max(old.shortfall, new.shortfall, _AMPLE)
+        return gain > _BARGAIN / 2 * (dearer - 1)
     if min(new.shortfall, old.shortfall) <= 1:
-        return new.shortfall <= 1 and (old.shortfall > 1 or is_cheaper)
-    return new.shortfall < old.shortfall * (_TIE if is_cheaper else 1 / _TIE)
+        return new.shortfall <= 1
+    return new.shortfall < old.shortfall * (_TIE if dearer < 1 else 1 / _TIE)
 
 
 def search(first: T, attempt: Callable[[Levels], T]) -> T:
     """`first` has every layer at its cheapest precision."""
     best = last = first
     tried = [first.levels]
-    while len(tried) < _MOST_TRIALS and not (best is first and first.shortfall <= 1):
-        if _CLOSE <= best.shortfall <= 1 or not last.shortfall:
-            break
+    while len(tried) < _MOST_TRIALS and last.shortfall:
         allowed = in_all(last.choices, last.levels).loss / last.shortfall * _AIM
         if best.shortfall > 1:  # estimates have misled it before, so it aims lower each time
             allowed /= len(tried)
-        if (levels := cheapest(last.choices, allowed)) in tried:
+        levels = cheapest(last.choices, allowed)
+        saves = 1 - in_all(best.choices, levels).cost / max(
+            in_all(best.choices, best.levels).cost, 1
+        )
+        if levels in tried or (
+            best.shortfall <= 1 and last is not first and saves < _WORTH_A_TRIAL
+        ):
             break
         tried.append(levels)
         last = attempt(levels)

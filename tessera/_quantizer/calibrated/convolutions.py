@@ -63,6 +63,7 @@ def _share_met(node: OnnxNode) -> float:
 def _rounded(site: Site, call: OnnxCall, x: Term, seen: Measured, level: int) -> _Rounded:
     """The bias takes up what rounding the weights does to the mean result."""
     filters, room = filters_of(site, call.node), room_of(site, call.node)
+    room = room if x.reach <= room.steps else weights.DIRECT
     groups, count, *_ = filters.weights.shape
     has_bias = call.has(2) and is_constant(call.value(2))
     bias = call.value(2).astype(np.float64) if has_bias else np.zeros(groups * count)
@@ -85,7 +86,7 @@ def _levels(site: Site, node: OnnxNode, x: Term, seen: Measured, steps: list[Arr
     def length(variances: Array) -> Array:
         """Of what each filter reads, in steps of the input."""
         squares = filters.by_input(variances) / np.square(filters.by_input(x.scale))
-        return np.repeat(np.sqrt(total(squares, [2])), count) * ROUNDING
+        return np.repeat(np.sqrt(total(squares, [2])) * ROUNDING, count)
 
     varying, steady = length(seen.variance * taps * _share_met(node)), length(seen.between)
     cost = work(site, node, x.ints.shape) // 2 + filters.weights.size * _BYTE_COST

@@ -121,7 +121,7 @@ class Scheme(dict[str, Role]):
 
     def _find_indices(self) -> set[str]:
         roots: dict[str, str] = {}  # of the tensors that are a function of one other
-        curved = set()
+        curved: set[str] = set()
         for node in filter(self._is_pointwise, self._body.nodes):
             variables = self._variables(node)
             sources = {name if name in self else roots.get(name, name) for name in variables}

@@ -9,7 +9,7 @@ from tessera._arrays import Array
 from tessera._layers.rows import sums
 from tessera._layers.rows.balance import relative
 from tessera._layers.values import Joined, Listed
-from tessera._quantizer.calibrated import convolutions, ranges, rounding
+from tessera._quantizer.calibrated import convolutions, ranges, rounding, weights
 from tessera._quantizer.calibrated.ranges import ROUNDING, Lattice, Width
 from tessera._quantizer.calibrated.scheme import Role, Use
 from tessera._quantizer.lower.plan import Layer, Level
@@ -35,21 +35,21 @@ def _importance(site: Site, name: str, role: Role) -> Array:
     return np.clip(relative(np.sqrt(sums.total(np.stack(squares)))), 1 / ratio, ratio)
 
 
+def _operand_widths(site: Site, role: Role) -> tuple[Width, ...]:
+    """A byte, the most that each reader's fastest kernel takes, and the most that its sums hold."""
+    terms = {node.place: convolutions.filters_of(site, node).terms for node in role.readers}
+    fast = min(convolutions.room_of(site, it).steps_for(terms[it.place]) for it in role.readers)
+    most = weights.DIRECT.steps_for(max(terms.values()))
+    wide = [fast, most] if most > max(fast, weights.WINOGRAD.steps) else [fast]
+    return _BYTE, *(_WORD._replace(steps=steps) for steps in wide)
+
+
 def _widths(site: Site, name: str, role: Role, shape: tuple[int, ...]) -> tuple[Width, ...]:
     """Nothing bounds a model's input, and samples say little of a small tensor. Those are wide."""
+    widths = _operand_widths(site, role) if role.use is Use.OPERAND else _WIDTHS[role.use]
     pixels = math.prod(map(int, shape[2:]))
-    if role.use is Use.OPERAND:
-        steps = min(
-            convolutions.room_of(site, node).steps_for(convolutions.filters_of(site, node).terms)
-            for node in role.readers
-        )
-        widths: tuple[Width, ...] = _BYTE, _WORD._replace(steps=steps)
-    else:
-        widths = _WIDTHS[role.use]
-    if name in site.roles.raw or len(widths) == 1:
-        return widths[-1:]
-    if pixels < _FEW_PIXELS:
-        return widths[1:]
+    if len(widths) == 1 or name in site.roles.raw or pixels < _FEW_PIXELS:
+        return widths[1:] or widths
     # The fewer pixels a tensor has, the more its peaks change from one input to the next.
     headroom = max(_BYTE.headroom, _SMALL_HEADROOM * math.sqrt(math.sqrt(_FEW_PIXELS / pixels)))
     return _BYTE._replace(headroom=headroom), *widths[1:]
@@ -64,8 +64,12 @@ def _may_vary(value: Any, width: Width) -> bool:
 
 def _level(site: Site, role: Role, shape: tuple[int, ...], lattice: Lattice) -> Level:
     width, (low, high) = lattice.width, lattice.ends
-    work = sum(convolutions.work(site, node, shape) for node in role.readers)
-    cost = math.prod(map(int, shape)) * width.bits * _BIT_COST + work * (2 if width.bits > 8 else 1)
+    cost = math.prod(map(int, shape)) * width.bits * _BIT_COST
+    for node in role.readers:
+        is_slowed = width.steps > convolutions.room_of(site, node).steps
+        cost += convolutions.work(site, node, shape) * (
+            3 if is_slowed else 2 if width.bits > 8 else 1
+        )
     cost += width.steps * _ENTRY_COST if role.use is Use.INDEX else 0
     holds = (
         np.where(low <= role.limits[0], -np.inf, low),

@@ -7,6 +7,7 @@ from those operations, and BLAS gets only whole numbers whose sums are exact in 
 import functools
 import math
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -99,8 +100,9 @@ def matmul(a: Array, b: Array) -> Array:
 def _in_runs(function: Callable[[Array], Array]) -> Callable[[Array], Array]:
     def whole(x: Array) -> Array:
         result = np.empty_like(x, np.float32)
-        flags = ("external_loop", "buffered", "zerosize_ok")
-        with np.nditer([x, result], flags, [["readonly"], ["writeonly"]], buffersize=_RUN) as runs:
+        flags: Any = "external_loop", "buffered", "zerosize_ok"
+        modes: Any = ["readonly"], ["writeonly"]
+        with np.nditer([x, result], flags, modes, buffersize=_RUN) as runs:
             for source, target in runs:
                 target[...] = function(source)
         return result
@@ -121,11 +123,11 @@ def exp(x: Array) -> Array:
     first = doublings.astype(np.int32) >> 1  # a power of two past 2^127 takes two factors
     for half in (first, doublings.astype(np.int32) - first):
         series *= ((half + 127) << 23).view(np.float32)
-    return series
+    return np.asarray(series)
 
 
 def sigmoid(x: Array) -> Array:
-    return 1 / (1 + exp(-x))
+    return np.asarray(1 / (1 + exp(-x)))
 
 
 def log(x: Array) -> Array:

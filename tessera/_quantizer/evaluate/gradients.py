@@ -56,7 +56,9 @@ _ADJOINTS |= {
 
 
 @_adjoint(*_ELEMENTWISE)
-def _by_slope(call: OnnxCall, y: Array, dy: Array, index: int) -> Array:
+def _by_slope(call: OnnxCall, y: Array, dy: Array, index: int) -> Array | None:
+    if index and call.node.kind == "BatchNormalization":  # its operands do not broadcast
+        return None
     x = call.value(index)
     nudge = np.abs(x) * _NUDGE + _NUDGE * _NUDGE * _NUDGE
     (nudged,) = operators.computed(_with_operand(call, index, np.asarray(x + nudge)))
@@ -80,7 +82,7 @@ def _part(call: OnnxCall, _y: Array, dy: Array, index: int) -> Array:
 
 
 def _to_sources(call: OnnxCall, gradients: Sequence[Array | None]) -> Array:
-    """For a node that picks elements: it picks from their numbers instead. Padding gets number 0."""
+    """For a node that picks elements: it picks from their numbers instead. Padding gets 0."""
     x, node = call.value(), call.node
     numbers = np.arange(1, x.size + 1).reshape(x.shape)
     if node.kind in ("Resize", "Upsample"):

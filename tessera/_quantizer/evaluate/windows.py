@@ -50,7 +50,8 @@ def _mixed(x: Array, weights: Array) -> Array:
 
 
 def _grouped(weights: Array, groups: int, tap: tuple[int, ...]) -> Array:
-    return weights[:, :, *tap].reshape(groups, -1, weights.shape[1])
+    index: tuple[slice | int, ...] = slice(None), slice(None), *tap
+    return weights[index].reshape(groups, -1, weights.shape[1])
 
 
 def _channels_last(x: Array) -> Array:
