@@ -1,5 +1,6 @@
 # `top` and `suppress`: the places of a row's best scores, and of the best boxes that lie apart.
 from libc.stdint cimport int64_t
+from libc.string cimport memcpy
 
 from derived.operators cimport OP_SUPPRESS
 from tessera._engine.base.abi cimport TSR_MAX_RANK, TSR_SHAPE_MISMATCH, tsr_error
@@ -73,7 +74,7 @@ cdef int check_top(const Graph *g, const Node *node, tsr_error *error) noexcept 
     if scores.rank == 0:
         return fail(error, TSR_SHAPE_MISMATCH, 'needs rows of scores, but "%s" has no axis',
                     scores.name)
-    shape = scores.shape
+    memcpy(shape, scores.shape, sizeof(shape))
     shape[scores.rank - 1] = last_extent(node)
     return expect_shape(node, shape, scores.rank, error)
 
