@@ -20,6 +20,7 @@ from conformance import (
     _targets,
     _workers,
 )
+from conformance._machines import TARGETS
 from conformance._outcome import Reports, Suite, printable
 from conformance._skips import UnexpectedSkip
 from conformance._store import BadInput
@@ -153,16 +154,18 @@ def tape(file: Path, seed: Seed = None, cases: Drawn = 0, models: Models = None)
 
 @app.command()
 def native(
-    target: Annotated[str, typer.Argument(help=", ".join(_targets.TARGETS))] = "host",
+    target: Annotated[str, typer.Argument(help=", ".join(TARGETS))] = "host",
     seed: Seed = 1,
     cases: Drawn = 60,
     models: Models = None,
 ) -> None:
     """Build the C replayer for a machine or a sanitizer, and play a tape on it."""
-    if target in _targets.TARGETS and _targets.TARGETS[target].build:
+    if _targets.named(target).build:
         _subjects.need_sources(f"native {target}")
     folder = _subjects.ROOT / "build/replay" / target
     command = _targets.replayer(target, folder)
+    if TARGETS[target].starts:
+        raise typer.Exit(0 if _targets.was_linked(target, folder) else 1)
     _recording.write(folder / "tape", _seed(seed), cases, models)
     raise typer.Exit(0 if _targets.play(target, command, folder / "tape") else 1)
 

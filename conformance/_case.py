@@ -3,7 +3,7 @@
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -41,6 +41,16 @@ class Fixture:
     attempt: Callable[[], object]
     record: Callable[[Tape], object] | None = None
     heavy: bool = False
+
+    def on_32_bits(self, code: str) -> "Fixture":
+        """The same load, which a machine of 32 bits must refuse with `code`."""
+
+        def record(tape: Tape) -> None:
+            tape.command("narrow", code)
+            if self.record:
+                self.record(tape)
+
+        return replace(self, record=record)
 
 
 @contextmanager

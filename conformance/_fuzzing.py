@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from conformance import _goldens, _store, _targets
+from conformance._machines import SANITIZED, Target
 from conformance._store import BadInput
 from conformance._subjects import PACKAGE, ROOT
 from conformance._workers import Batch
@@ -26,7 +27,7 @@ _GUIDED = (
 )
 # What the targets need, and libtessera does not export.
 _INTERNALS = ("sha256", "platform/cgroups", "platform/x86", "platform/linux", "platform/posix")
-_BUILD = _targets.Target("fuzz", "clang", f"{_targets.SANITIZED} {_GUIDED}")
+_BUILD = Target("clang", f"{SANITIZED} {_GUIDED}", build="fuzz")
 
 
 def _joined(parts: Iterable[bytes]) -> bytes:

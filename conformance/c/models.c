@@ -87,7 +87,7 @@ static int open_session(const void *context, const tsr_allocator *allocator, tsr
 
 void play_load(void) {
     drop_models();
-    Word wanted = read_word();
+    Word wanted = read_load_status();
     Blob file = read_blob();
     tsr_model_options options = next.options;
     options.size = sizeof options;

@@ -36,7 +36,7 @@ static int load_and_free(const void *context, const tsr_allocator *allocator, ts
 
 void play_program(void) {
     drop_program();
-    Word wanted = read_word();
+    Word wanted = read_load_status();
     large = (int)read_count(1);
     Blob file = read_blob();
     tsr_choreo_place place;

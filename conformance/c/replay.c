@@ -26,6 +26,7 @@ static const struct {
     {"run", play_run},           {"strided", play_strided}, {"program", play_program},
     {"evaluate", play_evaluate}, {"check", play_check},     {"machine", play_machine},
     {"explore", play_explore},   {"extents", play_extents}, {"rewind", play_rewind},
+    {"narrow", play_narrow},
 };
 
 static void play(const char *command) {

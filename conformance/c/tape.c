@@ -32,6 +32,17 @@ Word read_word(void) {
     return word;
 }
 
+static Word narrow;
+
+void play_narrow(void) { narrow = read_word(); }
+
+Word read_load_status(void) {
+    Word wanted = read_word();
+    if (narrow.text[0] && sizeof(void *) == 4) wanted = narrow;
+    narrow.text[0] = 0;
+    return wanted;
+}
+
 int64_t read_number(void) {
     Word word = read_word();
     char *end;

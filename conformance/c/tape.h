@@ -26,6 +26,9 @@ Word read_word(void);
 int64_t read_number(void);
 size_t read_count(uint64_t most);
 size_t read_choice(const char *const *names, size_t count); /* the word's place among the names */
+/* The status that a load must give: the next word, or on 32 bits that of a `narrow` before it. */
+Word read_load_status(void);
+void play_narrow(void);
 Blob read_blob(void);
 Blob read_tensor(int32_t *dtype); /* in the host's order */
 Blob copy_of(Blob blob);

@@ -365,4 +365,5 @@ def files() -> Iterator[tuple[str, str | None, bytes]]:
 def build() -> Iterator[Fixture]:
     for name, code, file in files():
         record = partial(recording.load, sealed=file, refusal=code)
-        yield Fixture(name, code, partial(choreo.load, file), record)
+        fixture = Fixture(name, code, partial(choreo.load, file), record)
+        yield fixture.on_32_bits(_LIMIT) if name == "elements_just_passes" else fixture

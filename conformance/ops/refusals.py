@@ -229,7 +229,8 @@ def _certified(past: int) -> Iterator[Fixture]:
     yield graph(f"dequantize_{side}", OVERFLOW if past else None, g.case([output]))
     g = Draft()
     inputs = [g.input([count], "int8") for count in (GEOMETRY, GEOMETRY, 2 + past)]
-    yield graph(f"workspace_{side}", LIMIT if past else None, g.case(inputs[:1]))
+    largest = graph(f"workspace_{side}", LIMIT if past else None, g.case(inputs[:1]))
+    yield largest.on_32_bits(LIMIT)
 
     g, width = Draft(), 2**16 + past  # only a range for each channel shows that the offsets cancel
     offsets = g.constant(np.arange(width) % 2 * 255, "uint8")

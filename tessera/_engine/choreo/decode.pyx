@@ -100,7 +100,7 @@ cdef void read_shape(ProgramReader *reader, Tensor *tensor) noexcept nogil:
     tensor.info.tile_rows = ceil_div(tensor.rows, tile)
     tensor.tiles = tensor.info.tile_rows * tensor.tile_cols
     cdef uint64_t size = count * tsr_dtype_size(tensor.info.dtype)
-    if not reader.status and check_addressable(size, "the tensor", reader.error):
+    if not reader.status and check_addressable(size, "it", reader.error):
         choreo_refuse(reader, TSR_LIMIT_EXCEEDED)
     tensor.info.shape, tensor.info.bytes = tensor.shape, <size_t>size
 
