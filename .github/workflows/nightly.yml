@@ -44,6 +44,17 @@ jobs:
           - { env: py313, python: "3.13", skips: corpus heavy torch transformers ptxas hub ttnn triton }
           - { env: aarch64, arguments: --cases 1000 --seed "$TODAY" }
           - { env: s390x, arguments: --cases 1000 --seed "$TODAY", skips: big-endian }
+          - { env: riscv64, arguments: --cases 300 --seed "$TODAY" }
+          - { env: armv7, arguments: --cases 300 --seed "$TODAY" }
+          - { env: armv7-musl, arguments: --cases 300 --seed "$TODAY" }
+          - { env: i686, arguments: --cases 300 --seed "$TODAY" }
+          - { env: wasm32, arguments: --cases 1000 --seed "$TODAY" }
+          - { env: windows, arguments: --cases 300 --seed "$TODAY" }
+          - { env: windows-gcc, arguments: --cases 300 --seed "$TODAY" }
+          - { env: eager-gcc, arguments: --cases 1000 --seed "$TODAY" }
+          - { env: eager-clang, arguments: --cases 1000 --seed "$TODAY" }
+          - { env: macos-arm64 }
+          - { env: macos-x86_64 }
           - { env: no-avx2, arguments: --seed "$TODAY" }
           - { env: no-dotprod, arguments: --seed "$TODAY" }
           - { env: asan, arguments: --cases 1000 --seed "$TODAY" }

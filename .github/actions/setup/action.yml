@@ -1,5 +1,5 @@
 name: setup
-description: Python, tox, the compilers, qemu-user, SPIN, SIMDe and the peers of the TFLite importer
+description: Python, tox, the compilers, qemu-user, Wine, SPIN, SIMDe and the peers of the TFLite importer
 inputs:
   python:
     description: The version of Python
@@ -18,7 +18,9 @@ runs:
         sudo apt-get update
         sudo apt-get install -y --no-install-recommends qemu-user clang libclang-rt-dev spin \
           libsimde-dev \
-          gcc-aarch64-linux-gnu libc6-dev-arm64-cross gcc-s390x-linux-gnu libc6-dev-s390x-cross
+          gcc-aarch64-linux-gnu libc6-dev-arm64-cross gcc-s390x-linux-gnu libc6-dev-s390x-cross \
+          gcc-riscv64-linux-gnu libc6-dev-riscv64-cross gcc-i686-linux-gnu libc6-dev-i386-cross \
+          gcc-arm-linux-gnueabihf libc6-dev-armhf-cross gcc-mingw-w64-x86-64-win32 wine wine64
         # ThreadSanitizer cannot map its shadow memory under the runner's wider randomisation.
         sudo sysctl vm.mmap_rnd_bits=28
         python -m pip install tox
