@@ -131,7 +131,10 @@ def test_attention_takes_any_leading_axes_and_depth(queries, keys, mask, depth, 
 
 
 def test_queries_and_keys_may_be_turned_by_constant_angles():
-    net, angles = Net(x=normal(1, 2, 6, 8)), np.outer(np.arange(6), np.tile([1, 0.1, 1e-2, 1e-3], 2))
+    net, angles = (
+        Net(x=normal(1, 2, 6, 8)),
+        np.outer(np.arange(6), np.tile([1, 0.1, 1e-2, 1e-3], 2)),
+    )
     x = net.norm("x", 8)
     first, second = (net("Slice", x, [start], [start + 4], [3]) for start in (0, 4))
     turned = net("Mul", net("Concat", net("Neg", second), first, axis=3), np.sin(angles))

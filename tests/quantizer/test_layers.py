@@ -130,3 +130,22 @@ def test_a_transformers_convolution_needs_no_samples(shape, weights, attributes,
     model = net.lowered(y, net.finest(y)).graph.build()
     assert relative(model.run(net.inputs["x"])[0], net.floats(y)) < EXACT
     assert "conv" not in {node.op for node in model.nodes}
+
+
+@pytest.mark.parametrize(
+    ("kind", "attributes"),
+    [("InstanceNormalization", {}), ("GroupNormalization", {"num_groups": 4})],
+)
+def test_a_norm_over_an_open_length_is_precise_at_any_size(kind, attributes):
+    net = Net(x=normal(2, 4, 40))
+    x = net("Conv", "x", net.weights(32, 4, 1), np.zeros(32))
+    x = net(kind, x, 1 + normal(32) / 4, normal(32), epsilon=1e-5, **attributes)
+    y = net.block(net("Transpose", x, perm=[0, 2, 1]), 32)
+    model = net.lowered(y, net.finest(y), x=(range(1, 3), 4, range(2, 3000))).graph.build()
+    for x in (normal(2, 4, 9) * 0.01, normal(1, 4, 50) * 200):
+        assert relative(model.run(x)[0], net.floats(y, x=x)) < 2 * EXACT
+
+
+def test_a_norm_may_be_wider_than_the_operator():
+    net = Net(x=normal(2, 20000) + 3)
+    assert net.error(net.norm("x", 20000, 1 + normal(20000) / 4, 0.5)) < 1e-5

@@ -22,6 +22,7 @@ from tessera._quantizer.lower import (
     means,
     norms,
     ports,
+    spreads,
     tables,
     waves,
 )
@@ -38,6 +39,8 @@ _RULES: dict[str, Rule] = {
     ACTIVATE: activations.lower,
     ATTENTION: attention.lower,
     "Conv": convolutions.lower,
+    "InstanceNormalization": spreads.lower,
+    "GroupNormalization": spreads.lower,
     "Gather": tables.lower,
     "Mul": activations.gated,
     "Div": means.lower,

@@ -4,8 +4,8 @@ Rounding adds noise in proportion to the length of a row times that of the weigh
 taken from each row, and goes into the layers' biases, where it is exact. Loud channels are divided
 as `_layers.rows.balance` says. A poor measurement costs precision and nothing else.
 
-A norm does both for nothing. Elsewhere they take a pass, which is for features and other inputs that
-have samples. Within a transformer it loses more than it gains, since a few tokens sway the measures.
+A norm does both for nothing. Elsewhere they take a pass, which only tensors that have samples get.
+Within a transformer that loses more than it gains, since a few tokens sway the measurements.
 """
 
 import math

@@ -1,24 +1,27 @@
 """Norms. One that linear layers read is centred and balanced for them, at no cost."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
+from tessera._layers import reals
 from tessera._layers.rows import norms
 from tessera._layers.rows.fixed import NARROW
 from tessera._layers.rows.norms import MOST_WIDTH, Norm
-from tessera._quantizer.lower import attention, balancing, passage
+from tessera._layers.values import Real
+from tessera._quantizer.lower import attention, balancing, passage, spreads
 from tessera._quantizer.lower.site import Site
 from tessera.importers.onnx.extension import OnnxCall
 
 
-def lower(site: Site, call: OnnxCall) -> Any:
+def lower(site: Site, call: OnnxCall) -> Real:
     g, name, center = site.g, call.node.place, bool(call.attr("center"))
-    if call.value().shape[-1] > MOST_WIDTH:
-        return call.as_kind("LayerNormalization" if center else "RMSNormalization", *call.values)
     gain, bias = (call.static(index, "gain and bias").astype(np.float64) for index in (1, 2))
     norm = Norm(gain, bias, call.attr("epsilon"), center)
+    if len(gain) > MOST_WIDTH:
+        term = passage.operand(site, call, most=NARROW)
+        normal = spreads.standardized(g, term, [len(term.ints.shape) - 1], norm.epsilon, center)
+        return reals.add(g, reals.scaled(g, normal, gain), bias)
     x = passage.as_rows(site, passage.operand(site, call))
     if not (weights := balancing.readers_weights(site, name)):
         bits = attention.BITS if name in site.roles.attended else NARROW
