@@ -1,4 +1,4 @@
-"""Graphs whose windows, slices, pads and joins derive extents, some from formulas that are wrong."""
+"""Graphs whose windows, slices, pads and joins derive extents, some by the wrong formula."""
 
 import math
 from collections.abc import Sequence
@@ -15,7 +15,7 @@ Size = tuple[int, list[int]]  # a factor, and a product of extents
 
 
 class DerivedDraft(Draft):
-    """A node is as open as its first operand of the same shape, unless `following` says otherwise."""
+    """A node is as open as its first operand, if of its shape, unless `following` says more."""
 
     following: Sequence[Size] | None = None  # the sizes of the next node that is no constant
 
@@ -111,6 +111,9 @@ def _cut(p: DerivedPlayer, x: int) -> int:
     sizes, axis, attributes = p.sizes(x), p.dice.between(0, 2), [0, 1] * 4
     start, step = attributes[2 * axis : 2 * axis + 2] = p.dice.between(0, 2), p.dice.between(1, 3)
     sizes[axis] = p.changed(sizes[axis], 1, step - 1 - start - p.dice.between(0, 1), step)
+    if p.dice.chance(0.3):  # down to an even count
+        factor, product = p.changed(sizes[axis], 1, 0, 2)
+        sizes[axis] = 2 * factor, product
     return p.sized("slice", [x], attributes, sizes)
 
 

@@ -9,8 +9,7 @@ import numpy as np
 
 from conformance import Array, Case, Dice
 from conformance.detectors import drawing as ranking
-from conformance.extents import layers
-from conformance.extents import derived
+from conformance.extents import derived, layers
 from conformance.extents.draft import OpenDraft, with_runs
 from conformance.ops import drawing, moves
 from conformance.ops.draft import port

@@ -1,4 +1,4 @@
-"""EXTENT-1 to EXTENT-3 and EXTENT-6, and the rules OPEN-1 to OPEN-6 that hold a node for every value.
+"""EXTENT-1 to EXTENT-3 and EXTENT-6, and OPEN-1 to OPEN-6, which hold a node for every value.
 
 A graph may have `extents`, each a dict of `least`, `most` and `total_of`, an index or -1. Derived
 ones come last, with a `total_of` of -2, a `formula` of multiplier, offset and divisor, and the
@@ -36,7 +36,7 @@ def shape_at(node: GraphNode, extents: Extents, given: Sequence[int]) -> Shape:
     """Derived extents that have no value in `given` take their own."""
     values = list(given)
     for it in extents[len(values) :]:
-        values.append(Formula(*it["formula"], it["of"]).at(values))
+        values.append(formulas.formula_of(it).at(values))
     return [
         size
         // math.prod(extents[e]["most"] for e in product)

@@ -35,14 +35,26 @@ class Formula(NamedTuple):
         a, b, c = (term // math.gcd(a, c) for term in (a, b, c))
         if max(a, abs(b), c) >= 2**31:
             return LOST
-        inner = extents[self.product[0]] if len(self.product) == 1 else {}
-        if "formula" not in inner or 1 not in (a, inner["formula"][2]):
-            return Formula(a, b, c, self.product)
-        p, q, r = inner["formula"]
-        return Formula(a * p, a * q + b * r, c * r, sorted(inner["of"])).then(extents)
+        result, inner = Formula(a, b, c, self.product), self.inner(extents)
+        return result.written_out(extents) if inner and 1 in (a, inner.divisor) else result
+
+    def inner(self, extents: Extents) -> "Formula | None":
+        """That of its product, if that is one derived extent."""
+        only = extents[self.product[0]] if len(self.product) == 1 else {}
+        return formula_of(only) if "formula" in only else None
+
+    def written_out(self, extents: Extents) -> "Formula":
+        (a, b, c, (only,)) = self
+        p, q, r, product = formula_of(extents[only])
+        return Formula(a * p, a * q + b * r, c * r, product).then(extents)
 
 
 LOST = Formula(0, 0, 0, [])
+
+
+def formula_of(extent: dict[str, Any]) -> Formula:
+    multiplier, offset, divisor = extent["formula"]
+    return Formula(multiplier, offset, divisor, sorted(extent["of"]))
 
 
 def total(terms: Sequence[Formula], extents: Extents) -> Formula:
@@ -63,6 +75,8 @@ def total(terms: Sequence[Formula], extents: Extents) -> Formula:
 
 
 def never_exceeds(a: Formula, b: Formula, extents: Extents) -> bool:
+    while a.product != b.product and a.inner(extents):
+        a = a.written_out(extents)
     if a.is_lost or b.is_lost or a.product != b.product:
         return False
     ends = ([it[end] for it in extents] for end in ("least", "most"))

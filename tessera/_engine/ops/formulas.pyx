@@ -13,6 +13,20 @@ cdef inline bint is_small(int64_t number) noexcept nogil:
     return -INT32_MAX <= number <= INT32_MAX
 
 
+cdef Formula inner_formula(const Graph *graph, Formula it) noexcept nogil:
+    """That of its product, if that is one derived extent. Otherwise it has no product."""
+    if it.product == 0 or it.product >> 8:
+        return lost()
+    return graph.formulas[last_factor(it.product)]
+
+
+cdef Formula written_out(Formula it, Formula inner) noexcept nogil:
+    """Without the inner rounding, so never less."""
+    return Formula(it.multiplier * inner.multiplier,
+                   it.multiplier * inner.offset + it.offset * inner.divisor,
+                   it.divisor * inner.divisor, inner.product)
+
+
 cdef Formula reduced(const Graph *graph, Formula it) noexcept nogil:
     """In lowest terms, and with an inner formula written out wherever one division still does."""
     cdef Formula inner
@@ -23,14 +37,10 @@ cdef Formula reduced(const Graph *graph, Formula it) noexcept nogil:
                      it.product)
         if not (is_small(it.multiplier) and is_small(it.offset) and is_small(it.divisor)):
             return lost()
-        if it.product == 0 or it.product >> 8:
-            break
-        inner = graph.formulas[last_factor(it.product)]
+        inner = inner_formula(graph, it)
         if inner.product == 0 or (it.multiplier != 1 and inner.divisor != 1):
             break
-        it = Formula(it.multiplier * inner.multiplier,
-                     it.multiplier * inner.offset + it.offset * inner.divisor,
-                     it.divisor * inner.divisor, inner.product)
+        it = written_out(it, inner)
     return it
 
 
@@ -87,6 +97,8 @@ cdef bint holds_at(Formula a, Formula b, int64_t product) noexcept nogil:
 
 
 cdef bint never_exceeds(const Graph *graph, Formula a, Formula b) noexcept nogil:
+    while a.product != b.product and inner_formula(graph, a).product:
+        a = reduced(graph, written_out(a, inner_formula(graph, a)))
     if a.divisor == 0 or b.divisor == 0 or a.product != b.product:
         return False
     return (holds_at(a, b, least_product(graph, a.product, 0))
