@@ -111,7 +111,13 @@ def _near(what: str, got: Array, want: Array, tolerance: Any) -> None:
 
 def hold(data: bytes, inputs: Mapping[str, Array], **options: Any) -> tuple[set[str], float]:
     """Raises a Mismatch, or gives the model's operators and the share of levels a step apart."""
-    model, source = tessera.load(data, threads=1, **options), onnx.ModelProto.FromString(data)
+    return hold_loaded(tessera.load(data, threads=1, **options), data, inputs)
+
+
+def hold_loaded(
+    model: tessera.Model, data: bytes, inputs: Mapping[str, Array]
+) -> tuple[set[str], float]:
+    source = onnx.ModelProto.FromString(data)
     names = [port.name for port in model.outputs]
     results = dict(zip(names, model.run(inputs), strict=True))
     reference = tessera.load(model.to_bytes(), kernels="reference")

@@ -40,7 +40,7 @@ def _kept(g: Graph, value: Any, keep: Any) -> Real:
 
 def choose(g: Graph, condition: Any, a: Value, b: Value) -> Real:
     constant = isinstance(condition, np.ndarray)
-    other = ~condition if constant else each(g, g.equal, condition, 0, span=(0, 1))
+    other = np.asarray(~condition) if constant else each(g, g.equal, condition, 0, span=(0, 1))
     return reals.add(g, _kept(g, a, condition), _kept(g, b, other))
 
 

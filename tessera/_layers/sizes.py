@@ -7,12 +7,13 @@ computes with, such as a divisor or an index. Those come from `count_of` and `po
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
 
-from tessera._layers import Unsupported
 from tessera._layers.values import Ints, Span, check_positions, plain
+from tessera._layers.values import need_fixed as need_fixed
 from tessera.ops import Extent, Graph, Size, Tensor, same_size
 
 
@@ -43,15 +44,25 @@ def least(size: int) -> int:
     return ends(size)[0]
 
 
-def need_fixed(*sizes: int) -> None:
-    for size in sizes:
-        if isinstance(size, Size):
-            raise Unsupported(f"it cannot take the open size {size} there; fix that in shapes=")
+def _unrounded(size: int, is_floor: bool) -> tuple[Fraction, Fraction, tuple[Extent, ...]]:
+    """A slope, an offset and a product, whose line is below the size or else above it."""
+    slope, offset = Fraction(getattr(size, "factor", size)), Fraction(0)
+    extents: tuple[Extent, ...] = getattr(size, "extents", ())
+    while len(extents) == 1 and (formula := extents[0].formula):
+        dropped = formula.divisor - 1 if is_floor == (slope > 0) else 0
+        offset += slope * Fraction(formula.offset - dropped, formula.divisor)
+        slope, extents = slope * Fraction(formula.multiplier, formula.divisor), formula.extents
+    return slope, offset, extents
 
 
 def never_exceeds(a: int, b: int) -> bool:
-    room = b - a
-    return least(room) >= 0 if has_form(room) else ends(a)[1] <= least(b)
+    if has_form(room := b - a):
+        return least(room) >= 0
+    if ends(a)[1] <= least(b):
+        return True
+    (rise, start, product), (climb, base, other) = _unrounded(a, False), _unrounded(b, True)
+    gaps = ((rise - climb) * end + start - base for end in Size(1, product).ends)
+    return product == other and max(gaps) < 1
 
 
 def is_less(a: int, b: int) -> bool:
@@ -142,6 +153,13 @@ def positions_of(g: Graph, count: int, later: int = 0) -> Any:
     return np.arange(count, dtype=np.int32).reshape(shape)
 
 
+def numbers_of(g: Graph, stretch: Stretch) -> Ints:
+    last = max(int(stretch.count) - 1, 0)
+    reached = [start + at * stretch.step for start in ends(stretch.start) for at in (0, last)]
+    numbers = g.add(g.mul(g.positions(stretch.count), stretch.step), _size_now(g, stretch.start))
+    return plain(numbers, (min(reached), max(reached)))
+
+
 def take(g: Graph, x: Tensor, indices: Tensor, axis: int) -> Tensor:
     """`Graph.gather` along an open axis, whose end only a run knows. An index past that gives 0."""
     rank, added = len(x.shape), len(indices.shape)
@@ -165,8 +183,7 @@ def cut(g: Graph, x: Tensor, stretches: Sequence[Stretch]) -> Tensor:
     result = g.slice(x, starts, [it.count for it in direct], steps)
     for axis, (size, it) in enumerate(zip(x.shape, stretches, strict=True)):
         if is_open(it.start):
-            indices = g.add(g.mul(g.positions(it.count), it.step), _size_now(g, it.start))
-            indices = g.clamp(indices, 0, int(size) - 1)
+            indices = g.clamp(numbers_of(g, it).tensor, 0, int(size) - 1)
             result = (
                 take(g, result, indices, axis) if is_open(size) else g.gather(result, indices, axis)
             )

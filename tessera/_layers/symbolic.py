@@ -108,6 +108,11 @@ def listed(numbers: Any, dtype: str) -> Array | Symbolic:
     return _held(_each(Ratio, np.array(numbers, object)), dtype)
 
 
+def sizes_in(values: Sequence[object]) -> list[int]:
+    """The sizes that any of these hold."""
+    return [it.top for x in values if isinstance(x, Symbolic) for it in x.elements.flat]
+
+
 def is_small(value: object) -> bool:
     """Whether it may be an operand here."""
     is_array = isinstance(value, np.ndarray) and value.dtype.kind in "biuf"

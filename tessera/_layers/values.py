@@ -14,6 +14,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from tessera._arrays import Array, dtype_range
+from tessera._layers import Unsupported
 from tessera._native import Refusal, lib
 from tessera.ops import Graph, Size, Tensor, same_size
 
@@ -69,8 +70,15 @@ def check_result(shape: Sequence[int]) -> None:
         raise Refusal("limit_exceeded", f"its result has {count:,} elements")
 
 
+def need_fixed(*sizes: int) -> None:
+    for size in sizes:
+        if isinstance(size, Size):
+            raise Unsupported(f"it cannot take the open size {size} there; fix that in shapes=")
+
+
 def positions(count: int, dtype: Any = np.int64) -> Array:
     """`numpy.arange`, if that is within the limit."""
+    need_fixed(count)
     check_positions(count)
     return np.arange(count, dtype=dtype)
 

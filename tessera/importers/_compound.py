@@ -8,7 +8,7 @@ from typing import Any
 from tessera._layers import sizes
 from tessera._layers.values import check_result, positions
 from tessera._native import Refusal
-from tessera.ops import Graph, Tensor
+from tessera.ops import Graph, Operand, Tensor, same_padding
 
 _MAX_PLANES = 1 << 12  # of a 3-D kernel, each of which takes nodes of its own
 
@@ -20,7 +20,7 @@ def wrapped(g: Graph, x: Tensor, low: int, high: int, dtype: str) -> Tensor:
     return g.sub(g.bit_and(x, high), g.bit_and(x, -low), dtype=dtype)
 
 
-def take_at(g: Graph, x: Tensor, coordinates: Sequence[Tensor]) -> Tensor:
+def take_at(g: Graph, x: Tensor, coordinates: Sequence[Operand]) -> Tensor:
     """`x[*coordinates]`, where any axis may be open. The coordinates broadcast, and lie inside."""
     leading, flat = x.shape[: len(coordinates)], coordinates[0]
     for size, coordinate in zip(leading[1:], coordinates[1:], strict=True):
@@ -59,6 +59,27 @@ def tiled(g: Graph, x: Tensor, counts: Sequence[int]) -> Tensor:
             )
             x = g.reshape(spread, [*before, count * extent, *after])
     return x
+
+
+def same_varies(side: int, reach: int, stride: int, extra_first: bool = False) -> bool:
+    """Whether "same" padding puts more before an open side at some of its sizes than at others."""
+    if not sizes.is_open(side % stride):
+        return False
+    return len({same_padding(n, reach, stride, extra_first)[0] for n in (1, stride)}) > 1
+
+
+def same_padded(
+    g: Graph, x: Tensor, axis: int, window: tuple[int, int], fill: int, extra_first: bool = False
+) -> Tensor:
+    """`x` with each run's own "same" padding on an axis, for a window's reach and stride."""
+    side, (reach, stride) = x.shape[axis], window
+    needed = (side + stride - 1) // stride * stride + (reach - stride)
+    total = g.max(g.sub(*(sizes.count_of(g, it).tensor for it in (needed, side))), 0)
+    before = g.div(g.add(total, int(extra_first)), 2)
+    padded = g.pad(
+        x, [(reach, reach) if at == axis else (0, 0) for at in range(len(x.shape))], fill
+    )
+    return sizes.take(g, padded, g.add(g.positions(needed), g.sub(reach, before)), axis)
 
 
 def conv3d(

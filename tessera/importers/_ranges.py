@@ -20,6 +20,14 @@ def _open_extents(size: int) -> list[Extent]:
     return found
 
 
+def declare_extents(g: Graph, shape: Sequence[int], declared: set[Extent]) -> None:
+    """Gives the graph those extents of a shape that are not among the `declared`, which grow."""
+    for extent in (it for size in shape for it in _open_extents(size)):
+        if extent not in declared:
+            declared.add(extent)
+            g.extent(extent.name, range(extent.least, extent.most + 1))
+
+
 def described(shape: Sequence[int]) -> str:
     """An input's shape as `shapes` gives it."""
 
@@ -69,10 +77,7 @@ class OpenAxes:
 
     def declare(self, g: Graph, shape: Sequence[int]) -> None:
         """Gives the graph the extents of an input."""
-        for extent in (it for size in shape for it in _open_extents(size)):
-            if extent not in self._declared:
-                self._declared.add(extent)
-                g.extent(extent.name, range(extent.least, extent.most + 1))
+        declare_extents(g, shape, self._declared)
 
     def suspect(self, sizes: Iterable[int]) -> None:
         """Notes the sizes of an operator whose operands do not fit."""

@@ -36,7 +36,7 @@ def _fixed_convolution(
     options: dict[str, Any] = {"groups": op.attr("group", 1), "x_zero": x.zero, "w_zero": w.zero}
 
     def build(whole: Array | None) -> Ints:
-        image, order = as_ints(g, x.levels), channels_last(rank)
+        image, order = window.framed(g, as_ints(g, x.levels), x.zero), channels_last(rank)
         if rank == 5:
             sums = conv3d(g, image.laid(g, order), w.tensor(g, order), whole, **options)
             return Ints(sums, order, (0, 0))
@@ -76,7 +76,7 @@ def _convolution(
 @rule("Conv", note=f"1-D to 3-D; {_NOTE}")
 def _conv(op: OnnxCall) -> Value:
     weights = op.value(1)
-    return _convolution(op, weights, window_of(op, weights.shape[2:], 3), op.g.conv)
+    return _convolution(op, weights, window_of(op, weights.shape[2:], 3, frames=True), op.g.conv)
 
 
 def transposed_window(op: OnnxCall, kernel: tuple[int, ...]) -> WindowGeometry:

@@ -25,12 +25,12 @@ from tessera._layers.values import (
     folded,
     is_constant,
     is_integer,
-    plain,
     positions,
     real,
     result_shape,
 )
 from tessera.importers._compound import tiled
+from tessera.importers.onnx import _integers
 from tessera.importers.onnx._rules import OnnxCall, axis_in, rule
 from tessera.importers.onnx._spread import Spread, spread
 from tessera.ops import Graph, Tensor, same_size
@@ -309,13 +309,8 @@ def _open_range(op: OnnxCall) -> Any:
     (start,), (limit,), (step,) = numbers = [op.numbers("range", index) for index in range(3)]
     if not all(is_open(it) or it % 1 == 0 for (it,) in numbers):
         raise Unsupported("it counts up to an open size in fractions")
-    start, limit, step = _whole([start, limit, step])
-    count = Stretch.between(start, limit, step).count
-    ends = [end + at * step for end in sizes.ends(start) for at in (0, max(int(count) - 1, 0))]
-    span = min(ends), max(ends)
-    tensor = g.add(g.mul(g.positions(count), step), sizes.count_of(g, start).tensor)
-    ints = plain(g.clamp(tensor, *span, dtype=dtype if dtype in RANGES else None), span)
-    return ints if dtype in RANGES else real(ints, 1)
+    ints = sizes.numbers_of(g, Stretch.between(*_whole([start, limit, step])))
+    return _integers.typed(g, ints, dtype) if dtype in RANGES else real(ints, 1)
 
 
 @rule("Range", note="of constants and sizes")

@@ -143,5 +143,5 @@ def for_its_rule(op: OnnxCall) -> tuple[OnnxCall, Shape | None]:
 
 def sizes_in(op: OnnxCall) -> list[int]:
     """Those of its inputs' shapes, and those that its inputs hold."""
-    held = [it.top for x in op.given if isinstance(x, Symbolic) for it in x.elements.flat]
+    held = symbolic.sizes_in(op.given)
     return [*(size for value in op.given for size in getattr(value, "shape", ())), *held]

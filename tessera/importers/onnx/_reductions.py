@@ -189,7 +189,7 @@ def ranked(op: OnnxCall, value: Any, axis: int, count: int, exists: Ints | None 
         x = each(g, g.select, exists, x, x.span[0] - 1, span=(x.span[0] - 1, x.span[1]))
     order = (*(other for other in x.order if other != axis), axis)
     places = g.max(g.top(x.laid(g, order), count), 0)
-    return _integers.typed(g, Ints(places, order, (0, x.shape[axis] - 1)), "int64")
+    return _integers.typed(g, Ints(places, order, (0, int(x.shape[axis]) - 1)), "int64")
 
 
 @rule("TopK", note="integers; floats")

@@ -22,6 +22,7 @@ from tessera._layers.values import (
     positions,
     real,
 )
+from tessera.importers._compound import same_padded, same_varies
 from tessera.importers.onnx._rules import OnnxCall, rule
 from tessera.ops import Graph, Tensor, same_padding
 
@@ -34,6 +35,17 @@ class WindowGeometry:
     strides: Sequence[int]
     dilations: Sequence[int]
     pads: Sequence[tuple[int, int]]
+    # The axes whose "same" padding differs from run to run. `framed` adds it, and `pads` lacks it.
+    varying: Sequence[int] = ()
+    extra_first: bool = False
+
+    def framed(self, g: Graph, x: Ints, fill: int) -> Ints:
+        for axis in self.varying:
+            window, stored = (self.reach(axis), self.strides[axis]), x.order.index(2 + axis)
+            x = x.like(x.tensor, (min(x.span[0], fill), max(x.span[1], fill)))
+            padded = same_padded(g, x.tensor, stored, window, fill, self.extra_first)
+            x = x.like(layout.found(g, x, padded).tensor)
+        return x
 
     def reach(self, axis: int) -> int:
         return (self.kernel[axis] - 1) * self.dilations[axis] + 1
@@ -53,7 +65,10 @@ class WindowGeometry:
         )
 
 
-def window_of(op: OnnxCall, kernel: Sequence[int], most: int) -> WindowGeometry:
+def window_of(
+    op: OnnxCall, kernel: Sequence[int], most: int, *, frames: bool = False
+) -> WindowGeometry:
+    """A caller that `frames` its input takes any open side."""
     sides, count = op.value().shape[2:], len(kernel)
     strides, dilations = (op.attr(name) or [1] * count for name in ("strides", "dilations"))
     pads, mode = op.attr("pads") or [0] * 2 * count, op.choice("auto_pad", *_PADDINGS)
@@ -69,11 +84,11 @@ def window_of(op: OnnxCall, kernel: Sequence[int], most: int) -> WindowGeometry:
     )
     if not mode.startswith("SAME"):
         return replace(window, pads=[(0, 0)] * count) if mode == "VALID" else window
-    pads = [
-        same_padding(sides[axis], window.reach(axis), strides[axis], mode == "SAME_LOWER")
-        for axis in range(count)
-    ]
-    return replace(window, pads=pads)
+    extra_first = mode == "SAME_LOWER"
+    each = [(sides[axis], window.reach(axis), strides[axis], extra_first) for axis in range(count)]
+    varying = [axis for axis in range(count) if frames and same_varies(*each[axis])]
+    pads = [(0, 0) if axis in varying else same_padding(*each[axis]) for axis in range(count)]
+    return replace(window, pads=pads, varying=varying, extra_first=extra_first)
 
 
 def as_image(g: Graph, x: Ints) -> Tensor:
@@ -105,7 +120,7 @@ def _ceiled(op: OnnxCall, window: WindowGeometry) -> WindowGeometry:
 
 
 def _pool(g: Graph, x: Ints, kind: str, window: WindowGeometry, span: Span, zero: int = 0) -> Ints:
-    rank = len(x.shape)
+    rank, x = len(x.shape), window.framed(g, x, x.span[0] if kind == "max" else zero)
     if rank < 5:
         size = [1] * (4 - rank) + [*window.kernel]
         image = g.pool(as_image(g, x), kind, size, x_zero=zero, **window.options())
@@ -123,7 +138,7 @@ def _pool(g: Graph, x: Ints, kind: str, window: WindowGeometry, span: Span, zero
 def _max_pool(op: OnnxCall) -> Any:
     if any(op.node.outputs[1:]):
         raise Unsupported("its second output, the indices, is not computed")
-    g, window = op.g, _ceiled(op, window_of(op, op.attr("kernel_shape"), 3))
+    g, window = op.g, _ceiled(op, window_of(op, op.attr("kernel_shape"), 3, frames=True))
     return picked(g, op.value(), lambda x: _pool(g, x, "max", window, x.span))
 
 
@@ -159,7 +174,7 @@ def _open_counts(
 
 @rule("AveragePool", note="1-D to 3-D")
 def _average_pool(op: OnnxCall) -> Real:
-    g, window = op.g, window_of(op, op.attr("kernel_shape"), 3)
+    g, window = op.g, window_of(op, op.attr("kernel_shape"), 3, frames=True)
     wider, size = _ceiled(op, window), math.prod(window.kernel)
     term, error = reals.fixed(g, op.value(), max(reals.BITS - size.bit_length(), 24))
     reach = term.reach * size
@@ -169,7 +184,7 @@ def _average_pool(op: OnnxCall) -> Real:
     if not is_open(*sides):
         return real(sums, term.scale / _counts(counted, wider, sides, padded), 0, error)
     inside = counted.pads if padded else [(0, 0)] * len(sides)
-    if list(inside) == list(wider.pads):
+    if list(inside) == list(wider.pads) and (padded or not window.varying):
         return real(sums, term.scale / size, 0, error)
     return means.quotient(g, sums, _open_counts(g, wider, sides, inside), term, error)
 

@@ -4,6 +4,7 @@ import numpy as np
 
 from tessera._native import Refusal
 from tessera.importers._options import ImportOptions
+from tessera.importers._ranges import OpenAxes
 from tessera.importers._support import Missing
 from tessera.importers.tflite import (  # noqa: F401 - each enters its rules in a table
     _activations,
@@ -15,6 +16,7 @@ from tessera.importers.tflite import (  # noqa: F401 - each enters its rules in 
     _indexing,
     _islands,
     _movement,
+    _open,
     _ports,
     _recurrent,
     _reductions,
@@ -43,6 +45,11 @@ _SCALES = (None, "float32", "float64")
 
 
 def _lowered(data: bytes, options: ImportOptions) -> ModelLowering:
+    axes = OpenAxes(options.shapes, {})
+    return axes.lowered(lambda: _walked(data, options, axes))
+
+
+def _walked(data: bytes, options: ImportOptions, axes: OpenAxes) -> ModelLowering:
     rounding = _ROUNDINGS.get(options.rounding or "double")
     if rounding is None:
         message = f"rounding {options.rounding!r} is not one of {', '.join(_ROUNDINGS)}"
@@ -53,20 +60,22 @@ def _lowered(data: bytes, options: ImportOptions) -> ModelLowering:
     outputs = _ports.chosen_outputs(subgraphs[0], options.outputs)
     if options.inputs:
         subgraphs[0] = _cuts.starting_at(subgraphs, options.inputs, outputs)
-    extents = Extents(subgraphs[0], options.shapes)
+    extents = Extents(subgraphs[0], axes.shapes)
     needed = _ports.needed(subgraphs, outputs)
     used = {*outputs, *(slot for operator in needed for slot in operator.inputs)}
     model = ModelLowering(
-        subgraphs, rounding, options.scales, _ports.Uses(needed, outputs), extents
+        subgraphs, rounding, options.scales, _ports.Uses(needed, outputs), extents, axes
     )
     walk = SubgraphWalk(model, {})
     with np.errstate(all="ignore"):  # floats follow IEEE 754 into infinities, as TFLite's do
         for slot, shape in extents.shapes.items():
             if slot in used or not options.outputs:
+                axes.declare(model.g, shape)
                 value = _ports.declare_input(model.g, slot, shape, model.uses)
                 walk.values[slot] = Missing if value is None else value
         walk.run(needed)
-    left_out = _ports.declare_outputs(model.g, outputs, list(map(walk.value_of, outputs)))
+    results = [_open.computed(model.g, walk.value_of(slot)) for slot in outputs]
+    left_out = _ports.declare_outputs(model.g, outputs, results)
     if model.offences or left_out:
         refuse(walk, needed, outputs, left_out, is_cut=bool(options.outputs))
     model.close_states()

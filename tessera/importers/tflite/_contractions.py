@@ -7,6 +7,7 @@ import numpy as np
 
 from tessera._arrays import Array
 from tessera._layers import Unsupported
+from tessera._layers.sizes import need_fixed
 from tessera.importers.tflite import _fixed
 from tessera.importers.tflite._reader import Slot
 from tessera.importers.tflite._rules import QUANTIZED, Integers, TfliteCall, rule
@@ -107,13 +108,16 @@ def _convolve(op: TfliteCall, weights: Integers) -> Tensor:
     x, source = op.x(), op.slot()
     if len(x.shape) != 4 or not weights.shape[3] or x.shape[3] % weights.shape[3]:
         raise ValueError(f"it convolves {list(x.shape)} by {list(weights.shape)}")
+    dilation = op.pair("Dilation{}Factor", 1)
+    reaches = [(n - 1) * step + 1 for n, step in zip(weights.shape[1:3], dilation, strict=True)]
+    x, padding = op.framed(x, reaches, source.zero)
     sums = op.g.conv(
         x,
         weights,
         _bias(op, 2),
         stride=op.pair("Stride{}"),
-        dilation=op.pair("Dilation{}Factor", 1),
-        padding=op.padding,
+        dilation=dilation,
+        padding=padding,
         groups=x.shape[3] // weights.shape[3],
         x_zero=source.zero,
         w_zero=_zero(op.slot(1)),
@@ -141,8 +145,10 @@ def transpose_conv(op: TfliteCall) -> Tensor:
     ):
         # The padding is that of the forward convolution of the output.
         forward = (side + stride - (1 if op.padding == "same" else kernel)) // max(stride, 1)
-        before = max((forward - 1) * stride + kernel - side, 0) // 2
-        pads.append((before, (old - 1) * stride + kernel - before - side))
+        excess, cropped = ((count - 1) * stride + kernel - side for count in (forward, old))
+        need_fixed(excess, cropped)
+        before = max(excess, 0) // 2
+        pads.append((before, cropped - before))
     sums = op.g.conv_transpose(
         x,
         weights,

@@ -3,8 +3,10 @@
 import math
 from collections.abc import Mapping, Sequence
 
+from tessera._layers.sizes import same_shape
 from tessera._native import Refusal
 from tessera.importers._flow import unknown
+from tessera.importers._ranges import described
 from tessera.importers.tflite._reader import Operator, Slot, Subgraph
 from tessera.importers.tflite._schema import malformed
 
@@ -22,14 +24,18 @@ class Extents:
             has_another_rank = by_name[name].has_rank and len(shape) != len(by_name[name].shape)
             if has_another_rank or min(shape, default=0) < 0:
                 declared = list(by_name[name].signature)
-                raise Refusal("shape_mismatch", f'input "{name}" is {declared}, not {list(shape)}')
+                raise Refusal(
+                    "shape_mismatch", f'input "{name}" is {declared}, not {described(shape)}'
+                )
         self.shapes = {slot: tuple(given.get(slot.name, slot.shape)) for slot in model.inputs}
         self._outputs = model.outputs
         self._given = [slot for slot in model.inputs if slot.name in given]
         self._left = [slot for slot in model.inputs if slot.name not in given]
 
     def _listed(self, slots: Sequence[Slot]) -> str:
-        shown = [f'"{slot.name}" as {list(self.shapes[slot])}' for slot in slots[:_INPUTS_SHOWN]]
+        shown = [
+            f'"{slot.name}" as {described(self.shapes[slot])}' for slot in slots[:_INPUTS_SHOWN]
+        ]
         return ", ".join(shown) + (" and more" if len(slots) > _INPUTS_SHOWN else "")
 
     def advice(self, beyond_batch: bool = False) -> str:
@@ -62,7 +68,7 @@ class Extents:
     def located(self, operator: Operator, error: Exception) -> Refusal:
         """The refusal for what a rule raised. A misfit is damage only at the file's own shapes."""
         place = operator.kind + (f' "{operator.outputs[0].name}"' if operator.outputs else "")
-        changed = [slot for slot in self._given if self.shapes[slot] != slot.shape]
+        changed = [slot for slot in self._given if not same_shape(self.shapes[slot], slot.shape)]
         cause = self.advice() or (
             f"The model was given {self._listed(changed)}." if changed else ""
         )

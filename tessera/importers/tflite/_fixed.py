@@ -11,8 +11,9 @@ from typing import Any
 import numpy as np
 
 from tessera._arrays import Array
+from tessera.importers._ranges import declare_extents
 from tessera.importers.tflite._schema import malformed
-from tessera.ops import Graph, Model, Operand, Tensor
+from tessera.ops import Extent, Graph, Model, Operand, Tensor
 
 ONE = 2**31 - 1  # of Q0, which cannot hold 1 itself
 INT16 = (-(2**15), 2**15 - 1)
@@ -66,8 +67,9 @@ def proved_range(x: Tensor) -> tuple[int, int]:
         if (node := pending.pop()).index not in reached:
             reached[node.index] = node
             pending += [] if _is_narrow(node) else node.operands
-    g, copies = Graph(), dict[int, Tensor]()
+    g, copies, extents = Graph(), dict[int, Tensor](), set[Extent]()
     for index, node in sorted(reached.items()):
+        declare_extents(g, node.shape, extents)
         if node.op == "constant":
             copies[index] = g.constant(node.value)
         elif node.op in ("input", "state"):

@@ -220,7 +220,7 @@ def _declared_range(x: Tensor, dtype: str) -> tuple[int, int]:
     while x.op in ("reshape", "transpose", "slice", "gather"):
         x = x.operands[0]
     if x.op == "reduce" and FOLDS[x.attributes.kind] in ("argmax", "argmin"):
-        return 0, math.prod(x.operands[0].shape) // max(math.prod(x.shape), 1) - 1
+        return 0, int(math.prod(x.operands[0].shape) // max(math.prod(x.shape), 1)) - 1
     return (x.attributes.low, x.attributes.high) if x.op == "input" else dtype_range(dtype)
 
 

@@ -8,9 +8,11 @@ from typing import Any
 import numpy as np
 
 from tessera._layers import Unsupported
+from tessera._layers.symbolic import Symbolic
 from tessera._native import Refusal
+from tessera.importers._ranges import OpenAxes
 from tessera.importers._support import Missing
-from tessera.importers.tflite import _fixed, _grids, _islands
+from tessera.importers.tflite import _fixed, _grids, _islands, _open
 from tessera.importers.tflite._constants import FLOATS, INTEGERS
 from tessera.importers.tflite._extents import Extents
 from tessera.importers.tflite._islands import FloatSoftmax, FloatSteps, InFloats, Island
@@ -40,6 +42,7 @@ class ModelLowering:
     scales: str | None
     uses: Uses
     extents: Extents
+    axes: OpenAxes
     g: Graph = field(default_factory=Graph)
     offences: list[Offence] = field(default_factory=list)
     # By a variable tensor or a resource variable's name: its state node, and its latest value.
@@ -98,6 +101,8 @@ class SubgraphWalk:
                 self._stand_in(operator)
             except (ValueError, ArithmeticError, LookupError, TypeError) as error:
                 if not self.model.offences:  # after one, a stand-in may be the cause
+                    operands = [self.values.get(slot) for slot in filter(None, operator.inputs)]
+                    self.model.axes.suspect(_open.sizes_in(operands))
                     raise self.model.extents.located(operator, error) from error
                 self._stand_in(operator)
 
@@ -131,7 +136,10 @@ class SubgraphWalk:
         values = list(map(self.value_of, operator.inputs))
         op = TfliteCall(g, operator, values, self.model.rounding, self.model.scales)
         with g.scope(op.out.name[:_SCOPE_LENGTH] if operator.outputs else kind):
-            results = CONTROL[kind][0](self, op) if kind in CONTROL else _results(op)
+            results: Sequence[Any] | None = _open.as_formulas(op, _folded)
+            if results is None:
+                _open.for_its_rule(op)
+                results = CONTROL[kind][0](self, op) if kind in CONTROL else _results(op)
             if len(results) != len(operator.outputs):
                 raise malformed(f"it lists {len(operator.outputs)} results, not {len(results)}")
             for slot, result in zip(operator.outputs, results, strict=True):
@@ -201,7 +209,7 @@ def _listed(results: Any) -> list[Any]:
 
 def _folded(op: TfliteCall, rule: TfliteRule) -> list[Any]:
     """The results of an operator whose operands are all constant, and otherwise none."""
-    if any(isinstance(value, Tensor) for value in op.values):
+    if any(isinstance(value, Tensor | Symbolic) for value in op.values):
         return []
     g = Graph()
     results = _listed(rule.lower(replace(op, g=g)))

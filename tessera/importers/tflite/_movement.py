@@ -1,12 +1,15 @@
 """Operators that rearrange elements at positions known at import."""
 
+import itertools
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
-from tessera._arrays import Array
-from tessera._layers import Unsupported
+from tessera._layers import Unsupported, sizes, symbolic
+from tessera._layers.sizes import Stretch, is_open, least
+from tessera._layers.values import result_shape
 from tessera._native import Refusal
 from tessera.importers.tflite._rules import (
     Integers,
@@ -18,7 +21,7 @@ from tessera.importers.tflite._rules import (
     saturate,
 )
 from tessera.importers.tflite._schema import malformed
-from tessera.ops import Tensor, axis_of
+from tessera.ops import Tensor, axis_of, same_size
 
 
 @rule("RESHAPE", moves=True)
@@ -60,26 +63,31 @@ def transpose(op: TfliteCall) -> Tensor:
     return op.g.transpose(op.x(), op.ints(1, "permutation"))
 
 
-def _take(op: TfliteCall, x: Tensor, ranges: Sequence[range]) -> Tensor:
-    starts, steps = [span.start for span in ranges], [span.step for span in ranges]
-    return op.g.slice(x, starts, [len(span) for span in ranges], steps)
+def _whole(shape: Sequence[int]) -> list[Stretch]:
+    return [Stretch(0, size) for size in shape]
 
 
-def _along(op: TfliteCall, x: Tensor, axis: int, span: range) -> Tensor:
-    return _take(op, x, [span if at == axis else range(n) for at, n in enumerate(x.shape)])
+def _along(op: TfliteCall, x: Tensor, axis: int, stretch: Stretch) -> Tensor:
+    return sizes.cut(op.g, x, [*_whole(x.shape[:axis]), stretch, *_whole(x.shape[axis + 1 :])])
 
 
 @rule("SLICE", moves=True, note="the start may be computed, and is kept inside the tensor")
 def slice_(op: TfliteCall) -> Tensor:
-    g, x, sizes = op.g, op.x(), op.ints(2, "size")
-    if isinstance(op.value(1), Tensor) and min(sizes, default=0) >= 0:
-        for axis, size in enumerate(sizes):
-            if size != x.shape[axis]:
-                start = g.clamp(g.gather(op.x(1), [axis]), 0, x.shape[axis] - size)
-                x = g.gather(x, g.add(start, positions(size)), axis)
+    g, x, counts = op.g, op.x(), op.ints(2, "size")
+    if isinstance(op.value(1), Tensor) and min(counts, default=0) >= 0:
+        for axis, count in enumerate(counts):
+            if not same_size(count, x.shape[axis]):
+                sizes.need_fixed(x.shape[axis])
+                start = g.clamp(g.gather(op.x(1), [axis]), 0, x.shape[axis] - count)
+                x = g.gather(x, g.add(start, positions(count)), axis)
         return x
-    limits = zip(op.ints(1, "start"), sizes, x.shape, strict=True)
-    return _take(op, x, [range(at, end if size < 0 else at + size) for at, size, end in limits])
+    stretches = []
+    for at, count, size in zip(op.ints(1, "start"), counts, x.shape, strict=True):
+        end = size if sizes.is_less(count, 0) else at + count
+        if is_open(at) and not (least(at) >= 0 and sizes.never_exceeds(end, size)):
+            raise ValueError(f"it takes from {at} to {end} of {size}")
+        stretches.append(Stretch.between(at, end))
+    return sizes.cut(g, x, stretches)
 
 
 def _has_bit(mask: int, bit: int) -> bool:
@@ -93,26 +101,27 @@ def strided_slice(op: TfliteCall) -> Tensor:
     fresh, dots = op.option("NewAxisMask"), op.option("EllipsisMask")
     offset = op.option("Offset")  # each end counts from where its slice starts
     named = len([entry for entry in range(len(begins)) if not _has_bit(fresh | dots, entry)])
-    ranges: list[range] = []
+    ranges: list[Stretch] = []
     shape: list[int] = []
     for entry, (begin, end, step) in enumerate(zip(begins, ends, steps, strict=True)):
         if _has_bit(dots, entry):
             whole = x.shape[len(ranges) : len(ranges) + len(x.shape) - named]
-            ranges, shape = [*ranges, *map(range, whole)], [*shape, *whole]
+            ranges, shape = [*ranges, *_whole(whole)], [*shape, *whole]
         elif _has_bit(fresh, entry):
             shape.append(1)
         else:
-            axis = range(x.shape[len(ranges)])
+            size = x.shape[len(ranges)]
             start = None if _has_bit(op.option("BeginMask"), entry) else begin
             if _has_bit(op.option("ShrinkAxisMask"), entry):
-                ranges.append(axis[start or 0 :][:1])
+                onward = Stretch.sliced(size, start, None)
+                ranges.append(Stretch(onward.start, sizes.lesser(onward.count, 1)))
                 continue
-            stop = end + slice(start, None, step).indices(len(axis))[0] if offset else end
+            stop = end + Stretch.sliced(size, start, None, step).start if offset else end
             to_the_end = _has_bit(op.option("EndMask"), entry)
-            ranges.append(axis[start::step] if to_the_end else axis[start:stop:step])
-            shape.append(len(ranges[-1]))
+            ranges.append(Stretch.sliced(size, start, None if to_the_end else stop, step))
+            shape.append(ranges[-1].count)
     rest = x.shape[len(ranges) :]
-    taken = _take(op, x, [*ranges, *map(range, rest)])
+    taken = sizes.cut(op.g, x, [*ranges, *_whole(rest)])
     return taken if taken.shape == (*shape, *rest) else op.g.reshape(taken, (*shape, *rest))
 
 
@@ -120,15 +129,18 @@ def strided_slice(op: TfliteCall) -> Tensor:
 def reverse(op: TfliteCall) -> Tensor:
     shape = op.x().shape
     axes = {axis_of(axis, shape) for axis in op.ints(1, "axis")}
-    return _take(op, op.x(), [range(n)[:: -1 if at in axes else 1] for at, n in enumerate(shape)])
+    stretches = [
+        Stretch.sliced(n, None, None, -1 if at in axes else 1) for at, n in enumerate(shape)
+    ]
+    return sizes.cut(op.g, op.x(), stretches)
 
 
-def _pieces(op: TfliteCall, x: Tensor, axis: int, sizes: Sequence[int]) -> list[Tensor]:
-    if sum(sizes) != x.shape[axis] or min(sizes) < 0:
-        message = f"an axis of {x.shape[axis]} does not split into {list(sizes)}"
+def _pieces(op: TfliteCall, x: Tensor, axis: int, parts: Sequence[int]) -> list[Tensor]:
+    if not same_size(sum(parts), x.shape[axis]) or min(map(least, parts)) < 0:
+        message = f"an axis of {x.shape[axis]} does not split into {list(parts)}"
         raise Refusal("shape_mismatch", message)
-    ends = np.cumsum(sizes).tolist()
-    return [_along(op, x, axis, range(end - n, end)) for end, n in zip(ends, sizes, strict=True)]
+    pairs = zip(itertools.accumulate(parts), parts, strict=True)
+    return [_along(op, x, axis, Stretch(end - n, n)) for end, n in pairs]
 
 
 @rule("SPLIT", data=1, moves=True)
@@ -140,9 +152,9 @@ def split(op: TfliteCall) -> list[Tensor]:
 
 @rule("SPLIT_V", moves=True)
 def split_v(op: TfliteCall) -> list[Tensor]:
-    x, sizes = op.x(), op.ints(1, "list of sizes")
+    x, parts = op.x(), op.ints(1, "list of sizes")
     axis = axis_of(op.ints(2, "axis")[0], x.shape)
-    return _pieces(op, x, axis, [x.shape[axis] - sum(sizes) - 1 if n < 0 else n for n in sizes])
+    return _pieces(op, x, axis, [x.shape[axis] - sum(parts) - 1 if n < 0 else n for n in parts])
 
 
 @rule("UNPACK", moves=True)
@@ -198,12 +210,12 @@ def mirror_pad(op: TfliteCall) -> Tensor:
     x = op.x()
     skip = 0 if op.option("Mode") else 1  # reflecting leaves out the edge itself
     for axis, (before, after) in enumerate(_pairs(op, 1, "padding")):
-        whole = range(x.shape[axis])
-        if max(before, after) > max(len(whole) - skip, 0):
-            message = f"an axis of {len(whole)} cannot mirror {max(before, after)} elements"
+        size = x.shape[axis]
+        if max(before, after) > max(least(size) - skip, 0):
+            message = f"an axis of {least(size)} cannot mirror {max(before, after)} elements"
             raise Refusal("shape_mismatch", message)
         if before or after:
-            head, tail = whole[skip : skip + before][::-1], whole[::-1][skip : skip + after]
+            head, tail = Stretch(skip + before - 1, before, -1), Stretch(size - 1 - skip, after, -1)
             x = op.g.concat([_along(op, x, axis, head), x, _along(op, x, axis, tail)], axis)
     return x
 
@@ -283,24 +295,30 @@ def batch_to_space(op: TfliteCall) -> Tensor:
     sides = [side * block for side, block in zip(coarse, blocks, strict=True)]
     order = (rank, *(axis for at in range(rank) for axis in (rank + 1 + at, at)), 2 * rank + 1)
     x = _shuffled(op, op.x(), (*blocks, -1, *coarse, c), order, (-1, *sides, c))
-    kept = [range(before, side - after) for side, (before, after) in zip(sides, crops, strict=True)]
-    return _take(op, x, [range(x.shape[0]), *kept, range(c)])
+    pairs = zip(sides, crops, strict=True)
+    kept = [Stretch.between(before, side - after) for side, (before, after) in pairs]
+    return sizes.cut(op.g, x, [Stretch(0, x.shape[0]), *kept, Stretch(0, c)])
 
 
-@rule("SHAPE", "RANK", note="a constant")
-def shape_of(op: TfliteCall) -> Array:
+@rule("SHAPE", "RANK", note="a constant, or formulas of the open sizes")
+def shape_of(op: TfliteCall) -> Integers:
     shape = op.value().shape
     return np.array(shape if op.kind == "SHAPE" else len(shape), op.out.dtype)
 
 
-@rule("BROADCAST_ARGS", note="constant operands")
-def broadcast_args(op: TfliteCall) -> Array:
+@rule("BROADCAST_ARGS", note="constants and sizes")
+def broadcast_args(op: TfliteCall) -> Any:
     shapes = [tuple(op.ints(index, "shape")) for index in (0, 1)]
+    if is_open(*shapes[0], *shapes[1]):
+        return symbolic.listed(result_shape(*shapes), op.out.dtype)
     return np.array(np.broadcast_shapes(*shapes), op.out.dtype)
 
 
-@rule("RANGE", types=("int32", "int64"), note="constant operands")
+@rule("RANGE", types=("int32", "int64"), note="constants and sizes")
 def range_(op: TfliteCall) -> Integers:
-    span = range(*(op.ints(index, "limit")[0] for index in range(3)))
+    limits = [op.ints(index, "limit")[0] for index in range(3)]
+    if is_open(*limits):
+        return sizes.numbers_of(op.g, Stretch.between(*limits)).tensor
+    span = range(*limits)
     listable(-((span.start - span.stop) // span.step))
     return np.arange(span.start, span.stop, span.step, dtype=op.out.dtype)

@@ -2,6 +2,7 @@
 
 from tessera._arrays import dtype_range
 from tessera._layers import Unsupported
+from tessera._layers.sizes import need_fixed
 from tessera.importers.tflite._cells import CELL, HIDDEN, LiteRTCell, MicroCell
 from tessera.importers.tflite._rules import TfliteCall, rule
 from tessera.ops import Tensor
@@ -28,6 +29,7 @@ def _cell(op: TfliteCall) -> MicroCell | LiteRTCell:
 )
 def lstm(op: TfliteCall) -> Tensor:
     g, x, cell = op.g, op.x(), _cell(op)
+    need_fixed(*x.shape)
     time = 0 if op.kind == "LSTM" or op.option("TimeMajor") else 1
     steps, batch = (1, x.shape[0]) if len(x.shape) == 2 else (x.shape[time], x.shape[1 - time])
     if steps > _MAX_STEPS:
@@ -48,6 +50,7 @@ def svdf(op: TfliteCall) -> Tensor:
     g, state, rank = op.g, op.slot(4), op.option("Rank")
     features, times = op.static(1, "feature matrix"), op.static(2, "time matrix")
     batch, (filters, memory) = op.x().shape[0], times.shape
+    need_fixed(batch)
     precision = op.versioned_precision()
     real = precision(op.slot().scale) * precision(op.slot(1).scale) / precision(state.scale)
     sums = g.matmul(op.x(), features.T, a_zero=op.slot().zero)

@@ -3,7 +3,7 @@
 import math
 
 from tessera._functions import FLOAT32
-from tessera._layers import Unsupported
+from tessera._layers import Unsupported, sizes
 from tessera.importers.tflite import _fixed
 from tessera.importers.tflite._rules import NUMBERS, PLAIN, TfliteCall, rule
 from tessera.ops import Tensor, axis_of
@@ -17,9 +17,9 @@ def _axes(op: TfliteCall) -> list[int]:
     return sorted({axis_of(axis, shape) for axis in op.ints(1, "axis")}) if shape else []
 
 
-def _fold(op: TfliteCall, kind: str, dtype: str | None = None) -> Tensor:
+def _fold(op: TfliteCall, kind: str, dtype: str | None = None, x: Tensor | None = None) -> Tensor:
     """Axes that lie apart, as a group norm's do, fold in turn: the kernels take neighbours."""
-    x, run = op.x(), list[int]()
+    x, run = x or op.x(), list[int]()
     for axis in _axes(op):
         if run and math.prod(x.shape[run[-1] + 1 : axis]) > 1:
             x, run = op.g.reduce(x, kind, run), []
@@ -34,9 +34,26 @@ def _shaped(op: TfliteCall, folded: Tensor) -> Tensor:
     return op.g.reshape(folded, [n for axis, n in enumerate(folded.shape) if axis not in axes])
 
 
+def _open_mean(op: TfliteCall, count: int) -> Tensor:
+    """As `mean`, with the multiplier that each run's own count gives."""
+    g = op.g
+    divisor = g.max(sizes.count_of(g, count if op.kind == "MEAN" else 1).tensor, 1)
+    if not op.out.quantized:
+        return g.div(_fold(op, "sum"), divisor, rounding="trunc")
+    multiplier, exponent = map(int, _fixed.split(op.slot().scale / op.out.scale))
+    if exponent > 31:
+        sizes.need_fixed(count)
+    room = g.clamp(g.sub(g.bit_length(divisor), 1), 0, min(32, 31 + exponent))
+    share = g.clamp(g.div(g.shift_left(multiplier, room), divisor), 0, multiplier)
+    sums, shift = _fold(op, "sum", x=op.centered()), g.add(room, 31 - exponent)
+    return g.rescale(sums, share, shift, rounding=op.rounding, **op.onto_output())
+
+
 @rule("MEAN", "SUM", types=NUMBERS)
 def mean(op: TfliteCall) -> Tensor:
     count = math.prod(op.x().shape[axis] for axis in _axes(op))
+    if sizes.is_open(count):
+        return _shaped(op, _open_mean(op, count))
     divisor = max(count, 1) if op.kind == "MEAN" else 1
     sums = _fold(op, "sum")
     if not op.out.quantized:
@@ -65,6 +82,7 @@ def product(op: TfliteCall) -> Tensor:
     g, x, axes = op.g, op.x(), _axes(op)
     kept = [axis for axis in range(len(x.shape)) if axis not in axes]
     count = math.prod(x.shape[axis] for axis in axes)
+    sizes.need_fixed(count)
     if not 0 < count <= _MAX_FACTORS:
         raise Unsupported(f"it has {count:,} factors, and takes 1 to {_MAX_FACTORS}")
     shape = [1 if axis in axes else extent for axis, extent in enumerate(x.shape)]

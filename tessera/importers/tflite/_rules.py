@@ -9,12 +9,15 @@ import numpy as np
 
 from tessera._arrays import Array, dtype_range
 from tessera._layers import Unsupported
+from tessera._layers.sizes import is_open, need_fixed
+from tessera._layers.symbolic import Symbolic
 from tessera._native import Refusal, lib
+from tessera.importers._compound import same_padded, same_varies
 from tessera.importers.tflite import _fixed
 from tessera.importers.tflite._constants import INTEGERS
 from tessera.importers.tflite._reader import Operator, Slot
 from tessera.importers.tflite._schema import malformed
-from tessera.ops import Graph, Operand, Tensor
+from tessera.ops import Graph, Operand, Tensor, same_padding
 
 BYTES = ("int8", "uint8")
 QUANTIZED = (*BYTES, "int16")
@@ -27,6 +30,7 @@ _MAY_WRAP = 2.0**15  # a ratio of scales that takes the product of two bytes to 
 # The schema's fused activations, by code, as bounds on the real result.
 ACTIVATIONS = {0: (None, None), 1: (0.0, None), 2: (-1.0, 1.0), 3: (0.0, 6.0)}
 
+Padding: TypeAlias = str | list[tuple[int, int]]
 Integers: TypeAlias = Tensor | Array  # computed, or known at import
 Lower: TypeAlias = Callable[["TfliteCall"], Integers | Sequence[Integers]]
 _LowerT = TypeVar("_LowerT", bound=Lower)
@@ -69,13 +73,14 @@ def narrow(values: Any) -> Array:
 
 
 def check_size(shape: Sequence[int]) -> None:
-    if (count := math.prod(shape)) > lib.TSR_MAX_ELEMENTS:
+    if (count := math.prod(map(int, shape))) > lib.TSR_MAX_ELEMENTS:
         message = f"it has a tensor of {count:,} elements, past {lib.TSR_MAX_ELEMENTS:,}"
         raise Refusal("limit_exceeded", message)
 
 
 def listable(count: int) -> None:
     """Refuses a constant of `count` positions before it is made, if those are too many."""
+    need_fixed(count)
     if count > MAX_LISTED:
         message = f"it needs a list of {count:,} positions, past {MAX_LISTED:,}"
         raise Refusal("limit_exceeded", message)
@@ -158,6 +163,8 @@ class TfliteCall:
         return value
 
     def ints(self, index: int, what: str) -> list[int]:
+        if self.has(index) and isinstance(sizes := self.values[index], Symbolic):
+            return sizes.numbers()
         return [int(value) for value in self.static(index, what).flat]
 
     def result_shape(self, index: int) -> list[int]:
@@ -180,6 +187,17 @@ class TfliteCall:
     @property
     def padding(self) -> str:
         return "valid" if self.option("Padding") else "same"
+
+    def framed(self, x: Tensor, reaches: Sequence[int], fill: int) -> tuple[Tensor, Padding]:
+        """An image and its padding. What "same" padding differs from run to run is in the image."""
+        if self.padding == "valid" or not is_open(*x.shape[1:3]) or min(self.pair("Stride{}")) < 1:
+            return x, self.padding
+        pads = []
+        for axis, window in enumerate(zip(reaches, self.pair("Stride{}"), strict=True), 1):
+            varies = same_varies(x.shape[axis], *window)
+            pads.append((0, 0) if varies else same_padding(x.shape[axis], *window))
+            x = same_padded(self.g, x, axis, window, fill) if varies else x
+        return x, pads
 
     @property
     def precision(self) -> Any:

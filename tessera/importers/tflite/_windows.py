@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from tessera._arrays import Array, dtype_range
+from tessera._layers.sizes import is_open, least, need_fixed
 from tessera.importers.tflite import _fixed
 from tessera.importers.tflite._rules import (
     NUMBERS,
@@ -15,14 +16,16 @@ from tessera.importers.tflite._rules import (
     narrow,
     rule,
 )
-from tessera.ops import Tensor
+from tessera.ops import Size, Tensor, same_size
 
 _BILINEAR_BITS = 10  # of a signed type's source positions
 
 
-def _pool(op: TfliteCall, kind: str) -> Tensor:
+def _pool(op: TfliteCall, kind: str, x: Tensor | None = None) -> Tensor:
     window, stride = (op.option("FilterHeight"), op.option("FilterWidth")), op.pair("Stride{}")
-    return op.g.pool(op.x(), kind, window, stride=stride, padding=op.padding)
+    fill = dtype_range(op.slot().dtype)[0] if kind == "max" else 0
+    image, padding = op.framed(x or op.x(), window, fill)
+    return op.g.pool(image, kind, window, stride=stride, padding=padding)
 
 
 @rule("MAX_POOL_2D", types=QUANTIZED)
@@ -41,15 +44,22 @@ def _counts(side: int, outputs: int, window: int, stride: int) -> Array:
     return counts
 
 
-@rule("AVERAGE_POOL_2D", types=QUANTIZED)
-def average_pool(op: TfliteCall) -> Tensor:
-    sums, (stride_y, stride_x) = _pool(op, "sum"), op.pair("Stride{}")
+def _window_counts(op: TfliteCall, sums: Tensor) -> Tensor | Array:
+    if is_open(*(sides := op.x().shape[1:3])):
+        ones = op.g.broadcast_to(np.ones((), np.int8), [1, *sides, 1])
+        return op.g.max(_pool(op, "sum", ones), 1)
+    stride_y, stride_x = op.pair("Stride{}")
     rows = _counts(op.x().shape[1], sums.shape[1], op.option("FilterHeight"), stride_y)
     columns = _counts(op.x().shape[2], sums.shape[2], op.option("FilterWidth"), stride_x)
     rows, columns = narrow(rows), narrow(columns)
     listable(rows.size * columns.size)
-    counts = narrow(rows.reshape(-1, 1, 1) * columns.reshape(-1, 1))
-    mean = op.g.div(sums, counts, rounding="half_away")
+    return narrow(rows.reshape(-1, 1, 1) * columns.reshape(-1, 1))
+
+
+@rule("AVERAGE_POOL_2D", types=QUANTIZED)
+def average_pool(op: TfliteCall) -> Tensor:
+    sums = _pool(op, "sum")
+    mean = op.g.div(sums, _window_counts(op, sums), rounding="half_away")
     return op.g.clamp(mean, *op.bounds(), dtype=op.out.dtype)
 
 
@@ -59,7 +69,12 @@ def _sides(op: TfliteCall) -> list[tuple[int, int]]:
     if len(shape) != 4 or len(size) != 2 or min(*shape[1:3], *size) < 1:
         raise ValueError(f"it resizes {list(shape)} to {size[:8]}")
     check_size((shape[0], *size, shape[3]))
-    return list(zip(shape[1:3], size, strict=True))
+    sides = list(zip(shape[1:3], size, strict=True))
+    for old, new in sides:  # an open side needs one step in every run
+        in_proportion = same_size(old * int(new), new * int(old)) and least(old) > 0
+        if not in_proportion or (op.option("AlignCorners") and not same_size(old, new)):
+            need_fixed(old, new)
+    return sides
 
 
 def _spans(op: TfliteCall, old: int, new: int) -> tuple[int, int]:
@@ -69,6 +84,13 @@ def _spans(op: TfliteCall, old: int, new: int) -> tuple[int, int]:
 
 def _bilinear_axis(op: TfliteCall, old: int, new: int) -> tuple[int, int, int]:
     """RESIZE-1's unit, step and offset, in lowest terms."""
+    if isinstance(old, Size) and isinstance(new, Size):
+        # The step is rounded by a half at even sizes, and by least at the first odd one.
+        first = least(old) // old.factor
+        lines = {_bilinear_axis(op, old.factor * n, new.factor * n) for n in (first, first + 1)}
+        if len(lines) > 1:
+            need_fixed(old)
+        return lines.pop()
     source, result = _spans(op, old, new)
     if op.out.dtype == "uint8":
         unit, step = 2 * result, 2 * source
@@ -111,8 +133,10 @@ def _nearest_axis(op: TfliteCall, old: int, new: int) -> tuple[Array, tuple[int,
 
 @rule("RESIZE_NEAREST_NEIGHBOR", types=NUMBERS, moves=True)
 def resize_nearest(op: TfliteCall) -> Tensor:
-    (rows, by_row), (columns, by_column) = (_nearest_axis(op, *side) for side in _sides(op))
+    sides = _sides(op)
+    (rows, by_row), (columns, by_column) = (_nearest_axis(op, *map(int, side)) for side in sides)
     if by_row is None or by_column is None:
+        need_fixed(*op.x().shape[1:3])
         return op.g.gather(op.g.gather(op.x(), columns, 2), rows, 1)
     unit, step, offset = zip(by_row, by_column, strict=True)
-    return op.g.resize(op.x(), (rows.size, columns.size), unit=unit, step=step, offset=offset)
+    return op.g.resize(op.x(), [new for _, new in sides], unit=unit, step=step, offset=offset)

@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from tessera._layers import Unsupported
+from tessera._layers import Unsupported, symbolic
 from tessera._layers.values import check_folded, check_result
 from tessera._native import Refusal
 from tessera.importers import _flow
 from tessera.importers._options import ImportOptions
+from tessera.importers._ranges import OpenAxes, described
 from tessera.importers._support import Offences
 from tessera.importers.tosa import (  # noqa: F401 - each enters its rules in the table
     _checks,
@@ -29,7 +30,7 @@ from tessera.importers.tosa._reader import (
     read,
 )
 from tessera.importers.tosa._rules import RULES, TosaCall
-from tessera.ops import Graph, Tensor
+from tessera.ops import Graph, Tensor, same_size
 
 __all__ = ["LOWERING", "lower", "operators"]
 
@@ -42,7 +43,9 @@ def _fits(shape: Sequence[int], slot: TosaSlot) -> bool:
     if slot.shape is None:
         return True
     pairs = zip(shape, slot.shape, strict=False)
-    return len(shape) == len(slot.shape) and all(n == said or said < 0 for n, said in pairs)
+    return len(shape) == len(slot.shape) and all(
+        same_size(n, said) or said < 0 for n, said in pairs
+    )
 
 
 def _input_shape(slot: TosaSlot, given: tuple[int, ...] | None) -> tuple[int, ...]:
@@ -52,7 +55,9 @@ def _input_shape(slot: TosaSlot, given: tuple[int, ...] | None) -> tuple[int, ..
     if shape is None or min(shape, default=0) < 0 or not _fits(shape, slot):
         declared = "any shape" if slot.shape is None else list(slot.shape)
         advice = (
-            f"and not {list(given)}" if given is not None else "so fix it with shapes= (--shape)"
+            f"and not {described(given)}"
+            if given is not None
+            else "so fix it with shapes= (--shape)"
         )
         raise Refusal("shape_mismatch", f'input "{slot.name}" has {declared}, {advice}')
     return shape
@@ -62,14 +67,18 @@ class _BlockWalk:
     """One pass over a block: each operator goes to its rule, or on the list of offences."""
 
     def __init__(
-        self, block: BasicBlock, needed: Sequence[TosaOperator], outputs: Sequence[str]
+        self,
+        block: BasicBlock,
+        needed: Sequence[TosaOperator],
+        outputs: Sequence[str],
+        axes: OpenAxes,
     ) -> None:
         self.g, self.slots, self.offences = Graph(), block.slots, Offences()
         self.uses = Counter([*outputs, *(name for each in needed for name in each.reads)])
         self.values: dict[str, Any] = {}
         self.states: dict[str, Tensor] = {}
         self.spoilt: set[str] = set()  # what lies behind an offence
-        self.open_shapes = _flow.OpenShapes()
+        self.open_shapes, self.axes = _flow.OpenShapes(), axes
 
     def declare(self, slot: TosaSlot, given: tuple[int, ...] | None = None) -> None:
         """Adds an input or a variable."""
@@ -80,6 +89,7 @@ class _BlockWalk:
         shape = _input_shape(slot, given)
         declared = slot.shape and [extent if extent >= 0 else "" for extent in slot.shape]
         self.open_shapes.declare(name, declared, shape, given is not None)
+        self.axes.declare(self.g, shape)
         spec = name, shape, STORAGE[slot.dtype], range_of(slot.dtype)
         if slot.is_variable:
             check_folded(shape)  # its first value is stored whole
@@ -116,6 +126,10 @@ class _BlockWalk:
 
     def _located(self, operator: TosaOperator, place: str, error: Exception) -> Refusal:
         if misfit := self.open_shapes.misfit(operator, place, error):
+            operands = [self.values[name] for name in operator.reads]
+            self.axes.suspect(
+                [*(n for it in operands for n in it.shape), *symbolic.sizes_in(operands)]
+            )
             return misfit
         if isinstance(error, Refusal):
             return Refusal(error.code, f"{place}: {error.message}")
@@ -182,14 +196,19 @@ def lower(data: bytes, options: ImportOptions) -> Graph:
     ):
         if strangers := [name for name in names if name not in known]:
             raise _flow.unknown(what, strangers[0], known)
+    axes = OpenAxes(options.shapes, {})
+    return axes.lowered(lambda: _walked(block, options, axes))
+
+
+def _walked(block: BasicBlock, options: ImportOptions, axes: OpenAxes) -> Graph:
     outputs = list(dict.fromkeys(options.outputs or block.outputs))
     variables = {name: slot for name, slot in block.slots.items() if slot.is_variable}
     computing = [each for each in block.operators if each.kind != "VARIABLE"]
     needed = _flow.ordered(computing, outputs, variables)
-    walk = _BlockWalk(block, needed, outputs)
+    walk = _BlockWalk(block, needed, outputs, axes)
     for name in block.inputs:
         if name not in variables and (name in walk.uses or not options.outputs):
-            walk.declare(block.slots[name], options.shapes.get(name))
+            walk.declare(block.slots[name], axes.shapes.get(name))
     for slot in variables.values():
         walk.declare(slot)
     for operator in needed:

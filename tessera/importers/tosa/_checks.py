@@ -2,9 +2,11 @@
 
 from collections.abc import Callable, Sequence
 
+from tessera._layers.sizes import least, never_exceeds
 from tessera.importers.tosa import _schema
 from tessera.importers.tosa._reader import BITS
 from tessera.importers.tosa._rules import TosaCall
+from tessera.ops import same_size
 
 _Check = Callable[[TosaCall], None]
 _CHECKS: dict[str, list[_Check]] = {}
@@ -154,7 +156,7 @@ def _ends_on_the_edge(
     _need(len(pads) == 2 * len(sides) and min(pads) >= 0, "each side have a pad of 0 or more")
     for axis, (side, reach, stride) in enumerate(zip(sides, reaches, strides, strict=True)):
         room = side + pads[2 * axis] + pads[2 * axis + 1] - reach
-        _need(stride > 0 and room % stride == 0, "the last window end on the padded edge")
+        _need(stride > 0 and same_size(room % stride, 0), "the last window end on the padded edge")
 
 
 @_of(*_CONVOLUTIONS)
@@ -183,10 +185,11 @@ def _pad(op: TosaCall) -> None:
 @_of("SLICE")
 def _slice(op: TosaCall) -> None:
     for start, size, whole in zip(
-        op.ints(1, "start"), op.ints(2, "size"), op.values[0].shape, strict=True
+        op.ints(1, "start"), op.sizes(2), op.values[0].shape, strict=True
     ):
         end = whole if size == -1 else start + size
-        _need(0 <= start < end <= whole, "the slice lie within its input, and not be empty")
+        is_inside = 0 <= start < least(end) and never_exceeds(end, whole)
+        _need(is_inside, "the slice lie within its input, and not be empty")
 
 
 @_of("TRANSPOSE")
@@ -208,7 +211,7 @@ def _resize(op: TosaCall) -> None:
         _need(0 < unit <= _MAX_RESIZE_UNIT, f"a numerator be from 1 to {_MAX_RESIZE_UNIT}")
         _need(0 < step < far, f"it shrink by less than {_MAX_RESIZE_RATIO} times")
         _need(-unit <= offset < far and -far <= border < unit, "offset and border be in range")
-        _need(room % step == 0, "the last sample lie on the border")
+        _need(same_size(room % step, 0), "the last sample lie on the border")
         _need(max(side, room // step + 1) <= _MAX_RESIZE_SIDE, f"no side pass {_MAX_RESIZE_SIDE}")
 
 

@@ -7,8 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from tessera._layers import sizes, symbolic
+from tessera._layers.sizes import Stretch, is_open, need_fixed
 from tessera._layers.values import check_positions, positions
-from tessera.importers._compound import tiled
+from tessera.importers._compound import take_at, tiled
 from tessera.importers.tosa._rules import TosaCall, rule
 from tessera.ops import Graph, Tensor
 
@@ -30,7 +32,7 @@ rule("VARIABLE_READ", "VARIABLE_WRITE", note="a variable is a session's state")(
 
 @rule("RESHAPE")
 def _reshape(op: TosaCall) -> Any:
-    x, shape = op.values[0], op.ints(1, "shape")
+    x, shape = op.values[0], op.sizes(1)
     return op.g.reshape(x, shape) if isinstance(x, Tensor) else x.reshape(shape)
 
 
@@ -54,26 +56,29 @@ def _pad(op: TosaCall) -> Tensor:
 @rule("SLICE")
 def _slice(op: TosaCall) -> Tensor:
     x, start = op.x(), op.ints(1, "start")
-    sizes = zip(op.ints(2, "size"), x.shape, start, strict=True)
-    return op.g.slice(x, start, [whole - at if n == -1 else n for n, whole, at in sizes])
+    counts = zip(op.sizes(2), x.shape, start, strict=True)
+    return op.g.slice(x, start, [whole - at if n == -1 else n for n, whole, at in counts])
 
 
 @rule("REVERSE")
 def _reverse(op: TosaCall) -> Tensor:
     x, axis = op.x(), op.axis()
-    start, step = [0] * len(x.shape), [1] * len(x.shape)
-    start[axis], step[axis] = x.shape[axis] - 1, -1
-    return op.g.slice(x, start, x.shape, step)
+    stretches = [Stretch(0, size) for size in x.shape]
+    stretches[axis] = Stretch(x.shape[axis] - 1, x.shape[axis], -1)
+    return sizes.cut(op.g, x, stretches)
 
 
 @rule("TILE")
 def _tile(op: TosaCall) -> Tensor:
-    return tiled(op.g, op.x(), op.ints(1, "multiples"))
+    return tiled(op.g, op.x(), op.sizes(1))
 
 
 def _rows(g: Graph, values: Tensor, indices: Tensor) -> Tensor:
     """`values[n, indices[n, w]]`."""
     batch, count, width = values.shape
+    if is_open(batch, count):
+        inside = g.min(g.max(indices, 0), sizes.count_of(g, count - 1).tensor)
+        return take_at(g, values, [g.reshape(g.positions(batch), [batch, 1]), inside])
     starts = positions(batch, np.int32)[:, None] * count
     flat = g.add(g.clamp(indices, 0, count - 1), starts)
     return g.gather(g.reshape(values, [batch * count, width]), flat)
@@ -87,6 +92,7 @@ def _gather(op: TosaCall) -> Tensor:
 @rule("ROW_GATHER", note=_INDEX)
 def _gather_runs(op: TosaCall) -> Tensor:
     g, values, indices, (count,) = op.g, op.x(0), op.x(1), op.ints(2, "row count")
+    need_fixed(values.shape[1])
     if not 0 < count <= values.shape[1]:
         raise ValueError(f"it takes {count} of {values.shape[1]} rows")
     firsts = g.reshape(g.clamp(indices, 0, values.shape[1] - count), [*indices.shape, 1])
@@ -108,8 +114,8 @@ _ON_SHAPES: dict[str, Callable[..., int]] = {
     "SUB": operator.sub,
     "MUL": operator.mul,
     "MOD": operator.mod,
-    "MAX": max,
-    "MIN": min,
+    "MAX": sizes.greater,
+    "MIN": sizes.lesser,
     "DIV_FLOOR": operator.floordiv,
     "DIV_CEIL": lambda a, b: -(-a // b),
     "EXP2": lambda a: 1 << min(a, 63),
@@ -121,27 +127,34 @@ _FOLDED = "folded at import"
 
 
 def _shapes(op: TosaCall) -> list[list[int]]:
-    return [op.ints(index, "shape") for index in range(len(op.values))]
+    return [op.sizes(index) for index in range(len(op.values))]
+
+
+def _shape(numbers: list[int]) -> Any:
+    return symbolic.listed(numbers, "int64") if is_open(*numbers) else np.array(numbers, np.int64)
 
 
 @rule(*(f"{name}_SHAPE" for name in _ON_SHAPES), note=_FOLDED)
 def _shape_arithmetic(op: TosaCall) -> Any:
     function = _ON_SHAPES[op.kind.removesuffix("_SHAPE")]
-    return np.array([function(*row) for row in zip(*_shapes(op), strict=True)], np.int64)
+    if op.kind.startswith(("EXP2", "LOG2")):
+        need_fixed(*op.sizes(0))
+    return _shape([function(*row) for row in zip(*_shapes(op), strict=True)])
 
 
 @rule("DIM", note=_FOLDED)
 def _dim(op: TosaCall) -> Any:
-    return np.array([op.values[0].shape[op.axis()]], np.int64)
+    return _shape([op.values[0].shape[op.axis()]])
 
 
 @rule("CONCAT_SHAPE", note=_FOLDED)
 def _concat_shape(op: TosaCall) -> Any:
     check_positions(sum(math.prod(value.shape) for value in op.values), _MAX_SHAPE)
-    return np.array([extent for shape in _shapes(op) for extent in shape], np.int64)
+    return _shape([extent for shape in _shapes(op) for extent in shape])
 
 
 @rule("SLICE_SHAPE", note=_FOLDED)
 def _slice_shape(op: TosaCall) -> Any:
     shape, (start,), (size,) = _shapes(op)
-    return np.array(shape[start : start + size], np.int64)
+    need_fixed(start, size)
+    return _shape(shape[start : start + size])

@@ -10,6 +10,7 @@ import numpy as np
 
 from tessera._arrays import Array, dtype_range
 from tessera._layers import Unsupported
+from tessera._layers.symbolic import Symbolic
 from tessera.importers._compound import wrapped
 from tessera.importers.tosa._reader import STORAGE, TosaSlot, range_of
 from tessera.ops import Graph, Tensor
@@ -69,12 +70,19 @@ class TosaCall:
 
     def static(self, index: int, what: str) -> Array:
         value: Tensor | Array = self.values[index]
+        if isinstance(self.values[index], Symbolic):
+            raise Unsupported(f"its {what} varies with open sizes; fix them in shapes=")
         if isinstance(value, Tensor):
             raise Unsupported(f"its {what} must be constant, and is computed from an input")
         return value
 
     def ints(self, index: int, what: str) -> list[int]:
         return [int(value) for value in self.static(index, what).flat]
+
+    def sizes(self, index: int) -> list[int]:
+        """As `ints`, for a shape whose sizes may be open."""
+        value = self.values[index]
+        return value.numbers() if isinstance(value, Symbolic) else self.ints(index, "shape")
 
     def zero(self, index: int) -> int:
         (zero,) = self.ints(index, "zero point")

@@ -1,18 +1,20 @@
 """Contractions, pools, reductions and resizing."""
 
 import functools
+import math
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from tessera._arrays import Array
+from tessera._layers.sizes import is_open
 from tessera._layers.values import check_folded, check_result, positions
 from tessera.importers._compound import conv3d
 from tessera.importers.tosa import _schema
 from tessera.importers.tosa._reader import range_of
 from tessera.importers.tosa._rules import TosaCall, rule
-from tessera.ops import Tensor
+from tessera.ops import Graph, Operand, Tensor
 
 _SUMS = "int8 by int8 or int4, and int16 by int8; refused if a sum can overflow"
 
@@ -86,11 +88,27 @@ def _reciprocals(counts: Array) -> tuple[Array, Array]:
     return (((1 << 30) + 1 << bits) // counts).astype(np.int32), (30 + bits).astype(np.int8)
 
 
+def _listed_reciprocals(g: Graph, counts: Tensor, most: int) -> list[Tensor]:
+    """The same, of counts that a run computes."""
+    index = g.clamp(counts, 1, most)
+    return [g.table(index, entries, 1) for entries in _reciprocals(positions(most) + 1)]
+
+
+def _divided(op: TosaCall, sums: Tensor, scale: Sequence[Operand]) -> Tensor:
+    bounds = range_of(op.out.dtype)
+    return op.g.rescale(sums, *scale, y_zero=op.zero(2), clamp=bounds, dtype=op.dtype)
+
+
 @rule("AVG_POOL2D", "AVG_POOL2D_ADAPTIVE")
 def _average_pool(op: TosaCall) -> Tensor:
     g, x, (kernel, options) = op.g, op.x(), _window(op)
     sums = g.pool(x, "sum", kernel, x_zero=op.zero(1), dtype="int32", **options)
     check_result(sums.shape)
+    if is_open(*x.shape[1:3]):
+        counts = g.pool(
+            g.broadcast_to(np.ones((), np.int8), [1, *x.shape[1:3], 1]), "sum", kernel, **options
+        )
+        return _divided(op, sums, _listed_reciprocals(g, counts, math.prod(kernel)))
     sides = []
     for axis in range(2):
         starts = positions(sums.shape[1 + axis]) * options["stride"][axis]
@@ -99,8 +117,9 @@ def _average_pool(op: TosaCall) -> Tensor:
         sides.append(inside[:1] if np.all(inside == inside[0]) else inside)
     check_folded([side.size for side in sides])
     counts = functools.reduce(np.multiply.outer, sides)
-    scale = _reciprocals(counts.reshape(()) if counts.size == 1 else counts[..., None])
-    return g.rescale(sums, *scale, y_zero=op.zero(2), clamp=range_of(op.out.dtype), dtype=op.dtype)
+    return _divided(
+        op, sums, _reciprocals(counts.reshape(()) if counts.size == 1 else counts[..., None])
+    )
 
 
 @rule("ARGMAX", "ARGMIN")
