@@ -7,6 +7,7 @@ from tessera import _native, ops
 from tessera._float_mode import in_default_float_mode
 from tessera._load import load
 from tessera._native import Refusal, get_include, get_library, get_source
+from tessera._quantize import quantize
 from tessera.ops import Model, kernel_sets
 
 if TYPE_CHECKING:
@@ -28,6 +29,7 @@ __all__ = [
     "load",
     "ops",
     "pipeline",
+    "quantize",
     "registry",
     "schedule",
     "strided",

@@ -54,6 +54,8 @@ class Quality:
     layers: tuple[LayerLoss, ...]  # those that lose most, worst first
     precisions: dict[str, int]  # how many layers have each
     advice: str  # what may help, if the result is poor
+    # By float input: the least and the greatest value in the samples.
+    ranges: dict[str, tuple[float, ...]] = dataclasses.field(default_factory=dict)
 
     @property
     def is_poor(self) -> bool:

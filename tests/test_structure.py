@@ -26,7 +26,7 @@ PYTHON_LAYERS = [
 ]
 ENGINE_LAYERS = [{"base"}, {"strided"}, {"explore", "ops", "entropy"}, {"choreo"}]
 # What gathers the layers into the public face.
-FRONT = {"tessera", "tessera.__main__", "tessera._load"}
+FRONT = {"tessera", "tessera.__main__", "tessera._load", "tessera._quantize"}
 # The only imports that point up: ops exports names that belong to codecs.
 FORWARDED = {("tessera.ops", "tessera.codecs"), ("tessera.ops.sets", "tessera.codecs.sets")}
 BUILT = "tessera._ffi"  # the build writes it

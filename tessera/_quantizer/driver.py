@@ -222,6 +222,7 @@ def quantized(
     if whole is not canonical:
         graph = work.lowered(best.levels, whole).graph
         quality = replace(quality, inputs=quality.inputs + selections.WORDS)
+    quality = replace(quality, ranges=samples.ranges(checked))
     graph.attach(_quality.ATTACHMENT, quality.sealed())
     model = graph.build(threads=threads, kernels=kernels, lowering=LOWERING)
     if quality.warning:

@@ -159,3 +159,16 @@ def halves(body: Body, case: Tensors) -> list[Tensors]:
     cut = count - max(count // 4, 1)
     parts = np.arange(count) % cut, cut + np.arange(count) % (count - cut)
     return [{name: array[rows] for name, array in case.items()} for rows in parts]
+
+
+def ranges(cases: Sequence[Tensors]) -> dict[str, tuple[float, ...]]:
+    """The least and the greatest value of each float input that holds no infinity."""
+    ends = {
+        name: (
+            min(float(it[name].min()) for it in cases),
+            max(float(it[name].max()) for it in cases),
+        )
+        for name, array in (cases[0].items() if cases else ())
+        if array.dtype == np.float32
+    }
+    return {name: both for name, both in ends.items() if np.isfinite(both).all()}

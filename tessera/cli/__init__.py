@@ -17,8 +17,8 @@ from tessera.cli._common import EXIT_PIPE_CLOSED, EXIT_REFUSED, complain, show_w
 __all__ = ["main"]
 
 _COMMANDS = (
-    *("demo", "run", "convert", "inspect", "bench", "diff", "decode", "registry", "config"),
-    *("generate", "embed", "choreo", "schedule", "pipeline", "web"),
+    *("demo", "run", "convert", "quantize", "inspect", "bench", "diff", "decode", "registry"),
+    *("config", "generate", "embed", "choreo", "schedule", "pipeline", "web"),
 )
 
 

@@ -12,6 +12,7 @@ import typer
 from tessera import _files
 from tessera._arrays import Array
 from tessera._native import Refusal
+from tessera._quality import Quality
 from tessera.cli import _arrays, _extents, _images, _numbers
 from tessera.ops import Port, conform
 
@@ -106,6 +107,9 @@ class CaseReader:
     ports: Sequence[Port]
     quantize: bool = False
     pixels: str = "auto"
+    quality: Quality | None = (
+        None  # of a model from the quantiser, whose grids are far too wide to tell
+    )
     notes: list[str] = field(default_factory=list)
     pictures: list[_images.Picture] = field(default_factory=list)  # of the last `read`
 
@@ -166,7 +170,8 @@ class CaseReader:
             array = _member(_arrays.read_numpy(data, name), port, position, name)
         elif _images.is_picture(path, data, math.prod(port.shape) * raw.itemsize):
             port = _extents.for_a_picture(port)
-            array, real, how = _images.read_image(data, name, port, self.pixels)
+            seen = self.quality.ranges.get(port.name, ()) if self.quality and port.edge else None
+            array, real, how = _images.read_image(data, name, port, self.pixels, seen)
             self.pictures.append(_images.Picture.given_to(port, data))
             if real and port.scale and not port.edge:
                 how += f"; quantised by scale {port.scale:.6g} and zero point {port.zero_point}"

@@ -1,6 +1,7 @@
-"""What the commands for text models share."""
+"""What the commands that convert or run large models share."""
 
 import contextlib
+import functools
 import os
 import sys
 from collections.abc import Callable, Iterator
@@ -26,20 +27,27 @@ Context = Annotated[
 
 
 @contextlib.contextmanager
-def progress_bar(description: str) -> Iterator[Callable[[int, int], None]]:
-    """Gives a function of the work done and its total. The bar appears at its first call."""
+def stages_bar() -> Iterator[Callable[[str, int, int], None]]:
+    """Gives a function of a stage, its work done and its total. Its first call shows the bar."""
     bar = Progress(console=Console(stderr=True), disable=not sys.stderr.isatty(), transient=True)
-    task = bar.add_task(description)
+    task = bar.add_task("")
 
-    def show(done: int, total: int) -> None:
+    def show(stage: str, done: int, total: int) -> None:
         bar.start()
-        bar.update(task, completed=done, total=total)
+        bar.update(task, description=stage, completed=done, total=total)
 
     try:
         yield show
     finally:
         if bar.live.is_started:
             bar.stop()
+
+
+@contextlib.contextmanager
+def progress_bar(description: str) -> Iterator[Callable[[int, int], None]]:
+    """For work of one stage."""
+    with stages_bar() as show:
+        yield functools.partial(show, description)
 
 
 def load(source: str, **settings: Any) -> text.LanguageModel | text.Encoder:

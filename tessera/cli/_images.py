@@ -1,5 +1,6 @@
 """A picture as a model's input."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -72,11 +73,17 @@ def _real(pixels: Array, convention: str) -> Array:
     return real
 
 
-def _guess(port: Port) -> str:
-    """The convention whose black and white lie nearest the ends of the input's real range."""
+def _guess(port: Port, seen: Sequence[float] | None) -> str:
+    """The convention whose black and white lie nearest the ends of the input's real range.
+
+    seen: the range of the samples that the model was calibrated on, or () if it had none.
+    """
+    if seen == ():
+        message = f'nothing says what input "{port.name}" takes pixels as; give --pixels'
+        raise Refusal("invalid_argument", f"{message} {' or '.join(CONVENTIONS)}")
     if port.scale is None:
         return "raw"
-    low, high = (port.scale * (end - port.zero_point) for end in port.range)
+    low, high = seen or (port.scale * (end - port.zero_point) for end in port.range)
 
     def distance(convention: str) -> float:
         ends = _real(np.array([[0] * 3, [255] * 3]), convention)
@@ -96,13 +103,18 @@ def _pixels(data: bytes, name: str, height: int, width: int, channels: int) -> t
     return picture.transpose(1, 2, 0).astype(np.int64), how
 
 
-def read_image(data: bytes, name: str, port: Port, convention: str) -> tuple[Array, bool, str]:
+def read_image(
+    data: bytes, name: str, port: Port, convention: str, seen: Sequence[float] | None = None
+) -> tuple[Array, bool, str]:
     """The picture in the input's shape; whether those are real values; and how it was made."""
     height, width, channels, planar = _geometry(port)
     pixels, how = _pixels(data, name, height, width, channels)
     guessed = ""
     if convention == "auto":
-        convention, guessed = _guess(port), ", guessed from the input's range; --pixels changes it"
+        convention, guessed = (
+            _guess(port, seen),
+            ", guessed from the input's range; --pixels changes it",
+        )
     if port.scale is None and convention not in ("raw", "0..255"):
         message = f'input "{port.name}" has no scale to quantise {convention} by; use --pixels raw'
         raise Refusal("invalid_argument", message)

@@ -135,7 +135,7 @@ def diff(
     model, source = tessera.load(model_file, kernels="reference", **arguments), None
     if model.extents:
         raise Refusal("unsupported", f"diff needs fixed shapes, not the extents {[*model.extents]}")
-    reader = _cases.CaseReader(model.inputs, quantize, pixels)
+    reader = _cases.CaseReader(model.inputs, quantize, pixels, model.quality)
     cases = reader.read(inputs)
     if case >= len(cases.runs):
         raise Refusal("invalid_argument", f"--case {case}, but the files hold {len(cases.runs)}")

@@ -39,6 +39,7 @@ def _document(model: Model) -> dict[str, Any]:
         "extents": [dataclasses.asdict(extent) for extent in model.extents.values()],
         "inputs": [_fields(port, *port_fields) for port in model.inputs],
         "outputs": [_fields(port, *port_fields) for port in model.outputs],
+        **({"quality": model.quality.to_json()} if model.quality else {}),
         "nodes": [
             _fields(node, *node_fields) | {"headroom": _headroom(model, node)}
             for node in model.explain()
@@ -92,6 +93,10 @@ def inspect(
     for role, ports in (("input", model.inputs), ("output", model.outputs)):
         for port in ports:
             _common.say(_port_line(role, port))
+    if model.quality:
+        _common.say(f"\n{model.quality}")
+        if model.quality.warning:
+            _common.say(f"WARNING: {model.quality.warning}")
     _common.say()
     steps = [FusedStep([node]) for node in model.explain()] if nodes else steps_of(model)
     columns = "layer", "operators", "tensor", ">range", ">widest value", ">headroom", "kernel"

@@ -251,7 +251,7 @@ def run(
         digest=digest,
     )
     names = _labels.read(labels, model.outputs) if labels and top else []
-    reader = _cases.CaseReader(model.inputs, quantize, pixels)
+    reader = _cases.CaseReader(model.inputs, quantize, pixels, model.quality)
     finder = _finding.Finder(model, draw, min_score, corners, labels)
     job = _RunCommand(model, reader, finder, top, names, dump, dump_format, as_json)
     batch = _batch(model, inputs or [], output)

@@ -34,15 +34,15 @@ def test_a_quantised_model_is_not_told_to_quantise():
 def test_a_model_that_is_quantised_in_part_is_told_to_quantise_the_rest():
     n = Net()
     message = refusal(n, n.Add(n.Tanh(n.input(2)), floats(n, 2))).message
-    assert "op_types_to_quantize" in message
-    assert "QuantFormat" not in message
+    assert "quantised in part" in message
+    assert "tessera quantize" in message
 
 
-def test_only_a_qoperator_model_is_told_to_use_qdq():
+def test_a_qoperator_model_with_floats_is_sent_to_the_quantiser():
     n, grid = Net(), (0.5, np.uint8(0))
     levels = n.QuantizeLinear(n.Tanh(n.input(2, 2)), *grid)
     product = n.QLinearMatMul(levels, *grid, np.ones((2, 2), np.uint8), *grid, *grid)
-    assert "more operators than QOperator" in refusal(n, product).message
+    assert "in part. Give it to `tessera quantize`" in refusal(n, product).message
 
 
 def test_what_follows_an_offence_is_not_blamed_for_it():

@@ -143,7 +143,13 @@ def test_external_data_stays_inside_the_models_folder(external, tmp_path, way):
 
 def test_a_float_model_is_refused_with_its_operators_and_the_way_out():
     message = refused("unsupported_operator", networks.mobile(Dice()).to_bytes())
-    for part in ("Conv: it computes in float32", "HardSwish", "Gemm", "Softmax", "quantize_static"):
+    for part in (
+        "Conv: it computes in float32",
+        "HardSwish",
+        "Gemm",
+        "Softmax",
+        "tessera quantize",
+    ):
         assert part in message
 
 

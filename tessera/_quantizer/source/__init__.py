@@ -11,21 +11,38 @@ The mask is added to the scaled scores, and may hold minus infinity.
 """
 
 import os
-from dataclasses import replace
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from tessera import _files
+from tessera import _files, importers
 from tessera._float_mode import in_default_float_mode
 from tessera._native import Refusal
-from tessera._quantizer.source import activations, affine, attention, levels, linear, norms, views
+from tessera._quantizer.source import (
+    activations,
+    affine,
+    attention,
+    fused,
+    fused_attention,  # noqa: F401 - it enters its spellings in the table
+    levels,
+    linear,
+    norms,
+    views,
+)
 from tessera._quantizer.source.draft import rewritten
 from tessera._quantizer.source.floats import check_numbers, in_float32
 from tessera._quantizer.source.plain import drop, settled
 from tessera.importers.onnx import extension
-from tessera.importers.onnx.extension import Body, inlined, ordered, parsing
+from tessera.importers.onnx.extension import (
+    Body,
+    Declared,
+    chosen_outputs,
+    inlined,
+    ordered,
+    parsing,
+)
 
 ModelSource = _files.Path | bytes | bytearray | memoryview
 
@@ -37,20 +54,37 @@ class Source(NamedTuple):
     canonical: Body
 
 
-def _parsed(source: ModelSource) -> Body:
+def _contents(source: ModelSource) -> bytes:
     if isinstance(source, bytes | bytearray | memoryview):
-        return inlined(*extension.read(bytes(source), None))
-    if not isinstance(source, str | os.PathLike):
-        raise Refusal(
-            "invalid_argument", f"a model is a path or bytes, not {type(source).__name__}"
-        )
-    return inlined(*extension.read(_files.read_bytes(source), Path(source).parent))
+        name, data = "the data", bytes(source)
+    elif isinstance(source, str | os.PathLike):
+        name, data = os.fspath(source), _files.read_bytes(source)
+    else:
+        message = f"a model is a path or bytes, not {type(source).__name__}"
+        raise Refusal("invalid_argument", message)
+    if next((it.name for it in importers.FORMATS if it.recognises(data)), None) != "onnx":
+        message = f"{name} does not begin as an .onnx model does, and only those are quantised"
+        raise Refusal("not_a_container", message)
+    return data
+
+
+def _parsed(source: ModelSource, outputs: Sequence[str] | None) -> Body:
+    folder = Path(source).parent if isinstance(source, str | os.PathLike) else None
+    body = inlined(*extension.read(_contents(source), folder))
+    chosen = chosen_outputs(body, outputs)
+    nodes = ordered(body.nodes, chosen)
+    if undefined := sorted({*chosen} - {*body.names}):
+        raise extension.malformed(f'nothing defines the output "{undefined[0]}"')
+    read = {*chosen, *(name for node in nodes for name in node.reads)}
+    inputs = [name for name in body.inputs if name in read or not outputs]
+    declared = dict.fromkeys(chosen, Declared("", None)) | body.declared
+    return Body(nodes, inputs, chosen, body.constants, declared)
 
 
 def _in_floats(body: Body) -> Body:
-    body = in_float32(replace(body, nodes=ordered(body.nodes, body.outputs)))
+    body = in_float32(levels.with_packed_types(body))
     check_numbers(body)
-    body = settled(body, levels.unpack)
+    body = settled(body, fused.spell, levels.unpack)
     body = settled(body, levels.undo)
     check_numbers(body)
     return body
@@ -68,8 +102,24 @@ def _canonical(body: Body) -> Body:
 
 
 @in_default_float_mode
-def read(source: ModelSource) -> Source:
-    """Of a path, or of the bytes of a model that keeps no data in other files."""
+def read(source: ModelSource, outputs: Sequence[str] | None = None) -> Source:
+    """Of a path, or of the bytes of a model that keeps no data in other files.
+
+    outputs: the tensors to cut it at.
+    """
     with parsing("ONNX"), np.errstate(all="ignore"):
-        as_written = _in_floats(_parsed(source))
+        as_written = _in_floats(_parsed(source, outputs))
         return Source(as_written, _canonical(as_written))
+
+
+class Outline(NamedTuple):
+    inputs: dict[str, Declared]  # as the quantised model takes them
+    data_files: list[Path]  # beside the model
+
+
+def outline(path: Path) -> Outline:
+    """What a command must know before it reads samples or writes a file."""
+    with parsing("ONNX"):
+        inputs, locations = extension.outline(_contents(path))
+    floats = in_float32(Body([], list(inputs), [], {}, inputs)).declared
+    return Outline(floats, [path.parent / location for location in locations])

@@ -207,15 +207,24 @@ def _term(draft: Draft, mask: _Mask) -> str:
 
 
 def _layout(draft: Draft, scores: _Scores, softmax: OnnxNode) -> Shape:
-    """The shape of the scores in which the masks meet them."""
+    """Of the shapes that the scores pass through, the one with most axes. Masks decide first."""
     plain = draft.shape(scores.product.outputs[0])
-    shapes = [mask.shape or () for mask in scores.masks]
-    if not shapes:
-        shapes = [max(plain, draft.shape(softmax.inputs[0]), key=len)]
-        shapes = shapes if shapes[0][-2:] == plain[-2:] else [plain]
-    if shapes[0][-2:] != plain[-2:] or product(shapes[0]) != product(plain):
+    shapes = [mask.shape or () for mask in scores.masks] or [plain, draft.shape(softmax.inputs[0])]
+    fitting = [it for it in shapes if it[-2:] == plain[-2:] and product(it) == product(plain)]
+    if not fitting:
         raise Unknown
-    return shapes[0]
+    return max(fitting, key=len)
+
+
+def _laid_out(draft: Draft, mask: _Mask, layout: Shape) -> _Mask:
+    """One that meets the scores in another shape must have all of that shape."""
+    if mask.shape == layout:
+        return mask
+    if draft.shape(mask.tensor) != mask.shape or product(draft.shape(mask.tensor)) != product(
+        layout
+    ):
+        raise Unknown
+    return replace(mask, tensor=reshaped(draft, mask.tensor, layout), shape=layout)
 
 
 def _is_direct(draft: Draft, start: str, end: str) -> bool:
@@ -239,6 +248,19 @@ def _check_no_growth(draft: Draft, masks: tuple[_Mask, ...], layout: Shape) -> N
             raise Unknown
 
 
+def _unfolded(
+    draft: Draft, tensors: tuple[str, ...], layout: Shape, scores: str, weights: str
+) -> list[str]:
+    """Queries, keys and values with the leading axes of `layout`, where reshapes change those."""
+    outers = {product(draft.shape(name)[:-2]) for name in tensors}
+    keeps_rows = (
+        draft.shape(scores)[-1:] == layout[-1:] and draft.shape(weights)[-2:] == layout[-2:]
+    )
+    if outers != {product(layout[:-2])} or not keeps_rows:
+        raise Unknown
+    return [reshaped(draft, name, layout[:-2] + draft.shape(name)[-2:]) for name in tensors]
+
+
 def recognise(draft: Draft, node: OnnxNode) -> str | None:
     if node.kind != "MatMul":
         return None
@@ -256,24 +278,13 @@ def recognise(draft: Draft, node: OnnxNode) -> str | None:
     plain = draft.shape(scores.product.outputs[0])
     is_direct = _is_direct(draft, scores.product.outputs[0], weights)
     layout = plain if is_direct else _layout(draft, scores, softmax)
-    _check_no_growth(draft, scores.masks, layout)
+    masks = scores.masks
     if not is_direct:
-        q, k, v = _unfolded(draft, (q, k, v), layout, (softmax.inputs[0], weights), scores)
-    terms = [_term(draft, mask) for mask in scores.masks]
+        masks = tuple(_laid_out(draft, mask, layout) for mask in masks)
+        q, k, v = _unfolded(draft, (q, k, v), layout, softmax.inputs[0], weights)
+    _check_no_growth(draft, masks, layout)
+    terms = [_term(draft, mask) for mask in masks]
     while len(terms) > 1:
         terms[:2] = [draft.add("Add", *terms[:2])]
     result = draft.add(ATTENTION, q, k, v, *terms, scale=scores.scale * first * second, causal=0)
     return result if is_direct else reshaped(draft, result, draft.shape(node.outputs[0]))
-
-
-def _unfolded(
-    draft: Draft, tensors: tuple[str, ...], layout: Shape, views: tuple[str, str], scores: _Scores
-) -> list[str]:
-    """Queries, keys and values with the leading axes of `layout`, where reshapes change those."""
-    before, after = map(draft.shape, views)
-    outers = {product(draft.shape(name)[:-2]) for name in tensors}
-    is_same_matrix = before[-1:] == layout[-1:] and after[-2:] == layout[-2:]
-    agree = all(mask.shape == layout for mask in scores.masks)
-    if outers != {product(layout[:-2])} or not is_same_matrix or not agree:
-        raise Unknown
-    return [reshaped(draft, name, layout[:-2] + draft.shape(name)[-2:]) for name in tensors]

@@ -10,12 +10,13 @@ import numpy as np
 
 from tessera._arrays import Array
 from tessera._layers import Unsupported
-from tessera._layers.values import folded
 from tessera._native import Refusal
+from tessera._quantizer.evaluate.operators import computed
 from tessera._quantizer.source.arithmetic import numbers_of
 from tessera._quantizer.source.inference import SHAPES, Query, Unknown, dtype_of
 from tessera._quantizer.source.sizes import Facts, Shape, Size, Symbols, product
 from tessera.importers.onnx.extension import (
+    MICROSOFT,
     RULES,
     Body,
     Declared,
@@ -23,7 +24,6 @@ from tessera.importers.onnx.extension import (
     OnnxCall,
     OnnxNode,
     TensorLiteral,
-    by_importer,
     malformed,
     ordered,
     renamed,
@@ -67,6 +67,7 @@ class Draft:
         self._facts: dict[str, Facts] = {}
         self._entered: dict[Hashable, tuple[str, ...]] = {}
         self._successors: dict[str, str] = {}  # by old name: the tensor that stands for it
+        self._read = {*body.outputs, *(name for node in body.nodes for name in node.reads)}
         reads = (name for node in body.nodes if node.kind != "Shape" for name in node.reads)
         self._readers = Counter([*reads, *body.outputs])
         for name in body.inputs:
@@ -160,16 +161,15 @@ class Draft:
         return self._entered[key]
 
     def _computed(self, node: OnnxNode) -> tuple[str, ...] | None:
-        """By the importer's rules, whose floats are the same on every host."""
-        if node.kind not in RULES or not all(name in self.constants for name in node.reads):
+        """Weights are dequantised by a rewrite, which needs no copy of them in float64."""
+        is_known = node.kind in RULES and not node.kind.endswith("DequantizeLinear")
+        if not is_known or not all(name in self.constants for name in node.reads):
             return None
         try:
-            results = by_importer(OnnxCall(Graph(), node, [*map(self.constants.get, node.inputs)]))
+            arrays = computed(OnnxCall(Graph(), node, [*map(self.constants.get, node.inputs)]))
         except Unsupported:
             return None
-        arrays = [*map(folded, results if isinstance(results, list) else [results])]
-        is_whole = not any(node.outputs[len(arrays) :])
-        if not is_whole or not all(isinstance(it, np.ndarray | np.generic) for it in arrays):
+        if any(node.outputs[len(arrays) :]):
             return None
         pairs = zip(node.outputs, arrays, strict=False)
         return tuple(name and self._keep(name, _as_array(array)) for name, array in pairs)
@@ -182,8 +182,8 @@ class Draft:
             shapes = found if isinstance(found, list) else [found]
             count = product(shapes[0])
             is_list = len(shapes[0]) < 2 and isinstance(count, int) and count <= _SHORT
-            if is_list and dtype in ("int64", "int32", "bool"):
-                numbers = tuple(numbers_of(query, int(count)))  # type: ignore[arg-type]
+            if isinstance(count, int) and is_list and dtype in ("int64", "int32", "bool"):
+                numbers = tuple(numbers_of(query, count))
         return [Facts(dtype, shape, numbers) for shape in shapes] or [Facts(dtype)]
 
     def _appended(self, node: OnnxNode) -> tuple[str, ...]:
@@ -204,6 +204,10 @@ class Draft:
         for name in names.values():
             if name not in self._facts and name not in self._makers:
                 raise malformed(f'nothing defines "{name}", which {node.kind} reads')
+        if node.kind.startswith((MICROSOFT, "LayerNorm", "Simplified", "Dropout", "Attention")):
+            first, *extras = node.outputs  # the others are optional, and often named but unread
+            kept = (name if name in self._read else "" for name in extras)
+            node = replace(node, outputs=(first, *kept))
         return renamed(Body([node], [], [], {}, {}), names).nodes[0]
 
     def _replacement(self, node: OnnxNode, rewrites: Sequence[Rewrite]) -> Sequence[str] | None:
@@ -230,7 +234,7 @@ class Draft:
             message = f'the inputs and attributes of {node.kind} "{node.place}" do not fit together'
             raise Refusal("model_malformed", f"{message} ({error})") from error
         for name, result in zip(old.outputs, results, strict=False):
-            if name:
+            if name and result:
                 self._succeed(name, result)
 
     def _names(self, ends: Sequence[str], live: set[str]) -> dict[str, str]:
@@ -257,7 +261,7 @@ class Draft:
                 names[output] = self._namer.fresh(output)
         constants = {name: array for name, array in self.constants.items() if name in live}
         new = renamed(Body(nodes, body.inputs, ends, constants, {}), names)
-        copies = {name: end for name, end in zip(body.outputs, new.outputs, strict=True)}
+        copies = dict(zip(body.outputs, new.outputs, strict=True))
         nodes = [OnnxNode("Identity", (end,), (it,), {}) for it, end in copies.items() if it != end]
         declared = {it: body.declared[it] for it in (*body.inputs, *body.outputs)}
         declared |= {it: Declared(a.dtype.name, a.shape) for it, a in new.constants.items()}

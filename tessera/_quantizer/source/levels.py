@@ -8,20 +8,34 @@ from dataclasses import replace
 import numpy as np
 
 from tessera._arrays import Array
-from tessera._layers.values import RANGES
+from tessera._layers.values import RANGES, storage
 from tessera._quantizer.source.building import operands
 from tessera._quantizer.source.draft import Draft, Operand
 from tessera._quantizer.source.inference import Unknown
 from tessera._quantizer.source.plain import as_float
-from tessera.importers.onnx.extension import MICROSOFT, OnnxNode, axis_in, type_name
+from tessera.importers.onnx.extension import MICROSOFT, Body, OnnxNode, axis_in, type_name
 
 _DYNAMIC = "DynamicQuantizeLinear"
+_PACKED = "__levels"  # an attribute: the type of levels of under 8 bits, which arrays do not tell
 # They give the same floats whether they come before dequantising or after it.
 _MOVES = (
     *("Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose", "Slice", "Split", "Expand"),
     *("Gather", "Tile", "MaxPool", "Resize", "DepthToSpace", "SpaceToDepth"),
 )
 _NOT_NEGATIVE = ("Relu", "Sigmoid", "HardSigmoid", "Softmax", "Exp", "Sqrt", "Abs")
+
+
+def with_packed_types(body: Body) -> Body:
+    def noted(node: OnnxNode) -> OnnxNode:
+        index = {"QuantizeLinear": 2, "GatherBlockQuantized": 0}.get(
+            node.kind.removeprefix(MICROSOFT)
+        )
+        said = None if index is None else body.declared.get(operands(node, 3)[index])
+        if said is None or storage(said.dtype) == said.dtype:
+            return node
+        return replace(node, attributes=node.attributes | {_PACKED: said.dtype})
+
+    return replace(body, nodes=[*map(noted, body.nodes)])
 
 
 def spread(parameter: Array, shape: tuple[int, ...], axis: int, block: int = 0) -> Array:
@@ -84,7 +98,7 @@ def _saturated(draft: Draft, quantizer: OnnxNode, grid: _Grid) -> str:
     """
     x, _, zero = operands(quantizer, 3)
     named = type_name(quantizer.attributes.get("output_dtype") or 2)
-    dtype = quantizer.attributes.get("__levels") or (draft.facts(zero).dtype if zero else named)
+    dtype = quantizer.attributes.get(_PACKED) or (draft.facts(zero).dtype if zero else named)
     if not grid.is_uniform or dtype not in RANGES or _is_not_negative(draft, x):
         return x
     step = grid.scale.item()
@@ -95,11 +109,19 @@ def _saturated(draft: Draft, quantizer: OnnxNode, grid: _Grid) -> str:
     return x
 
 
+def _origin(draft: Draft, x: str) -> str:
+    while node := draft.maker(x, *_MOVES, "Concat", "Pad"):
+        x = node.inputs[0]
+    return x
+
+
 def _is_levels(draft: Draft, x: str) -> bool:
     """Whether a tensor comes from a quantiser."""
-    while node := draft.maker(x, *_MOVES):
-        x = node.inputs[0]
-    return draft.maker(x, "QuantizeLinear", _DYNAMIC) is not None
+    return draft.maker(_origin(draft, x), "QuantizeLinear", _DYNAMIC) is not None
+
+
+def _is_from_floats(draft: Draft, x: str) -> bool:
+    return _is_levels(draft, x) or _origin(draft, x) in draft.constants
 
 
 def _real(draft: Draft, x: str, grid: _Grid) -> str:
@@ -108,7 +130,8 @@ def _real(draft: Draft, x: str, grid: _Grid) -> str:
     if x in draft.constants:
         scale, zero = grid.over(draft, x)
         return draft.tensor((draft.array(x).astype(np.float32) - zero) * scale)
-    if node and node.kind in _MOVES and grid.is_uniform and (grid.scale > 0).all():
+    is_plain = grid.is_uniform and (grid.scale > 0).all()
+    if node and node.kind in _MOVES and is_plain and _is_from_floats(draft, x):
         moved = draft.add_like(node, _real(draft, node.inputs[0], grid), *node.inputs[1:])
         return moved[node.outputs.index(x)]
     if node and node.kind == "Concat" and grid.is_uniform:
@@ -177,7 +200,7 @@ def _blocked_gather(draft: Draft, node: OnnxNode) -> str:
     (name, indices, scales, zeros), said = operands(node, 4), node.attributes
     table, scale = draft.array(name), draft.array(scales)
     zero = draft.array(zeros) if zeros else np.zeros(())
-    if table.dtype == np.uint8 and not said.get("__levels"):  # bytes that hold several levels
+    if table.dtype == np.uint8 and not said.get(_PACKED):  # bytes that hold several levels
         bits, rows = said.get("bits", 4), table[..., 0].size
         table = _unpacked(table, bits, rows).reshape(*table.shape[:-1], -1)
         zero = np.asarray(2 ** (bits - 1))

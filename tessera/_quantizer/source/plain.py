@@ -26,6 +26,8 @@ def drop(draft: Draft, node: OnnxNode) -> str | None:
         return x if draft.facts(x).dtype else None
     if node.kind == "CastLike" and (dtype := draft.facts(second).dtype) in _CODES:
         return x if draft.facts(x).dtype == dtype else draft.add("Cast", x, to=_CODES[dtype])
+    if node.kind == "Pad" and not any(draft.query(node).listed("pads", 1)):
+        return x
     if node.kind == "Expand" and draft.shape(x) == draft.shape(node.outputs[0]):
         return x
     return None

@@ -31,7 +31,7 @@ from tessera.importers.onnx import (  # noqa: F401 - each enters its rules in th
     _specials,
     _windows,
 )
-from tessera.importers.onnx._advice import IN_FLOATS
+from tessera.importers.onnx._advice import IN_FLOATS, pointing_to_quantizer
 from tessera.importers.onnx._functions import inlined
 from tessera.importers.onnx._reader import Body, Declared, OnnxNode, inferred, malformed, read
 from tessera.importers.onnx._rules import RULES
@@ -147,7 +147,8 @@ def lower(data: bytes, options: ImportOptions) -> Graph:
     body = inlined(*read(data, options.folder))
     if options.inputs:
         body = _cuts.starting_at(body, options, [inferred(data).get, partial(_lowered_as, body)])
-    return lower_body(body, options)
+    with pointing_to_quantizer(body):
+        return lower_body(body, options)
 
 
 def operators() -> dict[str, str]:

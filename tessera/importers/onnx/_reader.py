@@ -256,6 +256,15 @@ def inferred(data: bytes) -> dict[str, Declared]:
     return {info.name: _declared(info) for info in (*graph.value_info, *graph.output)}
 
 
+def outline(data: bytes) -> tuple[dict[str, Declared], set[str]]:
+    """The main graph's inputs, and where its weights' external data lie. It makes no arrays."""
+    graph = require("onnx", "onnx").ModelProto.FromString(data).graph
+    weights = {tensor.name for tensor in graph.initializer}
+    entries = (entry for tensor in graph.initializer for entry in tensor.external_data)
+    inputs = {_text(info.name): _declared(info) for info in graph.input if info.name not in weights}
+    return inputs, {_text(entry.value) for entry in entries if entry.key == "location"}
+
+
 def _schema(node: OnnxNode) -> Any:
     defs = require("onnx", "onnx").defs
     try:

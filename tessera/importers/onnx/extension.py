@@ -9,13 +9,14 @@ from tessera.importers.onnx import lower_body
 from tessera.importers.onnx._contractions import transposed_window
 from tessera.importers.onnx._functions import Namer, inlined, renamed
 from tessera.importers.onnx._indexing import _checked as checked_indices
-from tessera.importers.onnx._ports import bound_symbols, input_shape
+from tessera.importers.onnx._ports import bound_symbols, chosen_outputs, input_shape
 from tessera.importers.onnx._reader import (
     Body,
     Declared,
     OnnxNode,
     TensorLiteral,
     malformed,
+    outline,
     read,
     type_name,
 )
@@ -42,12 +43,14 @@ __all__ = [
     "bound_symbols",
     "by_importer",
     "checked_indices",
+    "chosen_outputs",
     "from_image",
     "inlined",
     "input_shape",
     "lower_body",
     "malformed",
     "ordered",
+    "outline",
     "parsing",
     "read",
     "renamed",
