@@ -4,6 +4,7 @@ import contextlib
 import errno
 import mmap
 import os
+import sys
 from collections.abc import Iterable, Iterator
 from contextvars import ContextVar
 from typing import BinaryIO, TypeAlias
@@ -33,13 +34,18 @@ def same(path: Path, other: Path) -> bool:
 
 
 @contextlib.contextmanager
-def _reading(path: Path) -> Iterator[BinaryIO]:
+def _refusing(name: Path) -> Iterator[None]:
     try:
-        with open(name_of(path), "rb") as file:
-            yield file
+        yield
     except OSError as error:
         code = "out_of_memory" if error.errno == errno.ENOMEM else "file_unreadable"
-        raise Refusal(code, f"{os.fspath(path)}: {error.strerror}") from error
+        raise Refusal(code, f"{os.fspath(name)}: {error.strerror}") from error
+
+
+@contextlib.contextmanager
+def _reading(path: Path) -> Iterator[BinaryIO]:
+    with _refusing(path), open(name_of(path), "rb") as file:
+        yield file
 
 
 def first_bytes(path: Path, count: int) -> bytes:
@@ -53,21 +59,32 @@ def first_bytes(path: Path, count: int) -> bytes:
 def map_bytes(path: Path) -> memoryview:
     """A regular file that is not empty, mapped read-only for as long as the view is held."""
     with _reading(path) as file:
+        if sys.platform == "win32":
+            return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
         return memoryview(mmap.mmap(file.fileno(), 0, mmap.MAP_PRIVATE, mmap.PROT_READ))
+
+
+def _read_whole(file: BinaryIO, name: str, limit: int) -> bytes:
+    size = os.fstat(file.fileno()).st_size
+    # A pipe or a device has no size, and may have no end.
+    blocks = [file.read(size)] if 0 < size <= limit else []
+    while size <= limit and (block := file.read(1 << 20)):
+        blocks.append(block)
+        size += len(block)
+    if size > limit:
+        raise Refusal("limit_exceeded", f"{name} is past the limit of {limit:,} bytes")
+    return b"".join(blocks)
 
 
 def read_bytes(path: Path, limit: int = lib.TSR_MAX_FILE_BYTES) -> bytes:
     """The whole file. One that cannot be read, or is past `limit` bytes, is refused."""
     with _reading(path) as file:
-        size = os.fstat(file.fileno()).st_size
-        # A pipe or a device has no size, and may have no end.
-        blocks = [file.read(size)] if 0 < size <= limit else []
-        while size <= limit and (block := file.read(1 << 20)):
-            blocks.append(block)
-            size += len(block)
-    if size > limit:
-        raise Refusal("limit_exceeded", f"{os.fspath(path)} is past the limit of {limit:,} bytes")
-    return b"".join(blocks)
+        return _read_whole(file, os.fspath(path), limit)
+
+
+def read_standard_input() -> bytes:
+    with _refusing("standard input"), open(0, "rb", closefd=False) as file:
+        return _read_whole(file, "standard input", lib.TSR_MAX_FILE_BYTES)
 
 
 @contextlib.contextmanager

@@ -7,13 +7,14 @@ import io
 import os
 import signal
 import stat
+import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, BinaryIO, NamedTuple
 
 from tessera._native import Refusal
 
-_FATAL_SIGNALS = (signal.SIGTERM, signal.SIGHUP)
+_FATAL_SIGNALS = (signal.SIGTERM, signal.SIGBREAK if sys.platform == "win32" else signal.SIGHUP)
 _OPEN_FILES = "/proc/self/fd"
 _STANDARD_OUTPUTS = (1, 2)
 
@@ -88,6 +89,8 @@ def _open_nameless(folder: str, mode: int) -> int | None:
 
 def _inherit(descriptor: int, target: str, old: os.stat_result) -> None:
     """The old file's group, owner, access list and mode, as far as this user may give them."""
+    if sys.platform == "win32":  # where a new file takes its folder's
+        return
     for owner, group in ((-1, old.st_gid), (old.st_uid, -1)):
         with contextlib.suppress(OSError):
             os.fchown(descriptor, owner, group)

@@ -3,6 +3,7 @@
 import _thread
 import contextlib
 import os
+import sys
 import threading
 import weakref
 from collections.abc import Callable
@@ -72,4 +73,5 @@ def _renew_locks() -> None:
         owner._lock = kind()
 
 
-os.register_at_fork(after_in_child=_renew_locks)
+if sys.platform != "win32":
+    os.register_at_fork(after_in_child=_renew_locks)

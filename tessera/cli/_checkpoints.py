@@ -58,7 +58,7 @@ def load(source: str, **settings: Any) -> text.LanguageModel | text.Encoder:
 def read_text(path: Path) -> str:
     """ "-" is standard input."""
     is_input = str(path) == "-"
-    data = _files.read_bytes("/dev/stdin" if is_input else path)
+    data = _files.read_standard_input() if is_input else _files.read_bytes(path)
     return _text.decode(data, "standard input" if is_input else str(path))
 
 

@@ -5,6 +5,7 @@ import json
 import os
 import re
 import shlex
+import sys
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -61,6 +62,8 @@ def _compile(arguments: Sequence[str | Path], folder: Path) -> Ending:
 
 
 def _compiler() -> tuple[str, ...]:
+    if sys.platform != "linux":  # the recorder needs fork, ELF's loader and GNU ld
+        raise Refusal("unsupported", f"tt-metal kernels are read on Linux, not on {sys.platform}")
     return tuple(shlex.split(os.environ.get("CXX") or "g++"))
 
 
