@@ -14,7 +14,10 @@ from typing import Any, BinaryIO, NamedTuple
 
 from tessera._native import Refusal
 
-_FATAL_SIGNALS = (signal.SIGTERM, signal.SIGBREAK if sys.platform == "win32" else signal.SIGHUP)
+if sys.platform == "win32":
+    _FATAL_SIGNALS = (signal.SIGTERM, signal.SIGBREAK)
+else:
+    _FATAL_SIGNALS = (signal.SIGTERM, signal.SIGHUP)
 _OPEN_FILES = "/proc/self/fd"
 _STANDARD_OUTPUTS = (1, 2)
 

@@ -1,5 +1,5 @@
-# The engine's whole use of libm, without libm. A product that a sum takes, and that reaches a result,
-# is a `rounded_product`: the header says why.
+# The engine's whole use of libm, without libm. A product that a sum takes, and that reaches a
+# result, is a `rounded_product`: the header says why.
 
 cdef extern from "reals.h" nogil:
     const double INFINITY "__builtin_inf()"
