@@ -44,7 +44,7 @@ def test_equal_scores_have_one_order(is_regular, classes):
 
 
 @pytest.mark.parametrize("is_regular", [False, True])
-@pytest.mark.parametrize("batch", [4])
+@pytest.mark.parametrize("batch", [4, range(1, 5)])
 def test_an_items_objects_do_not_depend_on_its_batch(is_regular, batch):
     source = write(chain(step(use_regular_nms=is_regular, nms_score_threshold=0.6)))
     random = np.random.default_rng(0)

@@ -126,3 +126,28 @@ def test_a_count_that_is_an_input_is_refused_by_name():
     kept = net.NonMaxSuppression(*heads(net, 1, 5, 1), net.given(ints(3)))
     with pytest.raises(tessera.Refusal, match="max_output_boxes_per_class must be constant"):
         tessera.load(net.giving(kept).to_bytes())
+
+
+def float_detector():
+    """A convolution gives 36 boxes and their scores for two classes."""
+    net = Net()
+    head = net.Conv(net.input(1, 3, 8, 8), net.weights(6, 3, 3, 3))
+    places, scores = net.Split(net.Reshape(head, ints(1, 6, 36)), ints(4, 2), axis=1, results=2)
+    return net, net.Transpose(net.Sigmoid(places), perm=[0, 2, 1]), net.Sigmoid(scores)
+
+
+@pytest.mark.parametrize("by_top_k", [False, True])
+def test_a_float_detector_is_quantised_whole_and_measured_before_it_selects(by_top_k):
+    net, boxes, scores = float_detector()
+    if by_top_k:
+        _, order = net.TopK(net.ReduceMax(scores, ints(0, 1), keepdims=0), ints(2), results=2)
+        rows = net.Gather(boxes, order, axis=1)
+    else:
+        kept = net.NonMaxSuppression(boxes, scores, ints(1), 0.5, 0.6)
+        rows = net.GatherND(boxes, net.Gather(kept, ints(0, 2), axis=1))
+    source = net.giving(rows).to_bytes()
+    model = tessera.quantize(source, [{"x0": net.floats(1, 3, 8, 8)} for _ in range(16)])
+    case = {"model": source, "inputs": [*net.examples.values()]}
+    np.testing.assert_allclose(model.run(*case["inputs"])[0], selections.wanted(case)[0], atol=0.02)
+    assert "before the model selects" in model.quality.inputs
+    assert len(model.quality.outputs) == 2 and not model.quality.is_poor
