@@ -10,7 +10,7 @@ from tessera._arrays import Array
 from tessera._layers.sizes import need_fixed
 from tessera._layers.values import check_folded, folded
 from tessera.importers.onnx._counts import Counted, Padded, counted
-from tessera.importers.onnx._elementwise import ELEMENTWISE
+from tessera.importers.onnx._elementwise import BY_ELEMENT
 from tessera.importers.onnx._reductions import reduced_axes
 from tessera.importers.onnx._rules import RULES, OnnxCall
 
@@ -71,7 +71,7 @@ def tabulated(op: OnnxCall) -> list[Any] | None:
         results = _moved(op, counts, 1)
     elif kind in _FOLDS and is_first_alone:
         results = _reduced(op, tables[0].table)
-    elif kind in (*ELEMENTWISE, "Cast"):
+    elif kind in (*BY_ELEMENT, "Cast"):
         results = _mapped(op)
     else:
         return None

@@ -433,4 +433,5 @@ def _clip(op: OnnxCall) -> Any:
     return clip(op.g, x, low if low > -3e38 else -math.inf, high if high < 3e38 else math.inf)
 
 
-ELEMENTWISE = tuple(kind for kind, it in RULES.items() if it.lower.__module__ == __name__)
+# With those that are made of the forms above, as Sum and Clip are.
+BY_ELEMENT = tuple(kind for kind, it in RULES.items() if it.lower.__module__ == __name__)

@@ -18,7 +18,7 @@ from tessera._layers.values import is_integer
 from tessera.importers._support import Missing
 from tessera.importers.onnx import _count_tables
 from tessera.importers.onnx._counts import Counted, Padded, at_most, compacted, like, padded
-from tessera.importers.onnx._elementwise import ELEMENTWISE
+from tessera.importers.onnx._elementwise import BY_ELEMENT
 from tessera.importers.onnx._quantization import DEQUANTIZE, QUANTIZE
 from tessera.importers.onnx._reductions import ranked, reduced_axes
 from tessera.importers.onnx._rules import MICROSOFT, OnnxCall, axis_in
@@ -100,7 +100,7 @@ def _lengths(x: Any, axis: int) -> Array:
     return x.length.table if isinstance(x, Padded) else np.array([x.shape[axis]])
 
 
-@_handles(*ELEMENTWISE, *QUANTIZE, *DEQUANTIZE, "Cast", "Identity", "Dropout", "tessera.Activate")
+@_handles(*BY_ELEMENT, *QUANTIZE, *DEQUANTIZE, "Cast", "Identity", "Dropout", "tessera.Activate")
 @_handles(*(f"{MICROSOFT}QLinear{it}" for it in ("Add", "Mul", "Sigmoid", "LeakyRelu", "Where")))
 def _each(step: _Step) -> Any:
     """In a valid model, the axes that line up are of one length."""
