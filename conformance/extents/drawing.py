@@ -29,7 +29,7 @@ class OpenPlayer(Player, OpenDraft):
         return super().source(shape, bounds, min(fixed, 0.03) if is_open else fixed)
 
     def any_extent(self) -> int:
-        return self.dice.choice([it["most"] for it in self.extents if it["total_of"] < 0])
+        return self.dice.choice([int(it["most"]) for it in self.extents if it["total_of"] < 0])
 
 
 def _factors(p: OpenPlayer, size: int) -> list[int]:

@@ -20,7 +20,7 @@ def _extents(g: Graph, count: int) -> list[Size]:
 
 
 def _image(g: Graph, rows: int) -> Tensor:
-    return g.broadcast_to(np.int8(0), (1, rows, 2, 1))
+    return g.broadcast_to(0, (1, rows, 2, 1))
 
 
 def _halved(g: Graph, rows: int, window: int, padding: str) -> Tensor:

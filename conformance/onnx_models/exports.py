@@ -107,14 +107,12 @@ def encoder(dice: Dice) -> OpenNet:
     net = OpenNet(dice, tokens=1)
     ids, mask, table = net.whole("batch", "tokens"), net.mask(), net.floats(16, _WIDTH)
     end = net.listed(net.size(ids, 1))
-    places = dice.choice(
-        (
-            lambda: net.Slice(table, [0], end),
-            lambda: net.Gather(table, net.Slice(np.arange(16)[None], [0], end, [1])),
-            lambda: net.Gather(table, net.CumSum(net.Sign(mask), 1)),
-        )
-    )
-    x = net.Add(net.Gather(net.floats(50, _WIDTH), ids), places())
+    places: list[Callable[[], Any]] = [
+        lambda: net.Slice(table, [0], end),
+        lambda: net.Gather(table, net.Slice(np.arange(16)[None], [0], end, [1])),
+        lambda: net.Gather(table, net.CumSum(net.Sign(mask), 1)),
+    ]
+    x = net.Add(net.Gather(net.floats(50, _WIDTH), ids), dice.choice(places)())
     x = _attended(net, x, _additive_mask(net, mask))
     kept = net.real(net.Cast(net.Unsqueeze(mask, [2]), to=TensorProto.BOOL))
     count = net.Clip(net.ReduceSum(kept, [1]), 1e-9)
@@ -198,6 +196,16 @@ def keras(dice: Dice) -> OpenNet:
     return net
 
 
+def _assigned(net: OpenNet, x: str) -> Any:
+    """`x[:, start::step] = -x[:, :count]`, as PyTorch's first exporter writes it."""
+    start, step = net.dice.between(0, 1), net.dice.between(1, 2)
+    rows = net.Unsqueeze(net.positions(x, 0), [1])
+    columns = net.Slice(net.positions(x, 1), [start], [_END], [0], [step])
+    shape = net.Shape(net.Add(rows, columns))
+    grid = [net.Unsqueeze(net.Expand(line, shape), [-1]) for line in (rows, columns)]
+    return net.ScatterND(x, net.Concat(*grid, axis=-1), net.Neg(net.Slice(x, [0, 0], shape)))
+
+
 def counting(dice: Dice) -> OpenNet:
     """Sizes as data, and integer operators along an open axis."""
     net = OpenNet(dice, tokens=4)
@@ -208,6 +216,8 @@ def counting(dice: Dice) -> OpenNet:
         lambda: net.Add(x, net.Mul(net.Add(batch, tokens), net.Mod(tokens, 3))),
         lambda: net.Slice(x, [1], net.listed(half), [1]),
         lambda: net.Slice(x, [-1], [-_END], [1], [-dice.between(1, 2)]),
+        lambda: _assigned(net, x),
+        lambda: net.Slice(x, net.listed(half), [_END], [1]),
         lambda: net.Slice(x, [-3], [-1], [1]),
         lambda: net.Pad(x, net.listed(0, 1, 0, net.Sub(16, tokens)), 7),
         lambda: net.Reshape(x, net.ReduceProd(net.Shape(x))),
@@ -221,7 +231,7 @@ def counting(dice: Dice) -> OpenNet:
         lambda: net.Split(x, net.listed(1, net.Sub(tokens, 1)), axis=1, results=2)[1],
         lambda: net.Transpose(net.Reshape(x, net.listed(tokens, batch))),
     ]
-    net.giving(net.Shape(x), *(choice() for choice in dice.sample(choices, 6)))
+    net.giving(net.Shape(x), *(choice() for choice in dice.sample(choices, 12)))
     net.is_quantized = True
     return net
 

@@ -165,10 +165,16 @@ def _reduced(formula: Formula) -> Formula:
         divisor *= inner.divisor
 
 
+def _negated(it: Formula) -> Formula:
+    return Formula(-it.multiplier, it.extents, it.divisor - 1 - it.offset, it.divisor)
+
+
 def _formula_of(size: int) -> Formula:
-    if isinstance(size, Size):
-        return _reduced(Formula(size.factor, size.extents, 0, 1))
-    return Formula(0, (), size, 1)
+    if not isinstance(size, Size):
+        return Formula(0, (), size, 1)
+    if size.factor < 0:
+        return _negated(_formula_of(-size))
+    return _reduced(Formula(size.factor, size.extents, 0, 1))
 
 
 def _derived(formula: Formula) -> Extent:
@@ -188,7 +194,7 @@ def _size_of(given: Formula) -> int:
     if multiplier == 0:
         return offset
     if multiplier < 0:
-        return -_size_of(Formula(-multiplier, extents, divisor - 1 - offset, divisor))
+        return -_size_of(_negated(formula))
     if divisor > 1:
         extent = _derived(formula)
         return extent.most if extent.least == extent.most else Size(1, [extent])

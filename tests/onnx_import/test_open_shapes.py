@@ -119,7 +119,7 @@ def test_axes_of_one_range_are_tied_only_where_the_model_needs_them_equal():
         (
             lambda net, x: net.Expand([1], net.Mod(net.Shape(x), 3)),
             "unsupported_operator",
-            'Expand: its shape varies with open sizes.*"expand2_0"',
+            'Expand: open sizes change its shape.*"expand2_0"',
         ),
     ],
 )

@@ -48,6 +48,7 @@ def test_a_formula_holds_at_every_value():
         (((T + 1) // 2 + 1) // 2, "(tokens+3)//4"),
         (B * T + B, "(tokens+1)*batch"),
         (8 * T // 4, "2*tokens"),
+        (T - T // 2, "(tokens+1)//2"),
         (T + 1 - 1, "tokens"),
         ((T + 3) // 2 - (T + 1) // 2, "1"),
         ((T + 23) // 64 + 2, "2"),

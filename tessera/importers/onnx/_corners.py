@@ -13,7 +13,7 @@ import numpy as np
 from tessera._arrays import Array
 from tessera._layers import layout
 from tessera._layers.movement import as_tensor, moved
-from tessera._layers.sizes import Stretch, is_open, same_shape
+from tessera._layers.sizes import Stretch, is_open, need_fixed, same_shape
 from tessera._layers.symbolic import Symbolic
 from tessera._layers.values import Ints, folded, is_constant, squeezed
 from tessera.importers.onnx import _open
@@ -114,6 +114,19 @@ class Corners:
         if picks := {at: Stretch(0, shape[at]) for at in varying if is_open(shape[at])}:
             value = moved(op.g, as_tensor(op.g, value), lambda x: layout.strided(op.g, x, picks))
         return spread(op.g, value, shape)
+
+    def coordinates(self, op: OnnxCall) -> list[Array] | None:
+        """Each column of a ScatterND's indices in the largest run, if they meet an open axis."""
+        name, (data, indices, _) = op.node.inputs[1], op.given
+        is_known = name in self._calls or is_constant(indices)
+        if not is_known or not is_open(*indices.shape[:-1], *data.shape[: indices.shape[-1]]):
+            return None
+        need_fixed(indices.shape[-1])
+        joining, parts = self._calls.get(name), [(name, indices)]
+        if joining and joining.node.kind == "Concat" and joining.axis(0) == len(indices.shape) - 1:
+            parts = list(zip(joining.node.inputs, joining.given, strict=True))  # they stay compact
+        arrays = [self._of_input(*part) for part in parts]
+        return [array[..., at] for array in arrays for at in range(array.shape[-1])]
 
     def check_indices(self, op: OnnxCall) -> None:
         """A computed index is clamped, but a range that outruns a table of positions is refused."""

@@ -381,7 +381,6 @@ def _lower(op: OnnxCall) -> Any:
     return result
 
 
-ELEMENTWISE = frozenset(_FORMS | _LOGIC)
 for _kind, _forms in (_FORMS | _LOGIC).items():
     rule(_kind, note="integers" if _kind in _LOGIC else _forms.note)(_lower)
 

@@ -131,7 +131,7 @@ def _gather_nd(op: OnnxCall) -> Any:
     return moved(g, rows, lambda x: layout.gather(g, x, flat, 0))
 
 
-@rule("ScatterND", note="at constant indices, without a reduction")
+@rule("ScatterND", note="at constant indices or those of a slice, without a reduction")
 def _scatter_nd(op: OnnxCall) -> Any:
     if op.attr("reduction", "none") != "none":
         raise Unsupported("it has a reduction")

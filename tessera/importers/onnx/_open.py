@@ -109,13 +109,15 @@ def is_elementwise(op: OnnxCall) -> bool:
             it is None or (is_constant(it) and not np.any(np.array(it.shape) - 1))
             for it in op.given[1:]
         )
-    others = ("Cast", "Identity", "IsNaN", "IsInf", "Relu", "LeakyRelu", "Sum", "Mean")
+    others = ("Cast", "Identity", "IsNaN", "IsInf")
     return op.opset >= 7 and (op.node.kind in ELEMENTWISE or op.node.kind in others)
 
 
 def shape_of_elementwise(op: OnnxCall) -> Shape:
     has_one_operand = op.node.kind in (*QUANTIZE, *DEQUANTIZE, "Clip")
-    return result_shape(*(it.shape for it in (op.given[:1] if has_one_operand else op.given)))
+    return result_shape(
+        *(it.shape for it in (op.given[:1] if has_one_operand else op.given) if it is not None)
+    )
 
 
 def computed(g: Graph, value: Any) -> Any:

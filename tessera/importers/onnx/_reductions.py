@@ -174,8 +174,8 @@ def _place(op: OnnxCall) -> Any:
     last = op.attr("select_last_index")
     place = layout.reduce(g, _reversed(g, x, axis) if last else x, op.node.kind.lower(), [axis])
     if last:
-        end = x.shape[axis] - 1
-        end = sizes.count_of(g, end) if is_open(end) else end
+        size = x.shape[axis]
+        end = sizes.count_of(g, size - 1) if is_open(size) else size - 1
         place = each(g, g.sub, end, place, span=place.span)
     return _kept(op, _integers.typed(g, place, "int64"), [axis])
 

@@ -13,7 +13,7 @@ from tessera._native import Refusal
 from tessera.importers._flow import OpenShapes, ordered, way_out
 from tessera.importers._ranges import OpenAxes
 from tessera.importers._support import Missing, Offences
-from tessera.importers.onnx import _advice, _open, _padding, _ports, _unread
+from tessera.importers.onnx import _advice, _assignments, _open, _padding, _ports, _unread
 from tessera.importers.onnx._advice import AT_RUN_TIME, DYNAMIC, IN_FLOATS
 from tessera.importers.onnx._corners import Corners
 from tessera.importers.onnx._counts import Counted, at_most
@@ -151,9 +151,7 @@ class GraphWalk:
             return reason
         if self.corners.from_sizes.isdisjoint(node.inputs[reason.index : reason.index + 1]):
             return reason
-        return Unsupported(
-            f"its {reason.what} varies with open sizes; narrow or fix them in shapes="
-        )
+        return Unsupported(f"open sizes change its {reason.what}; narrow or fix them in shapes=")
 
     def _check_not_emptied(self, node: OnnxNode, reason: Unsupported) -> None:
         """Blames an open dimension for data that it has left without elements."""
@@ -253,6 +251,12 @@ class GraphWalk:
             return self._lower_ordinary(call, None)
         if node.kind == "Gather":
             self.corners.check_indices(call)
+        if node.kind == "ScatterND" and (columns := self.corners.coordinates(call)):
+            call, _ = _open.for_its_rule(call)
+            self._admit(call, [at for at, it in enumerate(node.inputs) if it in self.unquantized])
+            result = _assignments.scattered(call, columns)
+            _unread.check_all_read(call)
+            return self._bind_all(call, result)
         return self._lower_ordinary(*_open.for_its_rule(call))
 
     def _lower_ordinary(self, call: OnnxCall, shape: Sequence[int] | None) -> None:

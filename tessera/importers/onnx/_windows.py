@@ -87,8 +87,8 @@ def window_of(
     extra_first = mode == "SAME_LOWER"
     each = [(sides[axis], window.reach(axis), strides[axis], extra_first) for axis in range(count)]
     varying = [axis for axis in range(count) if frames and same_varies(*each[axis])]
-    pads = [(0, 0) if axis in varying else same_padding(*each[axis]) for axis in range(count)]
-    return replace(window, pads=pads, varying=varying, extra_first=extra_first)
+    same = [(0, 0) if axis in varying else same_padding(*each[axis]) for axis in range(count)]
+    return replace(window, pads=same, varying=varying, extra_first=extra_first)
 
 
 def as_image(g: Graph, x: Ints) -> Tensor:

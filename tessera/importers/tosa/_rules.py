@@ -71,7 +71,7 @@ class TosaCall:
     def static(self, index: int, what: str) -> Array:
         value: Tensor | Array = self.values[index]
         if isinstance(self.values[index], Symbolic):
-            raise Unsupported(f"its {what} varies with open sizes; fix them in shapes=")
+            raise Unsupported(f"open sizes change its {what}; fix them in shapes=")
         if isinstance(value, Tensor):
             raise Unsupported(f"its {what} must be constant, and is computed from an input")
         return value
