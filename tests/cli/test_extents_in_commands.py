@@ -62,3 +62,20 @@ def test_bench_repeats_one_run_at_the_chosen_extents(command):
     )
     assert [layer["shape"] for layer in report["layers"]] == [[20, 3], [1, 3], [1]]
     assert "outside [1, 8]" in command("bench m.tsr --extent tokens=9")
+
+
+def test_a_range_in_a_shape_converts_to_one_model_for_its_sizes(shell):
+    helper = pytest.importorskip("onnx").helper
+    ports = ([helper.make_tensor_value_info(name, 6, ["batch", "width"])] for name in "xy")
+    graph = helper.make_graph([helper.make_node("Neg", ["x"], ["y"])], "negate", *ports)
+    Path("m.onnx").write_bytes(helper.make_model(graph).SerializeToString())
+    shell("convert m.onnx --shape x=1..3,2..6:2 -o m.tsr")
+    assert "batch: 1 to 3" in shell("inspect m.tsr").out
+    np.save("x.npy", np.ones((3, 6), np.int32))
+    shell("run m.tsr x.npy -o y.npy")
+    assert np.load("y.npy").tolist() == [[-1] * 6] * 3
+    np.save("x.npy", np.ones((4, 6), np.int32))
+    assert 'outside [1, 3], at axis 0 of input "x"' in shell("run m.tsr x.npy").err
+    for shape in ("1..,2", "1..3:0,2", "1..3:x,2"):
+        assert "is not like" in shell(f"inspect m.onnx --shape x={shape}").err
+    assert "no rising range" in shell("inspect m.onnx --shape x=3..1,2").err
