@@ -138,6 +138,14 @@ def _matmul_to_float(draft: Draft, node: OnnxNode) -> str:
     return plus(draft, draft.add("MatMul", *factors), bias)
 
 
+@spells("QEmbedLayerNormalization")
+def _quantized_embed_norm(draft: Draft, node: OnnxNode) -> list[str] | None:
+    given = operands(node, 18)
+    grids = zip(given[2:7], given[8:13], given[13:], strict=True)
+    tables = (levels and dequantized(draft, levels, scale, zero) for levels, scale, zero in grids)
+    return _embed_norm(draft, replace(node, inputs=(*given[:2], *tables, given[7])))
+
+
 def _triple(draft: Draft, node: OnnxNode, first: int, axis: int = -1) -> str:
     x, scale, zero = operands(node, first + 3)[first:]
     return dequantized(draft, x, scale, zero, axis)

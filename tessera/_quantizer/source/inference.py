@@ -98,7 +98,7 @@ def _shape_of(*kinds: str) -> Callable[[ShapeRule], ShapeRule]:
     *("LogSoftmax", "CumSum", "Trilu", "ScatterND", "ScatterElements", "LRN", "LpNormalization"),
     *("BatchNormalization", "InstanceNormalization", "GroupNormalization", "LayerNormalization"),
     *("RMSNormalization", "SimplifiedLayerNormalization", "QuantizeLinear", "DequantizeLinear"),
-    *("DynamicQuantizeLinear", "tessera.Norm", "tessera.Activate"),
+    *("tessera.Norm", "tessera.Activate"),
 )
 def _same(it: Query) -> Shape:
     return it.shape()
@@ -112,6 +112,11 @@ def _broadcast(it: Query) -> Shape:
     if it.attr("broadcast"):  # before operator set 7, the second operand fits into the first
         return it.shape()
     return it.symbols.broadcast(*map(it.shape, range(len(it.facts))))
+
+
+@_shape_of("DynamicQuantizeLinear")
+def _with_grid(it: Query) -> list[Shape]:
+    return [it.shape(), (), ()]
 
 
 @_shape_of("Shape")

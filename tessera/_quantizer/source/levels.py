@@ -3,6 +3,7 @@
 Weights keep the rounding that they have. Activations lose theirs.
 """
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -22,7 +23,13 @@ _MOVES = (
     *("Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose", "Slice", "Split", "Expand"),
     *("Gather", "Tile", "MaxPool", "Resize", "DepthToSpace", "SpaceToDepth"),
 )
-_NOT_NEGATIVE = ("Relu", "Sigmoid", "HardSigmoid", "Softmax", "Exp", "Sqrt", "Abs")
+_MEANS = ("AveragePool", "GlobalAveragePool", "ReduceMean")
+_ANY = -math.inf, math.inf
+_ENDS = {
+    **dict.fromkeys(("Relu", "Exp", "Sqrt", "Abs"), (0.0, math.inf)),
+    **dict.fromkeys(("Sigmoid", "HardSigmoid", "Softmax"), (0.0, 1.0)),
+    **dict.fromkeys(("Erf", "Tanh"), (-1.0, 1.0)),
+}
 
 
 def with_packed_types(body: Body) -> Body:
@@ -80,26 +87,41 @@ def _affine(draft: Draft, x: str, scale: Array, offset: Array) -> str:
     return draft.add("Add", x, offset) if offset.any() else x
 
 
-def _is_not_negative(draft: Draft, x: str) -> bool:
-    while node := draft.maker(x, *_MOVES, "AveragePool", "GlobalAveragePool"):
-        x = node.inputs[0]
-    if node := draft.maker(x, "Clip"):
-        return draft.scalar(operands(node, 2)[1]) == 0
-    if node := draft.maker(x, "Pow"):
-        return draft.scalar(node.inputs[1]) == 2
-    return draft.maker(x, *_NOT_NEGATIVE) is not None
+def _ends(draft: Draft, x: str, depth: int = 6) -> tuple[float, float]:
+    """Bounds of a tensor that follow from the last operators on the way to it."""
+    if x in draft.constants and draft.array(x).size:
+        return float(draft.array(x).min()), float(draft.array(x).max())
+    if not depth or not (node := draft.maker(x)):
+        return _ANY
+    first, second, third = operands(node, 3)
+    if node.kind in (*_MOVES, *_MEANS):
+        return _ends(draft, first, depth - 1)
+    if node.kind == "Pad" and (not third or draft.scalar(third) == 0):
+        low, high = _ends(draft, first, depth - 1)
+        return min(low, 0), max(high, 0)
+    if node.kind in ("Add", "Concat"):
+        lows, highs = zip(*(_ends(draft, name, depth - 1) for name in node.inputs), strict=True)
+        return (sum(lows), sum(highs)) if node.kind == "Add" else (min(lows), max(highs))
+    if node.kind == "Clip":
+        return _ends(draft, second, 0)[0], _ends(draft, third, 0)[1]
+    is_square = (node.kind, draft.scalar(second)) == ("Pow", 2) or (node.kind, first) == (
+        "Mul",
+        second,
+    )
+    return (0, math.inf) if is_square else _ENDS.get(node.kind, _ANY)
 
 
 def _saturated(draft: Draft, quantizer: OnnxNode, grid: _Grid) -> str:
     """A quantiser's input, with the activation that its range may stand for.
 
     Tools drop a Relu or a Clip that saturation makes needless. Any other range only says what
-    calibration saw, and the float model did not clip there.
+    calibration saw, but for a convolution's, which training may have clipped to.
     """
     x, _, zero = operands(quantizer, 3)
     named = type_name(quantizer.attributes.get("output_dtype") or 2)
     dtype = quantizer.attributes.get(_PACKED) or (draft.facts(zero).dtype if zero else named)
-    if not grid.is_uniform or dtype not in RANGES or _is_not_negative(draft, x):
+    least, most = _ends(draft, x)
+    if not grid.is_uniform or dtype not in RANGES or least >= 0 or (least, most) == (-1, 1):
         return x
     step = grid.scale.item()
     low, high = ((level - grid.zero.item()) * step for level in RANGES[dtype])

@@ -1,0 +1,1 @@
+"""Float ONNX models through `tessera.quantize`, against ONNX Runtime."""
