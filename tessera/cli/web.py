@@ -43,7 +43,9 @@ def _compiled() -> bytes:
     with tempfile.TemporaryDirectory() as scratch:
         module = Path(scratch, _MODULE)
         command = [sys.executable, "-m", "ziglang", "cc", *_FLAGS, str(source), "-o", str(module)]
-        with Console(stderr=True).status("compiling tessera.c, which takes a minute the first time"):
+        with Console(stderr=True).status(
+            "compiling tessera.c, which takes a minute the first time"
+        ):
             done = subprocess.run(command, capture_output=True, text=True, errors="replace")
         if done.returncode:
             raise Refusal("unsupported", f"zig cannot compile {source}: {done.stderr.strip()}")

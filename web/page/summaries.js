@@ -3,6 +3,7 @@ import { geometryOf, placeOf } from "./pictures.js";
 
 const CLASSES_SHOWN = 5;
 const VALUES_SHOWN = 16;
+const MOST_LISTED = 100;
 const LEAST_SIDE = 16; // of what is worth drawing
 const MOST_MAP_CLASSES = 256;
 
@@ -52,11 +53,13 @@ function pictureOf({ shape, data }) {
   return null;
 }
 
-export function summarise(port, tensor) {
+/** A short vector beside other outputs, such as a detector's classes, holds no scores. */
+export function summarise(port, tensor, isOnlyOutput) {
   const { data, shape } = tensor;
   const isQuantised = port.scale !== null && !port.edge;
   const realOf = (value) => (isQuantised ? (Number(value) - port.zeroPoint) * port.scale : value);
-  if (shape.filter((size) => size !== 1).length === 1 && data.length)
+  const isVector = shape.filter((size) => size > 1).length === 1;
+  if (isVector && data.length > (isOnlyOutput ? 0 : MOST_LISTED))
     return { classes: bestClasses(data, realOf), count: data.length };
   const values = Array.from(data.subarray(0, VALUES_SHOWN), realOf);
   return pictureOf(tensor) ?? { values, count: data.length };

@@ -3,7 +3,7 @@ import { byId, canvasOf, element, fact, named } from "./dom.js";
 import { commandFor } from "./native.js";
 
 const ADVICE = {
-  not_a_container: "The page takes .tsr files alone. tessera convert makes one from any other model.",
+  not_a_container: "The page takes .tsr files alone. The command “tessera convert” makes them.",
   CompileError: "This browser lacks WebAssembly's SIMD, or tessera.wasm is damaged.",
 };
 
@@ -70,7 +70,7 @@ export function showModel(model) {
     ...fact("Digest", code(model.digest)),
     ...fact("Inputs", ...ports(model.inputs)),
     ...fact("Outputs", ...ports(model.outputs)),
-    ...fact("Checked and certified in", duration(model.milliseconds)),
+    ...fact("Loaded and certified in", duration(model.milliseconds)),
     ...fact("Kernels", `${model.kernels}, on one thread`),
   );
   byId("about").hidden = false;

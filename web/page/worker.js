@@ -5,7 +5,7 @@ import { npyOf } from "./native.js";
 import { decode } from "./pictures.js";
 import { summarise } from "./summaries.js";
 
-const TIMING_MILLISECONDS = 500;
+const TIMING_MILLISECONDS = 1000;
 const MOST_RUNS = 10;
 
 let model;
@@ -39,7 +39,8 @@ const TASKS = {
     const { outputs, times } = timed(tensor);
     const described = outputs.map(async (output, index) => {
       const { name, dtype, shape, data } = output;
-      return { name, dtype, shape, hash: await sha256(data), ...summarise(model.outputs[index], output) };
+      const summary = summarise(model.outputs[index], output, outputs.length === 1);
+      return { name, dtype, shape, hash: await sha256(data), ...summary };
     });
     // Named by its contents, so that a file saved earlier cannot stand in for it.
     const name = `input-${(await sha256(tensor.data)).slice(0, 8)}.npy`;
