@@ -13,7 +13,8 @@ import tessera
 from conformance import Dice, same
 from conformance.extents import lane as extents_lane
 from conformance.ops import lane as ops_lane
-from conformance.ops import vectors
+from conformance.ops import vectors as ops_vectors
+from conformance.rows import vectors as rows_vectors
 from tessera.ops import Graph, Size
 
 from . import files
@@ -63,7 +64,8 @@ def play(node, name, case):
             same(f"{name}, step {number}", output, expected)
 
 
-def test_the_golden_vectors_hold(node):
+@pytest.mark.parametrize("vectors", [ops_vectors, rows_vectors], ids=["ops", "rows"])
+def test_the_golden_vectors_hold(node, vectors):
     for vector in vectors.build():
         play(node, vector.name, vector.case)
 
