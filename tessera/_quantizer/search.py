@@ -14,7 +14,7 @@ _MOST_TRIALS = 5
 _AIM = 0.85  # of the goal, so that one more trial is likely the last
 _AMPLE = 0.25  # of the loss that is allowed. Less than this is worth nothing more
 _BARGAIN = 8  # the share of the loss that a step saves, over the share of the cost that it adds
-_WORTH_A_TRIAL = 0.04  # of the cost
+_MOST_FOR_BARGAINS, _WORTH_A_TRIAL = 0.1, 0.04  # of the cost
 _FAR = 2.0  # times the goal
 _TIE = 1.25  # where no plan meets the goal, losses within this ratio count as equal
 _NEGLIGIBLE = 2.0**-14  # of the loss that is allowed: no step is taken for less
@@ -45,17 +45,19 @@ def in_all(choices: Choices, levels: Levels) -> Choice:
     return Choice(math.fsum(it.cost for it in taken), math.fsum(it.loss for it in taken))
 
 
-def _steps(choices: Choices, levels: Levels) -> Iterator[tuple[float, float, str, int]]:
-    """Each way to raise one layer: the loss that it saves, its cost, the layer and its level."""
+class _Raise(NamedTuple):
+    saved: float  # of the loss
+    cost: float
+    name: str
+    level: int
+
+
+def _raises(choices: Choices, levels: Levels) -> Iterator[_Raise]:
     for name, each in choices.items():
         present = each[levels.get(name, 0)]
         for level in range(levels.get(name, 0) + 1, len(each)):
-            yield (
-                present.loss - each[level].loss,
-                max(each[level].cost - present.cost, 1),
-                name,
-                level,
-            )
+            cost = max(each[level].cost - present.cost, 1)
+            yield _Raise(present.loss - each[level].loss, cost, name, level)
 
 
 def cheapest(choices: Choices, allowed: float) -> Levels:
@@ -64,16 +66,18 @@ def cheapest(choices: Choices, allowed: float) -> Levels:
     It goes on while there are bargains, which leave a margin for next to no time.
     """
     levels: dict[str, int] = {}
+    most_cost = math.inf
     while (whole := in_all(choices, levels)).loss > allowed * _AMPLE:
-        steps = [it for it in _steps(choices, levels) if it[0] > allowed * _NEGLIGIBLE]
+        steps = [it for it in _raises(choices, levels) if it.saved > allowed * _NEGLIGIBLE]
         if whole.loss <= allowed:
-            steps = [it for it in steps if it[0] / whole.loss > _BARGAIN * it[1] / whole.cost]
+            most_cost = min(most_cost, whole.cost * (1 + _MOST_FOR_BARGAINS))
+            steps = [it for it in steps if it.saved / whole.loss > _BARGAIN * it.cost / whole.cost]
+            steps = [it for it in steps if whole.cost + it.cost <= most_cost]
         if not steps:
             break
-        *_, name, level = max(
-            steps, key=lambda it: min(it[0], whole.loss - allowed * _AMPLE) / it[1]
-        )
-        levels[name] = level
+        useful = whole.loss - allowed * _AMPLE
+        best = max(steps, key=lambda it: min(it.saved, useful) / it.cost)
+        levels[best.name] = best.level
     return levels
 
 
@@ -94,7 +98,7 @@ def search(first: T, attempt: Callable[[Levels], T]) -> T:
     while len(tried) < _MOST_TRIALS and last.shortfall:
         allowed = in_all(last.choices, last.levels).loss / last.shortfall * _AIM
         if best.shortfall > 1:  # estimates have misled it before, so it aims lower each time
-            allowed /= len(tried)
+            allowed /= max(len(tried) - 1, 1)
         levels = cheapest(last.choices, allowed)
         saves = 1 - in_all(best.choices, levels).cost / max(
             in_all(best.choices, best.levels).cost, 1

@@ -36,6 +36,7 @@ _NORM_REACH = 3  # nodes behind a norm, within which its bound is still close en
 class Use(enum.Enum):
     OPERAND = enum.auto()  # a convolution reads it
     INDEX = enum.auto()  # a table is looked up by it
+    SUMMAND = enum.auto()  # it is only added to another, as a residual branch is
     CARRIER = enum.auto()  # it lies between those, and is narrow for speed alone
     BOUND = enum.auto()  # a linear layer reads it, and its worst case would waste most bits
 
@@ -162,9 +163,11 @@ class Scheme(dict[str, Role]):
         for node in filter(self._is_made_anew, self._body.nodes):
             *earlier, last = self._followers(node.place)
             readers = self._wiring.readers[last]
-            is_within_table = last in self.curved and all(it.place in self.curved for it in readers)
-            if not is_within_table and not any(name in self for name in (*earlier, last)):
-                self[last] = Role(Use.CARRIER, self._may_vary(last))
+            # With no reader it is an output, which then never saturates.
+            is_needed = any(last not in self.curved or it.place not in self.curved for it in readers)
+            if is_needed and not any(name in self for name in (*earlier, last)):
+                is_added = {it.kind for it in readers} <= {"Add", "Sub", "Sum"}
+                self[last] = Role(Use.SUMMAND if is_added else Use.CARRIER, self._may_vary(last))
 
     def _follows_norm(self, name: str) -> bool:
         for _ in range(_NORM_REACH):

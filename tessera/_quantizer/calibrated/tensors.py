@@ -18,12 +18,13 @@ from tessera._quantizer.lower.site import Site
 _BYTE, _WORD = Width(255, 1.25, lift=4.0), Width(32767, 6.0)
 _WIDTHS = {
     Use.INDEX: (_BYTE, Width(4095, 4.0), _WORD),
+    Use.SUMMAND: (_BYTE, _WORD),
     Use.CARRIER: (_WORD,),
     Use.BOUND: (Width(2**24 - 1, 64.0),),
 }
 _FEW_PIXELS, _SMALL_HEADROOM = 16, 3.5
 _IMPORTANCE_RATIO = 4.0  # to the usual one, where more than convolutions read a channel
-_BIT_COST = 2  # in 8-bit multiplications: of one bit of a value, which passes through memory
+_BIT_COST = 6  # in 8-bit multiplications: of one bit of a value, which passes through memory
 _ENTRY_COST = 128  # and of an entry of a table
 
 
