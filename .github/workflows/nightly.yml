@@ -40,8 +40,8 @@ jobs:
       fail-fast: false
       matrix:
         include:
-          - { env: py311, python: "3.11", skips: corpus heavy torch transformers ptxas hub ttnn triton }
-          - { env: py313, python: "3.13", skips: corpus heavy torch transformers ptxas hub ttnn triton }
+          - { env: py311, python: "3.11", skips: corpus heavy torch transformers ptxas hub ttnn triton web }
+          - { env: py313, python: "3.13", skips: corpus heavy torch transformers ptxas hub ttnn triton web }
           - { env: aarch64, arguments: --cases 1000 --seed "$TODAY" }
           - { env: s390x, arguments: --cases 1000 --seed "$TODAY", skips: big-endian }
           - { env: riscv64, arguments: --cases 300 --seed "$TODAY" }
