@@ -352,6 +352,7 @@ _LOGIC: dict[str, _Forms] = {
         lambda op, a, b: _integers.shift(op.g, a, b, _is_left(op)),
     ),
 }
+ELEMENTWISE = frozenset(_FORMS | _LOGIC)
 
 
 def _operands(op: OnnxCall) -> list[Any]:
