@@ -15,7 +15,7 @@ _POOR_ERROR, _POOR_WORST_ERROR, _POOR_AGREEMENT = 0.1, 0.25, 0.9
 
 
 class PoorQuality(UserWarning):
-    """A quantised model is far from its float source, or that could not be ruled out."""
+    """A quantised model is far from its float source."""
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,8 @@
 """The inputs that calibrate a model, and the others that its quality is measured on."""
 
+import contextlib
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from tessera._quantizer.evaluate import Observer, Tensors, evaluate
 from tessera._quantizer.random_inputs import RandomInputs
 from tessera._quantizer.samples import Sizes
 from tessera.importers.onnx.extension import Body, OnnxCall
+from tessera.ops import Model
 
 _HELD_OUT = 4  # one sample in so many
 _ELEMENT_WORK = 48  # an element of any result takes about as long as so many multiplications
@@ -40,14 +42,23 @@ class Case(NamedTuple):
     name: str  # as in "sample 3"
     inputs: Tensors
 
-    def run(self, body: Body, observe: Observer | None = None) -> dict[str, Array]:
-        """The float model's outputs. NaN in one is refused, with the node that it comes from."""
+    @contextlib.contextmanager
+    def _named(self) -> Iterator[None]:
         try:
-            outputs = evaluate(body, self.inputs, observe)
+            yield
         except Refusal as error:
             if error.code == "unsupported_operator":
                 raise
             raise Refusal(error.code, f"on {self.name}, {error.message}") from error
+
+    def run_quantized(self, model: Model) -> list[Array]:
+        with self._named():
+            return model.run(self.inputs)
+
+    def run(self, body: Body, observe: Observer | None = None) -> dict[str, Array]:
+        """The float model's outputs. NaN in one is refused, with the node that it comes from."""
+        with self._named():
+            outputs = evaluate(body, self.inputs, observe)
         for name, result in outputs.items():
             if result.dtype.kind == "f" and np.isnan(result).any():
                 message = (

@@ -1,18 +1,21 @@
 """A quantised model's outputs against the float model's."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from tessera._arrays import Array
+from tessera._layers.values import largest
 from tessera._quality import OutputQuality
 from tessera._quantizer.evaluate.arithmetic import energy, total
 
 _DEEP = 1e30  # a float result this large stands for an infinity, as in masked scores
 _MOST_ERROR = 1e6  # that is stated, where the float result is 0
-_SPREADS = 3  # the most standard deviations that an output's size counts for
+_RUN = 1 << 18
+_LEAST_VARYING = 2.0**-10
+_SPREADS = 4  # the most standard deviations that an output's size counts for
 
 
 class _Sums(NamedTuple):
@@ -37,19 +40,36 @@ class _Sums(NamedTuple):
 
 
 def usable(wanted: Array) -> Array:
-    return np.asarray(np.abs(wanted.astype(np.float64)) < _DEEP)
+    return np.asarray(np.abs(wanted.astype(np.float32, copy=False)) < _DEEP)
+
+
+def _runs(wanted: Array, *others: Array) -> Iterator[list[Array]]:
+    """Their usable elements in float64, a part at a time."""
+    flat = [array.ravel() for array in (wanted, *others)]
+    for start in range(0, max(wanted.size, 1), _RUN):
+        parts = [array[start : start + _RUN] for array in flat]
+        kept = usable(parts[0])
+        yield [np.clip(part[kept].astype(np.float64), -_DEEP, _DEEP) for part in parts]
+
+
+def _joined(parts: Iterable[_Sums]) -> _Sums:
+    elements, wanted, got, difference, peaks = zip(*parts, strict=True)
+    return _Sums(
+        sum(elements), math.fsum(wanted), math.fsum(got), math.fsum(difference), max(peaks)
+    )
 
 
 def _sums(wanted: Array, got: Array) -> _Sums:
-    kept = usable(wanted)
-    a, b = wanted[kept].astype(np.float64), np.clip(got[kept].astype(np.float64), -_DEEP, _DEEP)
-    return _Sums(a.size, energy(a), energy(b), energy(a - b), float(np.abs(a - b).max(initial=0)))
+    return _joined(
+        _Sums(a.size, energy(a), energy(b), energy(a - b), largest(a - b))
+        for a, b in _runs(wanted, got)
+    )
 
 
 def compared(name: str, wanted: Sequence[Array], got: Sequence[Array]) -> OutputQuality:
     """Each has one array for each input. A faint result's error is over the usual result's size."""
     each = [_sums(*pair) for pair in zip(wanted, got, strict=True)]
-    whole = _sums(*(np.concatenate([it.ravel() for it in side]) for side in (wanted, got)))
+    whole = _joined(each)
     usual, agreement = whole.wanted / max(whole.elements, 1), None
     if wanted[0].dtype.kind != "f":
         equal = sum(int(np.count_nonzero(a == b)) for a, b in zip(wanted, got, strict=True))
@@ -63,11 +83,12 @@ def sizes(results: Sequence[Array]) -> tuple[float, float]:
 
     That is less where its elements share a large offset, which carries no information.
     """
-    values = np.concatenate([it[usable(it)].astype(np.float64) for it in results])
-    if not (square := energy(values) / max(values.size, 1)):
+    parts = [(x.size, total(x, [0])[0], energy(x)) for it in results for (x,) in _runs(it)]
+    count, whole, squares = map(math.fsum, zip(*parts, strict=True))
+    if not squares:
         return 0.0, 1.0
-    variance = energy(values - total(values, [0]) / values.size) / values.size
-    return square, min(1.0, _SPREADS * _SPREADS * variance / square) or 1.0
+    varying = _SPREADS * _SPREADS * (1 - whole * whole / count / squares)
+    return squares / count, min(max(varying, _LEAST_VARYING), 1.0) if count > 1 else 1.0
 
 
 def worst_room(results: Sequence[Array]) -> float:

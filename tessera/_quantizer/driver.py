@@ -133,7 +133,7 @@ class _Work:
             self._losses.probe(case.inputs)
 
     def _outputs(self, model: Model) -> Iterator[OutputQuality]:
-        got = [model.run(case.inputs) for case in self._cases.unseen]
+        got = [case.run_quantized(model) for case in self._cases.unseen]
         for index, port in enumerate(model.outputs):
             yield comparison.compared(port.name, self._wanted[port.name], [it[index] for it in got])
 

@@ -23,7 +23,9 @@ class Noise:
         return np.asarray(self._words(shape) % np.uint64(count), np.int64)
 
     def signs(self, shape: Sequence[int]) -> Array:
-        return np.asarray(self.below(2, shape) * 2 - 1, np.float32)
+        count = math.prod(shape)
+        bits = np.unpackbits(self._words([count // 64 + 1]).astype("<u8").view(np.uint8))
+        return np.asarray(bits[:count].view(np.int8) * 2 - 1, np.float32).reshape(shape)
 
     def normal(self, shape: Sequence[int]) -> Array:
         """Close to it: the sum of four even draws, with mean 0 and variance 1."""

@@ -14,6 +14,7 @@ from tessera.importers.onnx.extension import Body, Offences, bound_symbols, inpu
 
 Sizes = tuple[int | range, ...]  # a range leaves an axis open
 MOST_SAMPLES = 1024  # that are read, so that an endless source ends
+_MOST_BYTES, _ENOUGH = 1 << 29, 16  # past both, no more are read
 _MASKED = ("tessera.Attention", "Softmax")  # for which an input may hold minus infinity
 _NO_SYMBOLS = ("", "?", "None")
 
@@ -89,8 +90,13 @@ def checked(body: Body, samples: Any) -> list[Tensors]:
     if not isinstance(samples, Iterable) or isinstance(samples, str | bytes):
         message = f"samples is an iterable of {{input name: array}}, not {type(samples).__name__}"
         raise Refusal("invalid_argument", message)
-    numbered = enumerate(itertools.islice(samples, MOST_SAMPLES))
-    if not (cases := [_sample(body, sample, number) for number, sample in numbered]):
+    cases, size = list[Tensors](), 0
+    for sample in itertools.islice(samples, MOST_SAMPLES):
+        cases.append(_sample(body, sample, len(cases)))
+        size += sum(array.nbytes for array in cases[-1].values())
+        if size > _MOST_BYTES and len(cases) >= _ENOUGH:
+            break
+    if not cases:
         raise Refusal("invalid_argument", "samples is empty; give at least one, or None")
     return cases
 
@@ -119,7 +125,7 @@ def _check_shapes(body: Body, case: Tensors, number: int, known: Mapping[Any, in
 
 
 def shapes_of(body: Body, given: Mapping[str, Sizes], cases: Sequence[Tensors]) -> dict[str, Sizes]:
-    """Every input's. What neither the file nor `given` fixes has the sizes that the samples have."""
+    """Every input's. What neither the file nor `given` fixes has the samples' sizes."""
     largest = {
         name: tuple(n[-1] if isinstance(n, range) else n for n in shape)
         for name, shape in given.items()

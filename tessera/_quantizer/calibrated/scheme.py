@@ -164,7 +164,9 @@ class Scheme(dict[str, Role]):
             *earlier, last = self._followers(node.place)
             readers = self._wiring.readers[last]
             # With no reader it is an output, which then never saturates.
-            is_needed = any(last not in self.curved or it.place not in self.curved for it in readers)
+            is_needed = any(
+                last not in self.curved or it.place not in self.curved for it in readers
+            )
             if is_needed and not any(name in self for name in (*earlier, last)):
                 is_added = {it.kind for it in readers} <= {"Add", "Sub", "Sum"}
                 self[last] = Role(Use.SUMMAND if is_added else Use.CARRIER, self._may_vary(last))

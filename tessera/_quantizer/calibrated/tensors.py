@@ -22,7 +22,8 @@ _WIDTHS = {
     Use.CARRIER: (_WORD,),
     Use.BOUND: (Width(2**24 - 1, 64.0),),
 }
-_FEW_PIXELS, _SMALL_HEADROOM = 16, 3.5
+_FEW_PIXELS, _FEW_ITEMS = 16, 12
+_SMALL_HEADROOM = 3.5  # of a byte, with so few pixels
 _IMPORTANCE_RATIO = 4.0  # to the usual one, where more than convolutions read a channel
 _BIT_COST = 6  # in 8-bit multiplications: of one bit of a value, which passes through memory
 _ENTRY_COST = 128  # and of an entry of a table
@@ -51,8 +52,9 @@ def _widths(site: Site, name: str, role: Role, shape: tuple[int, ...]) -> tuple[
     pixels = math.prod(map(int, shape[2:]))
     if len(widths) == 1 or name in site.roles.raw or pixels < _FEW_PIXELS:
         return widths[1:] or widths
-    # The fewer pixels a tensor has, the more its peaks change from one input to the next.
+    # The fewer its pixels and its samples, the further the next input's peaks may pass theirs.
     headroom = max(_BYTE.headroom, _SMALL_HEADROOM * math.sqrt(math.sqrt(_FEW_PIXELS / pixels)))
+    headroom *= math.sqrt(math.sqrt(max(_FEW_ITEMS / site.plan.statistics[name, 1].items, 1)))
     return _BYTE._replace(headroom=headroom), *widths[1:]
 
 

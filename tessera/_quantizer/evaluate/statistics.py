@@ -25,7 +25,7 @@ class Moments:
     """Running sums for one tensor. An item is one entry of its first axis."""
 
     def __init__(self, channels: int) -> None:
-        self.count = 0
+        self.count = self.items = 0
         self.low, self.high = np.full(channels, np.inf), np.full(channels, -np.inf)
         self._sum, self._squares, self._squared_means = np.zeros((3, channels))
 
@@ -33,6 +33,7 @@ class Moments:
         places = items.shape[1]
         sums = total(items, [1]).astype(np.float64)
         self.count += len(items) * places
+        self.items += len(items)
         self._sum += total(sums, [0]).ravel()
         self._squares += total(np.square(items, dtype=np.float64), [1, 0]).ravel()
         self._squared_means += total(sums * sums, [0]).ravel() / places
@@ -42,7 +43,7 @@ class Moments:
     def merged(self) -> "Moments":
         """With all of its channels as one."""
         one = Moments(1)
-        one.count = self.count * len(self.low)
+        one.count, one.items = self.count * len(self.low), self.items
         one.low, one.high = self.low.min(keepdims=True), self.high.max(keepdims=True)
         one._sum, one._squares = total(self._sum, [0]), total(self._squares, [0])
         one._squared_means = total(self._squared_means, [0])

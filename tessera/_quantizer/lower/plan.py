@@ -12,6 +12,8 @@ class Measured(Protocol):
     """A float tensor over the inputs that were tried. Each array has one number a channel."""
 
     @property
+    def items(self) -> int: ...  # the entries of its first axis, in all
+    @property
     def mean(self) -> Array: ...
     @property
     def square(self) -> Array: ...  # the mean of the squares
