@@ -53,6 +53,7 @@ class Product:
     matrices: Sequence[Matrix]
     bias: Array
     limit: int
+    rest_limit: int = _COARSE_LIMIT  # for the matrices after the first
 
     def terms(self) -> Iterator["_Term"]:
         first, *others = self.matrices
@@ -60,7 +61,7 @@ class Product:
         fitting = max(1, (2**31 - 1) // (matrices.MOST_WEIGHT * first.width))  # LINEAR-5
         yield _Term(self.x, first, self.bias, min(limit, fitting))
         for matrix in others:
-            yield _Term(self.x, matrix, np.zeros(len(self.bias)), min(_COARSE_LIMIT, fitting))
+            yield _Term(self.x, matrix, np.zeros(len(self.bias)), min(self.rest_limit, fitting))
 
     @property
     def peak(self) -> float:

@@ -36,7 +36,7 @@ _PRECISIONS = {
     dense.QUICK: _Figures("7.5-bit inputs, 8-bit weights", 1.0, 2.0, 1.0),
     dense.COARSE: _Figures("8-bit inputs, 8-bit weights", 1.15, 1.0, 1.0),
     dense.FINE: _Figures("14-bit inputs, 8-bit weights", 1.5, 2.0**-12, 1.0),
-    dense.FULL: _Figures("14-bit inputs, 15-bit weights", 2.7, 2.0**-12, 2.0**-13),
+    dense.FULL: _Figures("14-bit inputs, 15-bit weights", 2.5, 2.0**-12, 2.0**-12),
 }
 _FEW_ROWS = 8  # take as long as one, since memory sets the pace
 
@@ -123,7 +123,8 @@ def layer(
     basis = precision.is_refined, x.scale.tobytes(), x.offset.tobytes()
     rounded, bias = site.remembered(("weights", node.place, part), basis, work)
     levels = _levels(precisions, x, moments, rounded[0].lengths / gain)
-    product = Product(x, [it.stored(site.g) for it in rounded], bias, precision.limit)
+    stored = [it.stored(site.g) for it in rounded]
+    product = Product(x, stored, bias, precision.limit, dense.QUICK.limit)
     return _emitted(site, node.place, product, gain), levels
 
 

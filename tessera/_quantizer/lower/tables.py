@@ -17,13 +17,13 @@ from tessera._quantizer.lower.site import Site
 from tessera.importers.onnx.extension import OnnxCall, checked_indices
 
 _LEAST_SIZE, _LEAST_BLOCK = 1 << 16, 16  # any other table keeps 30 bits
-_LOOKUP = 64  # a stored byte counts as so many multiplications, since a table costs only space
 
 
-def _levels(table: Rounded) -> tuple[Level, ...]:
+def _levels(table: Rounded, lookups: int) -> tuple[Level, ...]:
+    """A table takes space and next to no time. It is priced as a linear layer of its size."""
     size = len(table.lengths) * table.width
     noise = ROUNDING * sums.length(table.lengths) / math.sqrt(size)
-    cost = size * _LOOKUP
+    cost = size * lookups
     return Level("8-bit rows", cost, noise), Level("15-bit rows", 2 * cost, noise / 128)
 
 
@@ -44,7 +44,7 @@ def lower(site: Site, call: OnnxCall) -> Real | None:
         return common, matrices.rounded(table, np.ones(len(common)), 1.0, common, refined)
 
     common, rounded = site.remembered(("table", node.place), refined, work)
-    site.choose(node, _levels(rounded[0]))
+    site.choose(node, _levels(rounded[0], math.prod(map(int, indices.shape))))
     index = checked_indices(g, call.value(1), len(table)).laid(g)
     parts = [passage.as_value(site, dense.embed(g, index, it.stored(g))) for it in rounded]
     return replace(functools.reduce(functools.partial(reals.add, g), parts), offset=common)
