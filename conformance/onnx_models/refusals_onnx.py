@@ -99,10 +99,6 @@ def _deep_convolution(planes: int) -> tessera.Model:
     return _load(model)
 
 
-def _ranged(sizes: range) -> tessera.Model:
-    return _load(_model(shape=["batch", 4]), shapes={"x": [sizes, 4]})
-
-
 _VAST = np.array([2**15, 2**16], np.int64)
 _ATTEMPTS: dict[str, tuple[str | None, Callable[[], object]]] = {
     "sound": (None, lambda: _load(_model())),
@@ -157,13 +153,7 @@ _ATTEMPTS: dict[str, tuple[str | None, Callable[[], object]]] = {
     "open_shape": ("shape_mismatch", lambda: _load(_model(shape=["batch", "n"]))),
     "open_batch": (None, lambda: _load(_model(shape=["batch", 4]))),
     "fixed_shape": (None, lambda: _load(_model(shape=["batch", "n"]), shapes={"x": [2, 4]})),
-    "range_of_sizes": (None, partial(_ranged, range(1, 9))),
-    "range_in_steps": (None, partial(_ranged, range(4, 9, 4))),
-    "range_of_one_size": (None, partial(_ranged, range(3, 4))),
-    "empty_range": ("invalid_argument", partial(_ranged, range(3, 3))),
-    "falling_range": ("invalid_argument", partial(_ranged, range(9, 1, -1))),
-    "range_off_its_steps": ("invalid_argument", partial(_ranged, range(3, 12, 4))),
-    "vast_range": ("limit_exceeded", partial(_ranged, range(1, 2**31 + 1))),
+    "range_of_sizes": (None, lambda: _load(_model(shape=["n", 4]), shapes={"x": [range(1, 9), 4]})),
     "range_of_a_fixed_size": (
         "shape_mismatch",
         lambda: _load(_model(), shapes={"x": [range(1, 5)]}),

@@ -278,6 +278,12 @@ _ARGUMENTS: dict[str, tuple[str | None, dict[str, Any]]] = {
     "unknown_input": (_ARGUMENT, {"shapes": {"z": [4]}}),
     "shape_of_another_rank": ("shape_mismatch", {"shapes": {"x": [2, 2]}}),
     "longer_input": (None, {"shapes": {"x": [8]}}),
+    "range_in_steps": (None, {"shapes": {"x": [range(4, 9, 4)]}}),
+    "range_of_one_size": (None, {"shapes": {"x": [range(3, 4)]}}),
+    "empty_range": (_ARGUMENT, {"shapes": {"x": [range(3, 3)]}}),
+    "falling_range": (_ARGUMENT, {"shapes": {"x": [range(9, 1, -1)]}}),
+    "range_off_its_steps": (_ARGUMENT, {"shapes": {"x": [range(3, 12, 4)]}}),
+    "vast_range": ("limit_exceeded", {"shapes": {"x": [range(1, 2**31 + 1)]}}),
 }
 
 

@@ -6,6 +6,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from tessera._arrays import Array
 from tessera._layers import Imprecise, Unsupported
 from tessera._layers.symbolic import Symbolic
 from tessera._layers.values import RANGES, Ints, is_constant, plain, real, storage
@@ -252,12 +253,14 @@ class GraphWalk:
         if node.kind == "Gather":
             self.corners.check_indices(call)
         if node.kind == "ScatterND" and (columns := self.corners.coordinates(call)):
-            call, _ = _open.for_its_rule(call)
-            self._admit(call, [at for at, it in enumerate(node.inputs) if it in self.unquantized])
-            result = _assignments.scattered(call, columns)
-            _unread.check_all_read(call)
-            return self._bind_all(call, result)
+            return self._lower_assignment(_open.for_its_rule(call)[0], columns)
         return self._lower_ordinary(*_open.for_its_rule(call))
+
+    def _lower_assignment(self, call: OnnxCall, columns: Sequence[Array]) -> None:
+        self._admit(call, [at for at, it in enumerate(call.node.inputs) if it in self.unquantized])
+        result = _assignments.scattered(call, columns)
+        _unread.check_all_read(call)
+        self._bind_all(call, result)
 
     def _lower_ordinary(self, call: OnnxCall, shape: Sequence[int] | None) -> None:
         """`shape` is what the result repeats to, if the call has a `Spread` as its constant."""
