@@ -103,7 +103,7 @@ def deep(net):
     x = net.linear(net("Flatten", "x"), 432, 32)
     for _ in range(12):
         x = net.linear(net("Relu", x), 32, 32, 1.4)
-    return x
+    return net("Softsign", x)
 
 
 NETWORKS = [residual, inverted, excited, u_net, shuffled, normed, preactivated, deep]

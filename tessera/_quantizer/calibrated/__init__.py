@@ -65,6 +65,7 @@ class Calibration:
             call = replace(call, given=[site.values.get(name) for name in node.inputs])
         result = self._own(site, call)
         is_plain = len(node.outputs) == 1 and not node.kind.startswith(OWN_DOMAIN)
-        if result is None and is_plain and node.place in self._scheme.region:
-            result = by_importer(call) if node.place in self._scheme else None
+        is_gridded = node.place in self._scheme and node.place in self._scheme.region
+        if result is None and is_plain and (is_gridded or node.place in self._scheme.curved):
+            result = by_importer(call)
         return None if result is None else self._settled(site, call, node.place, result)

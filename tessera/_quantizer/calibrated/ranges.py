@@ -24,7 +24,7 @@ class Width(NamedTuple):
 
     @property
     def dtype(self) -> str:
-        return "uint8" if self.steps < 1 << 8 else "int16" if self.steps < 1 << 15 else "int32"
+        return "uint8" if self.steps < 1 << 8 else "int16"
 
     @property
     def bits(self) -> int:

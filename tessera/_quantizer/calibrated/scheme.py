@@ -30,7 +30,6 @@ _FLAT = {
     "Tanh": (-5.0, 5.0),
 }
 _MOST_STEMS = 4
-_NORM_REACH = 3  # nodes behind a norm, within which its bound is still close enough
 
 
 class Use(enum.Enum):
@@ -38,7 +37,6 @@ class Use(enum.Enum):
     INDEX = enum.auto()  # a table is looked up by it
     SUMMAND = enum.auto()  # it is only added to another, as a residual branch is
     CARRIER = enum.auto()  # it lies between those, and is narrow for speed alone
-    BOUND = enum.auto()  # a linear layer reads it, and its worst case would waste most bits
 
 
 @dataclass(frozen=True)
@@ -97,8 +95,6 @@ class Scheme(dict[str, Role]):
         self._find_operands()
         self.curved = self._find_indices()  # the results of tables
         self._find_carriers()
-        if not self._is_transformer:
-            self._find_bounds()
 
     def _variables(self, node: OnnxNode) -> list[str]:
         return [name for name in node.inputs if name and name not in self._body.constants]
@@ -170,18 +166,3 @@ class Scheme(dict[str, Role]):
             if is_needed and not any(name in self for name in (*earlier, last)):
                 is_added = {it.kind for it in readers} <= {"Add", "Sub", "Sum"}
                 self[last] = Role(Use.SUMMAND if is_added else Use.CARRIER, self._may_vary(last))
-
-    def _follows_norm(self, name: str) -> bool:
-        for _ in range(_NORM_REACH):
-            if (node := self._wiring.makers.get(name)) is None:
-                return False
-            if node.kind == "tessera.Norm":
-                return True
-            name = next(iter(self._variables(node)), "")
-        return False
-
-    def _find_bounds(self) -> None:
-        for name in (node.inputs[0] for node in self._body.nodes if node.kind == "tessera.Linear"):
-            is_open = name in self._wiring.makers and name not in self.region
-            if is_open and not self._follows_norm(name):
-                self.setdefault(name, Role(Use.BOUND, by_channel=False))

@@ -20,7 +20,6 @@ _WIDTHS = {
     Use.INDEX: (_BYTE, Width(4095, 4.0), _WORD),
     Use.SUMMAND: (_BYTE, _WORD),
     Use.CARRIER: (_WORD,),
-    Use.BOUND: (Width(2**24 - 1, 64.0),),
 }
 _FEW_PIXELS, _FEW_ITEMS = 16, 12
 _SMALL_HEADROOM = 3.5  # of a byte, with so few pixels
