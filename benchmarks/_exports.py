@@ -7,9 +7,9 @@ calibration and NAME_test.npz for measuring: no picture or sentence is in both. 
 each array is the batch. Speech comes from the program espeak-ng.
 """
 
-import io
 import shutil
 import subprocess
+import tempfile
 from collections.abc import Callable, Sequence
 from importlib.resources import files
 from pathlib import Path
@@ -93,9 +93,10 @@ def _pictures(repository: str, part: str) -> Arrays:
 
 
 def _spoken(text: str, voice: str) -> Any:
-    said = subprocess.run(["espeak-ng", "--stdout", "-v", voice, text], capture_output=True)
-    said.check_returncode()
-    rate, wave = wavfile.read(io.BytesIO(said.stdout))
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "speech.wav")
+        subprocess.run(["espeak-ng", "-w", path, "-v", voice, text], check=True)
+        rate, wave = wavfile.read(path)
     return signal.resample_poly(wave / 32768, _SPEECH_RATE, rate).astype(np.float32)
 
 

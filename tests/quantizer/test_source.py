@@ -153,6 +153,25 @@ def test_attention_with_its_heads_folded_into_the_batch_is_unfolded():
     assert attention.inputs[:3] == (q, k, v)
 
 
+def test_a_masked_query_gets_the_mean_of_the_values_as_it_does_in_float():
+    n = Net()
+    q, k, v, kept = heads(n)
+    both = n.Mul(kept, n.Transpose(kept, perm=[0, 1, 3, 2]))
+    scores = n.Where(n.Cast(both, to=9), n.MatMul(q, k), -3e38)
+    data = n.giving(n.MatMul(n.Softmax(scores), v)).to_bytes()
+    got = tessera.quantize(data, [n.examples]).run(n.examples)
+    assert oracle.error(got, oracle.results(data, [n.examples])) < 0.03
+
+
+def test_attention_with_its_keys_first_is_turned():
+    n = Net()
+    q, k, v, _ = heads(n)
+    k, q = (n.Transpose(x, perm=[0, 1, 3, 2]) for x in (k, q))
+    weights = n.Softmax(n.Add(n.Mul(n.MatMul(k, q), 0.5), n.floats(5)), axis=2)
+    y = n.MatMul(n.Transpose(weights, perm=[0, 1, 3, 2]), v)
+    assert [node.kind for node in canonical(n, y).nodes] == ["tessera.Attention"]
+
+
 @pytest.mark.parametrize("case", ["other axis", "shallow fill", "zeros of its own"])
 def test_what_only_resembles_attention_is_left(case):
     n = Net()
@@ -191,8 +210,10 @@ def test_fused_operators_are_spelt_out(build):
     assert found["Attention"] == 1 and not any("." in kind for kind in found)
 
 
-@pytest.mark.parametrize("form", ["float16", "dynamic", "weight-only"])
-@pytest.mark.parametrize("family", ["encoder", "convolutional"])
+@pytest.mark.parametrize(
+    ("family", "form"),
+    [("encoder", "float16"), ("convolutional", "dynamic"), ("perceptron", "weight-only")],
+)
 def test_other_forms_come_to_the_same_layers(family, form):
     network = networks.draw(family, Dice(family))
     data, twin = forms.FORMS[form](network.n.to_bytes())

@@ -93,6 +93,8 @@ def _in_floats(body: Body) -> Body:
 def _canonical(body: Body) -> Body:
     body = rewritten(body, linear.recognise, affine.spell_batch_norm, affine.fold_padding)
     body = rewritten(body, views.shorten)
+    if any(node.kind == "Softmax" and node.attributes.get("axis", -1) != -1 for node in body.nodes):
+        body = rewritten(rewritten(body, attention.turn), views.shorten)
     body = rewritten(body, norms.recognise, activations.recognise)
     body = rewritten(body, affine.fold, linear.split)
     body = rewritten(body, attention.recognise)

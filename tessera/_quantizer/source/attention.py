@@ -4,40 +4,41 @@ import contextlib
 import math
 from dataclasses import dataclass, replace
 
-import numpy as np
-
 from tessera._quantizer.source.building import (
     ATTENTION,
     RESHAPES,
     either_way,
     operands,
+    padded,
+    permutation,
     reshaped,
+    swapped,
 )
 from tessera._quantizer.source.draft import Draft
 from tessera._quantizer.source.inference import Unknown
+from tessera._quantizer.source.masks import (
+    Condition,
+    Mask,
+    condition_of,
+    factor_of,
+    hidden_by,
+    is_deep,
+    is_zero_only_under,
+    term_of,
+    uniform_value,
+    with_masked_queries,
+)
 from tessera._quantizer.source.sizes import Shape, product
 from tessera.importers.onnx.extension import OnnxNode
 
-_DEEP = -1e4  # a score this low has no weight
 _MOST_STEPS = 16
-_Condition = tuple[str, bool]  # a tensor, and whether it is true or false where the condition holds
-
-
-@dataclass(frozen=True)
-class _Mask:
-    """What is added to the scores: `tensor` times `factor`, or `factor` where `only` holds."""
-
-    tensor: str
-    factor: float
-    shape: Shape | None  # of the scores where it meets them
-    only: bool | None = None
 
 
 @dataclass(frozen=True)
 class _Scores:
     product: OnnxNode
     scale: float = 1.0
-    masks: tuple[_Mask, ...] = ()
+    masks: tuple[Mask, ...] = ()
 
     def times(self, factor: float) -> "_Scores":
         if not 0 < factor < math.inf:
@@ -45,63 +46,8 @@ class _Scores:
         masks = tuple(replace(mask, factor=mask.factor * factor) for mask in self.masks)
         return _Scores(self.product, self.scale * factor, masks)
 
-    def plus(self, mask: _Mask) -> "_Scores":
+    def plus(self, mask: Mask) -> "_Scores":
         return replace(self, masks=(*self.masks, mask))
-
-
-def _condition(draft: Draft, name: str, holds: bool = True) -> _Condition:
-    """Of a tensor of 0 and 1, traced to the one that it is cast, stretched or negated from."""
-    while node := draft.maker(name, "Not", "Cast", "Expand", "Sub"):
-        if node.kind == "Sub" and draft.scalar(node.inputs[0]) != 1:
-            break
-        if node.kind == "Cast" and draft.facts(node.inputs[0]).dtype != "bool":
-            break
-        holds = holds != (node.kind in ("Not", "Sub"))
-        name = node.inputs[node.kind == "Sub"]
-    return name, holds
-
-
-def _uniform(draft: Draft, name: str) -> float | None:
-    """The one value of a tensor's elements."""
-    if node := draft.maker(name, "Expand"):
-        return _uniform(draft, node.inputs[0])
-    if node := draft.maker(name, "ConstantOfShape"):
-        return float(node.attributes["value"].array.item()) if node.attributes else 0.0
-    array = draft.constants.get(name)
-    is_uniform = array is not None and array.size and array.min() == array.max()
-    return float(draft.array(name).flat[0]) if is_uniform else None
-
-
-def _is_deep(value: float | None) -> bool:
-    return value is not None and value <= _DEEP
-
-
-def _factor(draft: Draft, node: OnnxNode | None) -> tuple[str, float] | None:
-    """The tensor that a node multiplies or divides by one number, and the factor."""
-    if node and node.kind in ("Mul", "Div"):
-        for x, other in either_way(node):
-            if number := draft.scalar(other):
-                return x, number if node.kind == "Mul" else 1 / number
-    return None
-
-
-def _hidden_by(draft: Draft, mask: _Mask) -> _Condition | None:
-    """Where a mask leaves keys out, if it is made from a condition."""
-    if mask.only is not None:
-        return _condition(draft, mask.tensor, mask.only)
-    if node := draft.maker(mask.tensor, "Where"):
-        then, otherwise = (_is_deep(_uniform(draft, name)) for name in node.inputs[1:])
-        return _condition(draft, node.inputs[0], then) if then != otherwise else None
-    scaled = _factor(draft, draft.maker(mask.tensor))
-    return _condition(draft, scaled[0]) if scaled and _is_deep(scaled[1] * mask.factor) else None
-
-
-def _is_zero_only_under(draft: Draft, weights: str, mask: _Mask) -> bool:
-    """Whether `weights` is 1, but for zeros at keys that the mask leaves out."""
-    if weights in draft.constants and mask.tensor in draft.constants and mask.only is None:
-        kept, added = draft.array(weights), draft.array(mask.tensor) * mask.factor
-        return bool(np.where(kept == 0, added <= _DEEP, kept == 1).all())
-    return _condition(draft, weights, False) == _hidden_by(draft, mask)
 
 
 def _added(draft: Draft, node: OnnxNode, steps: int) -> _Scores:
@@ -110,11 +56,11 @@ def _added(draft: Draft, node: OnnxNode, steps: int) -> _Scores:
         with contextlib.suppress(Unknown):
             if top and top.inputs[0] == x and draft.shape(other) == (*draft.shape(x)[:-1], 1):
                 return _scores(draft, x, steps)  # a softmax is the same without it
-            mask = _Mask(other, 1 if node.kind == "Add" else -1, draft.facts(x).shape)
-            if (gate := draft.maker(x, "Mul")) and not _factor(draft, gate):
+            mask = Mask(other, 1 if node.kind == "Add" else -1, draft.facts(x).shape)
+            if (gate := draft.maker(x, "Mul")) and not factor_of(draft, gate):
                 # A choice between the scores and a deep number, written as a sum of products.
                 for inner, weights in either_way(gate):
-                    if _is_zero_only_under(draft, weights, mask):
+                    if is_zero_only_under(draft, weights, mask):
                         return _scores(draft, inner, steps).plus(mask)
             return _scores(draft, x, steps).plus(mask)
     raise Unknown
@@ -123,8 +69,8 @@ def _added(draft: Draft, node: OnnxNode, steps: int) -> _Scores:
 def _chosen(draft: Draft, node: OnnxNode, steps: int) -> _Scores:
     test, then, otherwise = node.inputs
     for x, other, holds in ((otherwise, then, True), (then, otherwise, False)):
-        if (depth := _uniform(draft, other)) is not None and _is_deep(depth):
-            return _scores(draft, x, steps).plus(_Mask(test, depth, draft.facts(x).shape, holds))
+        if (depth := uniform_value(draft, other)) is not None and is_deep(depth):
+            return _scores(draft, x, steps).plus(Mask(test, depth, draft.facts(x).shape, holds))
     raise Unknown
 
 
@@ -137,7 +83,7 @@ def _scores(draft: Draft, name: str, steps: int) -> _Scores:
         return _Scores(node)
     if node.kind in RESHAPES:
         return _scores(draft, node.inputs[0], steps)
-    if scaled := _factor(draft, node):
+    if scaled := factor_of(draft, node):
         return _scores(draft, scaled[0], steps).times(scaled[1])
     if node.kind in ("Add", "Sub"):
         return _added(draft, node, steps)
@@ -145,11 +91,11 @@ def _scores(draft: Draft, name: str, steps: int) -> _Scores:
         return _chosen(draft, node, steps)
     if node.kind == "Max":  # keeps a sum of masks finite
         for x, floor in either_way(node):
-            if _is_deep(draft.scalar(floor)):
+            if is_deep(draft.scalar(floor)):
                 return _scores(draft, x, steps)
     if node.kind == "Clip":
         x, floor, ceiling = operands(node, 3)
-        if _is_deep(draft.scalar(floor)) and not ceiling:
+        if is_deep(draft.scalar(floor)) and not ceiling:
             return _scores(draft, x, steps)
     raise Unknown
 
@@ -160,7 +106,7 @@ def _is_void(draft: Draft, test: str, weights: str) -> bool:
     return node is not None and node.inputs[0] == weights
 
 
-def _weights(draft: Draft, name: str) -> tuple[OnnxNode, list[_Condition]]:
+def _weights(draft: Draft, name: str) -> tuple[OnnxNode, list[Condition]]:
     """The softmax that a tensor comes from, and the conditions under which it is set to 0."""
     zeroed = []
     for _ in range(_MOST_STEPS):
@@ -173,22 +119,22 @@ def _weights(draft: Draft, name: str) -> tuple[OnnxNode, list[_Condition]]:
             name = node.inputs[0]
         elif node.kind == "Mul":
             name, other = node.inputs[:: 1 if draft.maker(node.inputs[0], "Softmax") else -1]
-            zeroed.append(_condition(draft, other, False))
+            zeroed.append(condition_of(draft, other, False))
         else:
             test, then, otherwise = node.inputs
-            holds = _uniform(draft, then) == 0
+            holds = uniform_value(draft, then) == 0
             name, other = (otherwise, then) if holds else (then, otherwise)
-            if _uniform(draft, other) != 0:
+            if uniform_value(draft, other) != 0:
                 break
             if not (holds and _is_void(draft, test, name)):
-                zeroed.append(_condition(draft, test, holds))
+                zeroed.append(condition_of(draft, test, holds))
     raise Unknown
 
 
 def _unscaled(draft: Draft, x: str) -> tuple[str, float]:
     """A query or key without the positive factor that it has, perhaps behind some views."""
     node = draft.maker(x)
-    if (scaled := _factor(draft, node)) and 0 < scaled[1] < math.inf:
+    if (scaled := factor_of(draft, node)) and 0 < scaled[1] < math.inf:
         if draft.facts(scaled[0]).shape == draft.facts(x).shape:
             inner, factor = _unscaled(draft, scaled[0])
             return inner, factor * scaled[1]
@@ -197,13 +143,6 @@ def _unscaled(draft: Draft, x: str) -> tuple[str, float]:
         if inner != node.inputs[0]:
             return draft.add_like(node, inner, *node.inputs[1:])[0], factor
     return x, 1.0
-
-
-def _term(draft: Draft, mask: _Mask) -> str:
-    if mask.only is None:
-        return mask.tensor if mask.factor == 1 else draft.add("Mul", mask.tensor, mask.factor * 1.0)
-    values = (mask.factor, 0.0) if mask.only else (0.0, mask.factor)
-    return draft.add("Where", mask.tensor, *values)
 
 
 def _layout(draft: Draft, scores: _Scores, softmax: OnnxNode) -> Shape:
@@ -216,7 +155,7 @@ def _layout(draft: Draft, scores: _Scores, softmax: OnnxNode) -> Shape:
     return max(fitting, key=len)
 
 
-def _laid_out(draft: Draft, mask: _Mask, layout: Shape) -> _Mask:
+def _laid_out(draft: Draft, mask: Mask, layout: Shape) -> Mask:
     """One that meets the scores in another shape must have all of that shape."""
     if mask.shape == layout:
         return mask
@@ -239,7 +178,7 @@ def _is_direct(draft: Draft, start: str, end: str) -> bool:
     return False
 
 
-def _check_no_growth(draft: Draft, masks: tuple[_Mask, ...], layout: Shape) -> None:
+def _check_no_growth(draft: Draft, masks: tuple[Mask, ...], layout: Shape) -> None:
     for mask in masks:
         shape = draft.facts(mask.tensor).shape or ()
         pairs = zip(shape[::-1], layout[::-1], strict=False)
@@ -270,7 +209,7 @@ def recognise(draft: Draft, node: OnnxNode) -> str | None:
     if axis != -1 and axis != len(draft.shape(softmax.inputs[0])) - 1:
         return None
     scores = _scores(draft, softmax.inputs[0], _MOST_STEPS)
-    if not set(zeroed) <= {_hidden_by(draft, mask) for mask in scores.masks}:
+    if not set(zeroed) <= {hidden_by(draft, mask) for mask in scores.masks}:
         return None
     (q, first), (k, second) = (_unscaled(draft, name) for name in scores.product.inputs)
     if min(len(draft.shape(name)) for name in (q, k, v)) < 2:
@@ -283,8 +222,39 @@ def recognise(draft: Draft, node: OnnxNode) -> str | None:
         masks = tuple(_laid_out(draft, mask, layout) for mask in masks)
         q, k, v = _unfolded(draft, (q, k, v), layout, softmax.inputs[0], weights)
     _check_no_growth(draft, masks, layout)
-    terms = [_term(draft, mask) for mask in masks]
+    terms = [term_of(draft, mask) for mask in masks]
     while len(terms) > 1:
         terms[:2] = [draft.add("Add", *terms[:2])]
     result = draft.add(ATTENTION, q, k, v, *terms, scale=scores.scale * first * second, causal=0)
+    for mask in () if zeroed else masks:
+        result = with_masked_queries(draft, result, v, mask)
     return result if is_direct else reshaped(draft, result, draft.shape(node.outputs[0]))
+
+
+def _turned(draft: Draft, name: str, steps: int) -> str:
+    """Scores with their last two axes exchanged, computed that way round."""
+    node, shape = draft.maker(name), draft.shape(name)
+    if name in draft.constants:
+        return draft.tensor(padded(draft.array(name), max(len(shape), 2)).swapaxes(-1, -2))
+    if len(shape) < 2:
+        raise Unknown
+    if node and steps:
+        if node.kind == "MatMul" and min(len(draft.shape(it)) for it in node.inputs) > 1:
+            return draft.add("MatMul", *(swapped(draft, it) for it in node.inputs[::-1]))
+        if node.kind in RESHAPES and draft.shape(node.inputs[0])[-2:] == shape[-2:]:
+            inner = _turned(draft, node.inputs[0], steps - 1)
+            return reshaped(draft, inner, (*shape[:-2], shape[-1], shape[-2]))
+        if node.kind in ("Add", "Sub", "Mul", "Div", "Where") and not node.attributes:
+            return draft.add_like(node, *(_turned(draft, it, steps - 1) for it in node.inputs))[0]
+    return swapped(draft, name)
+
+
+def turn(draft: Draft, node: OnnxNode) -> str | None:
+    """tf2onnx may put the keys before the queries, and exchange them after the softmax."""
+    if node.kind != "Transpose" or not (softmax := draft.maker(node.inputs[0], "Softmax")):
+        return None
+    rank = len(draft.shape(node.inputs[0]))
+    is_swap = permutation(draft, node) == [*range(rank - 2), rank - 1, rank - 2]
+    if not is_swap or softmax.opset < 13 or softmax.attributes.get("axis") not in (-2, rank - 2):
+        return None
+    return draft.add("Softmax", _turned(draft, softmax.inputs[0], 4), axis=-1)

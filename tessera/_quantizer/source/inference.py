@@ -13,7 +13,7 @@ from tessera._arrays import Array
 from tessera._quantizer.source.sizes import Facts, Shape, Size, Symbols, product, quotient
 from tessera.importers.onnx.extension import OnnxNode, axis_in, type_name
 
-TO_THE_END = 2**31 - 1  # an end of a Slice from which on exporters mean the whole axis
+TO_THE_END = 10**9  # an end of a Slice from which on exporters mean the whole axis
 _TESTS = (
     *("Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual", "And", "Or", "Xor", "Not"),
     *("IsNaN", "IsInf"),

@@ -23,6 +23,7 @@ from tessera._quantizer.source.building import (
 )
 from tessera._quantizer.source.draft import Draft, Operand
 from tessera._quantizer.source.inference import Unknown
+from tessera._quantizer.source.sizes import product
 from tessera.importers.onnx.extension import OnnxNode
 
 _MOST_NODES = 40
@@ -132,7 +133,8 @@ class _Algebra:
             return {powers: np.asarray(factor) for powers, factor in _scalars(value).items()}
         if kind in ("Max", "Clip"):
             return self._floored(node)
-        a, *others = map(self._operand, node.inputs)
+        is_alone = all(self._draft.scalar(name) is not None for name in node.inputs[1:])
+        a, *others = map(self.of if is_alone else self._operand, node.inputs)
         if kind in ("Neg", "Sqrt", "Reciprocal"):
             unary = {"Sqrt": self._root, "Reciprocal": _reciprocal}
             return unary[kind](a) if kind in unary else _times(a, _number(-1))
@@ -185,7 +187,7 @@ class _Algebra:
         return {_ROOT: np.asarray(math.sqrt(factor))}
 
     def _floored(self, node: OnnxNode) -> _Polynomial:
-        """A floor of 0 under a variance changes nothing, and a tiny one is as good as an epsilon."""
+        """A floor of 0 under a variance changes nothing, and a tiny one is an epsilon."""
         name, floor = _floor_of(self._draft, node)
         value = self.of(name)
         if not 0 <= floor <= _TINY:
@@ -216,10 +218,10 @@ def _axis_of(draft: Draft, node: OnnxNode) -> int:
     shape = draft.shape(node.inputs[0])
     is_pool = node.kind == "GlobalAveragePool"
     axes = range(2, len(shape)) if is_pool else draft.query(node).axes(len(shape))
-    axes = [axis for axis in axes or range(len(shape)) if shape[axis] != 1]
-    if len(axes) != 1 or node.attributes.get("noop_with_empty_axes"):
-        if len(axes) != 1 or not draft.query(node).axes(len(shape)):
-            raise Unknown
+    if not axes and not node.attributes.get("noop_with_empty_axes"):
+        axes = range(len(shape))
+    if len(axes := [axis for axis in axes if shape[axis] != 1]) != 1:
+        raise Unknown
     return axes[0]
 
 
@@ -248,7 +250,12 @@ def _candidates(draft: Draft, node: OnnxNode) -> list[tuple[str, int]]:
 
 
 def _norm(draft: Draft, x: str, axis: int, *parameters: Operand, **form: float) -> str:
-    rank = len(draft.shape(x))
+    shape, rank = draft.shape(x), len(draft.shape(x))
+    if (fold := draft.maker(x, *RESHAPES)) and product(shape[axis + 1 :]) == 1:
+        before = draft.facts(fold.inputs[0]).shape or ()
+        if before[-1:] == (shape[axis],):  # the same rows, before the batch was folded into them
+            rows = draft.add(NORM, fold.inputs[0], *parameters, **form)
+            return draft.add_like(fold, rows, *fold.inputs[1:])[0]
     order = [*(other for other in range(rank) if other != axis), axis]
     result = draft.add(NORM, transposed(draft, x, order), *parameters, **form)
     return transposed(draft, result, inverse(order))

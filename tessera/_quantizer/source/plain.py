@@ -28,6 +28,9 @@ def drop(draft: Draft, node: OnnxNode) -> str | None:
         return x if draft.facts(x).dtype == dtype else draft.add("Cast", x, to=_CODES[dtype])
     if node.kind == "Pad" and not any(draft.query(node).listed("pads", 1)):
         return x
+    if node.kind == "Slice" and draft.shape(x) == draft.shape(node.outputs[0]):
+        is_forward = min(draft.query(node).listed("steps", 4), default=1) > 0
+        return x if is_forward else None
     if node.kind == "Expand" and draft.shape(x) == draft.shape(node.outputs[0]):
         return x
     return None
