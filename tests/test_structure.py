@@ -20,7 +20,8 @@ ENGINE = ROOT / "tessera/_engine"
 PYTHON_LAYERS = [
     {"ops", "strided"},
     {"_layers"},
-    {"importers", "_quantizer", "text", "codecs", "choreo", "schedule", "pipeline"},
+    {"importers", "text", "codecs", "choreo", "schedule", "pipeline"},
+    {"_quantizer"},  # it lowers on the ONNX importer's walk
     {"registry"},
     {"cli"},
 ]
