@@ -93,6 +93,12 @@ def test_a_product_has_the_same_bits_in_any_order_of_its_terms():
     assert (a @ b.T).tobytes() != (a[:, order] @ b[:, order].T).tobytes()
 
 
+def test_sums_of_whole_numbers_stay_exact():
+    for terms in (1, 2, 3, 4096, 4097):
+        numbers, _ = arithmetic.whole(np.float32([1 - 2**-24]), np.ones(1), terms)
+        assert 2**49 / terms < numbers[0] ** 2 <= 2**53 / terms
+
+
 def test_a_small_feature_with_a_large_weight_keeps_its_bits():
     sizes = np.float32([1e9, 1e-9, 1])
     a, b = normal(5, 3) * sizes, normal(4, 3, seed=2) / sizes

@@ -15,6 +15,7 @@ from tessera._arrays import Array
 from tessera._functions import FLOAT64
 from tessera._layers.rows import sums
 
+Axes = int | tuple[int, ...]
 _EXACT_BITS = 53
 _SLAB = 1 << 19  # elements of an operand that are widened at once
 _BAND = 1 << 22
@@ -43,15 +44,28 @@ def energy(x: Array) -> float:
     return float(total(np.square(x, dtype=np.float64).ravel(), [0])[0])
 
 
-def _peaks(x: Array, axis: int) -> Array:
-    ends = x.max(axis, keepdims=True, initial=0), x.min(axis, keepdims=True, initial=0)
+def _peaks(x: Array, axes: Axes) -> Array:
+    ends = x.max(axes, keepdims=True, initial=0), x.min(axes, keepdims=True, initial=0)
     return np.asarray(np.maximum(ends[0], -ends[1]))
 
 
-def _whole(x: Array, factors: Array, bits: int) -> tuple[Array, Array]:
-    """`x * factors` as whole numbers of up to `bits` bits, and the unit of each row."""
-    wide = x * factors
-    units = np.ldexp(1.0, np.frexp(_peaks(wide, -1))[1] - bits)
+def balance(weights: Array, axes: Axes) -> tuple[Array, Array]:
+    """Powers of two for an input and for its weights, which bring those to one size over `axes`.
+
+    A small feature with a large weight then keeps its bits.
+    """
+    peaks = _peaks(weights, axes)
+    sizes = np.ldexp(1.0, np.frexp(peaks)[1])
+    return sizes * (peaks != 0), 1 / sizes
+
+
+def whole(x: Array, factors: Array, terms: int, axes: Axes = -1) -> tuple[Array, Array]:
+    """`x * factors` as whole numbers, and their unit, which is one over `axes`.
+
+    A sum of so many products of two such numbers is exact in float64.
+    """
+    wide, bits = x * factors, (_EXACT_BITS - (terms - 1).bit_length()) // 2
+    units = np.ldexp(1.0, np.frexp(_peaks(wide, axes))[1] - bits)
     wide *= 1 / units
     return np.rint(wide, wide), units
 
@@ -62,24 +76,18 @@ def _runs(x: Array, most: int) -> list[slice]:
 
 
 def product(a: Array, b: Array) -> Array:
-    """`[..., M, K]` by `[..., N, K]`, as `[..., M, N]`.
-
-    Each row keeps about 20 bits of its largest element. The columns of `b` are brought to one
-    size first, so a small feature with a large weight keeps its bits too.
-    """
+    """`[..., M, K]` by `[..., N, K]`, as `[..., M, N]`, to about 20 bits of each row."""
     if a.shape[-1] != b.shape[-1]:
         raise ValueError(f"rows of {a.shape[-1]} do not meet weights for {b.shape[-1]}")
     if a.shape[-1] == 1:
         return np.asarray(a * b.swapaxes(-1, -2))
-    bits = (_EXACT_BITS - (a.shape[-1] - 1).bit_length()) // 2
-    peaks = _peaks(b, -2)
-    sizes = np.ldexp(1.0, np.frexp(peaks)[1])
+    terms, (for_a, for_b) = a.shape[-1], balance(b, -2)
     leading = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
     result = np.empty((*leading, a.shape[-2], b.shape[-2]), np.float32)
     for rows in _runs(max(a, result, key=np.size), _BAND):
-        left, left_units = _whole(a[..., rows, :], sizes * (peaks != 0), bits)
+        left, left_units = whole(a[..., rows, :], for_a, terms)
         for columns in _runs(b, _SLAB):
-            right, right_units = _whole(b[..., columns, :], 1 / sizes, bits)
+            right, right_units = whole(b[..., columns, :], for_b, terms)
             exact = left @ right.swapaxes(-1, -2)
             exact *= left_units
             np.multiply(exact, right_units.swapaxes(-1, -2), result[..., rows, columns])
@@ -98,7 +106,7 @@ def matmul(a: Array, b: Array) -> Array:
 
 
 def _in_runs(function: Callable[[Array], Array]) -> Callable[[Array], Array]:
-    def whole(x: Array) -> Array:
+    def mapped(x: Array) -> Array:
         result = np.empty_like(x, np.float32)
         flags: Any = "external_loop", "buffered", "zerosize_ok"
         modes: Any = ["readonly"], ["writeonly"]
@@ -107,7 +115,7 @@ def _in_runs(function: Callable[[Array], Array]) -> Callable[[Array], Array]:
                 target[...] = function(source)
         return result
 
-    return whole
+    return mapped
 
 
 @_in_runs
