@@ -37,9 +37,9 @@ class Net:
         bias = self.rng.normal(size=outputs) * 0.1
         return self("tessera.Linear", x, self.weights(outputs, width) * gain, bias)
 
-    def norm(self, x, width, gain=1.0, bias=0.0):
+    def norm(self, x, width, gain=1.0, bias=0.0, center=1):
         gain, bias = (np.broadcast_to(it, width) for it in (gain, bias))
-        return self("tessera.Norm", x, gain, bias, epsilon=1e-6, center=1)
+        return self("tessera.Norm", x, gain, bias, epsilon=1e-6, center=center)
 
     def attend(self, x, width, *mask, heads=2, causal=0):
         """Self-attention on [B, T, width], with its four linear layers."""

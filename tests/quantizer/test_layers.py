@@ -149,3 +149,59 @@ def test_a_norm_over_an_open_length_is_precise_at_any_size(kind, attributes):
 def test_a_norm_may_be_wider_than_the_operator():
     net = Net(x=normal(2, 20000) + 3)
     assert net.error(net.norm("x", 20000, 1 + normal(20000) / 4, 0.5)) < 1e-5
+
+
+def convolved(net, x, channels=32):
+    return net("Conv", x, 1.3 * net.weights(32, channels, 3, 3), normal(32) / 10, pads=[1] * 4)
+
+
+BETWEEN = {
+    "a residual": lambda net, x: net("Relu", net("Add", convolved(net, x), x)),
+    "a pool": lambda net, x: net("AveragePool", x, kernel_shape=[2, 2], strides=[2, 2]),
+    "a join": lambda net, x: convolved(net, net("Concat", x, convolved(net, x), axis=1), 64),
+    "a gate": lambda net, x: net("Mul", x, net("Sigmoid", net("GlobalAveragePool", x))),
+    "a curve": lambda net, x: net("HardSwish", x),
+}
+
+
+@pytest.mark.parametrize("between", BETWEEN)
+def test_the_importers_rules_keep_their_precision_far_from_any_norm(between):
+    net, x = Net(x=normal(1, 32, 4, 4)), "x"
+    for _ in range(4):
+        x = convolved(net, net("Relu", x))
+    x = BETWEEN[between](net, x)
+    y = net.block(net("Transpose", net("Reshape", x, [0, 32, -1]), perm=[0, 2, 1]), 32)
+    assert net.error(y, net.finest(y)) < 2 * EXACT
+
+
+def test_a_stream_holds_values_far_past_any_that_was_measured():
+    """Two channels are silent while it is measured, and then a million times the others."""
+    net = Net(x=normal(8, 32) * (np.arange(32) > 1))
+    gains = np.where(np.arange(32) > 1, 1.0, 1e6)
+    loud = net("tessera.Linear", net.norm("x", 32, center=0), np.diag(gains), np.zeros(32))
+    y = net.norm(net("Add", "x", loud), 32)
+    assert net.error(y, net.finest(y), x=normal(8, 32, seed=2)) < 0.01
+
+
+@pytest.mark.parametrize(
+    ("kind", "operands"), [("Log", ()), ("Pow", (1.5,)), ("Pow", (-0.3,)), ("Softsign", ())]
+)
+def test_any_tensor_has_its_logarithm_and_its_powers(kind, operands):
+    net = Net(x=np.float32(np.geomspace(0.01, 900, 50)))
+    assert net.error(net(kind, "x", *operands)) < 1e-4
+
+
+@pytest.mark.parametrize(
+    ("kind", "attributes"), [("Floor", {}), ("Ceil", {}), ("Round", {}), ("Cast", {"to": 6})]
+)
+def test_any_tensor_can_be_made_whole(kind, attributes):
+    net = Net(x=np.arange(-40, 40, dtype=np.float32) / 4)
+    for by in (1.0, 3.0) if kind != "Round" else (1.0,):
+        y = net(kind, net("Div", "x", by), **attributes)
+        (got,) = net.lowered(y).graph.build().run(net.inputs["x"])
+        assert got.dtype == net.floats(y).dtype and got.tolist() == net.floats(y).tolist()
+
+
+def test_small_whole_numbers_are_not_rounded_by_a_norm():
+    net = Net(x=np.arange(32).reshape(2, 16) % 3 == 0)
+    assert net.error(net.norm(net("Cast", "x", to=1), 16)) < 1e-5

@@ -51,8 +51,11 @@ def _entries(name: str) -> Array:
     return np.asarray(np.minimum(np.rint(gate.function(points) * 32768), _ONE), np.int16)
 
 
-def activate(g: Graph, x: Rows, name: str, factor: Rows | None = None) -> Rows:
-    """The activation of plain rows in int32, times `factor`, which may have a scale."""
+def activate(g: Graph, x: Rows, name: str, factor: Rows | None = None, bits: int = WIDE) -> Rows:
+    """The activation of plain rows in int32, times `factor`, which may have a scale.
+
+    The bound of that product has so many `bits`.
+    """
     assert x.is_plain and (factor is None or not factor.offset.any())
     spacing = GATES[name].spacing
     step = 0 if spacing is None else spacing - 8 - x.exponent
@@ -64,7 +67,7 @@ def activate(g: Graph, x: Rows, name: str, factor: Rows | None = None) -> Rows:
     if factor is None:
         return replace(x, tensor=g.activate(x.tensor, _entries(name), step=step))
     peak = x.peak * factor.peak
-    exponent = max(exponent_for(peak, WIDE), x.exponent + factor.exponent)
+    exponent = max(exponent_for(peak, bits), x.exponent + factor.exponent)
     shift = checked_shift(exponent - x.exponent - factor.exponent)
     tensor = g.activate(x.tensor, _entries(name), factor.tensor, step=step, shift=shift)
     return replace(fixed.rows(tensor, exponent, peak, x.peak * factor.length), scale=factor.scale)

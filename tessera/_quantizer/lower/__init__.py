@@ -17,6 +17,7 @@ from tessera._quantizer.lower import (
     activations,
     attention,
     convolutions,
+    functions,
     linear,
     masks,
     means,
@@ -24,7 +25,6 @@ from tessera._quantizer.lower import (
     ports,
     spreads,
     tables,
-    waves,
 )
 from tessera._quantizer.lower.plan import Lowered, Plan
 from tessera._quantizer.lower.roles import ACTIVATE, ATTENTION, LINEAR, NORM, roles_in
@@ -44,8 +44,11 @@ _RULES: dict[str, Rule] = {
     "Gather": tables.lower,
     "Mul": activations.gated,
     "Div": means.lower,
-    "Sin": waves.lower,
-    "Cos": waves.lower,
+    "Log": functions.logarithm,
+    "Pow": functions.power,
+    "Softsign": functions.softsign,
+    **dict.fromkeys(("Sin", "Cos"), functions.wave),
+    **dict.fromkeys(("Floor", "Ceil", "Round", "Cast"), functions.whole),
 }
 
 

@@ -50,5 +50,6 @@ def gated(site: Site, call: OnnxCall) -> Real | None:
         if is_gate and isinstance(other, Real) and same_shape(other.shape, own.shape):
             factor = passage.as_rows(site, passage.operand(site, call, 1 - index, NARROW))
             x, gate = passage.as_rows(site, site.shared["argument", name]), site.wiring.makers[name]
-            return passage.as_value(site, activate(site.g, x, gate.attributes["name"], factor))
+            product = activate(site.g, x, gate.attributes["name"], factor, passage.LONG)
+            return passage.as_value(site, product)
     return None

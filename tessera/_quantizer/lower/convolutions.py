@@ -105,6 +105,8 @@ def lower(site: Site, call: OnnxCall) -> Any:
         shape = (*parts[0].shape[:-1], filters)
         result = parts[0] if groups == 1 else reals.as_real(g, Joined(shape, parts, rank - 1))
     if passage.lone_term(result) is None:
-        term = passage.settled(g, result, passage.magnitudes(site, call.node.place))
+        name = call.node.place
+        sizes, most = passage.magnitudes(site, name), passage.most_bits(site, name)
+        term = passage.settled(g, result, sizes, most=most)
         result = real(term.ints, term.scale)
     return transposed(g, result, [0, rank - 1, *range(1, rank - 1)])

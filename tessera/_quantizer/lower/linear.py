@@ -92,7 +92,7 @@ def _steps(site: Site, name: str, peak: float, gain: float) -> Steps:
         return passage.steps_for(peak, sizes, attention.BITS, attention.BITS)
     if any(node.kind == ACTIVATE for node in site.wiring.readers[name]):
         return activations.steps_for(peak, sizes)
-    return passage.steps_for(peak, sizes)
+    return passage.steps_for(peak, sizes, most=passage.most_bits(site, name))
 
 
 def _emitted(site: Site, name: str, product: Product, gain: float) -> Real:

@@ -23,8 +23,9 @@ from tessera.ops import Graph
 _SMALL_BITS = 12  # the least that a quiet channel's usual value gets
 LONG = 37  # the bits of a bound in int64, which leave a multiplier 24
 _SUM_BITS = 60
+_FEW = 1 << 20  # steps. A row operator rounds to its input's, so a tensor with fewer gets more
 _HEADROOM = 16  # the least that a saturating tensor has over its largest measured value
-_MOST_ERROR = 2.0**-8  # of a float recipe, over a quiet channel's usual value
+_MOST_ERROR = 2.0**-8  # of a float recipe, over the median channel's usual value
 _MOVES = ("reshape", "transpose", "slice", "gather")
 _BOUNDED = ("input", "constant", "clamp", "linear", "embed", "norm", "activate", "masked_attention")
 
@@ -41,7 +42,8 @@ class Steps(NamedTuple):
     ceiling: float  # where values saturate, if their bound lies past it
 
 
-def magnitudes(site: Site, name: str) -> Magnitudes:
+def _ranked(site: Site, name: str, rarity: int) -> Magnitudes:
+    """One channel in `rarity` is quieter than `small`."""
     statistics = site.plan.statistics
     measured = statistics.get((name, -1)) or statistics.get((name, 1))
     if measured is None or not np.isfinite(measured.square).all():
@@ -50,7 +52,11 @@ def magnitudes(site: Site, name: str) -> Magnitudes:
     if not squares.size:
         return Magnitudes()
     peak = max(fixed.magnitude(measured.low), fixed.magnitude(measured.high))
-    return Magnitudes(math.sqrt(squares[len(squares) // 10]), peak)
+    return Magnitudes(math.sqrt(squares[len(squares) // rarity]), peak)
+
+
+def magnitudes(site: Site, name: str) -> Magnitudes:
+    return _ranked(site, name, 10)
 
 
 def steps_for(bound: float, sizes: Magnitudes, bits: int = NARROW, most: int = LONG) -> Steps:
@@ -137,7 +143,7 @@ def settled(g: Graph, value: Any, sizes: Magnitudes, bits: int = NARROW, most: i
     """`value` as one tensor under 2^(most + 1), whose scale is a power of two."""
     source = as_real(g, value, sizes)
     term = lone_term(source)
-    if term and _exponent_of(term.scale) is not None and term.reach < 2 << most:
+    if term and _exponent_of(term.scale) is not None and _FEW <= term.reach < 2 << most:
         ints = _certified(g, term.ints)
         return term if ints is term.ints else replace(term, ints=ints)
     bound = min(source.bound, max(-source.low, source.high))
@@ -149,19 +155,27 @@ def settled(g: Graph, value: Any, sizes: Magnitudes, bits: int = NARROW, most: i
     return Term(summed(g, source, steps), 0, np.asarray(math.ldexp(1, steps.exponent)))
 
 
-def is_rough(value: Any, sizes: Magnitudes) -> bool:
+def is_rough(site: Site, name: str, value: Any) -> bool:
     """Whether the importer's fixed point may have lost what the layers after it keep."""
-    return isinstance(value, Real) and value.error > sizes.small * _MOST_ERROR > 0
+    if not isinstance(value, Real) or not value.error:
+        return False
+    return value.error > _ranked(site, name, 2).small * _MOST_ERROR > 0
+
+
+def most_bits(site: Site, name: str) -> int:
+    return LONG if name in site.roles.streams else NARROW
 
 
 def operand(site: Site, call: OnnxCall, index: int = 0, most: int = LONG) -> Term:
     """An input of a node, `settled`. Its later readers get it so too, and do not sum it again."""
     name, value = call.node.inputs[index], call.value(index)
     sizes = magnitudes(site, name)
-    if is_rough(value, sizes) and not call.careful:
+    if is_rough(site, name, value) and not call.careful:
         raise Imprecise("the float operators before it span more than fixed point can hold")
-    term = settled(site.g, value, sizes, most=most)
-    if most == LONG and not isinstance(value, np.ndarray) and term is not lone_term(value):
+    if lone_term(value):
+        return settled(site.g, value, sizes, most=most)
+    term = settled(site.g, value, sizes, most=min(most, most_bits(site, name)))
+    if most == LONG and not isinstance(value, np.ndarray):
         site.values[name] = real(term.ints, term.scale)
     return term
 

@@ -44,7 +44,9 @@ def declare_output(site: Site, name: str, value: Any, retried: set[str]) -> bool
     if is_integer(value):
         return False
     sizes = passage.magnitudes(site, name)
-    is_coarse = value.is_coarse if isinstance(value, Shares) else passage.is_rough(value, sizes)
+    is_coarse = (
+        value.is_coarse if isinstance(value, Shares) else passage.is_rough(site, name, value)
+    )
     if is_coarse and name not in retried:
         retried.add(name)
         raise Imprecise("its float result spans more than an output's fixed point can hold")

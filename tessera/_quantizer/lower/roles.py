@@ -14,6 +14,10 @@ LINEAR, NORM = OWN_DOMAIN + "Linear", OWN_DOMAIN + "Norm"
 ACTIVATE, ATTENTION = OWN_DOMAIN + "Activate", OWN_DOMAIN + "Attention"
 _BOOL = 9  # in TensorProto.DataType
 _INDEXED = ("Gather", "GatherElements", "GatherND")
+_CARRIED = (
+    *("Add", "Sub", "Sum", "Identity", "Reshape", "Flatten", "Transpose", "Squeeze", "Unsqueeze"),
+    *("Slice", "Split", "Gather", "Expand"),
+)
 
 
 @dataclass(frozen=True)
@@ -26,6 +30,7 @@ class Roles:
     masks: frozenset[str]  # all that goes into an attention's mask
     switches: frozenset[str]  # the inputs that hold 1 for a token and 0 for padding
     raw: frozenset[str]  # the inputs, and what is computed from them before any layer
+    streams: frozenset[str]  # what is only summed, scaled and moved on its way to norms
 
 
 def moves(node: OnnxNode) -> bool:
@@ -102,6 +107,25 @@ def _raw(wiring: Wiring) -> set[str]:
     return set(wiring.body.names) - layered
 
 
+def _streams(wiring: Wiring) -> set[str]:
+    """The importer's other rules keep 30 bits of a bound, so only these may have more."""
+    streams, harmless = set[str](), set[str]()
+
+    def passes(node: OnnxNode) -> bool:
+        is_scaled = node.kind in ("Mul", "Div") and node.inputs[1] in wiring.body.constants
+        return node.kind in _CARRIED or is_scaled
+
+    for name in reversed(wiring.body.names):
+        readers = wiring.readers[name]
+        results = [it for node in readers if passes(node) for it in node.outputs]
+        ends = {node.kind for node in readers if not passes(node)}
+        if ends <= {NORM, LINEAR, "Shape"} and harmless.issuperset(results):
+            harmless.add(name)
+            if NORM in ends or streams.intersection(results):
+                streams.add(name)
+    return streams
+
+
 def roles_in(wiring: Wiring) -> Roles:
     attentions = [node for node in wiring.body.nodes if node.kind == ATTENTION]
     attended = [_moved_from(wiring, name) for node in attentions for name in node.inputs[:3]]
@@ -114,4 +138,5 @@ def roles_in(wiring: Wiring) -> Roles:
         frozenset(masks),
         frozenset(switches),
         frozenset(_raw(wiring)),
+        frozenset(_streams(wiring)),
     )
