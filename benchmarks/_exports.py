@@ -135,7 +135,7 @@ MODELS = {
 }
 
 
-class _Positional(torch.nn.Module):
+class _Positional(torch.nn.Module):  # type: ignore[misc]
     """Takes tensors in order and gives one, as the exporters want."""
 
     def __init__(self, model: Any, names: Sequence[str], output: str) -> None:

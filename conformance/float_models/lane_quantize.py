@@ -1,6 +1,6 @@
 """Random float networks, held to ONNX Runtime within the error that the quantiser reports."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
@@ -19,7 +19,7 @@ _MOST_ERROR = 0.045  # a cosine of 0.999
 
 
 def required() -> Iterator[str]:
-    tables = {
+    tables: dict[str, Iterable[str]] = {
         "family": networks.FAMILIES,
         "form": FORMS,
         "norm": spellings.NORMS,

@@ -39,7 +39,7 @@ class Network:
         return table[name]
 
     def _near(self, middle: float, count: int) -> Array:
-        return middle + self.n.floats(count, spread=0.2).clip(-0.5, 0.5)
+        return np.asarray(middle + self.n.floats(count, spread=0.2).clip(-0.5, 0.5))
 
     def norm(self, x: str, width: int) -> Any:
         return self._spelling(NORMS, "norm")(self.n, x, self._near(1, width), self._near(0, width))

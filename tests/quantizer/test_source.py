@@ -138,7 +138,8 @@ def test_attention_is_found_under_each_mask(name):
     assert found["Attention"] == 1 and not found["MatMul"] + found["Softmax"]
 
 
-def test_attention_with_its_heads_folded_into_the_batch_is_unfolded():
+@pytest.mark.parametrize("is_masked", [True, False])
+def test_attention_with_its_heads_folded_into_the_batch_is_unfolded(is_masked):
     n = Net()
     q, k, v, kept = heads(n)
 
@@ -146,7 +147,9 @@ def test_attention_with_its_heads_folded_into_the_batch_is_unfolded():
         return n.Reshape(x, n.Concat([-1], n.Shape(x, start=2), axis=0))
 
     square = n.Concat(n.Shape(q, end=3), n.Shape(k, start=3), axis=0)
-    scores = spellings.MASKS["filled"](n, n.Reshape(n.MatMul(folded(q), folded(k)), square), kept)
+    scores = n.MatMul(folded(q), folded(k))
+    if is_masked:
+        scores = spellings.MASKS["filled"](n, n.Reshape(scores, square), kept)
     flat = n.Concat([-1], n.Shape(q, start=2, end=3), n.Shape(k, start=3), axis=0)
     y = n.Reshape(n.MatMul(n.Softmax(n.Reshape(scores, flat)), folded(v)), n.Shape(v))
     (attention,) = (it for it in canonical(n, y).nodes if it.kind == "tessera.Attention")

@@ -98,6 +98,7 @@ def _canonical(body: Body) -> Body:
     body = rewritten(body, norms.recognise, activations.recognise)
     body = rewritten(body, affine.fold, linear.split)
     body = rewritten(body, attention.recognise)
+    body = rewritten(body, attention.unfold_heads)
     body = rewritten(body, drop, views.read_sizes_early, views.shorten)
     check_numbers(body)
     return body

@@ -28,7 +28,7 @@ from tessera._quantizer.source.masks import (
     uniform_value,
     with_masked_queries,
 )
-from tessera._quantizer.source.sizes import Shape, product
+from tessera._quantizer.source.sizes import OpenSize, Shape, product
 from tessera.importers.onnx.extension import OnnxNode
 
 _MOST_STEPS = 16
@@ -108,7 +108,7 @@ def _is_void(draft: Draft, test: str, weights: str) -> bool:
 
 def _weights(draft: Draft, name: str) -> tuple[OnnxNode, list[Condition]]:
     """The softmax that a tensor comes from, and the conditions under which it is set to 0."""
-    zeroed = []
+    zeroed: list[Condition] = []
     for _ in range(_MOST_STEPS):
         node = draft.maker(name, "Softmax", "Where", "Mul", *RESHAPES)
         if node is None:
@@ -258,3 +258,22 @@ def turn(draft: Draft, node: OnnxNode) -> str | None:
     if not is_swap or softmax.opset < 13 or softmax.attributes.get("axis") not in (-2, rank - 2):
         return None
     return draft.add("Softmax", _turned(draft, softmax.inputs[0], 4), axis=-1)
+
+
+def unfold_heads(draft: Draft, node: OnnxNode) -> str | None:
+    """Heads that share one axis with an open batch, as for torch.bmm, get an axis of their own."""
+    if node.kind != ATTENTION or len(shape := draft.shape(node.outputs[0])) != 3:
+        return None
+    both = shape[0]
+    if not isinstance(both, OpenSize) or both.factor == 1:
+        return None
+
+    def unfolded(name: str) -> str:
+        own = draft.shape(name)
+        if len(own) < 3 or own[0] == 1:
+            return name
+        return reshaped(draft, name, (OpenSize(1, both.symbols), both.factor, *own[1:]))
+
+    if any(draft.shape(name)[:-2] != (both,) for name in node.inputs[:3]):
+        return None
+    return reshaped(draft, draft.add_like(node, *map(unfolded, node.inputs))[0], shape)

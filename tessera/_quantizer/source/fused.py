@@ -139,7 +139,7 @@ def _matmul_to_float(draft: Draft, node: OnnxNode) -> str:
 
 
 @spells("QEmbedLayerNormalization")
-def _quantized_embed_norm(draft: Draft, node: OnnxNode) -> list[str] | None:
+def _quantized_embed_norm(draft: Draft, node: OnnxNode) -> Any:
     given = operands(node, 18)
     grids = zip(given[2:7], given[8:13], given[13:], strict=True)
     tables = (levels and dequantized(draft, levels, scale, zero) for levels, scale, zero in grids)

@@ -319,7 +319,7 @@ def _resize(it: Query) -> Shape:
                 product([size, int(scale)]) if scale == int(scale) else it.symbols.fresh()
                 for size, scale in zip(shape, scales.tolist(), strict=True)
             )
-    return _same_rank(it)
+    return tuple(it.symbols.fresh() for _ in shape)
 
 
 @_shape_of("DepthToSpace", "SpaceToDepth", "TopK")

@@ -15,7 +15,6 @@ from tessera._quantizer.source.building import (
 )
 from tessera._quantizer.source.draft import Draft
 from tessera._quantizer.source.inference import labels_of
-from tessera._quantizer.source.sizes import product
 from tessera.importers.onnx.extension import OnnxNode
 
 
@@ -91,7 +90,7 @@ def _einsum(draft: Draft, node: OnnxNode) -> str | None:
     x = _arranged(draft, a, left, batch + rows + inner)
     if _is_weights(draft, b) and not batch:
         weights = draft.array(b).transpose([*map(right.index, columns + inner)])
-        outer, width = draft.shape(x)[: len(rows)], product(weights.shape[len(columns) :])
+        outer, width = draft.shape(x)[: len(rows)], math.prod(weights.shape[len(columns) :])
         y = _linear(draft, reshaped(draft, x, (*outer, width)), weights.reshape(-1, width))
         y = reshaped(draft, y, outer + weights.shape[: len(columns)])
     elif len(rows) == len(inner) == len(columns) == 1:

@@ -69,8 +69,8 @@ def _hiding(draft: Draft, mask: Mask) -> tuple[Condition, float] | None:
         then, otherwise = (uniform_value(draft, name) for name in node.inputs[1:])
         if is_deep(then) == is_deep(otherwise):
             return None
-        depth = then if is_deep(then) else otherwise
-        return condition_of(draft, node.inputs[0], is_deep(then)), (depth or 0) * mask.factor
+        added = then if is_deep(then) else otherwise
+        return condition_of(draft, node.inputs[0], is_deep(then)), (added or 0) * mask.factor
     scaled = factor_of(draft, draft.maker(mask.tensor))
     if scaled and is_deep(depth := scaled[1] * mask.factor):
         return condition_of(draft, scaled[0]), depth

@@ -230,7 +230,7 @@ def _candidates(draft: Draft, node: OnnxNode) -> list[tuple[str, int]]:
 
     One that is a difference comes after the tensor that it is taken from.
     """
-    found, seen, waiting = [], set(), [node]
+    found, seen, waiting = [], set[str](), [node]
     while waiting and len(seen) < _MOST_NODES:
         step = waiting.pop(0)
         if step.kind in _REDUCTIONS:
