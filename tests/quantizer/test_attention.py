@@ -91,6 +91,14 @@ def test_a_bias_by_position_survives_beside_a_deep_mask():
     assert net.error(y, net.finest(y)) < EXACT
 
 
+def test_a_bias_may_grow_far_with_the_position():
+    net = Net(x=normal(1, 40, 32), mask=(np.arange(40) < 36)[None].astype(np.int64))
+    places = net("Cast", net("Mul", net("CumSum", "mask", 1), "mask"), to=FLOAT)
+    bias = net("Where", net("Equal", "mask", 0), -np.inf, net("Mul", places, 20.0))
+    y = net.attend(net.norm("x", 32), 32, bias)
+    assert net.error(y, net.finest(y)) < EXACT
+
+
 @pytest.mark.parametrize("has_samples", [False, True])
 def test_a_float_input_may_be_the_mask_itself(has_samples):
     mask = np.where(KEPT, normal(2, 6), np.float32(LEAST))[:, None, None]

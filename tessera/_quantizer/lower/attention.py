@@ -13,7 +13,7 @@ from tessera._layers.values import Ints, Term, real, result_shape
 from tessera._quantizer.lower import masks, passage
 from tessera._quantizer.lower.site import Site
 from tessera.importers.onnx.extension import OnnxCall
-from tessera.ops import Graph, Tensor
+from tessera.ops import Graph
 
 BITS = 25  # of the bounds of queries, keys and values, which ATTEND-1 holds to 26
 _SCORE_EXPONENT = -12
@@ -60,16 +60,8 @@ def _mask(site: Site, call: OnnxCall) -> Ints | None:
     g, name = site.g, call.node.inputs[3] if call.has(3) else ""
     given, is_causal = call.value(3) if name else None, bool(call.attr("causal"))
     queries, keys = call.value(0).shape[-2], call.value(1).shape[-1]
-
-    def make() -> Ints | None:
-        mask = masks.scores(g, given) if name else None
-        if is_causal:
-            mask = masks.causal(g, mask, queries, keys)
-        if mask:
-            result_shape(mask.shape[-2:], (queries, keys))  # which also finds equal open sizes
-        return mask and layout.broadcast(g, mask, (*mask.shape[:-1], keys))
-
-    return site.once(("mask", name, is_causal, repr((queries, keys))), make)
+    key = "mask", name, is_causal, repr((queries, keys))
+    return site.once(key, lambda: masks.scores(g, given, is_causal, queries, keys))
 
 
 def _spelt_out(site: Site, call: OnnxCall) -> Any:
@@ -95,14 +87,14 @@ def lower(site: Site, call: OnnxCall) -> Any:
     leading = outer or (1,)
     queries, keys, values = (_batched(g, it.ints, leading) for it in (q, k, v))
     groups = max(keys.shape[1], values.shape[1])
-    tensors: list[Tensor | None] = [
+    exponent = math.frexp(float(q.scale * k.scale))[1] - 1
+    mixed = g.masked_attention(
         _with_heads(g, queries, leading[-1]).laid(g, _TOKENS_FIRST),
         _with_heads(g, keys, groups).laid(g, _KEYS_FIRST),
         _with_heads(g, values, groups).laid(g, _TOKENS_FIRST),
         _batched(g, mask, leading, may_share=True).laid(g) if mask else None,
-    ]
-    exponent = math.frexp(float(q.scale * k.scale))[1] - 1
-    mixed = g.masked_attention(*tensors, shift=checked_shift(_SCORE_EXPONENT - exponent))
+        shift=checked_shift(_SCORE_EXPONENT - exponent),
+    )
     result = Ints(mixed, _TOKENS_FIRST, (-(2 << BITS), 2 << BITS))
     shape = (*outer, shapes[0][-2], shapes[2][-1])
     return real(layout.reshape(g, result, shape), v.scale / value_gain)

@@ -14,6 +14,7 @@ LINEAR, NORM = OWN_DOMAIN + "Linear", OWN_DOMAIN + "Norm"
 ACTIVATE, ATTENTION = OWN_DOMAIN + "Activate", OWN_DOMAIN + "Attention"
 _BOOL = 9  # in TensorProto.DataType
 _INDEXED = ("Gather", "GatherElements", "GatherND")
+_COUNTING = ("Mul", "CumSum", "ReduceSum")
 _CARRIED = (
     *("Add", "Sub", "Sum", "Identity", "Reshape", "Flatten", "Transpose", "Squeeze", "Unsqueeze"),
     *("Slice", "Split", "Gather", "Expand"),
@@ -77,7 +78,7 @@ def _masks(wiring: Wiring, attentions: list[OnnxNode]) -> set[str]:
 
 
 def _is_switch(wiring: Wiring, name: str) -> bool:
-    """Whether an input is used as a truth value, or taken from 1, and is no index."""
+    """Whether an input is no index, and is a truth value, is taken from 1, or counts tokens."""
 
     def copies(name: str) -> list[str]:
         readers = [it for it in wiring.readers[name] if it.inputs[:1] == (name,)]
@@ -96,7 +97,8 @@ def _is_switch(wiring: Wiring, name: str) -> bool:
     same = _reached([name], copies)
     readers = [node for it in same for node in wiring.readers[it]]
     is_index = any(node.kind in _INDEXED and node.inputs[1] in same for node in readers)
-    return any(map(tests, readers)) and not is_index
+    counts = "mask" in name.lower() and any(node.kind in _COUNTING for node in readers)
+    return (counts or any(map(tests, readers))) and not is_index
 
 
 def _raw(wiring: Wiring) -> set[str]:
