@@ -97,6 +97,7 @@ def _extensions(out: str, tools: Toolchain) -> list[str]:
     compiling = f"{EXTENSION_FLAGS} -isystem {quoted(sysconfig.get_paths()['include'])}"
     linking = tools.system.extension
     if sys.platform == "win32":
+        compiling += " -DMS_WIN64="  # which pyconfig.h defines for MSVC alone
         version = sysconfig.get_config_var("py_version_nodot")
         linking += " " + quoted(str(Path(sys.base_prefix, "libs", f"python{version}.lib")))
     lines = []

@@ -42,11 +42,12 @@ def _for_instructions(row: kernel_sets.KernelSet, kernels: str) -> str:
         "#endif",
     ]
     system, clang, clang_end = [], [], []
-    if row.target:
+    if target := row.target:
         system = sorted(set(map(str.strip, _SYSTEM_INCLUDE.findall(kernels))))
         kernels = _SYSTEM_INCLUDE.sub("", kernels)
-        gcc.append(f'#pragma GCC target("{row.target}")')
-        attribute = f'__attribute__((target("{row.clang_target or row.target}")))'
+        pragma = f'#pragma GCC target("{target.gcc}")'
+        gcc += [f"#if !defined({target.unless})", pragma, "#endif"] if target.unless else [pragma]
+        attribute = f'__attribute__((target("{target.clang}")))'
         clang = [f"#pragma clang attribute push({attribute}, apply_to = function)"]
         clang_end = ["#pragma clang attribute pop"]
     start = ["#if defined(__clang__)", *clang, "#else", *gcc, "#endif"]

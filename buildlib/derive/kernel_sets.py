@@ -5,6 +5,14 @@ from typing import NamedTuple
 from buildlib.derive import markdown_table
 
 
+class Target(NamedTuple):
+    """A set's instructions as tessera.c asks for them: by pragma, and not by flag."""
+
+    gcc: str
+    clang: str
+    unless: str = ""  # a macro which shows that the user's flags give them already
+
+
 class KernelSet(NamedTuple):
     name: str
     machine: str | None  # the one that it is built for, as in the macro __x86_64__; None for all
@@ -13,12 +21,12 @@ class KernelSet(NamedTuple):
     needs: str
     products: str
     speed: str
-    clang_target: str = ""  # where clang spells `target` otherwise
+    spelt: Target | None = None  # where the flags do not say how
 
     @property
-    def target(self) -> str:
-        """The flags as a `target` attribute, which is how tessera.c gives them."""
-        return ",".join(flag.removeprefix("-m") for flag in self.flags.split())
+    def target(self) -> Target | None:
+        names = ",".join(flag.removeprefix("-m") for flag in self.flags.split())
+        return self.spelt or (Target(names, names) if names else None)
 
 
 _AVX2 = "-mavx2 -mfma -mf16c -mbmi2"
@@ -50,7 +58,8 @@ SETS = (
         "The same and the dot product",
         "`sdot`",
         _EMULATED,
-        clang_target="dotprod",
+        # gcc's pragma replaces the user's architecture, and inlines nothing from a larger one.
+        Target("arch=armv8.2-a+dotprod+crypto", "dotprod", unless="__ARM_FEATURE_DOTPROD"),
     ),
     KernelSet(
         "simd128",

@@ -165,8 +165,18 @@ UPDATE_ROW(update_f16, element_f16, 2)
 UPDATE_ROW(update_bf16, element_bf16, 2)
 UPDATE_ROW(update_f32, element_f32, 4)
 UPDATE_ROW(update_f64, element_f64, 8)
+
+/* Where Arm has instructions for complex numbers, gcc 12 can crash as it vectorises these. */
+#if (defined(__ARM_FEATURE_COMPLEX) || defined(__ARM_FEATURE_SVE)) && !defined(__clang__)
+#pragma GCC push_options
+#pragma GCC optimize("no-tree-vectorize", "fp-contract=off")
+#define COMPLEX_ROWS_ARE_SCALAR
+#endif
 UPDATE_ROW(update_c64, element_c64, 8)
 UPDATE_ROW(update_c128, element_c128, 16)
+#if defined(COMPLEX_ROWS_ARE_SCALAR)
+#pragma GCC pop_options
+#endif
 
 /* Integers wrap, so a signed type shares the loop of its unsigned twin. */
 STRIDED_INLINE StridedRow update_row(int dtype) {
