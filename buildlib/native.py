@@ -22,6 +22,7 @@ COMMON_FLAGS = "-ffunction-sections -fdata-sections -Wall -include csrc/platform
 EXACT_FLAGS = "-ffp-contract=off -DTESSERA_CONTRACTION_IS_OFF"
 C_FLAGS = "-std=gnu11 -O3 -Wextra"
 ENGINE_FLAGS = "-std=gnu11 -O2"
+SINGLE_FLAGS = f"{ENGINE_FLAGS} -g0"  # zig's default is -g
 # Unused helpers and the `const` that Cython drops from its temporaries are its own doing.
 EXTENSION_FLAGS = (
     "-O2 -DNDEBUG -Wno-unused-function -Wno-unused-variable -Wno-unknown-warning-option"
@@ -125,7 +126,7 @@ def build(
     else:
         generate.translate()
     _write_exports(out)
-    units = [(generate.SINGLE_FILE, ENGINE_FLAGS)] if single else _units(tools)
+    units = [(generate.SINGLE_FILE, SINGLE_FLAGS)] if single else _units(tools)
     objects = [_object(out, name) for name, _ in units]
     lines = [_rules(tools), *(_compiled(out, *unit) for unit in units)]
     inputs = f"{' '.join(objects)} | {out}/exports.txt"
