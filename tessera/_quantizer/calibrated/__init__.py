@@ -42,7 +42,7 @@ class Calibration:
             return value
         if is_integer(value) or is_constant(value):
             return value
-        if not call.careful and passage.is_rough(value, passage.magnitudes(site, name)):
+        if not call.careful and passage.is_rough(site, name, value):
             raise Imprecise("the float operators before it are too coarse in fixed point")
         site.shared[key] = rounding.onto(site.g, value, tensors.chosen(site, name, role, value))
         return site.shared[key]
