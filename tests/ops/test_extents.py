@@ -174,7 +174,7 @@ def test_the_glue_of_a_transformer_is_not_left_to_the_interpreter(kernels):
     assert all(map(np.array_equal, model.run(*inputs), want))
 
 
-@pytest.mark.parametrize("least, declined", [(1, None), (0, "the summed axis may be empty")])
+@pytest.mark.parametrize("least, declined", [(1, ""), (0, "the summed axis may be empty")])
 def test_a_matmul_over_an_open_axis_has_a_kernel_unless_that_may_be_empty(least, declined):
     g = Graph()
     depth = g.extent("depth", range(least, 5))
