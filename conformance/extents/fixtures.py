@@ -191,7 +191,7 @@ def _pool(kind: int, size: int, stride: int, after: int = 0) -> list[int]:
 # A name, the code, and the arguments of `_along_derived`. Each formula is right at the most.
 _DERIVED_NODES: list[tuple[Any, ...]] = [
     ("strided_pool", None, "pool", _pool(0, 2, 2), (1, 0, 2)),
-    ("strided_pool_off_by_a_half", SHAPE, "pool", _pool(0, 2, 2), (1, -1, 2)),
+    ("strided_pool_off_by_a_half", SHAPE, "pool", _pool(0, 1, 2), (1, 2, 2)),
     ("window_past_the_least", SHAPE, "pool", _pool(0, 3, 1), (1, -2, 1)),
     ("sum_of_padding_alone", None, "pool", _pool(0, 1, 3, 1), (1, 3, 3)),
     ("maximum_of_padding_alone", SHAPE, "pool", _pool(1, 2, 4, 2), (1, 4, 4)),
