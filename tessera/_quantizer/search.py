@@ -67,6 +67,8 @@ def cheapest(choices: Choices, allowed: float) -> Levels:
     """
     levels: dict[str, int] = {}
     most_cost = math.inf
+    least = math.fsum(min(it.loss for it in each) for each in choices.values())
+    allowed = max(allowed, least * _TIE)
     while (whole := in_all(choices, levels)).loss > allowed * _AMPLE:
         steps = [it for it in _raises(choices, levels) if it.saved > allowed * _NEGLIGIBLE]
         if whole.loss <= allowed:

@@ -165,15 +165,22 @@ def cancelling(net, nudge):
 
 
 def test_precision_is_raised_where_it_is_lost_and_not_elsewhere():
-    *_, model = made(lambda net: cancelling(net, 0.05), pictures())
+    *_, model = made(lambda net: cancelling(net, 0.15), pictures())
     first, second, _, last = operand_types(model)
     assert (first[1], second[0], last[1]) == ("int16", "int16", "int8")
     assert model.quality.outputs[0].error < 0.02
 
 
+def test_sums_take_64_bits_where_16_bit_values_do_not_hold():
+    *_, model = made(lambda net: cancelling(net, 1e-2), pictures())
+    kernels = [node.kernel for node in model.explain() if node.op == "conv"]
+    assert "gemm_i32_" in kernels[1] and operand_types(model)[3][0] != "int32"
+    assert model.quality.outputs[0].error < 0.03
+
+
 def test_a_poor_result_warns_and_names_the_layer():
     with pytest.warns(PoorQuality, match=r'POOR.*"Conv3" has a cosine of'):
-        *_, model = made(lambda net: cancelling(net, 1e-4), pictures())
+        *_, model = made(lambda net: cancelling(net, 1e-5), pictures())
     assert model.quality.is_poor
     assert model.quality.layers[0].name in ("Conv0", "x")
 
@@ -265,3 +272,7 @@ def test_the_search_takes_the_steps_that_save_most_for_their_cost():
     }
     assert search.cheapest(choices, 10) == {}
     assert search.cheapest(choices, 5) == {"cheap": 1, "in two steps": 2}
+    assert search.cheapest(choices | {"stuck": [Choice(100, 20)]}, 1).keys() == {
+        "cheap",
+        "in two steps",
+    }

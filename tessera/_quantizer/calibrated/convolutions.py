@@ -63,7 +63,7 @@ def _share_met(node: OnnxNode) -> float:
 def _rounded(site: Site, call: OnnxCall, x: Term, seen: Measured, level: int) -> _Rounded:
     """The bias takes up what rounding the weights does to the mean result."""
     filters, room = filters_of(site, call.node), room_of(site, call.node)
-    room = room if x.reach <= room.steps else weights.DIRECT
+    room = next(it for it in (room, weights.DIRECT, weights.LONG) if x.reach <= it.steps)
     groups, count, *_ = filters.weights.shape
     has_bias = call.has(2) and is_constant(call.value(2))
     bias = call.value(2).astype(np.float64) if has_bias else np.zeros(groups * count)
@@ -76,7 +76,7 @@ def _rounded(site: Site, call: OnnxCall, x: Term, seen: Measured, level: int) ->
     lost = total(total(exact - whole, [3]) * means, [2]).ravel() * _share_met(call.node)
     laid = whole if call.node.kind == "Conv" else whole.swapaxes(1, 2)
     stored = laid.astype(_TYPES[level]).reshape(call.value(1).shape)
-    return _Rounded(stored, np.rint(bias / steps[level] + lost).astype(np.int32), steps)
+    return _Rounded(stored, np.rint(bias / steps[level] + lost).astype(np.int64), steps)
 
 
 def _levels(site: Site, node: OnnxNode, x: Term, seen: Measured, steps: list[Array]) -> list[Level]:
@@ -99,7 +99,7 @@ def _levels(site: Site, node: OnnxNode, x: Term, seen: Measured, steps: list[Arr
 def lower(site: Site, call: OnnxCall) -> Any:
     node, x = call.node, rounding.plain_term(call.value())
     seen = site.plan.statistics.get((source_of(site.wiring, node.inputs[0]), 1))
-    if x is None or seen is None or x.reach > rounding.NARROW:
+    if x is None or seen is None or x.reach > weights.LONG.steps:
         return None
     level = min(site.plan.levels.get(node.place, 0), len(_TYPES) - 1)
     rounded = site.remembered(

@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
@@ -17,14 +16,15 @@ LEAST_SHARE = 2.0**-16  # of the widest channel's range
 _SPLITS = 64  # places that are tried for 0 among a grid's levels
 
 
-class Width(NamedTuple):
+@dataclass(frozen=True)
+class Width:
     steps: int  # between its least level and its greatest
     headroom: float  # times the range that was seen
     lift: float = 32.0  # the most that a range grows besides, where others matter more
 
     @property
     def dtype(self) -> str:
-        return "uint8" if self.steps < 1 << 8 else "int16"
+        return "uint8" if self.steps < 1 << 8 else "int16" if self.steps < 1 << 15 else "int32"
 
     @property
     def bits(self) -> int:

@@ -8,15 +8,15 @@ from tessera._arrays import Array
 from tessera._quantizer.evaluate.arithmetic import total
 
 BYTE_WEIGHT = 127
-_BIAS_ROOM = 2.0**27
 
 
 class Room(NamedTuple):
-    """What the fastest kernel for 16-bit products takes."""
+    """What a form of the dense kernels takes."""
 
     steps: int  # of the operand
     weight: int
     sums: int  # the span of a filter's
+    bias: int = 2**27
 
     def steps_for(self, terms: int) -> int:
         """An operand's share of the sums' bits, which leaves about 10 to the weights."""
@@ -25,6 +25,7 @@ class Room(NamedTuple):
 
 DIRECT = Room(32767, 32767, 2**31 - 2**27 - 2**20)  # so that a sum and its bias fit int32
 WINOGRAD = Room(8191, 3640, 2**30 - 1)  # for windows of 3 by 3, at twice the speed
+LONG = Room(2**22 - 1, 32767, 2**56, 2**48)  # with 64-bit sums, at a quarter of the speed
 
 
 class Filters(NamedTuple):
@@ -56,7 +57,7 @@ def steps(exact: Array, bias: Array, span: tuple[int, int], room: Room) -> list[
     """For weights of 8 bits and of 16, the finest that keep sums over `span` within the room."""
     rows, width = exact.reshape(len(bias), -1), max(span[1], 0) - min(span[0], 0)
     sizes = np.abs(rows)
-    least, peaks = np.abs(bias) / _BIAS_ROOM, sizes.max(1)
+    least, peaks = np.abs(bias) / room.bias, sizes.max(1)
     if (left := room.sums - width * rows.shape[1] / 2) > room.sums / 2:  # what rounding may add
         least = np.maximum(least, width * total(sizes, [1]).ravel() / left)
     chosen = [np.maximum(peaks / most, least) for most in (BYTE_WEIGHT, room.weight)]
