@@ -1,9 +1,10 @@
 """The inputs that calibrate a model, and the others that its quality is measured on."""
 
 import contextlib
+import hashlib
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -120,13 +121,22 @@ def _plural(count: int, thing: str) -> str:
     return f"{count} {thing}" if count == 1 else f"{count} {thing}s"
 
 
+def _fingerprint(case: Tensors) -> tuple[Any, ...]:
+    return tuple((array.shape, hashlib.sha256(array.tobytes()).digest()) for array in case.values())
+
+
 class Supply:
     """The samples, or else random inputs. How many are taken depends on the work of the first."""
 
     def __init__(self, body: Body, shapes: Mapping[str, Sizes], given: Sequence[Tensors]) -> None:
         self._random = RandomInputs(body, shapes)
-        self._given = [Case(f"sample {number}", case) for number, case in enumerate(given)]
-        self._is_halved = len(given) == 1 and len(parts := samples.halves(body, given[0])) > 1
+        # A copy of a sample that calibration saw is not held out.
+        numbers = {_fingerprint(case): number for number, case in reversed([*enumerate(given)])}
+        self._given = [Case(f"sample {n}", given[n]) for n in sorted(numbers.values())]
+        self._are_flat = all(it.min() == it.max() for case in given for it in case.values())
+        self._are_flat &= any(it.size > 1 for case in given for it in case.values())
+        parts = samples.halves(body, given[0]) if len(self._given) == 1 else []
+        self._is_halved = len({*map(_fingerprint, parts)}) > 1
         if self._is_halved:
             self._given = [Case("sample 0", part) for part in parts]
         self.first = self._given[0] if given else self._drawn(0)
@@ -141,9 +151,13 @@ class Supply:
             drawn = [self._drawn(number) for number in range(count + _RANDOM_UNSEEN.count(work))]
             seen, unseen = drawn[:count], drawn[count:]
             words = f"{len(unseen)} random inputs ({self._random})"
+        elif self._are_flat:
+            seen = _spread(self._given, _SEEN.count(work))
+            unseen = [self._drawn(number) for number in range(_RANDOM_UNSEEN.count(work))]
+            words = f"{len(unseen)} random inputs ({self._random}), since each sample is one value"
         elif len(self._given) == 1:
             seen = unseen = self._given
-            words = "the one sample, which calibration saw, so other inputs will do worse"
+            words = "the one distinct sample, which calibration saw, so other inputs will do worse"
         else:
             # The last ones, since neighbours are often alike, as frames and crops are.
             cut = len(self._given) - max(len(self._given) // _HELD_OUT, 1)

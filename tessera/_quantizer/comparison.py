@@ -13,6 +13,7 @@ from tessera._quantizer.evaluate.arithmetic import energy, total
 
 _DEEP = 1e30  # a float result this large stands for an infinity, as in masked scores
 _MOST_ERROR = 1e6  # that is stated, where the float result is 0
+_FILL, _FILL_GAP = -9000.0, 32
 _RUN = 1 << 18
 _LEAST_VARYING = 2.0**-10
 _SPREADS = 4  # the most standard deviations that an output's size counts for
@@ -40,16 +41,22 @@ class _Sums(NamedTuple):
 
 
 def usable(wanted: Array) -> Array:
-    return np.asarray(np.abs(wanted.astype(np.float32, copy=False)) < _DEEP)
+    """All but infinities, and a mask's fill: values far below the rest, which would swamp them."""
+    floats = wanted.astype(np.float32, copy=False)
+    kept = np.abs(floats) < _DEEP
+    if (least := floats.min(where=kept, initial=0)) < _FILL:
+        rest = kept & (floats > least / 2)
+        if rest.any() and np.abs(floats).max(where=rest, initial=0) < -least / _FILL_GAP:
+            return np.asarray(rest)
+    return np.asarray(kept)
 
 
-def _runs(wanted: Array, *others: Array) -> Iterator[list[Array]]:
-    """Their usable elements in float64, a part at a time."""
-    flat = [array.ravel() for array in (wanted, *others)]
-    for start in range(0, max(wanted.size, 1), _RUN):
-        parts = [array[start : start + _RUN] for array in flat]
-        kept = usable(parts[0])
-        yield [np.clip(part[kept].astype(np.float64), -_DEEP, _DEEP) for part in parts]
+def _runs(kept: Array, *arrays: Array) -> Iterator[list[Array]]:
+    """The elements that are kept, in float64, a part at a time."""
+    flat = [array.ravel() for array in (kept, *arrays)]
+    for start in range(0, max(kept.size, 1), _RUN):
+        chosen, *parts = (array[start : start + _RUN] for array in flat)
+        yield [np.clip(part[chosen].astype(np.float64), -_DEEP, _DEEP) for part in parts]
 
 
 def _joined(parts: Iterable[_Sums]) -> _Sums:
@@ -60,9 +67,12 @@ def _joined(parts: Iterable[_Sums]) -> _Sums:
 
 
 def _sums(wanted: Array, got: Array) -> _Sums:
+    kept = usable(wanted) | (
+        (wanted < 0) & (got.astype(np.float32) > _FILL / _FILL_GAP)
+    )  # unmasked
     return _joined(
         _Sums(a.size, energy(a), energy(b), energy(a - b), largest(a - b))
-        for a, b in _runs(wanted, got)
+        for a, b in _runs(kept, wanted, got)
     )
 
 
@@ -83,7 +93,9 @@ def sizes(results: Sequence[Array]) -> tuple[float, float]:
 
     That is less where its elements share a large offset, which carries no information.
     """
-    parts = [(x.size, total(x, [0])[0], energy(x)) for it in results for (x,) in _runs(it)]
+    parts = [
+        (x.size, total(x, [0])[0], energy(x)) for it in results for (x,) in _runs(usable(it), it)
+    ]
     count, whole, squares = map(math.fsum, zip(*parts, strict=True))
     if not squares:
         return 0.0, 1.0

@@ -23,7 +23,7 @@ from tessera._quantizer.lower import lower
 from tessera._quantizer.lower.plan import Layer, Lowered, Plan
 from tessera._quantizer.search import Choice, Choices, Levels
 from tessera.importers.onnx.extension import OWN_DOMAIN, Body, ImportOptions, OnnxCall
-from tessera.ops import Graph, Model
+from tessera.ops import Graph, Model, Port
 
 Progress = Callable[[str, int, int], object]  # hears of the stage, its steps done, and all of them
 LOWERING = "quantize/1"
@@ -62,6 +62,12 @@ def _check_needs_no_samples(body: Body) -> None:
         raise Refusal("invalid_argument", message)
 
 
+def _limits(inputs: Sequence[Port]) -> str:
+    """With no samples, nothing shows that real inputs lie within their grids."""
+    floats = [(it.name, it.range[1] * it.scale) for it in inputs if it.edge and it.scale]
+    return "".join(f"; {name} saturates past {most:.4g} in size" for name, most in floats)
+
+
 @dataclass(frozen=True)
 class _Trial:
     levels: Levels
@@ -70,6 +76,7 @@ class _Trial:
     graph: Graph
     layers: Mapping[str, Layer]
     outputs: tuple[OutputQuality, ...]
+    inputs: Sequence[Port]
 
 
 class _Work:
@@ -141,7 +148,8 @@ class _Work:
         return self._losses.of(layer, layer.levels[level], self._unseen.statistics)
 
     def tried(self, levels: Levels, lowered: Lowered, threads: int | None) -> _Trial:
-        outputs = tuple(self._outputs(lowered.graph.build(threads=threads)))
+        model = lowered.graph.build(threads=threads)
+        outputs = tuple(self._outputs(model))
         choices = {
             name: [Choice(it.cost, sum(self._loss(layer, n))) for n, it in enumerate(layer.levels)]
             for name, layer in lowered.layers.items()
@@ -156,7 +164,13 @@ class _Work:
             errors.append(math.sqrt(search.in_all(choices, levels).loss))
         shortfall = max(errors, default=0.0) / self._goal
         return _Trial(
-            levels, choices, shortfall * shortfall, lowered.graph, lowered.layers, outputs
+            levels,
+            choices,
+            shortfall * shortfall,
+            lowered.graph,
+            lowered.layers,
+            outputs,
+            model.inputs,
         )
 
     def _advice(self, layers: Sequence[LayerLoss]) -> str:
@@ -186,9 +200,8 @@ class _Work:
         counts = Counter(layer.levels[layer.level].label for layer in trial.layers.values())
         cases, precisions = self._cases, dict(counts.most_common())
         is_held_out = cases.unseen is not cases.seen
-        return Quality(
-            cases.words, is_held_out, trial.outputs, layers, precisions, self._advice(layers)
-        )
+        words = cases.words + ("" if self._plan.has_samples else _limits(trial.inputs))
+        return Quality(words, is_held_out, trial.outputs, layers, precisions, self._advice(layers))
 
 
 @in_default_float_mode
@@ -212,7 +225,7 @@ def quantized(
     work = _Work(
         canonical, replace(options, shapes=shapes), bool(checked), progress or (lambda *_: None)
     )
-    cases = work.calibrate(Supply(canonical, shapes, checked))
+    cases = work.calibrate(Supply(as_written, shapes, checked))
     lowered = work.lowered({})
     work.prepare(as_written, cases, lowered.layers)
     first = work.tried({}, lowered, threads)

@@ -20,6 +20,7 @@ _LENGTHS = (48, 16, 96, 32)  # along an open axis, as near as its range has them
 _OCTAVES = (4, 16)  # the sizes of the patches in which a float input's slower parts are constant
 _LEAST_SIDE = 16  # of an axis along which an input is smooth
 _BYTE_SPREAD = 48
+_UNDONE = {"Add": np.subtract, "Sub": np.add, "Mul": np.divide, "Div": np.multiply}
 _COMMON_IDS, _COMMON_RARITY = 16, 4  # one id in so many is one of those
 
 
@@ -36,6 +37,21 @@ def _table_of(wiring: Wiring, name: str) -> Array | None:
             elif node.kind == "Concat" or (passes and node.inputs[0] == source):
                 waiting += filter(None, node.outputs)
     return min(tables, key=len, default=None)
+
+
+def _first_steps(wiring: Wiring, name: str) -> list[tuple[str, Array]]:
+    """The arithmetic with constants by which a model standardises its own input."""
+    steps, constants = [], wiring.body.constants
+    while (node := wiring.only_reader(name)) and node.kind in _UNDONE:
+        constant = constants.get(node.inputs[node.inputs[0] == name])
+        is_swapped = node.inputs[0] != name and node.kind in ("Sub", "Div")
+        if constant is None or is_swapped or constant.size != max(constant.shape, default=1):
+            break
+        if not np.isfinite(constant).all() or (node.kind in ("Mul", "Div") and not constant.all()):
+            break
+        steps.append((node.kind, constant.astype(np.float64)))
+        name = node.place
+    return steps
 
 
 def _common_ids(table: Array) -> Array:
@@ -87,6 +103,7 @@ class RandomInputs:
             for name, table in tables.items()
             if table is not None and body.declared[name].dtype in RANGES
         }
+        self._steps = {name: _first_steps(wiring, name) for name in body.inputs}
         self._common: dict[str, Array] = {}
         self._batches = {shape[0] for shape in shapes.values() if len(shape) > 1}
 
@@ -118,6 +135,13 @@ class RandomInputs:
         is_common = noise.below(_COMMON_RARITY, shape) == 0
         return np.where(is_common, common, noise.below(len(self._tables[name]), shape))
 
+    def _floats(self, name: str, shape: tuple[int, ...], noise: Noise, is_padded: bool) -> Array:
+        x = _padded(noise, _smooth(noise, shape)) if is_padded else _smooth(noise, shape)
+        for kind, constant in reversed(self._steps[name]):
+            undone = _UNDONE[kind](x, constant)
+            x = undone if undone.shape == shape else x
+        return x
+
     def _values(
         self, name: str, shapes: Mapping[str, tuple[int, ...]], noise: Noise, number: int
     ) -> Array:
@@ -137,7 +161,7 @@ class RandomInputs:
         if kind == "lengths":
             return np.asarray(max(max(other, default=1) for other in shapes.values()))
         if kind == "normal floats":
-            return _smooth(noise, shape) if number % 2 else _padded(noise, _smooth(noise, shape))
+            return self._floats(name, shape, noise, is_padded=number % 2 == 0)
         return np.ones(())
 
     def case(self, number: int) -> Tensors:

@@ -1,16 +1,19 @@
 """Samples, their refusals, and the random inputs that stand in for them."""
 
 import itertools
+import re
 
 import numpy as np
 import pytest
 
 from tessera import Refusal
+from tessera._quantizer.comparison import compared
 from tessera._quantizer.driver import quantized
 from tessera._quantizer.random_inputs import RandomInputs
 from tessera.importers import options_of
 from tessera.importers.onnx.extension import Declared
-from tests.quantizer.canonical import FLOAT, Net, normal
+from tessera.ops import PoorQuality
+from tests.quantizer.canonical import FLOAT, Net, normal, relative
 
 GOOD = {"x": normal(1, 2, 5), "ids": np.int64([[1, 2, 3, 4, 5]])}
 
@@ -79,7 +82,7 @@ def test_nan_from_the_model_is_refused_with_the_node_that_makes_it():
 def test_samples_give_the_sizes_that_shapes_leaves_out():
     short = {name: array[..., :3] for name, array in GOOD.items()}
     assert not quantize([GOOD, GOOD]).extents
-    model = quantize([GOOD, short, GOOD])
+    model = quantize([GOOD, short])
     assert [model.run(case)[0].shape for case in (GOOD, short)] == [(1, 3, 5), (1, 3, 3)]
 
 
@@ -111,3 +114,32 @@ def test_random_inputs_are_ids_of_the_table_and_masks_that_end_in_padding():
     masks = [case["attention_mask"][0].tolist() for case in cases]
     assert all(mask == sorted(mask, reverse=True) and mask[0] for mask in masks)
     assert {mask[-1] for mask in masks} >= {0} and len({*map(len, masks)}) > 2
+
+
+def test_random_inputs_suit_a_model_that_standardises_its_own():
+    sizes = np.geomspace(1e-3, 1e5, 8)
+    real = np.float32((normal(9, 8) + 3) * sizes)
+    net = Net(x=real)
+    output = net.linear(net("Div", net("Sub", "x", 3 * sizes), sizes), 8, 16)
+    model = quantize(None, net.body(output), x=real.shape)
+    assert relative(model.run(real)[0], net.floats(output)) < 0.02
+    assert re.search(r"; x saturates past \d\.\d+e\+08 in size", model.quality.inputs)
+
+
+def test_copies_of_a_sample_are_not_held_out():
+    assert not quantize([GOOD] * 8).quality.is_held_out
+
+
+def test_samples_of_one_value_are_not_what_the_model_is_measured_on():
+    net = Net(x=np.zeros((1, 2, 9), np.float32))
+    hidden = net("Conv", "x", net.weights(4, 2, 3), np.full(4, 0.01))
+    with pytest.warns(PoorQuality):
+        model = quantize([net.inputs] * 8, net.body(net("Conv", hidden, net.weights(4, 4, 3))))
+    assert "random inputs" in model.quality.inputs
+
+
+@pytest.mark.parametrize("fill", [-1e4, -1e9, -np.inf])
+def test_a_mask_s_fill_does_not_hide_the_error_of_the_rest(fill):
+    wanted = np.float32([3, 4, fill])
+    assert compared("y", [wanted], [np.float32([3, 5, -9999])]).error == pytest.approx(0.2)
+    assert compared("y", [wanted], [np.float32([3, 4, 0])]).is_poor

@@ -17,7 +17,9 @@ _SMALL_BITS = 6  # that a quiet channel gets beyond a layer's needs, since input
 
 def _float_input(site: Site, name: str, shape: tuple[int, ...]) -> Real:
     small, peak = passage.magnitudes(site, name)
-    if site.plan.has_samples and peak and name not in site.roles.masks:
+    # Random inputs are far from 1 only where the model's own first steps say that real ones are.
+    is_known = site.plan.has_samples or not 1 / _HEADROOM < peak < STATED_RANGE / 16
+    if is_known and peak and name not in site.roles.masks:
         bound = peak * _HEADROOM
         exponent = passage.steps_for(
             bound, Magnitudes(math.ldexp(small, -_SMALL_BITS), peak)
