@@ -435,6 +435,3 @@ def _clip(op: OnnxCall) -> Any:
 
 # With those that are made of the forms above, as Sum and Clip are.
 BY_ELEMENT = tuple(kind for kind, it in RULES.items() if it.lower.__module__ == __name__)
-
-
-ELEMENTWISE = tuple(kind for kind, it in RULES.items() if it.lower.__module__ == __name__)

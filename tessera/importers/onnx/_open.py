@@ -109,7 +109,7 @@ def is_elementwise(op: OnnxCall) -> bool:
             it is None or (is_constant(it) and not np.any(np.array(it.shape) - 1))
             for it in op.given[1:]
         )
-    others = ("Cast", "Identity", "IsNaN", "IsInf")
+    others = ("Cast", "Identity", "IsNaN", "IsInf", "Relu", "LeakyRelu", "Sum", "Mean")
     return op.opset >= 7 and (op.node.kind in ELEMENTWISE or op.node.kind in others)
 
 
