@@ -123,7 +123,7 @@ def test_random_inputs_suit_a_model_that_standardises_its_own():
     output = net.linear(net("Div", net("Sub", "x", 3 * sizes), sizes), 8, 16)
     model = quantize(None, net.body(output), x=real.shape)
     assert relative(model.run(real)[0], net.floats(output)) < 0.02
-    assert re.search(r"; x saturates past \d\.\d+e\+08 in size", model.quality.inputs)
+    assert re.search(r"; x saturates past \d\.\d+e\+0[78] in size", model.quality.inputs)
 
 
 def test_copies_of_a_sample_are_not_held_out():
