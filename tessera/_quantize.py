@@ -32,6 +32,7 @@ def quantize(
     Its `quality` says how close it is to the source, and a poor one is a `PoorQuality` warning.
     The same source, samples and shapes give the same digest on every host.
 
+    path_or_bytes: an onnx.ModelProto will do too.
     samples: real inputs, each {input name: array}. Convolutional networks need some.
     shapes: the shapes of inputs that the source leaves symbolic. A range leaves an axis open.
     threads, kernels: for running the model, as in `load`. Neither changes the result.
@@ -43,6 +44,9 @@ def quantize(
 
     options = importers.options_of(shapes=shapes, outputs=outputs)
     _check_settings(threads, kernels)
+    if progress is not None and not callable(progress):
+        message = f"progress is a function of a stage, its steps done and all, not {progress!r:.40}"
+        raise Refusal("invalid_argument", message)
     try:
         if progress:
             progress("reading", 0, 1)

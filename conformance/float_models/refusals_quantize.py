@@ -9,7 +9,12 @@ import tessera
 from conformance import Array, Fixture
 from conformance.onnx_models.writer import Net
 
-SOURCES = ("tessera/_quantizer/source/*.py", "tessera/_quantizer/samples.py")
+SOURCES = (
+    "tessera/_quantize.py",
+    "tessera/_quantizer/source/*.py",
+    "tessera/_quantizer/samples.py",
+)
+UNREACHED = {"not enough memory": "it needs a machine that is out of memory"}
 
 _ROW = np.linspace(-1, 1, 4, dtype=np.float32)[None]
 _WEIGHTS = np.arange(12, dtype=np.float32).reshape(4, 3)
@@ -62,6 +67,7 @@ def _attempts() -> dict[str, tuple[str | None, Callable[[], object]]]:
         "nan_in_weights": (bad, _quantize(_dense(_with(_WEIGHTS, np.nan)))),
         "infinity_in_weights": (bad, _quantize(_dense(_with(_WEIGHTS, np.inf)))),
         "unknown_output": (argument, _quantize(_dense(), outputs=["z"])),
+        "progress_of_no_kind": (argument, _quantize(_dense(), progress=True)),
         "unknown_kernels": ("kernels_unavailable", _quantize(_dense(), kernels="abacus")),
         "no_samples_for_a_convolution": (argument, _quantize(conv)),
         "samples_for_a_convolution": (None, _quantize(conv, _ROW[None], -_ROW[None])),

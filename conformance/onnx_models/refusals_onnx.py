@@ -151,6 +151,10 @@ _ATTEMPTS: dict[str, tuple[str | None, Callable[[], object]]] = {
     "start_at_an_output": (None, lambda: _load(_model(), inputs=["y"])),
     "another_shape": ("shape_mismatch", lambda: _load(_model(), shapes={"x": [5]})),
     "open_shape": ("shape_mismatch", lambda: _load(_model(shape=["batch", "n"]))),
+    "open_shape_of_floats": (
+        "shape_mismatch",
+        lambda: _load(_model(shape=["batch", "n"], w=np.ones(4, np.float32))),
+    ),
     "open_batch": (None, lambda: _load(_model(shape=["batch", 4]))),
     "fixed_shape": (None, lambda: _load(_model(shape=["batch", "n"]), shapes={"x": [2, 4]})),
     "range_of_sizes": (None, lambda: _load(_model(shape=["n", 4]), shapes={"x": [range(1, 9), 4]})),

@@ -243,6 +243,14 @@ def test_a_relu_that_a_quantiser_dropped_comes_back(scheme):
     assert found == {"Conv": 1, "Clip": 1, "MaxPool": 1, "Flatten": 1, "Linear": 1}
 
 
+@pytest.mark.parametrize("kind", ["ReduceLogSum", "ReduceLogSumExp"])
+def test_the_logarithm_of_a_sum_is_quantised(kind):
+    n = Net()
+    n.giving(n.node(kind, n.Abs(rows(n)), [-1], keepdims=0))
+    got = tessera.quantize(n.proto(), [n.examples]).run(n.examples)
+    assert oracle.error(got, oracle.results(n.to_bytes(), [n.examples])) < 0.01
+
+
 def test_a_branch_on_a_fixed_size_is_taken():
     n, then, otherwise = Net(), Net(), Net()
     x = rows(n)

@@ -59,6 +59,8 @@ def _contents(source: ModelSource) -> bytes:
         name, data = "the data", bytes(source)
     elif isinstance(source, str | os.PathLike):
         name, data = os.fspath(source), _files.read_bytes(source)
+    elif hasattr(source, "SerializeToString"):
+        name, data = "the message", source.SerializeToString()
     else:
         message = f"a model is a path or bytes, not {type(source).__name__}"
         raise Refusal("invalid_argument", message)

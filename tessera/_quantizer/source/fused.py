@@ -42,6 +42,18 @@ def _erfc(draft: Draft, node: OnnxNode) -> str:
     return draft.add("Sub", 1.0, draft.add("Erf", *node.inputs))
 
 
+@spells("ReduceLogSum", "ReduceLogSumExp", domain="")
+def _log_of_sum(draft: Draft, node: OnnxNode) -> str | None:
+    (x, *_), rank = node.inputs, len(draft.shape(node.inputs[0]))
+    if node.attributes.get("noop_with_empty_axes"):
+        return None
+    axes = draft.query(node).axes(rank) or list(range(rank))
+    top = draft.add("ReduceMax", x, axes) if node.kind.endswith("Exp") else ""
+    terms = draft.add("Exp", draft.add("Sub", x, top)) if top else x
+    result = plus(draft, draft.add("Log", draft.add("ReduceSum", terms, axes)), top)
+    return result if node.attributes.get("keepdims", 1) else draft.add("Squeeze", result, axes)
+
+
 @spells("Gelu", "BiasGelu", "FastGelu")
 def _gelu(draft: Draft, node: OnnxNode) -> str:
     form = "tanh" if node.kind.endswith("FastGelu") else "none"
