@@ -166,6 +166,14 @@ def test_a_masked_query_gets_the_mean_of_the_values_as_it_does_in_float():
     assert oracle.error(got, oracle.results(data, [n.examples])) < 0.03
 
 
+def test_attention_of_one_head_takes_an_open_batch():
+    n = Net()
+    x = rows(n)
+    data = n.giving(n.MatMul(n.Softmax(n.MatMul(x, n.Transpose(x, perm=[0, 2, 1]))), x)).to_bytes()
+    got = tessera.quantize(data, [n.examples], {x: (range(1, 4), range(1, 9), 8)}).run(n.examples)
+    assert oracle.error(got, oracle.results(data, [n.examples])) < 0.03
+
+
 def test_attention_with_its_keys_first_is_turned():
     n = Net()
     q, k, v, _ = heads(n)

@@ -261,11 +261,11 @@ def turn(draft: Draft, node: OnnxNode) -> str | None:
 
 
 def unfold_heads(draft: Draft, node: OnnxNode) -> str | None:
-    """Heads that share one axis with an open batch, as for torch.bmm, get an axis of their own."""
+    """Heads that share one axis with an open batch get their own, and so does a single head."""
     if node.kind != ATTENTION or len(shape := draft.shape(node.outputs[0])) != 3:
         return None
     both = shape[0]
-    if not isinstance(both, OpenSize) or both.factor == 1:
+    if not isinstance(both, OpenSize):
         return None
 
     def unfolded(name: str) -> str:

@@ -1,4 +1,4 @@
-"""Nodes that do nothing at inference, and branches whose condition is known."""
+"""Nodes and axes that do nothing at inference, and branches whose condition is known."""
 
 from dataclasses import replace
 
@@ -26,6 +26,9 @@ def drop(draft: Draft, node: OnnxNode) -> str | None:
         return x if draft.facts(x).dtype else None
     if node.kind == "CastLike" and (dtype := draft.facts(second).dtype) in _CODES:
         return x if draft.facts(x).dtype == dtype else draft.add("Cast", x, to=_CODES[dtype])
+    if node.kind == "Pow" and 0 < draft.array(second).ndim <= len(draft.shape(x)):
+        is_number = draft.array(second).size == 1 and not node.attributes
+        return draft.add_like(node, x, draft.array(second).reshape(()))[0] if is_number else None
     if node.kind == "Pad" and not any(draft.query(node).listed("pads", 1)):
         return x
     if node.kind == "Slice" and draft.shape(x) == draft.shape(node.outputs[0]):

@@ -88,7 +88,7 @@ def input_shape(body: Body, name: str, symbols: Mapping[str, int]) -> tuple[int,
         raise Refusal(
             "shape_mismatch",
             f'input "{name}" has symbolic dimensions; fix them with shapes={{"{name}": [{shown}]}} '
-            "(--shape)",
+            "(--shape NAME=SIZE,SIZE). A size may be a range, such as range(1, 129) or 1..128",
         )
     return tuple(size for size in shape if isinstance(size, int))
 
