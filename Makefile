@@ -34,7 +34,8 @@ lint: dev
 # The header, both libraries, and the files for pkg-config and CMake.
 install: build
 	mkdir -p "$(DESTDIR)$(PREFIX)"
-	cp -R --remove-destination tessera/_lib/include tessera/_lib/lib "$(DESTDIR)$(PREFIX)"
+	rm -f "$(DESTDIR)$(PREFIX)"/lib/libtessera.*
+	cp -R tessera/_lib/include tessera/_lib/lib "$(DESTDIR)$(PREFIX)"
 
 dist: .venv/installed
 	$(PIP) build auditwheel patchelf
