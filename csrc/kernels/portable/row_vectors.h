@@ -45,11 +45,10 @@ INLINE Words scaled_half(Halves halves, int high) {
     return (Words)((high ? (UnsignedWords)halves >> 16 : (UnsignedWords)halves & 0xffff) << 8);
 }
 
+/* Not a loop over halves: without a vector unit, gcc 12 turns that into one product of whole words. */
 INLINE Halves multiply_halves(Halves a, Halves b) {
-    uint16_t products[2 * LANES];
-    _Pragma("GCC unroll 1") for (int i = 0; i < 2 * LANES; i++)
-        products[i] = (uint16_t)((uint32_t)a[i] * b[i] >> 16);
-    return (Halves)load_words((char *)products);
+    UnsignedWords x = (UnsignedWords)a, y = (UnsignedWords)b;
+    return (Halves)((x & 0xffff) * (y & 0xffff) >> 16 | ((x >> 16) * (y >> 16) & 0xffff0000));
 }
 
 INLINE Halves multiply_fractions(Halves a, Halves b) {
