@@ -142,6 +142,16 @@ def test_new_inputs_have_about_the_reported_error_on_fast_kernels(build):
     assert all(it.startswith(("gemm_", "depthwise_")) and "_i32_" not in it for it in kernels)
 
 
+def test_the_logarithm_of_a_power_keeps_its_quiet_values():
+    def build(net):
+        parts = [net("Conv", "x", net.weights(WIDTH, 3, 3, 3)) for _ in "ri"]
+        power = net("Add", *(net("Mul", it, it) for it in parts))
+        return conv(net, net("Log", net("Max", power, 1e-10)))
+
+    net, output, model = made(build, pictures())
+    assert unseen_error(net, output, model, [{"x": picture(50) / 10}]) < 0.035
+
+
 def operand_types(model):
     convs = [node for node in model.nodes if node.op == "conv"]
     return [tuple(model.nodes[index].dtype for index in node.operands[:2]) for node in convs]

@@ -53,6 +53,8 @@ class Calibration:
             return convolutions.lower(site, call)
         if node.place in self._scheme.curved:
             return between.activated(call) if node.kind == "tessera.Activate" else None
+        if node.kind == "Log":
+            return between.logarithm(call)
         if node.place not in self._scheme.region:
             return None
         return between.gated(call) if node.kind == "Mul" else between.by_channel(call)

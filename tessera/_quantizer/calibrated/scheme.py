@@ -19,7 +19,7 @@ _CURVES = (
     *("Swish", "Elu", "Selu", "Celu", "Softplus", "LeakyRelu", "PRelu", "Abs"),
 )
 _ONLY_TABLES = (
-    *("Exp", "Log", "Sin", "Cos", "Tan", "Asin", "Acos", "Atan", "Sinh", "Cosh", "Asinh", "Acosh"),
+    *("Exp", "Sin", "Cos", "Tan", "Asin", "Acos", "Atan", "Sinh", "Cosh", "Asinh", "Acosh"),
     *("Atanh", "Softsign", "ThresholdedRelu", "Floor", "Ceil", "Round", "Sign"),
 )
 # Past these, a function is flat to 2e-4, so its table need not go further.
@@ -114,7 +114,7 @@ class Scheme(dict[str, Role]):
         """Whether it applies one function to every element."""
         constants = [self._body.constants.get(name) for name in node.inputs]
         is_uniform = all(it is None or it.size == 1 for it in constants)
-        return is_uniform and node.kind in (*_LINEAR, *_CURVES, *_ONLY_TABLES)
+        return is_uniform and node.kind in (*_LINEAR, *_CURVES, *_ONLY_TABLES, "Log")
 
     def _find_indices(self) -> set[str]:
         roots: dict[str, str] = {}  # of the tensors that are a function of one other
@@ -142,7 +142,9 @@ class Scheme(dict[str, Role]):
 
     def _is_made_anew(self, node: OnnxNode) -> bool:
         """Whether its result is a sum or a table that each reader would work out again."""
-        combines = node.kind in (*_ARITHMETIC, "Sum", "Concat") and len(self._variables(node)) > 1
+        combines = (
+            node.kind in (*_ARITHMETIC, "Sum", "Concat") and len({*self._variables(node)}) > 1
+        )
         is_costly = combines or node.kind == "PRelu" or node.place in self.convolutions
         return node.place in self.region and (is_costly or node.place in self.curved)
 
@@ -163,6 +165,8 @@ class Scheme(dict[str, Role]):
             is_needed = any(
                 last not in self.curved or it.place not in self.curved for it in readers
             )
+            # A logarithm or a root brings out the small values that a grid would lose.
+            is_needed &= not any(it.kind in ("Log", "Sqrt") for it in readers)
             if is_needed and not any(name in self for name in (*earlier, last)):
                 is_added = {it.kind for it in readers} <= {"Add", "Sub", "Sum"}
                 self[last] = Role(Use.SUMMAND if is_added else Use.CARRIER, self._may_vary(last))
