@@ -15,7 +15,7 @@ from buildlib.derive import kernel_sets
 from buildlib.generate import single_file as source
 from buildlib.toolchain import Toolchain
 
-__all__ = ["Toolchain", "build", "extension_name", "source"]
+__all__ = ["Toolchain", "build", "extension_name", "source", "unit_objects"]
 
 COMMON_FLAGS = "-ffunction-sections -fdata-sections -Wall -include csrc/platform/compiler.h"
 # These come after CFLAGS, which must not undo them.
@@ -44,6 +44,11 @@ def _units(tools: Toolchain) -> list[tuple[str, str]]:
 
 def _object(out: str, name: str) -> str:
     return f"{out}/{name.removeprefix('build/')}.o"
+
+
+def unit_objects(out: str, tools: Toolchain) -> list[Path]:
+    """The library's objects, as a build of each source by itself leaves them."""
+    return [ROOT / _object(out, name) for name, _ in _units(tools)]
 
 
 def _compiled(out: str, name: str, flags: str) -> str:

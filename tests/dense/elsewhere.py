@@ -33,9 +33,9 @@ EMULATED = {
 }
 
 
-def emulated_library(compiler, out, folder):
+def emulated_library(compiler, objects, out, folder):
     """The library's objects, with the emulated sets in the places of those that run here."""
-    objects = set(out.rglob("*.c.o"))
+    objects = set(objects)
     for emulated, (place, names, own_flags) in EMULATED.items():
         for name in names:
             source, made = ROOT / f"csrc/kernels/{emulated}/{name}.c", folder / f"{place}-{name}.o"
@@ -71,11 +71,14 @@ def main():
     parser.add_argument("--simde", action="store_true", help="emulates AVX-512 and AVX-VNNI")
     parser.add_argument("--share", type=float, default=1, help="of the test suite's seeds")
     args = parser.parse_args()
-    native.build(args.out, native.Toolchain(args.cc, args.cflags), ("static",))
+    tools = native.Toolchain(args.cc, args.cflags)
+    native.build(args.out, tools, ("static",))
     compiler = [*shlex.split(args.cc), *shlex.split(args.cflags), f"-I{ROOT}/include"]
     with tempfile.TemporaryDirectory() as name:
         folder, out = Path(name), ROOT / args.out
-        library = emulated_library(compiler, out, folder) if args.simde else [out / "libtessera.a"]
+        library = [out / "libtessera.a"]
+        if args.simde:
+            library = emulated_library(compiler, native.unit_objects(args.out, tools), out, folder)
         linking = [*library, "-lm", "-pthread", *(["-static"] if args.run else [])]
         replayer = [ROOT / f"conformance/c/{stem}.c" for stem in REPLAYER.split()]
         for sources, files in (
