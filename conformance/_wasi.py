@@ -26,7 +26,7 @@ def run(program: Path, file: Path) -> int:
     try:
         entry(store)
     except wasmtime.ExitTrap as ended:
-        return ended.code
+        return int(ended.code)
     return 0
 
 
