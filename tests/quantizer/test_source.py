@@ -259,6 +259,13 @@ def test_the_logarithm_of_a_sum_is_quantised(kind):
     assert oracle.error(got, oracle.results(n.to_bytes(), [n.examples])) < 0.01
 
 
+@pytest.mark.parametrize("axis", [0, -1])
+def test_one_hot_is_spelt_out(axis):
+    n = Net()
+    y = n.OneHot(n.given(np.array([[0, 3, -1], [9, -4, 2]])), 4, np.float32([0.5, 2]), axis=axis)
+    assert "OneHot" not in kinds(canonical(n, y))
+
+
 def test_a_branch_on_a_fixed_size_is_taken():
     n, then, otherwise = Net(), Net(), Net()
     x = rows(n)

@@ -4,10 +4,10 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from tessera._quantizer.source.building import operands, swapped, transposed
+from tessera._quantizer.source.building import INT64, operands, swapped, transposed
 from tessera._quantizer.source.draft import Draft
 from tessera._quantizer.source.inference import Unknown
-from tessera.importers.onnx.extension import MICROSOFT, OnnxNode
+from tessera.importers.onnx.extension import MICROSOFT, OnnxNode, axis_in
 
 Spelling = Callable[[Draft, OnnxNode], Any]
 _SPELLINGS: dict[str, Spelling] = {}
@@ -52,6 +52,20 @@ def _log_of_sum(draft: Draft, node: OnnxNode) -> str | None:
     terms = draft.add("Exp", draft.add("Sub", x, top)) if top else x
     result = plus(draft, draft.add("Log", draft.add("ReduceSum", terms, axes)), top)
     return result if node.attributes.get("keepdims", 1) else draft.add("Squeeze", result, axes)
+
+
+@spells("OneHot", domain="")
+def _one_hot(draft: Draft, node: OnnxNode) -> str:
+    indices, depth, values = node.inputs
+    count, (off, on) = int(draft.array(depth).item()), draft.array(values)
+    axis = axis_in(node.attributes.get("axis", -1), rank := len(draft.shape(indices)) + 1)
+    given = draft.add("Unsqueeze", draft.add("Cast", indices, to=INT64), [axis])
+    tests = []
+    for first in (0, -count):  # an index may count from the end
+        classes = draft.add("Range", first, first + count, 1)
+        classes = draft.add("Reshape", classes, [-1] + [1] * (rank - 1 - axis))
+        tests.append(draft.add("Equal", given, classes))
+    return draft.add("Where", draft.add("Or", *tests), on, off)
 
 
 @spells("Gelu", "BiasGelu", "FastGelu")

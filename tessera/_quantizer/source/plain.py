@@ -16,6 +16,16 @@ from tessera.importers.onnx.extension import (
 _CODES = {type_name(code): code for code in range(1, 14)}
 
 
+def _plain_power(draft: Draft, node: OnnxNode) -> str | None:
+    """With one number for its exponent. An exporter's 1 / (2 + 1e-6) is a square root."""
+    x, name = node.inputs
+    exponent = draft.array(name)
+    if exponent.size != 1 or node.attributes or exponent.ndim > len(draft.shape(x)):
+        return None
+    is_root = abs(exponent.item() - 0.5) < 1e-6
+    return draft.add("Sqrt", x) if is_root else draft.add_like(node, x, exponent.reshape(()))[0]
+
+
 def drop(draft: Draft, node: OnnxNode) -> str | None:
     x, second, third = operands(node, 3)
     if node.kind == "Identity" or (node.kind == "Concat" and not second):
@@ -26,9 +36,8 @@ def drop(draft: Draft, node: OnnxNode) -> str | None:
         return x if draft.facts(x).dtype else None
     if node.kind == "CastLike" and (dtype := draft.facts(second).dtype) in _CODES:
         return x if draft.facts(x).dtype == dtype else draft.add("Cast", x, to=_CODES[dtype])
-    if node.kind == "Pow" and 0 < draft.array(second).ndim <= len(draft.shape(x)):
-        is_number = draft.array(second).size == 1 and not node.attributes
-        return draft.add_like(node, x, draft.array(second).reshape(()))[0] if is_number else None
+    if node.kind == "Pow":
+        return _plain_power(draft, node)
     if node.kind == "Pad" and not any(draft.query(node).listed("pads", 1)):
         return x
     if node.kind == "Slice" and draft.shape(x) == draft.shape(node.outputs[0]):
