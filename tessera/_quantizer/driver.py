@@ -47,6 +47,8 @@ def _wanted(body: Body) -> Iterator[Key]:
     for node in body.nodes:
         if node.kind in ("tessera.Linear", "tessera.Norm", "tessera.Activate"):
             yield from ((node.inputs[0], -1), (node.place, -1))
+        elif node.kind == "MatMul":
+            yield from ((name, -1) for name in (*node.inputs, node.place))
         elif node.kind == "Conv" and scheme.has_attention(body):
             yield from ((node.inputs[0], 1), (node.place, 1))
 

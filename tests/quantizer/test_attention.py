@@ -27,6 +27,7 @@ MASKS = {
     "less one": lambda net, m: net("Mul", net("Sub", net("Cast", m, to=FLOAT), 1.0), 1e9),
     "infinite": lambda net, m: net("Where", net("Cast", m, to=BOOL), 0.0, -np.inf),
     "refilled": refilled,
+    "logarithm": lambda net, m: net("Log", net("Cast", m, to=FLOAT)),
     "with a bias": lambda net, m: net("Add", MASKS["least"](net, m), normal(1, 2, 1, 1) * 3.0),
 }
 

@@ -205,3 +205,24 @@ def test_any_tensor_can_be_made_whole(kind, attributes):
 def test_small_whole_numbers_are_not_rounded_by_a_norm():
     net = Net(x=np.arange(32).reshape(2, 16) % 3 == 0)
     assert net.error(net.norm(net("Cast", "x", to=1), 16)) < 1e-5
+
+
+def test_products_of_computed_tensors_keep_their_precision():
+    net = Net(x=normal(2, 9, 16))
+    q, k = (net.linear("x", 16, 16) for _ in "qk")
+    y = net("MatMul", q, net("MatMul", net("Transpose", k, perm=[0, 2, 1]), "x"))
+    assert net.error(net("Sigmoid", y), net.finest(y)) < 3 * EXACT
+
+
+@pytest.mark.parametrize("power", [0.5, 0.4])
+def test_a_distance_keeps_its_precision(power):
+    net = Net(x=normal(4, 16))
+    apart = net("Sub", net.linear("x", 16, 32), net.linear("x", 16, 32))
+    y = net("Pow", net("ReduceSum", net("Pow", apart, 2.0), [1]), power)
+    assert net.error(y, net.finest(y)) < EXACT
+
+
+def test_a_constant_may_be_larger_than_the_tensor_that_it_meets():
+    net = Net(x=normal(4, 1, 8))
+    y = net("ReduceSum", net("Abs", net("Sub", "x", normal(16, 8, seed=2))), [2])
+    assert net.error(y) < EXACT

@@ -23,6 +23,7 @@ from tessera._quantizer.lower import (
     means,
     norms,
     ports,
+    products,
     spreads,
     tables,
 )
@@ -33,22 +34,23 @@ from tessera._quantizer.lower.wiring import Wiring
 from tessera.importers.onnx.extension import Body, ImportOptions, OnnxCall, OnnxNode, lower_body
 from tessera.ops import Graph
 
-_RULES: dict[str, Rule] = {
-    LINEAR: linear.lower,
-    NORM: norms.lower,
-    ACTIVATE: activations.lower,
-    ATTENTION: attention.lower,
-    "Conv": convolutions.lower,
-    "InstanceNormalization": spreads.lower,
-    "GroupNormalization": spreads.lower,
-    "Gather": tables.lower,
-    "Mul": activations.gated,
-    "Div": means.lower,
-    "Log": functions.logarithm,
-    "Pow": functions.power,
-    "Softsign": functions.softsign,
-    **dict.fromkeys(("Sin", "Cos"), functions.wave),
-    **dict.fromkeys(("Floor", "Ceil", "Round", "Cast"), functions.whole),
+_RULES: dict[str, Sequence[Rule]] = {
+    LINEAR: [linear.lower],
+    NORM: [norms.lower],
+    ACTIVATE: [activations.lower],
+    ATTENTION: [attention.lower],
+    "Conv": [convolutions.lower],
+    "Gather": [tables.lower],
+    "MatMul": [products.matmul],
+    "Mul": [activations.gated],
+    "Div": [means.lower, products.magnifying],
+    "Log": [products.magnifying, functions.logarithm],
+    "Pow": [products.magnifying, functions.power],
+    "Softsign": [functions.softsign],
+    **dict.fromkeys(("Reciprocal", "Sqrt"), (products.magnifying,)),
+    **dict.fromkeys(("InstanceNormalization", "GroupNormalization"), (spreads.lower,)),
+    **dict.fromkeys(("Sin", "Cos"), (functions.wave,)),
+    **dict.fromkeys(("Floor", "Ceil", "Round", "Cast"), (functions.whole,)),
 }
 
 
@@ -66,7 +68,7 @@ class _Rules:
 
     def lower(self, call: OnnxCall) -> Any:
         self.advance()
-        own = [_RULES[call.node.kind]] if call.node.kind in _RULES else []
+        own = _RULES.get(call.node.kind, ())
         results = (rule(self.site, call) for rule in (masks.tamed, *self.calibrated, *own))
         return next((result for result in results if result is not None), None)
 

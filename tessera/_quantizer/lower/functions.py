@@ -11,7 +11,7 @@ from tessera._functions import FLOAT64
 from tessera._layers import curves, floating, reals
 from tessera._layers.rows.attention import cos_and_sin
 from tessera._layers.values import RANGES, Real, Term, is_constant, is_integer, real, storage
-from tessera._quantizer.lower import passage
+from tessera._quantizer.lower import masks, passage
 from tessera._quantizer.lower.passage import Magnitudes, Steps
 from tessera._quantizer.lower.site import Site
 from tessera.importers.onnx.extension import OnnxCall, type_name
@@ -59,7 +59,14 @@ def _logarithm(site: Site, call: OnnxCall) -> Real:
 
 
 def logarithm(site: Site, call: OnnxCall) -> Real | None:
-    return _logarithm(site, call) if _is_wide(call.value()) else None
+    """In a mask, that of 0 leaves a key out."""
+    if not _is_wide(call.value()):
+        return None
+    result = _logarithm(site, call)
+    if call.node.place not in site.roles.masks:
+        return result
+    is_zero = call.as_kind("LessOrEqual", call.value(), np.zeros((), np.float32))
+    return reals.add(site.g, result, real(is_zero, -masks.SHALLOW))
 
 
 def power(site: Site, call: OnnxCall) -> Any:

@@ -18,7 +18,7 @@ from tessera.importers.onnx.extension import OnnxCall, TensorLiteral, by_importe
 from tessera.ops import Graph
 
 _DEEP = 1e4  # a constant of this size only says that a key is left out
-_SHALLOW = 4096.0  # says the same, and leaves fixed point room for a bias beside it
+SHALLOW = 4096.0  # says the same, and leaves fixed point room for a bias beside it
 _SCORE_STEPS = 4096 * LOG2_E  # in one unit of a softmax's argument
 _LEFT_OUT = 1 << 20  # MASK-2
 _MOST = 1 << 29
@@ -41,7 +41,7 @@ def _shallow(value: Any) -> Any:
     deep = np.abs(value) >= _DEEP
     if not deep.any():
         return value
-    return np.where(deep, np.copysign(_SHALLOW, value), value).astype(value.dtype)
+    return np.where(deep, np.copysign(SHALLOW, value), value).astype(value.dtype)
 
 
 def tamed(site: Site, call: OnnxCall) -> Any:
@@ -62,7 +62,7 @@ def _in_scores(g: Graph, mask: Any) -> Ints:
     if isinstance(mask, np.ndarray):
         steps = np.rint(np.clip(mask.astype(np.float64) * _SCORE_STEPS, -_MOST, _MOST))
         return as_ints(g, np.asarray(steps, np.int32))
-    value = reals.scaled(g, passage.as_real(g, mask, Magnitudes(peak=1.0)), _SCORE_STEPS)
+    value = reals.scaled(g, passage.as_real(g, _shallow(mask), Magnitudes(peak=1.0)), _SCORE_STEPS)
     if value.bound > math.ldexp(1, 60):
         value = reals.tamed(g, value, _MOST)
     return passage.summed(g, value, Steps(0, _MOST))

@@ -172,9 +172,10 @@ def operand(site: Site, call: OnnxCall, index: int = 0, most: int = LONG) -> Ter
     sizes = magnitudes(site, name)
     if is_rough(site, name, value) and not call.careful:
         raise Imprecise("the float operators before it span more than fixed point can hold")
+    bits = min(most, NARROW)
     if lone_term(value):
-        return settled(site.g, value, sizes, most=most)
-    term = settled(site.g, value, sizes, most=min(most, most_bits(site, name)))
+        return settled(site.g, value, sizes, bits, most)
+    term = settled(site.g, value, sizes, bits, min(most, most_bits(site, name)))
     if most == LONG and not isinstance(value, np.ndarray):
         site.values[name] = real(term.ints, term.scale)
     return term

@@ -14,7 +14,7 @@ LINEAR, NORM = OWN_DOMAIN + "Linear", OWN_DOMAIN + "Norm"
 ACTIVATE, ATTENTION = OWN_DOMAIN + "Activate", OWN_DOMAIN + "Attention"
 _BOOL = 9  # in TensorProto.DataType
 _INDEXED = ("Gather", "GatherElements", "GatherND")
-_COUNTING = ("Mul", "CumSum", "ReduceSum")
+_COUNTING = ("Mul", "CumSum", "ReduceSum", "Log")
 _CARRIED = (
     *("Add", "Sub", "Sum", "Identity", "Reshape", "Flatten", "Transpose", "Squeeze", "Unsqueeze"),
     *("Slice", "Split", "Gather", "Expand"),
