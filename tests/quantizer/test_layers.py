@@ -3,8 +3,10 @@
 from dataclasses import replace
 
 import numpy as np
+import onnx
 import pytest
 
+import tessera
 from tessera._layers.rows import matrices
 from tests.quantizer.canonical import Net, normal, relative
 
@@ -223,6 +225,13 @@ def test_a_distance_keeps_its_precision(power):
 
 
 def test_a_constant_may_be_larger_than_the_tensor_that_it_meets():
-    net = Net(x=normal(4, 1, 8))
-    y = net("ReduceSum", net("Abs", net("Sub", "x", normal(16, 8, seed=2))), [2])
-    assert net.error(y) < EXACT
+    centres, x = normal(16, 8, seed=2), normal(1, 8)
+    text = """<ir_version: 9, opset_import: ["": 20]>
+        net (float[1, 8] x) => (float[1, 16, 8] y) <int64[1] axes = {1}> {
+            column = Unsqueeze(x, axes)
+            y = Sub(column, centres)
+        }"""
+    source = onnx.parser.parse_model(text)
+    source.graph.initializer.append(onnx.numpy_helper.from_array(centres, "centres"))
+    (got,) = tessera.quantize(source.SerializeToString()).run(x)
+    assert relative(got, x[:, None] - centres) < 1e-5

@@ -14,6 +14,8 @@ def matmul(site: Site, call: OnnxCall) -> Real | None:
     """The operands and the result saturate where their bounds would leave them too few bits."""
     if any(is_constant(it) or is_integer(it) for it in call.given):
         return None
+    if site.roles.has_attention and call.node.place in site.roles.raw:
+        return None  # angles of positions, which are larger in a text longer than those measured
     terms = [passage.operand(site, call, index, _BITS) for index in range(2)]
     product = call.as_kind("MatMul", *(real(it.ints, it.scale) for it in terms))
     term = passage.settled(site.g, product, passage.magnitudes(site, call.node.place), most=NARROW)

@@ -61,6 +61,8 @@ def _before(draft: Draft, view: OnnxNode, array: Array) -> Array:
     for start in range(first, -1, -1):  # the axes from there on may be the input's last one
         sizes = [size for size in after[start:] if isinstance(size, int)]
         if len(sizes) == len(after) - start and (product(sizes),) == before[-1:]:
+            if any(n not in (1, size) for n, size in zip(array.shape[start:], sizes, strict=True)):
+                break  # the constant is larger than the tensor
             return padded(np.broadcast_to(array, [1] * start + sizes).ravel(), len(before))
     raise Unknown
 
