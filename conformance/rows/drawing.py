@@ -180,7 +180,8 @@ def _mask(p: RowDraft, shape: Sequence[int]) -> int:
     first, end = (dice.array([*rows, 1], "int32", 0, keys) for _ in "ab")
     own = np.arange(rows[-1])[:, None] + keys - rows[-1]
     holes = dice.array(shape, "int8", 0, p.pick(1, 20)) > 0
-    kept = [places < end, places >= first, places <= own, holes, holes & (places >= first), True]
+    left = places >= first
+    kept = [places < end, left, places <= own, holes, holes & left, end >= 0]
     size = p.pick(0, 0, 0, 2**14, 2**14, 2**20 + 2, 2**31 - 1)
     left_out = p.pick(-(2**20), -(2**20) - 1, -(2**31))
     values = np.where(kept[dice.between(0, 5)], dice.array(shape, "int64", -size, size), left_out)

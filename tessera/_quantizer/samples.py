@@ -16,6 +16,7 @@ Sizes = tuple[int | range, ...]  # a range leaves an axis open
 MOST_SAMPLES = 1024  # that are read, so that an endless source ends
 _MOST_BYTES, _ENOUGH = 1 << 29, 16  # past both, no more are read
 _MASKED = ("tessera.Attention", "Softmax")  # for which an input may hold minus infinity
+_USUAL_LENGTHS = range(1, 513)
 _NO_SYMBOLS = ("", "?", "None")
 
 
@@ -124,8 +125,24 @@ def _check_shapes(body: Body, case: Tensors, number: int, known: Mapping[Any, in
             raise Refusal("shape_mismatch", f"{message}, and the model takes {shown}")
 
 
+def _of_texts(body: Body) -> dict[str, Sizes]:
+    """For a model whose inputs are all integers [batch, length], if the file fixes no length."""
+    shapes: dict[str, Sizes] = {}
+    for name in body.inputs:
+        said = body.declared[name]
+        if said.dtype not in RANGES or len(said.shape or ()) != 2:
+            return {}
+        batch, length = said.shape or ()
+        if isinstance(length, int):
+            return {}
+        shapes[name] = batch if isinstance(batch, int) else 1, _USUAL_LENGTHS
+    return shapes
+
+
 def shapes_of(body: Body, given: Mapping[str, Sizes], cases: Sequence[Tensors]) -> dict[str, Sizes]:
     """Every input's. What neither the file nor `given` fixes has the samples' sizes."""
+    if not (given or cases):
+        given = _of_texts(body)
     largest = {
         name: tuple(n[-1] if isinstance(n, range) else n for n in shape)
         for name, shape in given.items()

@@ -143,3 +143,11 @@ def test_a_mask_s_fill_does_not_hide_the_error_of_the_rest(fill):
     wanted = np.float32([3, 4, fill])
     assert compared("y", [wanted], [np.float32([3, 5, -9999])]).error == pytest.approx(0.2)
     assert compared("y", [wanted], [np.float32([3, 4, 0])]).is_poor
+
+
+def test_a_text_model_with_no_shapes_and_no_samples_takes_up_to_512_tokens():
+    net = Net(tokens=GOOD["ids"])
+    body = net.body(net("Gather", net.weights(500, 8), "tokens"))
+    body.declared["tokens"] = Declared("int64", ("batch", "length"))
+    model = quantize(None, body)
+    assert [model.run(np.ones((1, n), np.int64))[0].shape[1] for n in (1, 512)] == [1, 512]

@@ -119,7 +119,7 @@ def _weights(scores: Array) -> Any:
     return down(256 * m, n // 4096)
 
 
-def _scores(query: Array, exponent: int, keys: Array, exponents: Array, shift: int) -> Any:
+def _scores(query: Array, exponent: Any, keys: Array, exponents: Array, shift: int) -> Any:
     """ATTEND-3's gaps, negated."""
     greatest = exponents.max()
     d = down(_dot(keys, query), greatest - exponents)
