@@ -21,7 +21,7 @@ from tessera._layers.values import is_constant, is_integer
 from tessera._quantizer.calibrated import between, convolutions, rounding, tensors
 from tessera._quantizer.calibrated.scheme import Scheme
 from tessera._quantizer.evaluate.statistics import Key
-from tessera._quantizer.lower import passage
+from tessera._quantizer.lower import passage, products
 from tessera._quantizer.lower.site import Site
 from tessera.importers.onnx.extension import OWN_DOMAIN, Body, OnnxCall, by_importer
 
@@ -54,6 +54,7 @@ class Calibration:
         if node.place in self._scheme.curved:
             return between.activated(call) if node.kind == "tessera.Activate" else None
         if node.kind == "Log":
+            products.magnifying(site, call)
             return between.logarithm(call)
         if node.place not in self._scheme.region:
             return None
