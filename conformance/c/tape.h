@@ -43,7 +43,11 @@ void to_host_order(Blob blob, size_t unit);
 
 void begin_case(Word name);
 void skip_case(void);
+#if defined(__MINGW32__) && !defined(__clang__) /* whose `printf` has no %zu */
+void complain(const char *format, ...) __attribute__((format(gnu_printf, 1, 2)));
+#else
 void complain(const char *format, ...) __attribute__((format(printf, 1, 2)));
+#endif
 /* Each complains, and gives 0, unless the result is the wanted one. A wanted word may
  * offer a choice, as "deadlock|data_race". */
 int expect_word(const char *where, const char *got, const char *wanted);
