@@ -52,7 +52,9 @@ int arm_has(ArmFeature feature) {
 int host_cpus(void) {
     DWORD_PTR allowed = 0, present = 0;
     GetProcessAffinityMask(GetCurrentProcess(), &allowed, &present);
-    if (allowed) return __builtin_popcountll(allowed);
+    int count = 0; /* gcc's builtin for this would make a DLL need libgcc's */
+    for (; allowed; allowed >>= 1) count += allowed & 1;
+    if (count) return count;
     SYSTEM_INFO machine;
     GetSystemInfo(&machine);
     return (int)machine.dwNumberOfProcessors;
