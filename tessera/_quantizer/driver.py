@@ -30,6 +30,7 @@ LOWERING = "quantize/1"
 # The error that the search aims to stay within. 4.5% is a cosine of 0.999, and samples that a
 # grid was fitted to need more of a margin than inputs whose every row sets its own scale.
 GOAL, CALIBRATED_GOAL = 0.032, 0.02
+TEXT_GOAL = 0.022  # a text of a few tokens has twice the error of a sentence
 _LAYERS_SHOWN = 5
 T = TypeVar("T")
 
@@ -64,6 +65,13 @@ def _check_needs_no_samples(body: Body) -> None:
         raise Refusal("invalid_argument", message)
 
 
+def _goal(body: Body, has_samples: bool) -> float:
+    if has_samples and scheme.convolutions(body):
+        return CALIBRATED_GOAL
+    takes_floats = any(body.declared[name].dtype == "float32" for name in body.inputs)
+    return GOAL if takes_floats else TEXT_GOAL
+
+
 def _limits(inputs: Sequence[Port]) -> str:
     """With no samples, nothing shows that real inputs lie within their grids."""
     floats = [(it.name, it.range[1] * it.scale) for it in inputs if it.edge and it.scale]
@@ -92,7 +100,7 @@ class _Work:
         calibrated = [key for rule in self._rules for key in rule.wanted()]
         self._seen, self._unseen = Recorder([*_wanted(body), *calibrated]), Recorder(calibrated)
         self._plan = Plan(self._seen.statistics, has_samples)
-        self._goal = CALIBRATED_GOAL if has_samples and scheme.convolutions(body) else GOAL
+        self._goal = _goal(body, has_samples)
         self._count = itertools.count(1)
 
     def calibrate(self, supply: Supply) -> Cases:
