@@ -155,6 +155,9 @@ _FILES: dict[str, tuple[str | None, Callable[[], bytes]]] = {
 _ARGUMENTS: dict[str, tuple[str | None, dict[str, Any]]] = {
     "a_rounding": ("invalid_argument", {"rounding": "single"}),
     "unknown_output": ("invalid_argument", {"outputs": ["z"]}),
+    "start_at_a_constant": ("invalid_argument", {"inputs": ["t3"]}),
+    "start_at_an_unread_input": ("invalid_argument", {"inputs": ["t1", "t2"]}),
+    "start_at_its_input": (None, {"inputs": ["t1"]}),
     "another_shape": ("shape_mismatch", {"shapes": {"t1": [5]}}),
     "its_own_shape": (None, {"shapes": {"t1": [4]}}),
 }
