@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from tessera._functions import FLOAT64
-from tessera._layers import curves, reals
+from tessera._layers import reals
 from tessera._layers.rows.activations import GATES
 from tessera._layers.values import Listed, Real, each, is_constant, is_integer, real
 from tessera._quantizer.calibrated import rounding
 from tessera._quantizer.calibrated.scheme import SPATIAL
+from tessera._quantizer.lower.functions import logarithm_of
 from tessera.importers.onnx.extension import OnnxCall, by_importer
 
 _GATE_BITS, _MOST_GATE = 15, 2
@@ -71,9 +71,4 @@ def logarithm(call: OnnxCall) -> Real | None:
     if is_constant(x) or reals.listed(x):
         return None
     term, _ = reals.fixed(g, x, _LOG_BITS)
-    steps, span = term.centred(g), (1, max(term.reach, 1))
-    positive = steps.like(g.clamp(steps.tensor, *span), span)
-    halved, pairs = curves.mantissa_curve(g, positive, lambda m: FLOAT64.log(m) / -2)
-    of_four, of_step = FLOAT64.log(np.array([4.0, term.scale]))
-    total = reals.add(g, real(halved, -2 / curves.ONE), real(pairs, of_four))
-    return reals.add(g, total, np.asarray(of_step))
+    return logarithm_of(g, term.centred(g), term.reach, float(term.scale))

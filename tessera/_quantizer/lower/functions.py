@@ -10,11 +10,12 @@ from tessera._arrays import Array
 from tessera._functions import FLOAT64
 from tessera._layers import curves, floating, reals
 from tessera._layers.rows.attention import cos_and_sin
-from tessera._layers.values import RANGES, Real, Term, is_constant, is_integer, real, storage
+from tessera._layers.values import RANGES, Ints, Real, Term, is_constant, is_integer, real, storage
 from tessera._quantizer.lower import masks, passage
 from tessera._quantizer.lower.passage import Magnitudes, Steps
 from tessera._quantizer.lower.site import Site
 from tessera.importers.onnx.extension import OnnxCall, type_name
+from tessera.ops import Graph
 
 _TURN_BITS = 24
 _SEGMENT_BITS = 12  # so a turn has 4,096 straight pieces, which are true to 3e-7
@@ -47,15 +48,20 @@ def wave(site: Site, call: OnnxCall) -> Real | None:
     return real(angle.like(line, (-curves.ONE, curves.ONE)), 1 / curves.ONE)
 
 
-def _logarithm(site: Site, call: OnnxCall) -> Real:
-    """Anything below one step counts as one step."""
-    g, sizes = site.g, passage.magnitudes(site, call.node.inputs[0])
-    x = passage.settled(g, call.value(), sizes, passage.LONG)
-    positive = x.ints.like(g.max(x.ints.tensor, 1), (1, max(x.reach, 1)))
+def logarithm_of(g: Graph, steps: Ints, reach: int, step: float) -> Real:
+    """Of `steps * step`. Anything below one step counts as one step."""
+    span = 1, max(reach, 1)
+    positive = steps.like(g.clamp(steps.tensor, *span), span)
     mantissa, pairs = curves.mantissa_curve(g, positive, lambda m: -FLOAT64.log(m) / 2)
-    ln4, offset = FLOAT64.log(np.array([4.0, x.scale]))
+    ln4, offset = FLOAT64.log(np.array([4.0, step]))
     terms = Term(pairs, 0, np.asarray(ln4)), Term(mantissa, 0, np.asarray(-2 / curves.ONE))
-    return Real(x.ints.shape, terms, np.asarray(offset))
+    return Real(steps.shape, terms, np.asarray(offset))
+
+
+def _logarithm(site: Site, call: OnnxCall) -> Real:
+    sizes = passage.magnitudes(site, call.node.inputs[0])
+    x = passage.settled(site.g, call.value(), sizes, passage.LONG)
+    return logarithm_of(site.g, x.ints, x.reach, float(x.scale))
 
 
 def logarithm(site: Site, call: OnnxCall) -> Real | None:
